@@ -17,11 +17,10 @@ from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import Declared, registry, shared_remote
 from agentserve.connections.store import DatabaseStore
 from agentserve.deployments import audit
-from agentserve.harness.mcp_client.remote import Fault, Remote
+from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
 from agentserve.loader import Project
 from agentserve.sdk.hints import hint
 from agentserve.sdk.masking import mask
-from agentserve.sdk.mcp import McpTool
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
 
@@ -86,11 +85,11 @@ def sign_out(remote: Remote, actor: str) -> bool:
     return revoked
 
 
-def try_out(remote: Remote) -> list[McpTool]:
+def try_out(remote: Remote) -> Listing:
     """Connect once, and return the server's tools."""
     from agentserve.harness.mcp_client.session import Session
 
-    async def listing() -> list[McpTool]:
+    async def listing() -> Listing:
         session, store = Session(remote), DatabaseStore(remote.owner, remote.name)
         with anyio.fail_after(remote.connection.connect_timeout):
             async with session.opened(store, logger, lambda: None, lambda: None):

@@ -16,7 +16,7 @@ def check_peer(connection: Connection, slug: str, file: str, report: Report) -> 
         report.error(file, None, "agent: an agent cannot be its own peer; use a subagent")
     for name in sorted(connection.model_fields_set - _FOR_A_PEER):
         report.error(file, None, f"{name} does not apply to a peer, which has its own limits")
-    if not isinstance(connection.needs_approval, bool):
+    if not isinstance(connection.needs_approval, bool | None):
         report.error(file, None, "needs_approval: a peer has one tool, so give True or False")
 
 

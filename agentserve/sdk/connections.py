@@ -1,17 +1,14 @@
 """An MCP server that an agent uses."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
-from agentserve.sdk.hints import nearest
-from agentserve.sdk.mcp import McpTool
 from agentserve.sdk.options import Options, Seconds
 from agentserve.sdk.text import Text
 from agentserve.sdk.tools import Effect
@@ -80,6 +77,7 @@ class Connection(Options):
     """One of `url`, `command` and `agent` says where the server is.
 
     In `headers`, `env` and `client_secret`, `${NAME}` stands for one of the agent's secrets.
+    With no `needs_approval`, the tools that the server marks as destructive need it.
     """
 
     url: Annotated[str, AfterValidator(check_url)] | None = None
@@ -90,7 +88,7 @@ class Connection(Options):
     env: dict[Text, Text] = Field({}, repr=False)
     oauth: OAuth | None = Field(None, repr=False)
     tools: list[str] | None = None
-    needs_approval: Approval = False
+    needs_approval: Approval | None = None
     approval_timeout: Seconds = 7 * 24 * 3600
     effects: dict[str, Effect] = {}
     advertise_tools: StrictBool = True
@@ -110,7 +108,7 @@ class Connection(Options):
             env: Mapping[str, str] = ...,
             oauth: bool | OAuth | None = False,
             tools: Sequence[str] | None = None,
-            needs_approval: Approval = False,
+            needs_approval: Approval | None = None,
             approval_timeout: float = ...,
             effects: Mapping[str, Effect] = ...,
             advertise_tools: bool = True,
@@ -134,7 +132,7 @@ class Connection(Options):
     @classmethod
     def _check_needs_approval(cls, value: Any) -> Any:
         names = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
-        if names or isinstance(value, bool) or callable(value) or value == "writes":
+        if names or isinstance(value, bool | None) or callable(value) or value == "writes":
             return value
         raise ValueError(
             'must be True, False, "writes", a list of tools, or a function of a tool and its input'
@@ -178,27 +176,3 @@ class Connection(Options):
             "protocol": standing.protocol,
             "warnings": list(standing.warnings),
         }
-
-    def allows(self, tool: str) -> bool:
-        return self.tools is None or matches(tool, self.tools)
-
-    def effect_of(self, tool: McpTool) -> Effect:
-        """The first of `effects` that fits, or else the server's own word."""
-        given = (effect for key, effect in self.effects.items() if matches(tool.name, [key]))
-        return next(given, "read" if tool.read_only else "write")
-
-    def unmatched(self, names: Sequence[str]) -> Iterator[str]:
-        """Warn of each entry that fits none of a server's tools: a typo there can open a gate."""
-        gated = self.needs_approval if isinstance(self.needs_approval, list) else []
-        lists = {"tools": self.tools or [], "needs_approval": gated, "effects": list(self.effects)}
-        for field, patterns in lists.items():
-            for pattern in patterns:
-                if not any(matches(name, [pattern]) for name in names):
-                    cure = (
-                        f"; did you mean {match!r}?" if (match := nearest(pattern, names)) else ""
-                    )
-                    yield f"{field}: the server has no tool {pattern!r}{cure}"
-
-
-def matches(tool: str, patterns: Sequence[str]) -> bool:
-    return any(tool == pattern or fnmatchcase(tool, pattern) for pattern in patterns)

@@ -25,6 +25,7 @@ class McpTool:
     description: str
     schema: dict[str, Any]
     read_only: bool
+    destructive: bool = False
 
 
 @dataclass(frozen=True, slots=True)

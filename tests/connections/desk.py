@@ -13,18 +13,18 @@ class Hangup(Exception):
     """The server dies with the call done and no answer sent."""
 
 
-def listed(name, read_only=False, schema=None, description=""):
+def listed(name, read_only=False, schema=None, description="", **hints):
     return {
         "name": name,
         "description": description or f"The tool {name}.",
         "inputSchema": schema or {"type": "object"},
-        "annotations": {"readOnlyHint": read_only},
+        "annotations": {"readOnlyHint": read_only, **hints},
     }
 
 
 class Desk:
     def __init__(self):
-        self.calls = []
+        self.calls, self.results, self.lost_page = [], {}, None
         self.tools = [
             listed("echo", True, TEXT, "Say a text back."),
             listed("close_ticket", False, TEXT, "Close a support ticket."),
@@ -46,6 +46,9 @@ class Desk:
             capabilities = {"tools": {"listChanged": True}}
             result = {"protocolVersion": "2025-06-18", "capabilities": capabilities}
             result["serverInfo"] = info
+        elif self.lost_page and params.get("cursor") == self.lost_page:
+            error = {"code": -32603, "message": "The index is down"}
+            return {"jsonrpc": "2.0", "id": message["id"], "error": error}
         elif method == "tools/list":
             result = self.page(params.get("cursor"))
         elif method == "tools/call":
@@ -67,6 +70,8 @@ class Desk:
         self.calls.append((name, arguments))
         if name == "die" or (name == "die_once" and self.calls.count((name, arguments)) == 1):
             raise Hangup
+        if name in self.results:
+            return self.results[name]
         if name == "picture":
             return {"content": [{"type": "image", "mimeType": "image/png", "data": "aGk="}]}
         text = caller if name == "whoami" else (arguments or {}).get("text", f"ran {name}")

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from agentserve.harness.mcp_client.schemas import safe_name
 from agentserve.testing import call, calls, say
 from tests.connections import library
 from tests.connections.agents import (
@@ -38,6 +39,51 @@ def borrow(ctx: Context, name: str = "lend") -> dict:
         "lent": mcp.call("books", name, {"title": "Emma"}).text,
     }
 '''
+CRM = [
+    listed("refund"),
+    listed("purge", destructiveHint=True),
+    listed("note", destructiveHint=False),
+    listed("mail.send"),
+    # The protocol gives the hint no meaning on a read, and some SDKs set it on every tool.
+    listed("find", True, destructiveHint=True),
+]
+RULES = {
+    "plain": {},
+    "own": {"needs_approval": ["refund"]},
+    "shown": {"needs_approval": ["shown__refund"]},
+    "pattern": {"needs_approval": ["pattern__ref*"]},
+    "hashed": {"needs_approval": [safe_name("hashed", "mail.send", ())]},
+    "typo": {"needs_approval": ["refnd"]},
+    "never": {"needs_approval": False},
+    "harmless": {"effects": {"harmless__purge": "read"}},
+    "doubted": {"needs_approval": "writes", "effects": {"fnd": "write"}},
+    "few": {"tools": ["f*", "few__note", "refund"], "effects": {"f*": "read", "few__n*": "read"}},
+    "searched": {"advertise_tools": False},
+    "through": {"advertise_tools": False, "needs_approval": ["through__call_tool"]},
+}
+POSITIVE = {"type": "number", "minimum": 0, "exclusiveMinimum": True}
+ODD = [
+    listed("either", schema={"anyOf": [{"required": ["id"]}, {"required": ["name"]}]}),
+    listed("positive", schema={"type": "object", "properties": {"amount": POSITIVE}}),
+    {"name": "bare"},
+    {"description": "It has no name."},
+    listed("nulls", schema={"type": "object", "properties": None, "required": None}),
+    listed("listy", schema={"type": "array"}),
+    listed("hints", destructiveHint=True, title=5) | {"outputSchema": {"type": "array"}},
+    *(listed(name, True) for name in ("text", "media", "archive", "mixed")),
+    listed("text", True),
+    listed("beyond"),
+]
+LETTER = {"type": "text", "text": "Dear Ada"}
+IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+# Older releases of the filesystem server give this type, which the protocol does not have.
+ARCHIVE = {"type": "blob", "data": "aGk=", "mimeType": "application/zip"}
+FILE_RESULTS = {
+    "text": {"content": [LETTER], "structuredContent": {"content": "Dear Ada"}},
+    "media": {"content": [IMAGE], "structuredContent": {"content": [IMAGE]}},
+    "archive": {"content": [ARCHIVE], "structuredContent": {"content": [ARCHIVE]}},
+    "mixed": {"content": [LETTER, {"type": "video"}]},
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +96,13 @@ def world(make_site, tmp_path_factory):
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         big.desk.tools += [listed(f"report_{number}", True) for number in range(300)]
+        crm, odd = stack.enter_context(WebDesk()), stack.enter_context(WebDesk())
+        crm.desk.tools = CRM
+        odd.desk.tools, odd.desk.results, odd.desk.lost_page = ODD, FILE_RESULTS, "12"
+        write_agent(
+            root / "rules", **{name: connection(url=crm.url, **how) for name, how in RULES.items()}
+        )
+        write_agent(root / "odd", odd=connection(url=odd.url))
         flaky.down = True
         slow.answering.clear()
         stack.callback(slow.answering.set)
@@ -60,7 +113,7 @@ def world(make_site, tmp_path_factory):
             secrets,
             books=connection(url=books),
             shelf=connection(command=LIBRARY),
-            web=connection(**keyed, needs_approval=["close_*", "clos_ticket"]),
+            web=connection(**keyed, needs_approval=["close_*"]),
             local=connection(command=DESK, env={"DESK_KEY": "${DESK_KEY}"}),
         )
         write_agent(
@@ -150,8 +203,73 @@ def test_a_gated_tool_waits_for_approval_and_a_dry_run_stubs_only_writes(world, 
     dry = data(agent.start("Try", dryRun=True).settle(), "action.result")
     assert [each["stubbed"] for each in dry] == [False, True]
     assert world.web.desk.calls == [("close_ticket", {"text": "T1"}), ("echo", {"text": "read"})]
-    [warning] = standing(agent, "web")["warnings"]
-    assert "no tool 'clos_ticket'; did you mean 'close_ticket'?" in warning
+
+
+def gated(agent, name):
+    tools = {key: tool for key, tool in tools_of(agent).items() if key.startswith(f"{name}__")}
+    return {key.split("_")[2] for key, tool in tools.items() if tool["needsApproval"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "waits"),
+    [
+        ("plain", {"purge"}),
+        ("own", {"refund", "purge"}),
+        ("shown", {"refund", "purge"}),
+        ("pattern", {"refund", "purge"}),
+        ("hashed", {"mail", "purge"}),
+        ("typo", {"refund", "purge", "note", "mail"}),
+        ("never", set()),
+        ("harmless", set()),
+        ("doubted", {"refund", "purge", "note", "mail", "find"}),
+    ],
+)
+def test_approval_follows_both_names_the_destructive_hint_and_fails_closed(world, name, waits):
+    assert gated(world.site.agent("rules"), name) == waits
+
+
+def test_a_rule_that_fits_no_tool_is_shown_with_what_follows_from_it(world):
+    rules = world.site.agent("rules")
+    [warning] = standing(rules, "typo")["warnings"]
+    assert "no tool 'refnd', so every write needs approval; did you mean 'refund'?" in warning
+    page = rules.get(f"{world.site.url}/rules/playground", params={"view": "agent"}).text
+    assert "so every write needs approval" in page
+    assert [standing(rules, name)["warnings"] for name in ("shown", "hashed", "few")] == [[]] * 3
+
+
+def test_tools_and_effects_take_both_names_and_no_pattern_fits_the_prefix_alone(world):
+    tools = tools_of(world.site.agent("rules"))
+    effects = {name: tool["effect"] for name, tool in tools.items() if name.startswith("few__")}
+    assert effects == {"few__find": "read", "few__note": "read", "few__refund": "write"}
+
+
+def test_calls_wait_under_the_shown_name_and_behind_a_search(world, model):
+    asked = [call("shown__refund"), call("plain__purge")]
+    asked += [call("searched__call_tool", tool="purge"), call("through__call_tool", tool="note")]
+    model.add(calls(*asked))
+    events = world.site.agent("rules").start("Go").settle()
+    assert (len(data(events, "approval.requested")), outcomes(events)) == (4, [])
+
+
+def test_a_fault_in_one_tool_or_page_costs_nothing_else(world):
+    odd = world.site.agent("odd")
+    sound = {"either", "positive", "bare", "nulls", "hints", "text", "media", "archive", "mixed"}
+    assert {name.removeprefix("odd__") for name in tools_of(odd)} == sound
+    warnings = " ".join(standing(odd, "odd")["warnings"])
+    assert "has no name" in warnings and "'listy' is left out" in warnings
+    assert "Page 4 of its tools is missing. It answered: The index is down" in warnings
+    assert tools_of(odd)["odd__hints"]["needsApproval"]
+    assert result(odd, "odd__either", id=7) == "ran either"
+    assert result(odd, "odd__positive", amount=0.5) == "ran positive"
+    assert error_of(odd.call("odd__positive", {"amount": 0})) == (400, "invalid_request")
+
+
+def test_the_filesystem_servers_results_arrive_once_and_without_base64(world):
+    odd = world.site.agent("odd")
+    assert result(odd, "odd__text") == "Dear Ada"
+    assert result(odd, "odd__media") == "[Binary image, not shown: image/png]"
+    assert result(odd, "odd__archive") == "[Binary resource, not shown: application/zip]"
+    assert result(odd, "odd__mixed") == "Dear Ada\n[Content that cannot be read, not shown: video]"
 
 
 def test_the_author_narrows_the_tools_and_overrules_effect_and_approval(world, model):

@@ -17,7 +17,7 @@ _AUTH = [("none", "None"), ("header", "A key in a header"), ("oauth", "OAuth")]
 _APPROVAL = [
     ("writes", "Tools that are not marked read-only"),
     ("all", "Every tool"),
-    ("named", "The tools named below"),
+    ("named", "The tools named below, and those marked destructive"),
     ("none", "No tool"),
 ]
 

@@ -18,6 +18,7 @@ from agentserve.console.pages import principal, require
 from agentserve.deployments.access import origin_of
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.mcp_client.remote import Remote
+from agentserve.harness.mcp_client.rules import Rules
 from agentserve.web.errors import Refusal
 
 VIEW = "connections.view_sharedconnection"
@@ -112,13 +113,14 @@ def _connect(request: HttpRequest, remote: Remote) -> HttpResponse:
 
 
 def _tried(remote: Remote) -> str:
-    names = [tool.name for tool in signing_in.try_out(remote)]
-    allowed = list(filter(remote.connection.allows, names))
+    listing = signing_in.try_out(remote)
+    rules = Rules(remote.name, remote.connection, listing.tools)
+    allowed = [tool.name for tool in rules.allowed]
     shown = ", ".join(name[:128] for name in allowed[:_MOST_NAMES_SHOWN])
     more = ", …" if len(allowed) > _MOST_NAMES_SHOWN else ""
     said = f"{remote.name} answers, with {len(allowed)} tool{pluralize(len(allowed))}"
     return " ".join(
-        [f"{said}: {shown}{more}." if allowed else f"{said}.", *remote.connection.unmatched(names)]
+        [f"{said}: {shown}{more}." if allowed else f"{said}.", *listing.problems, *rules.warnings]
     )
 
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from agentserve.harness.mcp_client.remote import Fault, Remote
+from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
+from agentserve.harness.mcp_client.rules import Rules
 from agentserve.sdk.connections import Standing
 from agentserve.sdk.hints import hint, summarise
 from agentserve.sdk.mcp import McpError, McpResult, McpTool
@@ -54,6 +55,7 @@ class Link:
         self.standing = Standing()
         self.listed: list[McpTool] = []
         """Every tool that the server has. It is replaced when it changes, and else stays."""
+        self.rules = Rules(remote.name, remote.connection, [])
         self._store = store
         self._log = log
         self._attempt: _Attempt | None = None
@@ -80,14 +82,14 @@ class Link:
         await self.ready()
         if self.standing.state != "connected":
             await self._request(lambda session: asyncio.sleep(0), repeatable=False)
-        return [tool for tool in self.listed if self.remote.connection.allows(tool.name)]
+        return list(self.rules.allowed)
 
     async def call(self, tool: str, input: dict[str, Any], *, dry_run: bool) -> McpResult:
         """For author code, which has no loop around it to check the name, the dry run and time."""
         tools = {each.name: each for each in await self.tools()}
         if tool not in tools:
             raise McpError(f"{self.remote.name} has no tool {tool!r}; {hint(tool, tools)}")
-        reads = self.remote.connection.effect_of(tools[tool]) == "read"
+        reads = self.rules.effect_of(tools[tool]) == "read"
         if dry_run and not reads:
             raise McpError(f"{tool} writes, and this session is a dry run.")
         return await self._in_time(self.run(tool, input, reads=reads))
@@ -232,25 +234,33 @@ class Link:
         self._listed_at = time.monotonic()
         _spawn(relist())
 
-    def _take(self, tools: list[McpTool], protocol: str) -> None:
+    def _take(self, listing: Listing, protocol: str) -> None:
         if self.standing.error:
             self._log.info("The MCP server %s is connected.", self.remote.name)
-        if tools != self.listed:
-            self.listed = tools
-        connection, names = self.remote.connection, [tool.name for tool in tools]
-        warnings = tuple(connection.unmatched(names))
+        tools = listing.tools
+        if not listing.whole:
+            # The tools of the page that did not come are not known to have gone.
+            known = {tool.name: tool for tool in (*self.listed, *tools)}
+            tools = [known[name] for name in sorted(known)]
+        self._set_listed(tools)
+        warnings = (*listing.problems, *self.rules.warnings)
         if warnings != self.standing.warnings:
             for warning in warnings:
                 self._log.warning("%s: %s", self.remote.name, warning)
-        count = sum(map(connection.allows, names))
-        self.standing = Standing("connected", None, count, protocol, warnings)
+        self.standing = Standing("connected", None, len(self.rules.allowed), protocol, warnings)
         self._listed_at = time.monotonic()
 
     def _fail(self, fault: Fault) -> None:
         if str(fault) != self.standing.error:
             self._log.warning("The MCP server %s is unavailable. %s", self.remote.name, fault)
         self.standing = Standing("needs_sign_in" if fault.needs_sign_in else "failed", str(fault))
-        self.listed, self._listed_at = [], math.inf
+        self._set_listed([])
+        self._listed_at = math.inf
+
+    def _set_listed(self, tools: list[McpTool]) -> None:
+        if tools != self.listed:
+            self.listed = tools
+            self.rules = Rules(self.remote.name, self.remote.connection, tools)
 
 
 async def wait_for_closed_links() -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from agentserve.sdk.connections import SECRET_REFERENCE, Connection
-from agentserve.sdk.mcp import McpError
+from agentserve.sdk.mcp import McpError, McpTool
 
 
 class Fault(McpError):
@@ -23,6 +23,15 @@ class Fault(McpError):
         super().__init__(message, may_have_run=may_have_run)
         self.broken = broken
         self.needs_sign_in = needs_sign_in
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A server's tools, and what kept any others out. It is `whole` if every page came."""
+
+    tools: list[McpTool]
+    problems: list[str]
+    whole: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,17 +13,51 @@ def result_of(blocks: list[dict[str, Any]], data: Any) -> McpResult:
 
 def output_of(result: McpResult) -> Any:
     """All of a result for the model, but nothing twice: most servers repeat the data as text."""
-    text, data = result.text, result.data
-    if data is None:
+    text, blocks = result.text, result.content
+    if result.data is None:
         return text
-    # The Python SDK wraps whatever is not an object.
-    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
-    if text in ("", inner) or (isinstance(inner, list) and len(inner) == len(result.content) > 1):
+    notes = {_payload(block): _text(block) for block in blocks if _is_binary(block)}
+    data = _without_binary(result.data, notes) if notes else result.data
+    inner = _unwrapped(result.data)
+    payloads = [_payload(block) for block in blocks]
+    if isinstance(inner, list) and any(payloads) and [_payload(each) for each in inner] == payloads:
+        return text
+    inner = _unwrapped(data)
+    if text in ("", inner) or (isinstance(inner, list) and len(inner) == len(blocks) > 1):
         return inner
+    if isinstance(data, dict) and text in data.values():
+        return data
     with suppress(ValueError, RecursionError):
         if json.loads(text) in (data, inner):
             return inner
     return {"text": text, "data": data}
+
+
+def _unwrapped(data: Any) -> Any:
+    """The Python SDK wraps what is not an object in `result`, and other servers in `content`."""
+    if isinstance(data, dict) and data.keys() in ({"result"}, {"content"}):
+        return next(iter(data.values()))
+    return data
+
+
+def _payload(block: Any) -> Any:
+    """A content block's text or base64, and None for what is not a block."""
+    part = block.get("resource", block) if isinstance(block, dict) and "type" in block else None
+    if not isinstance(part, dict):
+        return None
+    return next((part[key] for key in ("text", "data", "blob") if key in part), None)
+
+
+def _is_binary(block: dict[str, Any]) -> bool:
+    return "text" not in block.get("resource", block) and bool(_payload(block))
+
+
+def _without_binary(data: Any, notes: dict[str, str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_binary(value, notes) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_without_binary(value, notes) for value in data]
+    return notes.get(data, data) if isinstance(data, str) else data
 
 
 def _text(block: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client
@@ -14,7 +15,8 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthStore
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentserve.harness.mcp_client.http import StatusError, TokenMasker, http_transport
-from agentserve.harness.mcp_client.remote import Fault, Remote
+from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
+from agentserve.harness.mcp_client.repairs import Repairs
 from agentserve.harness.mcp_client.results import result_of
 from agentserve.harness.mcp_client.stdio import stdio_transport
 from agentserve.sdk.hints import summarise
@@ -24,6 +26,7 @@ from agentserve.sdk.text import clean
 
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
+MAX_PROBLEMS = 20
 
 _IDENTITY = types.Implementation(name="agentserve", version=version("django-agentserve"))
 _NOT_RUN = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
@@ -33,6 +36,7 @@ class Session:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
         self._tokens = TokenMasker()
+        self._repairs = Repairs()
         self._last_words: deque[str] = deque(maxlen=3)
 
     @asynccontextmanager
@@ -56,6 +60,7 @@ class Session:
                 else stdio_transport(self._remote, log, self._last_words, on_exit),
                 client_info=_IDENTITY,
                 message_handler=notice,
+                middleware=[self._repairs],
                 cache=None,
                 # A write that ran must not be reported as failed over the shape of its result.
                 validate_tool_results=False,
@@ -67,21 +72,38 @@ class Session:
     def protocol(self) -> str:
         return self._client.protocol_version
 
-    async def list_tools(self) -> list[McpTool]:
+    async def list_tools(self) -> Listing:
+        """A tool or a later page that is at fault costs only itself."""
         if self._client.server_capabilities.tools is None:
-            return []
+            return Listing([], [])
         found: dict[str, McpTool] = {}
-        cursor = None
-        for _ in range(MAX_PAGES):
-            with self._explained():
-                page = await self._client.list_tools(cursor=cursor)
-            found |= {tool.name: _tool(tool) for tool in page.tools}
-            if len(found) > MAX_TOOLS:
+        problems: list[str] = []
+        cursors: list[str | None] = [None]
+        whole = False
+        while not whole:
+            try:
+                if len(found) > MAX_TOOLS or len(cursors) > MAX_PAGES:
+                    raise Fault(f"The limit is {MAX_TOOLS:,} tools and {MAX_PAGES:,} pages.")
+                if cursors.count(cursors[-1]) > 1:
+                    raise Fault("It gave the same cursor twice.")
+                page = await self._page(cursors[-1])
+            except Fault as fault:
+                if len(cursors) == 1:
+                    raise
+                problems.append(f"Page {len(cursors)} of its tools is missing. {fault}")
                 break
-            # An empty cursor is not the end.
-            if (cursor := page.next_cursor) is None:
-                return [found[name] for name in sorted(found)]
-        raise Fault(f"Its list of tools is longer than {MAX_TOOLS:,} or {MAX_PAGES:,} pages.")
+            found |= {tool.name: _tool(tool) for tool in page.tools}
+            problems += self._repairs.left_out
+            cursors.append(page.next_cursor)
+            whole = page.next_cursor is None  # An empty cursor is not the end.
+        said = [mask(clean(problem)) for problem in dict.fromkeys(problems)]
+        return Listing([found[name] for name in sorted(found)], said[-MAX_PROBLEMS:], whole)
+
+    async def _page(self, cursor: str | None) -> types.ListToolsResult:
+        seconds = None if cursor is None else self._remote.connection.connect_timeout
+        with anyio.move_on_after(seconds), self._explained():
+            return await self._client.list_tools(cursor=cursor)
+        raise Fault(f"It has not answered in {seconds:g} s.")
 
     async def call(
         self, tool: str, input: dict[str, Any], on_progress: Callable[[str], Awaitable[None]] | None
@@ -157,4 +179,5 @@ def _tool(tool: types.Tool) -> McpTool:
         description=mask(clean(tool.description or tool.title or "")),
         schema=mask(clean(tool.input_schema)),
         read_only=bool(tool.annotations and tool.annotations.read_only_hint),
+        destructive=bool(tool.annotations and tool.annotations.destructive_hint),
     )

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from agentserve.harness.mcp_client.link import Link
 from agentserve.harness.mcp_client.results import output_of
+from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
-from agentserve.sdk.connections import Connection, matches
 from agentserve.sdk.context import Context
 from agentserve.sdk.hints import nearest
 from agentserve.sdk.mcp import McpError, McpTool
@@ -24,26 +24,24 @@ FindLink = Callable[[], Link]
 
 def tools_of(link: Link, current: FindLink, taken: Container[str]) -> list[Tool]:
     """A call goes through `current()`, since a secret may change while a turn runs."""
-    name, connection = link.remote.name, link.remote.connection
-    allowed = {tool.name: tool for tool in link.listed if connection.allows(tool.name)}
+    name, connection, rules = link.remote.name, link.remote.connection, link.rules
+    allowed = {tool.name: tool for tool in rules.allowed}
     if connection.advertise_tools or not allowed:
         return [
-            RemoteTool(safe_name(name, tool.name, taken), tool, connection, current)
+            RemoteTool(safe_name(name, tool.name, taken), tool, rules, current)
             for tool in allowed.values()
         ]
-    search, call = (safe_name(name, each, taken) for each in ("search_tools", "call_tool"))
+    search, call = (safe_name(name, each, taken) for each in ("search_tools", CALL_TOOL))
     about = f"{len(allowed)} tools of {name}. {connection.description or ''}".strip()
     return [
-        SearchTool(search, f"Search the {about}\nRun one with {call}.", allowed, connection),
-        CallTool(call, search, allowed, connection, current),
+        SearchTool(search, f"Search the {about}\nRun one with {call}.", allowed, rules),
+        CallTool(call, search, allowed, rules, current),
     ]
 
 
 class RemoteTool(Tool):
-    def __init__(
-        self, name: str, listed: McpTool, connection: Connection, current: FindLink
-    ) -> None:
-        effect = connection.effect_of(listed)
+    def __init__(self, name: str, listed: McpTool, rules: Rules, current: FindLink) -> None:
+        effect = rules.effect_of(listed)
 
         # The input stays in one piece, because its keys could be `ctx` or no names at all.
         async def run(ctx: Context, input: dict[str, Any]) -> Any:
@@ -60,9 +58,9 @@ class RemoteTool(Tool):
 
         options = ToolOptions(
             effect=effect,
-            needs_approval=_approval(connection, listed),
-            approval_timeout=connection.approval_timeout,
-            timeout=connection.timeout,
+            needs_approval=rules.approval_of(listed),
+            approval_timeout=rules.connection.approval_timeout,
+            timeout=rules.connection.timeout,
         )
         super().__init__(run, options, name=name)
         self.listed = listed
@@ -79,18 +77,9 @@ class RemoteTool(Tool):
         return {"input": check_input(self.listed.schema, clean(input))}
 
 
-def _approval(connection: Connection, tool: McpTool) -> bool | Callable[[dict[str, Any]], Any]:
-    rule = connection.needs_approval
-    if callable(rule):
-        return lambda arguments: rule(tool.name, arguments["input"])
-    if isinstance(rule, list):
-        return matches(tool.name, rule)
-    return connection.effect_of(tool) == "write" if rule == "writes" else bool(rule)
-
-
 class SearchTool(Tool):
     def __init__(
-        self, name: str, description: str, tools: dict[str, McpTool], connection: Connection
+        self, name: str, description: str, tools: dict[str, McpTool], rules: Rules
     ) -> None:
         # A plain `def`, so that thousands of tools are searched off the loop.
         def search(
@@ -103,7 +92,7 @@ class SearchTool(Tool):
                 {
                     "name": tool.name,
                     "description": tool.description[:MAX_DESCRIPTION_CHARS],
-                    "effect": connection.effect_of(tool),
+                    "effect": rules.effect_of(tool),
                     "inputSchema": tool.schema,
                 }
                 for tool in found[offset : offset + limit]
@@ -148,14 +137,14 @@ class CallTool(Tool):
         name: str,
         search: str,
         tools: dict[str, McpTool],
-        connection: Connection,
+        rules: Rules,
         current: FindLink,
     ) -> None:
-        gated = connection.needs_approval is not False
+        gated = any(rules.approval_of(tool) is not False for tool in tools.values())
         super().__init__(_call, ToolOptions(needs_approval=gated), name=name)
         self._search = search
         self._tools = tools
-        self._make = partial(_Called, name, connection=connection, current=current)
+        self._make = partial(_Called, name, rules=rules, current=current)
 
     @property
     def description(self) -> str:
