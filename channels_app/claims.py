@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
+from agentserve.sdk import masking
 from channels_app.endings import Ending, Status
 from channels_app.handlers import ALL
 from channels_app.models import Delivery
@@ -77,4 +78,5 @@ def hand_back(abandoned: Iterable[Delivery]) -> None:
 
 def finish(row: Delivery, ending: Ending, **also: str) -> None:
     mine = Delivery.objects.filter(pk=row.pk, status=Status.RUNNING, claim=row.claim)
-    mine.update(**ending.columns(row.attempts), **also)
+    with masking.using(masking.for_agent(row.agent)):
+        mine.update(**ending.columns(row.attempts), **also)

@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from agentserve.sdk import masking
 from channels_app import rows
 from channels_app.models import Delivery
 
@@ -89,8 +90,9 @@ def put(row: Delivery, *, amends: bool = False) -> Stored:
 
 def cancel(agent: str, channel: str, debounce: str, reason: str) -> bool:
     """What its sender has withdrawn is not kept either."""
-    waiting = _waiting(agent, channel, rows.fit(debounce))
-    return bool(skip(waiting, rows.stored_text(reason), payload="null", summary=""))
+    with masking.using(masking.for_agent(agent)):
+        waiting = _waiting(agent, channel, rows.fit(debounce))
+        return bool(skip(waiting, rows.stored_text(reason), payload="null", summary=""))
 
 
 def skip(chosen: QuerySet[Delivery], reason: str, **fields: Any) -> int:

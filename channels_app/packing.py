@@ -29,7 +29,7 @@ def pack_request(request: Request, headers: Collection[str], query: Collection[s
         "path": request.path,
         "query": urlencode([pair for pair in pairs if _harmless(pair[0], query)]),
         "headers": {
-            name: text for name, text in request.headers.items() if _harmless(name, headers)
+            name: mask(text) for name, text in request.headers.items() if _harmless(name, headers)
         },
         **_pack_bytes(request.body),
     }
@@ -75,7 +75,8 @@ def pack_answer(response: HttpResponse) -> str:
         return ""
     headers = {name: text for name, text in response.items() if _harmless(name, ())}
     head = {"status": response.status_code, "headers": headers}
-    return rows.stored(head | _pack_bytes(response.content))
+    text = mask(response.content.decode(errors="surrogateescape"), short=False)
+    return rows.stored(head | _pack_bytes(text.encode(errors="surrogateescape")))
 
 
 def unpack_answer(answer: str) -> HttpResponse:
@@ -90,7 +91,7 @@ def _harmless(name: str, read_by_auth: Collection[str]) -> bool:
 def _pack_bytes(raw: bytes) -> dict[str, str]:
     text = raw.decode(errors="surrogateescape")
     if re.search("[\x00\udc80-\udcff]", text):
-        return {"base64": base64.b64encode(mask(text).encode(errors="surrogateescape")).decode()}
+        return {"base64": base64.b64encode(raw).decode()}
     return {"body": text}
 
 

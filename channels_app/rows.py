@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from agentserve.harness.results import to_json
+from agentserve.sdk import masking
 from agentserve.sdk.masking import mask
 from agentserve.sdk.text import clean
 from channels_app.models import Delivery
@@ -20,12 +21,15 @@ listeners: list[Callable[[], object]] = []
 
 
 def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **fields: Any) -> Delivery:
-    """Return an unsaved row. Masking a large payload is slow, so keep this out of the writer."""
+    """Return an unsaved row. A large payload is slow to encode, so keep this out of the writer."""
     row = Delivery(uid=new_id("dlv"), kind=kind, agent=agent, channel=channel, **fields)
-    row.payload = stored(payload)
-    row.name, row.summary, row.reason = line(row.name), line(row.summary), stored_text(row.reason)
-    row.external_id, row.principal = fit(row.external_id), fit(row.principal)
-    row.lane, row.debounce = fit(row.lane), fit(row.debounce)
+    # Deferred work is what a handler put out. Any other payload must stay as its sender wrote it.
+    row.payload = stored(payload) if kind == Delivery.Kind.DEFERRED else _json(to_json(payload))
+    with masking.using(masking.for_agent(agent)):
+        row.name, row.summary = line(row.name), line(row.summary)
+        row.reason = stored_text(row.reason)
+        row.external_id, row.principal = fit(row.external_id), fit(row.principal)
+        row.lane, row.debounce = fit(row.lane), fit(row.debounce)
     return row
 
 
@@ -35,7 +39,11 @@ def announce() -> None:
 
 
 def stored(value: Any) -> str:
-    return json.dumps(mask(to_json(value)), ensure_ascii=False, separators=(",", ":"))
+    return _json(mask(to_json(value), short=False))
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def stored_text(text: str, most: int = 4000) -> str:
@@ -48,7 +56,7 @@ def line(text: str) -> str:
 
 def fit(name: str, most: int = _NAME_CHARS) -> str:
     """Return a name that a column can hold. Names that differ still do."""
-    safe: str = mask(clean(name))
+    safe: str = mask(clean(name), short=False)
     if safe == name and len(name) <= most:
         return name
     return f"{safe[: most - 33]}~{digest(name)}"

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from agentserve.sdk import masking
 from agentserve.web.pool import in_pool
 from channels_app import rows
 from channels_app.models import Value
@@ -19,6 +20,7 @@ _KEY_CHARS = 500
 class Store:
     def __init__(self, agent: str, channel: str) -> None:
         self._own: dict[str, Any] = {"agent": agent, "channel": channel}
+        self._masker = masking.for_agent(agent)
 
     async def get(self, key: str, default: Any = None) -> Any:
         live = self._row(key).exclude(expires_at__lte=timezone.now())
@@ -35,7 +37,7 @@ class Store:
         restorable: bool = True,
     ) -> None:
         """A value is erased with its session. A restore drops one that is not `restorable`."""
-        text = rows.stored(value)
+        text = self._text(value)
 
         def change(tx: Transaction) -> None:
             if session_id is None or session_id in tx.logs:
@@ -46,15 +48,13 @@ class Store:
     def lock(self, key: str) -> Any:
         """Read a value that no other transaction may change before this one does, with `write`."""
         locking = Value.objects.select_for_update()
-        row, _ = locking.get_or_create(
-            {"value": "null"}, key=rows.fit(key, _KEY_CHARS), **self._own
-        )
+        row, _ = locking.get_or_create({"value": "null"}, key=self._key(key), **self._own)
         return (
             None if row.expires_at and row.expires_at <= timezone.now() else json.loads(row.value)
         )
 
     def write(self, key: str, value: Any, *, ttl: float) -> None:
-        self._write(key, rows.stored(value), ttl)
+        self._write(key, self._text(value), ttl)
 
     async def delete(self, key: str) -> None:
         await writer.arun(lambda tx: self._row(key).delete())
@@ -67,7 +67,15 @@ class Store:
         }
         if ttl is not None:
             Value.objects.filter(expires_at__lte=now, **self._own).delete()
-        Value.objects.update_or_create(fields, key=rows.fit(key, _KEY_CHARS), **self._own)
+        Value.objects.update_or_create(fields, key=self._key(key), **self._own)
+
+    def _text(self, value: Any) -> str:
+        with masking.using(self._masker):
+            return rows.stored(value)
+
+    def _key(self, key: str) -> str:
+        with masking.using(self._masker):
+            return rows.fit(key, _KEY_CHARS)
 
     def _row(self, key: str) -> QuerySet[Value]:
-        return Value.objects.filter(key=rows.fit(key, _KEY_CHARS), **self._own)
+        return Value.objects.filter(key=self._key(key), **self._own)

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpResponse, JsonResponse
 
+from agentserve import logs
 from agentserve.deployments.access import Caller
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
@@ -41,6 +42,7 @@ class Visit:
     trial: str
 
     async def answer(self, route: Route) -> HttpResponse:
+        logs.bind(agent=self.driver.project.slug)
         if route.function is None:
             return await self._hand_to_driver()
         request = self.request

@@ -12,7 +12,8 @@ from agentserve.config import get_config
 from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import Mount
 from agentserve.harness.descriptors import open_file
-from agentserve.sdk.masking import mask
+from agentserve.harness.verbatim import FileMasker, shown_path
+from agentserve.sdk import masking
 from agentserve.sdk.text import clean
 from agentserve.sdk.tools import ToolError
 from agentserve.web.errors import Refusal
@@ -40,6 +41,7 @@ class Files:
             message = "All sessions share this workspace, so seeing it needs the right to view all."
             raise Refusal("forbidden", message)
         self.view = view_of(workspace)
+        self._masker = masking.for_agent(session.agent)
 
     def entry(self, path: str) -> Entry:
         with self._reporting(path):
@@ -70,9 +72,12 @@ class Files:
                 raise FileNotFoundError
             with open_file(real) as file:
                 content = file.read(limit + 1)
-        if len(content) > limit:
-            raise Refusal("too_large", f"The file is over {limit:,} bytes, the most that is sent.")
-        return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+                if len(content) <= limit:
+                    text = content.decode(errors="surrogateescape")
+                    # Binary data would spell a short secret by chance.
+                    text = FileMasker(self._masker, file).mask(text, short=b"\0" not in content)
+                    return text.encode(errors="surrogateescape")
+        raise Refusal("too_large", f"The file is over {limit:,} bytes, the most that is sent.")
 
     def _entries(self, found: Iterator[tuple[Path, Path]]) -> Iterator[Entry]:
         for path, real in found:
@@ -83,7 +88,7 @@ class Files:
         facts = real.lstat()
         # A command can set any time, and a datetime cannot hold them all.
         modified = datetime.fromtimestamp(min(max(facts.st_mtime, 0), 2**37), UTC)
-        name = mask(clean(self.view.name(path)))
+        name = shown_path(self._masker, clean(self.view.name(path)))
         return Entry(name, facts.st_size, modified, stat.S_ISDIR(facts.st_mode))
 
     @contextmanager

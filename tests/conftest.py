@@ -26,8 +26,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def own_secrets(monkeypatch):
     """A process masks a value for good, so one test's secret would garble another's text."""
-    for name in ("_texts", "_numbers", "_known"):
-        monkeypatch.setattr(masking._masker, name, getattr(masking._masker, name).copy())
+    for masker in (masking.everything, masking.server):
+        for name in ("_labels", "_known"):
+            monkeypatch.setattr(masker, name, getattr(masker, name).copy())
+    monkeypatch.setattr(masking, "_agents", {})
+    monkeypatch.setattr(masking, "_shared", set())
+    with masking.using(masking.everything):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ from django.apps import apps
 from django.db import connection, transaction
 
 from agentserve import logs
+from agentserve.sdk import masking
 from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
 from agentserve.sdk.text import clean
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Recorder(logging.Handler):
         line = {
             "at": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower()[:12],
-            "message": _shortened(clean(mask(self.format(record)))),
+            "message": _shortened(clean(masking.everything.mask(self.format(record)))),
             "session_id": clean(str(fields.get("sessionId", "")))[:40],
             "turn_id": clean(str(fields.get("turnId", "")))[:40],
         }

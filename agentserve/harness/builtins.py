@@ -3,7 +3,7 @@
 from agentserve.harness.ask import ASK
 from agentserve.harness.bubblewrap import Walls
 from agentserve.harness.commands import Bash, Shell
-from agentserve.harness.files import edit, read
+from agentserve.harness.files import FileTool, edit, read
 from agentserve.harness.memory import MEMORY
 from agentserve.harness.reminders import REMINDERS
 from agentserve.harness.search import glob, grep, ls
@@ -14,11 +14,11 @@ from agentserve.sdk.tools import Tool, ToolOptions
 _READS = ToolOptions(effect="read")
 
 BUILTINS: dict[str, Tool] = {
-    "read": Tool(read, _READS, builtin=True),
-    "ls": Tool(ls, _READS, builtin=True),
-    "glob": Tool(glob, _READS, builtin=True),
-    "grep": Tool(grep, _READS, builtin=True),
-    "edit": Tool(edit, ToolOptions(effect="write"), builtin=True),
+    "read": FileTool(read, _READS, builtin=True),
+    "ls": FileTool(ls, _READS, builtin=True),
+    "glob": FileTool(glob, _READS, builtin=True),
+    "grep": FileTool(grep, _READS, builtin=True),
+    "edit": FileTool(edit, ToolOptions(effect="write"), builtin=True),
     "task": TASK,
     "shell": Shell(Bash(Walls(Sandbox.model_construct()))),
     "ask": ASK,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from agentserve.harness.files import FileTool
 from agentserve.harness.results import fit, to_json
 from agentserve.harness.threads import AuthorCall
 from agentserve.sdk.context import Context
@@ -53,7 +54,8 @@ async def run_tool(
     status, output = await _attempt(tool, arguments, ctx)
     duration_ms = round((time.monotonic() - started) * 1000)
     # Masked first, since a cut could leave half a secret, which nothing would know again.
-    return Outcome(status, await fit(mask(clean(output)), ctx, max_output), duration_ms)
+    output = clean(output) if isinstance(tool, FileTool) else mask(clean(output))
+    return Outcome(status, await fit(output, ctx, max_output), duration_ms)
 
 
 async def _attempt(tool: Tool, arguments: dict[str, Any], ctx: Context) -> tuple[ActionStatus, Any]:

@@ -7,10 +7,12 @@ from typing import Annotated, BinaryIO
 
 from pydantic import Field
 
+from agentserve.harness import verbatim
 from agentserve.harness.confine import View, open_regular, reporting
 from agentserve.harness.workspace import path_fault, replace_file
+from agentserve.sdk import masking
 from agentserve.sdk.context import Context
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools import Tool, ToolError
 
 PAGE_CHARS = 40_000
 PAGE_LINES = 2000
@@ -18,6 +20,10 @@ PIECE_CHARS = 1_000_000
 MAX_EDIT_BYTES = 10 * 1024 * 1024
 
 Position = Annotated[int, Field(ge=1)]
+
+
+class FileTool(Tool):
+    """Masks its own output, file by file, since a caller's file must come back as it was sent."""
 
 
 def pieces(file: BinaryIO, view: View) -> Iterator[tuple[int, int, str]]:
@@ -48,9 +54,11 @@ def read_page(view: View, path: str, offset: int, limit: int = PAGE_LINES, colum
     number = 0
     more = ""
     with open_regular(view.locate(path), path) as file:
-        for number, start, text in pieces(file, view):
+        masker = verbatim.FileMasker(masking.current(), file)
+        for number, start, piece in pieces(file, view):
             if number < offset:
                 continue
+            text = masker.mask(piece)  # Before the cut, which could leave half a secret.
             if number == offset and column > start:
                 text, start = text[column - start :], column
             if number > offset and (number >= offset + limit or len(text) > room):
@@ -79,21 +87,30 @@ def edit(
 ) -> str:
     """Create a text file in the workspace, or replace text in one."""
     with reporting(path):
-        view = View.of(ctx)
+        view, masker = View.of(ctx), masking.current()
         target = view.locate(path)
         if not old_text and not target.exists():
             if fault := path_fault(view.name(target)):
                 raise ToolError(f"{path} {fault}.")
+            verbatim.mark_files(masker, {view.name(target): new_text})
             replace_file(target, new_text.encode())
             return f"Created {path}."
         with open_regular(target, path) as file:
             content = file.read(MAX_EDIT_BYTES + 1)
+            hides = verbatim.has_secret(masker, content)
+            hides = hides and not verbatim.FileMasker(masker, file).is_verbatim
         if len(content) > MAX_EDIT_BYTES:
             raise ToolError(f"{path} is too large to edit: the limit is {MAX_EDIT_BYTES} bytes.")
         # Working on bytes leaves the rest of the file as it was, whatever its encoding.
         ending = b"\r\n" if content.count(b"\r\n") * 2 > content.count(b"\n") else b"\n"
         new = ending.join(_lines(new_text))
         if not old_text:
+            if hides and new.count(b"[secret ") > content.count(b"[secret "):
+                raise ToolError(
+                    f"{path} holds a secret, which this would overwrite with its [secret NAME] "
+                    "label. Use old_text to change the text around it."
+                )
+            verbatim.mark(masker, new)
             replace_file(target, new)
             return f"Replaced the whole of {path}."
         kept = re.split(rb"\r?\n".join(map(re.escape, _lines(old_text))), content)
@@ -106,7 +123,10 @@ def edit(
             )
         if sum(map(len, kept)) + count * len(new) > MAX_EDIT_BYTES:
             raise ToolError(f"The edit would make {path} larger than {MAX_EDIT_BYTES} bytes.")
-        replace_file(target, new.join(kept))
+        edited = new.join(kept)
+        if not hides:
+            verbatim.mark(masker, edited)
+        replace_file(target, edited)
         return f"Replaced {count} {'match' if count == 1 else 'matches'} in {path}."
 
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentserve.harness.verbatim import mark_files
 from agentserve.harness.workspace import write_files
+from agentserve.sdk import masking
 from agentserve.sdk.context import Context
 from agentserve.sdk.text import clean
 
@@ -42,5 +44,6 @@ def _save(output: Any, ctx: Context) -> str:
     else:
         # Indented, so that `read` and `grep` have lines to work with.
         path, text = f"{stem}.json", json.dumps(output, ensure_ascii=False, indent=1)
+    mark_files(masking.current(), {path: text})  # What needed masking has been masked.
     write_files(ctx.workspace, {path: text})
     return path

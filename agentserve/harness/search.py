@@ -7,6 +7,8 @@ from typing import Annotated
 from agentserve.harness.confine import View, open_regular, reporting
 from agentserve.harness.files import PAGE_CHARS, Position, pieces
 from agentserve.harness.patterns import compile_glob, compile_regex
+from agentserve.harness.verbatim import FileMasker, shown_path
+from agentserve.sdk import masking
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools import ToolError
 
@@ -30,7 +32,8 @@ def glob(ctx: Context, pattern: str, path: str = ".", offset: Offset = 1) -> str
         raise ToolError("The pattern must be relative, with no '..'. Give the folder as path.")
     with reporting(path):
         view = View.of(ctx)
-        rows = (view.name(found) for found, _ in _matching(view, view.locate(path), pattern))
+        found = _matching(view, view.locate(path), pattern)
+        rows = (_shown(view.name(each)) for each, _ in found)
         return _page(rows, offset, "No files match.")
 
 
@@ -48,9 +51,12 @@ def grep(
 
     def search(name: str, real: Path) -> Iterator[str]:
         with open_regular(real, name) as file:
+            masker = FileMasker(masking.current(), file)
             for number, _, text in pieces(file, view):
                 if match := wanted.search(text, timeout=view.seconds_left(), concurrent=True):
-                    yield f"{name}:{number}:{_excerpt(text, match.start())}"
+                    # Masked before the cut, which could leave half a secret.
+                    at = len(masker.mask(text[: match.start()]))
+                    yield f"{_shown(name)}:{number}:{_excerpt(masker.mask(text), at)}"
 
     def search_folder(top: Path) -> Iterator[str]:
         nonlocal skipped
@@ -76,10 +82,15 @@ def _matching(view: View, top: Path, pattern: str) -> Iterator[tuple[Path, Path]
             yield path, real
 
 
+def _shown(name: str) -> str:
+    return shown_path(masking.current(), name)
+
+
 def _describe(path: Path, real: Path) -> str:
+    name = _shown(path.name)
     if real.is_dir():
-        return f"{path.name}/"
-    return f"{path.name}\t{real.stat().st_size} bytes" if real.is_file() else path.name
+        return f"{name}/"
+    return f"{name}\t{real.stat().st_size} bytes" if real.is_file() else name
 
 
 def _excerpt(line: str, at: int) -> str:

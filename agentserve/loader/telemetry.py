@@ -14,9 +14,9 @@ from urllib.parse import unquote
 
 from agentserve.loader.modules import Modules
 from agentserve.loader.problems import Report
+from agentserve.sdk import masking
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
-from agentserve.sdk.masking import register
 from agentserve.sdk.telemetry import Telemetry
 
 FILE = "agent/otel.py"
@@ -110,7 +110,7 @@ def _mask_credentials(variables: Mapping[str, str]) -> None:
         for entry in variables[variable].split(","):
             named = re.match(r"([\w-]+)[=: ](.+)", unquote(entry).strip())
             if named and _CREDENTIAL.search(named[1].lower()):
-                register(variable, named[2].rpartition(" ")[2])
+                masking.current().register(variable, named[2].rpartition(" ")[2])
 
 
 def _declared(modules: Modules, agent: Agent) -> Telemetry | None:

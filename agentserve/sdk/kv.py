@@ -129,7 +129,7 @@ class SyncKeyValues:
 def _key(key: object) -> str:
     if not isinstance(key, str):
         raise TypeError(f"A key must be a str, not {type(key).__name__}.")
-    masked = mask(key)
+    masked = mask(key, short=False)
     if not 0 < len(masked) <= MAX_KEY_CHARS:
         raise ValueError(f"A key has 1 to {MAX_KEY_CHARS} characters, not {len(masked):,}.")
     # Replacing such a character would make two keys one.
@@ -142,7 +142,7 @@ def _encode(value: Any) -> str | None:
     if value is None:
         return None
     try:
-        plain = mask(clean(to_jsonable_python(clean(value))))
+        plain = mask(clean(to_jsonable_python(clean(value))), short=False)
         text = json.dumps(plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The value has no JSON form: {error}") from None
@@ -156,7 +156,7 @@ def _encode(value: Any) -> str | None:
 
 def _decode(text: str) -> Any:
     """Masked again, since a value may have become a secret after it was stored."""
-    return mask(json.loads(text))
+    return mask(json.loads(text), short=False)
 
 
 def _comparable(text: str | None) -> str | None:

@@ -1,80 +1,202 @@
-"""Puts `[secret NAME]` in place of every secret value that this process has known."""
+"""Puts `[secret NAME]` in place of secret values.
 
-import base64
-import json
+Each agent has a masker, which knows its own secrets and the server's keys. It must not know another
+agent's: whoever saw a common word masked would have learned that agent's password.
+"""
+
+import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TextIO, TypeVar, cast
-from urllib.parse import quote, quote_plus, unquote
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TextIO, TypeVar, cast
+from urllib.parse import unquote
 
+from agentserve.sdk.secret_forms import SUBSTRING_CHARS, forms, is_setting, word_forms
 from agentserve.sdk.text import clean
 
 T = TypeVar("T")
 
-# Anything shorter is part of ordinary words and numbers, and masking those would give it away.
-MIN_CHARS = 8
 PROVIDER_KEYS = {"OPENAI_BASE_URL": "OPENAI_API_KEY", "ANTHROPIC_BASE_URL": "ANTHROPIC_API_KEY"}
 # Stored like secrets, but only a password inside one is hidden.
 SETTINGS = (*PROVIDER_KEYS, "AGENTSERVE_MODEL")
 # These may be stored too, and every delivery from GitHub has them.
 _GITHUB_SETTINGS = ("GITHUB_API_URL", "GITHUB_APP_ID", "GITHUB_REPOSITORIES")
 
-# A key file is often printed line by line. Its short lines, such as `}`, say nothing.
-_MIN_LINE_CHARS = 32
+# Nobody writes so long a value by chance, so every agent may mask it without giving it away.
+_UNGUESSABLE_CHARS = 16
 _URL_PASSWORD = re.compile(r"\w://[^/:@\s]*:([^/\s]+)@")
 _SCALARS, _LISTS = (str, int, float), (list, tuple)
 _NUMBER = re.compile(r"-?[1-9][0-9]{0,99}(\.[0-9]+)?")
+# A word may follow an escape such as `\n` or `%3D`. The digits of a decimal are not words.
+_WORD_START = re.compile(r"(?<![A-Za-z0-9])(?!(?<=\d\.)\d)|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})")
+_WORD_END = re.compile(r"(?![A-Za-z0-9]|(?<=\d)\.\d)")
+
+
+class _Label(NamedTuple):
+    text: str
+    short: bool
 
 
 class Masker:
-    """Values are only ever added: one that was replaced may still open something."""
+    """Values are only ever added: one that was replaced may still open something.
 
-    def __init__(self) -> None:
-        # Both are replaced whole and never changed, so any thread may read them.
-        self._texts: dict[str, str] = {}
-        self._numbers: dict[float, str] = {}
+    It also masks what `parent` does, and `log` learns every value that it is given.
+    """
+
+    def __init__(self, parent: "Masker | None" = None, log: "Masker | None" = None) -> None:
+        self._parent, self._log = parent, log
+        # By each form's text or number. Replaced whole and never changed, so any thread may read.
+        self._labels: dict[str | float, _Label] = {}
         self._known: set[str] = set()
         self._adding = threading.Lock()
 
     def register(self, name: str, value: str) -> None:
         """Mask `value` from now on, as it is and in its usual encodings."""
         if password := _URL_PASSWORD.search(value):
-            self._add(name, password[1])
-            self._add(name, unquote(password[1]))
-        if name not in SETTINGS and name not in _GITHUB_SETTINGS:
-            self._add(name, value)
-            self._add(name, value.strip())
+            self._add(name, password[1], "password")
+            self._add(name, unquote(password[1]), "password")
+        self.register_whole(name, value)
+
+    def register_whole(self, name: str, value: str) -> None:
+        """Mask `value`, but not the password of a URL where that turns up alone."""
+        # A local model server takes any key, so people give it a word such as `ollama`.
+        placeholder = name in PROVIDER_KEYS.values() and len(value) < SUBSTRING_CHARS
+        if not (placeholder or name in SETTINGS or name in _GITHUB_SETTINGS):
+            self._add(name, value, name)
+            self._add(name, value.strip(), name)
 
     def register_env(self, env: Mapping[str, str], declared: Iterable[str] = ()) -> None:
         """Register the declared secrets and the providers' keys that `env` holds."""
         for name in (*declared, *PROVIDER_KEYS, *PROVIDER_KEYS.values()):
             self.register(name, env.get(name, ""))
 
-    def mask(self, value: T) -> T:
-        """Mask a JSON value, keys included. If it holds no secret, it is returned as it is."""
-        texts, numbers = self._texts, self._numbers
-        if not texts:
+    def mask(self, value: T, *, short: bool = True) -> T:
+        """Mask a JSON value, keys included. If it holds no secret, it is returned as it is.
+
+        Pass `short=False` for data that a program reads back, where an id or a count may equal a
+        short secret by chance.
+        """
+        labels = self._all_labels()
+        if not labels:
             return value
-        # One search of all the text for each form is far quicker than one for each string.
-        leaves = _leaves(value)
-        whole = "\x00".join([leaf for leaf in leaves if isinstance(leaf, str)])
-        found = {form: label for form, label in texts.items() if form in whole}
-        if not found and (not numbers or numbers.keys().isdisjoint(leaves)):
+        found = {
+            form: label for form, label in _found(labels, value).items() if short or not label.short
+        }
+        if not found:
             return value
         # A name may spell another secret's value, and masking twice must change nothing.
-        found |= {label: label for label in set(texts.values()) if label in whole}
-        return cast(T, _masked(value, found, numbers))
+        found |= {label.text: _Label(label.text, False) for label in set(labels.values())}
+        return cast(T, _masked(value, found))
 
-    def _add(self, name: str, value: str) -> None:
-        if len(value) < MIN_CHARS or value in self._known:
+    def without(self, sent: object) -> "Masker":
+        """A copy that leaves alone whatever is in `sent`, a JSON value that a caller wrote."""
+        labels, copy = self._all_labels(), Masker()
+        found = _found(labels, sent)
+        copy._labels = {form: label for form, label in labels.items() if form not in found}
+        return copy
+
+    def _all_labels(self) -> dict[str | float, _Label]:
+        return self._parent._all_labels() | self._labels if self._parent else self._labels
+
+    def _add(self, name: str, value: str, kind: str) -> None:
+        short = len(value) < SUBSTRING_CHARS
+        if value in self._known or (short and (value != value.strip() or is_setting(kind, value))):
             return
-        label = f"[secret {name}]"
+        if self._log:
+            self._log._add(name, value, kind)
+        spellings: list[str | float] = [value, *(word_forms if short else forms)(clean(value))]
+        if number := _NUMBER.fullmatch(value):
+            spellings.append(float(value) if number[1] else int(value))
+        label = _Label(f"[secret {name}]", short)
         with self._adding:
-            self._texts = dict.fromkeys(_forms(clean(value)), label) | {value: label} | self._texts
-            if number := _NUMBER.fullmatch(value):
-                self._numbers = {float(value) if number[1] else int(value): label} | self._numbers
+            self._labels = dict.fromkeys(spellings, label) | self._labels
             self._known.add(value)
+
+
+class AgentMasker(Masker):
+    """One agent's. It outlives a reload, since turns of the old generation may still run."""
+
+    def __init__(self, slug: str) -> None:
+        super().__init__(server, everything)
+        self.slug = slug
+        self.declared: set[str] = set()
+
+    def register_env(self, env: Mapping[str, str], declared: Iterable[str] = ()) -> None:
+        """Also mask the shared secrets of the declared names, whenever they are stored."""
+        names = set(declared)
+        super().register_env(env, sorted(names))
+        for name in names & os.environ.keys():
+            register_shared(name, os.environ[name])
+        with _sharing:
+            self.declared |= names
+            for name, value in _shared:
+                if name in self.declared:
+                    self.register(name, value)
+
+
+everything = Masker()
+"""Knows every value. It is for the server's own log, which no caller reads."""
+server = Masker(log=everything)
+"""Knows the server's keys, which every agent masks."""
+
+_agents: dict[str, AgentMasker] = {}
+_shared: set[tuple[str, str]] = set()
+_sharing = threading.Lock()
+_current: ContextVar[Masker] = ContextVar("masker")
+
+
+def for_agent(slug: str) -> AgentMasker:
+    return _agents.get(slug) or _agents.setdefault(slug, AgentMasker(slug))
+
+
+def register_shared(name: str, value: str) -> None:
+    """Register a value that is not one agent's: a shared secret, or one of the environment."""
+    everything.register(name, value)
+    if name in PROVIDER_KEYS or name in PROVIDER_KEYS.values():
+        server.register(name, value)
+    elif len(value.strip()) >= _UNGUESSABLE_CHARS:
+        server.register_whole(name, value)
+    with _sharing:
+        _shared.add((name, value))
+        for masker in list(_agents.values()):
+            if name in masker.declared:
+                masker.register(name, value)
+
+
+def use(masker: Masker) -> None:
+    """Have `mask` use this masker in the present task, and in what that starts."""
+    _current.set(masker)
+
+
+@contextmanager
+def using(masker: Masker) -> Iterator[None]:
+    before = _current.set(masker)
+    try:
+        yield
+    finally:
+        _current.reset(before)
+
+
+def current() -> Masker:
+    """The masker of the agent whose work this is. Work that is no agent's masks every value."""
+    return _current.get(everything)
+
+
+def mask(value: T, *, short: bool = True) -> T:
+    return current().mask(value, short=short)
+
+
+def register(name: str, value: str) -> None:
+    """Register one of the server's keys, or a token that it was issued."""
+    server.register(name, value)
+
+
+def register_env(env: Mapping[str, str], declared: Iterable[str] = ()) -> None:
+    """Register an environment's secrets as the present agent's, or else as the server's."""
+    masker = current()
+    (server if masker is everything else masker).register_env(env, declared)
 
 
 class MaskedStream:
@@ -84,7 +206,7 @@ class MaskedStream:
         self._real = real
 
     def write(self, text: str) -> int:
-        self._real.write(mask(text))
+        self._real.write(everything.mask(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -92,31 +214,6 @@ class MaskedStream:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
-
-
-def _forms(value: str) -> Iterator[str]:
-    yield value
-    yield from (s for line in value.splitlines() if len(s := line.strip()) >= _MIN_LINE_CHARS)
-    for escaped in (
-        json.dumps(value)[1:-1],
-        json.dumps(value, ensure_ascii=False)[1:-1],
-        json.dumps(value)[1:-1].replace("/", "\\/"),
-        repr(value)[1:-1],
-        repr(value + '"')[1:-2],  # Beside a double quote, a single one is escaped.
-        repr(value.encode())[2:-1],
-    ):
-        yield escaped
-        yield json.dumps(escaped)[1:-1]
-    for quoted in (quote(value), quote(value, safe=""), quote_plus(value)):
-        yield quoted
-        yield re.sub("%..", lambda code: code[0].lower(), quoted)
-    raw = value.encode()
-    for encode in (base64.b64encode, base64.urlsafe_b64encode):
-        yield encode(raw).decode()
-        yield encode(raw).decode().rstrip("=")
-        # Inside longer data, as in Basic authentication: the characters that it alone decides.
-        for before, skipped in enumerate((0, 2, 3)):
-            yield encode(bytes(before) + raw)[skipped : (before + len(raw)) * 4 // 3].decode()
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -133,35 +230,54 @@ def _leaves(value: Any) -> list[Any]:
     return leaves
 
 
-def _masked(value: Any, texts: Mapping[str, str], numbers: Mapping[float, str]) -> Any:
+def _found(labels: Mapping[str | float, _Label], value: object) -> dict[str | float, _Label]:
+    # One search of all the text for each form is far quicker than one for each string.
+    leaves = _leaves(value)
+    whole = "\x00".join([leaf for leaf in leaves if isinstance(leaf, str)])
+    return {
+        form: label
+        for form, label in labels.items()
+        if (form in whole if isinstance(form, str) else form in leaves)
+    }
+
+
+def _masked(value: Any, labels: Mapping[str | float, _Label]) -> Any:
     if isinstance(value, str):
-        return _replaced(value, texts)
+        return _replaced(value, labels)
     if isinstance(value, dict):
-        return {_masked(k, texts, numbers): _masked(v, texts, numbers) for k, v in value.items()}
+        return {_masked(key, labels): _masked(item, labels) for key, item in value.items()}
     if isinstance(value, _LISTS):
-        return [_masked(item, texts, numbers) for item in value]
-    return numbers.get(value, value) if numbers else value
+        return [_masked(item, labels) for item in value]
+    return labels[value].text if isinstance(value, int | float) and value in labels else value
 
 
-def _replaced(text: str, labels: Mapping[str, str]) -> str:
+def _replaced(text: str, labels: Mapping[str | float, _Label]) -> str:
     """Find every match first, since replacing one secret could leave half of another showing."""
     matches = []
     for form, label in labels.items():
-        start = text.find(form)
-        while start >= 0:
-            matches.append((start, -len(form), label))
-            start = text.find(form, start + len(form))
+        if isinstance(form, str):
+            matches += [(start, -len(form), label.text) for start in _starts(text, form, label)]
     if not matches:
         return text
     pieces, done = [], 0
-    for start, minus_length, label in sorted(matches):
+    for start, minus_length, shown in sorted(matches):
         if (end := start - minus_length) > done:
-            pieces += [text[done:start], label]
+            pieces += [text[done:start], shown]
             done = end
     return "".join([*pieces, text[done:]])
 
 
-_masker = Masker()
-register = _masker.register
-register_env = _masker.register_env
-mask = _masker.mask
+def _starts(text: str, form: str, label: _Label) -> Iterator[int]:
+    start = text.find(form)
+    while start >= 0:
+        end = start + len(form)
+        if label.short and not _is_word(text, start, end):
+            end = start + 1
+        else:
+            yield start
+        start = text.find(form, end)
+
+
+def _is_word(text: str, start: int, end: int) -> bool:
+    opens = not text[start].isalnum() or _WORD_START.match(text, start)
+    return bool(opens and (not text[end - 1].isalnum() or _WORD_END.match(text, end)))

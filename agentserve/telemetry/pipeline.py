@@ -3,7 +3,6 @@
 import os
 import threading
 import uuid
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -15,7 +14,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, ParentBasedTraceIdRatio
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -46,9 +45,9 @@ class Pipeline:
         )
         if export.traces:
             large = export.content and not os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
-            spans = _MaskingExporter(export.traces.url, headers=_headers("TRACES", export.traces))
+            spans = OTLPSpanExporter(export.traces.url, headers=_headers("TRACES", export.traces))
             batch = _SPANS_WITH_CONTENT_A_BATCH if large else None
-            self.tracers.add_span_processor(BatchSpanProcessor(spans, max_export_batch_size=batch))
+            self.tracers.add_span_processor(_MaskingProcessor(spans, max_export_batch_size=batch))
         readers = []
         if export.metrics:
             points = OTLPMetricExporter(
@@ -113,11 +112,12 @@ class _PlannedIds(RandomIdGenerator, threading.local):
         return self.planned[1] if self.planned else super().generate_span_id()
 
 
-class _MaskingExporter(OTLPSpanExporter):
+class _MaskingProcessor(BatchSpanProcessor):
     """An author's span may quote a secret without meaning to, as in an exception's message."""
 
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        return super().export([_masked(span) for span in spans])
+    def on_end(self, span: ReadableSpan) -> None:
+        # Agents may share a pipeline, and only the task that ends a span knows whose it is.
+        super().on_end(_masked(span))
 
 
 def _masked(span: ReadableSpan) -> ReadableSpan:

@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from django.db import connection
 
 from agentserve.config import get_config
+from agentserve.sdk import masking
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -16,9 +17,12 @@ _pool = ThreadPoolExecutor(get_config().request_threads, thread_name_prefix="req
 
 
 async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    masker = masking.current()
+
     def run() -> T:
         try:
-            return function(*args, **kwargs)
+            with masking.using(masker):
+                return function(*args, **kwargs)
         finally:
             if connection.vendor != "sqlite":
                 # Drops a broken connection, and has the next use check a sound one first.

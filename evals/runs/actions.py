@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from agentserve.config import get_config
 from agentserve.deployments import audit
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import for_agent, mask
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
@@ -46,15 +46,16 @@ def cancel(run: Run, actor: str) -> None:
 
 
 def add_attempts(run: Run, attempts: Iterable[Attempt]) -> None:
+    masker = for_agent(run.agent)
     rows = (
         StoredAttempt(
             run=run,
-            case_id=mask(attempt.case_id),
+            case_id=masker.mask(attempt.case_id, short=False),
             ok=attempt.ok,
             duration_ms=attempt.duration_ms,
             tokens=attempt.usage.input_tokens + attempt.usage.output_tokens,
             cost_usd=attempt.cost_usd,
-            data=clean(mask(attempt.model_dump(mode="json"))),
+            data=clean(masker.mask(attempt.model_dump(mode="json"), short=False)),
         )
         for attempt in attempts
     )
@@ -65,6 +66,7 @@ def add_attempts(run: Run, attempts: Iterable[Attempt]) -> None:
 def keep(slug: str, finished: spool.Finished, actor: str) -> Run:
     """Store a run that was made elsewhere, unless it is stored already."""
     result = finished.result
+    cases = [{"id": case.id, "tags": case.tags} for case in result.results]
     verdict = Run.Status.PASSED if result.ok else Run.Status.FAILED
     fields: dict[str, Any] = {
         "agent": slug,
@@ -73,7 +75,7 @@ def keep(slug: str, finished: spool.Finished, actor: str) -> Run:
         "generation": clean(result.generation or "")[:64],
         "mode": result.mode,
         "repeat": result.repeat,
-        "cases": mask([{"id": case.id, "tags": case.tags} for case in result.results]),
+        "cases": for_agent(slug).mask(cases, short=False),
         "status": Run.Status.CANCELLED if result.cancelled else verdict,
         "started_by": actor,
         "created_at": result.started_at,

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentserve.sdk.masking import MIN_CHARS, MaskedStream, Masker, register
+from agentserve.sdk import masking
+from agentserve.sdk.masking import MaskedStream, Masker, register
+from agentserve.sdk.secret_forms import SUBSTRING_CHARS
 
 AWKWARD = "Zq7'k\"/é +\\?>~~~9wX"
 
@@ -65,9 +67,74 @@ def test_a_number_that_equals_a_value_is_masked():
     assert mask([90210417, 90210417.0, 90210418]) == ["[secret PIN]", "[secret PIN]", 90210418]
 
 
-def test_a_value_below_the_minimum_length_is_left_alone():
-    short, enough = "s" * (MIN_CHARS - 1), "e" * MIN_CHARS
-    assert knowing(A=short, B=enough)(f"{short} {enough}") == f"{short} [secret B]"
+@pytest.mark.parametrize(
+    "text", ["#", "It is #.", "pin=#&x", "PIN_#", "a\\n#", "q%3D#", "口令是#。", "'#'", "1483920 #"]
+)
+def test_a_short_value_is_masked_as_a_whole_word(text):
+    assert knowing(X="483920")(text.replace("#", "483920")) == text.replace("#", "[secret X]")
+
+
+def test_a_short_value_is_left_alone_inside_a_word_or_a_number():
+    text = "14839201 a483920 483920b 0.483920 483920.5 hunters"
+    assert knowing(X="483920", Y="hunter")(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("DOOR_PIN", "4839", "4839"),
+        ("PGPASSWORD", "5432", "5432"),
+        ("ADMIN", "hunter2", "hunter2"),
+        ("DB_URL", "postgresql://app:s3cr@db/app", "s3cr"),
+    ],
+)
+def test_a_short_credential_is_masked(name, value, secret):
+    assert knowing(**{name: value})([f"is {secret}"]) == [f"is [secret {name}]"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "DEBUG=true",
+        "A=False",
+        "RETRIES=1",
+        "A=no",
+        "DB_PORT=5432",
+        "A=8080",
+        "TOKEN_LIMIT=4096",
+        "A=0.25",
+        "A=v1.2",
+        "APP=prod",
+        "AWS_REGION=eu-west",
+        "OPENAI_API_KEY=ollama",
+        "API_KEY=none",
+    ],
+)
+def test_a_short_setting_is_not_masked(setting):
+    name, value = setting.split("=")
+    shown = [f"It is {value}", True, 1, 5432]
+    assert knowing(**{name: value})(shown) == shown
+
+
+def test_an_agent_masks_its_own_secrets_and_the_servers_keys_and_the_log_masks_all():
+    masking.for_agent("bank").register("DB_URL", "postgresql://app:postgres@db/app")
+    register("AGENTSERVE_BEARER_TOKEN", "the-bearer")
+    text, key = "postgres the-bearer", "[secret AGENTSERVE_BEARER_TOKEN]"
+    assert masking.for_agent("bank").mask(text) == f"[secret DB_URL] {key}"
+    with masking.using(masking.for_agent("shop")):
+        assert masking.mask(text) == f"postgres {key}"
+        print(text, end="", file=MaskedStream(printed := io.StringIO()))
+    assert printed.getvalue() == f"[secret DB_URL] {key}"
+
+
+def test_a_shared_secret_is_masked_for_others_only_where_nobody_could_guess_it():
+    url = "postgresql://app:postgres@db/app"
+    masking.for_agent("early").register_env({}, ["DB_URL"])
+    masking.register_shared("DB_URL", url)
+    masking.for_agent("late").register_env({}, ["DB_URL"])
+    for slug in ("early", "late"):
+        assert masking.for_agent(slug).mask("postgres") == "[secret DB_URL]"
+    assert masking.for_agent("other").mask(["postgres", url]) == ["postgres", "[secret DB_URL]"]
 
 
 def test_values_that_overlap_or_nest_leave_nothing_showing():
@@ -105,7 +172,7 @@ def test_what_is_printed_is_masked():
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.text("xyz'\"\\/é\n", min_size=MIN_CHARS), st.text("xyz'\"\\"), st.text("xyz'\"\\"))
+@given(st.text("xyz'\"\\/é\n", min_size=SUBSTRING_CHARS), st.text("xyz'\"\\"), st.text("xyz'\"\\"))
 def test_no_surrounding_text_hides_a_value_from_masking(value, before, after):
     mask = knowing(KEY=value)
     for encode in (str, repr, json.dumps, quote):

@@ -1,5 +1,6 @@
 """The delivery log: what came in, what went out, and the buttons that run one again."""
 
+import base64
 import json
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
 from agentserve.deployments.catalog import catalog
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import Masker, for_agent
 from agentserve.web.errors import Refusal
 from channels_app import actions
 from channels_app.handlers import ALL, OWN
@@ -83,7 +84,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
             ended=row.ended_at and display.moment(row.ended_at),
             due=row.status == Status.WAITING and display.moment(row.due_at),
             held_up=row.status == Status.WAITING and not (mount and mount.project_for("")),
-            reason=display.visible(mask(row.reason)),
+            reason=display.visible(for_agent(row.agent).mask(row.reason)),
             parts=_parts(row, request.user.has_perm("agent_sessions.view_session")),
             sessions=sessions,
             related=[(each, self.state(each)) for each in self._related(request, row)],
@@ -136,8 +137,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     def detail(self, row: Delivery) -> str:
         named = (row.handler if row.handler not in (OWN, ALL) else "", getattr(row, "about", ""))
-        text = mask(row.reason or row.summary or " · ".join(filter(None, named)))[:_CELL_CHARS]
-        return display.cell(text)
+        text = row.reason or row.summary or " · ".join(filter(None, named))
+        return display.cell(for_agent(row.agent).mask(text)[:_CELL_CHARS])
 
     @admin.display(description="Status")
     def state(self, row: Delivery) -> str:
@@ -150,25 +151,27 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
 
 def _parts(row: Delivery, may_read_sessions: bool) -> list[tuple[str, str]]:
-    payload = json.loads(row.payload)
+    payload, masker = json.loads(row.payload), for_agent(row.agent)
     parts: dict[str, Any] = {"Content": payload}
     if row.kind == Kind.REQUEST:
-        parts = {"Body": _body(payload), "Request": payload}
+        parts = {"Body": _body(payload, masker), "Request": payload}
     elif row.kind in (Kind.EVENT, Kind.HOOK):
         records = read_records(row.session_id or "", payload["index"], payload["index"] + 1)
         parts = {"Event": may_read_sessions and records and json.loads(records[0].data)}
     parts |= {"Answer": json.loads(row.answer or "null"), "Notes": json.loads(row.notes or "null")}
-    return [(title, _shown(value)) for title, value in parts.items() if value]
+    return [(title, _shown(masker.mask(value))) for title, value in parts.items() if value]
 
 
-def _body(request: dict[str, Any]) -> Any:
+def _body(request: dict[str, Any], masker: Masker) -> Any:
     body = request.pop("body", "")
+    if binary := request.pop("base64", ""):
+        body = base64.b64decode(binary).decode(errors="replace")
     with suppress(ValueError, RecursionError):
-        return display.as_json(mask(json.loads(body))) if len(body) < _SHOWN_CHARS else body
+        return display.as_json(masker.mask(json.loads(body))) if len(body) < _SHOWN_CHARS else body
     return body
 
 
 def _shown(value: Any) -> str:
-    text = mask(value) if isinstance(value, str) else display.as_json(mask(value))
+    text = value if isinstance(value, str) else display.as_json(value)
     cut = f"\n[Cut at {_SHOWN_CHARS:,} of {len(text):,} characters]" * (len(text) > _SHOWN_CHARS)
     return display.visible(text[:_SHOWN_CHARS] + cut)

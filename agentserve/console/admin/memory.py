@@ -15,7 +15,7 @@ from agentserve.harness.memory import PREFIX
 from agentserve.memory import actions
 from agentserve.memory.models import Entry
 from agentserve.sdk.kv import SHARED
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import for_agent
 from sessions.models import Session
 
 _LIST = "admin:memory_entry_changelist"
@@ -48,8 +48,8 @@ class EntryAdmin(ReadOnlyAdmin):
             "Memory entry",
             opts=self.opts,
             original=row,
-            key=display.visible(mask(row.key)),
-            value=display.fields(mask(json.loads(row.value))),
+            key=display.visible(for_agent(row.agent).mask(row.key)),
+            value=display.fields(for_agent(row.agent).mask(json.loads(row.value))),
             whose=self.whose(row),
             updated=self.updated(row),
             has_session=Session.objects.filter(id=row.session_id).exists(),
@@ -82,11 +82,11 @@ class EntryAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Key", ordering="key")
     def name(self, entry: Entry) -> str:
-        return display.cell(mask(entry.key))
+        return display.cell(for_agent(entry.agent).mask(entry.key))
 
     @admin.display(description="Value")
     def preview(self, entry: Entry) -> str:
-        return display.cell(mask(entry.value)[:_PREVIEW_CHARS])
+        return display.cell(for_agent(entry.agent).mask(entry.value)[:_PREVIEW_CHARS])
 
     @admin.display(description="Owner", ordering="owner")
     def whose(self, entry: Entry) -> str:

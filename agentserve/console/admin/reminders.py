@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import for_agent
 from channels_app.schedules import reminders
 from channels_app.schedules.models import Reminder
 
@@ -45,7 +45,7 @@ class ReminderAdmin(ReadOnlyAdmin):
             "Reminder",
             opts=self.opts,
             original=row,
-            message=display.visible(mask(row.message)),
+            message=display.visible(for_agent(row.agent).mask(row.message)),
             state=self.status(row),
             due=self.due(row),
             created=display.moment(row.created_at),
@@ -69,7 +69,7 @@ class ReminderAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Message")
     def preview(self, row: Reminder) -> str:
-        return display.cell(mask(row.message)[:_PREVIEW_CHARS])
+        return display.cell(for_agent(row.agent).mask(row.message)[:_PREVIEW_CHARS])
 
     def status(self, row: Reminder) -> str:
         return display.badge(row.state)

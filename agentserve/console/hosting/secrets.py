@@ -14,7 +14,8 @@ from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Secret
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
-from agentserve.sdk.masking import MIN_CHARS, SETTINGS
+from agentserve.sdk.masking import SETTINGS, Masker
+from agentserve.sdk.secret_forms import MIN_CHARS, SUBSTRING_CHARS
 from agentserve.web.errors import Refusal
 
 
@@ -51,10 +52,11 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
 
 
 def warn_if_short(request: HttpRequest, name: str, value: str) -> None:
-    if name not in SETTINGS and len(value.strip()) < MIN_CHARS:
+    (masker := Masker()).register(name, value)
+    if name not in SETTINGS and len(value) < SUBSTRING_CHARS and masker.mask(value) == value:
         messages.warning(
             request,
-            f"{name} is shorter than {MIN_CHARS} characters, which is too short to be masked. "
+            f"{name} is too short to be masked, or reads as a setting such as `true` or a port. "
             "If a tool returns or logs it, it will show.",
         )
 
