@@ -13,6 +13,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self
 
+from agentserve import local_token
+
 if TYPE_CHECKING:
     from agentserve.client import AgentClient
 
@@ -33,6 +35,11 @@ class Server:
         self._log = log
         self._final_log = ""
         self._token = token
+
+    @property
+    def token(self) -> str | None:
+        """What to send as `Authorization: Bearer`: the shared token, or else the local one."""
+        return self._token or local_token.read(self.state_root)
 
     @property
     def log(self) -> str:
@@ -83,7 +90,7 @@ class Server:
     def _agent(self, slug: str | None) -> Iterator["AgentClient"]:
         from agentserve.client import Client, discover
 
-        with closing(Client(self.url, self._token)) as client:
+        with closing(Client(self.url, self.token)) as client:
             agents = discover(client, slug)
             if len(agents) > 1:
                 raise ValueError(f"Pass slug=, one of: {', '.join(a.slug for a in agents)}.")

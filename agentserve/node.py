@@ -38,6 +38,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
     refuse_half_restored()
     watch = sharing.Watch(node, nodes.problems)
     await watch.start()
+    await in_pool(state.keep_local_token)
     await in_pool(keeper.start)
     await reporter.start()
     await runner.start(node, origin)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from agentserve import local_token
 from agentserve.config import StartError, get_config
 
 DATABASE_FILE = "db.sqlite3"
@@ -51,6 +52,14 @@ def name_root() -> None:
     """Give the state root a name that stays with it, wherever it is mounted, moved or restored."""
     try:
         _keep(create() / NAME_FILE, secrets.token_hex(16))
+    except OSError as error:
+        raise StartError(f"Cannot write in {get_config().state}: {error.strerror}.") from None
+
+
+def keep_local_token() -> None:
+    """Only a server makes it, so that the file belongs to the user that the server runs as."""
+    try:
+        _keep(create() / local_token.FILE, local_token.generate())
     except OSError as error:
         raise StartError(f"Cannot write in {get_config().state}: {error.strerror}.") from None
 

@@ -9,7 +9,7 @@ from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
 from agentserve.deployments import addressing
-from agentserve.deployments.access import Caller, admit, not_direct_loopback, trusts_loopback
+from agentserve.deployments.access import Caller, admit, is_from_loopback
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.sdk.hints import hint
 from agentserve.sdk.requests import Fields, Headers, Request
@@ -28,7 +28,9 @@ from sessions.runner import runner
 def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") -> HttpResponse:
     other = _other_generation(http, slug)
     driver = _driver(http, slug, channel, other)
-    direct = trusts_loopback() and not catalog.is_deployed(slug) and not not_direct_loopback(http)
+    direct = not ("HTTP_ORIGIN" in http.META or catalog.is_deployed(slug)) and is_from_loopback(
+        http
+    )
     request = Request(
         method=http.method or "",
         path=path,
@@ -36,7 +38,7 @@ def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") ->
         query=Fields({name: str(http.GET[name]) for name in http.GET}),
         query_string=http.META.get("QUERY_STRING", ""),
         body=http.body,
-        loopback=direct and "HTTP_ORIGIN" not in http.META,
+        loopback=direct,
         secrets=driver.secrets,
     )
     return Later(partial(_answer, http, driver, request, other))
@@ -77,7 +79,7 @@ async def _answer(
         request = replace(request, params=params)
     principal = None if HEADER in http.headers else await driver.admit(request)
     if principal is None:
-        caller = await in_pool(_chatter, http, slug)
+        caller = await in_pool(_chatter, http, driver)
         principal = caller.principal
     (other or catalog.get(slug)).working()
     if runner.services.stopping:
@@ -89,9 +91,15 @@ async def _answer(
     return response
 
 
-def _chatter(http: HttpRequest, slug: str) -> Caller:
-    caller = admit(http, slug)
+def _chatter(http: HttpRequest, driver: Driver) -> Caller:
+    caller = admit(http, driver.project.slug)
     caller.require("chat")
+    if driver.has_own_auth and not caller.can("run_evals"):
+        raise Refusal(
+            "forbidden",
+            f"{HEADER}: It replaces the channel's own auth, so it needs the right to run evals, "
+            f"which {caller.principal} lacks. A token has it with chat, and approve or deploy.",
+        )
     return caller
 
 

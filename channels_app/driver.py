@@ -49,6 +49,11 @@ class Driver:
     async def run(self) -> None:
         """Work in the background, on each node that listens. `leases.alone` picks one of them."""
 
+    @property
+    def has_own_auth(self) -> bool:
+        """Whether `admit` decides who may call, in place of the server's policy."""
+        return self.channel.auth is not None or type(self).admit is not Driver.admit
+
     async def admit(self, request: Request) -> str | None:
         """Return the caller's principal, or None to leave it to the server's own policy."""
         auth, own = self.channel.auth, f"channel:{self.channel_id}"

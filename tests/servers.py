@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from agentserve import serve
+from agentserve import local_token, serve
 
 AGENTS = Path(__file__).parent / "agents"
 
@@ -69,9 +69,29 @@ class Site:
             client.close()
         self.kill() if self.server.process.poll() is None else self.stop()
 
+    @property
+    def local_token(self):
+        return local_token.read(self.state_root)
+
+    def admit(self, page):
+        """Sign a browser's page in with the local token, and return the page."""
+        with Agent(base_url=self.url) as http:
+            http.get("/admin/login/")
+            [csrf] = http.cookies.values()
+            form = {"token": self.local_token, "csrfmiddlewaretoken": csrf}
+            cookies = http.post("/playground/sign-in", data=form).cookies
+        [name] = [name for name in cookies if name.endswith("_token")]
+        page.context.add_cookies([{"name": name, "value": cookies[name], "url": self.url}])
+        return page
+
     def agent(self, slug="shop", token=None, **headers):
-        if token:
-            headers["Authorization"] = f"Bearer {token}"
+        """A client with this token. With none it is a local program, which has the local token."""
+        if token or "Authorization" not in headers:
+            headers["Authorization"] = f"Bearer {token or self.local_token}"
+        return self.bare_agent(slug, **headers)
+
+    def bare_agent(self, slug="shop", **headers):
+        """A client with no credential, which is refused once the server has had one."""
         self.clients.append(
             Agent(base_url=f"{self.url}/{slug}/v1".replace("//v1", "/v1"), headers=headers)
         )

@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 
+from agentserve import local_token
 from agentserve.config import StartError, get_config
 from agentserve.state import DATABASE_FILE
 
@@ -15,6 +16,7 @@ _FIXTURES = (
     "node-*.id",
     "node-*.json",
     "server.json",
+    local_token.FILE,
     ".gitignore",
     "lost+found",
     UNFINISHED,

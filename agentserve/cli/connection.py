@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentserve import local_token
 from agentserve.cli.credentials import required_login
 from agentserve.cli.options import HERE
 from agentserve.cli.scaffold import no_agent
@@ -45,6 +46,14 @@ class Target:
     def state(self) -> Path:
         return (self.state_root or self.served / ".agentserve").expanduser().resolve()
 
+    def token_for(self, url: str) -> str | None:
+        """The token that was given. The local one goes only to the state root's own server."""
+        if self.token:
+            return self.token
+        record = announced(self.state)
+        is_own = record and f"{url}/".startswith(f"{record[0]}/")
+        return local_token.read(self.state) if is_own else None
+
     def command(self, *words: str) -> str:
         """Another command for the same target, to paste into a shell. It never has the token."""
         remote = self.url or self.prod
@@ -72,10 +81,13 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
                 login = required_login()
                 client = Client(login.url, target.token or login.token)
             elif target.url:
-                client = Client(checked_url(target.url), target.token)
+                url = checked_url(target.url)
+                client = Client(url, target.token_for(url))
             else:
                 local = stack.enter_context(closing(_LocalServer(target)))
-                client = Client(local.locate(), target.token, relocate=local.locate)
+                url = local.locate()
+                token = target.token or local_token.read(target.state)
+                client = Client(url, token, relocate=local.locate)
             inner = None if target.served == target.folder else target.folder.resolve().name
             yield discover(stack.enter_context(closing(client)), target.slug or inner)
         except ApiError as error:

@@ -4,9 +4,10 @@ import logging
 import sys
 from urllib.parse import urlsplit
 
+from agentserve import local_token
 from agentserve.config import get_config
 from agentserve.console import dev_login, setup
-from agentserve.deployments.access import trusts_loopback
+from agentserve.deployments import loopback
 from agentserve.deployments.catalog import catalog
 from agentserve.providers import local
 
@@ -64,9 +65,13 @@ def _dev_link(url: str) -> list[str]:
 def _access() -> str:
     if get_config().allow_anonymous:
         return "Anyone who reaches this server may chat and approve (--allow-anonymous)."
-    if trusts_loopback():
+    if loopback.is_trusted():
+        until = "" if get_config().dev else ", until the first token or administrator is made"
         return (
-            "Direct loopback callers may chat and approve with no credential. "
+            f"Direct loopback callers may chat and approve with no credential{until}. "
             "Behind a proxy, set --public-url or --bearer-token."
         )
-    return "Every caller needs a token or a staff login."
+    needed = "Every caller needs a token or a staff login."
+    if loopback.is_allowed():
+        return f"{needed} Commands on this machine use {get_config().state / local_token.FILE}."
+    return needed

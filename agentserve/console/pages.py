@@ -9,6 +9,8 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from agentserve.deployments.staff import principal_of
+
 View = Callable[..., HttpResponse]
 
 
@@ -31,4 +33,4 @@ def require(request: HttpRequest, permission: str) -> None:
 
 
 def principal(request: HttpRequest) -> str:
-    return f"user:{request.user.get_username()}"
+    return principal_of(request.user)

@@ -1,11 +1,8 @@
 """Who is calling. One policy guards HTTP, WebSockets and the pages."""
 
 import hmac
-from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Literal
-from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.auth import get_user
@@ -13,16 +10,19 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpRequest
 from rest_framework.authentication import CSRFCheck
 
+from agentserve import local_token
 from agentserve.config import get_config
-from agentserve.deployments import passes
+from agentserve.deployments import loopback, passes
 from agentserve.deployments.catalog import catalog
+from agentserve.deployments.staff import principal_of
 from agentserve.deployments.tokens import digest, find_token
 from agentserve.harness.commands import Bash
 from agentserve.web.errors import Refusal
 
-# A token has the first four as its scopes. The next three reach someone else's sessions.
+# A token has the first five as its scopes. The next three reach someone else's sessions.
 Right = Literal[
     "chat",
+    "tools",
     "approve",
     "deploy",
     "metrics",
@@ -35,25 +35,32 @@ Right = Literal[
     "delete_evals",
 ]
 
-_STAFF_RIGHTS: dict[str, Right] = {
-    "agent_sessions.add_session": "chat",
-    "agent_sessions.decide_approval": "approve",
-    "deployments.deploy": "deploy",
-    "agent_sessions.view_session": "view_any",
-    "agent_sessions.change_session": "continue_any",
-    "agent_sessions.delete_session": "delete_any",
-    "evals.view_run": "view_evals",
-    "evals.add_run": "run_evals",
-    "evals.delete_run": "delete_evals",
+_STAFF_RIGHTS: dict[Right, str] = {
+    "chat": "agent_sessions.add_session",
+    "tools": "agent_sessions.add_session",
+    "approve": "agent_sessions.decide_approval",
+    "deploy": "deployments.deploy",
+    "view_any": "agent_sessions.view_session",
+    "continue_any": "agent_sessions.change_session",
+    "delete_any": "agent_sessions.delete_session",
+    "view_evals": "evals.view_run",
+    "run_evals": "evals.add_run",
+    "delete_evals": "evals.delete_run",
 }
 _EVAL_RIGHTS: frozenset[Right] = frozenset({"view_evals", "run_evals", "delete_evals"})
-_OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "approve"})
+_OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve"})
 _DEV_RIGHTS: frozenset[Right] = frozenset({"view_any", "continue_any", "delete_any"})
 # A channel may give an eval's session another owner, and the eval still has to follow it.
-_PASS_RIGHTS: frozenset[Right] = _OPEN_RIGHTS | {"view_any", "continue_any", "any_generation"}
+_PASS_RIGHTS: frozenset[Right] = _OPEN_RIGHTS | {
+    "view_any",
+    "continue_any",
+    "any_generation",
+    "run_evals",
+}
 _UNPROVEN = ("loopback", "anonymous")
-_FORWARDING = ("HTTP_X_FORWARDED", "HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_REAL_IP", "HTTP_CF_")
 _SEND_A_TOKEN = "Send a token as `Authorization: Bearer TOKEN`, or sign in."
+_TRUST_ENDED = "This server has had a token or a staff login, so loopback needs a credential too."
+_LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this machine."
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Caller:
     def can(self, right: Right) -> bool:
         if right in _EVAL_RIGHTS and not self.principal.startswith("user:"):
             # Evals chat and approve, so such a caller could run them from anywhere.
-            return "deploy" in self.rights or self.rights >= _OPEN_RIGHTS
+            return "deploy" in self.rights or self.rights >= {"chat", "approve"}
         return right in self.rights
 
     def require(self, right: Right) -> None:
@@ -109,23 +116,11 @@ def token_holder(value: str) -> Caller:
     return Caller(token.principal, frozenset(token.scopes), token.agent)
 
 
-def trusts_loopback() -> bool:
-    config = get_config()
-    return not (config.bearer_token or config.public_url)
-
-
-def not_direct_loopback(request: HttpRequest) -> str:
-    """Say why a request may come from beyond this machine; nothing if it cannot."""
-    if not _is_loopback(request.META.get("REMOTE_ADDR", "")):
-        return "it does not come from this machine"
-    if getattr(request, "scope", {}).get("http_version", "1.1") != "1.1":
-        return "it is not HTTP/1.1, as from a proxy"
-    if any(name.startswith(_FORWARDING) for name in request.META):
-        return "it passed through a proxy"
-    with suppress(ValueError):
-        if _is_loopback(urlsplit("//" + request.META.get("HTTP_HOST", "")).hostname or ""):
-            return ""
-    return "its Host is not a loopback name"
+def is_from_loopback(request: HttpRequest) -> bool:
+    """Whether a request counts as local, whatever other credential it has."""
+    if loopback.not_direct_loopback(request) or not loopback.is_allowed():
+        return False
+    return _has_local_token(request) or loopback.is_trusted()
 
 
 def origin_of(request: HttpRequest) -> str:
@@ -136,22 +131,32 @@ def origin_of(request: HttpRequest) -> str:
 
 
 def _identify(request: HttpRequest) -> Caller:
-    if (value := _sent_token(request)) is not None:
+    # The local token gives no rights of its own. It only keeps a loopback caller trusted.
+    value = _sent_token(request)
+    if value is not None and not loopback.is_local_token(value):
         return token_holder(value)
     # A browser adds cookies and its own address to any page's requests, unasked.
     if _from_foreign_page(request):
         raise Refusal("unauthenticated", f"The request has a foreign Origin. {_SEND_A_TOKEN}")
     if staff := _staff(request):
         return staff
-    if value := request.COOKIES.get(settings.TOKEN_COOKIE_NAME):
+    value = request.COOKIES.get(settings.TOKEN_COOKIE_NAME)
+    if value and not loopback.is_local_token(value):
         return token_holder(value)
     if get_config().allow_anonymous:
         return _unproven("anonymous")
-    if not trusts_loopback():
+    if not loopback.is_allowed():
         raise Refusal("unauthenticated", f"This server needs a credential. {_SEND_A_TOKEN}")
-    if why := not_direct_loopback(request):
+    if why := loopback.not_direct_loopback(request):
         raise Refusal("unauthenticated", f"The request needs a credential: {why}. {_SEND_A_TOKEN}")
+    if not (_has_local_token(request) or loopback.is_trusted()):
+        raise Refusal("unauthenticated", f"{_TRUST_ENDED} {_SEND_A_TOKEN} {_LOCAL_TOKEN}")
     return _unproven("loopback")
+
+
+def _has_local_token(request: HttpRequest) -> bool:
+    sent = _sent_token(request), request.COOKIES.get(settings.TOKEN_COOKIE_NAME)
+    return any(map(loopback.is_local_token, sent))
 
 
 def _unproven(principal: str) -> Caller:
@@ -186,8 +191,8 @@ def _staff(request: HttpRequest) -> Caller | None:
     check.process_request(request)
     if reason := check.process_view(request, None, (), {}):  # type: ignore[arg-type]
         raise Refusal("forbidden", f"The CSRF check failed: {reason} Reload the page.")
-    rights = frozenset(right for name, right in _STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(f"user:{user.get_username()}", rights)
+    rights = frozenset(right for right, name in _STAFF_RIGHTS.items() if user.has_perm(name))
+    return Caller(principal_of(user), rights)
 
 
 def _from_foreign_page(request: HttpRequest) -> bool:
@@ -197,9 +202,3 @@ def _from_foreign_page(request: HttpRequest) -> bool:
     own_hosts = (request.META.get("HTTP_HOST"), request.META.get("HTTP_X_FORWARDED_HOST"))
     host = origin.partition("://")[2]
     return not (host and host in own_hosts) and origin not in settings.CSRF_TRUSTED_ORIGINS
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host.removeprefix("::ffff:")).is_loopback
-    return host == "localhost"

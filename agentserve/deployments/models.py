@@ -1,7 +1,8 @@
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-SCOPES = ("chat", "approve", "deploy", "metrics")
+SCOPES = ("chat", "tools", "approve", "deploy", "metrics")
 
 
 class Source(models.TextChoices):
@@ -161,6 +162,33 @@ class Token(models.Model):
     def principal(self) -> str:
         """Names can repeat, so the row's number tells two tokens apart."""
         return f"token:{self.name}#{self.pk}"
+
+
+class FirstCredential(models.Model):
+    """When the first token or staff login was made. Its one row outlasts them all."""
+
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.at.isoformat()
+
+
+class StaffPrincipal(models.Model):
+    """What an account owns things as. The row stays when the account goes, to keep it taken."""
+
+    principal = models.CharField(primary_key=True, max_length=200)
+    user = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
+    )
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.principal
 
 
 class SharedRoot(models.Model):

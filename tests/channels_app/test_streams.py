@@ -9,9 +9,13 @@ from websockets.sync.client import connect
 from agentserve.testing import call, say
 from tests.servers import Chat, data, error_of, types
 
+SENT = ("authorization", "cookie")
+
 
 def socket_for(chat, query="", **options):
     url = str(chat.agent.base_url).replace("http", "ws", 1).rstrip("/")
+    credential = {name: value for name, value in chat.agent.headers.items() if name in SENT}
+    options.setdefault("additional_headers", credential)
     return connect(f"{url}{chat.path}/ws{query}", proxy=None, **options)
 
 

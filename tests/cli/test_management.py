@@ -103,8 +103,9 @@ def test_a_login_is_checked_kept_private_and_forgotten(cli, host, tmp_path):
 def test_the_saved_token_goes_only_to_its_own_server(cli, host):
     assert "token:lead" in cli("whoami", "--url", host.site.url).stdout
     another_name = host.site.url.replace("127.0.0.1", "localhost")
-    assert cli("whoami", "--url", another_name).stdout.startswith("loopback")
-    assert "right to deploy" in cli("deployments", "--url", another_name, code=1).stderr
+    assert "needs a credential" in cli("whoami", "--url", another_name, code=1).stderr
+    as_local = ["--url", another_name, "--bearer-token", host.site.local_token]
+    assert "right to deploy" in cli("deployments", *as_local, code=1).stderr
     assert "only one" in cli("sessions", "--prod", "--url", another_name, code=2).stderr
 
 

@@ -27,13 +27,15 @@ def test_run_prints_the_trajectory_and_saves_the_trace(cli, model, shop_server):
     url = f"{shop_server.url}/shop/v1/session/{result['sessionId']}/events?format=json"
     trace = Path(result.pop("trace"))
     saved = [json.loads(line) for line in trace.read_bytes().splitlines()]
-    assert saved == httpx.get(url, trust_env=False).json()["events"]
+    headers = {"Authorization": f"Bearer {shop_server.token}"}
+    assert saved == httpx.get(url, headers=headers, trust_env=False).json()["events"]
     assert printed(cli("trajectory", "--events", trace, "--json")) == result
 
 
 def test_a_trace_from_another_server_stays_out_of_git(cli, model, shop_server, tmp_path):
     model.add(say("Hello."))
-    result = printed(cli("run", "-m", "Hi", "--url", shop_server.url, cwd=tmp_path))
+    server = ["--url", shop_server.url, "--bearer-token", shop_server.token]
+    result = printed(cli("run", "-m", "Hi", *server, cwd=tmp_path))
 
     assert Path(result["trace"]).is_relative_to(tmp_path / ".agentserve")
     assert (tmp_path / ".agentserve/.gitignore").read_text() == "*\n"

@@ -37,7 +37,10 @@ class RoamingCustomer(Customer):
         url = f"{nodes[0].url}/till/v1"
         super().__init__(url, f"{name}{number}", closing_time)
         transport = Balancer(nodes, number)
-        self._http = httpx.Client(base_url=url, transport=transport, timeout=PATIENCE_SECONDS)
+        headers = {"Authorization": f"Bearer {nodes[0].local_token}"}
+        self._http = httpx.Client(
+            base_url=url, headers=headers, transport=transport, timeout=PATIENCE_SECONDS
+        )
 
 
 class Load:

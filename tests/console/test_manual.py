@@ -97,6 +97,7 @@ def test_the_command_serves_the_manual_whatever_the_real_servers_settings(tmp_pa
 
 
 def test_the_playground_command_prints_a_link_to_a_running_server(site):
-    link = agentserve("playground", "--url", site.url, "--slug", "shop").stdout.strip()
+    where = ["--url", site.url, "--state-root", site.state_root, "--slug", "shop"]
+    link = agentserve("playground", *where).stdout.strip()
 
     assert link == f"{site.url}/shop/playground"

@@ -49,7 +49,7 @@ def tokens(site):
     ],
     ids=str,
 )
-def test_only_direct_loopback_callers_are_admitted_by_default(site, headers):
+def test_the_local_token_admits_only_direct_loopback_callers(site, headers):
     stranger = site.agent(**headers)
     for method, path in [("POST", "/session"), ("GET", "/info"), ("GET", "/session/x/stream")]:
         assert error_of(stranger.request(method, path)) == (401, "unauthenticated")
@@ -65,6 +65,7 @@ def test_a_page_on_another_origin_cannot_open_the_websocket(site, shop, model):
         assert json.loads(socket.recv())["type"] == "session.started"
 
 
+@pytest.mark.django_db
 @pytest.mark.parametrize(
     ("address", "version", "admitted"),
     [

@@ -83,7 +83,7 @@ def guarded(api):
 def test_whoami_answers_any_admitted_caller(host, api):
     assert ok(api.get("/whoami"))["rights"] == ["deploy"]
     loopback = ok(host.agent("").get("/whoami"))
-    assert (loopback["principal"], loopback["rights"]) == ("loopback", ["approve", "chat"])
+    assert (loopback["principal"], loopback["rights"]) == ("loopback", ["approve", "chat", "tools"])
     assert error_of(host.agent("", "ast_wrong").get("/whoami")) == (401, "unauthenticated")
 
 

@@ -37,7 +37,8 @@ def test_run_reports_a_childs_approval_and_approving_follows_the_whole_turn(scri
 def test_chat_asks_on_a_childs_behalf(office, scripts):
     job = task(scripts, "chat child", call("ask", question="Which?"), refund("chat"), DONE)
     scripts.plan("cli chat", job, say("All done."))
-    done = agentserve("chat", "--url", office.url, "--slug", "team", input="cli chat\nRed\ny\n")
+    where = ["--url", office.url, "--state-root", office.state_root, "--slug", "team"]
+    done = agentserve("chat", *where, input="cli chat\nRed\ny\n")
     assert "[clerk] Which?" in done.stderr and "[clerk] refund needs approval" in done.stderr
     assert done.stdout == "All done.\n" and office.ledger("chat")
 

@@ -1,6 +1,5 @@
 import json
 
-import httpx
 import pytest
 from django.test import Client
 
@@ -63,7 +62,7 @@ def test_nesting_is_allowed_up_to_the_limit(shop):
     ],
 )
 def test_a_wrong_address_gets_the_envelope(site, method, path, expected):
-    assert error_of(httpx.request(method, site.url + path, trust_env=False)) == expected
+    assert error_of(site.agent().request(method, site.url + path)) == expected
 
 
 def test_a_trailing_slash_a_byte_order_mark_and_odd_headers_make_no_difference(shop):

@@ -45,7 +45,9 @@ def carry_out(plan: Plan, target: Target, slug: str) -> RunResult:
         agents = stack.enter_context(connect(reached))
         agent = only([each for each in agents if each.slug == slug] or agents)
         agent.info()  # An agent that does not load is reported once, not by every case.
-        token = reached.token or (required_login().token if target.prod else None)
+        token = reached.token_for(agent.client.url)
+        if target.prod:
+            token = reached.token or required_login().token
         try:
             result = run(
                 plan.suite,

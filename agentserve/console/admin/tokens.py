@@ -35,8 +35,8 @@ class TokenForm(forms.Form):
     scopes = forms.MultipleChoiceField(
         choices=[(scope, scope) for scope in SCOPES],
         initial=["chat"],
-        help_text="chat: its own sessions. approve: any approval. deploy: runs code on the server. "
-        "metrics: reads /metrics.",
+        help_text="chat: its own sessions. tools: calls tools directly. approve: any approval. "
+        "deploy: runs code on the server. metrics: reads /metrics.",
         widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
     days = forms.IntegerField(

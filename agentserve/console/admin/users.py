@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils import timezone
 from unfold import forms, widgets
@@ -15,6 +15,7 @@ from unfold.admin import ModelAdmin
 
 from agentserve.console import dev_login, display
 from agentserve.console.admin.base import ReadOnlyAdmin
+from agentserve.deployments.models import StaffPrincipal
 
 admin.site.unregister([User, Group])
 
@@ -26,10 +27,12 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
     change_password_form = forms.AdminPasswordChangeForm
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
     filter_horizontal = ("user_permissions",)
-    list_display = ("username", "email", "member_of", "is_superuser", "is_active")
+    list_display = ("username", "principal", "email", "member_of", "is_superuser", "is_active")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         people = User.objects.exclude(username=dev_login.USERNAME)
+        own = StaffPrincipal.objects.filter(user=OuterRef("pk")).values("principal")
+        people = people.annotate(known_as=Subquery(own))
         return people.prefetch_related("groups").order_by("username")
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
@@ -45,6 +48,9 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
         # An account is good for nothing here unless it is staff.
         obj.is_staff = obj.is_staff or not change
         super().save_model(request, obj, form, change)
+
+    def principal(self, user: Any) -> str:
+        return user.known_as or ""
 
     @admin.display(description="Groups")
     def member_of(self, user: User) -> str:

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 class Playground:
     def __init__(self, page, site, prefix="/shop"):
-        self.page, self.url = page, f"{site.url}{prefix}/playground"
+        self.page, self.url = site.admit(page), f"{site.url}{prefix}/playground"
         self.box = page.get_by_role("textbox", name="Message", exact=True)
         self.replies = page.get_by_role("article", name="Reply").locator(".markdown")
         self.messages = page.locator(".bubble")

@@ -131,16 +131,16 @@ def test_signing_in_never_leads_off_the_server(site, target):
 def test_a_wrong_address_gets_a_page_in_a_browser_and_the_envelope_elsewhere(
     site, path, status, cause
 ):
-    page = get(site, path, **HTML)
+    page = get(site, path, site.local_token, **HTML)
 
     assert (page.status_code, page.headers["Content-Type"]) == (status, "text/html; charset=utf-8")
     assert cause in page.text
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
-    assert error_of(get(site, path))[0] == status
+    assert error_of(get(site, path, site.local_token))[0] == status
 
 
 def test_an_agents_own_url_leads_to_its_playground_and_tells_a_stranger_nothing(site):
-    assert get(site, "/shop/", **HTML).headers["Location"] == "/shop/playground"
+    assert get(site, "/shop/", site.local_token, **HTML).headers["Location"] == "/shop/playground"
     for path in ("/shop", "/nobody"):
         assert error_of(get(site, path, **{"X-Forwarded-For": "203.0.113.9"}))[0] == 401
         assert error_of(httpx.post(site.url + path, trust_env=False)) == (404, "not_found")

@@ -16,7 +16,7 @@ def test_a_newcomer_finds_the_agent_and_sees_a_tool_call_and_a_streamed_reply(
     hold = threading.Event()
     pieces = ["It cost ", "**twelve**", " dollars.\n\n```python\nimport shop\n```"]
     model.add(call("lookup", order="A-1"), say("".join(pieces), chunks=pieces, hold=hold))
-    page.goto(site.url)
+    site.admit(page).goto(site.url)
     page.get_by_role("link", name="Shop").click()
 
     playground.start("What did A-1 cost?")

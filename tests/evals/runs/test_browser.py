@@ -12,7 +12,7 @@ pytestmark = pytest.mark.browser
 def test_a_session_is_saved_as_an_eval_run_and_compared(host, obedient, page, request):
     saved = host.folder / "desk/evals/saved/greet.py"
     request.addfinalizer(saved.unlink)
-    page.goto(f"{host.site.url}/desk/playground")
+    host.site.admit(page).goto(f"{host.site.url}/desk/playground")
     page.get_by_role("textbox", name="Message").fill("greet")
     page.keyboard.press("Enter")
     expect(page.locator("#entries")).to_contain_text("hello")
@@ -49,7 +49,7 @@ def test_every_bar_of_a_comparison_has_its_case_under_it(host, page, request):
         result = made(cases).model_dump(mode="json")
         run = ok(host.desk.post("/evals/results", json={"result": result}))
         request.addfinalizer(partial(host.desk.delete, f"/evals/runs/{run['id']}"))
-    page.goto(f"{host.site.url}/desk/playground?view=evals")
+    host.site.admit(page).goto(f"{host.site.url}/desk/playground?view=evals")
     page.get_by_role("button", name="Compare A with B").click()
     expect(page.locator("#eval-view h2")).to_contain_text("No regression")
     page.wait_for_load_state()

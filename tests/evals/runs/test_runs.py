@@ -67,7 +67,7 @@ def test_a_wish_that_cannot_be_met_is_refused(host, wish):
 
 def test_a_local_run_waits_in_the_state_root_and_a_remote_one_is_handed_in(host):
     local = Target(host.folder / "desk", host.site.state_root, None, None, None, False)
-    remote = Target(host.folder, None, host.site.url, None, "desk", False)
+    remote = Target(host.folder, None, host.site.url, host.site.local_token, "desk", False)
     spool = host.site.state_root / "eval-runs"
     first = keep(made({"a": "++"}), local, "base")
     (spool / "torn.json").write_text("{")

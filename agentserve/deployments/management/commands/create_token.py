@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
+from agentserve.deployments import loopback
 from agentserve.deployments.catalog import agent_folders
 from agentserve.deployments.models import SCOPES, Deployment
 from agentserve.deployments.tokens import create_token
@@ -28,6 +29,7 @@ class Command(BaseCommand):
         if days is not None and not 0 < days <= 36500:
             raise CommandError("--days must be above 0 and at most 36500.", returncode=2)
         expires_at = timezone.now() + timedelta(days=days) if days else None
+        was_trusted = loopback.is_trusted()
         try:
             _, value = create_token(
                 options["name"], options["scope"] or ["chat"], options["agent"], expires_at
@@ -36,6 +38,8 @@ class Command(BaseCommand):
             problems = [f"{field}: {texts[0]}" for field, texts in error.message_dict.items()]
             raise CommandError(" ".join(problems), returncode=2) from None
         self.stdout.write(value)
+        if was_trusted and not loopback.is_trusted():
+            self.stderr.write("From now on, loopback callers of `serve` need a credential too.")
         known = [folder.name for folder in agent_folders()]
         known += Deployment.objects.values_list("slug", flat=True)
         if known and options["agent"] not in ("", *known):
