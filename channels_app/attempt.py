@@ -21,10 +21,10 @@ from agentserve.web.pool import in_pool
 from channels_app import handlers, inbox, rows, sending
 from channels_app.models import Delivery, Reach
 from sessions.direct import DirectCall
-from sessions.keyed import Address
 from sessions.log import LostClaim, Transaction
 from sessions.models import Session
 from sessions.runner import runner
+from sessions.send import Address
 from sessions.services import session_info
 from sessions.workspaces import workspace_of
 from sessions.writer import writer
@@ -46,10 +46,11 @@ class Attempt:
         session: Session | None = None,
         state: Mapping[str, Any] | None = None,
         caller: Caller | None = None,
+        sender: str = "",
     ) -> None:
         self.driver, self.row = driver, row
         self.notes: dict[str, Any] = json.loads(row.notes or "{}")
-        self.principal = row.principal or f"channel:{row.channel}"
+        self.principal = sender or row.principal or f"channel:{row.channel}"
         self.session_ids: list[str] = []
         self.state = dict(state or {})
         self._caller = caller or Caller(self.principal, frozenset())
@@ -57,12 +58,13 @@ class Attempt:
         self._calls: Counter[str] = Counter()
         self._inner: list[AuthorCall] = []
         if session:
-            self.session = session_info(session)
+            self.session = session_info(session, self.principal)
             self._workspace = workspace_of(session.agent, session.root_id or session.id)
         else:
             self.session = SessionInfo(
                 channel=row.channel,
                 principal=self.principal,
+                sender=self.principal,
                 dry_run=row.eval == Session.Eval.DRY,
                 eval=cast(Any, row.eval or None),
             )
@@ -86,9 +88,11 @@ class Attempt:
         driver = self.driver
         if driver.channel_id in driver.project.hooks:
             raise GiveUp("A hook only observes. Send from a channel's handler.")
-        wish = sending.Wish.checked(message, options)
-        mark = self._mark("send", wish.key, wish.session_id)
-        sent = await sending.send(driver.project, self.row, self.principal, wish, mark)
+        given = sending.SendArguments.checked(message, options)
+        mark = self._mark("send", given.key, given.session_id)
+        sent = await sending.send_for_delivery(
+            driver.project, self.row, self.principal, given, mark
+        )
         if sent.session_id not in self.session_ids:
             self.session_ids.append(sent.session_id)
         return sent
@@ -121,6 +125,8 @@ class Attempt:
                 raise OutcomeUnknown(
                     f"{name} may have run in an earlier attempt. Check, then Retry."
                 )
+        if call.tool.effect == "write" and await in_pool(call.edits_under_parked_turn):
+            raise _Unfit(f"{name} cannot change the workspace while a turn waits for a person.")
         if guarded:
             await self.note(mark, BEGUN)
         result = await call.run(self._caller)
@@ -149,7 +155,7 @@ class Attempt:
             handler=name,
             summary=f"Deferred by {row.name or row.channel}",
             external_id=f"{row.uid} {self._mark('defer', name)}",
-            principal=row.principal,
+            principal=self.principal,
             eval=row.eval,
             trial=row.trial,
             session_id=self.session.id,

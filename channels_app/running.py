@@ -57,8 +57,8 @@ class Run:
         row, driver = self.row, self.driver
         if row.kind == Delivery.Kind.REQUEST:
             return await self._route(seconds)
-        payload, session, state, event = await in_pool(_read, row)
-        self.attempt = Attempt(driver, row, session, state, self.caller)
+        payload, session, state, event, sender = await in_pool(_read, row)
+        self.attempt = Attempt(driver, row, session, state, self.caller, sender)
         ctx = self.attempt.context(payload)
         if event:
             call = AuthorCall(_listener(driver, row), ctx, event)
@@ -121,20 +121,20 @@ def event_of(row: Delivery) -> Event:
     raise Skip("Its event has been erased, or is of a type that this release does not know.")
 
 
-def _read(row: Delivery) -> tuple[Any, Session | None, dict[str, Any], Event | None]:
+def _read(row: Delivery) -> tuple[Any, Session | None, dict[str, Any], Event | None, str]:
     payload = json.loads(row.payload)
     session = Session.objects.filter(id=row.session_id).first() if row.session_id else None
     if row.session_id and session is None:
         raise Skip("Its session has been erased.")
     if row.kind == Delivery.Kind.DEFERRED:
-        return payload, session, payload["state"], None
+        return payload, session, payload["state"], None, ""
     if session is None:
-        return payload, None, {}, None
+        return payload, None, {}, None, ""
     event = event_of(row)
     # A later message may have changed the session's state, and the answer is to this one.
-    then = Turn.objects.filter(uid=event.turn_id or "").values_list("channel_state", flat=True)
-    state = next(iter(then), session.channel_state)
-    return None, session, json.loads(state or "{}"), event
+    then = Turn.objects.filter(uid=event.turn_id or "").values_list("channel_state", "sender")
+    state, sender = next(iter(then), (session.channel_state, ""))
+    return None, session, json.loads(state or "{}"), event, sender
 
 
 def _stored_request(row: Delivery) -> Request:

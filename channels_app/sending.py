@@ -22,19 +22,19 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app import rows
 from channels_app.models import Delivery, Reach
-from sessions import actions, repos
 from sessions.fanout import Head, fanout, is_idle
-from sessions.keyed import Address, Placed, Sending
-from sessions.log import Transaction, no_session
+from sessions.log import no_session
+from sessions.message import Message, MessageOptions
 from sessions.models import Session
 from sessions.receipts import IdempotencyKey
 from sessions.runner import runner
+from sessions.send import Address, FollowUp, Sent, send
 
 _KEY_CHARS = 500
 _PATIENCE_SECONDS = 0.5
 
 
-class Wish(BaseModel):
+class SendArguments(BaseModel):
     """The arguments of `ctx.send`."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
@@ -54,25 +54,25 @@ class Wish(BaseModel):
     task: bool = False
 
     @classmethod
-    def checked(cls, message: str, options: Mapping[str, Any]) -> "Wish":
+    def checked(cls, message: str, options: Mapping[str, Any]) -> "SendArguments":
         # pydantic refuses half a surrogate pair, which a sender's JSON can hold.
         given = {name: clean(value) for name, value in options.items() if value is not None}
         try:
-            wish = cls(message=message, **given)
-            wish.state = mask(to_json(wish.state))
+            checked = cls(message=message, **given)
+            checked.state = mask(to_json(checked.state))
         except ValidationError as error:
             raise GiveUp(
                 f"ctx.send: {explain(error.errors()[0], list(cls.model_fields))}"
             ) from None
         except ValueError as error:
             raise GiveUp(f"ctx.send: state must be JSON. {error}") from None
-        if wish.key is not None and wish.session_id is not None:
+        if checked.key is not None and checked.session_id is not None:
             raise GiveUp("ctx.send takes key or session_id, not both.")
-        if not wish.message.strip():
+        if not checked.message.strip():
             raise Refusal(
                 "invalid_request", "message: It is empty, so the agent has nothing to do."
             )
-        return wish
+        return checked
 
 
 def checked_key(key: str) -> str:
@@ -81,54 +81,59 @@ def checked_key(key: str) -> str:
     return rows.fit(clean(key), _KEY_CHARS)
 
 
-async def send(
-    project: Project, row: Delivery, principal: str, wish: Wish, mark: str
+async def send_for_delivery(
+    project: Project, row: Delivery, principal: str, given: SendArguments, mark: str
 ) -> TurnHandle:
-    placed = await in_pool(_place, project, row, rows.fit(wish.principal or principal), wish, mark)
+    sent = await in_pool(_send, project, row, rows.fit(given.principal or principal), given, mark)
     return TurnHandle(
-        placed.session_id,
-        placed.turn_id,
-        placed.start_index,
-        catalog.playground_url(project.slug, placed.session_id),
-        placed.created,
-        placed.waiting_for,
-        partial(_outcome, placed),
+        sent.session_id,
+        sent.turn_id,
+        sent.start_index,
+        catalog.playground_url(project.slug, sent.session_id),
+        sent.created,
+        sent.waiting_for,
+        partial(_outcome, sent),
     )
 
 
-def _place(project: Project, row: Delivery, sender: str, wish: Wish, mark: str) -> Placed:
+def _send(project: Project, row: Delivery, sender: str, given: SendArguments, mark: str) -> Sent:
     catalog.get(project.slug)  # A plain `def` may outlive its agent.
     once = None
-    if wish.idempotency_key:
+    if given.idempotency_key:
         scope = row.agent, row.channel, row.eval + row.trial
-        once = IdempotencyKey.of(wish.idempotency_key, *scope, content="")
+        once = IdempotencyKey.of(given.idempotency_key, *scope, content="")
     elif row.pk is not None:
         once = IdempotencyKey.of(mark, row.uid, content="")
 
-    def link(tx: Transaction, placed: Placed) -> None:
+    def link(sent: Sent) -> None:
         if row.pk is not None:
-            Reach.objects.create(delivery_id=row.pk, session_id=placed.session_id)
+            Reach.objects.create(delivery_id=row.pk, session_id=sent.session_id)
 
-    sending = Sending(
-        project,
-        actions.Message(wish.message, sender, wish.workspace_files, once),
-        when_busy=wish.when_busy,
-        answers=wish.answers,
-        state=wish.state,
-        title=wish.title,
-        workspace_dir=wish.workspace_dir and _folder(project, wish.workspace_dir),
-        cloud=repos.choose(project, wish.cloud),
-        task=wish.task,
-        dry_run=row.eval == Session.Eval.DRY,
-        also=link,
+    options = MessageOptions(
+        when_busy=given.when_busy,
+        answers=given.answers,
+        workspace_files=given.workspace_files,
+        state=given.state,
+        idempotency_key=once,
+        # An eval's turn runs where its handler did, which may not be the active generation.
+        generation=project.generation if row.eval else "",
+        title=given.title,
+        workspace_dir=given.workspace_dir and _folder(project, given.workspace_dir),
+        cloud=given.cloud,
+        task=given.task,
     )
-    if wish.session_id is None:
-        key = actions.new_key() if wish.key is None else checked_key(wish.key)
-        return sending.to(Address(row.agent, row.channel, key, row.eval, row.trial))
-    session = Session.objects.filter(id=wish.session_id, agent=row.agent, eval=row.eval).first()
+    message = Message.from_text(sender, given.message, options)
+    return send(project, _destination(row, given), message, also=link)
+
+
+def _destination(row: Delivery, given: SendArguments) -> Address | FollowUp:
+    if given.session_id is None:
+        key = None if given.key is None else checked_key(given.key)
+        return Address(row.agent, row.channel, key, row.eval, row.trial)
+    session = Session.objects.filter(id=given.session_id, agent=row.agent, eval=row.eval).first()
     if session is None:
-        raise no_session(wish.session_id)
-    return sending.to_session(session)
+        raise no_session(given.session_id)
+    return FollowUp(session)
 
 
 def _folder(project: Project, given: Path) -> Path:
@@ -145,17 +150,17 @@ def head_of(session_id: str) -> Head | None:
     return Head(found[0], is_idle(found[1])) if found else None
 
 
-async def _outcome(placed: Placed, seconds: float | None) -> TurnResult:
-    parked: str | None = placed.waiting_for
-    with fanout.follow(placed.session_id, placed.start_index) as follower:
-        follower.tell(await in_pool(head_of, placed.session_id))
+async def _outcome(sent: Sent, seconds: float | None) -> TurnResult:
+    parked: str | None = sent.waiting_for
+    with fanout.follow(sent.session_id, sent.start_index) as follower:
+        follower.tell(await in_pool(head_of, sent.session_id))
         async with asyncio.timeout(seconds):
             while not follower.ended:
                 for record in await follower.next(_PATIENCE_SECONDS):
                     match record.parse():
-                        case events.TurnCompleted() as done if record.turn_id == placed.turn_id:
+                        case events.TurnCompleted() as done if record.turn_id == sent.turn_id:
                             return TurnResult("completed", done.result, done.output)
-                        case events.TurnFailed() as failed if record.turn_id == placed.turn_id:
+                        case events.TurnFailed() as failed if record.turn_id == sent.turn_id:
                             return TurnResult("failed", error=failed.message)
                         case events.SessionWaiting() as waiting:
                             parked = waiting.reason

@@ -239,6 +239,7 @@ class Calls:
     ) -> Context:
         workspace = workspace_of(self.session.agent, self.session.top_id)
         state = json.loads(self.journal.claim.channel_state or "{}")
+        session = session_info(self.session, self.journal.claim.sender)
         return self.services.context(
-            self.project, session_info(self.session), action.call_id, workspace, progress, state
+            self.project, session, action.call_id, workspace, progress, state
         )

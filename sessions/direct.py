@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from django.db.models import Q
+
 from agentserve import SessionInfo, Tool, logs
 from agentserve.config import get_config
 from agentserve.deployments import audit
@@ -25,10 +27,12 @@ from agentserve.web.errors import DATABASE_DOWN, Refusal
 from sessions import queue, results
 from sessions.ids import new_id
 from sessions.log import Transaction
-from sessions.models import Session, Turn
+from sessions.models import Turn
 from sessions.services import Services
 from sessions.workspaces import seed, unavailable, workspace_of
 from sessions.writer import writer
+
+_WORKSPACE_WRITERS = ("edit", "shell")
 
 
 class Host(Protocol):
@@ -98,6 +102,14 @@ class DirectCall:
     async def is_gated(self) -> bool:
         return not self._stubbed and await needs_approval(self.tool, self.arguments)
 
+    def edits_under_parked_turn(self) -> bool:
+        """Whether it would change the workspace of a turn that has stopped to ask a person."""
+        if not (self.session.id and self.tool.builtin and self.tool.name in _WORKSPACE_WRITERS):
+            return False
+        resumed = Q(state__in=(Turn.State.READY, Turn.State.RUNNING)) & ~Q(resume_reason="")
+        turns = Turn.objects.filter(session_id=self.session.id)
+        return turns.filter(Q(state=Turn.State.PARKED) | resumed).exists()
+
     def _audit(self, approver: Caller) -> None:
         call = {"sessionId": self.session.id, "callId": self.action.call_id, "direct": True}
         slug, name = self.project.slug, self.tool.name
@@ -123,10 +135,14 @@ class DirectCall:
     ) -> ActionResult:
         def begin(tx: Transaction) -> None:
             log = tx.open(session_id)
-            if self.tool.effect == "write" and (log.queued or log.status != Session.Status.WAITING):
-                message = "A turn is running or queued, so only reads may run. Wait, or stop it."
-                raise Refusal("session_busy", message)
-            queue.add_turn(tx, log, turn_id, Turn.State.CALLING, self.host.node)
+            writes = self.tool.effect == "write"
+            if writes and log.waiting_for != "message":
+                busy = "A turn is running, queued or waiting for a person, so only reads may run."
+                raise Refusal("session_busy", f"{busy} Wait, or stop it.")
+            state, node = Turn.State.CALLING, self.host.node
+            queue.add_turn(
+                tx, log, turn_id, state, caller.principal, node=node, blocks_queue=writes
+            )
             started = results.started(self.action, self.tool)
             started.private["by"] = caller.principal
             log.append(turn_id, ActionsRequested(actions=[self.action]), started)
@@ -135,6 +151,7 @@ class DirectCall:
             log = tx.open(session_id)
             if isinstance(data, ActionResult):
                 still_open = end_call(turn_id, data.status)
+                tx.queue_changed |= bool(log.queued)  # A turn may have waited for this call.
             else:
                 still_open = Turn.objects.filter(uid=turn_id, state=Turn.State.CALLING).exists()
             if still_open:

@@ -23,6 +23,7 @@ from sessions.live_reply import LiveReply
 from sessions.log import Draft, Log, Transaction, WithPrivate
 from sessions.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.services import Services
+from sessions.turn_files import write_message_files
 
 _MOST_CRASHES = 10
 _OUTPUT_ATTEMPTS = 3
@@ -53,6 +54,7 @@ class Loop:
         seconds = self.project.agent.limits.seconds
         try:
             async with asyncio.timeout(seconds - self.journal.turn.run_seconds):
+                await self._write_files()
                 await self._steps()
         except TimeoutError:
             await self.fail("time_limit", f"The turn ran past its limit of {seconds:g} seconds.")
@@ -64,6 +66,10 @@ class Loop:
         failure = events.TurnFailed(code=code, message=mask(message))
         turn_id = self.journal.claim.turn_id
         await self.journal.commit(lambda tx, log: closing.give_up(tx, log, turn_id, failure))
+
+    async def _write_files(self) -> None:
+        if self.journal.claim.has_files and (refusal := await write_message_files(self.journal)):
+            raise TurnFailure("files_failed", str(refusal))
 
     async def _steps(self) -> None:
         self.project = await self.services.equip(self.project)

@@ -98,6 +98,12 @@ class Turn(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="turns")
     agent = models.CharField(max_length=100)
     direct = models.BooleanField(default=False, help_text="A tool call with no model.")
+    blocks_queue = models.BooleanField(
+        db_default=False, help_text="A direct write. No turn of its session starts until it ends."
+    )
+    sender = models.CharField(
+        max_length=200, blank=True, db_default="", help_text="If empty, the session's owner."
+    )
     state = models.CharField(max_length=12, choices=State)
     first_index = models.PositiveIntegerField()
     generation = models.CharField(max_length=64, blank=True, db_default="")
@@ -125,6 +131,20 @@ class Turn(models.Model):
 
     def __str__(self) -> str:
         return self.uid
+
+
+class PendingFiles(models.Model):
+    """A message's `workspaceFiles`, from its arrival until a turn has written them."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="pending_files")
+    turn_uid = models.CharField("turn id", max_length=40)
+    files = models.TextField(help_text="JSON: each path with its text.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.turn_uid
 
 
 class Event(models.Model):

@@ -9,6 +9,7 @@ from agentserve.sdk.masking import mask
 from sessions import family, queue, repos
 from sessions.ids import new_id
 from sessions.log import Log, Transaction
+from sessions.message import Message, MessageOptions
 from sessions.models import Turn
 
 _TITLE_CHARS = 80
@@ -22,20 +23,13 @@ def open_session(
     tx: Transaction,
     log: Log,
     project: Project,
-    message: str,
-    *,
-    title: str | None = None,
+    message: Message,
     experiments: Sequence[str] = (),
     cloud: CloudChoice | None = None,
-    generation: str = "",
-    traceparent: str = "",
 ) -> str:
-    """Store a new session with its first message, and return that turn's id.
-
-    With no `generation`, the turn runs on the one that is active when it is claimed.
-    """
-    title = title and mask(title)[:_MAX_TITLE_CHARS]
-    title = title or " ".join(message[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+    """Store a new session with its first message, and return that turn's id."""
+    title = (message.options.title or "")[:_MAX_TITLE_CHARS]
+    title = title or " ".join(message.text[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
     for enrol in enrollers if experiments else ():
         enrol(log, project, experiments)
     started = SessionStarted(
@@ -50,9 +44,7 @@ def open_session(
         cloud=None if log.subagent else cloud or repos.choose(project),
     )
     tx.create(log, title).append("", started)
-    return queue.enqueue(
-        tx, log, message, behind=False, generation=generation, traceparent=traceparent
-    )
+    return queue.enqueue(tx, log, message, behind=False)
 
 
 def open_child(
@@ -80,12 +72,12 @@ def open_child(
         trial=parent.trial,
         abs=parent.abs if project.subagent else "",
     )
-    if parent.channel_state and project.subagent:
-        turn = Turn.objects.get(uid=family.active_turn(parent))
-        child.channel_state = turn.channel_state
+    turn = Turn.objects.get(uid=family.active_turn(parent))
+    child.channel_state = turn.channel_state if project.subagent else ""
     # A subagent is part of its parent's turn, so a deployment in between must not change its code.
-    generation = project.generation if project.subagent else ""
-    open_session(tx, child, project, mask(prompt), experiments=experiments, generation=generation)
+    options = MessageOptions(generation=project.generation if project.subagent else "")
+    message = Message.from_text(turn.sender or parent.owner, mask(prompt), options)
+    open_session(tx, child, project, message, experiments)
     return SubagentStarted(
         call_id=call_id,
         child_session_id=child.id,

@@ -9,16 +9,16 @@ from agentserve.config import Pool, get_config
 from agentserve.deployments.catalog import Mount
 from agentserve.loader import Project
 from agentserve.sdk.events import (
-    MessageReceived,
     TurnProgress,
     TurnQueued,
     TurnResumed,
     TurnStarted,
 )
 from agentserve.web.errors import Refusal
-from sessions import nodes
+from sessions import message_files, nodes
 from sessions.ids import new_id
-from sessions.log import Log, Transaction, WithPrivate
+from sessions.log import Log, Transaction
+from sessions.message import Message
 from sessions.models import Session, Turn
 
 CLAIMS_AT_ONCE = 200
@@ -36,6 +36,9 @@ class Claim:
     top: Project
     """The whole agent, of which `project` may be a subagent."""
     channel_state: str = ""
+    sender: str = ""
+    has_files: bool = False
+    """Whether a message's files may be waiting to be written."""
 
 
 def check_room(tx: Transaction, agent: str) -> None:
@@ -50,13 +53,23 @@ def check_room(tx: Transaction, agent: str) -> None:
 
 
 def add_turn(
-    tx: Transaction, log: Log, turn_id: str, state: Turn.State, node: str = "", generation: str = ""
+    tx: Transaction,
+    log: Log,
+    turn_id: str,
+    state: Turn.State,
+    sender: str,
+    *,
+    node: str = "",
+    generation: str = "",
+    blocks_queue: bool = False,
 ) -> None:
     row = {
         "uid": turn_id,
         "session_id": log.id,
         "agent": log.agent,
         "direct": state == Turn.State.CALLING,
+        "blocks_queue": blocks_queue,
+        "sender": sender,
         "state": state.value,
         "first_index": log.next_index,
         "generation": generation,
@@ -72,34 +85,30 @@ def add_turn(
     tx.insert(Turn, list(row), [row.values()])
 
 
-def enqueue(
-    tx: Transaction,
-    log: Log,
-    message: str,
-    *,
-    behind: bool,
-    generation: str = "",
-    traceparent: str = "",
-) -> str:
+def enqueue(tx: Transaction, log: Log, message: Message, *, behind: bool) -> str:
+    """Give a message a turn of its own, and return the turn's id."""
     turn_id = new_id("turn")
     state = Turn.State.BEHIND if behind else Turn.State.READY
-    add_turn(tx, log, turn_id, state, generation=generation)
-    said = MessageReceived(text=message)
-    log.append(turn_id, WithPrivate(said, {"traceparent": traceparent}) if traceparent else said)
+    add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation)
+    add_message(log, turn_id, message)
     log.queued += 1
     if not behind:
         _announce(tx, log, turn_id)
     return turn_id
 
 
-def join(log: Log, message: str) -> str | None:
-    """Add a message to the session's last turn, if that has not started. Return the turn's id."""
+def add_message(log: Log, turn_id: str, message: Message) -> None:
+    log.append(turn_id, message.as_event())
+    message_files.store(log, turn_id, message.options.workspace_files)
+
+
+def joinable_turn(log: Log, sender: str) -> str | None:
+    """Return the id of the session's last turn, if it is this sender's and has not started."""
     waiting = Turn.objects.filter(
         session_id=log.id, state__in=(Turn.State.BEHIND, Turn.State.READY), started_at=None
     )
-    if turn_id := waiting.order_by("id").values_list("uid", flat=True).last():
-        log.append(turn_id, MessageReceived(text=message))
-    return turn_id
+    last = waiting.order_by("id").values_list("uid", "sender").last()
+    return last[0] if last and last[1] == sender else None
 
 
 def promote(tx: Transaction, log: Log) -> None:
@@ -161,6 +170,8 @@ def _claim(
     ready = tx.query(
         "SELECT uid, session_id, generation FROM agent_sessions_turn "
         f"WHERE state = 'ready' AND agent = %s {'AND generation = %s' * bool(only)} "
+        "AND session_id NOT IN "
+        "(SELECT session_id FROM agent_sessions_turn WHERE state = 'calling' AND blocks_queue) "
         "ORDER BY id LIMIT %s",
         mount.slug,
         *filter(None, [only]),
@@ -180,24 +191,28 @@ def _claim(
             "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
             "started_at = COALESCE(started_at, %s) "
             "WHERE uid = %s AND state = 'ready' AND generation = %s "
-            "RETURNING resume_reason, channel_state",
+            "RETURNING resume_reason, channel_state, sender, "
+            "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f WHERE f.session_id = %s)",
             node,
             project.generation,
             datetime.now(UTC),
             turn_id,
             generation,
+            log.top_id,
         )
         if not won:
             continue
         room[nodes.pool_of(top)] -= 1
-        if reason := won[0][0]:
+        [(reason, state, sender, has_files)] = won
+        if reason:
             log.append(turn_id, TurnResumed(reason=reason))
         else:
             log.append(turn_id, TurnStarted(model=project.model.id, generation=project.generation))
             log.queued -= 1
         log.claim = new_id("claim")
         log.wake(Session.Status.RUNNING)
-        claims.append(Claim(log.claim, turn_id, project, log, top, won[0][1]))
+        sender = sender or log.owner
+        claims.append(Claim(log.claim, turn_id, project, log, top, state, sender, bool(has_files)))
     return claims
 
 

@@ -88,12 +88,13 @@ class Services:
         await hub.close()
 
 
-def session_info(session: Log | Session) -> SessionInfo:
+def session_info(session: Log | Session, sender: str | None = None) -> SessionInfo:
     return SessionInfo(
         id=session.id,
         channel=session.channel,
         key=session.key,
         principal=session.owner,
+        sender=sender,
         dry_run=session.dry_run,
         as_of=session.as_of,
         abs=json.loads(session.abs) if session.abs else {},

@@ -5,7 +5,7 @@ session stays where it began, and a job can erase it without loading the agent.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from agentserve import standing
 from agentserve.config import get_config
 from agentserve.harness.confine import View, is_env_file
 from agentserve.harness.trees import copy_tree, remove_tree
-from agentserve.harness.workspace import flush, real_path, write_files
+from agentserve.harness.workspace import file_targets, flush, real_path, write_files
 from agentserve.loader import Project
 from agentserve.web.errors import Refusal, is_outage
 
@@ -52,16 +52,25 @@ def seed(project: Project, workspace: Path) -> None:
             copy_tree(project.workspaces.seed, real_path(workspace), skip)
 
 
+def check_files(agent: str, session_id: str, files: Mapping[str, str]) -> None:
+    """Refuse files that could not be written to the workspace as it is now."""
+    if files:
+        with _for_files(agent, session_id) as (workspace, is_private):
+            file_targets(workspace, files, is_private)
+
+
 def add_files(agent: str, session_id: str, files: Mapping[str, str]) -> None:
-    if not files:
-        return
+    with _for_files(agent, session_id) as (workspace, is_private):
+        write_files(workspace, files, is_private)
+
+
+@contextmanager
+def _for_files(agent: str, session_id: str) -> Iterator[tuple[Path, Callable[[Path], bool]]]:
     workspace = workspace_of(agent, session_id)
     try:
         with _reporting():
-            if is_shared(workspace, session_id):
-                write_files(workspace, files, view_of(workspace).is_private)
-            else:
-                write_files(workspace, files)
+            shared = is_shared(workspace, session_id)
+            yield workspace, view_of(workspace).is_private if shared else lambda _: False
     except ValueError as error:
         raise Refusal("invalid_request", f"workspaceFiles: {error}") from None
 

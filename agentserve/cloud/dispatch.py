@@ -119,7 +119,8 @@ class _Watch:
                 return
             sources = {slug: _source(mount, claim) for slug, mount in catalog.mounts.items()}
             said = claim.token, claim.turn_id, claim.log, claim.channel_state
-            link.send(Order(*said, claim.top.generation, sources, catalog.origin))
+            sent = claim.sender, claim.has_files
+            link.send(Order(*said, *sent, claim.top.generation, sources, catalog.origin))
             while not self._done and (message := await link.receive()):
                 match message:
                     case Started():

@@ -1,17 +1,15 @@
 """Runs Git in a repository that only the server writes: a node's cache, or a scratch one."""
 
 import asyncio
-import fcntl
 import hashlib
-import os
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentserve.config import get_config
 from agentserve.harness import processes
+from agentserve.harness.file_lock import file_lock
 from agentserve.harness.git import cause, environment
 from agentserve.sdk.git import COMMIT, SHORT_COMMIT
 from agentserve.sdk.masking import mask
@@ -20,7 +18,6 @@ from agentserve.sdk.tools import ToolError
 
 # The turn's time limit, or the tool's, is the one that counts.
 _LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100)
-_LOCK_POLL_SECONDS = 0.05
 _MOST_CAUSE_CHARS = 2000
 
 
@@ -120,32 +117,8 @@ class Cache:
                 left.unlink(missing_ok=True)
 
 
-@asynccontextmanager
-async def locked(slug: str, name: str) -> AsyncIterator[None]:
-    """Keep other tasks, processes and nodes out. A lock ends with its process."""
-    path = _folder_of(slug) / f"{name}.lock"
-    while (descriptor := _try_to_lock(path)) is None:  # noqa: ASYNC110 (other processes hold it)
-        await asyncio.sleep(_LOCK_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        # Every session has a lock, and none may leave a file behind.
-        with suppress(OSError):
-            path.unlink()
-        os.close(descriptor)
-
-
-def _try_to_lock(path: Path) -> int | None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held, suppress(BlockingIOError, FileNotFoundError):
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        held.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # Its last holder may have removed the file between the opening and the lock.
-        if os.path.samestat(os.fstat(descriptor), path.stat()):
-            held.pop_all()
-            return descriptor
-    return None
+def locked(slug: str, name: str) -> AbstractAsyncContextManager[None]:
+    return file_lock(_folder_of(slug) / f"{name}.lock")
 
 
 def _folder_of(slug: str) -> Path:

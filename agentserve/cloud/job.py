@@ -73,7 +73,8 @@ class _Job:
         await reporter.join_calls()
         project = top.descend(log.subagent) or top
         project = project.varied(json.loads(log.abs)) if log.abs else project
-        claim = Claim(order.token, order.turn_id, project, log, top, order.channel_state)
+        sent = order.channel_state, order.sender, order.has_files
+        claim = Claim(order.token, order.turn_id, project, log, top, *sent)
         self._turn = CloudLoop.of(claim, self._services)
         await self._turn.run_to_end()
 

@@ -32,6 +32,8 @@ class Order:
     turn_id: str
     log: Log
     channel_state: str
+    sender: str
+    has_files: bool
     generation: str
     sources: dict[str, Source]
     origin: str

@@ -50,7 +50,8 @@ class CloudLoop(Loop):
     async def _check_out(self) -> list[Checkout]:
         claim, log = self.journal.claim, self.journal.claim.log
         workspace = workspace_of(log.agent, log.top_id)
-        ctx = self.services.context(claim.top, session_info(log), claim.turn_id, workspace)
+        session = session_info(log, claim.sender)
+        ctx = self.services.context(claim.top, session, claim.turn_id, workspace)
         checkouts = await checkouts_of(claim.top, ctx)
         for checkout in checkouts:
             # A subagent works in what its parent made, while other subagents' commands run.

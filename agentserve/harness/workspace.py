@@ -45,10 +45,10 @@ def path_fault(name: str) -> str | None:
     return None
 
 
-def write_files(
-    root: Path, files: Mapping[str, str], is_private: Callable[[Path], bool] = lambda _: False
-) -> None:
-    """Write text files under `root` and flush them. A bad path is refused before any is written."""
+def file_targets(
+    root: Path, files: Mapping[str, str], is_private: Callable[[Path], bool]
+) -> dict[str, Path]:
+    """Return each file's real path under `root`. Raises ValueError if one cannot be written."""
     check_paths(files)
     root = real_path(root)
     targets = {name: _target(root, name) for name in files}
@@ -56,8 +56,15 @@ def write_files(
         if is_private(path) or is_private(root / name):
             raise _refusal(name, "is private: it is a .env file or the server's data")
     _check_clashes({name: path.relative_to(root).parts for name, path in targets.items()})
+    return targets
+
+
+def write_files(
+    root: Path, files: Mapping[str, str], is_private: Callable[[Path], bool] = lambda _: False
+) -> None:
+    """Write text files under `root` and flush them. A bad path is refused before any is written."""
     changed: set[Path] = set()
-    for name, path in targets.items():
+    for name, path in file_targets(root, files, is_private).items():
         changed |= _put(path, clean(files[name]).encode())
     for folder in changed:
         flush(folder)

@@ -49,6 +49,8 @@ class SessionInfo:
     abs: Mapping[str, str | None] = field(default_factory=dict)
     url: str | None = None
     eval: Literal["dry", "live"] | None = None
+    sender: str | None = None
+    """Who sent the present turn or call. `principal` is the session's owner."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "abs", Variants(self.abs))
@@ -89,7 +91,8 @@ class Context:
             secrets if isinstance(secrets, Secrets) else Secrets(secrets or {}, secrets or {})
         )
         self.log = log or logging.getLogger("agentserve.tool")
-        self.kv = KeyValues(store or DictStore(), self.session.principal or "anonymous")
+        caller = self.session.sender or self.session.principal or "anonymous"
+        self.kv = KeyValues(store or DictStore(), caller)
         self.mcp = mcp or Mcp()
         self.hidden = tuple(hidden)
         self._workspace = workspace

@@ -116,6 +116,7 @@ class SessionFailed(EventData):
 class MessageReceived(EventData):
     type = "message.received"
     text: Text
+    sender: Text | None = None
 
 
 class TurnQueued(EventData):

@@ -1,6 +1,7 @@
 """The endpoint's tools. None decides an approval or runs one of the agent's own tools."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from agentserve.web.errors import Refusal
@@ -9,9 +10,11 @@ from channels_app.mcp import shapes
 from channels_app.mcp.visit import Visit
 from channels_app.mcp.waiting import Subject
 from sessions import actions
+from sessions.message import Message, MessageOptions
 from sessions.models import Session
 from sessions.ownership import find_session
 from sessions.receipts import IdempotencyKey
+from sessions.send import Address, FollowUp, parse_token, send
 
 CHANNEL = "mcp"
 
@@ -24,29 +27,24 @@ class Offer(NamedTuple):
 
 
 def _send(visit: Visit, given: shapes.Send) -> Subject:
-    sent = actions.start_session(
-        visit.mount.working(),
-        _message(visit, given, ""),
-        title=given.title,
-        dry_run=given.dry_run,
-        as_of=given.as_of,
-        channel=CHANNEL,
-    )
+    options = MessageOptions(title=given.title, dry_run=given.dry_run, as_of=given.as_of)
+    to = Address(visit.mount.slug, CHANNEL)
+    sent = send(visit.mount.working(), to, _message(visit, given, "", options))
     return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
 def _continue(visit: Visit, given: shapes.Continue) -> Subject:
     slug, token = visit.mount.slug, given.continuation_token
-    channel, key = actions.parse_token(token)
+    channel, key = parse_token(token)
     keyed = Session.objects.filter(agent=slug, channel=channel, key=key).first()
     if keyed is None:
         cure = "Send the one that you last got, or start again with send_message."
         raise Refusal("not_found", f"continuationToken: No session has it. {cure}")
     session = find_session(slug, keyed.id, visit.caller, "continue_any")
-    visit.mount.working()
-    message = _message(visit, given, session.id)
     # A model that says "yes, go ahead" must not cancel the approval by that.
-    sent = actions.follow_up(session, token, message, given.when_busy, by_default="queue")
+    options = MessageOptions(when_busy=given.when_busy or "queue", answers=not given.when_busy)
+    message = _message(visit, given, session.id, options)
+    sent = send(visit.mount.working(), FollowUp(session, token), message)
     return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
@@ -60,13 +58,16 @@ def _stop(visit: Visit, given: shapes.Stop) -> Subject:
     return Subject(session.id, None, 0)
 
 
-def _message(visit: Visit, given: shapes.Send | shapes.Continue, to: str) -> actions.Message:
+def _message(
+    visit: Visit, given: shapes.Send | shapes.Continue, to: str, options: MessageOptions
+) -> Message:
     sender, key = visit.caller.principal, None
     if given.idempotency_key:
         content = given.model_dump_json(exclude={"continuation_token", "wait_seconds"})
         scope = (CHANNEL, visit.mount.slug, sender, to)
         key = IdempotencyKey.of(given.idempotency_key, *scope, content=content)
-    return actions.Message(given.message, sender, given.workspace_files, key)
+    options = replace(options, workspace_files=given.workspace_files, idempotency_key=key)
+    return Message.from_text(sender, given.message, options)
 
 
 OFFERS = {

@@ -17,6 +17,7 @@ from channels_app.slack.drawing import mend_card
 from channels_app.slack.sorting import is_from_bot, text_of
 from channels_app.slack.threads import thread_key
 from sessions import actions, family
+from sessions.message import Message
 from sessions.models import Approval, Turn
 
 if TYPE_CHECKING:
@@ -165,4 +166,6 @@ def _answer(session_id: str, call_id: str, option: int, by: str) -> None:
     row = Approval.objects.filter(session_id__in=askers, call_id=call_id).first()
     if row is None:
         raise Refusal("not_found", "This question is gone.")
-    actions.answer_question(session_id, call_id, actions.Message(cards.options_of(row)[option], by))
+    actions.answer_question(
+        session_id, call_id, Message.from_text(by, cards.options_of(row)[option])
+    )

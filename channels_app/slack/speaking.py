@@ -59,7 +59,7 @@ class Speaker:
         key = thread_key(channel, ts)
         sent = await (
             self._driver(via)
-            .context(principal=self._ctx.session.principal)
+            .context(principal=self._ctx.session.sender)
             .send(
                 message,
                 key=key,

@@ -83,7 +83,7 @@ def _queue_sample(log: Log, turn: Turn, arguments: dict[str, Any]) -> None:
         name="sample",
         handler="evals.ab.sampling:take",
         summary=f"{arguments['experiment']}: {arguments['variant']}",
-        principal=log.owner,
+        principal=turn.sender or log.owner,
         session_id=log.id,
         lane=f"{log.id}/{CHANNEL}/{arguments['experiment']}",
     ).save()

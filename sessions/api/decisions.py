@@ -12,6 +12,7 @@ from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
 from sessions import actions, family
 from sessions.api import shapes
+from sessions.message import Message
 from sessions.models import Approval, Session
 from sessions.ownership import find_session, pending_approvals
 
@@ -59,10 +60,8 @@ class AnswerView(AgentView):
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
-        answer = actions.Message(
-            read_body(shapes.Answer, request.body).answer, self.caller.principal
-        )
-        actions.answer_question(session.id, callId, answer)
+        text = read_body(shapes.Answer, request.body).answer
+        actions.answer_question(session.id, callId, Message.from_text(self.caller.principal, text))
         return reply(Ok())
 
 

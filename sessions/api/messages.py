@@ -1,6 +1,7 @@
 """Routes that change a conversation: send, follow up, stop and fork."""
 
 import re
+from dataclasses import replace
 
 from django.http import HttpResponse
 from rest_framework.request import Request
@@ -15,8 +16,10 @@ from sessions import actions
 from sessions.api import shapes
 from sessions.api.readings import summarise
 from sessions.evals import HEADER, TRIAL, check_same_eval, eval_of, trial_of
+from sessions.message import Message, MessageOptions
 from sessions.ownership import find_session
 from sessions.receipts import IdempotencyKey
+from sessions.send import Address, FollowUp, Sent, refuse_task, send
 
 _KEY = "Idempotency-Key"
 # W3C Trace Context. A header that is not well-formed is to be ignored.
@@ -25,7 +28,8 @@ _AIM = (HEADER, addressing.HEADER)
 
 
 class SendingView(AgentView):
-    def message(self, body: shapes.NewSession | shapes.FollowUp) -> actions.Message:
+    def options(self, body: shapes.NewSession | shapes.FollowUp) -> MessageOptions:
+        """Those that a first message and a follow-up have in common."""
         sender, key = self.caller.principal, None
         if given := self.request.META.get("HTTP_IDEMPOTENCY_KEY"):
             # A retry may carry a newer token, and it is still the same message.
@@ -34,13 +38,24 @@ class SendingView(AgentView):
             content += eval_of(self.request) + self.mount.pinned
             key = IdempotencyKey.of(given, *scope, content=content)
         found = _TRACEPARENT.match(self.request.META.get("HTTP_TRACEPARENT", ""))
-        files, traceparent = body.workspace_files, found[0] if found else ""
-        return actions.Message(body.message, sender, files, key, self.mount.pinned, traceparent)
+        return MessageOptions(
+            workspace_files=body.workspace_files,
+            idempotency_key=key,
+            generation=self.mount.pinned,
+            traceparent=found[0] if found else "",
+        )
 
-    def accepted(self, sent: actions.Sent) -> HttpResponse:
+    def accepted(self, sent: Sent) -> HttpResponse:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
         return reply(
-            shapes.Accepted(**vars(sent), playground_url=url, trace_url=url + "&view=trace")
+            shapes.Accepted(
+                session_id=sent.session_id,
+                continuation_token=sent.continuation_token,
+                turn_id=sent.turn_id or None,
+                start_index=sent.start_index,
+                playground_url=url,
+                trace_url=url + "&view=trace",
+            )
         )
 
 
@@ -50,17 +65,17 @@ class NewSessionView(SendingView):
         """Start a session with a message. The answer comes once the message is stored."""
         self.caller.require("chat")
         body = read_body(shapes.NewSession, request.body)
-        sent = actions.start_session(
-            self.mount.working(),
-            self.message(body),
+        project = self.mount.working()
+        options = replace(
+            self.options(body),
             title=body.title,
             dry_run=body.dry_run,
             as_of=body.as_of,
-            eval=eval_of(request),
-            trial=trial_of(request),
             cloud=body.cloud.as_cloud() if body.cloud else None,
         )
-        return self.accepted(sent)
+        message = Message.from_text(self.caller.principal, body.message, options)
+        to = Address(project.slug, eval=eval_of(request), trial=trial_of(request))
+        return self.accepted(send(project, to, message))
 
 
 class SessionView(SendingView):
@@ -75,14 +90,15 @@ class SessionView(SendingView):
         """Send a follow-up. The answer has the token for the next one."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
         # Before the body is read, since such a session has no token to send.
-        actions.refuse_task(session, "takes no follow-up")
+        refuse_task(session, "takes no follow-up")
         check_same_eval(request, session)
         body = read_body(shapes.FollowUp, request.body)
-        self.mount.working()
-        message = self.message(body)
-        return self.accepted(
-            actions.follow_up(session, body.continuation_token, message, body.when_busy)
+        project, when_busy = self.mount.working(), body.when_busy
+        options = replace(
+            self.options(body), when_busy=when_busy or "interrupt", answers=when_busy is None
         )
+        message = Message.from_text(self.caller.principal, body.message, options)
+        return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
 
     @route("deleteSession", Ok)
     def delete(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
@@ -107,6 +123,6 @@ class ForkView(SendingView):
         source = find_session(slug, sessionId, self.caller, "view_any")
         body, owner = read_body(shapes.Fork, request.body), self.caller.principal
         self.mount.working()
-        pinned = self.mount.pinned
-        message = actions.Message(body.message, owner, generation=pinned) if body.message else None
+        options = MessageOptions(generation=self.mount.pinned)
+        message = Message.from_text(owner, body.message, options) if body.message else None
         return self.accepted(actions.fork(source, body.at_index, owner, message, eval_of(request)))

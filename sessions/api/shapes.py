@@ -30,15 +30,15 @@ Index = Annotated[int, Field(ge=0, lt=2**31 - 2)]
 Instant = Annotated[AwareDatetime, BeforeValidator(_instant)]
 
 
-class RepoWish(Body):
+class RepoRequest(Body):
     url: Url = Field(description="One of the agent's `cloud.repos`.")
     ref: Ref | None = Field(None, description="A branch, tag or commit; by default the agent's.")
 
 
-class CloudWish(Body):
+class CloudRequest(Body):
     """The repositories to check out, out of those that the agent lists."""
 
-    repos: list[RepoWish] = Field([], max_length=100)
+    repos: list[RepoRequest] = Field([], max_length=100)
 
     def as_cloud(self) -> Cloud:
         """Unchecked, since the agent's own entry stands in for each of these."""
@@ -53,7 +53,7 @@ class NewSession(Body):
     as_of: Instant | None = None
     workspace_files: dict[str, str] = {}
     # Left out of a dump when absent, so that an idempotency key's content is what it was.
-    cloud: CloudWish | None = Field(None, exclude_if=lambda cloud: cloud is None)
+    cloud: CloudRequest | None = Field(None, exclude_if=lambda cloud: cloud is None)
 
 
 class FollowUp(Body):

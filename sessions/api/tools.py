@@ -15,13 +15,13 @@ from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import reply, route
-from sessions.actions import parse_token, refuse_task
 from sessions.api import shapes
 from sessions.direct import DirectCall
 from sessions.evals import HEADER, check_same_eval, eval_of
 from sessions.models import Session
 from sessions.ownership import find_session
 from sessions.runner import runner
+from sessions.send import parse_token, refuse_task
 from sessions.services import session_info
 
 
@@ -34,7 +34,8 @@ class ToolView(AgentView):
         project, session = self.mount.working(), self._session(body)
         if isinstance(session, Session):
             check_same_eval(request, session)
-            info, state = session_info(session), json.loads(session.channel_state or "{}")
+            info = session_info(session, self.caller.principal)
+            state = json.loads(session.channel_state or "{}")
         else:
             mode = eval_of(request)
             info, state = replace(session, eval=cast(Any, mode or None), dry_run=mode == "dry"), {}
@@ -66,10 +67,10 @@ class ToolView(AgentView):
             same_kind = having_key.filter(eval=eval_of(self.request))
             keyed = same_kind.first() or having_key.order_by("eval").first()
             if keyed is None:
-                return SessionInfo(channel=channel, key=key, principal=principal)
+                return SessionInfo(channel=channel, key=key, principal=principal, sender=principal)
             session_id = keyed.id
         if session_id is None:
-            return SessionInfo(principal=principal)
+            return SessionInfo(principal=principal, sender=principal)
         session = find_session(slug, session_id, self.caller, "continue_any")
         refuse_task(session, "takes no direct calls")
         return session

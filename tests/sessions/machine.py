@@ -36,9 +36,11 @@ from benchmarks.crashes import read_ledger
 from benchmarks.log_rules import broken_rules
 from sessions import actions
 from sessions.history import History
+from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session, Turn
 from sessions.prompts import prompt_for
 from sessions.records import read_records
+from sessions.send import Address, FollowUp, send
 from tests.sessions.stepped import SteppedNode
 
 PROVIDERS = {
@@ -80,8 +82,13 @@ def wait_until(condition):
         time.sleep(0.003)
 
 
-def message(word="m"):
-    return actions.Message(f"{word}{next(numbers)}", "tester")
+def message(word="m", **options):
+    return Message.from_text("tester", f"{word}{next(numbers)}", MessageOptions(**options))
+
+
+def follow_up(session, when_busy, word="m"):
+    said = message(word, when_busy=when_busy or "interrupt", answers=when_busy is None)
+    send(project, FollowUp(session, session.continuation_token), said)
 
 
 class Sessions(RuleBasedStateMachine):
@@ -118,13 +125,13 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(passes=PASSES)
     def start(self, passes):
-        self.ids.append(actions.start_session(project, message()).session_id)
+        self.ids.append(send(project, Address(project.slug), message()).session_id)
         self.run(passes)
 
     @rule(pick=PICK, when_busy=st.sampled_from([None, "interrupt", "queue"]), passes=PASSES)
     def send(self, pick, when_busy, passes):
         session = self.session(pick)
-        actions.follow_up(session, session.continuation_token, message(), when_busy)
+        follow_up(session, when_busy)
         self.run(passes)
 
     @rule(pick=PICK)
@@ -160,7 +167,7 @@ class Sessions(RuleBasedStateMachine):
     def send_and_crash_in_mid_step(self, pick, after, passes):
         """Few turns are in the middle of a step by chance."""
         session = self.session(pick)
-        actions.follow_up(session, session.continuation_token, message("pay"), "interrupt")
+        follow_up(session, "interrupt", "pay")
         latest = session.events.order_by("-index").values_list("type", flat=True)
         while latest.first() not in (after, "session.waiting"):
             self.run(1)

@@ -25,12 +25,15 @@ from datetime import timedelta
 from django.utils import timezone
 from agentserve.loader import load
 from pathlib import Path
-from sessions import actions, retention
+from sessions import retention
+from sessions.message import Message, MessageOptions
+from sessions.send import Address, send
 from sessions.models import Session
 Session.objects.update(updated_at=timezone.now() - timedelta(days=2))
 retention.erase_expired()
-job = actions.Message("nightly", "loopback")
-print(actions.start_session(load(Path({folder!r})), job, channel="cron", task=True).session_id)
+job = Message.from_text("loopback", "nightly", MessageOptions(task=True))
+project = load(Path({folder!r}))
+print(send(project, Address(project.slug, "cron"), job).session_id)
 """
 
 

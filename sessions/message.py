@@ -1,0 +1,76 @@
+"""A message on its way into a session's log: who sent it, what it says, and how it is to run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from agentserve.config import get_config
+from agentserve.sdk.channel_context import WhenBusy
+from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.events import MessageReceived
+from agentserve.web.errors import Refusal
+from sessions.log import Draft, WithPrivate
+from sessions.receipts import IdempotencyKey
+
+
+@dataclass(frozen=True)
+class TextPart:
+    text: str
+
+
+Part = TextPart
+"""Every kind of content that a message can have."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageOptions:
+    when_busy: WhenBusy = "queue"
+    answers: bool = False
+    """If the session waits on a question, the message is its answer."""
+    workspace_files: Mapping[str, str] = field(default_factory=dict)
+    state: Mapping[str, Any] = field(default_factory=dict)
+    idempotency_key: IdempotencyKey | None = None
+    generation: str = ""
+    """Where its turn runs, if not on the generation that is active when it is claimed."""
+    traceparent: str = ""
+
+    # These count only for the message that starts a session.
+    title: str | None = None
+    dry_run: bool = False
+    as_of: datetime | None = None
+    workspace_dir: Path | None = None
+    cloud: Cloud | None = None
+    task: bool = False
+    """The session has this one turn, and ends with `session.completed` or `session.failed`."""
+
+
+@dataclass(frozen=True)
+class Message:
+    sender: str
+    """The principal whose memory the turn uses. The sender of a session's first message owns it."""
+    parts: Sequence[Part]
+    options: MessageOptions = field(default_factory=MessageOptions)
+
+    @classmethod
+    def from_text(cls, sender: str, text: str, options: MessageOptions | None = None) -> Self:
+        return cls(sender, [TextPart(text)], options or MessageOptions())
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts)
+
+    def check_size(self) -> None:
+        config = get_config()
+        if len(self.text) > config.max_message_chars:
+            limit = f"{config.max_message_chars:,} characters"
+            raise Refusal("too_large", f"message: The limit is {limit}. Send it in workspaceFiles.")
+        if len(self.options.workspace_files) > config.max_workspace_files:
+            limit = f"{config.max_workspace_files:,} files"
+            raise Refusal("too_large", f"workspaceFiles: The limit is {limit}. Send fewer.")
+
+    def as_event(self) -> Draft:
+        received = MessageReceived(text=self.text, sender=self.sender)
+        traceparent = self.options.traceparent
+        return WithPrivate(received, {"traceparent": traceparent}) if traceparent else received
