@@ -20,6 +20,11 @@ def find_initdb():
     return Path(on_path).resolve() if on_path else max(installed, default=None)
 
 
+def find_pgbouncer():
+    """Debian keeps it off an ordinary user's PATH."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--full", action="store_true", help="run the slow tests too, and fail on any skip"
@@ -39,6 +44,7 @@ def pytest_collection_modifyitems(config, items):
         ("postgres", not postgres, "needs PostgreSQL: use `make check` or set DATABASE_URL"),
         ("redis", not shutil.which("redis-server"), "needs redis-server on PATH"),
         ("initdb", not find_initdb(), "needs PostgreSQL's initdb on PATH"),
+        ("pgbouncer", not find_pgbouncer(), "needs pgbouncer on PATH"),
         ("sqlite", postgres, "is about SQLite, and DATABASE_URL is set"),
     ]
     for item in items:

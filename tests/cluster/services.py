@@ -1,4 +1,4 @@
-"""A Redis and a PostgreSQL that belong to one test module, which may therefore restart them."""
+"""A Redis, a PostgreSQL and a PgBouncer that belong to one test module, which may restart them."""
 
 import os
 import shutil
@@ -7,8 +7,9 @@ import socket
 import subprocess
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 
-from tests.requirements import find_initdb
+from tests.requirements import find_initdb, find_pgbouncer
 from tests.servers import eventually
 
 
@@ -67,3 +68,32 @@ class Postgres(_Service):
 
         with suppress(psycopg.OperationalError), psycopg.connect(self.url):
             return True
+
+
+class PgBouncer(_Service):
+    """Pools `size` connections to one database, and hands them out in turn."""
+
+    size = 4
+
+    def __init__(self, database_url, mode="transaction"):
+        from psycopg.conninfo import make_conninfo
+
+        super().__init__()
+        self.url = f"postgresql://anyone@127.0.0.1:{self.port}/pooled"
+        Path(self.folder, "pgbouncer.ini").write_text(
+            f"[databases]\npooled = {make_conninfo(database_url)}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            f"unix_socket_dir =\nauth_type = any\npool_mode = {mode}\n"
+            f"default_pool_size = {self.size}\nserver_round_robin = 1\n"
+        )
+        if os.geteuid() == 0:  # It refuses to run as root.
+            shutil.chown(self.folder, "nobody")
+            self.options["user"] = "nobody"
+        self.command = [find_pgbouncer(), "--quiet", "pgbouncer.ini"]
+
+    answers = Postgres.answers
+
+    def stop(self):
+        """On SIGINT it would wait for its clients."""
+        self.process.kill()
+        self.process.wait()
