@@ -3,18 +3,15 @@
 import json
 
 from agentserve.providers.anthropic_body import THINKING, Conversation
-from agentserve.providers.exchange import Exchange, Json, action, join, parse
+from agentserve.providers.arguments import join
+from agentserve.providers.exchange import Exchange, Json, action, parse
 from agentserve.providers.failures import from_error
 from agentserve.providers.parts import OnPart, Request
+from agentserve.providers.streamed_calls import distinct_arguments
 from agentserve.sdk.agent import Model
-from agentserve.sdk.events import Action, FinishReason, Usage
+from agentserve.sdk.events import Action, Usage
 from agentserve.sdk.text import clean
 
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -41,6 +38,7 @@ class AnthropicExchange(Exchange):
                 "The instructions, tools or history changed, so earlier thinking is left out."
             )
         self._blocks: dict[int, Json] = {}
+        self._places: dict[int, int] = {}  # Where in `_blocks` each index was last opened.
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._arguments: dict[int, str] = {}
         self._tokens: dict[str, int] = {}
@@ -59,25 +57,32 @@ class AnthropicExchange(Exchange):
                 if name := _DELTA_FIELDS.get(delta["type"]):
                     self._add(event["index"], name, delta[name])
             case "content_block_start":
-                block = self._blocks[event["index"]] = event["content_block"]
-                for name in ("text", "thinking"):
-                    if block.get(name):
-                        self._add(event["index"], name, block[name])
+                self._open(event["index"], event["content_block"])
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "message_delta":
                 self._count(event.get("usage"))
-                if reason := _FINISH_REASONS.get(event["delta"].get("stop_reason")):
-                    self.finish_reason = reason
+                if reason := event["delta"].get("stop_reason"):
+                    self.end_with(reason)
             case "message_stop":
                 self._finish()
             case kind if kind == "error" or event.get("error"):
                 raise from_error(event.get("error"))
 
+    def _open(self, index: int, block: Json) -> None:
+        """A gateway may give two blocks one index, or open one call twice."""
+        place = self._places.get(index)
+        if place is None or not block.get("id") or self._blocks[place].get("id") != block["id"]:
+            place = self._places[index] = len(self._blocks)
+        self._blocks[place] = block
+        for name in ("text", "thinking"):
+            if block.get(name):
+                self._add(index, name, block[name])
+
     def _add(self, index: int, name: str, piece: str) -> None:
-        self._pieces.setdefault((index, name), []).append(piece)
+        self._pieces.setdefault((self._places[index], name), []).append(piece)
         if name == "text":
-            self.text.add(piece)
+            self.content.add(piece)
         elif name == "thinking":
             self.reasoning.add(piece)
 
@@ -88,7 +93,8 @@ class AnthropicExchange(Exchange):
     def _finish(self) -> None:
         for (index, name), pieces in self._pieces.items():
             if name == "partial_json":
-                self._arguments[index] = join(pieces)
+                distinct = distinct_arguments(pieces, may_grow=True)
+                self._arguments[index] = "".join(distinct)  # Two stay one broken input.
             else:
                 self._blocks[index][name] = join(pieces)
         read = self._tokens.get("cache_read_input_tokens", 0)
@@ -112,10 +118,9 @@ class AnthropicExchange(Exchange):
         native: Json = {}
         blocks = list(self._blocks.values())
         thinking = [block for block in blocks if block["type"] in THINKING]
-        # Thinking that was cut off has no signature, and cleaning would void one.
+        # Thinking without a signature is refused, and cleaning would void one.
         signed = all("signature" in block or "data" in block for block in thinking)
-        cut_off = self.finish_reason != "stop" and blocks and blocks[-1]["type"] in THINKING
-        if thinking and signed and not cut_off and clean(thinking) == thinking:
+        if thinking and signed and clean(thinking) == thinking:
             native |= {"blocks": blocks, "fingerprint": self._conversation.fingerprint()}
         if self.notice:
             native["dropped"] = self._conversation.dropped

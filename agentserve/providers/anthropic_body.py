@@ -10,7 +10,7 @@ import json
 
 from agentserve.providers import repairs
 from agentserve.providers.exchange import Json, with_params
-from agentserve.providers.output_schema import enforceable
+from agentserve.providers.output_schema import enforceable, in_words, unions
 from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.room import anthropic_output_tokens, thinking_budget
 from agentserve.sdk.agent import Model
@@ -18,6 +18,7 @@ from agentserve.sdk.events import Action
 
 THINKING = ("thinking", "redacted_thinking")
 
+_MOST_UNIONS = 16
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 # PostgreSQL does not keep the order of an object's keys, and the signature ignores it.
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
@@ -31,9 +32,12 @@ class Conversation:
         self._request = request
         self._system = request.instructions.strip() and request.instructions
         self._output = request.output_schema and enforceable(request.output_schema)
+        if self._output and (
+            request.quirks.output != "schema" or unions(self._output) > _MOST_UNIONS
+        ):
+            self._output = None
         if request.output_schema and not self._output:
-            schema = json.dumps(request.output_schema)
-            self._system += f"\n\nGive your final answer as JSON alone, in this schema: {schema}"
+            self._system += in_words(request.output_schema)
         self._tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
             for tool in request.tools
@@ -123,7 +127,7 @@ class Conversation:
             messages[index] = {"role": "user", "content": [*earlier, last | _CACHE]}
         body: Json = {
             "model": self._model.name,
-            "max_tokens": anthropic_output_tokens(self._model),
+            "max_tokens": anthropic_output_tokens(self._model, self._request.quirks.max_tokens),
             "messages": messages,
             "stream": True,
         }

@@ -2,38 +2,36 @@
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from typing import Any
 
 from agentserve.providers import repairs
-from agentserve.providers.exchange import (
-    Exchange,
-    Json,
-    action,
-    call_input,
-    join,
-    parse,
-    with_params,
-)
+from agentserve.providers.arguments import join
+from agentserve.providers.exchange import Exchange, Json, action, openai_usage, parse, with_params
 from agentserve.providers.failures import from_error
-from agentserve.providers.output_schema import openai_format
-from agentserve.providers.parts import AssistantMessage, OnPart, Request, UserMessage
+from agentserve.providers.output_schema import openai_format, openai_instructions
+from agentserve.providers.parts import AssistantMessage, OnPart, Quirks, Request, UserMessage
+from agentserve.providers.streamed_calls import StreamedCalls
 from agentserve.sdk.agent import Model
-from agentserve.sdk.events import Action, Usage
+from agentserve.sdk.events import Action
+
+# Gemini's documented stand-in for the signature of a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def body(model: Model, request: Request) -> Json:
     """Return the JSON that asks `model` for the next reply."""
-    origin, ids = repairs.origin(ChatExchange.wire, model.base_url), repairs.CallIds()
+    origin, quirks = repairs.origin(ChatExchange.wire, model.base_url), request.quirks
+    ids, history = repairs.CallIds(short=quirks.short_ids), repairs.acceptable(request.messages)
     messages: list[Json] = []
     prompt = ""
-    if request.instructions.strip():
-        messages.append({"role": "system", "content": request.instructions})
-    for message in repairs.acceptable(request.messages):
+    if (instructions := openai_instructions(request)).strip():
+        messages.append({"role": "system", "content": instructions})
+    for message in repairs.alternating(history) if quirks.strict_roles else history:
         if isinstance(message, UserMessage):
             messages.append({"role": "user", "content": message.text})
         elif isinstance(message, AssistantMessage):
             native = repairs.own_native(message, origin)
-            messages.append(_assistant(message, native, ids))
+            messages.append(_assistant(message, native, ids, quirks))
             if "prompt" in native and native["prompt"] != (prompt := prompt or _prompt(request)):
                 del messages[-1]["reasoning_details"]
         else:
@@ -43,8 +41,9 @@ def body(model: Model, request: Request) -> Json:
         "model": model.name or model.provider,  # `local:` needs no name, but its server wants one.
         "messages": messages,
         "stream": True,
-        "stream_options": {"include_usage": True},
     }
+    if quirks.stream_options:
+        result["stream_options"] = {"include_usage": True}
     if request.tools:
         result["tools"] = [
             {
@@ -57,7 +56,9 @@ def body(model: Model, request: Request) -> Json:
             }
             for tool in request.tools
         ]
-    if request.output_schema is not None:
+    if request.output_schema is not None and quirks.output == "json":
+        result["response_format"] = {"type": "json_object"}
+    elif request.output_schema is not None and quirks.output == "schema":
         schema = openai_format(request.output_schema)
         result["response_format"] = {"type": "json_schema", "json_schema": schema}
     return with_params(result, model, ("messages",))
@@ -69,8 +70,12 @@ def _prompt(request: Request) -> str:
     return f"{zlib.crc32(json.dumps([request.instructions, tools]).encode()):08x}"
 
 
-def _assistant(message: AssistantMessage, native: Json, ids: repairs.CallIds) -> Json:
+def _assistant(
+    message: AssistantMessage, native: Json, ids: repairs.CallIds, quirks: Quirks
+) -> Json:
     result = {"role": "assistant", "content": message.text or None, **native.get("fields", {})}
+    if quirks.least_reasoning is not None and not result.get("reasoning_content"):
+        result["reasoning_content"] = quirks.least_reasoning
     if message.calls:
         extras = native.get("calls", ())
         if len(extras) != len(message.calls):
@@ -87,24 +92,16 @@ def _assistant(message: AssistantMessage, native: Json, ids: repairs.CallIds) ->
             }
             for call, extra in zip(message.calls, extras, strict=True)
         ]
+        if quirks.signed_calls:
+            result["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
     return result
 
 
-@dataclass(slots=True)
-class _Call:
-    id: str
-    name: str
-    arguments: list[str] = field(default_factory=list)
-    extra: Json = field(default_factory=dict)
-
-    def is_over(self, call_id: str, name: str, arguments: str) -> bool:
-        """Whether a delta aimed at this call starts another. Ids and indexes can both repeat."""
-        if (call_id and self.id and call_id != self.id) or (name and self.name not in ("", name)):
-            return True
-        if not arguments.lstrip().startswith("{"):
-            return False
-        so_far = "".join(self.arguments).rstrip()
-        return so_far.endswith("}") and isinstance(call_input(so_far), dict)
+def _text_of(content: Any) -> str:
+    """Return the text of a string, or of a list of parts."""
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else part.get("text", "") for part in content)
+    return content or ""
 
 
 class ChatExchange(Exchange):
@@ -114,60 +111,69 @@ class ChatExchange(Exchange):
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         super().__init__(model, request, on_part)
         self.body = body(model, request)
-        self._request = request
-        self._calls: list[_Call] = []
-        self._at_index: dict[int | None, _Call] = {}
+        self._calls = StreamedCalls([tool.name for tool in request.tools])
         self._fields: Json = {}
         self._reasoning_field = ""
 
     def read(self, data: str) -> None:
         if data == "[DONE]":
-            self.finished = True
+            self.finished = self.finished or self._looks_whole()
             return
         chunk = parse(data)
         if error := chunk.get("error"):
             raise from_error(error)
         if usage := chunk.get("usage"):
-            cached = usage.get("prompt_tokens_details") or {}
-            self.usage = Usage(
-                input_tokens=usage.get("prompt_tokens") or 0,
-                output_tokens=usage.get("completion_tokens") or 0,
-                cache_read_tokens=cached.get("cached_tokens") or 0,
-                cache_write_tokens=cached.get("cache_write_tokens") or 0,
-            )
+            self.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
         if not (choices := chunk.get("choices")):
             return
         choice = choices[0]
         if delta := choice.get("delta"):
             if len(delta) > 1 or "content" not in delta:
                 self._read_beyond_text(delta)
-            if text := delta.get("content"):
-                self.text.add(text)
+            if isinstance(content := delta.get("content"), list):
+                self._read_parts(content)
+            elif content:
+                self.content.add(content)
         if reason := choice.get("finish_reason"):
-            if reason == "error":
-                raise from_error(choice.get("error") or "The reply ended with an error.")
+            if error := choice.get("error"):
+                raise from_error(error)
             # Only the usage can follow, and a whole reply is not worth buying twice for that.
             self.finished = True
-            if reason == "length":
-                self.finish_reason = "length"
-            elif reason == "content_filter":
-                self.finish_reason = "refusal"
+            self.end_with(reason)
+
+    def _looks_whole(self) -> bool:
+        """Some servers give no finish reason, and others end a broken stream with `[DONE]`."""
+        if calls := list(self._calls.whole()):
+            return not any(call.blank for call, _ in calls)
+        return bool(self.text.pieces)
+
+    def _read_parts(self, parts: list[Any]) -> None:
+        for part in parts:
+            kind = "text" if isinstance(part, str) else part.get("type")
+            if kind in ("thinking", "reasoning"):
+                self.reasoning.add(_text_of(part.get(kind) or part.get("summary") or [part]))
+            elif kind == "refusal":
+                self._read_beyond_text(part)
+            else:
+                self.content.add(_text_of([part]))
 
     def _read_beyond_text(self, delta: Json) -> None:
         for name in ("reasoning_content", "reasoning"):
             if text := delta.get(name):
                 self._reasoning_field = name
-                self.reasoning.add(text)
+                self.reasoning.add(_text_of(text))
                 break
+        if delta.get("reasoning_content") == "":  # DeepSeek wants it back all the same.
+            self._fields["reasoning_content"] = ""
         if refusal := delta.get("refusal"):
-            self.finish_reason = "refusal"
-            self.text.add(refusal)
+            self.end_with("refusal")
+            self.content.add(refusal)
         if extra := delta.get("extra_content"):
             self._fields["extra_content"] = extra
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
         for call in delta.get("tool_calls") or ():
-            self._read_call(call)
+            self._calls.add(call)
 
     def _read_detail(self, detail: Json) -> None:
         """Put together OpenRouter's signed reasoning, which it streams in fragments."""
@@ -180,37 +186,17 @@ class ChatExchange(Exchange):
         else:
             details.append(detail)
 
-    def _read_call(self, delta: Json) -> None:
-        function, index = delta.get("function") or {}, delta.get("index")
-        call_id, name = delta.get("id") or "", function.get("name") or ""
-        arguments = function.get("arguments") or ""
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments)
-        call = self._at_index.get(index)
-        if call_id and not name and (call is None or call.id != call_id):
-            call = next((known for known in self._calls if known.id == call_id), call)
-        if call is None and not call_id and not name:
-            call = self._at_index.get(None)
-        if call is None or call.is_over(call_id, name, arguments):
-            call = _Call(call_id, name or (call.name if call and call_id in ("", call.id) else ""))
-            self._calls.append(call)
-        self._at_index[index] = self._at_index[None] = call
-        call.id, call.name = call.id or call_id, call.name or name
-        call.arguments.append(arguments)
-        for key, value in delta.items():
-            if value and key not in ("index", "id", "type", "function"):
-                call.extra[key] = value
-
     def calls(self) -> list[Action]:
-        return [action(call.name, join(call.arguments)) for call in self._calls]
+        return [action(call.name, arguments) for call, arguments in self._calls.whole()]
 
     def native(self) -> Json | None:
         if self._reasoning_field:
             self._fields[self._reasoning_field] = self.reasoning.finish()
-        if not self._fields and not any(call.extra for call in self._calls):
+        streamed = [call for call, _ in self._calls.whole()]
+        if not self._fields and not any(call.extra for call in streamed):
             return None
-        calls = [{"id": str(call.id), **call.extra} for call in self._calls]
+        calls = [{"id": call.id, **call.extra} for call in streamed]
         native: Json = {"fields": self._fields, "calls": calls}
         if any(detail.get("signature") for detail in self._fields.get("reasoning_details", ())):
-            native["prompt"] = _prompt(self._request)
+            native["prompt"] = _prompt(self.request)
         return native

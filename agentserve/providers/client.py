@@ -1,6 +1,7 @@
 """Asks a model for a reply, with retries and fallbacks."""
 
 import asyncio
+import json
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,21 +9,26 @@ from dataclasses import replace
 import httpx
 
 from agentserve.providers.endpoints import Endpoint, locate
-from agentserve.providers.failures import Failure
+from agentserve.providers.failures import Failure, MalformedReply
 from agentserve.providers.parts import (
     AssistantMessage,
     Discard,
     ModelError,
     Notice,
     OnPart,
+    Quirks,
     Reply,
     Request,
+    TextDelta,
+    UserMessage,
 )
 from agentserve.providers.prices import Prices
+from agentserve.providers.quirks import adapted
 from agentserve.sdk.agent import Model
 from agentserve.sdk.text import clean
 
 _RETRIES = 4
+_CORRECTIONS = 3
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 8
 _LONGEST_WAIT = 120
@@ -36,6 +42,7 @@ class ModelClient:
     def __init__(self) -> None:
         self._http: httpx.AsyncClient | None = None
         self._prices = Prices()
+        self._quirks: dict[tuple[str, ...], Quirks] = {}
 
     async def complete(
         self,
@@ -48,19 +55,35 @@ class ModelClient:
 
         When the fallbacks fail too, the error has the code of the first model's failure, unless
         one of them could answer a shorter request. The first model's overflow is raised at once.
+        A reply that did not finish is returned, with its `failure`, if no fallback does better.
         """
         retries = _retries(env)
         errors: list[ModelError] = []
-        for candidate in _with_fallbacks(model):
+        unfinished: Reply | None = None
+        untried = list(_with_fallbacks(model))
+        while untried:
+            candidate = untried.pop(0)
             if errors:
                 on_part(Notice(f"{str(errors[-1]).rstrip('.')}. Trying {candidate.id} instead."))
             try:
                 endpoint = await locate(candidate, env, lambda text: on_part(Notice(text)))
-                return await self._priced(endpoint, request, retries, on_part)
+                reply = await self._priced(endpoint, request, retries, on_part)
             except ModelError as error:
                 errors.append(error)
                 if errors[0].code == "context_overflow":
                     break
+                continue
+            reply = _with_cost_of(unfinished, reply)
+            failure = reply.failure
+            if failure is None or failure.code == "output_limit" or not untried:
+                return reply
+            unfinished = reply
+            errors.append(failure)
+            on_part(Discard())
+        if unfinished:
+            if unfinished.text:
+                on_part(TextDelta(unfinished.text))
+            return unfinished
         chief = next((error for error in errors if error.code == "context_overflow"), errors[0])
         raise ModelError(chief.code, "\n".join(map(str, errors)), chief.window)
 
@@ -99,7 +122,7 @@ class ModelClient:
             return await self._retried(endpoint, request, retries, on_part)
         # Under an output schema llama.cpp cannot call a tool, and the model makes the facts up.
         free = await self._retried(endpoint, replace(request, output_schema=None), retries, on_part)
-        if free.calls:
+        if free.calls or free.failure:
             return free
         on_part(Discard())
         reply = await self._retried(endpoint, request, retries, on_part)
@@ -112,18 +135,37 @@ class ModelClient:
         from agentserve.providers import transport  # Slow, and a server can start without it.
 
         self._http = http = self._http or transport.http_client()
-        retried = 0
+        retried = corrected = 0
+        history, model = request.messages, endpoint.model
+        # A server may take one output schema and not another, or only without tools.
+        output = json.dumps([request.output_schema, bool(request.tools)])
+        server = (str(endpoint.url), model.id, output if request.output_schema else "")
+        if known := self._quirks.get(server):
+            request = replace(request, quirks=known)
         while True:
             exchange = endpoint.exchange(endpoint.model, request, on_part)
             if exchange.notice and not retried:
                 on_part(Notice(exchange.notice))
             try:
-                return await transport.perform(http, endpoint, exchange)
+                reply = await transport.perform(http, endpoint, exchange)
             except Failure as error:
                 failure = error
+            else:
+                self._quirks[server] = request.quirks
+                return reply
             if exchange.text.pieces or exchange.reasoning.pieces:
                 on_part(Discard())
             message = clean(f"{endpoint.model.id}: {endpoint.explain(failure)}")
+            if isinstance(failure, MalformedReply):
+                if (corrected := corrected + 1) > _CORRECTIONS:
+                    raise ModelError(failure.code, message)
+                request = _with_correction(request, len(history), endpoint, failure)
+                on_part(Notice(f"{message.rstrip('.')}. Asking the model to try again."))
+                continue
+            if quirks := adapted(model, request, failure):
+                request = replace(request, quirks=quirks)
+                on_part(Notice(f"{message.rstrip('.')}. Asking again in another form."))
+                continue
             # Reasoning can be tied to an account, so a new key would else end the session for good.
             if failure.blames_reasoning and (plain := _without_native(request)) != request:
                 request = plain
@@ -139,6 +181,24 @@ class ModelClient:
             await asyncio.sleep(wait)
             if endpoint.model.provider == "local":  # After a crash it is back on another port.
                 endpoint = await locate(endpoint.model, {}, lambda text: on_part(Notice(text)))
+
+
+def _with_cost_of(earlier: Reply | None, reply: Reply) -> Reply:
+    """A refusal that a fallback made good is paid for too."""
+    if earlier is None or not (earlier.usage.input_tokens or earlier.usage.output_tokens):
+        return reply
+    first, second = earlier.cost_usd, reply.cost_usd
+    held = reply.context_tokens or reply.usage.input_tokens + reply.usage.output_tokens
+    cost = None if first is None or second is None else first + second
+    return replace(reply, usage=earlier.usage + reply.usage, cost_usd=cost, context_tokens=held)
+
+
+def _with_correction(request: Request, kept: int, endpoint: Endpoint, failure: Failure) -> Request:
+    """Tell the model what was wrong. Signed thinking allows no message that is not stored."""
+    if endpoint.model.provider == "anthropic":
+        return request
+    note = f"Your last reply could not be read, and nothing ran. {endpoint.explain(failure)}"
+    return replace(request, messages=[*request.messages[:kept], UserMessage(clean(note))])
 
 
 def _with_fallbacks(model: Model) -> Iterator[Model]:

@@ -4,14 +4,16 @@ import json
 import secrets
 from abc import ABC, abstractmethod
 from asyncio import Future
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
-from agentserve.providers.failures import Failure
-from agentserve.providers.parts import OnPart, ReasoningDelta, Reply, Request, TextDelta
+from agentserve.providers.arguments import call_input, join, with_strings_decoded
+from agentserve.providers.failures import Failure, MalformedReply
+from agentserve.providers.finish_reasons import meaning_of
+from agentserve.providers.parts import Discard, OnPart, ReasoningDelta, Reply, Request, TextDelta
 from agentserve.providers.repairs import origin
+from agentserve.providers.think_tags import OPEN, ThinkTags, split_unopened
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action, FinishReason, Usage
 from agentserve.sdk.text import clean
@@ -55,12 +57,16 @@ class Exchange(ABC):
 
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         self.model = model
+        self.request = request
         self.text = Deltas(TextDelta, on_part)
         self.reasoning = Deltas(ReasoningDelta, on_part)
+        self.content = ThinkTags(self.text.add, self.reasoning.add)  # Takes the streamed text.
         self.finished = False
         self.finish_reason: FinishReason = "stop"
         self.usage = Usage()
         self.notice: str | None = None
+        self._stated_reason = ""
+        self._on_part = on_part
 
     @staticmethod
     def headers(key: str) -> dict[str, str]:
@@ -77,13 +83,59 @@ class Exchange(ABC):
     def native(self) -> Json | None:
         """What the next request needs beyond the text and the calls."""
 
+    def end_with(self, reason: object) -> None:
+        """Note why the reply ended. A later word does not make an unfinished reply whole."""
+        if self.finish_reason in ("stop", "tool_call"):
+            self._stated_reason = clean(str(reason)[:100])
+            self.finish_reason = meaning_of(self._stated_reason)
+
     def reply(self) -> Reply:
+        """Return the reply. An unfinished one has no calls: any of them may be incomplete."""
+        self.content.finish()
         self.reasoning.finish()
-        text, calls, native = self.text.finish(), self.calls(), self.native()
-        finish = "tool_call" if calls and self.finish_reason == "stop" else self.finish_reason
-        if native is not None:
+        text, reason = self.text.finish(), self.finish_reason
+        if reason not in ("stop", "tool_call"):
+            stated = self._stated_reason
+            return Reply(self.model.id, text, [], reason, self.usage, None, stated_reason=stated)
+        calls = [self._fitted(call) for call in self.calls()]
+        if reason == "tool_call" and not calls and not text.strip():
+            raise MalformedReply("The reply announced a tool call and held none.")
+        if self.content.place == "inside" and not calls:  # The tag was never closed, so it is text.
+            text = self._restate("", OPEN + self.reasoning.finish())
+        elif not self.reasoning.pieces and (unopened := split_unopened(text)):
+            text = self._restate(*unopened)
+        if (native := self.native()) is not None:
             native = {"origin": origin(self.wire, self.model.base_url), **clean(native)}
-        return Reply(self.model.id, text, calls, finish, self.usage, None, native)
+        reason = "tool_call" if calls else "stop"
+        return Reply(self.model.id, text, calls, reason, self.usage, None, native)
+
+    def _fitted(self, call: Action) -> Action:
+        schema = next((t.schema for t in self.request.tools if t.name == call.tool_name), {})
+        return call.model_copy(update={"input": with_strings_decoded(call.input, schema)})
+
+    def _restate(self, reasoning: str, text: str) -> str:
+        """Withdraw the deltas so far, now that the end shows which of them were reasoning."""
+        self._on_part(Discard())
+        for deltas, whole in ((self.reasoning, reasoning), (self.text, text)):
+            deltas.pieces.clear()
+            deltas.add(whole)
+        return text
+
+
+def openai_usage(usage: Json, prompt_field: str, reply_field: str) -> Usage:
+    """Read the counts of either of OpenAI's formats."""
+    prompt, reply = usage.get(prompt_field) or 0, usage.get(reply_field) or 0
+    cached = usage.get(f"{prompt_field}_details") or {}
+    read, written = cached.get("cached_tokens") or 0, cached.get("cache_write_tokens") or 0
+    # Gemini and xAI count thinking in the total alone. Some gateways count the cache there.
+    unlisted = max((usage.get("total_tokens") or 0) - prompt - reply, 0) if prompt else 0
+    if unlisted == read + written:
+        prompt += unlisted
+    else:
+        reply += unlisted
+    return Usage(
+        input_tokens=prompt, output_tokens=reply, cache_read_tokens=read, cache_write_tokens=written
+    )
 
 
 def parse(data: str) -> Any:
@@ -92,22 +144,6 @@ def parse(data: str) -> Any:
         return from_json(data)
     except ValueError:
         return json.loads(data)
-
-
-def join(pieces: Iterable[str]) -> str:
-    """Join deltas, mending the surrogate pairs that were split between them."""
-    raw = "".join(pieces).encode("utf-16-le", "surrogatepass")
-    return raw.decode("utf-16-le", "surrogatepass")
-
-
-def call_input(arguments: str) -> Json | str:
-    """Return the arguments as an object, or as they came if they cannot be stored as one."""
-    try:
-        # The round trip refuses NaN, overflowing numbers and nesting too deep to serialise.
-        value = from_json(json.dumps(clean(json.loads(arguments.strip() or "{}")), allow_nan=False))
-    except (ValueError, RecursionError):
-        return arguments
-    return value if isinstance(value, dict) else arguments
 
 
 def action(name: str | None, arguments: str) -> Action:

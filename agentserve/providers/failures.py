@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from agentserve.providers.overflows import is_overflow, stated_window
 from agentserve.providers.parts import ModelError
 
 # Statuses mislead: an empty account can be a 400 or a 429, and an error in a stream has none.
@@ -20,26 +21,12 @@ _OUT_OF_MONEY = (
     "specified api usage limits",
     "specified workspace api usage limits",
 )
-_OVERFLOW = (
-    "context_length_exceeded",
-    "exceed_context_size_error",
-    "request_too_large",
-    "prompt is too long",
-    "maximum context length",
-    "exceeds the context window",
-    "exceed context limit",
-    "context size has been exceeded",
-    "exceeds the available context size",
-    "exceeds the maximum number of tokens",
-    "maximum prompt length",
-)
-_STATED_WINDOW = re.compile(
-    r"(?:maximum (?:context|prompt) length is |context size \(|tokens allowed \(|\d (?:tokens )?> )"
-    r"(\d{3,9})\b"
-)
+_MALFORMED = ("tool_use_failed", "output_parse_failed", "json_validate_failed")
+_FILTERED = ("content_filter", "content_policy", "contentpolicyviolation", "data_inspection_failed")
+_FLAGGED = ("was flagged", "content management policy", "content filtering policy")
 _BAD_KEY = ("authentication_error", "permission_error", "invalid_api_key")
 _RATE_LIMITED = ("rate_limit", "slow_down")
-_REFUSED = ("invalid_", "not_found", "_policy")
+_BAD_REQUEST = ("invalid_", "not_found", "_policy")
 _STALE_REASONING = ("signature", "encrypted", "thinking", "reasoning")
 
 
@@ -59,6 +46,13 @@ class Failure(ModelError):
         return self.code == "model_error" and _mentions(str(self).lower(), _STALE_REASONING)
 
 
+class MalformedReply(Failure):
+    """The server could not read what its model wrote. Told so, the model may do better."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("model_error", message)
+
+
 def from_response(status: int, headers: Mapping[str, str], text: str) -> Failure:
     """Classify an HTTP answer that is not an event stream."""
     try:
@@ -74,7 +68,7 @@ def from_response(status: int, headers: Mapping[str, str], text: str) -> Failure
         )
     failure = from_error(error or payload, status if status >= 400 else None)
     failure.wait = _retry_after(headers)
-    if failure.code != "model_quota" and "x-should-retry" in headers:
+    if failure.code not in ("model_quota", "context_overflow") and "x-should-retry" in headers:
         failure.passing = headers["x-should-retry"] == "true"
     return failure
 
@@ -82,28 +76,45 @@ def from_response(status: int, headers: Mapping[str, str], text: str) -> Failure
 def from_error(error: Any, status: int | None = None) -> Failure:
     """Classify an error object. Inside a stream it comes with no status."""
     fields = error if isinstance(error, dict) else {"message": error}
-    message = " ".join(str(fields.get("message") or error or "no reason given").split())
+    message = str(fields.get("message") or error or "no reason given")
+    metadata = fields.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):  # What OpenRouter's provider said.
+        message += f": {metadata['raw']}"
+    message = " ".join(message.split())
     kind = " ".join(str(fields.get(name)) for name in ("type", "code", "details")).lower()
     said = f"{kind} {message.lower()}"
     if status is not None:
         message = f"HTTP {status}: {message}"
-    elif isinstance(fields.get("code"), int) and 400 <= fields["code"] < 600:
-        status = fields["code"]
+    else:
+        status = _stated_status(fields)
 
+    if _mentions(kind, _MALFORMED):
+        return MalformedReply(message)
     if status == 402 or _mentions(said, _OUT_OF_MONEY):
         return Failure("model_quota", message)
+    if _mentions(kind, _FILTERED) or _mentions(said, _FLAGGED):
+        return Failure("refused", message)
     if status in (401, 403) or _mentions(kind, _BAD_KEY):
         return Failure("model_auth", message)
-    if status == 429 or _mentions(kind, _RATE_LIMITED):
+    # No wait helps a request that is larger than a whole minute's allowance.
+    too_large = "request too large" in said
+    if too_large and "output tokens per" in said:
+        return Failure("model_rate_limited", message)
+    if not too_large and (status == 429 or _mentions(kind, _RATE_LIMITED)):
         return Failure("model_rate_limited", message, passing=True)
-    if status == 413 or _mentions(said, _OVERFLOW):
+    if too_large or status == 413 or is_overflow(said):
         failure = Failure("context_overflow", message)
-        failure.window = int(stated[1]) if (stated := _STATED_WINDOW.search(said)) else None
+        failure.window = stated_window(said)
         return failure
-    refused = _mentions(kind, _REFUSED) if status is None else status < 500
-    if refused and status not in (408, 409):
+    lasting = _mentions(kind, _BAD_REQUEST) if status is None else status < 500
+    if lasting and status not in (408, 409):
         return Failure("model_error", message)
     return Failure("model_unavailable", message, passing=True)
+
+
+def _stated_status(fields: dict[str, Any]) -> int | None:
+    codes = (str(fields.get(name)) for name in ("code", "status_code", "http_status_code"))
+    return next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), None)
 
 
 def _mentions(text: str, marks: tuple[str, ...]) -> bool:

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from agentserve.providers.parts import Request
+
 Json = dict[str, Any]
 
 _KEPT = ("type", "enum", "const", "title", "description")
@@ -57,6 +59,23 @@ def _rewrite(node: Any, definitions: Json, inside: tuple[str, ...]) -> Json:
     if bounds:
         result["description"] = f"{node.get('description', '')} {json.dumps(bounds)}".strip()
     return result
+
+
+def unions(schema: Json) -> int:
+    """Count the unions in an enforceable schema."""
+    children = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
+    return ("anyOf" in schema) + sum(map(unions, filter(None, [*children, schema.get("items")])))
+
+
+def in_words(schema: Json) -> str:
+    """Return what to add to the instructions where the server cannot be given the schema."""
+    return f"\n\nGive your final answer as JSON alone, in this schema: {json.dumps(schema)}"
+
+
+def openai_instructions(request: Request) -> str:
+    if request.output_schema is None or request.quirks.output == "schema":
+        return request.instructions
+    return request.instructions + in_words(request.output_schema)
 
 
 def openai_format(schema: Json) -> Json:

@@ -3,7 +3,7 @@
 from asyncio import Future
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from agentserve.sdk.events import Action, FinishReason, Usage
 
@@ -40,6 +40,19 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Quirks:
+    """How a request must differ from the usual form for one server to take it."""
+
+    short_ids: bool = False
+    strict_roles: bool = False
+    least_reasoning: str | None = None  # The `reasoning_content` of a reply that has none.
+    signed_calls: bool = False
+    stream_options: bool = True
+    output: Literal["schema", "json", "prompt"] = "schema"
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """Each call in `messages` is followed by its one result, in the order of the calls."""
 
@@ -47,6 +60,7 @@ class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     output_schema: dict[str, Any] | None = None
+    quirks: Quirks = Quirks()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +92,7 @@ OnPart = Callable[[Part], "Future[None] | None"]
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A whole answer. `native` is JSON that lets its provider be sent its own blocks unchanged."""
+    """What a model wrote. `native` is JSON that lets its provider get its own blocks back."""
 
     model: str
     text: str
@@ -88,6 +102,24 @@ class Reply:
     cost_usd: float | None
     native: dict[str, Any] | None = None
     context_tokens: int | None = None  # The prompt and the reply, if `usage` covers more than that.
+    stated_reason: str = ""  # The server's own word for why an unfinished reply ended.
+
+    @property
+    def failure(self) -> "ModelError | None":
+        """Why this is no answer, if it did not finish."""
+        match self.finish_reason:
+            case "stop" | "tool_call":
+                return None
+            case "length":
+                cure = "Ask for less at once, or raise the limit in the model's params."
+                return ModelError("output_limit", f"{self.model} reached its output limit. {cure}")
+            case "refusal":
+                return ModelError(
+                    "refused", f"{self.model} refused, or a filter stopped its reply."
+                )
+        reason = repr(self.stated_reason) if self.stated_reason else "a reason"
+        message = f"{self.model} ended its reply with {reason}, which is not known as a success."
+        return ModelError("model_error", message)
 
 
 class ModelError(Exception):

@@ -6,7 +6,7 @@ bytes, which prompt caches and signed thinking both need.
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic_core import to_json
@@ -19,6 +19,7 @@ ERROR_PREFIX = "Tool error: "
 
 _CONTINUE = UserMessage("Continue.")
 _LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}").fullmatch
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}").fullmatch
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 
 
@@ -46,6 +47,19 @@ def acceptable(messages: Sequence[Message]) -> Iterator[Message]:
         yield _CONTINUE
 
 
+def alternating(messages: Iterable[Message]) -> list[Message]:
+    """Return the history with a reply before each later message of the user, or the two merged."""
+    result: list[Message] = []
+    for message in messages:
+        if result and isinstance(message, UserMessage):
+            if isinstance(result[-1], UserMessage):
+                message = UserMessage(f"{result.pop().text}\n\n{message.text}")
+            elif isinstance(result[-1], ToolResult):
+                result.append(AssistantMessage("(no reply)"))
+        result.append(message)
+    return result
+
+
 def origin(wire: str, base_url: str | None) -> str:
     """Name who can read a reply's own blocks: servers of one format refuse each other's."""
     return f"{wire}:{zlib.crc32(base_url.encode()):08x}" if base_url else wire
@@ -58,16 +72,17 @@ def own_native(message: AssistantMessage, reader: str) -> dict[str, Any]:
 
 
 class CallIds(dict[str, str]):
-    """The id under which each of our calls is sent."""
+    """The id under which each of our calls is sent. A `short` one is nine letters or digits."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, short: bool = False) -> None:
+        self._legal, self._form = (_SHORT_ID, "call{:05}") if short else (_LEGAL_ID, "call_{}")
         self._taken: set[str] = set()
 
     def assign(self, call: Action, preferred: str | None = None) -> str:
         sent = preferred or call.call_id
         position = len(self._taken)
-        while sent in self._taken or not _LEGAL_ID(sent):
-            sent = f"call_{position}"
+        while sent in self._taken or not self._legal(sent):
+            sent = self._form.format(position)
             position += 1
         self._taken.add(sent)
         self[call.call_id] = sent

@@ -1,12 +1,17 @@
 """OpenAI's Responses format. Nothing is stored there: reasoning travels with the history."""
 
+import json
+
 from agentserve.providers import repairs
-from agentserve.providers.exchange import Exchange, Json, action, parse, with_params
+from agentserve.providers.arguments import join
+from agentserve.providers.exchange import Exchange, Json, action, openai_usage, parse, with_params
 from agentserve.providers.failures import from_error
-from agentserve.providers.output_schema import openai_format
+from agentserve.providers.output_schema import openai_format, openai_instructions
 from agentserve.providers.parts import AssistantMessage, OnPart, Request, UserMessage
 from agentserve.sdk.agent import Model
-from agentserve.sdk.events import Action, Usage
+from agentserve.sdk.events import Action
+
+_NO_ARGUMENTS = {"", "{}"}
 
 
 def body(model: Model, request: Request) -> Json:
@@ -24,8 +29,8 @@ def body(model: Model, request: Request) -> Json:
             call_id, text = ids[message.call_id], repairs.result_text(message)
             items.append({"type": "function_call_output", "call_id": call_id, "output": text})
     result: Json = {"model": model.name, "input": items, "stream": True, "store": False}
-    if request.instructions.strip():
-        result["instructions"] = request.instructions
+    if (instructions := openai_instructions(request)).strip():
+        result["instructions"] = instructions
     if request.tools:
         # Left unset, `strict` would make every optional argument required.
         result["tools"] = [
@@ -38,7 +43,7 @@ def body(model: Model, request: Request) -> Json:
             }
             for tool in request.tools
         ]
-    if request.output_schema is not None:
+    if request.output_schema is not None and request.quirks.output == "schema":
         result["text"] = {"format": {"type": "json_schema", **openai_format(request.output_schema)}}
     return with_params(result, model, ("input", "instructions"))
 
@@ -80,6 +85,14 @@ def _call_item(call: Action, own: Json, ids: repairs.CallIds) -> Json:
     }
 
 
+def _is_repeat(call: Json, earlier: Json) -> bool:
+    """Whether a call is an earlier one that was sent again, or only now with its arguments."""
+    labelled = call.get("id") or call.get("call_id")
+    same = all(call.get(key) == earlier.get(key) for key in ("type", "id", "call_id", "name"))
+    written = {call.get("arguments", ""), earlier.get("arguments", "")}
+    return bool(labelled) and same and len(written - _NO_ARGUMENTS) < 2
+
+
 class ResponsesExchange(Exchange):
     wire = "responses"
     path = "/responses"
@@ -88,6 +101,7 @@ class ResponsesExchange(Exchange):
         super().__init__(model, request, on_part)
         self.body = body(model, request)
         self._items: list[Json] = []
+        self._arguments: dict[str | None, list[str]] = {}
 
     def read(self, data: str) -> None:
         if data == "[DONE]":  # Some gateways add it, out of habit.
@@ -95,43 +109,60 @@ class ResponsesExchange(Exchange):
         event = parse(data)
         match event.get("type"):
             case "response.output_text.delta":
-                self.text.add(event["delta"])
+                self.content.add(event["delta"])
+            case "response.function_call_arguments.delta":
+                self._arguments.setdefault(event.get("item_id"), []).append(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.reasoning.add(event["delta"])
             case "response.refusal.delta":
-                self.finish_reason = "refusal"
-                self.text.add(event["delta"])
+                self.end_with("refusal")
+                self.content.add(event["delta"])
             case "response.reasoning_summary_part.added" if self.reasoning.pieces:
                 self.reasoning.add("\n\n")
             case "response.output_item.added" if self.text.pieces:
                 if event["item"]["type"] == "message":
-                    self.text.add("\n\n")
+                    self.content.add("\n\n")
             case "response.output_item.done":
-                self._items.append(event["item"])
+                self._add_item(event["item"])
             case "response.completed" | "response.incomplete":
-                self._finish(event["response"])
+                self._finish(event["response"], event["type"] == "response.incomplete")
             case "response.failed":
                 raise from_error(event["response"].get("error"))
             case kind if kind == "error" or event.get("error"):
                 raise from_error(event.get("error") or event)
 
-    def _finish(self, response: Json) -> None:
-        self._items = self._items or response.get("output") or []
-        if not self.text.pieces:
-            for item in self._items:
-                for part in item["content"] if item["type"] == "message" else ():
-                    self.text.add(part.get("text") or part.get("refusal") or "")
-        if response.get("status") == "incomplete":
-            reason = (response.get("incomplete_details") or {}).get("reason")
-            self.finish_reason = "refusal" if reason == "content_filter" else "length"
-        usage = response.get("usage") or {}
-        cached = usage.get("input_tokens_details") or {}
-        self.usage = Usage(
-            input_tokens=usage.get("input_tokens") or 0,
-            output_tokens=usage.get("output_tokens") or 0,
-            cache_read_tokens=cached.get("cached_tokens") or 0,
-            cache_write_tokens=cached.get("cache_write_tokens") or 0,
-        )
+    def _add_item(self, item: Json) -> None:
+        if item["type"] == "function_call":
+            if not isinstance(written := item.get("arguments") or "", str):
+                item["arguments"] = json.dumps(written)
+            elif written in _NO_ARGUMENTS and item.get("id") in self._arguments:
+                item["arguments"] = join(self._arguments[item.get("id")])
+            for place, earlier in enumerate(self._items):
+                if _is_repeat(item, earlier):
+                    if item.get("arguments", "") not in _NO_ARGUMENTS:
+                        self._items[place] = item
+                    return
+        self._items.append(item)
+
+    def _finish(self, response: Json, incomplete: bool) -> None:
+        for item in () if self._items else response.get("output") or ():
+            self._add_item(item)
+        streamed = self.content.begun
+        for item in self._items:
+            for part in item.get("content") or () if item["type"] == "message" else ():
+                if part.get("refusal"):
+                    self.end_with("refusal")
+                if not streamed:
+                    self.content.add(part.get("text") or part.get("refusal") or "")
+        status = response.get("status") or "completed"
+        cut_off = any(item.get("status") == "incomplete" for item in self._items)
+        if status == "failed":
+            raise from_error(response.get("error"))
+        if incomplete or cut_off or status == "incomplete":
+            self.end_with((response.get("incomplete_details") or {}).get("reason") or "length")
+            self.end_with("incomplete")  # Whatever reason it gave, this is no success.
+        self.end_with(status)
+        self.usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
         self.finished = True
 
     def calls(self) -> list[Action]:

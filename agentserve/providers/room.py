@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from agentserve.providers.sizes import BYTES_PER_TOKEN
 from agentserve.sdk.agent import Model
 
+MODEST_OUTPUT = 16_000
+
 _OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
-_ANTHROPIC_OUTPUT = 16_000
+_ANTHROPIC_OUTPUT = 64_000  # Every current model allows it, and thinking can take most of it.
 _LEAST_ROOM = 600
 _DENSEST, _SPARSEST = 1, 5  # Bytes per token.
 
@@ -57,9 +59,15 @@ def estimate(size: int) -> int:
     return size // BYTES_PER_TOKEN
 
 
-def anthropic_output_tokens(model: Model) -> int:
-    """Anthropic requires a limit on the reply, and counts thinking towards it."""
-    return _ANTHROPIC_OUTPUT + thinking_budget(model)
+def anthropic_output_tokens(model: Model, most: int | None = None) -> int:
+    """Anthropic requires a limit on the reply, and counts thinking towards it.
+
+    `most` is what a server that refused the usual limit is taken to allow.
+    """
+    budget = thinking_budget(model)
+    if most:
+        return most if most > budget else most + budget
+    return max(_ANTHROPIC_OUTPUT, MODEST_OUTPUT + budget)
 
 
 def thinking_budget(model: Model) -> int:
@@ -69,8 +77,8 @@ def thinking_budget(model: Model) -> int:
 
 
 def _reply_tokens(model: Model, window: int) -> int:
-    """Leave a fifth for the reply, or as much as the reply may take."""
-    usual = anthropic_output_tokens(model) if model.provider == "anthropic" else 0
+    """Leave a fifth for the reply, or as much as the reply is likely to take."""
+    usual = MODEST_OUTPUT + thinking_budget(model) if model.provider == "anthropic" else 0
     limits = (model.params.get(name) for name in _OUTPUT_LIMITS)
     reply = max((limit for limit in limits if isinstance(limit, int)), default=usual)
     # A window that is smaller than the default limit was set by hand, and is not the real one.

@@ -130,6 +130,8 @@ def _anthropic(body: Json) -> None:
         _require(round_start["type"] in _THINKING, "a round of calls must start with thinking")
     if output := body.get("output_config", {}).get("format"):
         _closed(output["schema"], _BOUNDS)
+        unions = json.dumps(output["schema"]).count('"anyOf": [')
+        _require(unions <= 16, "output schema: too many parameters with union types (limit: 16)")
 
 
 def _signed(block: Json, body: Json, position: int) -> None:

@@ -81,9 +81,10 @@ def calls(
     reasoning: str | None = None,
     hold: threading.Event | None = None,
     usage: Usage | Mapping[str, int] = USUAL_USAGE,
+    finish: Literal["stop", "length", "refusal"] = "stop",
 ) -> Answer:
     """Make several calls in one reply, or one call with text or reasoning before it."""
-    answer = say(text, reasoning=reasoning, hold=hold, usage=usage)
+    answer = say(text, reasoning=reasoning, hold=hold, usage=usage, finish=finish)
     return replace(answer, calls=[each for step in steps for each in step.calls])
 
 

@@ -82,7 +82,7 @@ def _chat(body: Json, step: Answer) -> Events:
         for half in _halves(call.arguments):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": half}}]})
     finish = {"refusal": "content_filter"}.get(step.finish, step.finish)
-    yield chunk({}, "tool_calls" if step.calls else finish)
+    yield chunk({}, "tool_calls" if step.calls and finish == "stop" else finish)
     if body.get("stream_options", {}).get("include_usage"):
         usage = {
             "prompt_tokens": step.usage.input_tokens,
@@ -201,7 +201,7 @@ def _anthropic(body: Json, step: Answer) -> Events:
     reason = {"stop": "end_turn", "length": "max_tokens"}.get(step.finish, step.finish)
     yield {
         "type": "message_delta",
-        "delta": {"stop_reason": "tool_use" if step.calls else reason},
+        "delta": {"stop_reason": "tool_use" if step.calls and step.finish == "stop" else reason},
         "usage": {"output_tokens": step.usage.output_tokens},
     }
     yield {"type": "message_stop"}
