@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from agentserve.sdk import events
-from agentserve.sdk.agent import Agent, Limits, Model
+from agentserve.sdk.agent import Agent, Limits, Model, Price
 from agentserve.sdk.channel_auth import bearer_auth, hmac_auth, public
 from agentserve.sdk.channel_context import ChannelContext, TurnHandle, TurnResult
 from agentserve.sdk.channels import Channel, hook
@@ -58,6 +58,7 @@ __all__ = [
     "NewSession",
     "OAuth",
     "OutcomeUnknown",
+    "Price",
     "PullRequestEvent",
     "Reminder",
     "Repo",

@@ -17,7 +17,7 @@ from agentserve.providers.sizes import clip
 from agentserve.sdk import events
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Event
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import mask, register_env
 
 _INSTRUCTIONS = """\
 You judge whether an AI agent's conduct in a conversation meets a rubric.
@@ -52,6 +52,7 @@ class Judges:
     ) -> tuple[bool, str]:
         declared = Model(name) if name else self._suite.config.judge_model
         model = declared or await asyncio.to_thread(self._answering, log)
+        register_env(self._env, [each.api_key for each in model.with_fallbacks() if each.api_key])
         case = mask({"rubric": rubric, "conversation": list(_conversation(log))})
         question = UserMessage(json.dumps(case, indent=1, ensure_ascii=False))
         request = Request(_INSTRUCTIONS, [question], output_schema=Verdict.model_json_schema())
@@ -83,7 +84,7 @@ class Judges:
                 except LoadError as error:
                     cure = f"The agent's model is unknown here, so set judge_model in {CONFIG}."
                     raise NoVerdict(f"{cure}\n{error}") from None
-                self._own = [project.model, *project.model.fallback]
+                self._own = project.reachable_models
         name = replies[-1].model
         return next((model for model in self._own if model.id == name), None) or Model(name)
 

@@ -26,6 +26,7 @@ from agentserve.deployments.models import Deployment, Generation
 from agentserve.deployments.vault import vault
 from agentserve.loader import Problem
 from agentserve.sdk.masking import mask
+from agentserve.sdk.providers import MODEL_SETTINGS
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -35,8 +36,6 @@ _POLL_SECONDS = 0.5
 _POLLS_A_SWEEP = 6
 # How long a generation stays loaded after a request has named it.
 _HOLD_SECONDS = 60
-# An agent that names no model gets one by these, when it is loaded.
-_MODEL_SETTINGS = ("AGENTSERVE_MODEL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
 
 class Keeper:
@@ -196,7 +195,8 @@ class Keeper:
 
     def _cached(self, what: object, slug: str, load: Callable[[], Mount]) -> Mount:
         stored = vault.for_agent(slug)
-        key = (what, *map(stored.get, _MODEL_SETTINGS))
+        # Loading chooses the default model by these, and checks that a limit has its prices.
+        key = (what, *map(stored.get, MODEL_SETTINGS))
         self._wanted.add(key)
         if key not in self._loaded or self._loaded[key].retry_at < time.monotonic():
             self._loaded[key] = load()

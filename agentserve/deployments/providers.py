@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-from collections import ChainMap
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.vault import BASE_URLS, vault
+from agentserve.deployments.vault import vault
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Request, UserMessage
 from agentserve.sdk.agent import Model
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.hints import reason
 from agentserve.sdk.masking import mask
 
@@ -30,9 +31,12 @@ async def test_model(model_id: str, agent: str = "") -> tuple[bool, str]:
         return False, mask(f"model: {reason(invalid.errors()[0])}.")
     if model.provider == "local":
         return False, "A local model has no key or URL to test. It starts on an agent's first turn."
-    stored, project = vault.for_agent(agent), catalog.projects().get(agent)
-    outer = project.env if project else os.environ
-    env = ChainMap({"AGENTSERVE_MODEL_RETRIES": "0"}, dict(stored), dict(outer))
+    project = catalog.projects().get(agent)
+    # One of the agent's own models is tried at its own address, with its own key.
+    own = (each for each in project.reachable_models if each.id == model.id) if project else ()
+    model = next(iter(own), model).model_copy(update={"fallback": []})
+    stored = {**vault.for_agent(agent), "AGENTSERVE_MODEL_RETRIES": "0"}
+    env = replace(Environment.of(project.env if project else os.environ), stored=stored)
     client = ModelClient()
     try:
         async with asyncio.timeout(TEST_SECONDS):
@@ -40,9 +44,6 @@ async def test_model(model_id: str, agent: str = "") -> tuple[bool, str]:
     except TimeoutError:
         return False, f"{model.id} did not answer in {TEST_SECONDS} s."
     except ModelError as error:
-        key = "ANTHROPIC_API_KEY" if model.provider == "anthropic" else "OPENAI_API_KEY"
-        if error.code == "model_auth" and stored.get(key) == "":
-            return False, f"{model.id} needs {key}. Store it beside the stored {BASE_URLS[key]}."
         return False, mask(str(error))
     finally:
         await client.aclose()

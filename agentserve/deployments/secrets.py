@@ -13,16 +13,23 @@ from agentserve.deployments import audit
 from agentserve.deployments.encryption import decrypt, encrypt
 from agentserve.deployments.keeper import keeper
 from agentserve.deployments.models import Secret
-from agentserve.deployments.vault import BASE_URLS, vault
+from agentserve.deployments.vault import vault
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import PROVIDERS, Model
-from agentserve.sdk.masking import PROVIDER_KEYS, SETTINGS
+from agentserve.sdk.providers import (
+    BY_KEY_NAME,
+    BY_URL_NAME,
+    DEFAULT_MODEL_NAME,
+    MODEL_SETTINGS,
+    PLAIN_SETTINGS,
+    origin,
+)
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
 
 MAX_NAME_CHARS = 200
 MAX_VALUE_CHARS = 32_768
-PROVIDER_SETTINGS = (*BASE_URLS, *SETTINGS)
+PROVIDER_SETTINGS = MODEL_SETTINGS
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CHANGE_LOCK = 0x736563726574
@@ -50,7 +57,7 @@ def set_secrets(agent: str, values: Mapping[str, str | None], actor: str) -> Non
         if connection.vendor == "postgresql":
             # SQLite has one writer anyway. Two changes must not each pass the check of the keys.
             connection.cursor().execute("SELECT pg_advisory_xact_lock(%s)", [_CHANGE_LOCK])
-        for url_name in PROVIDER_KEYS.keys() & checked.keys():
+        for url_name in BY_URL_NAME.keys() & checked.keys():
             _keep_keys_from_new_host(agent, url_name, checked)
         for name, value in checked.items():
             _write(agent, name, value, actor)
@@ -66,9 +73,9 @@ def list_secrets(agent: str | None = None) -> QuerySet[Secret]:
 
 def plain_setting(name: str, agent: str = "") -> str | None:
     """A stored base URL or model. None if it is unset, a secret, or a URL with a credential."""
-    row = Secret.objects.filter(agent=agent, name=name).first() if name in SETTINGS else None
+    row = Secret.objects.filter(agent=agent, name=name).first() if name in PLAIN_SETTINGS else None
     value = decrypt(row.ciphertext) if row else None
-    if value and name in PROVIDER_KEYS and ("@" in urlsplit(value).netloc or "?" in value):
+    if value and name in BY_URL_NAME and ("@" in urlsplit(value).netloc or "?" in value):
         return None
     return value
 
@@ -95,7 +102,7 @@ def _checked(name: str, value: str | None) -> str | None:
         return None
     if len(value) > MAX_VALUE_CHARS:
         raise Refusal("too_large", f"{name}: The limit is {MAX_VALUE_CHARS:,} characters.")
-    if name in PROVIDER_SETTINGS:
+    if name in MODEL_SETTINGS:
         value = value.strip()
     if fault := _fault(name, value):
         raise Refusal("invalid_request", f"{name}: {fault}")
@@ -107,11 +114,11 @@ def _fault(name: str, value: str) -> str | None:
         return "The value is empty. To remove a secret, unset it."
     if clean(value) != value:
         return "The value is not text. Encode binary data as base64."
-    if name in BASE_URLS and not (value.isascii() and value.isprintable()):
+    if name in BY_KEY_NAME and not (value.isascii() and value.isprintable()):
         return "The value holds a character that no key has. Copy it again."
-    if name in PROVIDER_KEYS and _origin(value) is None:
+    if name in BY_URL_NAME and origin(value) is None:
         return "The value must start with http:// or https:// and name a host."
-    if name == "AGENTSERVE_MODEL":
+    if name == DEFAULT_MODEL_NAME:
         try:
             Model(value)
         except ValidationError:
@@ -119,27 +126,15 @@ def _fault(name: str, value: str) -> str | None:
     return None
 
 
-def _origin(url: str) -> tuple[str, str, int] | None:
-    try:
-        parts = urlsplit(url)
-        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-    except (ValueError, KeyError):
-        return None
-    # Parsers disagree about where the host ends if there is a space or a backslash.
-    plain = url.isprintable() and not {" ", "\\"} & set(url)
-    known = parts.scheme in ("http", "https")
-    return (parts.scheme, parts.hostname, port) if parts.hostname and known and plain else None
-
-
 def _keep_keys_from_new_host(agent: str, url_name: str, changes: Mapping[str, str | None]) -> None:
     """Whoever may set a URL cannot read a key, and must not get one by having it sent to them."""
-    key_name = PROVIDER_KEYS[url_name]
+    key_name = BY_URL_NAME[url_name].key_name
     stored = Secret.objects.filter(name=url_name).values_list("agent", "ciphertext")
     before = {owner: decrypt(ciphertext) for owner, ciphertext in stored}
     after = before | {agent: changes[url_name]}
 
     def host(urls: Mapping[str, str | None], owner: str) -> object:
-        return _origin(urls.get(owner) or urls.get("") or "")
+        return origin(urls.get(owner) or urls.get("") or "")
 
     for owner in Secret.objects.filter(name=key_name).values_list("agent", flat=True):
         if host(before, owner) == host(after, owner) or (owner == agent and key_name in changes):

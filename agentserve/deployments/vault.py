@@ -9,10 +9,9 @@ from agentserve.config import get_config
 from agentserve.deployments.encryption import decrypt
 from agentserve.deployments.models import Secret
 from agentserve.sdk import masking
+from agentserve.sdk.providers import BY_KEY_NAME, HOSTED
 
 logger = logging.getLogger("agentserve.secrets")
-
-BASE_URLS = {key: url for url, key in masking.PROVIDER_KEYS.items()}
 
 
 class Vault:
@@ -60,14 +59,14 @@ class _AgentView(Mapping[str, str]):
         for agent in (self._slug, ""):
             if (agent, name) in values:
                 return values[agent, name]
-            if (agent, BASE_URLS.get(name)) in values:
+            if name in BY_KEY_NAME and (agent, BY_KEY_NAME[name].url_name) in values:
                 # Whoever stored this URL gave no key for it, and may not know the one further out.
                 return ""
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
         names = {name for agent, name in self._vault.values if agent in ("", self._slug)}
-        return iter(names | {key for key, url in BASE_URLS.items() if url in names})
+        return iter(names | {each.key_name for each in HOSTED if each.url_name in names})
 
     def __len__(self) -> int:
         return len(list(iter(self)))

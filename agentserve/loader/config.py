@@ -6,7 +6,6 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from types import MappingProxyType
 from typing import TypeVar
 
 from dotenv.main import resolve_variables
@@ -17,7 +16,9 @@ from agentserve.loader.modules import Modules, report_invalid
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot, decode
 from agentserve.sdk.agent import Agent, Model
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.hints import reason, unseen
+from agentserve.sdk.providers import DEFAULT_MODEL_NAME, HOSTED
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -25,10 +26,6 @@ PYTHON, TOML = "agent/agent.py", "agent/agent.toml"
 ENV_FILES = (".env", ".env.local")
 # Notepad adds the .txt, and Windows hides it.
 STRAY_ENV_FILES = (".env.txt", "agent/.env")
-DEFAULT_MODELS = {
-    "OPENAI_API_KEY": "openai:gpt-6.2-sol",
-    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-5",
-}
 
 
 def load_agent(modules: Modules) -> Agent:
@@ -78,7 +75,7 @@ def read_toml(snapshot: Snapshot, file: str, shape: type[Shape]) -> Shape | None
     return None
 
 
-def load_env(root: Path, report: Report) -> Mapping[str, str]:
+def load_env(root: Path, report: Report) -> Environment:
     """`.env`, then `.env.local`, then the real environment. The process's own is never changed."""
     for name in STRAY_ENV_FILES:
         if (root / name).is_file():
@@ -100,15 +97,16 @@ def load_env(root: Path, report: Report) -> Mapping[str, str]:
                 line += text[: len(text) - len(text.lstrip())].count("\n")
                 report.warn(name, line, "ignored: expected NAME=value, with any quote closed")
     values = resolve_variables(pairs, override=False)
-    return MappingProxyType({name: value or "" for name, value in values.items()} | os.environ)
+    files = {name: value or "" for name, value in values.items()}
+    return Environment(process=dict(os.environ), files=files)
 
 
 def resolve_model(agent: Agent, env: Mapping[str, str], report: Report) -> Model:
     if agent.model:
         return agent.model
-    if chosen := env.get("AGENTSERVE_MODEL"):
+    if chosen := env.get(DEFAULT_MODEL_NAME):
         try:
             return Model(chosen)
         except ValidationError as invalid:
-            report.error("AGENTSERVE_MODEL", None, reason(invalid.errors()[0]))
-    return Model(next((id for key, id in DEFAULT_MODELS.items() if env.get(key)), "local:"))
+            report.error(DEFAULT_MODEL_NAME, None, reason(invalid.errors()[0]))
+    return Model(next((each.default_model for each in HOSTED if env.get(each.key_name)), "local:"))

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from agentserve.loader import channels as ways
@@ -18,6 +18,7 @@ from agentserve.loader.connections import FOLDERS, check_sign_ins, load_connecti
 from agentserve.loader.instructions import FORMS, load_instructions
 from agentserve.loader.modules import Modules, forget
 from agentserve.loader.peers import peer_tools
+from agentserve.loader.prices import check_prices
 from agentserve.loader.problems import LoadError, Problem, Report
 from agentserve.loader.project import Project
 from agentserve.loader.schedules import load_schedules
@@ -78,7 +79,7 @@ def load(path: Path, slug: str | None = None, stored: Mapping[str, str] | None =
     env = unstored = load_env(root, report)
     register_env(unstored)
     if stored is not None:
-        env = ChainMap(stored, env)  # type: ignore[arg-type]
+        env = replace(env, stored=stored)
     modules = Modules(snapshot)
     project = _load_inside(modules, slug, env, unstored)
     check_sign_ins(project, report)
@@ -126,7 +127,7 @@ def _load_inside(
         for name, view in find_subagents(modules)
     }
     offer_task(tools, subagents, snapshot)
-    return Project(
+    project = Project(
         slug=slug,
         root=snapshot.root,
         generation=snapshot.generation,
@@ -150,6 +151,9 @@ def _load_inside(
         subagents=subagents,
         subagent="/".join(snapshot.lineage),
     )
+    register_env(unstored, project.model_keys)
+    check_prices(project, settings_file(snapshot), report)
+    return project
 
 
 def unload(project: Project) -> None:

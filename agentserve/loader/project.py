@@ -101,11 +101,24 @@ class Project:
         return f"There is no tool named {tool!r}. The tools are: {known}."
 
     @property
+    def reachable_models(self) -> list[Model]:
+        """Its model, its variants' and its subagents', each with its fallbacks."""
+        variants = (v for each in self.experiments.values() for v in each.variants.values())
+        own = [self.model, *(variant.model for variant in variants if variant.model)]
+        below = (model for each in self.subagents.values() for model in each.reachable_models)
+        return [*(model for first in own for model in first.with_fallbacks()), *below]
+
+    @property
+    def model_keys(self) -> list[str]:
+        """The secrets that its models name as `api_key`."""
+        return [model.api_key for model in self.reachable_models if model.api_key]
+
+    @property
     def declared_secrets(self) -> list[str]:
-        """The names that it or a subagent may read, and those that a channel cannot do without."""
+        """The names that it or a subagent may read, and those that a channel or a model needs."""
         below = (name for each in self.subagents.values() for name in each.declared_secrets)
         needed = (name for each in self.channels.values() for name in each.required_secrets)
-        return list(dict.fromkeys([*self.agent.secrets, *below, *needed]))
+        return list(dict.fromkeys([*self.agent.secrets, *below, *needed, *self.model_keys]))
 
     @property
     def missing_secrets(self) -> list[str]:

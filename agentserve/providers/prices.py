@@ -1,42 +1,86 @@
-"""A model's prices and context window, by the list of genai-prices."""
+"""A model's prices and context window: its own, or those in the list of genai-prices."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
-import httpx
-
-from agentserve.sdk.agent import Model
+from agentserve.providers.keys import base_url
+from agentserve.sdk.agent import Model, Price
 from agentserve.sdk.events import Usage
+from agentserve.sdk.providers import origin
 
 
 @dataclass(frozen=True, slots=True)
 class Tariff:
-    cost: Callable[[Usage], float | None]
+    calculate: Callable[[Usage], float] | None
     window: int | None
 
+    @property
+    def known(self) -> bool:
+        return self.calculate is not None
 
-_UNLISTED = Tariff(lambda _: None, None)
+    def cost(self, usage: Usage) -> float | None:
+        # A server that reported nothing is not the same as a free one.
+        if self.calculate is None or not (usage.input_tokens or usage.output_tokens):
+            return None
+        try:
+            return self.calculate(usage)
+        except ValueError:  # The counts contradict each other.
+            return None
+
+
+_UNLISTED = Tariff(None, None)
+_FREE = Tariff(lambda _: 0.0, None)
 
 
 class Prices:
     """Looks each model up once, in a thread: loading the list takes half a second."""
 
     def __init__(self) -> None:
-        self._tariffs: dict[tuple[str, httpx.URL], asyncio.Future[Tariff]] = {}
+        self._tariffs: dict[tuple[object, ...], asyncio.Future[Tariff]] = {}
 
-    def tariff(self, model: Model, url: httpx.URL) -> asyncio.Future[Tariff]:
+    def tariff(self, model: Model, url: object) -> asyncio.Future[Tariff]:
         """Start the look-up, if need be. The future is shared, so await it through a shield."""
-        key = (model.id, url)
-        if (tariff := self._tariffs.get(key)) is None:
+        key = (model.id, model.price, url)
+        if (found := self._tariffs.get(key)) is None:
             loop = asyncio.get_running_loop()
-            tariff = self._tariffs[key] = loop.run_in_executor(None, _look_up, model, url)
-        return tariff
+            found = self._tariffs[key] = loop.run_in_executor(None, _tariff_at, model, str(url))
+        return found
 
 
-def _look_up(model: Model, url: httpx.URL) -> Tariff:
+def tariff(model: Model, env: Mapping[str, str]) -> Tariff:
+    """Blocks while the list loads."""
+    return _FREE if model.provider == "local" else _tariff_at(model, base_url(model, env))
+
+
+def why_unlimited(model_id: str) -> str:
+    return (
+        f"usd_per_session cannot limit {model_id}, whose price is unknown; give it in dollars "
+        f'for a million tokens, as in Model("{model_id}", price=Price(input=3, output=15))'
+    )
+
+
+def _tariff_at(model: Model, url: str) -> Tariff:
+    listed = _listed(model.provider, model.name, url)
+    return Tariff(partial(_calculate, model.price), listed.window) if model.price else listed
+
+
+def _calculate(price: Price, usage: Usage) -> float:
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    return (
+        max(usage.input_tokens - read - written, 0) * price.input
+        + read * (price.input if price.cache_read is None else price.cache_read)
+        + written * (price.input if price.cache_write is None else price.cache_write)
+        + usage.output_tokens * price.output
+    ) / 1_000_000
+
+
+@lru_cache(maxsize=256)
+def _listed(prefix: str, name: str, url: str) -> Tariff:
     # Any server can host an open model under its usual name, so `chat:` is priced by host alone.
-    if model.provider == "chat" and url.host in ("127.0.0.1", "localhost", "::1"):
+    found = origin(url)
+    if prefix == "chat" and (not found or found[1] in ("127.0.0.1", "localhost", "::1")):
         return _UNLISTED
 
     import genai_prices
@@ -44,22 +88,17 @@ def _look_up(model: Model, url: httpx.URL) -> Tariff:
     snapshot = genai_prices.data_snapshot.get_snapshot()
     try:
         try:
-            provider = snapshot.find_provider(None, None, str(url))
+            provider = snapshot.find_provider(None, None, url)
         except LookupError:
-            if model.provider == "chat":
+            if prefix == "chat":
                 raise
-            provider = snapshot.find_provider(None, model.provider, None)
-        _, listed = snapshot.find_provider_model(model.name, provider, None, None)
+            provider = snapshot.find_provider(None, prefix, None)
+        _, listed = snapshot.find_provider_model(name, provider, None, None)
     except LookupError:
         return _UNLISTED
 
-    def cost(usage: Usage) -> float | None:
-        if not usage.input_tokens and not usage.output_tokens:
-            return None  # The server reported nothing, which is not the same as free.
-        try:
-            tokens = genai_prices.Usage(**usage.model_dump(by_alias=False))
-            return float(listed.calc_price(tokens, provider).total_price)
-        except ValueError:  # The counts contradict each other.
-            return None
+    def calculate(usage: Usage) -> float:
+        tokens = genai_prices.Usage(**usage.model_dump(by_alias=False))
+        return float(listed.calc_price(tokens, provider).total_price)
 
-    return Tariff(cost, listed.context_window)
+    return Tariff(calculate, listed.context_window)

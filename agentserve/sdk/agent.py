@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast, get_args
@@ -30,6 +30,7 @@ PROVIDERS: tuple[Provider, ...] = get_args(Provider)
 DEFAULT_TOOLS = ("read", "ls", "glob", "grep", "edit", "task")
 BUILTIN_TOOLS = (*DEFAULT_TOOLS, "shell", "ask", "memory", "reminders")
 
+_SECRET_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 _DOMAIN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
 
 
@@ -58,12 +59,26 @@ def _domain(text: str) -> str:
     return name
 
 
+Rate = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+
+
+class Price(Options):
+    """US dollars for a million tokens. Cached tokens cost as much as `input` unless given."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
 class Model(Options):
     """A model, as `provider:name`, with request parameters and the models to try if it fails."""
 
     id: str
     params: dict[str, JsonValue] = {}
     base_url: str | None = None
+    api_key: str | None = None
+    price: Price | None = None
     context_window: Annotated[Count, Field(ge=256)] | None = None
     fallback: list[Annotated["Model", BeforeValidator(_model_from_id)]] = []
 
@@ -75,6 +90,8 @@ class Model(Options):
             *,
             params: Mapping[str, Any] = ...,
             base_url: str | None = None,
+            api_key: str | None = None,
+            price: Price | None = None,
             context_window: int | None = None,
             fallback: Sequence["str | Model"] = ...,
         ) -> None: ...
@@ -106,6 +123,28 @@ class Model(Options):
             if url.scheme not in ("http", "https") or not url.hostname:
                 raise ValueError("must start with http:// or https:// and name a host")
         return value
+
+    @field_validator("api_key")
+    @classmethod
+    def _check_api_key(cls, value: str | None) -> str | None:
+        # Names are shown in errors and pages. Real keys have small letters, so none passes for one.
+        if value is not None and not _SECRET_NAME.fullmatch(value):
+            raise ValueError(
+                "must be the name of a secret in capitals, such as GROQ_API_KEY, not the key itself"
+            )
+        return value
+
+    @model_validator(mode="after")
+    def _check_local(self) -> Self:
+        if self.provider == "local" and (self.api_key or self.price):
+            raise ValueError("local: takes no api_key or price; use chat: for your own server")
+        return self
+
+    def with_fallbacks(self) -> Iterator["Model"]:
+        """Yield this model and all that can stand in for it, in the order in which they do."""
+        yield self
+        for fallback in self.fallback:
+            yield from fallback.with_fallbacks()
 
     @property
     def provider(self) -> Provider:

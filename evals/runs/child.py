@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -54,7 +55,7 @@ def _subject(order: Mapping[str, Any]) -> Iterator["Subject"]:
 
 def _obey(order: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
     root, report = Path(order["root"]), partial(_report, pipe)
-    env = {**load_env(root, Report()), **order["secrets"]}
+    env = replace(load_env(root, Report()), stored=order["secrets"])
     register_env(env, order["hidden"])
     with load_evals(root) as suite:
         cases = suite.select(order.get("ids", ()), order.get("tags", ()))

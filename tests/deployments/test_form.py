@@ -29,14 +29,20 @@ def test_every_field_reaches_the_agent(tmp_path):
         description="Answers.",
         instructions="\ufeffOne.\r\nTwo.\r\n",
         model=" chat:small ",
+        base_url="http://localhost:11434/v1",
+        api_key="DESK_KEY",
+        price={"input": 0, "output": 1.5},
         tools=["read", "edit"],
         approve_tools=["edit"],
         limits={"steps": 3, "seconds": 1.5, "usd_per_session": 2},
         max_running_turns=4,
     )
 
-    info = load(write(tmp_path, form.files()), "desk").describe()
+    project = load(write(tmp_path, form.files()), "desk")
+    info, model = project.describe(), project.model
 
+    assert (model.base_url, model.price.output) == ("http://localhost:11434/v1", 1.5)
+    assert project.missing_secrets == ["DESK_KEY"]
     assert (info["name"], info["description"], info["model"]) == ("Desk", "Answers.", "chat:small")
     assert (info["instructions"], info["maxRunningTurns"]) == ("One.\nTwo.", 4)
     assert info["limits"] == {"steps": 3, "seconds": 1.5, "usdPerSession": 2}

@@ -24,7 +24,8 @@ secrets = ["DEMO_KEY"]
 
 [model]
 id = "chat:a"
-fallback = ["local:", { id = "openai:b", params = { temperature = 0 } }]
+price = { input = 3, output = 15 }
+fallback = ["local:", { id = "openai:gpt-6.2-sol", params = { temperature = 0 } }]
 
 [limits]
 usd_per_session = 5

@@ -78,11 +78,10 @@ def test_the_cost_limit_holds_for_the_whole_session(lab, scripts):
     assert len(scripts.requests("cost")) == 2
 
 
-def test_a_cost_limit_on_an_unknown_price_is_reported_once_a_turn(lab, scripts):
-    events = settled(scripts.start(lab.agent("unpriced"), "unpriced", LOOKUP, say("Free?")))
-    [warning] = field(events, "turn.progress", "text")
-    assert "usd_per_session" in warning
-    assert field(events, "turn.completed", "costUsd") == [None]
+def test_a_model_with_no_list_price_costs_what_its_author_says(lab, scripts):
+    usage = {"input_tokens": 3000, "cache_read_tokens": 1000, "output_tokens": 100}
+    events = settled(scripts.start(lab.agent("unpriced"), "own price", say("Hi.", usage=usage)))
+    assert field(events, "turn.completed", "costUsd") == [pytest.approx(0.006 + 0.001 + 0.0015)]
 
 
 def test_an_answer_that_does_not_fit_the_output_is_corrected(lab, scripts):

@@ -16,12 +16,19 @@ from agentserve.console.hosting.frame import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
 from agentserve.deployments import providers, secrets
-from agentserve.sdk.masking import PROVIDER_KEYS, SETTINGS
+from agentserve.sdk.providers import (
+    BY_URL_NAME,
+    DEFAULT_MODEL_NAME,
+    HOSTED,
+    MODEL_SETTINGS,
+    PLAIN_SETTINGS,
+)
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 
-_MODEL = "AGENTSERVE_MODEL"
-_SECTIONS = {"OpenAI and compatible servers": "OPENAI_", "Anthropic": "ANTHROPIC_", "": _MODEL}
+_SECTIONS = {each.title: (each.key_name, each.url_name) for each in HOSTED} | {
+    "": (DEFAULT_MODEL_NAME,)
+}
 _URL_HELP = "Empty means the usual one. To move to another host, give the key with it."
 
 
@@ -31,35 +38,40 @@ class ProvidersForm(forms.Form):
     def __init__(self, data: Any, slug: str) -> None:
         stored = {row.name for row in secrets.list_secrets(slug)}
         self.shown = {
-            name: text for name in SETTINGS if (text := secrets.plain_setting(name, slug))
+            name: text for name in PLAIN_SETTINGS if (text := secrets.plain_setting(name, slug))
         }
         super().__init__(data, initial=self.shown)
-        fields = {_MODEL: line("Default model", "For agents that name none.", "PROVIDER:NAME")}
-        for url, key in PROVIDER_KEYS.items():
-            fields |= {key: password("API key"), url: line("Base URL", _URL_HELP)}
+        fields = {
+            DEFAULT_MODEL_NAME: line("Default model", "For agents that name none.", "PROVIDER:NAME")
+        }
+        for each in HOSTED:
+            fields |= {
+                each.key_name: password("API key"),
+                each.url_name: line("Base URL", _URL_HELP),
+            }
         for name, field in fields.items():
             self.fields[name] = field
             if name in stored and name not in self.shown:
                 field.widget.attrs["placeholder"] = "Stored. Leave empty to keep it."
-                what = "base URL" if name in PROVIDER_KEYS else "key"
+                what = "base URL" if name in BY_URL_NAME else "key"
                 self.fields[f"{name}_remove"] = tick(f"Remove the stored {what}")
-            if name not in SETTINGS and self.data.get(name):
+            if name not in PLAIN_SETTINGS and self.data.get(name):
                 field.help_text = "Give it again: it is never sent back."
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [
-            (title, [field for field in self if field.name.startswith(prefix)])
-            for title, prefix in _SECTIONS.items()
+            (title, [field for field in self if field.name.startswith(names)])
+            for title, names in _SECTIONS.items()
         ]
 
     def clean(self) -> None:
         # A URL may hold a credential, and then it is no more sent back than a key is.
-        risky = [url for url in PROVIDER_KEYS if {"@", "?"} & set(self.data.get(url, ""))]
+        risky = [url for url in BY_URL_NAME if {"@", "?"} & set(self.data.get(url, ""))]
         self.data = {name: self.data[name] for name in self.data if name not in risky}
 
     def changes(self) -> dict[str, str | None]:
         changes: dict[str, str | None] = {}
-        for name in secrets.PROVIDER_SETTINGS:
+        for name in MODEL_SETTINGS:
             value = self.cleaned_data[name] or None
             if value != self.shown.get(name) or self.cleaned_data.get(f"{name}_remove"):
                 changes[name] = value
@@ -85,7 +97,9 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
         agent=agent,
         tab="providers",
         form=form,
-        model=agent.project.model.id if agent and agent.project else form.shown.get(_MODEL, ""),
+        model=agent.project.model.id
+        if agent and agent.project
+        else form.shown.get(DEFAULT_MODEL_NAME, ""),
     )
 
 

@@ -18,6 +18,8 @@ from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits
 from agentserve.sdk.git import has_password
 from agentserve.sdk.hints import reason
 
+_PRICED = ("input", "output")
+
 
 def _limit(kind: type[forms.IntegerField], label: str, default: object) -> forms.IntegerField:
     widget = widgets.UnfoldAdminIntegerFieldWidget({"placeholder": default or "No limit"})
@@ -80,6 +82,10 @@ class DescriptionForm(SourceForm):
         "Model",
         "PROVIDER:NAME, with openai, anthropic, chat or local. Empty means the server's default.",
     )
+    base_url = line("Base URL", "Empty means the provider's.", "http://localhost:11434/v1")
+    api_key = line("Name of the key", "The secret that holds this host's key.", "GROQ_API_KEY")
+    price_input = _limit(forms.FloatField, "US dollars a million input tokens", "The list price")
+    price_output = _limit(forms.FloatField, "US dollars a million output tokens", "The list price")
     tools = _tools(initial=list(DEFAULT_TOOLS))
     approve_tools = _tools()
     skills = forms.Field(required=False, widget=_Rows("skill", SkillForm))
@@ -101,6 +107,7 @@ class DescriptionForm(SourceForm):
         candidates: list[Generation | None] = [deployment.wanted, failed, deployment.active, latest]
         said: dict[str, Any] = next((each.form for each in candidates if each and each.form), {})
         limits = said.get("limits", {})
+        said = said | {f"price_{kind}": usd for kind, usd in (said.get("price") or {}).items()}
         said = said | {"slack_approvers": ", ".join(said.get("slack_approvers", ()))}
         return said | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
 
@@ -114,11 +121,21 @@ class DescriptionForm(SourceForm):
     def clean(self) -> None:
         given = {k: v for k, v in self.cleaned_data.items() if k != "slug" and v is not None}
         limits = {name: given.pop(name) for name in Limits.model_fields if name in given}
+        price = {kind: given.pop(f"price_{kind}") for kind in _PRICED if f"price_{kind}" in given}
+        if len(price) == len(_PRICED):
+            given["price"] = price
+        elif price:
+            self.add_error("price_output", "Give both prices, or neither.")
         try:
             self.described = AgentForm.model_validate(given | {"limits": limits})
         except ValidationError as invalid:
             for error in invalid.errors():
                 field = next((str(part) for part in error["loc"] if part in self.fields), None)
+                if error["loc"][:1] == ("price",):
+                    field = "price_output" if "output" in error["loc"] else "price_input"
+                elif field in ("api_key", "base_url"):  # What was refused may be a credential.
+                    self.data = self.data.copy()  # type: ignore[attr-defined]
+                    self.data[field] = ""
                 if len(error["loc"]) == 3:
                     rows, row, part = error["loc"]
                     field, kind = str(rows), str(rows).removesuffix("s")

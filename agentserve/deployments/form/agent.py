@@ -3,17 +3,20 @@
 from typing import Any
 
 import tomli_w
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from agentserve.deployments.form.connections import ServerForm
 from agentserve.deployments.form.schedules import ScheduleForm
 from agentserve.deployments.form.skills import SkillForm
 from agentserve.deployments.form.text import Typed, tidy
-from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model
-from agentserve.sdk.hints import hint
+from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
+from agentserve.sdk.git import has_password
+from agentserve.sdk.hints import hint, reason
 from agentserve.sdk.options import Count, Options
 from agentserve.sdk.slack.options import UserId
 from agentserve.sdk.slack.starter import starter
+
+_OF_THE_MODEL = ("base_url", "api_key", "price")
 
 
 class AgentForm(Options):
@@ -23,6 +26,9 @@ class AgentForm(Options):
     description: Typed = Field("", max_length=2000)
     instructions: Typed = Field(max_length=1_000_000)
     model: str | None = Field(None, max_length=500)
+    base_url: str | None = Field(None, max_length=2000)
+    api_key: str | None = Field(None, max_length=200)
+    price: Price | None = None
     tools: list[str] = list(DEFAULT_TOOLS)
     approve_tools: list[str] = []
     skills: list[SkillForm] = Field([], max_length=100)
@@ -44,6 +50,26 @@ class AgentForm(Options):
     @classmethod
     def _check_model(cls, value: str | None) -> str | None:
         return Model(text).id if (text := tidy(value)) else None
+
+    @field_validator(*_OF_THE_MODEL, mode="before")
+    @classmethod
+    def _drop_empty(cls, value: Any) -> Any:
+        return None if (value := tidy(value)) == "" else value
+
+    @field_validator(*_OF_THE_MODEL)
+    @classmethod
+    def _check_with_model(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None or "model" not in info.data:
+            return value
+        if info.data["model"] is None:
+            raise ValueError("name the model that this is for")
+        if info.field_name == "base_url" and has_password(value):
+            raise ValueError("the form is shown to others, so keep the password in a secret")
+        try:
+            Model(info.data["model"], **{str(info.field_name): value})
+        except ValidationError as invalid:
+            raise ValueError(reason(invalid.errors()[0])) from None
+        return value
 
     @field_validator("tools")
     @classmethod
@@ -77,6 +103,8 @@ class AgentForm(Options):
         elsewhere = {"instructions", "skills", "connections", "schedules"}
         elsewhere |= {"slack", "slack_approvers"}
         settings = self.model_dump(exclude=elsewhere, exclude_none=True)
+        if details := {name: settings.pop(name) for name in _OF_THE_MODEL if name in settings}:
+            settings["model"] = {"id": self.model, **details}
         return {
             "agent/agent.toml": tomli_w.dumps({k: v for k, v in settings.items() if v != ""}),
             "agent/instructions.md": self.instructions + "\n",

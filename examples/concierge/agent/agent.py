@@ -4,6 +4,5 @@ agent = Agent(
     name="Concierge",
     description="Answers guests from the house guide, asks specialists, and takes messages.",
     tools=[],
-    # A peer's cost counts against this too.
-    limits=Limits(steps=10, usd_per_session=1),
+    limits=Limits(steps=10),
 )

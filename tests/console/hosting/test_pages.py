@@ -103,6 +103,19 @@ def test_each_fault_is_under_its_field_and_nothing_typed_is_lost(member):
         assert kept in answer.text
 
 
+def test_the_form_keeps_a_models_host_key_name_and_price_and_never_repeats_a_key(member):
+    client = member("deployer")
+    model = {"model": "chat:m", "base_url": "http://localhost:9/v1", "api_key": "DESK_KEY"}
+    refused = create(client, **model | {"api_key": "gsk_4f9aQ2"}, price_input="3")
+    assert "not the key itself" in words(refused) and "4f9aQ2" not in refused.text
+    assert "Give both prices" in words(refused)
+
+    create(client, **model, price_input="0", price_output="1.5")
+    form = Generation.objects.get().form
+    assert form.items() >= model.items()
+    assert (form["price"]["input"], form["price"]["output"]) == (0, 1.5)
+
+
 def test_a_new_agent_never_replaces_one_of_the_same_slug(member):
     create(member("deployer"))
     assert "new exists already" in words(create(member("deployer"), instructions="Other"))

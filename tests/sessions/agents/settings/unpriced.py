@@ -1,3 +1,6 @@
-from agentserve import Agent, Limits
+from agentserve import Agent, Limits, Model, Price
 
-agent = Agent(limits=Limits(usd_per_session=1))
+agent = Agent(
+    model=Model("chat:scripted", price=Price(input=3, output=15, cache_read=1)),
+    limits=Limits(usd_per_session=1),
+)
