@@ -179,6 +179,7 @@ def test_rotating_the_token_ends_the_old_one(api, news):
 
 def test_a_form_agent_is_created_read_back_and_deleted(host, api):
     form = {"instructions": "Be brief.", "maxRunningTurns": 3, "limits": {"usdPerSession": 0.5}}
+    form |= {"model": "chat:scripted", "price": {"input": 3, "output": 15}}
     helper = host.agent("helper", ok(api.post("/deployments/helper/form", json=form))["token"])
     assert settled(api, "helper")["status"] == "live"
     stored = ok(api.get("/deployments/helper/generations/1"))["form"]
