@@ -13,14 +13,13 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TextIO, TypeVar, cast
 from urllib.parse import unquote
 
+from agentserve.sdk.providers import BY_KEY_NAME, BY_URL_NAME, PLAIN_SETTINGS
 from agentserve.sdk.secret_forms import SUBSTRING_CHARS, forms, is_setting, word_forms
 from agentserve.sdk.text import clean
 
 T = TypeVar("T")
 
-PROVIDER_KEYS = {"OPENAI_BASE_URL": "OPENAI_API_KEY", "ANTHROPIC_BASE_URL": "ANTHROPIC_API_KEY"}
-# Stored like secrets, but only a password inside one is hidden.
-SETTINGS = (*PROVIDER_KEYS, "AGENTSERVE_MODEL")
+SETTINGS = PLAIN_SETTINGS
 # These may be stored too, and every delivery from GitHub has them.
 _GITHUB_SETTINGS = ("GITHUB_API_URL", "GITHUB_APP_ID", "GITHUB_REPOSITORIES")
 
@@ -62,14 +61,14 @@ class Masker:
     def register_whole(self, name: str, value: str) -> None:
         """Mask `value`, but not the password of a URL where that turns up alone."""
         # A local model server takes any key, so people give it a word such as `ollama`.
-        placeholder = name in PROVIDER_KEYS.values() and len(value) < SUBSTRING_CHARS
+        placeholder = name in BY_KEY_NAME and len(value) < SUBSTRING_CHARS
         if not (placeholder or name in SETTINGS or name in _GITHUB_SETTINGS):
             self._add(name, value, name)
             self._add(name, value.strip(), name)
 
     def register_env(self, env: Mapping[str, str], declared: Iterable[str] = ()) -> None:
         """Register the declared secrets and the providers' keys that `env` holds."""
-        for name in (*declared, *PROVIDER_KEYS, *PROVIDER_KEYS.values()):
+        for name in (*declared, *BY_URL_NAME, *BY_KEY_NAME):
             self.register(name, env.get(name, ""))
 
     def mask(self, value: T, *, short: bool = True) -> T:
@@ -154,7 +153,7 @@ def for_agent(slug: str) -> AgentMasker:
 def register_shared(name: str, value: str) -> None:
     """Register a value that is not one agent's: a shared secret, or one of the environment."""
     everything.register(name, value)
-    if name in PROVIDER_KEYS or name in PROVIDER_KEYS.values():
+    if name in BY_URL_NAME or name in BY_KEY_NAME:
         server.register(name, value)
     elif len(value.strip()) >= _UNGUESSABLE_CHARS:
         server.register_whole(name, value)
