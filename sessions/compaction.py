@@ -151,6 +151,8 @@ class Compactor:
                 else:
                     asked = {"folded": plan.folded, "most": most, "length": length}
                     summary = _Summary(reply.text.strip(), reply, asked)
+                    if failure := reply.failure:
+                        show(Notice(f"The model did not finish its summary. {failure}"))
                 break
         finally:
             live.stop()
@@ -161,4 +163,5 @@ class Compactor:
 
 
 def _is_summary(reply: Reply) -> bool:
-    return bool(reply.text.strip()) and reply.finish_reason in ("stop", "length")
+    """One that was cut off lacks its end, which is the latest news and what remains to do."""
+    return bool(reply.text.strip()) and reply.finish_reason == "stop"

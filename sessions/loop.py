@@ -10,8 +10,6 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from agentserve.providers.parts import ModelError, Reply
 from agentserve.sdk import events
 from agentserve.sdk.masking import mask
@@ -21,6 +19,7 @@ from sessions.compaction import Compactor
 from sessions.journal import Journal, patiently
 from sessions.live_reply import LiveReply
 from sessions.log import Draft, Log, Transaction, WithPrivate
+from sessions.output import read_answer
 from sessions.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.services import Services
 from sessions.turn_files import write_message_files
@@ -35,6 +34,11 @@ class TurnFailure(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def _failed(code: str, message: str, partial_text: str = "") -> events.TurnFailed:
+    logger.warning("The turn failed with %s: %s", code, message)
+    return events.TurnFailed(code=code, message=mask(message), partial_text=partial_text)
 
 
 class Loop:
@@ -62,9 +66,7 @@ class Loop:
             await self.fail(failure.code, str(failure))
 
     async def fail(self, code: str, message: str) -> None:
-        logger.warning("The turn failed with %s: %s", code, message)
-        failure = events.TurnFailed(code=code, message=mask(message))
-        turn_id = self.journal.claim.turn_id
+        failure, turn_id = _failed(code, message), self.journal.claim.turn_id
         await self.journal.commit(lambda tx, log: closing.give_up(tx, log, turn_id, failure))
 
     async def _write_files(self) -> None:
@@ -143,40 +145,32 @@ class Loop:
         if reply.context_tokens:
             private["tokens"] = reply.context_tokens
         drafts.append(WithPrivate(completed, private))
-        output = misfit = None
-        if reply.calls:
+        failure, answer = None, None
+        if error := reply.failure:
+            failure = _failed(error.code, str(error), reply.text)
+        elif reply.calls:
             requested = events.ActionsRequested(actions=list(reply.calls))
             drafts.append(WithPrivate(requested, {"native": reply.native}))
         else:
-            output, misfit = self._parse_output(reply.text)
-            private |= {"native": reply.native, "correction": misfit}
-        turn_id, step = self.journal.claim.turn_id, await calls.first_step(reply.calls)
+            answer = read_answer(reply.text, self.project.agent.output)
+            private |= {"native": reply.native, "correction": answer.misfit}
+        turn_id = self.journal.claim.turn_id
+        step = await calls.first_step(() if failure else reply.calls)
 
         def record(tx: Transaction, log: Log) -> None:
             self.prompt.store(tx)
             log.append(turn_id, *drafts)
-            if reply.calls:
+            if failure:
+                closing.give_up(tx, log, turn_id, failure)
+            elif answer is None:
                 calls.begin(step, tx, log)
-            elif not misfit:
+            elif not answer.misfit:
                 state = replace(self.journal.turn)
                 state.count(completed)
-                closing.complete(tx, log, turn_id, state, reply.text, output)
+                closing.complete(tx, log, turn_id, state, answer.result, answer.output)
 
         await self.journal.commit(record)
         await calls.run(step)
-
-    def _parse_output(self, text: str) -> tuple[Any, str | None]:
-        """Return the structured answer, or what to tell the model about why it does not fit."""
-        shape = self.project.agent.output
-        if shape is None:
-            return None, None
-        try:
-            return shape.model_validate_json(text).model_dump(mode="json", by_alias=True), None
-        except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, e['loc'])) or 'answer'}: {e['msg']}" for e in error.errors()
-            )
-            return None, f"The answer must be only JSON that fits the schema. {'; '.join(faults)}."
 
     def _warnings(self, reply: Reply) -> list[Draft]:
         limited = self.project.agent.limits.usd_per_session is not None

@@ -55,7 +55,10 @@ def lost(action: Action) -> ActionResult:
 def unfinished_job(failure: TurnFailed, *, peer: bool) -> str:
     """What a parent is told of a subagent or a peer that gave no answer."""
     how = "was stopped." if failure.code == "interrupted" else f"failed. {failure.message}"
-    return f"The {'agent' if peer else 'subagent'} {how} {_PARTLY_DONE}"
+    told = f"The {'agent' if peer else 'subagent'} {how} {_PARTLY_DONE}"
+    if failure.partial_text:
+        told += f"\n\nIts unfinished reply:\n{failure.partial_text}"
+    return told
 
 
 def cut_short(call: OpenCall, *, forked: bool) -> ActionResult:

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from agentserve.sdk.text import Json, Text
 
-FinishReason = Literal["stop", "tool_call", "length", "refusal"]
+FinishReason = Literal["stop", "tool_call", "length", "refusal", "other"]
 ActionStatus = Literal["completed", "failed", "denied", "interrupted", "unknown"]
 Decision = Literal["approve", "deny", "expire", "cancel"]
 
@@ -293,9 +293,12 @@ class TurnCompleted(EventData):
 
 
 class TurnFailed(EventData):
+    """`partial_text` is what the model wrote of a reply that it did not finish."""
+
     type = "turn.failed"
     code: str
     message: Text
+    partial_text: Text = Field(default="", exclude_if=lambda text: not text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,12 +67,19 @@ def _reply_to(data: events.EventData) -> str:
             return data.result
         case events.TurnFailed() if data.code != "interrupted":
             # Its message may describe the server, and the comment may be public.
-            return f"I could not finish this (`{data.code}`)."
+            return f"I could not finish this (`{data.code}`).\n\n{_cut_off_text(data)}".strip()
         case events.QuestionRequested():
             return "\n".join(
                 [f"{data.question}\n", *(f"- {each}" for each in data.options)]
             ).strip()
     return ""
+
+
+def _cut_off_text(failure: events.TurnFailed) -> str:
+    """What a filter stopped is not published."""
+    if failure.code == "refused" or not failure.partial_text.strip():
+        return ""
+    return f"My unfinished reply:\n\n{failure.partial_text}"
 
 
 def _standing_after(data: events.EventData) -> Standing | None:
@@ -84,7 +91,9 @@ def _standing_after(data: events.EventData) -> Standing | None:
         case events.TurnFailed(code="interrupted"):
             return Standing("error", "cancelled", "Stopped")
         case events.TurnFailed():
-            return Standing("error", "failure", f"Could not finish ({data.code})")
+            return Standing(
+                "error", "failure", f"Could not finish ({data.code})", _cut_off_text(data)
+            )
         case events.TurnCompleted(output={"conclusion": "failure"}):
             return Standing("failure", "failure", "Found problems", data.result)
         case events.TurnCompleted(output={"conclusion": "neutral"}):

@@ -60,7 +60,7 @@ def _outcome(turn: Turn) -> dict[str, Any]:
         raise Refusal("not_found", "The session has just been deleted.")
     end = json.loads(text)
     if turn.failure:
-        return {"status": "failed", "error": Failure(code=end["code"], message=end["message"])}
+        return {"status": "failed", "error": Failure.model_validate(end)}
     return {"status": "completed", "reply": end["result"], "output": end["output"]}
 
 

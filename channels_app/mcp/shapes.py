@@ -67,6 +67,7 @@ class Pending(Wire):
 class Failure(Wire):
     code: str
     message: str
+    partial_text: str | None = Field(None, description="A reply that the model did not finish.")
 
 
 class Report(Wire):
