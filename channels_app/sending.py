@@ -107,7 +107,9 @@ def _send(project: Project, row: Delivery, sender: str, given: SendArguments, ma
 
     def link(sent: Sent) -> None:
         if row.pk is not None:
-            Reach.objects.create(delivery_id=row.pk, session_id=sent.session_id)
+            Reach.objects.create(
+                delivery_id=row.pk, session_id=sent.session_id, turn_id=sent.turn_id
+            )
 
     options = MessageOptions(
         when_busy=given.when_busy,

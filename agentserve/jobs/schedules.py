@@ -1,6 +1,7 @@
 """The server's own recurring jobs, kept as django-q2 schedules so that one node fires each."""
 
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 
 from django.utils import timezone
 from django_q.models import Schedule
@@ -30,5 +31,9 @@ def fire_due(recurring: Recurring) -> None:
             name=name, func=name, schedule_type=Schedule.MINUTES, minutes=wanted[name]
         )
     now = timezone.now()
+    for name, due in stored:
+        # It was planned while the clock was ahead.
+        if name in wanted and due and due > now + timedelta(minutes=2 * wanted[name]):
+            Schedule.objects.filter(func=name).update(next_run=now)
     if missing or any(due and due < now for _, due in stored):
         scheduler()

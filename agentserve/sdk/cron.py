@@ -1,8 +1,9 @@
 """When a schedule fires: a cron expression, read on the clock of a time zone."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -15,10 +16,23 @@ MAX_CRON_CHARS = 500
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
+_MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER"
+_DAYS = "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRIDAY SATURDAY"
+# For each field, its values in order and their names.
+_FIELDS = [
+    (range(60), ""),
+    (range(24), ""),
+    (range(1, 32), ""),
+    (range(1, 13), _MONTHS),
+    (range(7), _DAYS),
+]
+_RANGE = re.compile(r"([0-9]{1,2})-([0-9]{1,2})(?:/([1-9][0-9]?))?")
 _SHAPE = "write minute, hour, day of month, month and day of week, like 0 9 * * 1-5"
 
 
@@ -32,7 +46,7 @@ class Timing:
     def after(self, instant: datetime) -> datetime:
         from cronsim import CronSim
 
-        slots = CronSim(self.cron, instant.astimezone(ZoneInfo(self.timezone)))
+        slots = CronSim(_standard(self.cron), instant.astimezone(ZoneInfo(self.timezone)))
         # In the hour that autumn repeats, cronsim may begin with a slot of its first passing.
         return next(utc for slot in slots if (utc := slot.astimezone(UTC)) > instant)
 
@@ -50,7 +64,36 @@ class Timing:
     def in_words(self) -> str:
         from cronsim import CronSim
 
-        return CronSim(self.cron, datetime.now(UTC)).explain()
+        return CronSim(_standard(self.cron), datetime.now(UTC)).explain()
+
+
+@lru_cache(maxsize=1024)
+def _standard(cron: str) -> str:
+    """The same times without what cronsim refuses: whole names, `?` and ranges that wrap around."""
+    fields = []
+    for field, (values, names) in zip(cron.upper().split(), _FIELDS, strict=True):
+        numbered = re.sub(r"[A-Z]{3,}", partial(_number, names.split(), values), field)
+        terms = ["*"] if field == "?" else numbered.split(",")
+        fields.append(",".join(_unwrapped(term, values) for term in terms))
+    return " ".join(fields)
+
+
+def _number(names: list[str], values: range, word: re.Match[str]) -> str:
+    found = (str(values[at]) for at, name in enumerate(names) if name.startswith(word[0]))
+    return next(found, word[0])
+
+
+def _unwrapped(term: str, values: range) -> str:
+    """A range such as 22-2 or SAT-SUN runs to the field's end, and on from its start."""
+    if not (span := _RANGE.fullmatch(term)):
+        return term
+    first, last = int(span[1]), int(span[2])
+    # Sunday is 7 as well as 0.
+    highest = 7 if values == range(7) else values[-1]
+    if not values[0] <= last < first <= highest:
+        return term
+    around = [*range(first, values.stop), *range(values.start, last + 1)]
+    return ",".join(map(str, around[:: int(span[3] or 1)]))
 
 
 def _check_cron(text: str) -> str:
@@ -62,7 +105,7 @@ def _check_cron(text: str) -> str:
     if len(cron.split()) != 5:
         raise ValueError(f"{text!r} does not have five fields; {_SHAPE}")
     try:
-        next(CronSim(cron, datetime.now(UTC)))
+        next(CronSim(_standard(cron), datetime.now(UTC)))
     except CronSimError as error:
         raise ValueError(f"{text!r} has a {str(error).lower()}; {_SHAPE}") from None
     except StopIteration:

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from sessions.models import Session
+from sessions.models import Session, Turn
 
 
 class Delivery(models.Model):
@@ -93,6 +93,16 @@ class Reach(models.Model):
         Delivery, models.CASCADE, related_name="reaches", db_constraint=False
     )
     session = models.ForeignKey(Session, erase_delivery, related_name="+")
+    # The turn that answers the message. It is erased with the session, as this row is.
+    turn = models.ForeignKey(
+        Turn,
+        models.DO_NOTHING,
+        to_field="uid",
+        null=True,
+        related_name="+",
+        db_constraint=False,
+        db_index=False,
+    )
 
     class Meta:
         default_permissions = ()

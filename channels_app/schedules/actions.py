@@ -1,10 +1,11 @@
 """Every change to a schedule. The clock, the API and the admin use these."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from agentserve.deployments import audit
@@ -14,7 +15,7 @@ from agentserve.loader import Project
 from agentserve.sdk.hints import hint
 from agentserve.web.errors import Refusal
 from channels_app import inbox
-from channels_app.schedules.models import CHANNEL, Run, Schedule
+from channels_app.schedules.models import CHANNEL, MAX_COUNTED_MISSES, Run, Schedule
 
 
 def tick(agent: str) -> None:
@@ -26,8 +27,22 @@ def tick(agent: str) -> None:
                 slot = each.timing.latest(each.next_at, now)
                 # A clock that is set back can bring a slot round again.
                 if not each.runs.filter(slot=slot).exists():
+                    _record_missed(each, slot - timedelta(seconds=1), now)
                     _start(each, now, slot=slot)
                 _plan(each, now)
+
+
+def rewind(agents: Collection[str]) -> None:
+    """Plan afresh what was planned while the clock was ahead. No slot that has fired repeats."""
+    now = timezone.now()
+    planned = Schedule.objects.filter(agent__in=agents, next_at__gt=now)
+    for agent in {row.agent for row in planned if _skips_a_slot(row, now)}:
+        with _changing(agent) as schedules:
+            now = timezone.now()
+            for each in schedules.values():
+                if _skips_a_slot(each, now):
+                    each.runs.filter(missed_from__gt=now).delete()
+                    _plan(each, now)
 
 
 def follow(project: Project, *, stopped: bool) -> None:
@@ -38,6 +53,7 @@ def follow(project: Project, *, stopped: bool) -> None:
             declared = project.schedules.get(name)
             timing = declared.timing if declared else row.timing
             if (row.timing, row.removed, row.stopped) != (timing, not declared, stopped):
+                _record_missed(row, timezone.now(), timezone.now())
                 row.cron, row.timezone = timing.cron, timing.timezone
                 row.removed, row.stopped = not declared, stopped
                 _plan(row, timezone.now())
@@ -47,6 +63,7 @@ def set_paused(agent: str, name: str, actor: str, *, paused: bool) -> None:
     with _changing(agent) as schedules:
         row = schedules.get(name)
         if row and row.paused != paused:
+            _record_missed(row, timezone.now(), timezone.now())
             row.paused = paused
             _plan(row, timezone.now())
             audit.record(actor, f"schedule.{'pause' if paused else 'resume'}", agent, schedule=name)
@@ -93,8 +110,43 @@ def _changing(agent: str, new: list[Schedule] | None = None) -> Iterator[dict[st
 
 def _plan(schedule: Schedule, now: datetime) -> None:
     active = schedule.status == "active"
-    schedule.next_at = schedule.timing.after(now) if active else None
+    schedule.next_at = _next_slot(schedule, now) if active else None
     schedule.save()
+
+
+def _next_slot(schedule: Schedule, now: datetime) -> datetime:
+    """The first slot after `now` that has not fired, as one may have by a clock that was ahead."""
+    fired = set(schedule.runs.filter(slot__gt=now).values_list("slot", flat=True))
+    slot = schedule.timing.after(now)
+    while slot in fired:
+        slot = schedule.timing.after(slot)
+    return slot
+
+
+def _skips_a_slot(schedule: Schedule, now: datetime) -> bool:
+    planned = schedule.next_at
+    if planned is None or planned <= schedule.timing.after(now):
+        return False
+    return planned > _next_slot(schedule, now)
+
+
+def _record_missed(schedule: Schedule, until: datetime, now: datetime) -> None:
+    """Put the slots that were owed up to `until`, and will never fire, in the history."""
+    timing, first = schedule.timing, schedule.next_at
+    if first is None or first > until:
+        return
+    # A clock that was behind for a while has planned slots that are long settled.
+    earlier = schedule.runs.aggregate(
+        fired=Max("slot", filter=Q(slot__lte=until)),
+        missed=Max("missed_until", filter=Q(missed_until__lte=until)),
+    )
+    first = max([first, *(timing.after(last) for last in earlier.values() if last)])
+    count, slot = 0, first
+    while slot <= until and count < MAX_COUNTED_MISSES:
+        count, slot = count + 1, timing.after(slot)
+    if count:
+        last = timing.latest(first, until)
+        schedule.runs.create(missed=count, missed_from=first, missed_until=last, created_at=now)
 
 
 def _start(

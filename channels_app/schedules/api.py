@@ -38,7 +38,7 @@ _WAIT_SECONDS = 30
 class Dispatched(Ok):
     schedule_id: str
     status: str
-    reason: str | None = Field(description="Why its function failed or skipped.")
+    reason: str | None = Field(description="Why its function or its turn failed, or it skipped.")
     session_id: str | None = Field(description="The first of `sessionIds`.")
     session_ids: list[str]
     playground_url: str | None

@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+from datetime import datetime, timedelta
+
+from django.utils import timezone
 
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
@@ -9,12 +12,15 @@ from agentserve.jobs import alarms
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
+from channels_app import clock_jumps
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Schedule
 
 logger = logging.getLogger("agentserve.schedules")
 
 _LOOK_SECONDS = 0.5
+# The clock that was ahead may have been that of another node.
+_REWIND_EVERY = timedelta(seconds=30)
 
 
 def fires_schedules() -> bool:
@@ -25,6 +31,7 @@ class Clock:
     def __init__(self) -> None:
         # Rows are written only when this node's agent changes, so two versions cannot take turns.
         self._followed: dict[str, tuple[Project, bool]] = {}
+        self._rewound_at: datetime | None = None
 
     async def keep(self) -> None:
         while True:
@@ -44,7 +51,16 @@ class Clock:
             if project.schedules or Schedule.objects.filter(agent=slug).exists():
                 actions.follow(project, stopped=stopped)
         self._followed = loaded
+        timed = [slug for slug, project in working.items() if project.schedules]
+        self._rewind(timed)
         if fires_schedules():
-            timed = (slug for slug, project in working.items() if project.schedules)
             for slug in alarms.rung(actions.tick, timed):
                 actions.tick(slug)
+
+    def _rewind(self, agents: list[str]) -> None:
+        """Undo what a clock that was ahead has planned: at start, on a jump back, now and then."""
+        now, last = timezone.now(), self._rewound_at
+        if last is None or not last <= now < last + _REWIND_EVERY:
+            actions.rewind(agents)
+            clock_jumps.release_deliveries()
+            self._rewound_at = now

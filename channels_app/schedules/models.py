@@ -5,6 +5,7 @@ from django.utils import timezone as clock
 from agentserve.sdk.cron import MAX_CRON_CHARS, Timing
 
 CHANNEL = "schedule"
+MAX_COUNTED_MISSES = 1000
 
 
 class Schedule(models.Model):
@@ -40,12 +41,15 @@ class Schedule(models.Model):
 
 
 class Run(models.Model):
-    """One firing. Its work is a delivery of the inbox, which is stored with it."""
+    """One firing, whose work is a delivery that is stored with it. Or a row of missed slots."""
 
     schedule = models.ForeignKey(Schedule, models.CASCADE, related_name="runs")
     slot = models.DateTimeField(null=True, help_text="Empty for a run that someone asked for.")
     asked_by = models.CharField(max_length=200, blank=True)
     delivery_id = models.CharField(max_length=40, blank=True)
+    missed = models.PositiveIntegerField(default=0, db_default=0, help_text="How many slots.")
+    missed_from = models.DateTimeField(null=True)
+    missed_until = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
@@ -72,6 +76,7 @@ class Reminder(models.Model):
     due_at = models.DateTimeField()
     state = models.CharField(max_length=12, choices=State, default=State.PENDING)
     fired_at = models.DateTimeField(null=True)
+    delivery_id = models.CharField(max_length=40, blank=True, db_default="")
     cancelled_by = models.CharField(max_length=200, blank=True)
     created_at = models.DateTimeField(default=clock.now)
 

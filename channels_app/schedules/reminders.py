@@ -103,7 +103,8 @@ def fire_due(agents: Collection[str]) -> None:
         )
         with transaction.atomic():
             if waiting.filter(id=reminder_id).update(state=Reminder.State.FIRED, fired_at=now):
-                inbox.store(agent, CHANNEL, work)
+                stored = inbox.store(agent, CHANNEL, work)
+                Reminder.objects.filter(id=reminder_id).update(delivery_id=stored.id)
 
 
 def shown(row: Reminder) -> sdk.Reminder:

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from agentserve.testing import call, say
+from agentserve.testing import call, fail, say
 from tests.servers import Chat, ok
 
 OFFICE = Path(__file__).parent / "agents/office"
@@ -12,8 +12,10 @@ SCHEDULES, REMINDERS = "/admin/schedules/schedule/", "/admin/schedules/reminder/
 
 
 def respond(request):
-    """`CALL tool {input}` calls a tool. All else is repeated."""
+    """`CALL tool {input}` calls a tool, and `FAIL` fails. All else is repeated."""
     last = request.messages[-1]
+    if last["role"] == "user" and "FAIL" in last["text"]:
+        return fail(400)
     if asked := last["role"] == "user" and re.match(r"CALL (\w+) (.*)", last["text"]):
         return call(asked[1], **json.loads(asked[2]))
     return say(f"Heard: {last['text']}", chunks=1)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.console.admin.staff import ADD_USERS, visitor_of
 from tests.databases import POSTGRES_URL
-from tests.schedules.office import set_clock
+from tests.schedules.office import SCHEDULES, row_of, set_clock
 from tests.servers import error_of, eventually
 
 pytestmark = pytest.mark.sql
@@ -25,7 +26,8 @@ SPRING = {
 NOONS = """
 from channels_app.schedules.models import Run
 for run in Run.objects.filter(schedule__name="noon").order_by("id"):
-    print(f"{run.slot:%m-%d %H:%M} at {run.created_at:%m-%d %H:%M}")
+    what = f"{run.slot:%m-%d %H:%M}" if run.slot else f"{run.missed} missed"
+    print(f"{what} at {run.created_at:%m-%d %H:%M}")
 """
 
 
@@ -52,6 +54,10 @@ def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(open_o
     for node in nodes:
         node.start()
     live_through(SPRING)
+    first.manage("shell", "-c", ADD_USERS)
+    viewer = visitor_of(first, "viewer")
+    for name, said in {"noon": "missed 152 slots did", "hourly": "missed 1,000 or more"}.items():
+        assert said in viewer.read(row_of(viewer, SCHEDULES, name) + "change/")
     for node in nodes:
         node.stop()
         assert "Traceback" not in node.server.log
@@ -60,6 +66,7 @@ def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(open_o
     assert first.manage("shell", "-v0", "-c", NOONS).splitlines() == [
         "10-24 10:00 at 10-24 10:00",
         "10-25 11:00 at 10-25 11:00",
+        "152 missed at 03-28 00:30",
         "03-27 11:00 at 03-28 00:30",
         "03-28 10:00 at 03-28 10:00",
     ]

@@ -133,3 +133,27 @@ def test_the_catch_up_is_the_last_slot_that_was_missed(cron):
         while (following := timing.after(slots[-1])) <= now:
             slots.append(following)
         assert timing.latest(slots[0], now) == slots[-1]
+
+
+@pytest.mark.parametrize(
+    ("cron", "same_as"),
+    [
+        ("0 9 * * SAT-SUN", "0 9 * * 6,0"),
+        ("0 9 * * mon-sun", "0 9 * * *"),
+        ("0 9 * * WED,FRI-MON", "0 9 * * 3,5,6,0,1"),
+        ("0 9 * * 7-2", "0 9 * * 0,1,2"),
+        ("0 9 * * FRI-TUE/2", "0 9 * * 5,0,2"),
+        ("0 9 ? * Saturday-Sunday", "0 9 * * 6,0"),
+        ("0 9 1 November-FEB ?", "0 9 1 11,12,1,2 *"),
+        ("58-1 22-2/2 * * *", "58,59,0,1 22,0,2 * * *"),
+        ("0 0 30-2 * *", "0 0 30,31,1,2 * *"),
+        ("@midnight", "0 0 * * *"),
+        ("@annually", "0 0 1 1 *"),
+    ],
+)
+def test_ranges_wrap_around_and_names_may_be_written_out(schedules, cron, same_as):
+    [found] = schedules({"a.md": f"---\ncron: {cron}\n---\nGo."}).values()
+    slot = datetime.fromisoformat("2026-01-01T00:00Z")
+    for _ in range(15):
+        slot, before = Timing(same_as, "UTC").after(slot), slot
+        assert Timing(found["cron"], "UTC").after(before) == slot

@@ -3,9 +3,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
 from django.db import connection
 from django.utils import timezone
 from django_q.models import Schedule as Alarm
@@ -16,12 +18,12 @@ from agentserve.deployments.models import Deployment
 from agentserve.jobs.schedules import fire_due
 from agentserve.loader import load
 from channels_app.erasing import settle_restored
-from channels_app.models import Delivery
+from channels_app.models import Delivery, Reach
 from channels_app.schedules import actions
 from channels_app.schedules.clock import Clock
 from channels_app.schedules.models import Reminder, Run, Schedule
 from sessions import retention
-from sessions.models import Session
+from sessions.models import Session, Turn
 from tests.deployments.test_form import write
 
 pytestmark = pytest.mark.django_db
@@ -50,7 +52,7 @@ def world(tmp_path, monkeypatch):
         fire_due({})
         if look:
             clock.look()
-        return [f"{run.slot:%dT%H:%M}" for run in Run.objects.order_by("id")]
+        return [f"{run.slot:%dT%H:%M}" for run in Run.objects.exclude(slot=None).order_by("id")]
 
     serve()
     return SimpleNamespace(serve=serve, at=at, clock=clock)
@@ -90,6 +92,59 @@ def test_a_clock_that_is_set_back_does_not_fire_a_slot_again(world):
         actions.set_paused("desk", "noon", "ann", paused=paused)
     assert world.at("01T12:02") == ["01T12:00"]
     assert world.at("02T12:01") == ["01T12:00", "02T12:00"]
+
+
+def missed():
+    gaps = Run.objects.filter(slot=None).order_by("id")
+    return [(gap.missed, f"{gap.missed_from:%dT%H}", f"{gap.missed_until:%dT%H}") for gap in gaps]
+
+
+def test_slots_fire_again_after_the_clock_has_jumped_forward_and_back(world):
+    assert world.at("20T12:01") == ["20T12:00"]
+    world.at("01T09:01")
+    assert missed() == []
+    assert world.at("01T12:01") == ["20T12:00", "01T12:00"]
+    assert world.at("02T12:01")[-1] == "02T12:00"
+
+
+def test_a_server_that_starts_after_the_clock_was_put_right_fires_again(world):
+    world.at("20T12:01")
+    world.at("01T09:01", look=False)
+    Clock().look()
+    assert f"{Schedule.objects.get().next_at:%dT%H:%M}" == "01T12:00"
+
+
+def test_a_clock_that_jumps_back_and_forward_repeats_nothing_and_misses_nothing(world):
+    for day in ("01", "02", "03"):
+        world.at(f"{day}T12:01")
+    world.at("01T09:00")
+    assert len(world.at("03T13:00")) == 3 and missed() == []
+
+
+def test_deliveries_and_recurring_jobs_go_on_after_the_clock_has_jumped_back(world):
+    world.at("20T12:01")
+    Delivery.objects.update(created_at=timezone.now())
+    recurring = {retention.erase_expired: 60}
+    fire_due(recurring)
+    Alarm.objects.filter(minutes=60).update(next_run=timezone.now() + timedelta(minutes=60))
+
+    world.at("01T09:01")
+    fire_due(recurring)
+
+    assert Delivery.objects.get().due_at <= timezone.now()
+    assert Alarm.objects.get(minutes=60).next_run <= timezone.now() + timedelta(minutes=60)
+
+
+def test_slots_that_were_missed_are_recorded_and_the_last_is_caught_up(world):
+    assert world.at("01T12:01") == ["01T12:00"] and missed() == []
+    assert world.at("05T13:00") == ["01T12:00", "05T12:00"]
+    assert missed() == [(3, "02T12", "04T12")]
+
+
+def test_missed_slots_are_recorded_when_the_server_comes_back_with_another_cron(world):
+    world.at("03T13:00", look=False)
+    world.serve("0 18 * * *")
+    assert missed() == [(3, "01T12", "03T12")]
 
 
 def test_a_run_that_has_not_begun_gives_way_to_the_next(world):
@@ -155,3 +210,24 @@ def test_a_deleted_agent_leaves_nothing_to_fire(world):
     remind("orphan", "09T10:00")
     Deployment.objects.create(slug="desk").delete()
     assert not any(model.objects.exists() for model in (Schedule, Reminder, Alarm))
+
+
+@pytest.mark.parametrize(("minutes", "linked"), [((-5, 1, 5), "turn_1"), ((0, 1), None)])
+def test_an_upgrade_links_a_fired_reminder_to_its_delivery_and_its_one_turn(world, minutes, linked):
+    remind("old", "01T10:00")
+    world.at("01T10:01")
+    now, delivery = timezone.now(), Delivery.objects.get()
+    Delivery.objects.update(created_at=now, ended_at=now + timedelta(minutes=2))
+    Reminder.objects.update(delivery_id="")
+    Reach.objects.create(delivery=delivery, session_id="ses_old")
+    for each in minutes:
+        fields = {"session_id": "ses_old", "state": "failed", "first_index": 0}
+        Turn.objects.create(uid=f"turn_{each}", created_at=now + timedelta(minutes=each), **fields)
+
+    import_module("channels_app.migrations.0005_link_turns").link_turns(apps, None)
+    import_module("channels_app.schedules.migrations.0003_link_reminders").link_reminders(
+        apps, None
+    )
+
+    assert Reach.objects.get().turn_id == linked
+    assert Reminder.objects.get().delivery_id == delivery.uid

@@ -19,7 +19,7 @@ from agentserve.console.pages import principal, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.masking import Masker, for_agent
 from agentserve.web.errors import Refusal
-from channels_app import actions
+from channels_app import actions, turn_outcomes
 from channels_app.handlers import ALL, OWN
 from channels_app.models import Delivery
 from sessions.models import Session
@@ -39,9 +39,9 @@ class StatusFilter(ConditionFilter):
         "queued": Q(status=Status.WAITING, attempts=0),
         "retrying": Q(status=Status.WAITING, attempts__gt=0),
         "running": Q(status=Status.RUNNING),
-        "completed": Q(status=Status.DONE),
+        "completed": Q(status=Status.DONE, turn_failure__isnull=True),
         "skipped": Q(status=Status.SKIPPED),
-        "failed": Q(status=Status.FAILED),
+        "failed": Q(status=Status.FAILED) | Q(status=Status.DONE, turn_failure__isnull=False),
     }
 
 
@@ -55,6 +55,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     csv_columns = (
         *("uid", "agent", "channel", "kind", "name", "handler", "summary", "external_id"),
         *("session_id", "status", "reason", "attempts", "repeats", "created_at", "ended_at"),
+        "turn_failure",
     )
     when_empty = "What reaches a channel, and each run of a handler or a hook, is listed here."
 
@@ -65,6 +66,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         found = Delivery.objects.defer("payload", "answer", "notes").order_by("-pk")
+        found = found.annotate(turn_failure=turn_outcomes.turn_failure())
         if not request.user.has_perm("agent_sessions.view_session"):
             return found
         return found.annotate(about=F("session__title"))
@@ -85,6 +87,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
             due=row.status == Status.WAITING and display.moment(row.due_at),
             held_up=row.status == Status.WAITING and not (mount and mount.project_for("")),
             reason=display.visible(for_agent(row.agent).mask(row.reason)),
+            turn_failure=turn_outcomes.in_words(getattr(row, "turn_failure", None)),
             parts=_parts(row, request.user.has_perm("agent_sessions.view_session")),
             sessions=sessions,
             related=[(each, self.state(each)) for each in self._related(request, row)],
@@ -142,7 +145,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Status")
     def state(self, row: Delivery) -> str:
-        words = {"done": "completed", "waiting": "retrying" if row.attempts else "queued"}
+        done = "turn failed" if getattr(row, "turn_failure", None) else "completed"
+        words = {"done": done, "waiting": "retrying" if row.attempts else "queued"}
         return display.badge(words.get(row.status, row.status))
 
     @admin.display(ordering="id")

@@ -1,7 +1,7 @@
 """The reminders that agents have set: to read and to cancel."""
 
 from django.contrib import admin, messages
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
@@ -12,15 +12,23 @@ from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
 from agentserve.sdk.masking import for_agent
+from channels_app import turn_outcomes
+from channels_app.models import Delivery
 from channels_app.schedules import reminders
 from channels_app.schedules.models import Reminder
 
 _PREVIEW_CHARS = 120
+_SOUND = Q(turn_failure__isnull=True, delivery_failure__isnull=True)
 
 
 class StatusFilter(ConditionFilter):
     title = parameter_name = "status"
-    conditions = {state.value: Q(state=state) for state in Reminder.State}
+    conditions = {
+        "pending": Q(state=Reminder.State.PENDING),
+        "fired": _SOUND & Q(state=Reminder.State.FIRED),
+        "failed": Q(turn_failure__isnull=False) | Q(delivery_failure__isnull=False),
+        "cancelled": Q(state=Reminder.State.CANCELLED),
+    }
 
 
 @admin.register(Reminder)
@@ -38,6 +46,14 @@ class ReminderAdmin(ReadOnlyAdmin):
         own = path("<str:object_id>/cancel/", view, name="schedules_reminder_cancel")
         return [own, *super().get_urls()]
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Reminder]:
+        failed = Delivery.objects.filter(uid=OuterRef("delivery_id"), status=Delivery.Status.FAILED)
+        found: QuerySet[Reminder] = super().get_queryset(request)
+        return found.annotate(
+            turn_failure=turn_outcomes.turn_failure("delivery_id"),
+            delivery_failure=Subquery(failed.values("reason")),
+        )
+
     def show(self, request: HttpRequest, row: Reminder) -> HttpResponse:
         return render_page(
             request,
@@ -47,6 +63,7 @@ class ReminderAdmin(ReadOnlyAdmin):
             original=row,
             message=display.visible(for_agent(row.agent).mask(row.message)),
             state=self.status(row),
+            reason=display.visible(_failure(row)),
             due=self.due(row),
             created=display.moment(row.created_at),
         )
@@ -72,7 +89,7 @@ class ReminderAdmin(ReadOnlyAdmin):
         return display.cell(for_agent(row.agent).mask(row.message)[:_PREVIEW_CHARS])
 
     def status(self, row: Reminder) -> str:
-        return display.badge(row.state)
+        return display.badge("failed" if _failure(row) else row.state)
 
     @admin.display(ordering="due_at")
     def due(self, row: Reminder) -> str:
@@ -80,3 +97,9 @@ class ReminderAdmin(ReadOnlyAdmin):
 
     def owner(self, row: Reminder) -> str:
         return row.session.owner
+
+
+def _failure(row: Reminder) -> str:
+    """Why a reminder that fired did not get its answer."""
+    reason: str | None = getattr(row, "delivery_failure", None)
+    return reason or turn_outcomes.in_words(getattr(row, "turn_failure", None))

@@ -19,7 +19,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from channels_app.schedules import actions
 from channels_app.schedules.clock import fires_schedules
-from channels_app.schedules.models import Schedule
+from channels_app.schedules.models import MAX_COUNTED_MISSES, Run, Schedule
 from channels_app.schedules.outcomes import Outcome, outcomes_of
 
 _RUNS_A_PAGE = 50
@@ -132,5 +132,16 @@ def _run_row(outcome: Outcome) -> dict[str, Any]:
         "outcome": outcome,
         "started": display.moment(run.created_at),
         "status": display.badge(outcome.status),
+        "gap": _gap(run),
         "missed": late and run.slot and display.moment(run.slot),
     }
+
+
+def _gap(run: Run) -> str:
+    if not (run.missed_from and run.missed_until):
+        return ""
+    first, last = display.moment(run.missed_from), display.moment(run.missed_until)
+    if run.missed == 1:
+        return format_html("The slot of {} did not run", first)
+    count = f"{run.missed:,}{' or more' if run.missed == MAX_COUNTED_MISSES else ''}"
+    return format_html("{} slots did not run, from {} to {}", count, first, last)

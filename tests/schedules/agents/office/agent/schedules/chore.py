@@ -1,8 +1,12 @@
 import asyncio
 
-from agentserve import Skip, schedule
+from agentserve import GiveUp, Skip, schedule
 
 from ..lib.world import FOLDER, record
+
+
+def help_out(ctx):
+    raise GiveUp("No helper came.")
 
 
 @schedule("0 0 29 2 *", timeout=60)
@@ -17,6 +21,10 @@ async def chore(ctx):
             raise Skip("Nothing to do.")
         case "diary":
             await (await ctx.send("Dear diary.", key="diary")).wait()
+        case "blot" | "log":
+            await (await ctx.send("FAIL." if order == "blot" else "Fine.", key="log")).wait()
+        case "delegate":
+            await ctx.defer(help_out)
         case "linger":
             await (await ctx.send("Sent once.")).wait()
             record("lingering")
