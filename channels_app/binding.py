@@ -15,6 +15,7 @@ from agentserve.sdk.hints import reason
 from agentserve.sdk.requests import Request
 from agentserve.sdk.routes import Route
 from agentserve.sdk.text import clean
+from agentserve.sdk.text_files import ENCODING
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json, unfit
 
@@ -53,7 +54,7 @@ def _body(adapter: TypeAdapter[Any], request: Request) -> Any:
     if schema.get("format") == "binary":
         return _valid("body", adapter.validate_python, raw)
     if schema.get("type") == "string" and not kind.endswith("json"):
-        return _valid("body", adapter.validate_python, clean(raw.decode("utf-8-sig", "replace")))
+        return _valid("body", adapter.validate_python, clean(raw.decode(ENCODING, "replace")))
     # `curl -d` calls JSON a form.
     if kind == "application/x-www-form-urlencoded" and raw.lstrip()[:1] not in (b"{", b"["):
         return _valid("body", adapter.validate_python, _fields(adapter, QueryDict(raw)))
@@ -74,7 +75,7 @@ def _parts(request: Request) -> QueryDict:
     for name, uploads in files.lists():
         for upload in uploads:
             with upload:
-                form.appendlist(name, upload.read().decode("utf-8-sig", "replace"))
+                form.appendlist(name, upload.read().decode(ENCODING, "replace"))
     return form
 
 

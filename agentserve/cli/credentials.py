@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from agentserve.cli.terminal import Failure
+from agentserve.sdk.text_files import decode_text
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def saved_login() -> Login | None:
 
     path = login_file()
     try:
-        return TypeAdapter(Login).validate_json(path.read_text(encoding="utf-8-sig"))
+        return TypeAdapter(Login).validate_json(decode_text(path.read_bytes()))
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -10,6 +10,7 @@ from agentserve.cli.conversation import Conversation
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import ApiError
 from agentserve.sdk.events import ApprovalRequested, QuestionRequested
+from agentserve.sdk.text_files import ENCODING
 
 # After these the person can simply try again; any other refusal ends the chat.
 _RECOVERABLE = ("already_resolved", "stale_token", "too_large", "queue_full", "invalid_request")
@@ -79,7 +80,7 @@ def _asker(ask: ApprovalRequested | QuestionRequested) -> str:
 
 def _prepare_input() -> None:
     if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
-        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
+        sys.stdin.reconfigure(encoding=ENCODING, errors="replace", newline=None)
     elif sys.stdout.isatty():
         # Importing it gives input() line editing and history, and lifts the limit on a line.
         with suppress(ImportError):

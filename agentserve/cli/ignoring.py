@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec, RegexPattern
 
+from agentserve.sdk.text_files import decode_text
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -33,7 +35,7 @@ def is_ignored(path: Path, is_folder: bool, rules: list[Rule]) -> bool:
 def rules_in(folder: Path, name: str = ".gitignore") -> Iterator[Rule]:
     if not (folder / name).is_file():
         return
-    for line in (folder / name).read_text("utf-8-sig", "surrogateescape").split("\n"):
+    for line in decode_text((folder / name).read_bytes(), "surrogateescape").split("\n"):
         folders_only = line.rstrip().endswith("/")
         text = line.rstrip().removesuffix("/") if folders_only else line
         with suppress(ValueError):  # To Git too, a malformed pattern matches nothing.

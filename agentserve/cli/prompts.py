@@ -5,6 +5,7 @@ import select
 import sys
 
 from agentserve.cli.terminal import WrongUsage, note
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 _PASTE_PAUSE_SECONDS = 0.1
 
@@ -57,6 +58,7 @@ def _unechoed(prompt: str) -> bytes:
 
 def _text(content: bytes) -> str:
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise WrongUsage("The input is not UTF-8 text. Encode binary data as base64.") from None
+        return decode_text(content)
+    except NotTextError:
+        cure = "Save it as UTF-8, or encode binary data as base64."
+        raise WrongUsage(f"The input is not UTF-8 text. {cure}") from None

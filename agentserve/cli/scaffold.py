@@ -1,12 +1,13 @@
 """The files that `init` writes."""
 
-import codecs
 import errno
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from agentserve.cli.terminal import Failure
 from agentserve.loader.assistants import BEGIN, END, GUIDE
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 _FILES = {
     "agent/instructions.md": """\
@@ -92,27 +93,25 @@ def _check_room(folder: Path, names: Iterable[str]) -> None:
     blocked += [path for path in (folder / ".gitignore", folder / GUIDE) if path.is_dir()]
     if blocked:
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(blocked[0]))
+    for name in (".gitignore", GUIDE):
+        _read(folder / name)
 
 
 def _read(path: Path) -> str:
-    saved = path.read_bytes() if path.exists() else b""
-    return saved.decode(_encoding(saved), "replace").removeprefix("\ufeff")
+    try:
+        return decode_text(path.read_bytes()) if path.exists() else ""
+    except NotTextError as error:
+        raise Failure(f"{error.about(path)} Nothing was changed.") from None
 
 
 def _append(path: Path, lines: list[str]) -> None:
-    """Add lines in the file's own encoding and line ending."""
+    """Add lines with the file's own line ending."""
     present = _read(path)
     if present and not present.endswith("\n"):
         lines = ["", *lines]
-    ending = "\r\n" if "\r\n" in present else "\n"
-    with path.open("a+b") as file:
-        file.seek(0)
-        file.write("".join(line + ending for line in lines).encode(_encoding(file.read())))
-
-
-def _encoding(saved: bytes) -> str:
-    # What `>` writes in Windows PowerShell.
-    return "utf-16-le" if saved.startswith(codecs.BOM_UTF16_LE) else "utf-8"
+    ending = "\r\n" if present and b"\r\n" in path.read_bytes() else "\n"
+    with path.open("ab") as file:
+        file.write("".join(line + ending for line in lines).encode())
 
 
 def no_agent(folder: Path) -> str:

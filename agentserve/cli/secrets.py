@@ -1,14 +1,14 @@
 """`secrets set`, `list` and `unset`. No message repeats an argument that may be a value."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from agentserve.cli.management import checked_slug, manage
 from agentserve.cli.options import Json, ServerUrl, Token
 from agentserve.cli.prompts import read_hidden
-from agentserve.cli.terminal import WrongUsage, say, say_json, say_result, say_table
+from agentserve.cli.terminal import WrongUsage, note, say, say_json, say_result, say_table
 
 app = Typer(help="Set, list and remove secrets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -48,8 +48,8 @@ def set_secrets(
         raise WrongUsage("With --from-argv, give each secret as NAME=VALUE.")
     names = _checked([pair.partition("=")[0] for pair in pairs])
     with manage(url, bearer_token) as server:
-        # A caller without the right hears so before typing any value.
-        server.client.get(path)
+        # A caller without the right, or with a mistyped agent, hears so before typing any value.
+        _warn(server.client.get(path))
         values = [pair.partition("=")[2] for pair in pairs] if from_argv else read_hidden(*names)
         server.client.request("PATCH", path, {"values": dict(zip(names, values, strict=True))})
     say_result({"ok": True, "set": names}, f"Set {', '.join(names)}.", json)
@@ -68,6 +68,7 @@ def list_secrets(
         raise WrongUsage("Give either an agent's slug or --shared.")
     with manage(url, bearer_token) as server:
         answer = server.client.get(_path(slug))
+    _warn(answer)
     if json:
         say_json(answer)
     elif found := answer["secrets"]:
@@ -91,6 +92,11 @@ def unset_secrets(
     with manage(url, bearer_token) as server:
         server.client.request("PATCH", path, {"values": dict.fromkeys(names)})
     say_result({"ok": True, "unset": names}, f"Removed {', '.join(names)}.", json)
+
+
+def _warn(answer: dict[str, Any]) -> None:
+    if warning := answer.get("warning"):
+        note(f"Warning: {warning}")
 
 
 def _split(words: list[str], shared: bool) -> tuple[str, list[str]]:

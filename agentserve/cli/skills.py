@@ -15,6 +15,7 @@ from agentserve.harness.skills import MAIN_FILE
 from agentserve.harness.workspace import real_path, replace_file
 from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
 from agentserve.sdk.hints import hint
+from agentserve.sdk.text_files import decode_text
 
 SHIPPED = Path(__file__).parents[1] / "skills"
 _FOLDERS = {"claude": CLAUDE_SKILLS, "codex": AGENTS_SKILLS, "cursor": AGENTS_SKILLS}
@@ -102,7 +103,7 @@ def _unedited_stamp(path: Path) -> str | None:
     """The digest that a file was installed with, if it still has that text."""
     if not path.is_file():
         return None
-    text = path.read_text("utf-8-sig", "replace")
+    text = decode_text(path.read_bytes(), "replace")
     found = STAMPED.search(text)
     return found[1] if found and found[1] == _digest(STAMPED.sub("", text)) else None
 

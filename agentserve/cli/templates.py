@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentserve.cli.terminal import WrongUsage
 from agentserve.sdk.hints import nearest
+from agentserve.sdk.text_files import decode_text
 
 README = "README.md"
 
@@ -23,7 +24,7 @@ def names() -> list[str]:
 
 def summary(name: str) -> str:
     """The first sentence below the README's title."""
-    _title, _, body = (FOLDER / name / README).read_text("utf-8-sig").strip().partition("\n")
+    _title, _, body = decode_text((FOLDER / name / README).read_bytes()).strip().partition("\n")
     paragraph = " ".join(body.strip().partition("\n\n")[0].split())
     return re.split(r"(?<=\.) ", paragraph, maxsplit=1)[0]
 

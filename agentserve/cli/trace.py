@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from agentserve.cli.terminal import Failure, as_json
 from agentserve.sdk.events import Event, parse_event
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 _NEXT_VALUE = re.compile(r"\S")
 
@@ -41,14 +42,12 @@ def save(state: Path, session_id: str, records: list[Any]) -> Path:
 def read(content: bytes, name: str) -> list[Event]:
     """Read NDJSON, a JSON array or `/events?format=json`, compact or indented."""
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = decode_text(content)
         records = list(_records(text, name))
     except json.JSONDecodeError as error:
         raise Failure(f"{name}, line {error.lineno}, is not JSON: {error.msg}.") from None
-    except UnicodeDecodeError as error:
-        raise Failure(
-            f"{name} is not Unicode text (byte {error.start}). Save it as UTF-8."
-        ) from None
+    except NotTextError as error:
+        raise Failure(error.about(name)) from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"{name} is not a trace: {error}") from None
     events = []

@@ -12,6 +12,7 @@ from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot,
 from agentserve.cli.terminal import WrongUsage, say, say_json
 from agentserve.cli.transcript import Transcript
 from agentserve.sdk.events import QuestionRequested
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 Session = Annotated[str | None, Option("--session", metavar="ID", help="Continue this session.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Run reading tools, and stub the writing ones.")]
@@ -134,9 +135,9 @@ def _or_standard_input(value: str) -> str:
 
 def _text(content: bytes, name: str) -> str:
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise WrongUsage(f"{name} is not UTF-8 text (byte {error.start}).") from None
+        return decode_text(content)
+    except NotTextError as error:
+        raise WrongUsage(error.about(name)) from None
 
 
 def _session_fields(

@@ -11,6 +11,7 @@ from typing import Literal
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
+from agentserve.sdk.text_files import decode_text
 from agentserve.web.errors import Refusal
 
 _MOST_FILE_BYTES = 2**20
@@ -97,7 +98,7 @@ def _unified(path: str, was: Path | None, now: Path | None) -> str | None:
     if any(b"\0" in side for side in sides):
         return None
     old, new = (
-        [line.decode("utf-8-sig", "replace") + "\n" for line in side.splitlines()] for side in sides
+        [decode_text(line, "replace") + "\n" for line in side.splitlines()] for side in sides
     )
     if max(map(len, sides)) > _MOST_FILE_BYTES or max(len(old), len(new)) > _MOST_FILE_LINES:
         return _TOO_LARGE

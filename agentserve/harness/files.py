@@ -12,6 +12,7 @@ from agentserve.harness.confine import View, open_regular, reporting
 from agentserve.harness.workspace import path_fault, replace_file
 from agentserve.sdk import masking
 from agentserve.sdk.context import Context
+from agentserve.sdk.text_files import ENCODING
 from agentserve.sdk.tools import Tool, ToolError
 
 PAGE_CHARS = 40_000
@@ -29,7 +30,7 @@ class FileTool(Tool):
 def pieces(file: BinaryIO, view: View) -> Iterator[tuple[int, int, str]]:
     """Yield line number, column and text. A huge line comes in pieces, so memory stays bounded."""
     number = column = 1
-    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+    with io.TextIOWrapper(file, encoding=ENCODING, errors="replace") as text:
         while piece := text.readline(PIECE_CHARS):
             view.seconds_left()
             yield number, column, piece.removesuffix("\n")

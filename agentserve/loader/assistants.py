@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentserve.harness.skills import MAIN_FILE
+from agentserve.sdk.text_files import decode_text
 
 GUIDE = "AGENTS.md"
 AGENTS_SKILLS, CLAUDE_SKILLS = ".agents/skills", ".claude/skills"
@@ -36,5 +37,5 @@ def assistant_files(root: Path) -> Iterator[Path]:
 
 def _text(path: Path) -> str:
     with suppress(OSError):
-        return path.read_text("utf-8-sig", "replace")
+        return decode_text(path.read_bytes(), "replace")
     return ""

@@ -20,9 +20,11 @@ from pydantic import ValidationError
 
 from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.hints import explain, nearest, summarise
+from agentserve.sdk.text_files import CURE, decode_text
 
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}
+_NOT_UTF_8 = re.compile("'utf-8' codec can't decode|Non-UTF-8 code|cannot contain null bytes")
 
 
 class _Loader(SourceFileLoader):
@@ -108,6 +110,8 @@ class Modules:
                 self._whole.report.error(file, line, self._word(error))
 
     def _word(self, error: BaseException) -> str:
+        if isinstance(error, SyntaxError) and _NOT_UTF_8.search(str(error.msg)):
+            return f"is not UTF-8 text; {CURE}"
         if isinstance(error, SyntaxError):
             return f"{type(error).__name__}: {error.msg}"
         message = summarise(error).replace(self.package, "agent")
@@ -126,7 +130,7 @@ class Modules:
 
 def report_invalid(snapshot: Snapshot, invalid: ValidationError, file: str, line: int) -> None:
     """Report each refused field at the first line, from `line` on, that sets it."""
-    lines = snapshot.files[file].decode("utf-8-sig", "replace").split("\n")
+    lines = decode_text(snapshot.files[file], "replace").split("\n")
     for error in invalid.errors():
         found = line
         for key in error["loc"]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from agentserve.loader.problems import Report
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 SOURCE_SUFFIXES = (".py", ".md", ".toml")
 
@@ -100,15 +101,9 @@ class Snapshot:
 
 
 def decode(content: bytes, name: str, report: Report) -> str | None:
-    """A UTF-8 file's text, without a BOM and with plain line endings."""
+    """A file's text, or None once its fault has been reported."""
     try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        report.error(name, line, "is not UTF-8 text; save it as UTF-8")
+        return decode_text(content)
+    except NotTextError as error:
+        report.error(name, error.line, error.fault)
         return None
-    if "\0" in text:
-        line = text[: text.index("\0")].count("\n") + 1
-        report.error(name, line, "contains a NUL character; save it as UTF-8 text")
-        return None
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -193,6 +193,13 @@ def test_a_secret_of_several_lines_arrives_whole_from_a_pipe_or_a_paste(cli, new
     assert "".join(ok(news.call("spell"))["result"]) == pasted
 
 
+def test_a_secret_for_a_mistyped_agent_is_stored_with_a_warning(cli, news):
+    said = cli("secrets", "set", "newz", "TYPO", input="hunter1").stderr
+    assert "There is no agent 'newz'" in said and "Did you mean 'news'?" in said
+    assert "no agent" not in cli("secrets", "list", "news").all
+    cli("secrets", "unset", "newz", "TYPO")
+
+
 @pytest.mark.parametrize("owner", ["later", "--shared"])
 def test_secrets_are_set_listed_and_unset(cli, owner):
     def names():

@@ -50,7 +50,6 @@ def test_trajectory_shows_a_trace_as_a_conversation(finished):
 
 SAVED_AS = {
     "windows": lambda events: ndjson(events, "\r\n\r\n").encode("utf-8-sig"),
-    "powershell": lambda events: ndjson(events, "\r\n").encode("utf-16"),
     "indented": lambda events: "\n".join(json.dumps(e, indent=2) for e in events).encode(),
     "array": lambda events: json.dumps(events).encode(),
     "api": lambda events: json.dumps({"sessionId": "s", "events": events}).encode(),

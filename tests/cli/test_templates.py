@@ -83,9 +83,7 @@ def test_the_list_has_a_sentence_for_each():
     assert all(sentence.endswith(".") for sentence in listed.values())
 
 
-@pytest.mark.parametrize(
-    ("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
-)
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_a_guide_gets_the_section_once_in_the_form_it_was_saved_in(tmp_path, encoding, ending):
     own = f"# Rules{ending}Use tabs."
     (tmp_path / "AGENTS.md").write_bytes(own.encode(encoding))
@@ -98,3 +96,11 @@ def test_a_guide_gets_the_section_once_in_the_form_it_was_saved_in(tmp_path, enc
     assert guide.startswith(f"{own}{ending}{ending}{BEGIN}") and guide.endswith(END + ending)
     assert guide.count("agentserve install-skills") == 1
     assert for_the_agent(guide) == own
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_guide_in_another_encoding_is_refused_before_anything_is_written(tmp_path, encoding):
+    (tmp_path / "AGENTS.md").write_bytes(saved := "# Café".encode(encoding))
+    with pytest.raises(Failure, match="line 1, is not UTF-8 text; save it with the encoding UTF-8"):
+        init(tmp_path)
+    assert contents(tmp_path) == {"AGENTS.md": saved} and not (tmp_path / "agent").exists()

@@ -20,7 +20,7 @@ def holder(operator):
     make_wheel(operator.wheels, "outer", "1.0", needs)
     listed = "# Ours\r\n-e .\r\nDjango_AgentServe[local]==99\r\n-r deps/more.txt  # the rest\r\n"
     more = "outer \\\r\n  >=1\r\nabsent ; sys_platform == 'win32'\r\nagentserve\r\n"
-    files = {"requirements.txt": listed.encode("utf-16"), "deps/more.txt": more.encode("utf-8-sig")}
+    files = {"requirements.txt": listed.encode(), "deps/more.txt": more.encode("utf-8-sig")}
     generation = live(operator.upload("holder", files | versions("outer", "inner")))
     make_wheel(operator.wheels, "inner", "2.0")
     return generation

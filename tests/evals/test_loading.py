@@ -114,6 +114,8 @@ def test_settings_saved_on_windows_read_the_same(tmp_path):
         ("a.csv", "sep=;\r\n" + SEMICOLONS),
         ("a.csv", '\n,,\nid , ask,\na, "Zürich, or; no?",\n,,\nb,"Say ""no""\ntwice",\n\n'),
         ("a.tsv", 'id\task\ra\tZürich, or; no?\rb\t"Say ""no""\ntwice"'),
+        ("a.csv", '"id" ,"ask"\t\n"a" , "Zürich, or; no?" \nb,"Say ""no""\ntwice"\xa0'),
+        ("a.tsv", '"id" \t"ask"\na\t"Zürich, or; no?" \nb\t"Say ""no""\ntwice" '),
         ("a.json", json.dumps(ROWS, ensure_ascii=False)),
         ("a.jsonl", "".join(json.dumps(row) + "\r\n\r\n" for row in ROWS)),
         ("a.yaml", YAML.replace("\n", "\r\n")),
@@ -121,6 +123,17 @@ def test_settings_saved_on_windows_read_the_same(tmp_path):
 )
 def test_a_fixture_reads_the_same_however_it_was_saved(tmp_path, name, text, encoding):
     assert read_fixture(write(tmp_path, {name: text.encode(encoding)}) / name) == ROWS
+
+
+@pytest.mark.parametrize("last", ["total,What is the total?,3", "sum,4,9"])
+def test_a_case_that_is_only_called_total_is_kept(tmp_path, last):
+    write(tmp_path, {"a.csv": f"id,ask,answer\na,1,1\nb,2,2\n{last}"})
+    assert ",".join(read_fixture(tmp_path / "a.csv")[2].values()) == last
+
+
+def test_spaces_inside_a_quoted_cell_are_kept(tmp_path):
+    write(tmp_path, {"a.csv": 'id,ask\na,"say ""x"" ,""y"" , z" \n'})
+    assert read_fixture(tmp_path / "a.csv") == [{"id": "a", "ask": 'say "x" ,"y" , z'}]
 
 
 def test_yaml_keeps_text_that_only_looks_like_something_else(tmp_path):
@@ -132,11 +145,14 @@ def test_yaml_keeps_text_that_only_looks_like_something_else(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", CSV.encode("cp1252"), "line 2 is not UTF-8"),
+        ("a.csv", CSV.encode("cp1252"), "line 2 is not UTF-8 text; save it .* UTF-8"),
         ("a.csv", "Our cases\n" + CSV, "line 2 has 'ask' in a column that line 1 does not name"),
         ("a.csv", "Our cases\n" + SEMICOLONS, "line 2 has 'ask' in a column that line 1 does not"),
         ("a.csv", "id,ask\na,one, two\n", "line 2 has 'two'"),
         ("a.csv", 'id,ask\na,"open\nb,c\n', "line 2 has a quote that is not closed"),
+        ("a.csv", 'id,ask\na,"one" two\n', "line 2 has a quote that is not closed"),
+        ("a.csv", "id,ask,cents\na,x,1\nb,y,2\nTotal,,3\n", "line 4 is a row of totals"),
+        ("a.csv", "id;euros\na;1,5\nb;1.000,25\nSumme;1.001,75\n", "line 4 is a row of totals"),
         ("a.csv", "id,id\n1,2\n", "'id' is there twice"),
         ("a.jsonl", "{}\n\n{]\n", "line 3 is not JSON"),
         ("a.json", '{"a": 1, "a": 2}', "'a' is there twice"),

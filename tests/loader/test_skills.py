@@ -79,7 +79,7 @@ def test_a_skill_reads_the_same_however_it_was_saved(folder, text):
         ({"skills/a.md": "Only a body.\n\n---\n"}, "a.md:1: must start with front matter"),
         ({"skills/a.md": "---\ndescription: Open"}, "a.md:1: must start with front matter"),
         ({"skills/a.md": skill("[a, b]")}, "a.md:1: must start with front matter"),
-        ({"skills/a.md": skill("x\nwhen: Use: often")}, "a.md:3: the front matter is not valid"),
+        ({"skills/a.md": skill("x\n- often")}, "a.md:3: the front matter is not valid"),
         ({"skills/a.md": skill("\x1b[1m")}, "a.md:1: the front matter has a control character"),
         ({"skills/a b.md": skill()}, "a b.md: a skill is named for its file"),
         ({"skills/a/skill.txt": ""}, "a/SKILL.md: is missing"),

@@ -10,8 +10,8 @@ from agentserve.console.hosting.agents import Hosted, find_agent
 from agentserve.console.hosting.frame import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
 from agentserve.deployments import secrets
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Secret
+from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
 from agentserve.sdk.masking import SETTINGS, Masker
@@ -43,7 +43,7 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
         agent=agent,
         tab="secrets",
         rows=_for_agent(agent) if agent else [_row(row) for row in secrets.list_secrets()],
-        slugs=sorted(catalog.mounts),
+        slugs=sorted(known_slugs()),
         owner="" if slug_fault(owner) else owner,
         # What is not a name is often NAME=VALUE, or the value itself.
         name=name if name.isidentifier() else "",
@@ -71,6 +71,8 @@ def _change(request: HttpRequest, owner: str, name: str) -> None:
     value = request.POST.get("value", "").replace("\r\n", "\n").removesuffix("\n")
     secrets.set_secret(owner, name, value, principal(request))
     messages.success(request, f"Saved {name} {whose}.")
+    if warning := unknown_agent_warning(owner):
+        messages.warning(request, warning)
     warn_if_short(request, name, value)
 
 

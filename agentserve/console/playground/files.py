@@ -6,6 +6,7 @@ from typing import Any
 from agentserve.console.playground.markdown import render_code
 from agentserve.console.playground.visit import Visit
 from agentserve.harness.confine import SNIFF_BYTES
+from agentserve.sdk.text_files import decode_text
 from agentserve.web.errors import Refusal
 from sessions.files import Entry, Files
 
@@ -40,6 +41,6 @@ def _preview(files: Files, file: Entry) -> dict[str, Any]:
     content = files.content(file.path)
     if b"\0" in content[:SNIFF_BYTES]:
         return {"binary": True}
-    text = content.decode("utf-8-sig", "replace")
+    text = decode_text(content, "replace")
     language = PurePosixPath(file.path).suffix.removeprefix(".")
     return {"preview": render_code(text[:_MOST_CHARS], language), "cut": len(text) > _MOST_CHARS}

@@ -1,6 +1,5 @@
 """Reads what an agent depends on, from pyproject.toml and requirements.txt."""
 
-import codecs
 import re
 import shlex
 import tomllib
@@ -12,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from agentserve.deployments.building.progress import BuildError
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 # The server supplies itself. A registry is never asked for either name.
 OWN_NAMES = ("agentserve", "django-agentserve")
@@ -100,6 +100,7 @@ def _parse(text: str, file: str) -> Requirement:
 
 
 def _read(file: Path) -> str:
-    # `pip freeze > requirements.txt` writes UTF-16 in Windows PowerShell.
-    wide = file.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return file.read_text("utf-16" if wide else "utf-8-sig", "replace")
+    try:
+        return decode_text(file.read_bytes())
+    except NotTextError as error:
+        raise BuildError(error.about(file.name)) from None

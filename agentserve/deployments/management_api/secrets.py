@@ -6,6 +6,7 @@ from rest_framework.request import Request
 from agentserve.deployments import secrets
 from agentserve.deployments.management_api import shapes
 from agentserve.deployments.management_api.guard import ManagementView
+from agentserve.deployments.slug_hints import unknown_agent_warning
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Shape, read_body
 from agentserve.web.routes import Ok, reply, route
@@ -22,25 +23,28 @@ class _SecretsView(ManagementView):
             message = f"The body must be the JSON {form}, with no NUL. Send binary data as base64."
             raise Refusal("invalid_request", message) from None
 
+    def warning(self, slug: str) -> str | None:
+        return unknown_agent_warning(slug, self.caller.reaches)
+
     def names(self, slug: str) -> HttpResponse:
         self.require_reach(slug)
         found = [
             shapes.SecretSummary.model_validate(row, from_attributes=True)
             for row in secrets.list_secrets(slug)
         ]
-        return reply(shapes.Secrets(secrets=found))
+        return reply(shapes.Secrets(secrets=found, warning=self.warning(slug)))
 
     def store(self, slug: str, name: str) -> HttpResponse:
         self.require_reach(slug)
         value = self.read(shapes.SecretValue, '{"value": TEXT}').value
         secrets.set_secret(slug, name, value, self.caller.principal)
-        return reply(Ok())
+        return reply(shapes.SecretsAnswer(warning=self.warning(slug)))
 
     def change(self, slug: str) -> HttpResponse:
         self.require_reach(slug)
         values = self.read(shapes.SecretChanges, '{"values": {NAME: TEXT or null}}').values
         secrets.set_secrets(slug, values, self.caller.principal)
-        return reply(Ok())
+        return reply(shapes.SecretsAnswer(warning=self.warning(slug)))
 
     def remove(self, slug: str, name: str) -> HttpResponse:
         self.require_reach(slug)
@@ -54,14 +58,14 @@ class AgentSecretsView(_SecretsView):
         """List the names of an agent's secrets."""
         return self.names(slug)
 
-    @route("changeSecrets", Ok, shapes.SecretChanges)
+    @route("changeSecrets", shapes.SecretsAnswer, shapes.SecretChanges)
     def patch(self, request: Request, slug: str) -> HttpResponse:
         """Set and unset several of an agent's secrets: all of them or none."""
         return self.change(slug)
 
 
 class AgentSecretView(_SecretsView):
-    @route("setSecret", Ok, shapes.SecretValue)
+    @route("setSecret", shapes.SecretsAnswer, shapes.SecretValue)
     def put(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Set one agent's secret. The agent need not be deployed yet."""
         return self.store(slug, name)
@@ -78,14 +82,14 @@ class SharedSecretsView(_SecretsView):
         """List the names of the secrets that all agents share."""
         return self.names("")
 
-    @route("changeSharedSecrets", Ok, shapes.SecretChanges)
+    @route("changeSharedSecrets", shapes.SecretsAnswer, shapes.SecretChanges)
     def patch(self, request: Request) -> HttpResponse:
         """Set and unset several shared secrets: all of them or none."""
         return self.change("")
 
 
 class SharedSecretView(_SecretsView):
-    @route("setSharedSecret", Ok, shapes.SecretValue)
+    @route("setSharedSecret", shapes.SecretsAnswer, shapes.SecretValue)
     def put(self, request: Request, name: str) -> HttpResponse:
         """Set a secret for every agent that declares it and has none of its own."""
         return self.store("", name)

@@ -184,7 +184,12 @@ class SecretSummary(Wire):
     updated_at: datetime
 
 
-class Secrets(Ok):
+class SecretsAnswer(Ok):
+    warning: str | None = None
+    """Set if the server has no agent of this name, which may be a typo."""
+
+
+class Secrets(SecretsAnswer):
     secrets: list[SecretSummary]
 
 

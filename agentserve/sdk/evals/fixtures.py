@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from agentserve.sdk.hints import hint, unseen
+from agentserve.sdk.text_files import NotTextError, decode_text
 
 # The folder that holds agent/ and evals/, while its cases load or run.
 project_root: ContextVar[Path] = ContextVar("project_root")
 
 _DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"((grand |sub)?totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
 # YAML 1.1 would make `no` false, `012` ten, `1:30` ninety and a date an object.
 _PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -56,20 +59,23 @@ def read_fixture(path: str | PathLike[str]) -> Any:
     file = find_fixture(path)
     if not (parse := _PARSERS.get(file.suffix.lower())):
         raise FixtureError(f"{path}: a fixture is one of {', '.join(_PARSERS)}; export it as CSV")
-    content = file.read_bytes()
+    text = fixture_text(file, path)
     try:
-        text = content.decode(json.detect_encoding(content))
-        if "\0" in text:
-            raise FixtureError("it holds a NUL character; save it as UTF-8 text")
-        return parse(text.replace("\r\n", "\n").replace("\r", "\n"))
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        cause = f"line {line} is not UTF-8 text; save it as UTF-8 (in Excel, as CSV UTF-8)"
+        return parse(text)
     except RecursionError:
         cause = "it is nested too deeply"
     except ValueError as error:
         cause = str(error)
     raise FixtureError(f"{path}: {cause}")
+
+
+def fixture_text(file: Path, name: object = None) -> str:
+    """The docs promise UTF-16 for fixtures, so they are decoded as `json.loads` decodes bytes."""
+    content = file.read_bytes()
+    try:
+        return decode_text(content, encoding=json.detect_encoding(content))
+    except NotTextError as error:
+        raise FixtureError(f"{name or file}: {error}") from None
 
 
 def _json(text: str, first_line: int = 1) -> Any:
@@ -138,7 +144,30 @@ def _table(text: str) -> list[Row]:
             )
         if cells != header:  # Exports that were joined repeat it.
             rows.append(Row({name: cell for name, cell in named if name}))
+    if len(rows) > 1 and _is_totals(rows[-1], rows[:-1]):
+        raise FixtureError(
+            f"line {body[-1][0]} is a row of totals, which would run as a case. "
+            "Delete it, or rename its first cell if it is one"
+        )
     return rows
+
+
+def _is_totals(last: Row, above: list[Row]) -> bool:
+    """A case may be called "total" too, so the row must also leave a gap or add a column up."""
+    label, *filled = [name for name, cell in last.items() if cell]
+    numbers = {name: _number(last[name]) for name in filled}
+    if not _TOTAL.fullmatch(last[label]) or None in numbers.values():
+        return False
+    gap = any(not cell and all(row[name] for row in above) for name, cell in last.items())
+    return gap or any(
+        math.isclose(total or 0, sum(_number(row[name]) or 0 for row in above))
+        for name, total in numbers.items()
+    )
+
+
+def _number(cell: str) -> float | None:
+    plain = re.sub(r"[\s$€£%']|[.,](?=\d{3}(\D|$))", "", cell).replace(",", ".")
+    return float(plain) if re.fullmatch(r"-?[0-9]*\.?[0-9]+", plain) else None
 
 
 def _cells(text: str) -> list[tuple[int, list[str]]]:
@@ -151,6 +180,10 @@ def _cells(text: str) -> list[tuple[int, list[str]]]:
         delimiter = max(
             _DELIMITERS, key=lambda d: (bare[0].count(d), all(d in n for n in bare[-2:]))
         )
+    # The strict reader, which notices an open quote, also refuses a space after a closing one.
+    ends = re.escape(delimiter) + r"\n"
+    space = rf"[^\S{ends}]*+"
+    text = re.sub(rf'(?<![^{ends}]){space}("(?:[^"]|"")*+"){space}', r"\1", text)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     lines, number = [], 1

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from agentserve.sdk import events
 from agentserve.sdk.evals.checks import Checks, Turn
-from agentserve.sdk.evals.fixtures import find_fixture
+from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.ledger import Ledger, Unmet
 from agentserve.sdk.evals.matchers import cut
 from agentserve.sdk.events import Event
@@ -218,9 +218,7 @@ def _payload(payload: Any) -> tuple[bytes, dict[str, str]]:
         return json.dumps(payload).encode(), headers
     file = find_fixture(payload)
     if (saved := file.with_suffix(".headers")).is_file():
-        pairs = (line.partition(":") for line in saved.read_text("utf-8-sig").splitlines())
+        pairs = (line.partition(":") for line in fixture_text(saved).splitlines())
         headers |= {name.strip(): value.strip() for name, colon, value in pairs if colon}
-    body = file.read_bytes()
-    if file.suffix.lower() == ".json":
-        body = body.decode(json.detect_encoding(body)).encode()
-    return body, headers
+    is_json = file.suffix.lower() == ".json"
+    return fixture_text(file).encode() if is_json else file.read_bytes(), headers
