@@ -30,6 +30,6 @@ UNFOLD: dict[str, Any] = {
     "BORDER_RADIUS": "6px",
     "COLORS": {"base": _scale(_ZINC), "primary": _scale(_INDIGO)},
     "STYLES": [_static("console/console.css")],
-    "SCRIPTS": [_static("console/keyboard.js")],
+    "SCRIPTS": [_static("console/keyboard.js"), _static("agentserve/double_click.js")],
     "SIDEBAR": {"navigation": "agentserve.console.navigation.sidebar"},
 }

@@ -13,3 +13,17 @@ class ReadyMadeGroup(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Press(models.Model):
+    """A press of a button that has reached a node. See `agentserve.console.presses`."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    answer = models.TextField(blank=True, help_text="Encrypted. Empty while the request runs.")
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest

@@ -3,6 +3,7 @@
 import { api } from "./api.js";
 import { memory } from "./memory.js";
 import { page } from "./page.js";
+import { newKey } from "./press.js";
 
 const unconfirmed = memory("unconfirmed", page.session);
 let attempt = unconfirmed.read();
@@ -40,6 +41,3 @@ async function post(content, { key, whenBusy }, tries = 3) {
     return post(content, { key, whenBusy }, tries - 1); // Another tab sent one just now.
   }
 }
-
-// `crypto.randomUUID` is missing on plain HTTP.
-const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
