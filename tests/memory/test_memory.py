@@ -2,8 +2,9 @@ import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -169,6 +170,34 @@ def test_staff_search_and_read_and_only_an_operator_erases(site, caller):
     trail = operator.read("/admin/deployments/auditentry/", kind="memory")
     assert re.search(r"user:operator memory.erase keeper owner: token:\S+ · entries: 2", trail)
     assert "quince" not in trail
+
+
+NAMESAKES = """
+from agentserve.memory.models import Entry
+for owner in ("token:bob#1", "token:bob#10", "user:ann", "user:anna"):
+    Entry.objects.create(agent="keeper", owner=owner, key=f"namesake {owner}", value="1")
+"""
+ERASE_ALL = {"action": "erase", "index": 0, "select_across": 1, "_selected_action": 0}
+
+
+def test_erasing_by_a_name_spares_those_whose_names_contain_it(site):
+    site.manage("shell", "-c", NAMESAKES)
+    operator = signed_in(site, "operator")
+
+    def ask(name):
+        asked = operator.submit(f"{ENTRIES}?q={quote(name)}", **ERASE_ALL)
+        assert "Erase 1 entry?" in words(asked)
+        owners = re.search(r'name="owners" value="(\w+)"', asked.text)[1]
+        return partial(operator.submit, asked.url, **ERASE_ALL, owners=owners, confirmed="yes")
+
+    for name in ("bob#1", "user:ann"):
+        confirm = ask(name)
+        assert "Erased 1 entry" in words(confirm())
+        confirm()  # From another tab, when the search no longer finds the same entries.
+
+    left = re.findall(r"namesake (\w+:\S+)", operator.read(ENTRIES, q="namesake"))
+    assert set(left) == {"token:bob#10", "user:anna"}
+    assert "Nothing matches" in operator.read(ENTRIES, q="bob#1")
 
 
 @pytest.mark.browser

@@ -1,5 +1,6 @@
 """What the lists of rows that nobody edits have in common."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,22 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
 
     csv_columns: Sequence[str] = ()
     when_empty = ""
+    name_fields: Sequence[str] = ()
+    """An action takes all that a search found, so a value of one of these finds only its rows."""
+
+    def get_search_results(
+        self, request: HttpRequest, rows: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        term = search_term.strip()
+        for name in self.name_fields if term else ():
+            named = _owned_by(term) if name == "owner" else Q(**{name: term})
+            if self.model.objects.filter(named).exists():
+                return rows.filter(named), False
+        # What bob#10 has stored may well hold its own name, and so "bob#1".
+        if "owner" in self.name_fields and re.search("[:#]", term):
+            rows = rows.exclude(owner__contains=term)
+        found: tuple[QuerySet[Any], bool] = super().get_search_results(request, rows, search_term)
+        return found
 
     def show(self, request: HttpRequest, row: Any) -> HttpResponse:
         raise Http404
@@ -79,6 +96,11 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
     @admin.action(description="Export as CSV", permissions=["view"])
     def export_csv(self, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse:
         return exports.rows_as_csv(rows, self.csv_columns, self.title.lower())
+
+
+def _owned_by(name: str) -> Q:
+    """The number tells tokens apart, so their kind may be left out."""
+    return Q(owner__in=[name, f"token:{name}" if "#" in name else f"user:{name}"])
 
 
 class ConditionFilter(admin.SimpleListFilter):

@@ -11,6 +11,7 @@ from django.template.defaultfilters import pluralize
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page
+from agentserve.console.polling import stamp
 from agentserve.harness.memory import PREFIX
 from agentserve.memory import actions
 from agentserve.memory.models import Entry
@@ -35,8 +36,9 @@ class KindFilter(ConditionFilter):
 class EntryAdmin(ReadOnlyAdmin):
     list_display = ["name", "preview", "agent", "whose", "updated"]
     list_filter = [KindFilter, "agent", "updated_at"]
-    search_fields = ["key", "value", "owner", "session_id__exact"]
-    search_help_text = "Key, value, owner or session id"
+    search_fields = ["key", "value", "session_id__exact"]
+    name_fields = ["owner"]
+    search_help_text = "Key, value, exact owner or session id"
     actions = ["erase", "export_csv"]
     csv_columns = ("agent", "owner", "key", "value", "session_id", "updated_at")
     when_empty = "What tools keep in ctx.kv, and the memory tool's notes, are listed here."
@@ -65,8 +67,12 @@ class EntryAdmin(ReadOnlyAdmin):
 
     @admin.action(description="Erase", permissions=["erase"])
     def erase(self, request: HttpRequest, entries: QuerySet[Entry]) -> HttpResponse:
-        """The question posts the same choice again, so any number of rows can be chosen."""
-        if "confirmed" in request.POST:
+        """The question posts the same choice again, so any number of rows can be chosen.
+
+        It is asked anew if that choice has come to hold the entries of other owners.
+        """
+        owners = sorted(entries.order_by().values_list("owner", flat=True).distinct())
+        if "confirmed" in request.POST and request.POST.get("owners") in (None, stamp(owners)):
             messages.success(
                 request, f"Erased {_count(actions.erase(entries, principal(request)))}."
             )
@@ -78,6 +84,8 @@ class EntryAdmin(ReadOnlyAdmin):
             f"Erase {_count(count)}?",
             sample=[(self.name(e), e.agent, self.whose(e)) for e in entries.defer("value")[:10]],
             more=count - 10,
+            owners=[owner or "shared" for owner in owners],
+            owners_stamp=stamp(owners),
         )
 
     @admin.display(description="Key", ordering="key")

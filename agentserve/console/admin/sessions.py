@@ -47,8 +47,9 @@ class StatusFilter(ConditionFilter):
 class SessionAdmin(ReadOnlyAdmin):
     list_display = ["name", "agent", "state", "channel", "owner", "last_active"]
     list_filter = [StatusFilter, "agent", "channel", "dry_run", "created_at"]
-    search_fields = ["title", "owner", "id__exact"]
-    search_help_text = "Title, owner or session id"
+    search_fields = ["title", "id__exact"]
+    name_fields = ["owner"]
+    search_help_text = "Title, exact owner or session id"
     actions = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
     csv_columns = (
         *("id", "agent", "channel", "owner", "title", "status", "waiting_for", "dry_run"),

@@ -54,6 +54,7 @@ class TokenAdmin(ReadOnlyAdmin):
     list_display = ["name", "starts_with", "reaches", "allows", "status", "created", "expires"]
     list_display_links = None
     search_fields = ["name", "hint", "agent"]
+    name_fields = ["name", "agent"]
     search_help_text = "Name, first characters or agent"
     actions = ["revoke"]
     when_empty = "A token lets a program call agents from another machine."

@@ -68,6 +68,7 @@ class FailedLoginAdmin(ReadOnlyAdmin):
     list_display = ["username", "ip_address", "failures_since_start", "status", "last_try"]
     list_display_links = None
     search_fields = ["username", "ip_address"]
+    name_fields = ["username", "ip_address__iexact"]
     search_help_text = "Username or address"
     actions = ["unlock"]
     when_empty = "Nobody has given a wrong password lately."
