@@ -23,7 +23,8 @@ export async function runCommand(text) {
     throw new Error(`You can run no tool named ${name}. To send this as a message, start it with a space.`);
   }
   const input = inputFrom(rest.trim(), tool.inputSchema);
-  if (tool.needsApproval && !confirm(`Approve and run ${name}?\n\n${JSON.stringify(input, null, 2)}`)) {
+  const shown = { ...defaultsOf(tool.inputSchema), ...input };
+  if (tool.needsApproval && !confirm(`Approve and run ${name}?\n\n${JSON.stringify(shown, null, 2)}`)) {
     return false;
   }
   if (!page.session && tool.effect === "write" && byId("composer").elements.dryRun.checked) {
@@ -33,6 +34,11 @@ export async function runCommand(text) {
   // In a session the call is logged, and arrives as any other does.
   if (!page.session) byId("scratch").append(resultCard(answer));
   return true;
+}
+
+function defaultsOf({ properties = {} }) {
+  const having = Object.entries(properties).filter(([, schema]) => "default" in schema);
+  return Object.fromEntries(having.map(([name, schema]) => [name, schema.default]));
 }
 
 function inputFrom(text, { properties = {} }) {

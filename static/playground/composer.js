@@ -3,7 +3,7 @@
 import { attached, clearAttachments, setUpAttachments } from "./attachments.js";
 import { isCommand, runCommand, setUpCommands } from "./commands.js";
 import { scrollToEnd } from "./live.js";
-import { draftOf } from "./memory.js";
+import { draftOf, memory } from "./memory.js";
 import { deliver } from "./outbox.js";
 import { byId, page, sessionUrl } from "./page.js";
 
@@ -13,10 +13,13 @@ const touchOnly = matchMedia("(hover: none)").matches;
 export function setUpComposer(form) {
   const { message: box, send, stop, interrupt, dryRun, pinned, asOf } = form.elements;
   const draft = draftOf(page.session);
+  // Apart from the draft, because they outlast the text and hold for the next session too.
+  const settings = memory("settings");
   const greeting = box.placeholder;
   const complain = (error) => (byId("composer-error").textContent = error.message);
   let sending = false;
   let saved = true;
+  let settingsSaved = true;
 
   function draw() {
     const busy = !["idle", "question"].includes(standing());
@@ -32,17 +35,20 @@ export function setUpComposer(form) {
   }
 
   function save() {
-    const options = { dryRun: dryRun?.checked, pinned: pinned?.checked, asOf: asOf?.value };
     saved = true;
-    if (box.value) saved = draft.write({ text: box.value, ...options });
+    if (box.value) saved = draft.write({ text: box.value });
     else draft.clear();
     draw();
   }
 
-  function restore({ text, ...options }) {
-    box.value = text;
-    if (!asOf) return;
-    [dryRun.checked, pinned.checked, asOf.value] = [options.dryRun, options.pinned, options.asOf];
+  function saveSettings() {
+    settingsSaved = settings.write({ dryRun: dryRun.checked, pinned: pinned.checked, asOf: asOf.value });
+  }
+
+  function restore() {
+    box.value ||= draft.read()?.text ?? "";
+    const chosen = dryRun && (settings.read() ?? draft.read());
+    if (chosen) [dryRun.checked, pinned.checked, asOf.value] = [chosen.dryRun, chosen.pinned, chosen.asOf ?? ""];
   }
 
   function content(text) {
@@ -98,6 +104,7 @@ export function setUpComposer(form) {
   setUpAttachments(form, complain);
   setUpCommands(box);
   form.addEventListener("input", save);
+  for (const control of [dryRun, pinned, asOf]) control?.addEventListener("input", saveSettings);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     submit(standing() === "question" ? undefined : "queue");
@@ -111,10 +118,10 @@ export function setUpComposer(form) {
   });
   document.addEventListener("session:rendered", draw);
   addEventListener("beforeunload", (event) => {
-    if (attached.size || (box.value && !saved)) event.preventDefault();
+    if (attached.size || (box.value && !saved) || !settingsSaved) event.preventDefault();
   });
 
-  if (!box.value && draft.read()) restore(draft.read());
+  restore();
   draw();
   if (!touchOnly) box.focus();
 }

@@ -64,12 +64,20 @@ export function setUpTry(form, target) {
     reporting(() => copy(target.curl(input()), byId("curl"))),
   );
 
+  keepSessionChoice(byId("in-session"));
   const before = last.read();
   if (!before) return;
   [asJson.checked, json.value] = [before.asJson, before.json];
   const fields = new Map(Object.entries(before.fields));
   for (const control of controls) control.value = fields.get(control.dataset.name) ?? "";
   save();
+}
+
+function keepSessionChoice(tick) {
+  if (!tick) return;
+  const outside = memory("try-outside", page.session);
+  tick.checked = !outside.read();
+  tick.addEventListener("input", () => (tick.checked ? outside.clear() : outside.write(true)));
 }
 
 /** An empty field is left out, so that the tool's default applies. */
