@@ -108,6 +108,7 @@ class Turn(models.Model):
     first_index = models.PositiveIntegerField()
     generation = models.CharField(max_length=64, blank=True, db_default="")
     channel_state = models.TextField(blank=True, db_default="", help_text="As of its message.")
+    sent_state = models.BooleanField(db_default=False, help_text="Its message came with state.")
     resume_reason = models.CharField(max_length=12, blank=True)
     node = models.CharField(max_length=40, blank=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)

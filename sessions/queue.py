@@ -53,35 +53,26 @@ def check_room(tx: Transaction, agent: str) -> None:
 
 
 def add_turn(
-    tx: Transaction,
-    log: Log,
-    turn_id: str,
-    state: Turn.State,
-    sender: str,
-    *,
-    node: str = "",
-    generation: str = "",
-    blocks_queue: bool = False,
+    tx: Transaction, log: Log, turn_id: str, state: Turn.State, sender: str, **columns: object
 ) -> None:
     row = {
         "uid": turn_id,
         "session_id": log.id,
         "agent": log.agent,
         "direct": state == Turn.State.CALLING,
-        "blocks_queue": blocks_queue,
         "sender": sender,
         "state": state.value,
         "first_index": log.next_index,
-        "generation": generation,
+        "generation": "",
         "channel_state": log.channel_state,
         "resume_reason": "",
-        "node": node,
+        "node": "",
         "created_at": datetime.now(UTC),
         "run_ms": 0,
         "failure": "",
         "input_tokens": 0,
         "output_tokens": 0,
-    }
+    } | columns
     tx.insert(Turn, list(row), [row.values()])
 
 
@@ -89,15 +80,32 @@ def enqueue(tx: Transaction, log: Log, message: Message, *, behind: bool) -> str
     """Give a message a turn of its own, and return the turn's id."""
     turn_id = new_id("turn")
     state = Turn.State.BEHIND if behind else Turn.State.READY
-    add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation)
-    add_message(log, turn_id, message)
+    columns = _state_columns(log, message) | {"generation": message.options.generation}
+    add_turn(tx, log, turn_id, state, message.sender, **columns)
+    _add_message(log, turn_id, message)
     log.queued += 1
     if not behind:
         _announce(tx, log, turn_id)
     return turn_id
 
 
-def add_message(log: Log, turn_id: str, message: Message) -> None:
+def join(log: Log, turn_id: str, message: Message) -> None:
+    """Add a message to a turn that has not started."""
+    _add_message(log, turn_id, message)
+    if message.options.state:
+        Turn.objects.filter(uid=turn_id).update(**_state_columns(log, message))
+
+
+def _state_columns(log: Log, message: Message) -> dict[str, object]:
+    """A message with no state, such as a reminder, runs with the last that its sender sent."""
+    state, sent = log.channel_state, bool(message.options.state)
+    if state and not sent and log.unsaved_title is None:
+        own = Turn.objects.filter(session_id=log.id, sender=message.sender, sent_state=True)
+        state = own.order_by("id").values_list("channel_state", flat=True).last() or state
+    return {"channel_state": state, "sent_state": sent}
+
+
+def _add_message(log: Log, turn_id: str, message: Message) -> None:
     log.append(turn_id, message.as_event())
     message_files.store(log, turn_id, message.options.workspace_files)
 

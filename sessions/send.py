@@ -196,16 +196,15 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
     log.channel_state, start_index = state, log.next_index
     if not joined:
         return queue.enqueue(tx, log, message, behind=behind), start_index
-    queue.add_message(log, joined, message)
-    Turn.objects.filter(uid=joined).update(channel_state=state)
+    queue.join(log, joined, message)
     return joined, start_index
 
 
 def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
     """The parked turn goes on as its own sender's, and nothing changes under an approval."""
     call_id, files = approvals.open_question(tx, log), message.options.workspace_files
-    changes = files or state != log.channel_state
-    approval_waits = changes and message_files.approval_waits(log, call_id)
+    new_state = state != log.channel_state
+    approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
     if files and approval_waits:
         cure = "Answer without them, or queue the message."
         why = f"A call that needs approval has not run yet, so files cannot be written. {cure}"
@@ -213,8 +212,9 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     start_index = log.next_index
     turn_id = approvals.answer(tx, log, call_id, message.text, message.sender)
     message_files.store(log, turn_id, files)
-    if changes and not approval_waits:
-        Turn.objects.filter(uid=turn_id, sender=message.sender).update(channel_state=state)
+    if new_state and not approval_waits:
+        own = Turn.objects.filter(uid=turn_id, sender=message.sender)
+        own.update(channel_state=state, sent_state=True)
     log.channel_state = state
     return turn_id, start_index
 

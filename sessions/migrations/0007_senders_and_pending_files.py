@@ -26,6 +26,11 @@ class Migration(migrations.Migration):
                 max_length=200,
             ),
         ),
+        migrations.AddField(
+            model_name="turn",
+            name="sent_state",
+            field=models.BooleanField(db_default=False, help_text="Its message came with state."),
+        ),
         migrations.CreateModel(
             name="PendingFiles",
             fields=[

@@ -8,7 +8,9 @@ FILES = {
     "agent.py": """\
 from agentserve import Agent
 
-agent = Agent(model="chat:scripted", tools=["ask", "task"], description="Helps with orders.")
+agent = Agent(
+    model="chat:scripted", tools=["ask", "task", "memory"], description="Helps with orders."
+)
 """,
     "channels/slack.py": f"""\
 from agentserve import SlackChannel

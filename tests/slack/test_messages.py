@@ -2,10 +2,10 @@
 
 import threading
 
-from agentserve.testing import say
+from agentserve.testing import call, say
 from tests.servers import data, eventually
 from tests.slack.desk import chat_of, health, heard
-from tests.slack.web_api import ALERTS, ANN, BOB, BOT, CYD, DIRECT, GENERAL
+from tests.slack.web_api import ALERTS, ANN, BOB, BOT, CYD, DIRECT, GENERAL, NAMES
 
 END_THE_WAIT = """
 from channels_app import actions, models
@@ -53,16 +53,28 @@ def test_talk_that_is_not_for_the_agent_is_left_alone_until_it_is_called_in(slac
     assert heard(model.requests[1]) == "Bob: Thanks"
 
 
-def test_messages_to_a_busy_thread_get_one_answer(desk, slack, model):
-    model.add(say("Looking into it.", hold=(hold := threading.Event())), say("Both noted."))
+def test_one_persons_messages_to_a_busy_thread_get_one_answer(desk, slack, model):
+    model.add(say("Looking.", hold=(hold := threading.Event())), say("Both noted."), say("Hi Bob."))
     root = slack.mention("One")
     model.wait_for_requests(1)
-    slack.say("Two", thread=root)
-    slack.mention("Three", user=BOB, thread=root)
-    chat_of(desk, root).wait_for("message.received", 3)
+    for count, (text, user) in enumerate([("Two", ANN), ("Three", ANN), ("Four", BOB)], 2):
+        slack.say(text, user=user, thread=root)
+        chat_of(desk, root).wait_for("message.received", count)
     hold.set()
-    assert slack.await_reply(root, "Both noted.") == ["Looking into it.", "Both noted."]
-    assert heard(model.requests[1]) == "Ann: Two\n\nBob: Three"
+    assert slack.await_reply(root, "Hi Bob.") == ["Looking.", "Both noted.", "Hi Bob."]
+    assert [heard(each) for each in model.requests[1:]] == ["Ann: Two\n\nAnn: Three", "Bob: Four"]
+
+
+def test_a_reply_in_anothers_thread_does_not_reach_their_memory(desk, slack, model):
+    model.add(call("memory", action="save", name="pin", text="4711"), say("Saved."))
+    root = slack.mention("Keep my PIN")
+    slack.await_reply(root, "Saved.")
+    for user in (BOB, ANN):
+        model.add(call("memory", action="read", name="pin"), say(f"Looked, {NAMES[user]}."))
+        slack.say("What is the PIN?", user=user, thread=root)
+        slack.await_reply(root, f"Looked, {NAMES[user]}.")
+    _, for_bob, for_ann = data(chat_of(desk, root).events(), "action.result")
+    assert "4711" not in str(for_bob["output"]) and "4711" in str(for_ann["output"])
 
 
 def test_in_a_watched_channel_edits_settle_and_a_deletion_cancels(desk, slack, model):

@@ -156,7 +156,7 @@ def test_a_message_whose_answer_is_lost_is_kept_and_arrives_once(
     playground.box.press("Enter")
 
     expect(playground.box).to_have_value("")
-    assert data(chat.settle(), "message.received") == [{"text": "Hi"}, {"text": "Only once"}]
+    assert [d["text"] for d in data(chat.settle(), "message.received")] == ["Hi", "Only once"]
 
 
 def test_a_fork_goes_on_from_a_reply_or_offers_a_message_for_editing(playground, page, shop, model):

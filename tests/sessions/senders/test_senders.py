@@ -1,0 +1,92 @@
+"""A turn has the memory and the state of whoever sent its message."""
+
+from agentserve.testing import call, say
+from tests.servers import ok
+from tests.sessions.stage import field, parked, settled
+
+WHOAMI, GATED = call("whoami", gated=False), call("whoami", gated=True)
+
+
+def seen(chat):
+    """Whose memory and whose state each call of `whoami` had."""
+    outputs = field(settled(chat), "action.result", "output")
+    return [(each["memory"], each["state"]) for each in outputs if isinstance(each, dict)]
+
+
+def test_a_reply_in_anothers_session_has_its_own_memory_through_an_approval_and_a_crash(
+    room, scripts, clerk_site
+):
+    scripts.plan(room.key, say("Hello."), GATED, say("Bob."), WHOAMI, say("Ann."))
+    room.say("ann", room.key).settle()
+    chat = room.say("bob", "And I?")
+    [call_id] = parked(chat)
+    room.say("ann", "And I?")
+    clerk_site.kill()
+    clerk_site.start()
+    ok(chat.decide(call_id, "approve"))
+    assert seen(chat) == [("bob", "bob"), ("ann", "ann")]
+    assert field(chat.events(), "message.received", "sender") == ["ann", "bob", "ann"]
+    assert {each["owner"] for each in field(chat.events(), "action.result", "output")} == {"ann"}
+
+
+def test_only_one_senders_messages_in_a_row_are_coalesced(room, scripts):
+    scripts.plan(room.key, GATED, say("."), *[WHOAMI, say(".")] * 3)
+    chat = room.say("ann", room.key)
+    [call_id] = parked(chat)
+    for name in ("ann", "ann", "bob", "ann"):
+        room.say(name, "More", when_busy="coalesce")
+    ok(chat.decide(call_id, "approve"))
+    assert seen(chat) == [(name, name) for name in ("ann", "ann", "bob", "ann")]
+
+
+def test_an_operator_in_anothers_session_does_not_have_their_memory(room, scripts, clerk):
+    scripts.plan(room.key, say("Hello."), WHOAMI, say("."))
+    chat = room.say("ann", room.key)
+    chat.settle()
+    chat.send("Who am I?").settle()
+    ok(clerk.call("whoami", {"gated": False}, sessionId=chat.id))
+    assert seen(chat) == [(None, "ann")] * 2
+
+
+def test_an_operator_gets_the_sessions_latest_state_each_time(room, scripts):
+    scripts.plan(room.key, say("."), say("."), say("."), WHOAMI, say("."))
+    for name in ("ann", "bob"):
+        chat = room.say(name, room.key)
+        chat.settle()
+        chat.send("From the operator").settle()
+    assert seen(chat) == [(None, "bob")]
+
+
+def test_a_subagent_works_for_the_sender_of_its_parents_turn(room, scripts):
+    job = f"The job of {room.key}"
+    scripts.plan(room.key, say("Hello."), call("task", subagent="helper", prompt=job), say("."))
+    scripts.plan(job, WHOAMI, say("Done."))
+    room.say("ann", room.key).settle()
+    room.say("bob", "Delegate").settle()
+    assert scripts.told(job) == ['{"memory": "bob", "state": "bob", "owner": "ann"}']
+
+
+def test_an_answer_by_another_leaves_the_turn_its_senders(room, scripts):
+    scripts.plan(room.key, call("ask", question="Now?"), WHOAMI, say("."))
+    parked(room.say("ann", room.key), "question")
+    assert seen(room.say("bob", "Yes", answers=True)) == [("ann", "ann")]
+
+
+def test_a_handler_acts_for_the_sender_of_its_events_turn(room, scripts):
+    scripts.plan(room.key, say("Hello."), say("Pass it on"), WHOAMI, say("."))
+    room.say("ann", room.key).settle()
+    chat = room.say("bob", "Go")
+    assert chat.wait_for("message.received", 3)["text"] == "For bob"
+    assert seen(chat) == [("bob", "bob")]
+
+
+def test_a_reminder_wakes_the_session_as_whoever_set_it(room, scripts, clerk_site):
+    wait = call("write", path="a", text="", gate="reminder")
+    steps = say("Hello."), wait, call("remind"), say("Set."), say("Hello, Cyd."), WHOAMI, say(".")
+    scripts.plan(room.key, *steps)
+    room.say("ann", room.key).settle()
+    chat = room.say("bob", "Remind me")
+    room.say("cyd", "Hello")
+    clerk_site.open_gate("reminder")
+    chat.wait_for("message.received", 4)
+    assert seen(chat) == [("bob", "bob")]
