@@ -28,7 +28,7 @@ class Reminder:
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class ReminderRequest:
     """A reminder that is asked for. Two of a conversation with the same `origin` are one."""
 
     message: str
@@ -38,7 +38,7 @@ class Wish:
     @classmethod
     def of(
         cls, message: str, at: datetime | None, after: timedelta | float | None, *origin: object
-    ) -> "Wish":
+    ) -> "ReminderRequest":
         if not (isinstance(message, str) and message.strip()):
             raise ValueError("message: Write what the reminder should say.")
         if len(message) > MAX_MESSAGE_CHARS:
@@ -47,7 +47,7 @@ class Wish:
         return cls(mask(clean(message)), _due(at, after), digest)
 
     def check_ahead(self) -> None:
-        """Only a new one must be: after a crash, the same wish may come again too late."""
+        """Only a new one must be: after a crash, the same request may come again too late."""
         now = datetime.now(UTC)
         if self.at < now - _GRACE:
             raise ValueError(f"at: That is in the past. It is now {stamp(now)}.")
@@ -76,7 +76,7 @@ def _due(at: datetime | None, after: timedelta | float | None) -> datetime:
 class ReminderStore(Protocol):
     """One agent's reminders. Each method raises ValueError for a session that can have none."""
 
-    async def add(self, session_id: str | None, wish: Wish) -> Reminder: ...
+    async def add(self, session_id: str | None, request: ReminderRequest) -> Reminder: ...
 
     async def pending(self, session_id: str | None) -> list[Reminder]: ...
 
@@ -89,12 +89,12 @@ class UnfiredStore:
     def __init__(self) -> None:
         self._made: dict[str | None, dict[str, Reminder]] = {}
 
-    async def add(self, session_id: str | None, wish: Wish) -> Reminder:
+    async def add(self, session_id: str | None, request: ReminderRequest) -> Reminder:
         made = self._made.setdefault(session_id, {})
-        if wish.origin not in made:
-            wish.check_ahead()
-            made[wish.origin] = Reminder(f"rem_{uuid.uuid4().hex}", wish.message, wish.at)
-        return made[wish.origin]
+        if request.origin not in made:
+            request.check_ahead()
+            made[request.origin] = Reminder(f"rem_{uuid.uuid4().hex}", request.message, request.at)
+        return made[request.origin]
 
     async def pending(self, session_id: str | None) -> list[Reminder]:
         return sorted(self._made.get(session_id, {}).values(), key=lambda each: each.at)
@@ -134,7 +134,9 @@ class Reminders:
         asked = self._session_id, str(message)
         self._asked[asked] += 1
         origin = idempotency_key or (self._call_id, asked[1], self._asked[asked])
-        return await self._store.add(self._session_id, Wish.of(message, at, after, origin))
+        return await self._store.add(
+            self._session_id, ReminderRequest.of(message, at, after, origin)
+        )
 
     async def cancel(self, reminder_id: str) -> bool:
         """Return whether it was pending."""

@@ -16,7 +16,7 @@ from agentserve.deployments.access import origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.events import Wire
-from agentserve.sdk.reminders import Wish
+from agentserve.sdk.reminders import ReminderRequest
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body, read_body
@@ -117,11 +117,13 @@ class RemindersView(AgentView):
         self.mount.working()
         key = request.META.get("HTTP_IDEMPOTENCY_KEY") or uuid.uuid4().hex
         try:
-            wish = Wish.of(body.message, body.at, body.after_seconds, self.caller.principal, key)
+            asked = ReminderRequest.of(
+                body.message, body.at, body.after_seconds, self.caller.principal, key
+            )
         except ValueError as error:
             raise Refusal("invalid_request", str(error)) from None
-        made = reminders.add(slug, session.id, wish)
-        if made.message != wish.message or (body.at and made.at != wish.at):
+        made = reminders.add(slug, session.id, asked, self.caller.principal)
+        if made.message != asked.message or (body.at and made.at != asked.at):
             message = f"This {_KEY} was used with another body. Use a new key."
             raise Refusal("idempotency_conflict", message)
         return reply(ReminderSet(**asdict(made)))

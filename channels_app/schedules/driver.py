@@ -63,4 +63,5 @@ async def _wake(ctx: ChannelContext) -> None:
         raise Skip("Its conversation has been erased.")
     # It comes in the user's role, so the model must be told that nobody has typed it.
     text = f"Reminder set for {stamp(reminder.due_at)}: {reminder.message}"
-    await ctx.send(text, session_id=reminder.session_id, principal=reminder.session.owner)
+    sender = reminder.sender or reminder.session.owner
+    await ctx.send(text, session_id=reminder.session_id, principal=sender)

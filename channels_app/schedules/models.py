@@ -71,6 +71,9 @@ class Reminder(models.Model):
     session = models.ForeignKey(
         "agent_sessions.Session", models.CASCADE, related_name="reminders", db_index=False
     )
+    sender = models.CharField(
+        max_length=200, blank=True, db_default="", help_text="Who set it. If empty, the owner."
+    )
     origin = models.CharField(max_length=64, help_text="A hash of the call that made it.")
     message = models.TextField()
     due_at = models.DateTimeField()

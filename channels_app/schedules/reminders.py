@@ -48,24 +48,32 @@ def conversation(agent: str, session_id: str | None) -> Session:
     return top
 
 
-def add(agent: str, session_id: str | None, wish: sdk.Wish, *, keep: bool = True) -> sdk.Reminder:
-    """In a dry run or an eval the wish is checked, and nothing is stored."""
+def add(
+    agent: str,
+    session_id: str | None,
+    request: sdk.ReminderRequest,
+    sender: str,
+    *,
+    keep: bool = True,
+) -> sdk.Reminder:
+    """In a dry run or an eval the request is checked, and nothing is stored."""
     session = conversation(agent, session_id)
     row = Reminder(
         id=new_id("rem"),
         agent=agent,
         session=session,
-        origin=wish.origin,
-        message=wish.message,
-        due_at=wish.at,
+        sender=sender,
+        origin=request.origin,
+        message=request.message,
+        due_at=request.at,
     )
 
     def change(tx: Transaction) -> Reminder:
         catalog.get(agent)  # A plain `def` may outlive its agent.
         log = tx.open(session.id)
-        if first := session.reminders.filter(origin=wish.origin).first():
+        if first := session.reminders.filter(origin=request.origin).first():
             return first
-        _check(session, wish)
+        _check(session, request)
         if keep and is_real(session_info(session)):
             row.save(force_insert=True)
             log.touched = True  # Retention may have chosen the session a moment ago.
@@ -116,9 +124,9 @@ def is_real(session: SessionInfo) -> bool:
     return not (session.dry_run or session.eval)
 
 
-def _check(session: Session, wish: sdk.Wish) -> None:
+def _check(session: Session, request: sdk.ReminderRequest) -> None:
     try:
-        wish.check_ahead()
+        request.check_ahead()
     except ValueError as error:
         raise Refusal("invalid_request", str(error)) from None
     # The second count ends a turn that sets a reminder each time that one wakes it.
@@ -141,10 +149,12 @@ class DatabaseStore:
     def __init__(self, agent: str, own: SessionInfo) -> None:
         self._agent = agent
         self._real = is_real(own)
-        self._principal = own.principal or ""
+        self._principal = own.sender or own.principal or ""
 
-    async def add(self, session_id: str | None, wish: sdk.Wish) -> sdk.Reminder:
-        return await _for_author(partial(add, self._agent, session_id, wish, keep=self._real))
+    async def add(self, session_id: str | None, request: sdk.ReminderRequest) -> sdk.Reminder:
+        return await _for_author(
+            partial(add, self._agent, session_id, request, self._principal, keep=self._real)
+        )
 
     async def pending(self, session_id: str | None) -> list[sdk.Reminder]:
         return await _for_author(lambda: [shown(row) for row in pending(self._agent, session_id)])

@@ -17,7 +17,7 @@ def content(chat, path="invoice"):
 
 
 def outputs(chat):
-    return field(settled(chat), "action.result", "output")
+    return field(chat.settle(), "action.result", "output")
 
 
 @pytest.fixture

@@ -2,14 +2,14 @@
 
 from agentserve.testing import call, say
 from tests.servers import ok
-from tests.sessions.stage import field, parked, settled
+from tests.sessions.stage import field, parked
 
 WHOAMI, GATED = call("whoami", gated=False), call("whoami", gated=True)
 
 
 def seen(chat):
     """Whose memory and whose state each call of `whoami` had."""
-    outputs = field(settled(chat), "action.result", "output")
+    outputs = field(chat.settle(), "action.result", "output")
     return [(each["memory"], each["state"]) for each in outputs if isinstance(each, dict)]
 
 
