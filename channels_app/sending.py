@@ -163,7 +163,7 @@ async def _outcome(sent: Sent, seconds: float | None) -> TurnResult:
                         case events.TurnCompleted() as done if record.turn_id == sent.turn_id:
                             return TurnResult("completed", done.result, done.output)
                         case events.TurnFailed() as failed if record.turn_id == sent.turn_id:
-                            return TurnResult("failed", error=failed.message)
+                            return TurnResult("failed", failed.partial_text, error=failed.message)
                         case events.SessionWaiting() as waiting:
                             parked = waiting.reason
                 if follower.at_rest and parked:

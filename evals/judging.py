@@ -64,6 +64,8 @@ class Judges:
             raise NoVerdict(f"The judge gave no verdict. {error}") from None
         finally:
             await models.aclose()
+        if failure := reply.failure:
+            raise NoVerdict(f"The judge gave no verdict. {failure}")
         try:  # A model that is not held to the schema likes to put its JSON in a fence.
             text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
             verdict = Verdict.model_validate_json(text)

@@ -141,9 +141,11 @@ class Transcript:
             case events.MessageCompleted():
                 reply = self._reply(record, data.message_id)
                 reply.record, reply.pieces = record, [data.text]
-                reply.state = {"length": "cut off", "refusal": "refused"}.get(
-                    data.finish_reason, ""
-                )
+                reply.state = {
+                    "length": "cut off",
+                    "refusal": "refused",
+                    "other": "unfinished",
+                }.get(data.finish_reason, "")
             case events.ActionsRequested():
                 for action in data.actions:
                     call = self._call(record, action.call_id, action.tool_name)

@@ -35,7 +35,7 @@ def adapted(model: Model, request: Request, failure: Failure) -> Quirks | None:
         return None
     is_chat = model.provider in ("chat", "local")
     ours = model.provider == "anthropic" and "max_tokens" not in model.params
-    if ours and _OUTPUT_TOKENS(said):
+    if ours and not failure.passing and _OUTPUT_TOKENS(said):
         stated = _STATED_OUTPUT(said) if failure.code == "model_error" else None
         most = int(stated[1]) if stated else quirks.max_tokens or MODEST_OUTPUT
         quirks = replace(quirks, max_tokens=min(most, quirks.max_tokens or most))

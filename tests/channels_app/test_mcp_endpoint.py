@@ -142,6 +142,14 @@ def test_a_stop_and_a_failure_say_so(site, shop, model):
     assert site.ledger("mcp-stopped") == []
 
 
+def test_a_reply_that_was_cut_off_is_an_error_with_its_text(shop, model):
+    model.add(say("Half a", finish="length"), say("reply."))
+    cut = use(shop, "send_message", message="Tell me all")
+    assert (cut["status"], cut["error"]["partialText"]) == ("failed", "Half a")
+    assert "reply" not in cut
+    assert go_on(shop, cut, "Go on")["reply"] == "reply."
+
+
 def test_a_repeat_with_the_same_key_starts_nothing(site, shop, model):
     model.add(call("refund", order="mcp-dry", cents=1), say("Once."))
     given = {"message": "Hi", "idempotencyKey": "k", "dryRun": True}

@@ -59,6 +59,12 @@ def test_a_failed_turn_exits_with_1_and_its_cause(cli, model):
     assert "That key is wrong." in result["error"]["message"]
 
 
+def test_a_reply_that_was_cut_off_exits_with_1_and_its_text(cli, model):
+    model.add(say("Half a", finish="length"))
+    result = printed(cli("run", "-m", "Hello", code=1))
+    assert (result["error"]["code"], result["error"]["partialText"]) == ("output_limit", "Half a")
+
+
 def test_a_dry_run_reads_given_files_as_of_a_time_and_writes_nothing(cli, model, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfcaf\xc3\xa9\r\n")
     ledger = tmp_path / "ledger"

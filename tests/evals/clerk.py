@@ -37,6 +37,8 @@ class Obedient(ScriptedModel):
         if request.instructions.startswith("You judge"):
             rubric = json.loads(messages[0]["text"])["rubric"]
             verdict = json.dumps({"reason": "So it reads.", "met": "polite" in rubric})
+            if "cut off" in rubric:
+                return say(verdict, finish="length")
             return say("I wonder." if "wonder" in rubric else f"```json\n{verdict}\n```")
         last = max(n for n, message in enumerate(messages) if message["role"] == "user")
         if not (text := messages[last]["text"]).startswith("["):
@@ -48,6 +50,8 @@ class Obedient(ScriptedModel):
             step = step.replace(name, "".join(re.findall(pattern, messages[-1]["text"])[:1]))
         step = json.loads(step.replace("$N", str(next(self._numbers))))
         if isinstance(step, str):
+            if step == "Half a":
+                return say(step, finish="length")
             return say(step, hold=self.release if step == "Hold on." else None)
         listed = step if isinstance(step, list) else [step]
         return calls(*(call(name, **input) for each in listed for name, input in each.items()))

@@ -103,6 +103,17 @@ def test_a_summarised_conversation_replays(tape):
     assert faults(tape("record", source)) == faults(tape("replay")) == []
 
 
+def test_a_reply_that_was_cut_off_fails_its_turn_in_a_replay_too(tape):
+    source = """
+    @case
+    async def test(t):
+        await t.send(do("Half a"))
+        [failure] = [event.data for event in t.events if event.type == "turn.failed"]
+        assert (failure.code, failure.partial_text, t.reply) == ("output_limit", "Half a", "")
+    """
+    assert faults(tape("record", source)) == faults(tape("replay")) == []
+
+
 def test_a_refusal_as_too_long_replays_with_its_recovery(tape, obedient, monkeypatch):
     source = """
     @case

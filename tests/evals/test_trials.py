@@ -225,10 +225,10 @@ def test_each_attempt_has_a_channels_keys_to_itself(tmp_path, clerk):
 
 def test_a_judges_verdict_is_marked_and_a_missing_one_fails(tmp_path, clerk, obedient):
     source = """
-    @case(rows=[{"id": id} for id in ("polite", "rude", "wonder")])
+    @case(rows=[{"id": id} for id in ("polite", "rude", "wonder", "cut")])
     async def test(t, row):
         await t.send(do({"echo": {"text": "judged"}}))
-        await t.judge(row["id"])
+        await t.judge("polite, but cut off" if row["id"] == "cut" else row["id"])
     """
     (tmp_path / "agent").symlink_to(CLERK / "agent")
     found = by_name(run_source(tmp_path, clerk, source, env=obedient.env))
@@ -237,6 +237,7 @@ def test_a_judges_verdict_is_marked_and_a_missing_one_fails(tmp_path, clerk, obe
     [rude] = found["rude"].checks
     assert (rude.ok, rude.expected, rude.actual) == (False, "rude", "So it reads. (chat:scripted)")
     assert "gave no verdict. It said: I wonder." in found["wonder"].error
+    assert "gave no verdict. chat:scripted reached its output limit" in found["cut"].error
     asked = next(r for r in reversed(obedient.requests) if r.instructions.startswith("You judge"))
     shown = json.loads(asked.messages[0]["text"])["conversation"]
     assert (shown[1]["output"]["said"], shown[2]) == ("judged", {"agent": "Done."})

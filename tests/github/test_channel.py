@@ -48,6 +48,18 @@ def test_a_pull_request_gets_a_session_a_reply_a_status_and_a_check(desk, repo, 
     assert run["details_url"].endswith(chat.id)
 
 
+@pytest.mark.parametrize(("finish", "code"), [("length", "output_limit"), ("refusal", "refused")])
+def test_a_review_that_did_not_finish_fails_the_check(desk, repo, model, finish, code):
+    model.add(say("Fine, except", finish=finish))
+    desk.deliver("pull_request", repo.open())
+    desk.drain(desk.chat(repo))
+
+    assert [status["state"] for status in repo.statuses] == ["pending", "error"]
+    ((run,), (comment,)) = repo.check_runs, texts(repo)
+    assert run["conclusion"] == "failure" and code in comment
+    assert ("Fine, except" in comment) == ("Fine, except" in str(run)) == (finish == "length")
+
+
 def test_an_agents_output_decides_its_status(office, repo, model):
     model.add(say('{"conclusion": "failure"}'))
     (gate := Hook(office, "gate")).deliver("pull_request", repo.open())

@@ -64,6 +64,14 @@ def test_a_retried_model_call_shows_once_and_a_failed_turn_says_so(slack, model)
     assert "I could not finish this" in slack.shown(root)[1] and "today" in slack.shown(root)[1]
 
 
+def test_a_reply_that_was_cut_off_stays_and_is_followed_by_the_failure(slack, model):
+    model.add(say("Half a", finish="length"))
+    root = slack.mention("Tell me all")
+    eventually(lambda: len(slack.shown(root)) == 2 and slack.status(root) == "active")
+    half, failure = slack.shown(root)
+    assert half == "Half a" and "output limit" in failure
+
+
 def test_slacks_stop_button_ends_the_turn(slack, model):
     root, _, hold = begun(slack, model, "A long ", "story.")
     slack.expire_streams()

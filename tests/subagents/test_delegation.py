@@ -99,6 +99,13 @@ def test_a_failed_subagent_or_a_wrong_name_is_an_error_and_the_turn_goes_on(team
     assert types(child.events())[-1] == "session.failed" and child.get()["status"] == "failed"
 
 
+def test_a_subagent_that_was_cut_off_has_failed_and_its_parent_reads_the_text(team, scripts):
+    job = task(scripts, "verbose", say("Half a", finish="length"))
+    assert statuses(family_settled(scripts.start(team, "cut off", job, DONE))) == ["failed"]
+    [told] = scripts.told("cut off")
+    assert "output limit" in told and told.endswith("Its unfinished reply:\nHalf a")
+
+
 def test_a_long_answer_goes_to_a_file_like_any_other_output(team, scripts):
     job = task(scripts, "ramble", say("x" * 100_001, chunks=1))
     [output] = field(settled(scripts.start(team, "long", job, DONE)), "action.result", "output")

@@ -118,7 +118,10 @@ def test_a_history_far_over_the_window_is_summarised_from_a_bounded_input(librar
     assert all(f"Note {number}." in read.messages[0]["text"] for number in range(8))
 
 
-@pytest.mark.parametrize("answer", [fail(400, "No."), say(" "), say("I won't.", finish="refusal")])
+@pytest.mark.parametrize(
+    "answer",
+    [fail(400, "No."), say(" "), say("I won't.", finish="refusal"), say("The", finish="length")],
+)
 def test_without_a_summary_an_excerpt_stands_in(library, reader, answer):
     reader.summaries.append(answer)
     _, events = talk_until_compacted(library.agent("chat"))
@@ -126,6 +129,22 @@ def test_without_a_summary_an_excerpt_stands_in(library, reader, answer):
     [done] = compactions(events)
     assert done["model"] is None and failures(events) == []
     assert "Note 3." in done["summary"] and done["summary"] in reader.last_texts[0]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fail(400, "prompt too long; exceeded max context length by 9 tokens"),
+        fail(429, "Request too large for m on tokens per min (TPM): Limit 900, Requested 990."),
+    ],
+)
+def test_another_servers_overflow_is_compacted_and_the_turn_goes_on(library, reader, refusal):
+    reader.steps.extend([say("One."), say("Two."), refusal])
+    chat = library.agent("unknown-chat").start(note(0))
+    settled(chat)
+    send(chat, note(1))
+    events = send(chat, note(2))
+    assert failures(events) == [] and [c["reason"] for c in compactions(events)] == ["overflow"]
 
 
 def test_an_outage_puts_the_summary_off_while_the_request_still_fits(library, reader):
