@@ -8,7 +8,7 @@ from agentserve import garbage, standing, state
 from agentserve.backup.layout import refuse_half_restored
 from agentserve.config import get_config
 from agentserve.connections.hub import hub
-from agentserve.deployments import sharing
+from agentserve.deployments import revocation, sharing
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.keeper import keeper
 from agentserve.deployments.reload import reload_on_save
@@ -46,6 +46,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
     chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(keeper.keep())]
     chores += [asyncio.create_task(hub.keep()), asyncio.create_task(Clock().keep())]
     chores += [asyncio.create_task(watch.keep()), asyncio.create_task(garbage.collect_on_growth())]
+    chores.append(asyncio.create_task(revocation.poll()))
     if config.reload:
         chores.append(asyncio.create_task(reload_on_save()))
     jobs = asyncio.create_task(

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from channels.consumer import AsyncConsumer
 
-from agentserve.deployments.access import admit
+from agentserve.deployments import revocation
+from agentserve.deployments.access import Caller, admit
 from agentserve.deployments.catalog import catalog
 from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
 from agentserve.web.errors import Refusal, as_refusal
@@ -21,7 +22,6 @@ from sessions.ownership import find_session
 from sessions.records import Record
 
 _HEARTBEAT_SECONDS = 15
-_READMIT_SECONDS = 60
 
 
 class EventStream(AsyncConsumer):  # type: ignore[misc]
@@ -53,16 +53,12 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
                 return
             follower.tell(head, records)
             await self.begin()
-            clock = asyncio.get_running_loop().time
-            admitted = clock()
-            while not (follower.ended or (self.until_idle and follower.at_rest)):
-                records = await follower.next(_HEARTBEAT_SECONDS)
-                if clock() - admitted > _READMIT_SECONDS:
-                    admitted = clock()
-                    if not await self._still_admitted():
-                        break
-                await self.emit(records)
-            await self.finish()
+            with revocation.watch(self.caller, self._readmit, lambda: follower.tell(None)) as watch:
+                while not (follower.ended or (self.until_idle and follower.at_rest)):
+                    records = await follower.next(_HEARTBEAT_SECONDS)
+                    if not watch.refusal:
+                        await self.emit(records)
+            await (self.cut_off(watch.refusal) if watch.refusal else self.finish())
 
     def _open(self, follower: Follower) -> tuple[Head, list[Record]]:
         head = self._admit()
@@ -79,18 +75,14 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
         route = self.scope["url_route"]["kwargs"]
         self.request = make_request(self.scope)
         self.wants_sse = "text/event-stream" in self.request.META.get("HTTP_ACCEPT", "")
-        caller = admit(self.request, route["slug"])
+        self.caller = admit(self.request, route["slug"])
         slug = catalog.get(route["slug"]).slug
-        session = find_session(slug, route["sessionId"], caller, "view_any")
+        session = find_session(slug, route["sessionId"], self.caller, "view_any")
         return Head(session.next_index, is_idle(session.status))
 
-    async def _still_admitted(self) -> bool:
-        """A revoked token or an ended login must not read on for ever."""
-        try:
-            await in_pool(self._admit)
-        except Exception as error:
-            return as_refusal(error).code == "unavailable"
-        return True
+    def _readmit(self) -> Caller:
+        self._admit()
+        return self.caller
 
     async def refuse(self, refusal: Refusal) -> None: ...
 
@@ -99,6 +91,9 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
     async def emit(self, records: Iterable[Record]) -> None: ...
 
     async def finish(self) -> None: ...
+
+    async def cut_off(self, refusal: Refusal) -> None:
+        await self.finish()
 
 
 class HttpStream(EventStream):
@@ -139,6 +134,9 @@ class WebSocketStream(EventStream):
             return
         # A browser cannot read a failed handshake, so an admitted caller is told in a frame.
         await self.begin()
+        await self.cut_off(refusal)
+
+    async def cut_off(self, refusal: Refusal) -> None:
         await self.send({"type": "websocket.send", "text": json.dumps(refusal.envelope())})
         await self.send({"type": "websocket.close", "code": 4000 + refusal.status})
 

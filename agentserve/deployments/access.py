@@ -1,7 +1,7 @@
 """Who is calling. One policy guards HTTP, WebSockets and the pages."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from django.conf import settings
@@ -14,6 +14,7 @@ from agentserve import local_token
 from agentserve.config import get_config
 from agentserve.deployments import loopback, passes
 from agentserve.deployments.catalog import catalog
+from agentserve.deployments.models import Token
 from agentserve.deployments.staff import principal_of
 from agentserve.deployments.tokens import digest, find_token
 from agentserve.harness.commands import Bash
@@ -64,10 +65,22 @@ _LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this 
 
 
 @dataclass(frozen=True)
+class Credential:
+    """What admitted a caller, so that a stream can tell when it changes. A setting never does."""
+
+    kind: Literal["setting", "token", "pass", "login", "loopback"] = "setting"
+    key: str = field(default="", repr=False)
+    user: int | None = None
+    state: object = field(default=True, compare=False)
+    """What its rights depended on at the time, where admission had that at hand."""
+
+
+@dataclass(frozen=True)
 class Caller:
     principal: str
     rights: frozenset[Right]
     only_agent: str = ""
+    credential: Credential = field(default=Credential(), compare=False)
 
     def can(self, right: Right) -> bool:
         if right in _EVAL_RIGHTS and not self.principal.startswith("user:"):
@@ -83,6 +96,8 @@ class Caller:
         if right == "approve" and self.principal in _UNPROVEN:
             why = "While an agent can run commands with network, approving needs a credential."
             return Refusal("unauthenticated", f"{why} {_SEND_A_TOKEN}")
+        if right == "tools":
+            message = "Calling a tool directly needs the scope tools, or add_session for staff."
         return Refusal("forbidden", message)
 
     def reaches(self, slug: str) -> bool:
@@ -101,7 +116,7 @@ def admit(request: HttpRequest, slug: str = "") -> Caller:
             )
         raise Refusal("forbidden", f"The token is for the agent {caller.only_agent} only.")
     if get_config().dev and caller.can("chat"):
-        return Caller(caller.principal, caller.rights | _DEV_RIGHTS, caller.only_agent)
+        return replace(caller, rights=caller.rights | _DEV_RIGHTS)
     return caller
 
 
@@ -111,16 +126,21 @@ def token_holder(value: str) -> Caller:
         return Caller("bearer", _OPEN_RIGHTS)
     if value.startswith(passes.PREFIX):
         principal, agent = passes.read(value)
-        return Caller(principal, _PASS_RIGHTS, agent)
+        return Caller(principal, _PASS_RIGHTS, agent, Credential("pass", value))
     token = find_token(value)
-    return Caller(token.principal, frozenset(token.scopes), token.agent)
+    credential = Credential("token", token.digest, state=token_state(token))
+    return Caller(token.principal, frozenset(token.scopes), token.agent, credential)
+
+
+def token_state(token: Token) -> object:
+    return token.scopes, token.agent
 
 
 def is_from_loopback(request: HttpRequest) -> bool:
     """Whether a request counts as local, whatever other credential it has."""
     if loopback.not_direct_loopback(request) or not loopback.is_allowed():
         return False
-    return _has_local_token(request) or loopback.is_trusted()
+    return bool(_local_token(request)) or loopback.is_trusted()
 
 
 def origin_of(request: HttpRequest) -> str:
@@ -149,14 +169,14 @@ def _identify(request: HttpRequest) -> Caller:
         raise Refusal("unauthenticated", f"This server needs a credential. {_SEND_A_TOKEN}")
     if why := loopback.not_direct_loopback(request):
         raise Refusal("unauthenticated", f"The request needs a credential: {why}. {_SEND_A_TOKEN}")
-    if not (_has_local_token(request) or loopback.is_trusted()):
+    if not ((key := _local_token(request)) or loopback.is_trusted()):
         raise Refusal("unauthenticated", f"{_TRUST_ENDED} {_SEND_A_TOKEN} {_LOCAL_TOKEN}")
-    return _unproven("loopback")
+    return replace(_unproven("loopback"), credential=Credential("loopback", key))
 
 
-def _has_local_token(request: HttpRequest) -> bool:
+def _local_token(request: HttpRequest) -> str:
     sent = _sent_token(request), request.COOKIES.get(settings.TOKEN_COOKIE_NAME)
-    return any(map(loopback.is_local_token, sent))
+    return next((value for value in sent if value and loopback.is_local_token(value)), "")
 
 
 def _unproven(principal: str) -> Caller:
@@ -192,7 +212,7 @@ def _staff(request: HttpRequest) -> Caller | None:
     if reason := check.process_view(request, None, (), {}):  # type: ignore[arg-type]
         raise Refusal("forbidden", f"The CSRF check failed: {reason} Reload the page.")
     rights = frozenset(right for right, name in _STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(principal_of(user), rights)
+    return Caller(principal_of(user), rights, credential=Credential("login", key, user.pk))
 
 
 def _from_foreign_page(request: HttpRequest) -> bool:

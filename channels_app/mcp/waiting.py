@@ -6,12 +6,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from agentserve.deployments import revocation
+from agentserve.deployments.access import Caller
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report
 from channels_app.mcp.shapes import Report
 from channels_app.mcp.visit import Visit
 from sessions.fanout import Follower, fanout
+from sessions.ownership import find_session
 from sessions.runner import runner
 
 Progress = Callable[[str], Awaitable[None]]
@@ -36,13 +39,24 @@ async def wait_for_report(visit: Visit, subject: Subject, progress: Progress) ->
     """Report once the turn has ended or needs a person, or when the time is up."""
     session_id, clock = subject.session_id, asyncio.get_running_loop().time
     deadline = clock() + (0 if runner.services.stopping else subject.seconds)
-    with fanout.follow(session_id, 0) as follower:
+
+    def readmit() -> Caller:
+        caller = visit.again().caller
+        find_session(visit.mount.slug, session_id, caller, "view_any")
+        return caller
+
+    with (
+        fanout.follow(session_id, 0) as follower,
+        revocation.watch(visit.caller, readmit, lambda: follower.tell(None)) as watch,
+    ):
         _followers.add(follower)
         try:
             report, now = await in_pool(read_report, visit, session_id, subject.turn_id)
             follower.position = now if subject.start_index is None else subject.start_index
             while report.status in ("queued", "running") and clock() < deadline:
                 await _until_news(follower, deadline, progress)
+                if watch.refusal:
+                    raise watch.refusal
                 # In an outage the caller still needs the ids, and the last report has them.
                 with suppress(*DATABASE_DOWN):
                     visit = await in_pool(visit.again)

@@ -13,9 +13,10 @@ from rest_framework.request import Request
 
 from agentserve import Tool, __version__, standing
 from agentserve.connections.hub import hub
-from agentserve.deployments.access import origin_of
+from agentserve.deployments.access import Caller, origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
+from agentserve.deployments.info import describe_for, may_inspect
 from agentserve.harness.commands import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later
@@ -33,7 +34,8 @@ class InfoView(AgentView):
     @route("getInfo", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read what was discovered in the agent's folder, with its tools and MCP servers."""
-        return _surveyed(self.mount.loaded(), lambda project: {"ok": True, **project.describe()})
+        project = self.mount.loaded()
+        return _surveyed(project, lambda found: {"ok": True, **describe_for(self.caller, found)})
 
 
 class OpenApiView(AgentView):
@@ -46,7 +48,7 @@ class OpenApiView(AgentView):
         document["servers"] = [{"url": origin_of(request) + catalog.prefix(slug)}]
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]
-        return _surveyed(project, partial(_with_tools, document))
+        return _surveyed(project, partial(_with_tools, document, self.caller))
 
 
 def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -> HttpResponse:
@@ -77,11 +79,11 @@ def _common_document() -> dict[str, Any]:
     return dict(generator.get_schema(public=True))  # type: ignore[no-untyped-call]
 
 
-def _with_tools(document: dict[str, Any], project: Project) -> dict[str, Any]:
-    for tool in project.tools.values():
+def _with_tools(document: dict[str, Any], caller: Caller, project: Project) -> dict[str, Any]:
+    for tool in project.tools.values() if may_inspect(caller) or caller.can("tools") else ():
         if not isinstance(tool, Script):
             _add_tool(document, tool)
-    for add in documenters:
+    for add in documenters if may_inspect(caller) else ():
         add(document, project)
     return document
 

@@ -29,7 +29,7 @@ class ToolView(AgentView):
     @route("callTool", shapes.ToolAnswer, shapes.ToolRequest, headers=[HEADER, addressing.HEADER])
     def post(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Run a tool. With a session it sees that workspace and is logged there."""
-        self.caller.require("chat")
+        self.caller.require("tools")
         body = read_body(shapes.ToolRequest, request.body)
         project, session = self.mount.working(), self._session(body)
         if isinstance(session, Session):

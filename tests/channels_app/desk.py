@@ -17,7 +17,7 @@ SECRET, PAGER_TOKEN = "tickets-secret-for-tests", "pager-token-for-tests"
 LOG = "/admin/channels_app/delivery/"
 ADD_TOKEN = """
 from django.core.management import call_command
-call_command("create_token", "ops", "--scope", "chat", "--scope", "deploy")
+call_command("create_token", "ops", "--scope", "chat", "--scope", "tools", "--scope", "deploy")
 """
 
 

@@ -288,6 +288,18 @@ class TestEvals:
         assert desk.deliver("stranger", headers={"X-Agent-Eval": "wet"}).status_code == 400
         assert desk.site.ledger("stranger") == []
 
+    def test_a_token_that_may_only_chat_cannot_skip_a_signature_as_an_eval(self, desk):
+        def send(token, mode):
+            headers = mode | {"X-Proof": "", "Authorization": f"Bearer {token}"}
+            return desk.deliver("unsigned", headers=headers, message="Hello")
+
+        chatter = desk.site.manage("create_token", "chatter")
+        for mode in (DRY, LIVE):
+            assert error_of(refused := send(chatter, mode)) == (403, "forbidden")
+            assert "right to run evals" in refused.text
+        assert desk.site.ledger("unsigned") == []
+        desk.chat(send(desk.token, DRY)).settle()
+
     def test_session_routes_take_the_header_too(self, desk):
         evaluator = desk.site.agent("desk", **DRY)
         chat = evaluator.start("charge marked")

@@ -19,7 +19,7 @@ from tests.deployments.hosting import INSTRUCTIONS, Operator, Repository, make_w
 from tests.servers import error_of, ok
 
 KEY = "-----BEGIN KEY-----\nbWFueSBsaW5lcw\n-----END KEY-----"
-SCOPES = ["--scope", "deploy", "--scope", "chat", "--scope", "approve"]
+SCOPES = [f"--scope={scope}" for scope in ("deploy", "chat", "tools", "approve")]
 
 
 def edition(name):
@@ -46,7 +46,7 @@ def news(host):
     host.set_secret("news", "SIGNING_KEY", "the-first-key")
     host.upload("news", edition("first"))
     assert host.upload("news", edition("second"))["active"]
-    return host.site.agent("news", host.tokens["news"])
+    return host.site.agent("news", host.own_token)
 
 
 @pytest.fixture
@@ -124,7 +124,8 @@ def test_a_folder_is_deployed_stopped_started_and_deleted(cli, host, tmp_path):
     cli("secrets", "set", "desk", "SIGNING_KEY", input="a-real-key\n")
     deployed = cli("deploy", "--dir", folder)
     assert deployed.stdout == f"Generation 2 of desk is live.\nURL: {host.site.url}/desk\n"
-    assert ok(desk.call("edition"))["result"] == "desk"
+    assert host.call("desk", "edition") == "desk"
+    ok(desk.get("/sessions"))
 
     cli("stop", "desk")
     assert ["desk", "stopped", "2"] in [
@@ -133,8 +134,8 @@ def test_a_folder_is_deployed_stopped_started_and_deleted(cli, host, tmp_path):
     assert printed(cli("start", "desk", "--json"))["status"] == "live"
 
     token = cli("rotate-token", "desk").stdout.strip()
-    assert error_of(desk.call("edition")) == (401, "unauthenticated")
-    ok(host.site.agent("desk", token).call("edition"))
+    assert error_of(desk.get("/sessions")) == (401, "unauthenticated")
+    ok(host.site.agent("desk", token).get("/sessions"))
 
     assert "--yes" in cli("delete", "desk", input="y\n", code=1).stderr
     assert on_terminal("delete", "desk", prompt="[y/N] ", typed="y\n")[0] == 0

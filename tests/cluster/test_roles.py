@@ -129,7 +129,7 @@ def test_files_sent_to_one_node_are_read_on_the_worker(cluster, scripts):
 
 def test_a_deployment_and_a_secret_made_on_one_node_reach_the_worker(cluster, scripts):
     one, other = cluster.fronts
-    token = one.manage("create_token", "ops", "--scope", "deploy", "--scope", "chat")
+    token = one.manage("create_token", "ops", "--scope=deploy", "--scope=chat", "--scope=tools")
     api, teller = one.agent("", token), other.agent("teller", token)
     files = INSTRUCTIONS | {"agent/agent.toml": 'secrets = ["PIN"]\n'}
     files |= tool("pin", '[len(ctx.secrets["PIN"]), os.getpid()]', "import os")

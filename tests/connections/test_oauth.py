@@ -44,7 +44,8 @@ def world(make_site, tmp_path_factory):
         stack.callback(site.close)
         make_tokens = """
 from agentserve.deployments.tokens import create_token
-for agent in ("", "plain"): print(create_token("ops", ["deploy", "chat"], agent, None, "test")[1])
+scopes = ["deploy", "chat", "tools"]
+for agent in ("", "plain"): print(create_token("ops", scopes, agent, None, "test")[1])
 """
         token, narrow = site.manage("shell", "-c", ADD_USERS + make_tokens).split()[-2:]
         admin = stack.enter_context(Visitor(site.url))

@@ -90,7 +90,7 @@ class Operator:
         self.wheels.mkdir()
         pip = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self.wheels)}
         self.site = make_site(folder, pip | (env or {}), **flags)
-        scopes = ["--scope", "deploy", "--scope", "approve", "--scope", "chat"]
+        scopes = [f"--scope={scope}" for scope in ("deploy", "approve", "chat", "tools")]
         self.own_token = self.site.manage("create_token", "ops", *scopes)
         self.api = self.site.agent("", self.own_token)
         self.tokens = {}

@@ -23,6 +23,8 @@ def tokens(site):
     script = (
         "import json; from agentserve.deployments.tokens import create_token as make\n"
         "print(json.dumps({'bob': make('bob', ['chat'])[1], 'twin': make('ann', ['chat'])[1],"
+        "'toolsmith': make('toolsmith', ['chat', 'tools'])[1],"
+        "'script': make('script', ['tools'])[1], 'scraper': make('scraper', ['metrics'])[1],"
         "'approver': make('approver', ['approve'], 'shop')[1],"
         "'elsewhere': make('elsewhere', ['chat', 'approve'], 'other')[1]}))"
     )
@@ -98,7 +100,7 @@ def test_every_session_route_checks_the_owner(site, shop, tokens, model):
         ("POST", f"/questions/{call_id}", {"answer": "Yes"}),
         ("DELETE", "", None),
     ]
-    for name in ("bob", "twin", "approver", None):
+    for name in ("bob", "twin", "approver", "toolsmith", "script", None):
         other = site.agent(token=tokens.get(name))
         for method, path, body in routes:
             assert error_of(other.request(method, chat.path + path, json=body)) == (
@@ -132,13 +134,43 @@ def test_deciding_takes_the_approve_scope_for_that_agent(site, tokens, model):
 
 
 def test_a_direct_call_is_no_way_round_an_approval(site, shop, tokens):
-    chatter = site.agent(**{"X-Agent-Alias-Token": tokens["bob"]})
+    chatter = site.agent(**{"X-Agent-Alias-Token": tokens["toolsmith"]})
     assert error_of(chatter.call("refund", {"order": "round", "cents": 1})) == (403, "forbidden")
     assert site.ledger("round") == []
     assert ok(chatter.call("lookup", {"order": "A1"}))["isError"] is False
     done = ok(shop.call("refund", {"order": "round", "cents": 1}))
     assert done["result"] == {"refunded": 1}
     assert done["callId"] in site.agent("", token=tokens["ann"]).get("/audit").text
+
+
+def test_a_direct_call_needs_the_tools_scope(site, tokens):
+    for name in ("bob", "ann", "approver"):
+        caller = site.agent(token=tokens[name])
+        for tool, input in (("note", {"text": "unscoped"}), ("lookup", {"order": "unscoped"})):
+            assert error_of(refused := caller.call(tool, input)) == (403, "forbidden")
+            assert "scope tools" in refused.text
+    assert site.ledger("unscoped") == []
+    assert (
+        ok(site.agent(token=tokens["script"]).call("lookup", {"order": "A1"}))["isError"] is False
+    )
+
+
+@pytest.mark.parametrize("name", ["approver", "scraper", "script"])
+def test_a_narrow_token_is_not_shown_the_instructions(site, tokens, name):
+    whole = ok(site.agent(token=tokens["bob"]).get("/info"))
+    words, tool = whole["instructions"][:20], "slow_write"
+    narrow, page = site.agent(token=tokens[name]), f"{site.url}/shop/playground"
+    views = ("chat", "trace", "files", "tools", "channels", "evals", "agent")
+    places = ["/info", "/openapi.json", *(f"{page}?view={view}" for view in views)]
+
+    shown = "".join(narrow.get(place).text for place in places)
+
+    assert words in site.agent(token=tokens["bob"]).get(f"{page}?view=agent").text
+    assert words not in shown and (tool in shown) == (name == "script")
+    assert ok(narrow.get("/info")).keys() == {
+        *("ok", "slug", "name", "description", "generation", "tools")
+    }
+    assert narrow.get(page).status_code == 200
 
 
 @pytest.mark.django_db

@@ -65,7 +65,10 @@ def news(host, api):
     second = ok(api.post("/deployments/news/upload", content=packed("second")))
     assert (first["generation"], second["generation"], second["token"]) == (1, 2, None)
     assert settled(api, "news")["active"] == 2
-    return host.agent("news", first["token"])
+    scopes = ["--scope=chat", "--scope=tools", "--agent=news"]
+    client = host.agent("news", host.manage("create_token", "reader", *scopes))
+    client.own_token = first["token"]
+    return client
 
 
 @pytest.fixture(scope="module")
@@ -170,11 +173,13 @@ def test_a_stopped_agent_refuses_work_until_it_is_started(api, news):
     ok(news.call("edition"))
 
 
-def test_rotating_the_token_ends_the_old_one(api, news):
-    token = ok(api.post("/deployments/news/rotate-token"))["token"]
-    assert error_of(news.call("edition")) == (401, "unauthenticated")
-    news.headers["Authorization"] = f"Bearer {token}"
-    ok(news.call("edition"))
+def test_rotating_the_token_ends_the_old_one_and_the_new_one_may_only_chat(host, api, news):
+    old = host.agent("news", news.own_token)
+    ok(old.get("/sessions"))
+    new = host.agent("news", ok(api.post("/deployments/news/rotate-token"))["token"])
+    assert error_of(old.get("/sessions")) == (401, "unauthenticated")
+    ok(new.get("/sessions"))
+    assert error_of(new.call("edition")) == (403, "forbidden")
 
 
 def test_a_form_agent_is_created_read_back_and_deleted(host, api):

@@ -36,7 +36,7 @@ def load(*callers):
 
 def kept_alive(operator, slug, name):
     """A caller of one tool that reuses its connection, as most clients do."""
-    agent = operator.agent(slug)
+    agent = operator.site.agent(slug, operator.own_token)
     client = httpx.Client(
         base_url=agent.base_url, headers=agent.headers, timeout=60, trust_env=False
     )

@@ -24,7 +24,7 @@ password = make_password({PASSWORD!r})
 for name in ("viewer", "approver", "operator"):
     user = User.objects.create(username=name, password=password, is_staff=True)
     user.groups.set(Group.objects.filter(name=name))
-print(*(create_token(f"caller{{n}}", ["chat"])[1] for n in range(20)))
+print(*(create_token(f"caller{{n}}", ["chat", "tools"])[1] for n in range(20)))
 """
 
 

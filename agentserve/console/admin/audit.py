@@ -15,6 +15,7 @@ class KindFilter(ConditionFilter):
         "secrets": Q(action__startswith="secret."),
         "tokens": Q(action__startswith="token."),
         "approvals": Q(action__startswith="approval."),
+        "direct writes": Q(action="tool.call"),
         "connections": Q(action__startswith="connection."),
         "schedules": Q(action__startswith="schedule.") | Q(action__startswith="reminder."),
         "memory": Q(action__startswith="memory."),
@@ -31,7 +32,7 @@ class AuditAdmin(ReadOnlyAdmin):
     search_help_text = "Who, action, agent or detail"
     actions = ["export_csv"]
     csv_columns = ("at", "actor", "action", "agent", "detail")
-    when_empty = "Deploys, approvals, and changes to secrets and tokens are recorded here."
+    when_empty = "Deploys, approvals, direct writes and changes to secrets and tokens go here."
 
     @admin.display(ordering="id")
     def when(self, entry: AuditEntry) -> str:

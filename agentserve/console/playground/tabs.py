@@ -10,6 +10,7 @@ from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
 from agentserve.console.playground.schema_form import fields_of
 from agentserve.console.playground.visit import Visit
+from agentserve.deployments.info import describe_for, may_inspect
 from agentserve.harness.commands import Command
 from agentserve.web.errors import Refusal
 
@@ -28,10 +29,17 @@ def _conversation(visit: Visit) -> dict[str, Any]:
 
 
 def _agent(visit: Visit, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
-    return {"info": visit.mount.project and hub.look(visit.mount.project, seconds).describe()}
+    project = visit.mount.project
+    return {"info": project and describe_for(visit.caller, hub.look(project, seconds))}
+
+
+def _require_inspection(visit: Visit) -> None:
+    if not may_inspect(visit.caller):
+        raise Refusal("forbidden", "This view needs the right to chat, view sessions or deploy.")
 
 
 def _surface(visit: Visit) -> dict[str, Any]:
+    _require_inspection(visit)
     if not (project := visit.mount.project):
         return {}
     runs_commands = any(isinstance(tool, Command) for tool in project.tools.values())
@@ -43,6 +51,8 @@ def _surface(visit: Visit) -> dict[str, Any]:
 
 
 def _tools(visit: Visit) -> dict[str, Any]:
+    if not visit.may_call_tools:
+        _require_inspection(visit)
     context = _agent(visit)
     tools = context["info"]["tools"] if context["info"] else []
     # The author's own tools come first. A link may name a tool that has since been removed.
@@ -57,6 +67,7 @@ def _tools(visit: Visit) -> dict[str, Any]:
 
 
 def _channels(visit: Visit) -> dict[str, Any]:
+    _require_inspection(visit)
     context = _agent(visit, 0)
     routes = []
     for channel in context["info"]["channels"] if context["info"] else []:
@@ -83,9 +94,11 @@ TABS = {
 
 
 def tabs_for(visit: Visit) -> dict[str, Tab]:
-    project = visit.mount.project
+    project, inspects = visit.mount.project, may_inspect(visit.caller)
     shown = {
-        "channels": project and (project.channels or project.hooks),
+        "tools": inspects or visit.may_call_tools,
+        "channels": inspects and project and (project.channels or project.hooks),
+        "agent": inspects,
         "evals": visit.caller.can("view_evals"),
     }
     return {name: tab for name, tab in TABS.items() if shown.get(name, True)}

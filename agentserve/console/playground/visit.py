@@ -76,6 +76,10 @@ class Visit:
         return self.caller.can("chat")
 
     @property
+    def may_call_tools(self) -> bool:
+        return self.caller.can("tools")
+
+    @property
     def may_approve(self) -> bool:
         return self.caller.can("approve")
 

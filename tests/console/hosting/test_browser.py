@@ -112,7 +112,9 @@ def test_a_git_agent_fails_for_a_missing_secret_goes_live_with_it_and_its_log_fo
 
     follow(page, "Logs")
     expect(page.get_by_role("log")).to_be_visible()
-    ok(host.agent("billing", token).call("shout"))
+    ok(host.agent("billing", token).get("/info"))
+    caller = host.manage("create_token", "caller", "--scope", "tools")
+    ok(host.agent("billing", caller).call("shout"))
     expect(page.get_by_role("log")).to_contain_text("<i>[secret BILLING_KEY]</i>")
 
 
