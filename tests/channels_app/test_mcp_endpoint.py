@@ -185,8 +185,8 @@ def test_the_access_policy_is_the_apis(site, shop, model):
     strangers = {
         site.agent("shop", "wrong"): 401,
         site.agent("shop", "wrong", Origin="https://example.com"): 401,
-        site.agent("shop", Origin="https://example.com"): 403,
-        site.agent("shop", Origin="http://example.com", Host="example.com"): 403,
+        site.bare_agent("shop", Origin="https://example.com"): 403,
+        site.bare_agent("shop", Origin="http://example.com", Host="example.com"): 403,
         site.agent("shop", Host="example.com"): 401,
         approver: 403,
         elsewhere: 403,
