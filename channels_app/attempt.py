@@ -4,15 +4,18 @@ import inspect
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
+from urllib.parse import unquote_plus
 
 from django.utils import timezone
 
 from agentserve import OutcomeUnknown, SessionInfo, ToolError
 from agentserve.deployments.access import Caller
 from agentserve.harness.threads import AuthorCall
+from agentserve.sdk import masking
 from agentserve.sdk.channel_context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
 from agentserve.sdk.outcomes import GiveUp
 from agentserve.sdk.requests import Request
@@ -55,6 +58,7 @@ class Attempt:
         self.state = dict(state or {})
         self._caller = caller or Caller(self.principal, frozenset())
         self._workspace: Path | None = None
+        self._request: Request | None = None
         self._calls: Counter[str] = Counter()
         self._inner: list[AuthorCall] = []
         if session:
@@ -71,6 +75,7 @@ class Attempt:
 
     def context(self, payload: Any = None, request: Request | None = None) -> ChannelContext:
         row, driver = self.row, self.driver
+        self._request = request
         shared = runner.services.surroundings(driver.project, self.session)
         return driver.context_class(
             host=self,
@@ -88,7 +93,10 @@ class Attempt:
         driver = self.driver
         if driver.channel_id in driver.project.hooks:
             raise GiveUp("A hook only observes. Send from a channel's handler.")
-        given = sending.SendArguments.checked(message, options)
+        with masking.using(self._masker_for([message, options])):
+            given = sending.SendArguments.checked(message, options)
+            given.message, given.title = masking.mask(given.message), masking.mask(given.title)
+            given.workspace_files = masking.mask(given.workspace_files)
         mark = self._mark("send", given.key, given.session_id)
         sent = await sending.send_for_delivery(
             driver.project, self.row, self.principal, given, mark
@@ -145,12 +153,13 @@ class Attempt:
             json.dumps(arguments, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise GiveUp(f"ctx.defer({function.__name__}, ...): {error}.") from None
+        payload = {"arguments": arguments, "state": self.state}
         work = await in_pool(
             rows.new_row,
             Delivery.Kind.DEFERRED,
             row.agent,
             row.channel,
-            {"arguments": arguments, "state": self.state},
+            self._masker_for(payload).mask(payload, short=False),
             name=function.__name__,
             handler=name,
             summary=f"Deferred by {row.name or row.channel}",
@@ -204,6 +213,19 @@ class Attempt:
             self.session_ids.append(session_id)
             if self.row.pk is not None:
                 await writer.arun(change, session_id)
+
+    def _masker_for(self, passed_on: Any) -> masking.Masker:
+        """A handler passes its sender's text on with its own, and only its own is masked."""
+        masker = masking.for_agent(self.row.agent)
+        if masker.mask(passed_on) == passed_on:
+            return masker
+        sent = [json.loads(self.row.payload)]
+        if request := self._request:
+            body = request.body.decode(errors="replace")
+            sent += [body, unquote_plus(f"{request.path}?{request.query_string} {body}")]
+            with suppress(ValueError, RecursionError):
+                sent.append(json.loads(body))
+        return masker.without(sent)
 
     def _save(self, notes: str, tx: Transaction) -> None:
         if not Delivery.objects.filter(pk=self.row.pk, claim=self.row.claim).update(notes=notes):

@@ -23,8 +23,8 @@ listeners: list[Callable[[], object]] = []
 def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **fields: Any) -> Delivery:
     """Return an unsaved row. A large payload is slow to encode, so keep this out of the writer."""
     row = Delivery(uid=new_id("dlv"), kind=kind, agent=agent, channel=channel, **fields)
-    # Deferred work is what a handler put out. Any other payload must stay as its sender wrote it.
-    row.payload = stored(payload) if kind == Delivery.Kind.DEFERRED else _json(to_json(payload))
+    # Not masked, because a handler must get what the sender wrote.
+    row.payload = _json(to_json(payload))
     with masking.using(masking.for_agent(agent)):
         row.name, row.summary = line(row.name), line(row.summary)
         row.reason = stored_text(row.reason)

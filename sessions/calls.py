@@ -157,7 +157,7 @@ class Calls:
             if child.status is None:
                 return Wait(action, None, None)
             limit = get_config().max_tool_output_chars
-            output = await fit(mask(child.output), self._context(action), limit)
+            output = await fit(child.output, self._context(action), limit)
             return results.result(action, child.status, output, duration_ms=child.duration_ms)
         if refusal := results.refused(call):
             return refusal
@@ -191,7 +191,7 @@ class Calls:
             stub = await stub_result(tool, arguments)
             return results.result(action, "completed", stub, stubbed=True)
         if isinstance(tool, PeerTool):
-            joins = await peers.experiments(self.session, tool.slug, mask(arguments["message"]))
+            joins = await peers.experiments(self.session, tool.slug, arguments["message"])
             return Run(action, tool, arguments, tuple(joins))
         return Run(action, tool, arguments)
 

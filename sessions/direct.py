@@ -21,7 +21,7 @@ from agentserve.harness.calls import check_times, needs_approval, run_tool, stub
 from agentserve.harness.commands import Script
 from agentserve.loader import Project
 from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData
-from agentserve.sdk.masking import mask
+from agentserve.sdk.masking import for_agent, mask
 from agentserve.sdk.tools import InvalidInput
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from sessions import queue, results
@@ -70,8 +70,9 @@ class DirectCall:
             arguments = tool.validate(input)
             check_times(tool, input, session.as_of)
         except InvalidInput as error:
-            raise Refusal("invalid_request", mask(f"input: {error}")) from None
-        action = Action(call_id=new_id("call"), tool_name=name, input=mask(input))
+            message = for_agent(project.slug).mask(f"input: {error}")
+            raise Refusal("invalid_request", message) from None
+        action = Action(call_id=new_id("call"), tool_name=name, input=input)
         return cls(host, project, tool, action, arguments, session)
 
     async def run(self, caller: Caller) -> ActionResult:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from agentserve.loader import Project
 from agentserve.sdk.events import CloudChoice, SessionStarted, SubagentStarted
-from agentserve.sdk.masking import mask
 from sessions import family, queue, repos
 from sessions.ids import new_id
 from sessions.log import Log, Transaction
@@ -76,7 +75,7 @@ def open_child(
     child.channel_state = turn.channel_state if project.subagent else ""
     # A subagent is part of its parent's turn, so a deployment in between must not change its code.
     options = MessageOptions(generation=project.generation if project.subagent else "")
-    message = Message.from_text(turn.sender or parent.owner, mask(prompt), options)
+    message = Message.from_text(turn.sender or parent.owner, prompt, options)
     open_session(tx, child, project, message, experiments)
     return SubagentStarted(
         call_id=call_id,

@@ -13,8 +13,10 @@ from agentserve import standing
 from agentserve.config import get_config
 from agentserve.harness.confine import View, is_env_file
 from agentserve.harness.trees import copy_tree, remove_tree
+from agentserve.harness.verbatim import mark_files
 from agentserve.harness.workspace import file_targets, flush, real_path, write_files
 from agentserve.loader import Project
+from agentserve.sdk.masking import for_agent
 from agentserve.web.errors import Refusal, is_outage
 
 
@@ -61,6 +63,7 @@ def check_files(agent: str, session_id: str, files: Mapping[str, str]) -> None:
 
 def add_files(agent: str, session_id: str, files: Mapping[str, str]) -> None:
     with _for_files(agent, session_id) as (workspace, is_private):
+        mark_files(for_agent(agent), files)
         write_files(workspace, files, is_private)
 
 

@@ -41,7 +41,8 @@ class Vault:
                     # A rotation may have got ahead of this node's AGENTSERVE_ENCRYPTION_KEYS.
                     value = self.values.get((agent, name))
                 if value is not None:
-                    masking.register(name, value)
+                    keep = masking.for_agent(agent).register if agent else masking.register_shared
+                    keep(name, value)
                     values[agent, name] = value
             self._rows, self.values, self.unreadable = rows, values, sorted(unreadable)
 
@@ -74,7 +75,7 @@ class _AgentView(Mapping[str, str]):
 
 def _mask_the_servers_own() -> None:
     config = get_config()
-    masking.register_env(os.environ)
+    masking.server.register_env(os.environ)
     for field in ("bearer_token", "secret_key", "encryption_keys"):
         if given := getattr(config, field):
             whole = given.get_secret_value()

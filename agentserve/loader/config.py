@@ -4,12 +4,13 @@ import io
 import os
 import re
 import tomllib
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from dotenv.main import resolve_variables
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
+from dotenv.variables import parse_variables
 from pydantic import BaseModel, ValidationError
 
 from agentserve.loader.modules import Modules, report_invalid
@@ -26,6 +27,7 @@ PYTHON, TOML = "agent/agent.py", "agent/agent.toml"
 ENV_FILES = (".env", ".env.local")
 # Notepad adds the .txt, and Windows hides it.
 STRAY_ENV_FILES = (".env.txt", "agent/.env")
+_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'((?:\\.|[^'\\])*)'", re.DOTALL)
 
 
 def load_agent(modules: Modules) -> Agent:
@@ -80,7 +82,7 @@ def load_env(root: Path, report: Report) -> Environment:
     for name in STRAY_ENV_FILES:
         if (root / name).is_file():
             report.warn(name, None, "ignored: keys are read from a file named .env, beside agent/")
-    pairs: list[tuple[str, str | None]] = []
+    files: dict[str, str] = {}
     for name in ENV_FILES:
         try:
             # `.env` is also a common name for a virtual environment's folder.
@@ -90,15 +92,20 @@ def load_env(root: Path, report: Report) -> Environment:
             continue
         for binding in parse_stream(io.StringIO(decode(content, name, report) or "")):
             if binding.key and binding.value is not None:
-                pairs.append((binding.key, binding.value))
+                files[binding.key] = _env_value(binding, ChainMap(os.environ, files))
             elif binding.key or binding.error:
                 # The line itself is not quoted, since it may hold a secret.
                 text, line = binding.original
                 line += text[: len(text) - len(text.lstrip())].count("\n")
                 report.warn(name, line, "ignored: expected NAME=value, with any quote closed")
-    values = resolve_variables(pairs, override=False)
-    files = {name: value or "" for name, value in values.items()}
     return Environment(process=dict(os.environ), files=files)
+
+
+def _env_value(binding: Binding, known: Mapping[str, str]) -> str:
+    """python-dotenv would expand `${NAME}` and halve backslashes between single quotes too."""
+    if quoted := _SINGLE_QUOTED.match(binding.original.string):
+        return quoted[1].replace("\\'", "'")
+    return "".join(atom.resolve(known) for atom in parse_variables(binding.value or ""))
 
 
 def resolve_model(agent: Agent, env: Mapping[str, str], report: Report) -> Model:

@@ -29,7 +29,7 @@ from agentserve.loader.telemetry import load_telemetry
 from agentserve.loader.tools import load_tools
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.hints import nearest
-from agentserve.sdk.masking import mask, register_env
+from agentserve.sdk.masking import for_agent, mask, register_env, using
 from agentserve.sdk.secrets import Secrets
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
@@ -71,6 +71,11 @@ def load(path: Path, slug: str | None = None, stored: Mapping[str, str] | None =
         raise LoadError([Problem("agent/", None, message)])
     # A linked folder goes by the link's name.
     slug = slug or (path.name if path.is_symlink() else root.name)
+    with using(for_agent(slug)):
+        return _load_top(root, slug, stored)
+
+
+def _load_top(root: Path, slug: str, stored: Mapping[str, str] | None) -> Project:
     report = Report()
     if fault := slug_fault(slug):
         report.error(".", None, f"{fault}; rename the folder")

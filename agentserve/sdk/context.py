@@ -1,12 +1,13 @@
 """What a tool is handed when it runs."""
 
 import asyncio
+import inspect
 import logging
 import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partialmethod
@@ -14,6 +15,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
+from agentserve.sdk.blocking import background_loop
 from agentserve.sdk.checkouts import Checkout, SyncCheckout
 from agentserve.sdk.kv import DictStore, KeyValues, Store, SyncKeyValues
 from agentserve.sdk.mcp import Mcp, SyncMcp
@@ -72,13 +74,13 @@ class Context:
         call_id: str | None = None,
         session: SessionInfo | None = None,
         state: Mapping[str, Any] | None = None,
-        workspace: Path | None = None,
+        workspace: str | Path | None = None,
         secrets: Mapping[str, str] | None = None,
-        http: "Callable[[], httpx.AsyncClient] | None" = None,
-        on_progress: Callable[[str], Awaitable[object]] | None = None,
+        http: "httpx.AsyncClient | Callable[[], httpx.AsyncClient] | None" = None,
+        on_progress: Callable[[str], object] | None = None,
         log: "logging.Logger | logging.LoggerAdapter[Any] | None" = None,
         loop: asyncio.AbstractEventLoop | None = None,
-        hidden: Sequence[Path] = (),
+        hidden: Sequence[str | Path] = (),
         store: Store | None = None,
         mcp: Mcp | None = None,
         parts: "Callable[[str, Context], Any] | None" = None,
@@ -94,8 +96,8 @@ class Context:
         caller = self.session.sender or self.session.principal or "anonymous"
         self.kv = KeyValues(store or DictStore(), caller)
         self.mcp = mcp or Mcp()
-        self.hidden = tuple(hidden)
-        self._workspace = workspace
+        self.hidden = tuple(map(Path, hidden))
+        self._workspace = None if workspace is None else Path(workspace)
         self._http = http
         self._parts = parts
         self._on_progress = on_progress
@@ -114,10 +116,15 @@ class Context:
     @cached_property
     def http(self) -> "httpx.AsyncClient":
         """The server's shared HTTP client. Do not close it."""
-        if self._http:
-            return self._http()
         import httpx
 
+        if isinstance(self._http, httpx.Client):
+            raise TypeError("Context(http=...) takes an httpx.AsyncClient, also for a plain def.")
+        if self._http is not None:
+            # A mock of a client can be called too, but it is no factory.
+            makes_one = callable(self._http) and not hasattr(self._http, "request")
+            given: Any = self._http
+            return cast(httpx.AsyncClient, given() if makes_one else given)
         # Nobody will close this client, so it keeps no connection open.
         return httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
 
@@ -158,8 +165,8 @@ class Context:
 
     async def progress(self, text: str) -> None:
         """Tell whoever follows the session how the call is going."""
-        if self._on_progress:
-            await self._on_progress(str(text))
+        if self._on_progress and inspect.isawaitable(told := self._on_progress(str(text))):
+            await told
 
     def _part(self, name: str) -> Any:
         """Return what a higher layer of the server adds under this name. None with no server."""
@@ -168,9 +175,7 @@ class Context:
     def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if _running_loop():
             raise RuntimeError("ctx.sync is for a plain def. In an async def, await ctx's method.")
-        if self._loop is None:
-            return asyncio.run(start())
-        return asyncio.run_coroutine_threadsafe(start(), self._loop).result()
+        return asyncio.run_coroutine_threadsafe(start(), self._loop or background_loop()).result()
 
 
 class SyncContext:

@@ -89,11 +89,12 @@ class Masker:
         found |= {label.text: _Label(label.text, False) for label in set(labels.values())}
         return cast(T, _masked(value, found))
 
-    def without(self, sent: object) -> "Masker":
-        """A copy that leaves alone whatever is in `sent`, a JSON value that a caller wrote."""
+    def without(self, sent: list[Any]) -> "Masker":
+        """A copy that leaves alone whatever is in `sent`, JSON values that a caller wrote."""
         labels, copy = self._all_labels(), Masker()
         found = _found(labels, sent)
-        copy._labels = {form: label for form, label in labels.items() if form not in found}
+        written = {form for form in found if _masked(sent, {form: found[form]}) != sent}
+        copy._labels = {form: label for form, label in labels.items() if form not in written}
         return copy
 
     def _all_labels(self) -> dict[str | float, _Label]:

@@ -29,7 +29,7 @@ _GRACE_SECONDS = 10
 
 
 def _report(pipe: IO[str], **report: Any) -> None:
-    print(json.dumps(mask(report)), file=pipe, flush=True)
+    print(json.dumps(mask(report, short=False)), file=pipe, flush=True)
 
 
 def _watch(orders: IO[bytes], cancelled: threading.Event) -> None:

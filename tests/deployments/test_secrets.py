@@ -2,6 +2,7 @@ import base64
 import html
 import json
 import re
+import shutil
 import stat
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -53,11 +54,32 @@ def check(ctx: Context, guess: str, name: str = "BILLING_KEY") -> bool:
     """Compare a guess."""
     return guess == ctx.secrets[name]
 ''',
+    "echo": '''@tool(effect="read")
+def echo(ctx: Context, text: str) -> str:
+    """Say it, log it and save it."""
+    ctx.log.warning("Echoing %s", text)
+    (ctx.workspace / "echo.txt").write_text(text)
+    return text
+''',
     "gated": '''@tool(needs_approval=True)
 def gated() -> None:
     """Wait for a person."""
 ''',
 }
+CHANNEL = """from pydantic import BaseModel
+from agentserve import Channel, ChannelContext
+channel = Channel()
+
+class Ticket(BaseModel):
+    text: str
+
+async def later(ctx, text):
+    await ctx.send(f"{text} The door is 483920.", key="one", workspace_files={"t.txt": text})
+
+@channel.post("/ticket")
+async def ticket(ctx: ChannelContext, body: Ticket):
+    await ctx.defer(later, text=body.text)
+"""
 IMPORTS = """import base64, json
 from urllib.parse import quote
 from agentserve import Context, tool
@@ -68,6 +90,8 @@ from django.test import Client
 from agentserve.deployments.secrets import set_secret
 set_secret("bank", "BILLING_KEY", {value!r}, "ann")
 set_secret("", "UNDECLARED", "not-for-the-bank", "ann")
+set_secret("bank", "DB_URL", "postgresql://app:postgres@db/app", "ann")
+set_secret("bank", "DOOR", "483920", "ann")
 browser = Client()
 ann = User.objects.create_superuser("ann")
 browser.force_login(ann, "django.contrib.auth.backends.ModelBackend")
@@ -77,13 +101,14 @@ print(browser.cookies.output(attrs=[], header=""))
 
 @pytest.fixture(scope="module")
 def bank(make_site, tmp_path_factory):
-    """A server whose agent `bank` got its secret while it ran."""
+    """A server whose agent `bank` got its secrets while it ran. Its twin, `blog`, has none."""
     folder = tmp_path_factory.mktemp("agents") / "bank"
     files = {f"tools/{name}.py": IMPORTS + code for name, code in TOOLS.items()}
-    files["agent.toml"] = 'secrets = ["BILLING_KEY"]\ntools = ["read", "ask"]'
-    (folder / "agent/tools").mkdir(parents=True)
-    for name, text in (files | {"instructions.md": "Hi"}).items():
+    files["agent.toml"] = 'secrets = ["BILLING_KEY"]\ntools = ["read", "ask", "edit", "grep", "ls"]'
+    for name, text in (files | {"instructions.md": "Hi", "channels/desk.py": CHANNEL}).items():
+        (folder / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "agent" / name).write_text(text)
+    shutil.copytree(folder, folder.with_name("blog"))
     site = make_site(folder.parent, bearer_token=BEARER, max_tool_output_chars=1000)
     try:
         site.client = site.agent("bank", BEARER)
@@ -137,18 +162,13 @@ def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, mod
         call("ask", question="Which key?"),
         fail(400, f"Unknown account {VALUE}"),
     )
-    chat = bank.client.start(
-        f"{'.' * 70}{VALUE} {BEARER}", workspaceFiles={"key.txt": VALUE, VALUE: "A name"}
-    )
-    ok(chat.decide(chat.wait_for("approval.requested")["callId"], "deny", reason=f"No {VALUE}"))
+    chat = bank.client.start("Give it away.")
+    ok(chat.decide(chat.wait_for("approval.requested")["callId"], "deny", reason="No"))
     chat.wait_for("question.requested")
-    chat.send(f"It is {VALUE}").settle()
-    guess = bank.client.call("check", {"guess": VALUE}, sessionId=chat.id)
+    chat.send("Any").settle()
+    guess = bank.client.call("check", {"guess": VALUE})
     direct = bank.client.call("leak", {"how": "return"}, sessionId=chat.id)
     invalid = bank.client.call("check", {"guess": "", VALUE: 1})
-    model.add(say("Noted."))
-    titled = bank.client.start("Hello", title=f"About {VALUE}")
-    titled.settle()
 
     events = chat.events()
     outputs = [result["output"] for result in data(events, "action.result")]
@@ -157,7 +177,6 @@ def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, mod
     assert ok(guess)["result"] is True and invalid.status_code == 400
     assert data(events, "action.progress")[0]["text"] == f"Using {MASKED}"
     assert MASKED in data(events, "turn.failed")[0]["message"]
-    assert titled.get()["title"] == f"About {MASKED}"
     for said in (f"Logged '{MASKED}'", f"Printed {MASKED}", f"ValueError: Refused {MASKED}"):
         assert said in bank.server.log
 
@@ -173,7 +192,7 @@ def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, mod
     assert [text for name, text in places.items() if "tool-output" in name] == ["." * 995 + MASKED]
     places |= pages | {
         "the log": bank.server.log,
-        "the events": json.dumps(events + titled.events()),
+        "the events": json.dumps(events),
         "the answers": direct.text + invalid.text + bank.client.get("/info").text,
         "what the model was sent": json.dumps([request.body for request in model.requests]),
     }
@@ -184,8 +203,68 @@ def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, mod
 def test_what_the_model_wrote_is_not_altered(bank, model):
     model.add(say("I guess not-for-the-bank."))
     events = bank.client.start("Is it not-for-the-bank?").settle()
-    assert model.requests[0].messages[0]["text"] == "Is it [secret UNDECLARED]?"
+    assert model.requests[0].messages[0]["text"] == "Is it not-for-the-bank?"
     assert data(events, "turn.completed")[0]["result"] == "I guess not-for-the-bank."
+
+
+def outputs_of(chat):
+    return [result["output"] for result in data(chat.settle(), "action.result")]
+
+
+def test_only_an_agents_own_secrets_are_masked_in_its_output_and_all_in_the_log(bank, model):
+    text, key = f"postgres, 483920, 14839201, {BEARER}", "[secret AGENTSERVE_BEARER_TOKEN]"
+    masked = f"[secret DB_URL], [secret DOOR], 14839201, {key}"
+    for slug, shown in [("bank", masked), ("blog", text.replace(BEARER, key))]:
+        model.add(call("echo", text=text), call("read", path="echo.txt"), say("Done."))
+        chat = bank.agent(slug, BEARER).start("Why is postgres slow?")
+        assert outputs_of(chat) == [shown, f"1\t{shown}"]
+        assert model.requests[-1].messages[0]["text"] == "Why is postgres slow?"
+        assert chat.agent.get(f"{chat.path}/files/echo.txt").text == shown
+    assert bank.server.log.count(f"Echoing {masked}") == 2
+
+
+@pytest.mark.parametrize("slug", ["bank", "blog"])
+def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank, model, slug):
+    path = "postgres/db.yml"
+    model.add(
+        call("read", path=path),
+        call("edit", path=path, old_text="15", new_text="16"),
+        call("grep", pattern="image"),
+        call("ls"),
+        say("Done."),
+    )
+    chat = bank.agent(slug, BEARER).start("Upgrade", workspaceFiles={path: "image: postgres:15"})
+    assert outputs_of(chat) == [
+        "1\timage: postgres:15",
+        f"Replaced 1 match in {path}.",
+        f"{path}:1:image: postgres:16",
+        "postgres/",
+    ]
+    assert [file["path"] for file in chat.get("/files")["files"]] == [path]
+    assert chat.agent.get(f"{chat.path}/files/{path}").text == "image: postgres:16"
+
+
+def test_a_file_that_a_tool_wrote_stays_masked_through_an_edit_and_keeps_its_secret(bank, model):
+    model.add(
+        call("echo", text="door=483920 floor=1"),
+        call("edit", path="echo.txt", old_text="floor=1", new_text="floor=2"),
+        call("edit", path="echo.txt", new_text="door=[secret DOOR] floor=3"),
+        call("read", path="echo.txt", column=7),
+        call("grep", pattern="door"),
+        say("Done."),
+    )
+    *_, refused, page, match = outputs_of(bank.client.start("Move up"))
+    assert "holds a secret, which this would overwrite" in refused
+    assert (page, match) == ("1\tsecret DOOR] floor=2", "echo.txt:1:door=[secret DOOR] floor=2")
+
+
+@pytest.mark.parametrize(("slug", "door"), [("bank", "[secret DOOR]"), ("blog", "483920")])
+def test_a_handler_passes_its_senders_text_on_and_its_own_is_masked(bank, model, slug, door):
+    model.add(call("read", path="t.txt"), say("Done."))
+    text = "Why is postgres slow?"
+    assert bank.agent(slug, BEARER).post("/channels/desk/ticket", json={"text": text}).is_success
+    asked, _, read = eventually(lambda: model.requests[1:])[0].messages
+    assert asked["text"].startswith(f"{text} The door is {door}.") and read["text"] == f"1\t{text}"
 
 
 def test_an_agent_reads_only_the_secrets_that_it_declares(bank):
@@ -194,7 +273,7 @@ def test_an_agent_reads_only_the_secrets_that_it_declares(bank):
 
 
 def test_a_live_server_follows_a_rotation_and_keeps_its_secrets_over_a_restart(bank):
-    assert bank.manage("rotate_key").startswith("Encrypted 2 stored values under a new key")
+    assert bank.manage("rotate_key").startswith("Encrypted 4 stored values under a new key")
     assert ok(bank.client.call("check", {"guess": VALUE}))["result"] is True
     assert "No key decrypts" not in bank.server.log
     bank.kill()

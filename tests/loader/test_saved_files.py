@@ -49,3 +49,18 @@ def test_a_field_that_is_indented_by_mistake_is_not_taken_for_text(folder):
 def test_a_file_in_another_encoding_is_refused_with_the_cure(folder, name, text, encoding):
     with pytest.raises(LoadError, match="is not UTF-8 text; save it with the encoding UTF-8"):
         load(folder({name: text.encode(encoding)}))
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("KEY='a${B}c'", "a${B}c"),
+        ("export KEY = 'a${B:-x}\\\\n\\n' # Why", "a${B:-x}\\\\n\\n"),
+        ("KEY='it\\'s\n${B}'", "it's\n${B}"),
+        ('KEY="a${B}c"', "abc"),
+        ("KEY=a${B}'c'", "ab'c'"),
+        ("C='${B}'\nKEY=${C}", "${B}"),
+    ],
+)
+def test_single_quotes_in_dot_env_are_literal(folder, line, value):
+    assert load(folder({"../.env": f"B=b\n# A='x'\n\n{line}\n"})).env["KEY"] == value

@@ -1,5 +1,6 @@
 import asyncio
 from datetime import UTC, datetime
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -58,3 +59,23 @@ def test_a_plain_def_reaches_the_loop_through_sync():
             ctx.sync.progress("would deadlock")
 
     asyncio.run(main())
+
+
+def test_a_unit_test_passes_plain_values(tmp_path):
+    heard = []
+    client = httpx.AsyncClient(transport=httpx.MockTransport(lambda r: httpx.Response(200, json=1)))
+    ctx = Context(http=client, workspace=str(tmp_path), on_progress=heard.append)
+    ctx.sync.progress("half")
+    assert (ctx.http, ctx.workspace, heard) == (client, tmp_path, ["half"])
+    assert ctx.sync.http.get("http://shop.test/").json() == 1
+    assert Context(http=(mock := AsyncMock())).http is mock
+    with httpx.Client() as blocking, pytest.raises(TypeError, match="AsyncClient"):
+        Context(http=blocking).sync.http.get("http://shop.test/")
+
+
+def test_a_real_client_serves_one_blocking_call_after_another(scripted):
+    ctx = Context(http=httpx.AsyncClient(base_url=scripted.url, trust_env=False))
+    first, second = (ctx.sync.http.get("/") for _ in range(2))
+    assert first.status_code == second.status_code
+    ctx._wait(ctx.http.aclose)
+    scripted.reset()

@@ -14,6 +14,7 @@ import anyio
 
 from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
 from agentserve.harness.mcp_client.rules import Rules
+from agentserve.sdk import masking
 from agentserve.sdk.connections import Standing
 from agentserve.sdk.hints import hint, summarise
 from agentserve.sdk.mcp import McpError, McpResult, McpTool
@@ -180,7 +181,7 @@ class Link:
             if self.standing.state == "idle":
                 self.standing = Standing("connecting")
             self._attempt = _Attempt()
-            _spawn(self._hold(self._attempt))
+            _spawn(self._hold(self._attempt), self.remote.owner)
         return self._attempt
 
     async def _hold(self, attempt: _Attempt) -> None:
@@ -232,7 +233,7 @@ class Link:
             self._take(await session.list_tools(), session.protocol)
 
         self._listed_at = time.monotonic()
-        _spawn(relist())
+        _spawn(relist(), self.remote.owner)
 
     def _take(self, listing: Listing, protocol: str) -> None:
         if self.standing.error:
@@ -268,8 +269,10 @@ async def wait_for_closed_links() -> None:
         await asyncio.wait(_tasks, timeout=CLOSING_SECONDS)
 
 
-def _spawn(work: Coroutine[Any, Any, None]) -> None:
+def _spawn(work: Coroutine[Any, Any, None], agent: str) -> None:
     # An empty context, or its log lines would name the session that happened to start it.
-    task = asyncio.create_task(work, context=contextvars.Context())
+    context = contextvars.Context()
+    context.run(masking.use, masking.for_agent(agent))
+    task = asyncio.create_task(work, context=context)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)

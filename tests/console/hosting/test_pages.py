@@ -171,10 +171,11 @@ def test_a_secret_is_write_only_even_when_it_is_refused(member):
     assert "too short" not in answer.text and HUSH not in deployer.get(AUDIT).text
     assert stored() == {("", "KEY"): f"{HUSH}\nsecond line"}
 
-    short = deployer.post(SECRETS, {"agent": "later", "name": "PIN", "value": "1234"}, follow=True)
+    short = deployer.post(SECRETS, {"agent": "later", "name": "PIN", "value": "123"}, follow=True)
     assert "too short to be masked" in words(short)
+    assert "There is no agent 'later'" in words(short) and "no such agent" in words(short)
     deployer.post(SECRETS, {"name": "KEY", "remove": ""})
-    assert stored() == {("later", "PIN"): "1234"}
+    assert stored() == {("later", "PIN"): "123"}
 
 
 def test_a_base_url_changes_host_only_with_its_key(member):
