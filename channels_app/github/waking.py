@@ -1,11 +1,14 @@
 """Runs an author's handlers on a stored event, and starts the turns that they ask for."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from agentserve.sdk.channel_context import ChannelContext, SendOptions, TurnHandle
 from agentserve.sdk.github import saved
+from agentserve.sdk.github.client import GitHub
 from agentserve.sdk.github.context import GitHubContext
 from agentserve.sdk.github.errors import GitHubError, NoCredentials
 from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
@@ -52,20 +55,13 @@ class Waking:
 
     async def _find_pull_request(self) -> None:
         """A status names only a commit, and so does a check on a fork's pull request."""
-        commit = self._state["commit"]
         try:
-            pulls = await self._ctx.github.list(f"commits/{commit}/pulls")
+            number = await _pull_request_at(self._ctx.github, self._state["commit"])
         except NoCredentials:
             return
-        except GitHubError as error:
-            if error.status not in (404, 422):
-                raise
-            return
-        for pull in pulls:
-            if pull["state"] == "open" and pull["head"]["sha"] == commit:
-                self._state["number"] = pull["number"]
-                self._key = f"{self._key.partition('@')[0]}#{pull['number']}"
-                return
+        if number:
+            self._state["number"] = number
+            self._key = f"{self._key.partition('@')[0]}#{number}"
 
     async def _send(self, text: str, given: SendOptions) -> TurnHandle:
         ctx, event, thread = self._ctx, self._event, self._event.thread
@@ -109,6 +105,34 @@ class Waking:
         if self._settings.replies and isinstance(event, CommentEvent) and number and sent.notice:
             key, to = f"{ctx.delivery.id}:notice", self._state["replyTo"]
             await ctx.github.comment(number, sent.notice, key=key, reply_to=to)
+
+
+async def _pull_request_at(github: GitHub, commit: str) -> int | None:
+    """The open pull request whose head is this commit."""
+
+    def among(pulls: list[dict[str, Any]]) -> int | None:
+        heads = (p["number"] for p in pulls if p["state"] == "open" and p["head"]["sha"] == commit)
+        return next(heads, None)
+
+    with _unless_not_found():
+        tied = await github.list(f"commits/{commit}/pulls")
+        if among(tied) or any(pull.get("merge_commit_sha") == commit for pull in tied):
+            return among(tied)
+    # GitHub ties no pull request to a commit that is only in a fork, but it does list their heads.
+    with _unless_not_found():
+        async for page in github.pages("pulls", state="open", sort="updated", direction="desc"):
+            if number := among(page.data):
+                return number
+    return None
+
+
+@contextmanager
+def _unless_not_found() -> Iterator[None]:
+    try:
+        yield
+    except GitHubError as error:
+        if error.status not in (404, 422):
+            raise
 
 
 def _state_of(event: GitHubEvent) -> dict[str, Any]:

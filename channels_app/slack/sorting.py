@@ -5,28 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentserve.sdk.slack.options import SlackOptions
-from agentserve.sdk.slack.text import readable
 from channels_app.inbox import Incoming
 from channels_app.slack.cards import PRINCIPAL
+from channels_app.slack.content import is_from_bot, own_words, text_of
 from channels_app.slack.threads import thread_key
 
 _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
-
-
-def is_from_bot(message: Mapping[str, Any]) -> bool:
-    return "bot_id" in message or not message.get("user")
-
-
-def text_of(message: Mapping[str, Any], own_id: str) -> str:
-    """A bot often puts all that it has to say in attachments. A person's are link previews."""
-    parts = [message.get("text", "")]
-    for each in message.get("attachments", []) if is_from_bot(message) else []:
-        told = [each.get(field) for field in ("pretext", "title", "text")]
-        told += [f"{field.get('title')}: {field.get('value')}" for field in each.get("fields", [])]
-        parts += filter(None, told if any(told) else [each.get("fallback")])
-    text = readable("\n".join(parts), own_id)
-    files = (f"[A file that you cannot open: {f.get('name')}]" for f in message.get("files", []))
-    return "\n".join(filter(None, [text, *files]))
 
 
 @dataclass(frozen=True)
@@ -98,7 +82,7 @@ class Sorter:
     def _reason(
         self, channel: str, message: Mapping[str, Any], watched: bool, *, in_thread: bool
     ) -> str | None:
-        settings, text = self.settings, message.get("text", "")
+        settings, text = self.settings, own_words(message)
         if is_from_bot(message):
             return "watched" if watched and settings.watch_bots else None
         if channel.startswith("D"):

@@ -5,14 +5,17 @@ import itertools
 import time
 
 APP = {"id": 4242, "slug": "helper", "name": "Helper"}
-MAX_BODY_CHARS, MAX_LISTED_FILES, MAX_DIFF_FILES = 65_536, 3000, 300
+MAX_BODY_CHARS, MAX_LISTED_FILES, MAX_DIFF_FILES, MAX_DIFF_LINES = 65_536, 3000, 300, 20_000
 REACTIONS = {"+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"}
 ROUTES = []
 _ids = itertools.count(1000)
 
 
 def user(login):
-    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+    return {
+        "login": login,
+        "type": "Bot" if login.endswith("[bot]") or login == "Copilot" else "User",
+    }
 
 
 BOT = user("helper[bot]")
@@ -62,7 +65,7 @@ class Repository:
         self.record = {"id": self.id, "full_name": name, "private": False, "url": self.url}
         self.ahead, self.events = 0, []
         self.roles = {"owner": "admin", "writer": "write"}
-        self.threads, self.files = {}, {}
+        self.threads, self.files, self.from_forks = {}, {}, set()
         # Text by ref and path, and what GitHub has found wrong with CODEOWNERS.
         self.contents, self.codeowners_errors = {}, []
         self.comments, self.line_comments, self.reviews, self.reactions = [], [], [], []
@@ -131,7 +134,8 @@ class Repository:
         """CI ends a `check_run`, a `check_suite` or a `workflow_run` on a pull request."""
         head, by = self.threads[number]["head"], "github-actions[bot]"
         run = self._made(by, name=name, status="completed", conclusion=conclusion, external_id="")
-        run |= {"head_sha": head["sha"], "pull_requests": [{"number": number, "head": head}]}
+        pulls = [] if number in self.from_forks else [{"number": number, "head": head}]
+        run |= {"head_sha": head["sha"], "pull_requests": pulls}
         run |= {"app": {"id": 15368, "slug": "github-actions"}, "completed_at": self.now()}
         getattr(self, f"{kind}s").append(run)
         return self.payload("completed", by, **{kind: run})
@@ -164,6 +168,8 @@ class Repository:
 
     @route("GET", "/collaborators/([^/]+)/permission", "metadata")
     def permission(self, request, login):
+        if login == "Copilot":
+            raise Refusal(404, "Copilot is not a user")
         return {"permission": self.roles.get(login, "read"), "user": user(login)}
 
     @route("GET", "/contents/(.+)", "contents")
@@ -192,6 +198,8 @@ class Repository:
             return pull
         if pull["changed_files"] > MAX_DIFF_FILES:
             raise Refusal(406, "Sorry, the diff exceeded the maximum number of files (300).")
+        if pull["additions"] + pull["deletions"] > MAX_DIFF_LINES:
+            raise Refusal(406, "Sorry, the diff exceeded the maximum number of lines (20000)")
         return "".join(
             "diff --git a/{0} b/{0}\n{1}\n".format(file["filename"], file.get("patch", ""))
             for file in self.files[int(number)]
@@ -289,7 +297,9 @@ class Repository:
 
     @route("GET", r"/commits/(\w+)/pulls", "pull_requests")
     def pulls_of(self, request, sha):
-        return [self.threads[n] for n in self.files if self.threads[n]["head"]["sha"] == sha]
+        """GitHub does not tie a commit that is only in a fork to its pull request."""
+        pulls = (self.threads[n] for n in self.files.keys() - self.from_forks)
+        return [pull for pull in pulls if pull["head"]["sha"] == sha]
 
     @route("GET", r"/commits/(\w+)/check-(runs|suites)", "checks")
     def checks_of(self, request, sha, kind):

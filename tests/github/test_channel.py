@@ -126,12 +126,15 @@ def test_deferred_work_knows_its_thread_and_needs_no_model(desk, repo):
     assert eventually(lambda: texts(repo)) == ["Thank you, writer."]
 
 
-def test_results_of_ci_find_their_pull_request(desk, repo, model, hub):
+@pytest.mark.parametrize("from_fork", [False, True])
+def test_results_of_ci_find_their_pull_request(desk, repo, model, hub, from_fork):
     model.add(*[say("Flaky.")] * 3)
-    repo.open()
-    from_fork = repo.finish("check_suite", 1)
-    from_fork["check_suite"]["pull_requests"] = []
-    assert desk.deliver("check_suite", from_fork) == "done"
+    for _ in range(101):  # The one that is meant is then on the second page.
+        repo.open()
+        repo.ahead += 1
+    if from_fork:
+        repo.from_forks.add(1)
+    assert desk.deliver("check_suite", repo.finish("check_suite", 1)) == "done"
     assert desk.deliver("workflow_run", repo.finish("workflow_run", 1)) == "done"
     assert desk.deliver("status", repo.report(1, "failure")) == "done"
     assert "no handler for status.success" in desk.deliver("status", repo.report(1, "success"))

@@ -207,3 +207,35 @@ def test_a_stored_list_of_repositories_is_not_masked_in_deliveries():
 def test_an_authors_mistake_is_named_at_once(make, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         make()
+
+
+def test_an_account_that_is_no_user_cannot_write_and_a_hidden_repository_is_an_error(connect, hub):
+    github = connect(hub.token_env)
+    assert [github.can_write(login) for login in ("writer", "Copilot")] == [True, False]
+    with pytest.raises(GitHubError, match="404"):
+        github.within("acme/none").can_write("writer")
+
+
+@pytest.mark.parametrize(("files", "lines"), [(301, 1), (2, 15_000)])
+def test_a_diff_that_github_refuses_as_too_large_is_made_from_its_files(
+    connect, repo, files, lines
+):
+    repo.open(files=[changed(f"{n}.py", lines) for n in range(files)])
+    diff = connect().diff(1)
+    assert diff.startswith("diff --git a/0.py b/0.py\n--- a/0.py\n+++ b/0.py\n@@ -0,0 +1,")
+    assert (diff.count("diff --git"), diff.count("\n+line ")) == (files, files * lines)
+
+
+def test_a_diff_made_from_files_says_at_its_start_what_it_leaves_out(connect, repo):
+    moved = {"status": "renamed", "previous_filename": "old.py", "changes": 0}
+    odd = [
+        changed("logo.png", patch=False),
+        changed("new.py", patch=False) | moved,
+        changed("a\n+b.py") | {"status": "added"},
+        changed("gone.py") | {"status": "removed"},
+    ]
+    repo.open(files=odd + [changed(f"{n}.py") for n in range(3000)])
+    diff = connect().diff(1)
+    assert diff.startswith("This diff is incomplete: it lacks the changes to 5 of 3,004 files.\n")
+    assert "b/logo.png\nNot shown: " in diff and "rename from old.py\nrename to new.py\n" in diff
+    assert '--- /dev/null\n+++ "b/a\\n+b.py"\n' in diff and "a/gone.py\n+++ /dev/null\n" in diff

@@ -69,7 +69,7 @@ class Slack:
 
     def deliver(self, message, attempt=0, **extra):
         event = _located(message, message.wire() | extra)
-        if f"<@{BOT}>" in message.text and message.channel[0] != "D":
+        if f"<@{BOT}>" in f"{message.text} {event.get('blocks')}" and message.channel[0] != "D":
             mention = {name: value for name, value in event.items() if name != "channel_type"}
             self.event(mention | {"type": "app_mention"}, attempt)
         self.event(event, attempt)

@@ -124,6 +124,27 @@ def test_a_watched_bots_alert_is_read_with_its_attachments(private, model):
     assert heard(model.requests[0]) == "Monitor: Disk full\nHost: db-1"
 
 
+def test_a_forwarded_message_is_read_as_a_quotation_and_a_link_preview_is_not(slack, model):
+    model.add(say("Refund her."))
+    forwarded = {"is_share": True, "is_msg_unfurl": True, "author_name": "Kim"}
+    forwarded |= {"text": "A1 came broken\nPlease help", "files": [{"name": "a1.jpg"}]}
+    preview = {"from_url": "https://shop.test", "title": "The shop", "text": "Welcome!"}
+    root = slack.say("What now?", channel=DIRECT, attachments=[forwarded, preview])
+    slack.await_reply(root, "Refund her.")
+    assert heard(model.requests[0]) == (
+        "What now?\n[Forwarded message from Kim]\n> A1 came broken\n> Please help\n"
+        "> [A file that you cannot open: a1.jpg]"
+    )
+
+
+def test_text_and_a_mention_that_are_only_in_blocks_are_read(slack, model):
+    model.add(say("On it."))
+    blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": f"<@{BOT}> db-1 is down"}}]
+    root = slack.say("", blocks=blocks)
+    slack.await_reply(root, "On it.")
+    assert heard(model.requests[0]) == "Ann: db-1 is down"
+
+
 def test_opening_the_app_shows_the_suggested_prompts(slack):
     slack.event({"type": "app_home_opened", "tab": "messages", "channel": DIRECT, "user": ANN})
     prompt = {"title": "Where is my order?", "message": "Where is my order?"}

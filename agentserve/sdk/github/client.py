@@ -7,8 +7,9 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from agentserve.sdk.blocking import Wait
-from agentserve.sdk.github import markdown
+from agentserve.sdk.github import diffs, markdown
 from agentserve.sdk.github.api import Api
+from agentserve.sdk.github.errors import GitHubError
 from agentserve.sdk.masking import mask
 
 Verdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
@@ -20,16 +21,33 @@ Reaction = Literal["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket",
 
 MAX_DESCRIPTION_CHARS = 140
 
+# Past 300 files or 20,000 lines, and when it takes GitHub too long to make.
+_DIFF_TOO_LARGE = (406, 422)
+
 
 class GitHub(Api):
     """A write with a `key` is made once, however often it is called: GitHub is asked first."""
 
     async def diff(self, number: int) -> str:
-        return await self.get(f"pulls/{number:d}", accept="application/vnd.github.diff") or ""
+        """A pull request's diff. One that is not whole says so in its first line."""
+        path = f"pulls/{number:d}"
+        try:
+            return await self.get(path, accept="application/vnd.github.diff") or ""
+        except GitHubError as error:
+            if error.status not in _DIFF_TOO_LARGE:
+                raise
+        files = await self.list(f"{path}/files")
+        return diffs.diff_of(files, (await self.get(path))["changed_files"])
 
     async def can_write(self, login: str) -> bool:
-        """Whether this person may push to the repository."""
-        found = await self.get(f"collaborators/{quote(login, safe='')}/permission")
+        """Whether this person may push to the repository. One who is not a user may not."""
+        try:
+            found = await self.get(f"collaborators/{quote(login, safe='')}/permission")
+        except GitHubError as error:
+            # A repository that the token cannot see is 404 too, and that is no answer.
+            if error.status == 404 and await self._sees_repository():
+                return False
+            raise
         return found["permission"] in ("admin", "write")
 
     async def comment(
@@ -121,6 +139,15 @@ class GitHub(Api):
             if run["external_id"] == key:
                 return dict(await self.patch(f"check-runs/{run['id']}", body))
         return dict(await self.post("check-runs", body | {"head_sha": commit}))
+
+    async def _sees_repository(self) -> bool:
+        try:
+            await self.get("")
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            return False
+        return True
 
     async def _marked(self, listing: str) -> dict[str, dict[str, Any]]:
         """Our own posts by their last line. Anybody can copy a mark, so the author counts too."""

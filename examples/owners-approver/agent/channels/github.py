@@ -1,4 +1,4 @@
-from agentserve import GitHubChannel, GitHubContext, GitHubError, PullRequestEvent, Skip
+from agentserve import GitHubChannel, GitHubContext, PullRequestEvent, Skip
 
 MAX_DIFF_CHARS = 100_000
 
@@ -14,7 +14,8 @@ async def review(ctx: GitHubContext, event: PullRequestEvent) -> None:
     number = event.pull_request.number
     if not await ctx.github.can_write(event.sender.login):
         raise Skip(f"{event.sender.login} has no write access, and so owns nothing.")
-    diff = await diff_of(ctx, number)
+    if len(diff := await ctx.github.diff(number)) > MAX_DIFF_CHARS:
+        raise Skip("The diff is too large to read, so a person has to review it.")
     # Deliveries can be late. Asked after the diff, this also says whose diff that was.
     pull = await ctx.github.get(f"pulls/{number}")
     if pull["draft"] or pull["state"] != "open":
@@ -28,13 +29,3 @@ async def review(ctx: GitHubContext, event: PullRequestEvent) -> None:
         workspace_files={file: diff},
         when_busy="interrupt",
     )
-
-
-async def diff_of(ctx: GitHubContext, number: int) -> str:
-    try:
-        if len(diff := await ctx.github.diff(number)) <= MAX_DIFF_CHARS:
-            return diff
-    except GitHubError as error:
-        if error.status != 406:  # GitHub's own limit on a diff.
-            raise
-    raise Skip("The diff is too large to read, so a person has to review it.")

@@ -24,7 +24,8 @@ async def approve(ctx: Context) -> str:
         raise ToolError("Only a pull request into the default branch may be approved.")
     if not files or len(files) != pull["changed_files"]:
         raise ToolError(f"GitHub lists {len(files)} of its {pull['changed_files']} files.")
-    if unseen := [f["filename"] for f in files if not f.get("patch") and f["status"] != "renamed"]:
+    edited = [f for f in files if f["status"] != "renamed" or f.get("changes")]
+    if unseen := [f["filename"] for f in edited if not f.get("patch")]:
         raise ToolError(f"The diff does not show {unseen[0]!r}, which is binary, empty or huge.")
 
     # A rename changes the place that it leaves too.
