@@ -57,7 +57,7 @@ def test_merges_build_a_page_and_each_change_is_in_one_digest(own_site, model, t
         )
         digest()
 
-    assert "modified: src/300.py" in json.dumps(found["output"])
+    assert "+++ b/src/300.py" in json.dumps(found["output"])
     assert (blind["status"], page["output"]["text"]) == ("failed", "They last a year.")
     assert saved["output"] == "Saved cards as revision 2."
     one, two = (f"- [acme/shop#{n}]({repo.threads[n]['html_url']}): " for n in (2, 3))
