@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from agentserve.testing import say
 from tests.channels_app.desk import AGENTS, LOG, PAGER_TOKEN, SECRET, sign
 from tests.cli.shell import agentserve
 from tests.console.admin.staff import words
@@ -76,6 +77,9 @@ class TestRoutes:
         odd = "\x00\ud800" + "k" * 600
         assert ask("Ping \ud800", odd)["text"] == "Re: Ping \ufffd"
         assert [ask("Ping", key)["created"] for key in (odd, f"{odd}!")] == [False, True]
+        desk.model.add(say("Half a", finish="length"))
+        cut = ask("Tell me all", "cut off")
+        assert (cut["status"], cut["text"]) == ("failed", "Half a")
         assert ask("refund asked", "parked")["waiting_for"] == "approval"
         behind = ask("Any news?", "parked")
         assert behind["status"] == "waiting" and "An approval is pending" in behind["notice"]

@@ -105,6 +105,14 @@ def test_a_failed_turn_says_why(playground, shop, model):
     expect(playground.page.locator(".outcome .alert")).to_contain_text("That key is wrong")
 
 
+def test_a_reply_that_was_cut_off_stays_readable_above_its_failure(playground, shop, model):
+    model.add(say("Half a", finish="length"))
+    playground.open(shop.start("Hello"))
+
+    expect(playground.page.locator(".outcome .alert")).to_contain_text("output limit")
+    expect(playground.page.get_by_role("article", name="Reply")).to_contain_text("Half a")
+
+
 def test_dry_run_as_of_and_files_go_with_the_first_message(new_page, site, shop, model):
     model.add(call("read", path="order.txt"), call("refund", order="A-2", cents=5), say("Done."))
     page = new_page(timezone_id="Asia/Tokyo")
