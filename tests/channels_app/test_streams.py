@@ -51,7 +51,7 @@ def test_every_way_of_reading_gives_the_same_events_from_any_index_and_after_a_r
         assert chat.events() == over_sse(chat) == live
         for start in range(len(live) + 2):
             plain = chat.agent.get(f"{chat.path}/events", params={"startIndex": start})
-            assert [json.loads(line) for line in plain.text.splitlines()] == live[start:]
+            assert [json.loads(x) for x in plain.text.splitlines() if x] == live[start:]
             assert chat.settle(start) == over_websocket(chat, start) == live[start:]
             assert over_sse(chat, **{"Last-Event-ID": str(start)}) == live[start + 1 :]
 

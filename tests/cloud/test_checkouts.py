@@ -21,8 +21,11 @@ def outputs(events):
 
 
 def test_edits_outlast_an_approval_and_are_pushed_with_no_hook_of_the_checkout_run(
-    yard, smith, forge, scripts, tmp_path
+    yard, forge, scripts, tmp_path
 ):
+    # With no bubblewrap the agent's commands can reach the server, so approving takes a token.
+    scopes = "--scope=chat", "--scope=approve", "--scope=tools"
+    smith = yard.agent("smith", yard.manage("create_token", "lead", *scopes))
     ran = tmp_path / "ran"
     # What a build or a careless command may well leave in a checkout.
     prepare = f"""

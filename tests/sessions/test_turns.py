@@ -190,7 +190,7 @@ def test_unstorable_characters_are_replaced_once_and_real_text_is_kept(shop, mod
     body = json.dumps({"message": dirty + kept, "title": dirty})
     session_id = ok(shop.post("/session", content=body))["sessionId"]
     stream = shop.get(f"/session/{session_id}/stream?until=idle")
-    events = [json.loads(line) for line in stream.text.splitlines()]
+    events = [json.loads(line) for line in stream.text.splitlines() if line]
 
     assert data(events, "message.received")[0]["text"] == cleaned
     assert data(events, "action.result")[0]["output"] == cleaned
