@@ -17,10 +17,16 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this hook too.
 def pytest_collection_modifyitems(items):
-    """Start with the files that need extra time, so that no worker is left alone with one."""
-    slow = {item.path for item in items if item.get_closest_marker("timeout")}
-    items.sort(key=lambda item: item.path not in slow)
+    """A folder's tests share servers, so one worker runs them all.
+
+    Folders with a test that needs extra time go first, so that no worker is left alone with one.
+    """
+    slow = {item.path.parent for item in items if item.get_closest_marker("timeout")}
+    items.sort(key=lambda item: (item.path.parent not in slow, item.path.parent))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0].rpartition("/")[0]))
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from agentserve.testing import ScriptedModel
 from tests.cli.shell import agentserve, write_shop
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shop_model():
     with ScriptedModel() as model:
         yield model
@@ -22,12 +22,12 @@ def model(shop_model):
         shop_model.reset()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shop(tmp_path_factory):
     return write_shop(tmp_path_factory.mktemp("cli") / "shop")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shop_server(shop, shop_model):
     with serve(shop, env=shop_model.env) as server:
         yield server

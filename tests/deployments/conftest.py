@@ -4,7 +4,7 @@ from tests.deployments.hosting import Operator
 from tests.deployments.traffic import obey
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def operator(make_site, tmp_path_factory):
     """One server for the tests of builds. Each test has slugs and package names of its own."""
     limits = {"max_source_bytes": 2**21, "max_source_files": 100, "import_seconds": 8}

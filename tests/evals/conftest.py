@@ -3,14 +3,14 @@ import pytest
 from tests.evals.clerk import CLERK, ENV, Obedient
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def obedient():
     with Obedient() as model:
         yield model
         model.release.set()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def clerk(make_site, obedient):
     site = make_site(CLERK, obedient.env | ENV)
     yield site

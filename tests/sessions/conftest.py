@@ -5,13 +5,13 @@ import pytest
 from tests.sessions.stage import build_agents, running_scripts
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def scripts():
     with running_scripts() as scripts:
         yield scripts
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def lab(make_site, scripts, tmp_path_factory):
     """A server on the shop and its variants, shared by tests that leave it running."""
     variants = ("brief", "hurried", "thrifty", "unpriced", "narrow", "shaped")
