@@ -9,9 +9,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 ON_SQLITE := env -u DATABASE_URL
 PYTEST := $(BIN)/pytest -q
-ON_POSTGRES := $(if $(ALL),,(postgres or sql or django_db) and )not (sqlite or real_model or packaging or browser)
 
-.PHONY: run install model test check lint check-sqlite check-postgres check-model format constraints benchmark
+.PHONY: run install model test check lint check-sqlite check-postgres check-model check-run format constraints benchmark
 .NOTPARALLEL:
 
 run: .venv/installed-to-run
@@ -25,8 +24,7 @@ model: .venv/installed-to-develop
 test: install
 	$(ON_SQLITE) $(PYTEST) -n $(WORKERS)
 
-# `make test check` runs the tests that they share once.
-check: test lint check-sqlite check-postgres check-model
+check: test lint check-sqlite check-postgres check-model check-run
 
 lint: install
 	$(BIN)/ruff check .
@@ -38,15 +36,18 @@ lint: install
 	$(ON_SQLITE) $(BIN)/python manage.py makemigrations --check --dry-run
 
 check-sqlite: install
-	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging) and not postgres"
+	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or sandbox) and not postgres"
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
-	$(PYTEST) --full -n $(WORKERS) -m "$(ON_POSTGRES)"
+	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser)"
 
 # One test at a time, because the model takes every core.
 check-model: model
-	$(ON_SQLITE) $(PYTEST) --full -m real_model
+	$(ON_SQLITE) $(PYTEST) --full tests/test_real_model.py
+
+check-run: install
+	$(ON_SQLITE) $(PYTEST) --full tests/test_make_run.py
 
 benchmark: install
 	$(BIN)/python -m benchmarks.compare $(ARGS)
