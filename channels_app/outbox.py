@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from django.utils import timezone
 
 from agentserve.deployments.catalog import catalog
+from agentserve.deployments.keeper import keeper
 from agentserve.loader import Project
 from agentserve.sdk.channels import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked
@@ -16,11 +17,17 @@ from sessions.records import Record
 
 
 def write(tx: Transaction) -> None:
+    """Any node may write any agent's events, as when it expires an approval or ends a peer's turn.
+
+    If it lacks the agent, it writes rows that a node which has the agent will `assign`.
+    """
+    if not (keeper.serving or catalog.mounts):
+        return  # A command, such as a restore, tells nobody.
     new: list[Delivery] = []
     for log in tx.logs.values():
-        mount = catalog.mounts.get(log.agent)
-        if mount and log.fresh and not log.eval:
-            project = mount.project
+        if log.fresh and not log.eval:
+            mount = catalog.mounts.get(log.agent)
+            project = mount.project if mount else None
             if project is None or project.hooks or log.channel not in RESERVED_CHANNELS:
                 for record in _own(log):
                     new += _rows(project, log, record.type, record.index)
