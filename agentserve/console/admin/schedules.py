@@ -42,6 +42,7 @@ class ScheduleAdmin(ReadOnlyAdmin):
     list_filter = [StatusFilter, "agent"]
     ordering = ["agent", "name"]
     search_fields = ["name", "agent"]
+    name_fields = ["name", "agent"]
     search_help_text = "Schedule or agent"
     actions = ["pause", "resume", "run"]
     when_empty = "Put a file in an agent's schedules/ folder, or add a schedule in its form."
