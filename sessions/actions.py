@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from agentserve.deployments.access import Caller
 from agentserve.sdk.events import SessionForked, SessionWaiting
 from agentserve.web.errors import Refusal
 from sessions import approvals, closing, family, forks, message_files, queue, workspaces
@@ -70,11 +71,13 @@ def resolve_approval(
     session_id: str,
     call_id: str,
     decision: Literal["approve", "deny"],
-    by: str,
+    caller: Caller,
     reason: str | None = None,
 ) -> None:
+    """Refuses unless the caller may approve for the agent whose call it is."""
+
     def change(tx: Transaction) -> None:
-        approvals.resolve(tx, tx.open(session_id), call_id, decision, by, reason or None)
+        approvals.decide(tx, tx.open(session_id), call_id, decision, caller, reason or None)
 
     writer.run(change, session_id)
 

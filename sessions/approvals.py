@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from agentserve.deployments import audit
+from agentserve.deployments.access import Caller
 from agentserve.sdk.events import (
     Action,
     ApprovalRequested,
@@ -15,7 +16,7 @@ from agentserve.sdk.events import (
 )
 from agentserve.web.errors import Refusal
 from sessions import family, queue
-from sessions.log import Log, Transaction
+from sessions.log import Log, Transaction, WithPrivate
 from sessions.models import Approval, Session, Turn
 from sessions.turn_state import Ask
 
@@ -44,10 +45,12 @@ def park(
             call_id=action.call_id,
             kind=Approval.Kind.APPROVAL if is_approval else Approval.Kind.QUESTION,
             tool_name=action.tool_name,
-            input=json.dumps(action.input, ensure_ascii=False),
+            input=json.dumps(getattr(ask, "input", action.input), ensure_ascii=False),
             expires_at=getattr(ask, "expires_at", None),
         )
-        _announce(tx, log, turn_id, ask)
+        # A stored request without this mark shows only what the model wrote.
+        log.append(turn_id, WithPrivate(ask, {"whole": True}) if is_approval else ask)
+        family.relay(tx, log, ask)
     Turn.objects.filter(uid=turn_id).update(state=Turn.State.PARKED, node="")
     tx.release(log)
     if waiting:
@@ -57,11 +60,24 @@ def park(
     family.tell_ancestors(tx, log)
 
 
-def resolve(
-    tx: Transaction, log: Log, call_id: str, decision: Decision, by: str | None, reason: str | None
+def decide(
+    tx: Transaction, log: Log, call_id: str, decision: Decision, caller: Caller, reason: str | None
 ) -> None:
-    """Decide a call of this session, or of a subagent below it."""
-    approval = _settle(log, call_id, Approval.Kind.APPROVAL, decision, by or "", reason or "")
+    """Decide a call of this session, or of a subagent or a peer below it."""
+    caller.require("approve")
+    approval = _find(log, call_id, Approval.Kind.APPROVAL)
+    # A peer's call shows in this session, but the right to decide it is for that agent.
+    if not caller.reaches(agent := tx.open(approval.session_id).agent):
+        message = f"Deciding this call needs the right to approve for the agent {agent}."
+        raise Refusal("forbidden", message)
+    _resolve(tx, approval, decision, caller.principal, reason)
+
+
+def _resolve(
+    tx: Transaction, approval: Approval, decision: Decision, by: str | None, reason: str | None
+) -> None:
+    _settle(approval, decision, by or "", reason or "")
+    call_id = approval.call_id
     log = tx.open(approval.session_id)
     resolved = ApprovalResolved(
         call_id=call_id, tool_name=approval.tool_name, decision=decision, by=by, reason=reason
@@ -75,7 +91,8 @@ def resolve(
 
 def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
     """Answer this session or a subagent below it. Return the id of this session's turn."""
-    question = _settle(log, call_id, Approval.Kind.QUESTION, "answer", by, text)
+    question = _find(log, call_id, Approval.Kind.QUESTION)
+    _settle(question, "answer", by, text)
     asker = tx.open(question.session_id)
     _announce(tx, asker, question.turn_uid, QuestionAnswered(call_id=call_id, answer=text, by=by))
     _go_on(tx, asker, question)
@@ -99,8 +116,8 @@ def expire_due(tx: Transaction) -> None:
     tx.lock((session_id for session_id, _ in due), skip_locked=True)
     for session_id, call_id in due:
         log = tx.logs.get(session_id)
-        if log and pending.filter(session_id=session_id, call_id=call_id).exists():
-            resolve(tx, log, call_id, "expire", None, None)
+        if log and (approval := pending.filter(session_id=session_id, call_id=call_id).first()):
+            _resolve(tx, approval, "expire", None, None)
 
 
 def _announce(tx: Transaction, log: Log, turn_id: str, event: family.Relayed) -> None:
@@ -122,8 +139,7 @@ def _go_on(tx: Transaction, log: Log, settled: Approval) -> None:
     family.tell_ancestors(tx, log)
 
 
-def _settle(log: Log, call_id: str, kind: str, decision: str, by: str, reason: str) -> Approval:
-    now = datetime.now(UTC)
+def _find(log: Log, call_id: str, kind: str) -> Approval:
     named = Approval.objects.filter(call_id=call_id, kind=kind)
     approval = (
         named.filter(session_id=log.id).first()
@@ -131,6 +147,11 @@ def _settle(log: Log, call_id: str, kind: str, decision: str, by: str, reason: s
     )
     if approval is None:
         raise Refusal("not_found", f"This session has no {kind} for the call {call_id!r}.")
+    return approval
+
+
+def _settle(approval: Approval, decision: str, by: str, reason: str) -> None:
+    now = datetime.now(UTC)
     too_late = decision != "expire" and approval.expires_at and approval.expires_at <= now
     pending = Approval.objects.filter(id=approval.id, decision="")
     if too_late or not pending.update(
@@ -138,6 +159,5 @@ def _settle(log: Log, call_id: str, kind: str, decision: str, by: str, reason: s
     ):
         outcome = approval.decision or "expire"
         who = f" by {approval.decided_by}" if approval.decided_by else ""
-        message = f"The {kind} {_OUTCOMES[outcome]}{who}."
+        message = f"The {approval.kind} {_OUTCOMES[outcome]}{who}."
         raise Refusal("already_resolved", message, decision=outcome)
-    return approval

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from agentserve import Context, Tool
 from agentserve.config import get_config
+from agentserve.harness.approved_input import approved_arguments, to_show
 from agentserve.harness.ask import ASK
 from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
 from agentserve.harness.peer import PeerTool
@@ -168,8 +169,11 @@ class Calls:
         if tool is None:
             return results.result(action, "failed", self.project.explain_missing(action.tool_name))
         try:
-            arguments = tool.validate(action.input)
-            check_times(tool, action.input, self.session.as_of)
+            if call.shown is None:
+                input, arguments = action.input, tool.validate(action.input)
+            else:
+                input, arguments = approved_arguments(tool, action.input, call.shown)
+            check_times(tool, input, self.session.as_of)
         except InvalidInput as error:
             if call.started:
                 return results.lost(action)
@@ -185,7 +189,8 @@ class Calls:
         may_park = not (call.resolution or call.started) and (self.session.eval or not stubbed)
         if may_park and await needs_approval(tool, arguments):
             expires_at = datetime.now(UTC) + timedelta(seconds=tool.approval_timeout)
-            asked = ApprovalRequested(**dict(action), expires_at=expires_at)
+            whole = {"input": to_show(tool, input, arguments)}
+            asked = ApprovalRequested(**dict(action) | whole, expires_at=expires_at)
             return Wait(action, asked, "approval")
         if stubbed:
             stub = await stub_result(tool, arguments)

@@ -22,6 +22,7 @@ class OpenCall:
     action: Action
     asked: bool = False
     is_question: bool = False
+    shown: Any = None  # The whole input that was put up for approval, if the log has it.
     resolution: events.ApprovalResolved | None = None
     answer: str | None = None
     started: dict[str, Any] | None = None  # The private part of `action.started`.
@@ -118,6 +119,8 @@ class TurnState:
             case events.ApprovalRequested() | events.QuestionRequested():
                 call = self.calls[data.call_id]
                 call.asked, call.is_question = True, isinstance(data, events.QuestionRequested)
+                if isinstance(data, events.ApprovalRequested) and record.private:
+                    call.shown = data.input if record.parse_private().get("whole") else None
             case events.ApprovalResolved():
                 self.calls[data.call_id].resolution = data
             case events.QuestionAnswered():

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from agentserve.console import display
 from agentserve.console.pages import principal, render_page, require
+from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from sessions import actions
@@ -79,8 +80,8 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
     if approval is None:
         raise Refusal("not_found", _DELETED)
     decision, reason = form.cleaned_data["decision"], form.cleaned_data["reason"]
-    by = principal(request)
-    actions.resolve_approval(approval.session_id, approval.call_id, decision, by, reason)
+    caller = Caller(principal(request), frozenset({"approve"}))
+    actions.resolve_approval(approval.session_id, approval.call_id, decision, caller, reason)
     return JsonResponse({"ok": True, "outcome": f"You {display.DECISIONS[decision]} this call."})
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Annotated, Any, cast, get_args, get_origin, get_type_hints
 
@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from agentserve.sdk.context import Context
 from agentserve.sdk.hints import explain, summarise
 from agentserve.sdk.text import clean
+from agentserve.sdk.whole_input import spell_fields
 
 MAX_ERRORS = 20
 
@@ -23,6 +24,8 @@ class InvalidInput(ValueError):
 
 class Signature:
     """The inputs of one function. Raises TypeError if JSON cannot carry them."""
+
+    _fields: Mapping[str, FieldInfo] = {}
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.description, notes = _read_docstring(inspect.getdoc(function) or "")
@@ -44,6 +47,7 @@ class Signature:
             self.schema = without_titles(self._adapter.json_schema())
         except PydanticUserError as error:
             raise TypeError(_blame(fields) or error.message) from None
+        self._fields = {name: FieldInfo.from_annotation(each) for name, each in fields.items()}
         for name, schema in self.schema["properties"].items():
             if name in notes:
                 schema.setdefault("description", notes[name])
@@ -63,6 +67,9 @@ class Signature:
         except Exception as error:
             # An author's validator may raise anything, and that must not take the turn down.
             raise InvalidInput(clean(f"Invalid input. {summarise(error)}")) from error
+
+    def whole_input(self, input: object, arguments: dict[str, Any]) -> dict[str, Any]:
+        return spell_fields(arguments, self._fields, input)
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:

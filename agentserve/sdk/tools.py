@@ -39,6 +39,9 @@ class ToolOptions(Options):
 class Tool:
     """A function that a model may call. Calling the tool calls the function as it is."""
 
+    remote = False
+    """Whether another server fills in what an input leaves out."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -82,6 +85,10 @@ class Tool:
     def validate(self, input: object) -> dict[str, Any]:
         """Turn a call's JSON input into keyword arguments, or raise InvalidInput."""
         return self.signature.validate(input)
+
+    def whole_input(self, input: Any, arguments: dict[str, Any]) -> Any:
+        """Turn the arguments that `validate` made of an input back into JSON, with the defaults."""
+        return self.signature.whole_input(input, arguments)
 
     def resolve(self, input: object) -> "Tool":
         """The tool whose effect and approval hold for this input. One may stand for many."""

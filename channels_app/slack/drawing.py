@@ -64,7 +64,10 @@ async def mend_card(thread: Thread, settings: SlackOptions, url: str, call_id: s
 async def _draw_cards(url: str, thread: Thread, settings: SlackOptions, **which: object) -> None:
     rows = Approval.objects.filter(**which).select_related("session").order_by("id")
     for row in await in_pool(lambda: list(rows)):
-        await thread.put(row.call_id, card(row, settings.approvers, url))
+        # A channel's approvers are its own agent's, and have no say over a peer's call.
+        top = (await in_pool(family.lineage, row.session_id) or [row.session])[-1]
+        approvers = settings.approvers if row.session.agent == top.agent else ()
+        await thread.put(row.call_id, card(row, approvers, url))
 
 
 async def _say_failure(

@@ -3,8 +3,10 @@
 import json
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+from agentserve.deployments.access import Caller
 from agentserve.sdk.channel_context import ChannelContext
 from agentserve.sdk.context import SessionInfo
 from agentserve.sdk.outcomes import Skip
@@ -73,12 +75,12 @@ class Listening:
                 await in_pool(_answer, session_id, call_id, int(action.partition(":")[2]), by)
             elif self._user not in self._settings.approvers:
                 await self._refuse("You are not among this agent's approvers.")
-            elif action == cards.APPROVE:
-                await in_pool(actions.resolve_approval, session_id, call_id, "approve", by)
             else:
-                await in_pool(actions.resolve_approval, session_id, call_id, "deny", by)
+                caller = Caller(by, frozenset({"approve"}), self._driver.project.slug)
+                decide = partial(actions.resolve_approval, session_id, call_id)
+                await in_pool(decide, "approve" if action == cards.APPROVE else "deny", caller)
         except Refusal as refusal:
-            if refusal.code not in ("already_resolved", "not_found"):
+            if refusal.code not in ("already_resolved", "not_found", "forbidden"):
                 raise
             with suppress(SlackError):
                 thread = self._driver.thread(self._key, session_id)

@@ -7,7 +7,6 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from agentserve.deployments.api import AgentView
-from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
 from sessions import actions, family
@@ -43,15 +42,7 @@ class DecisionView(AgentView):
         self.caller.require("approve")
         session = find_session(slug, sessionId, self.caller, "approve")
         body = read_body(shapes.Verdict, request.body)
-        # A peer's call shows in this session, but the right to decide it is for that agent.
-        below = Approval.objects.filter(session__in=family.descendants(session.id), call_id=callId)
-        for agent in below.values_list("session__agent", flat=True):
-            if not self.caller.reaches(agent):
-                message = f"Deciding this call needs the right to approve for the agent {agent}."
-                raise Refusal("forbidden", message)
-        actions.resolve_approval(
-            session.id, callId, body.decision, self.caller.principal, body.reason
-        )
+        actions.resolve_approval(session.id, callId, body.decision, self.caller, body.reason)
         return reply(shapes.Decided(call_id=callId, decision=body.decision))
 
 

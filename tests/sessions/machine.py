@@ -26,6 +26,7 @@ bootstrap.prepare()
 # ruff: noqa: E402 (models can be imported only once Django is set up)
 from django.utils import timezone
 
+from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.keeper import keeper
 from agentserve.providers import anthropic, chat, responses
@@ -43,6 +44,7 @@ from sessions.records import read_records
 from sessions.send import Address, FollowUp, send
 from tests.sessions.stepped import SteppedNode
 
+APPROVER = Caller("tester", frozenset({"approve"}))
 PROVIDERS = {
     "chat": (chat, "chat:scripted"),
     "responses": (responses, "openai:scripted"),
@@ -142,7 +144,7 @@ class Sessions(RuleBasedStateMachine):
     @rule(pick=PICK, decision=DECISION, passes=PASSES)
     def decide(self, pick, decision, passes):
         for approval in self.pick_pending(pick, "approval"):
-            actions.resolve_approval(approval.session_id, approval.call_id, decision, "tester")
+            actions.resolve_approval(approval.session_id, approval.call_id, decision, APPROVER)
         self.run(passes)
 
     @rule(pick=PICK, passes=PASSES)
@@ -200,7 +202,7 @@ class Sessions(RuleBasedStateMachine):
             if waiting.kind == "question":
                 actions.answer_question(waiting.session_id, waiting.call_id, message())
             else:
-                actions.resolve_approval(waiting.session_id, waiting.call_id, "approve", "tester")
+                actions.resolve_approval(waiting.session_id, waiting.call_id, "approve", APPROVER)
             self.run(10**9)
         self.each_log_only_grows_and_keeps_its_rules()
         rows = Session.objects.values_list("waiting_for", "queued", "claim")

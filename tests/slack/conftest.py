@@ -23,6 +23,8 @@ def desk(make_site, workspace, tmp_path_factory):
     (write_desk(folder / "desk") / ".env").write_text(lines, encoding="utf-8-sig")
     front = write_desk(folder / "front", without=("channels/private", "subagents/"))
     (front / "agent/agent.py").write_text(SHAPED)
+    (folder / "desk/agent/mcp_connections").mkdir()
+    (folder / "desk/agent/mcp_connections/front.toml").write_text('agent = "front"')
     env = workspace.env | dict.fromkeys(tokens)
     site = make_site(folder, env, dev=True, delivery_backoff_seconds=0.05)
     yield site

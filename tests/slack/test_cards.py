@@ -53,6 +53,23 @@ def test_each_card_decides_its_own_call_and_stays_decided(desk, slack, model):
     assert (len(desk.ledger("B-1")), len(desk.ledger("B-2"))) == (0, 1)
 
 
+def test_this_agents_approvers_cannot_decide_a_peers_call(desk, slack, model):
+    model.add(call("front__send_message", message="Refund it"), call("refund", order="P-1"))
+    root = slack.mention("Ask the front")
+    eventually(lambda: slack.status(root) == "suspended")
+    [card], chat = slack.replies(root), chat_of(desk, root)
+    call_id = chat.wait_for("approval.requested")["callId"]
+
+    # A card that is already posted may still have the button.
+    slack.press(card, "", user=CYD, button={"action_id": "agentserve_approve", "value": call_id})
+    assert eventually(lambda: slack.whispered(root)) == [
+        (CYD, "Deciding this call needs the right to approve for the agent front.")
+    ]
+    assert "Decide it here" in card.shown and not card.buttons
+    assert len(chat.get("/approvals")["approvals"]) == 1 and desk.ledger("P-1") == []
+    chat.post("/stop")
+
+
 def test_a_message_waits_behind_a_card_which_shows_a_decision_made_elsewhere(desk, slack, model):
     model.add(call("refund", order="<!channel> \u202e"), say("Not done."), say("No news."))
     root = slack.mention("Refund it")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ def tools_of(link: Link, current: FindLink, taken: Container[str]) -> list[Tool]
 
 
 class RemoteTool(Tool):
+    remote = True
+
     def __init__(self, name: str, listed: McpTool, rules: Rules, current: FindLink) -> None:
         effect = rules.effect_of(listed)
 
@@ -75,6 +78,27 @@ class RemoteTool(Tool):
 
     def validate(self, input: object) -> dict[str, Any]:
         return {"input": check_input(self.listed.schema, clean(input))}
+
+    def whole_input(self, input: Any, arguments: dict[str, Any]) -> Any:
+        schema = self.listed.schema
+        # Some servers declare a default that they would themselves refuse.
+        with suppress(InvalidInput):
+            return check_input(schema, _with_defaults(schema, arguments["input"]))
+        return arguments["input"]
+
+
+def _with_defaults(schema: Any, value: Any) -> Any:
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, list):
+        return [_with_defaults(schema.get("items"), item) for item in value]
+    if not (isinstance(value, dict) and isinstance(properties := schema.get("properties"), dict)):
+        return value
+    whole = {name: _with_defaults(properties.get(name), item) for name, item in value.items()}
+    for name, part in properties.items():
+        if isinstance(part, dict) and part.get("default") is not None:
+            whole.setdefault(name, part["default"])
+    return whole
 
 
 class SearchTool(Tool):
@@ -169,3 +193,6 @@ class _Called(RemoteTool):
     def validate(self, input: object) -> dict[str, Any]:
         assert isinstance(input, dict)
         return super().validate(input.get("input", {}))
+
+    def whole_input(self, input: Any, arguments: dict[str, Any]) -> Any:
+        return input | {"input": super().whole_input(input, arguments)}
