@@ -97,11 +97,11 @@ class ServerLink:
         self._adopt(session_id)
         return session_id
 
-    def follow_up(self, session_id: str, message: str, files: dict[str, str]) -> None:
+    def follow_up(self, session_id: str, message: str, fields: dict[str, Any]) -> None:
         token = self._agent.session(session_id).get("continuationToken")
         if not token:
             raise ApiError("forbidden", "The session takes no follow-up. Add new_session=True.")
-        body = {"message": message, "continuationToken": token, "workspaceFiles": files}
+        body = {"message": message, "continuationToken": token, **fields}
         self._client.post_once(f"/v1/session/{session_id}", body)
         self._adopt(session_id)
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agentserve.sdk.masking import mask
-
-Events = Sequence[Mapping[str, Any]]
+Data = Mapping[str, Any]
+Events = Sequence[Data]
 
 _NAME = re.compile(r"([A-Za-z0-9][\w-]{0,79}/){0,9}[A-Za-z0-9][\w-]{0,79}", re.ASCII)
 _HEAD = """\
@@ -36,10 +35,14 @@ def default_name(events: Events) -> str:
     return f"saved/{name if name not in ('', 'index') else 'session'}"
 
 
-def case_source(events: Events, name: str = "") -> str:
-    """The text of an eval's file. Whatever was said in the session is only ever a literal in it."""
+def case_source(events: Events, sent: Mapping[str, Mapping[str, Any]] = {}) -> str:
+    """The text of an eval's file. Whatever was said in the session is only ever a literal in it.
+
+    `sent` has the keywords of `Trial.send` that events do not tell, by turn id. Nothing is masked
+    here: what the agent put out is masked in the log, and a caller's text stays as it was sent.
+    """
     turns: dict[str, list[Mapping[str, Any]]] = {}
-    for event in mask(list(events)):
+    for event in events:
         if event["type"] == "message.received" or event["turnId"] in turns:
             turns.setdefault(event["turnId"], []).append(event)
     if not turns:
@@ -48,11 +51,12 @@ def case_source(events: Events, name: str = "") -> str:
     if started.get("subagent"):
         raise CannotWrite(f"This is a subagent's session. Save {started['parentSessionId']}.")
     notes = f"Saved from session {events[0]['sessionId']}. The checks say what happened then: "
-    notes += "change them to what should happen. Give `send` any workspace_files that it needs."
-    lines, as_of = [*_comment(notes)], started.get("asOf")
-    for turn in turns.values():
-        lines += [*_turn(turn, as_of), ""]
-        as_of = None
+    notes += "change them to what should happen."
+    lines, first = [*_comment(notes)], {"as_of": started.get("asOf")}
+    for turn_id, turn in turns.items():
+        keywords = {**first, **sent.get(turn_id, {})}
+        lines += [*_turn(turn, keywords, bool(started.get("dryRun"))), ""]
+        first = {}
     return _HEAD + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
 
 
@@ -76,26 +80,29 @@ def save_case(root: Path, name: str, source: str) -> Path:
     return path
 
 
-def _turn(events: Events, as_of: str | None) -> Iterator[str]:
+def _turn(events: Events, keywords: Mapping[str, Any], dry_run: bool) -> Iterator[str]:
     message = "\n\n".join(each["text"] for each in _data(events, "message.received"))
-    yield f"turn = await t.send({_literal(message)}{f', as_of={_literal(as_of)}' * bool(as_of)})"
-    waiting: dict[str, Mapping[str, Any]] = {}
-    for event in events:
-        data = event["data"]
-        if event["type"] in ("approval.requested", "question.requested"):
-            waiting[data["callId"]] = data
-        elif event["type"] == "question.answered" and waiting.pop(data["callId"], None):
-            yield f"await t.answer({_literal(data['answer'])})"
-        elif event["type"] == "approval.resolved" and data["decision"] != "cancel":
-            waiting.pop(data["callId"], None)
-            denied = data["decision"] != "approve"
-            why = f", reason={_literal(data['reason'])}" * bool(denied and data["reason"])
-            yield f"await t.{'deny' if denied else 'approve'}({_literal(data['toolName'])}{why})"
+    more = "".join(f", {name}={_literal(value)}" for name, value in keywords.items() if value)
+    asks = [e["data"] for e in events if e["type"] in ("approval.requested", "question.requested")]
+    settled = [*_data(events, "question.answered"), *_data(events, "approval.resolved")]
+    outcomes = {each["callId"]: each for each in settled if each.get("decision") != "cancel"}
+    waiting = [ask for ask in asks if ask["callId"] not in outcomes]
+    unasked = list(_approve_unasked(events, asks)) if dry_run else []
+    yield f"turn = await t.send({_literal(message)}{more})"
+    yield from unasked
+    # In the order of asking, whatever that of deciding was, since a trial takes the first to wait.
+    for place, ask in enumerate(asks):
+        if outcome := outcomes.get(ask["callId"]):
+            rivals = [each for each in (*waiting, *asks[place:]) if each is not ask]
+            yield _settle(
+                events, ask, outcome, rivals, overtakes=any(w in asks[:place] for w in waiting)
+            )
+            yield from unasked
     failure = next(iter(_data(events, "turn.failed")), None)
     if failure and failure["code"] != "interrupted":
         yield from _comment(f"It failed with {failure['code']}: {failure['message']}")
     if waiting and (not failure or failure["code"] == "interrupted"):
-        tool = next(iter(waiting.values())).get("toolName")
+        tool = waiting[0].get("toolName")
         yield f"turn.parked({_literal(tool)})" if tool else 'turn.parked(on="question")'
     else:
         yield "turn.succeeded()"
@@ -105,9 +112,49 @@ def _turn(events: Events, as_of: str | None) -> Iterator[str]:
         yield '# assert "..." in turn.reply'
 
 
+def _approve_unasked(events: Events, asks: Events) -> Iterator[str]:
+    """A dry run stubs a write without asking. An eval asks first, and would wait there."""
+    stubbed = any(each.get("stubbed") for each in _data(events, "action.result"))
+    if stubbed or _data(events, "subagent.started"):
+        asked = list(dict.fromkeys(ask["toolName"] for ask in asks if "toolName" in ask))
+        yield f"await t.approve_all({f'but={_literal(asked)}' * bool(asked)})"
+
+
+def _settle(events: Events, ask: Data, outcome: Data, rivals: Events, *, overtakes: bool) -> str:
+    """Repeat a person's answer or decision, in such a way that none of the `rivals` gets it."""
+    rivals = [each for each in rivals if each.get("toolName") == ask.get("toolName")]
+    if "answer" in outcome:
+        # A question's wording varies, so it is named only where the order does not tell.
+        named = bool(rivals and (overtakes or ask.get("childSessionId")))
+        which = f", question={_literal(ask['question'])}" * named
+        return f"await t.answer({_literal(outcome['answer'])}{which})"
+    marks = _marks(events, ask, rivals)
+    which = f", input={_literal(marks)}" * bool(marks)
+    if outcome["decision"] == "approve":
+        return f"await t.approve({_literal(ask['toolName'])}{which})"
+    why = f", reason={_literal(outcome['reason'])}" * bool(outcome["reason"])
+    return f"await t.deny({_literal(ask['toolName'])}{which}{why})"
+
+
+def _marks(events: Events, ask: Data, rivals: Events) -> dict[str, Any]:
+    """Return the fields that tell a call from others of its tool."""
+    written = next((a["input"] for a in _actions(events) if a["callId"] == ask["callId"]), None)
+    marks = {}
+    for name, value in ask["input"].items():
+        alike = [each for each in rivals if each["input"].get(name) == value]
+        # A default, or a part of one, may come from a factory.
+        repeats = written is None or written.get(name) == value
+        if repeats and len(alike) < len(rivals) and len(_literal(value)) <= _PINNED_CHARS:
+            marks[name], rivals = value, alike
+    return marks
+
+
+def _actions(events: Events) -> list[Any]:
+    return [each for data in _data(events, "actions.requested") for each in data["actions"]]
+
+
 def _calls(events: Events, whole: bool) -> Iterator[str]:
-    actions = [each for data in _data(events, "actions.requested") for each in data["actions"]]
-    checks = []
+    actions, checks = _actions(events), []
     for action in actions:
         given = action["input"] if isinstance(action["input"], dict) else {}
         pinned = {k: v for k, v in given.items() if len(_literal(v)) <= _PINNED_CHARS}

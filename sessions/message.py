@@ -72,5 +72,7 @@ class Message:
 
     def as_event(self) -> Draft:
         received = MessageReceived(text=self.text, sender=self.sender)
-        traceparent = self.options.traceparent
-        return WithPrivate(received, {"traceparent": traceparent}) if traceparent else received
+        # The agent may change its copy of a file, and an eval made of the session needs this one.
+        kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}
+        private = {name: value for name, value in kept.items() if value}
+        return WithPrivate(received, private) if private else received

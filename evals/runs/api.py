@@ -18,6 +18,7 @@ from agentserve.web.routes import Ok, reply, route
 from evals import writing
 from evals.models import Run
 from evals.runs import actions, job, listing, records, shapes, spool
+from evals.runs.sent import sent_with_messages
 from sessions.api.surface import documented
 from sessions.ownership import find_session
 from sessions.records import read_records
@@ -149,12 +150,15 @@ class SaveView(AgentView):
         session = find_session(slug, sessionId, self.caller, "view_any")
         while session.subagent and session.parent:  # Only its parent can be sent a message.
             session = session.parent
-        name = read_body(shapes.NewCase, request.body).name.strip().removesuffix(".py")
+        body = read_body(shapes.NewCase, request.body)
+        name, sent = body.name.strip().removesuffix(".py"), sent_with_messages(session)
+        if any("channel_state" in each for each in sent.values()):
+            require(self.caller, "run_evals")  # A channel's state is not for its caller to read.
         events = [json.loads(r.line()) for r in read_records(session.id, 0, private=False)]
-        written = writes_cases(self.mount, self.caller)
+        written = body.write and writes_cases(self.mount, self.caller)
         try:
             name = name or writing.default_name(events)
-            source = writing.case_source(events, name)
+            source = writing.case_source(events, sent)
             if written:
                 writing.save_case(self.mount.loaded().root, name, source)
         except writing.CannotWrite as error:

@@ -29,6 +29,7 @@ class NewRun(Body):
 
 class NewCase(Body):
     name: str = Field("", max_length=200, description="By default from the first message.")
+    write: bool = Field(True, description="False asks only for the source.")
 
 
 class RunFilter(Query):

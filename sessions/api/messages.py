@@ -10,6 +10,7 @@ from agentserve.deployments import addressing
 from agentserve.deployments.access import origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
+from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
 from sessions import actions
@@ -30,6 +31,10 @@ _AIM = (HEADER, addressing.HEADER)
 class SendingView(AgentView):
     def options(self, body: shapes.NewSession | shapes.FollowUp) -> MessageOptions:
         """Those that a first message and a follow-up have in common."""
+        # Tools trust the state, since only a channel's own code can set it.
+        if body.channel_state and not (eval_of(self.request) and self.caller.can("run_evals")):
+            needs = f"It needs {HEADER} and the right to run evals."
+            raise Refusal("forbidden", f"channelState: {needs}")
         sender, key = self.caller.principal, None
         if given := self.request.META.get("HTTP_IDEMPOTENCY_KEY"):
             # A retry may carry a newer token, and it is still the same message.
@@ -40,6 +45,7 @@ class SendingView(AgentView):
         found = _TRACEPARENT.match(self.request.META.get("HTTP_TRACEPARENT", ""))
         return MessageOptions(
             workspace_files=body.workspace_files,
+            state=body.channel_state,
             idempotency_key=key,
             generation=self.mount.pinned,
             traceparent=found[0] if found else "",

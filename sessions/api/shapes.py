@@ -1,6 +1,7 @@
 """What the routes take and give. These also make the OpenAPI document."""
 
 from datetime import UTC, datetime
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
@@ -46,12 +47,20 @@ class CloudRequest(Body):
         return Cloud.model_construct(repos=repos)
 
 
+# Left out of a dump when absent, so that an idempotency key's content is what it was.
+ChannelState = Annotated[
+    dict[str, Any],
+    Field(description="For an eval: what a channel would give as `state`.", exclude_if=not_),
+]
+
+
 class NewSession(Body):
     message: Words
     title: str | None = Field(None, max_length=200)
     dry_run: bool = False
     as_of: Instant | None = None
     workspace_files: dict[str, str] = {}
+    channel_state: ChannelState = {}
     # Left out of a dump when absent, so that an idempotency key's content is what it was.
     cloud: CloudRequest | None = Field(None, exclude_if=lambda cloud: cloud is None)
 
@@ -61,6 +70,7 @@ class FollowUp(Body):
     message: Words
     when_busy: Literal["interrupt", "queue"] | None = None
     workspace_files: dict[str, str] = {}
+    channel_state: ChannelState = {}
 
 
 class Fork(Body):

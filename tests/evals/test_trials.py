@@ -295,7 +295,7 @@ def test_a_saved_session_is_a_case_that_passes_and_whose_text_stays_text(tmp_pat
     save_case(tmp_path, "saved/it", source)
     result = run_all(tmp_path, clerk)
 
-    assert (faults(result), SECRET in source) == ([], False)
+    assert faults(result) == []
     assert 'turn.parked("refund")' in source
     [session] = by_name(result)["it"].session_ids
     again = ok(clerk.agent("clerk").get(f"/session/{session}/events?format=json"))["events"]

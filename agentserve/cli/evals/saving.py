@@ -28,19 +28,20 @@ def save(
 
     Its checks say what happened then. Change them to what should happen.
     """
-    from evals.writing import CannotWrite, case_source, default_name, save_case
+    from evals.writing import CannotWrite, save_case
 
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         agent = agent_for(agents, session)
-        events = agent.events(session)
-    root, name = project_of(target, agent.slug), (name or default_name(events)).removesuffix(".py")
+        wish = {"name": name or "", "write": False}
+        case = agent.client.post_once(agent.path("session", session, "eval"), wish)
+    root, case_id = project_of(target, agent.slug), case["caseId"]
     try:
-        path = save_case(root, name, case_source(events, name))
+        path = save_case(root, case_id, case["source"])
     except CannotWrite as error:
         raise Failure(str(error)) from None
     if json:
-        say_json({"ok": True, "id": name, "file": str(path)})
+        say_json({"ok": True, "id": case_id, "file": str(path)})
     else:
         say(str(path))
-        note(f"\nChange its checks to what should happen, then run: agentserve eval run {name}")
+        note(f"\nChange its checks to what should happen, then run: agentserve eval run {case_id}")

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import math
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from datetime import datetime
 from functools import wraps
 from os import PathLike
@@ -14,7 +14,7 @@ from agentserve.sdk import events
 from agentserve.sdk.evals.checks import Checks, Turn
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.ledger import Ledger, Unmet
-from agentserve.sdk.evals.matchers import cut
+from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.events import Event
 from agentserve.sdk.masking import mask
 
@@ -34,7 +34,7 @@ class Link(Protocol):
 
     def tool_names(self) -> list[str]: ...
     def start(self, message: str, fields: dict[str, Any]) -> str: ...
-    def follow_up(self, session_id: str, message: str, files: dict[str, str]) -> None: ...
+    def follow_up(self, session_id: str, message: str, fields: dict[str, Any]) -> None: ...
     def deliver(
         self, method: str, route: str, body: bytes, headers: Mapping[str, str]
     ) -> "tuple[httpx.Response, list[str]]": ...
@@ -83,6 +83,7 @@ class Trial(Checks):
         message: str,
         *,
         workspace_files: Mapping[str, str] | None = None,
+        channel_state: Mapping[str, Any] | None = None,
         dry_run: bool | None = None,
         as_of: datetime | str | None = None,
         new_session: bool = False,
@@ -90,14 +91,16 @@ class Trial(Checks):
         """Send a message, and wait until its turn ends or waits for a person."""
         if dry_run is False and not self._link.live:
             raise ValueError("A case writes for real only under @case(live=True).")
-        files = dict(workspace_files or {})
+        fields: dict[str, Any] = {"workspaceFiles": dict(workspace_files or {})}
+        if channel_state:
+            fields["channelState"] = dict(channel_state)
         if (session_id := self.session_id) and not new_session:
             if as_of is not None or (dry_run is not None and self._link.live):
                 raise ValueError("as_of and dry_run start a session: add new_session=True.")
-            await asyncio.to_thread(self._link.follow_up, session_id, message, files)
+            await asyncio.to_thread(self._link.follow_up, session_id, message, fields)
         else:
             instant = as_of.isoformat() if isinstance(as_of, datetime) else as_of
-            fields = {"workspaceFiles": files, "dryRun": bool(dry_run), "asOf": instant}
+            fields |= {"dryRun": bool(dry_run), "asOf": instant}
             session_id = await asyncio.to_thread(self._link.start, message, fields)
         return await self._follow(Turn(self._ledger, self._tool_names), session_id)
 
@@ -126,18 +129,30 @@ class Trial(Checks):
         return turn
 
     @_awaited
-    async def approve(self, tool: str | None = None) -> Turn:
-        """Approve the first call that waits, or the first of this tool, and let the turn go on."""
-        return await self._decide(tool, "approve", None)
+    async def approve(self, tool: str | None = None, *, input: Any = None) -> Turn:
+        """Approve the first call that waits, or the first of this tool and input, and go on."""
+        return await self._decide(tool, input, "approve", None)
 
     @_awaited
-    async def deny(self, tool: str | None = None, *, reason: str | None = None) -> Turn:
-        return await self._decide(tool, "deny", reason)
+    async def approve_all(self, *, but: Collection[str] = ()) -> None:
+        """Approve each call that waits, now or as the turn goes on, except those of these tools."""
+        while tools := [
+            each.tool_name
+            for _, each in self._waiting()
+            if isinstance(each, events.ApprovalRequested) and each.tool_name not in but
+        ]:
+            await self._decide(tools[0], None, "approve", None)
 
     @_awaited
-    async def answer(self, text: str) -> Turn:
-        """Answer the agent's question, and let the turn go on."""
-        session_id, call_id = self._first("answer", events.QuestionRequested, None)
+    async def deny(
+        self, tool: str | None = None, *, input: Any = None, reason: str | None = None
+    ) -> Turn:
+        return await self._decide(tool, input, "deny", reason)
+
+    @_awaited
+    async def answer(self, text: str, *, question: Any = None) -> Turn:
+        """Answer the first question that waits, or the first like this one, and go on."""
+        session_id, call_id = self._first("answer", events.QuestionRequested, None, question)
         await asyncio.to_thread(self._link.answer, session_id, call_id, text)
         return await self._follow(self._turns[session_id], session_id)
 
@@ -166,16 +181,24 @@ class Trial(Checks):
         """Keep a line with the result. It is shown on a failure, and with `--verbose`."""
         self._ledger.logs.append(cut(mask(" ".join(map(str, values))), 10_000))
 
-    async def _decide(self, tool: str | None, decision: str, reason: str | None) -> Turn:
-        session_id, call_id = self._first(decision, events.ApprovalRequested, tool)
+    async def _decide(
+        self, tool: str | None, input: Any, decision: str, reason: str | None
+    ) -> Turn:
+        session_id, call_id = self._first(decision, events.ApprovalRequested, tool, input)
         await asyncio.to_thread(self._link.decide, session_id, call_id, decision, reason)
         return await self._follow(self._turns[session_id], session_id)
 
-    def _first(self, name: str, kind: type[events.EventData], tool: str | None) -> tuple[str, str]:
+    def _first(
+        self, name: str, kind: type[events.EventData], tool: str | None, like: Any
+    ) -> tuple[str, str]:
         for session_id, each in self._waiting():
+            about = each.input if isinstance(each, events.ApprovalRequested) else each.question
+            if like is not None and not matches(about, like):
+                continue
             if isinstance(each, kind) and tool in (None, getattr(each, "tool_name", None)):
                 return session_id, each.call_id
         wanted = "an answer" if name == "answer" else f"approval{f' of {tool}' * bool(tool)}"
+        wanted += f" for {show(like)}" * (like is not None)
         check = self._ledger.verdict(name, False, f"the turn waits for {wanted}", self._standing())
         raise Unmet(f"There is nothing to {name}: {check.actual}", check)
 
@@ -204,7 +227,7 @@ class _Blocking:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._trial, name)
-        if name not in ("send", "deliver", "approve", "deny", "answer", "judge"):
+        if name not in ("send", "deliver", "approve", "approve_all", "deny", "answer", "judge"):
             return member
         return lambda *args, **kwargs: asyncio.run(member(*args, **kwargs))
 

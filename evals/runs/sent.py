@@ -1,0 +1,25 @@
+"""What came with a session's messages and is in none of its public events."""
+
+import json
+from typing import Any
+
+from agentserve.sdk.events import MessageReceived
+from sessions.models import Session
+from sessions.records import read_records
+
+
+def sent_with_messages(session: Session) -> dict[str, dict[str, Any]]:
+    """Return each turn's files, and the channel's state where it changed, as keywords of `send`."""
+    states = dict(session.turns.values_list("uid", "channel_state"))
+    sent: dict[str, dict[str, Any]] = {}
+    before = ""
+    for record in read_records(session.id, 0):
+        if record.type != MessageReceived.type:
+            continue
+        keywords = sent.setdefault(record.turn_id, {})
+        if files := record.parse_private().get("files"):
+            keywords.setdefault("workspace_files", {}).update(files)
+        # A fork has no rows for the turns that it copied.
+        if (state := states.get(record.turn_id, session.channel_state)) and state != before:
+            keywords["channel_state"], before = json.loads(state), state
+    return sent
