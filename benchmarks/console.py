@@ -56,7 +56,7 @@ def session_row(session_id: str, **fields: Any) -> dict[str, Any]:
 
 def add_sessions(numbers: range) -> None:
     chance, now = random.Random(numbers.start), datetime.now(UTC)
-    sessions, turns, approvals = [], [], []
+    sessions, turns, calls, approvals = [], [], [], []
     for done, number in enumerate(numbers):
         session_id, agent = f"ses_{number:027}", f"agent-{number % 5}"
         at = now - timedelta(days=29) * (1 - done / len(numbers))
@@ -75,6 +75,13 @@ def add_sessions(numbers: range) -> None:
             "cost_usd": chance.random() / 50,
         }
         turns.append(of_session | turn)
+        paid = {
+            "turn_uid": turn["uid"],
+            "input_tokens": turn["input_tokens"],
+            "usd": turn["cost_usd"],
+        }
+        ids = {"id": f"spend_{number:027}", "top_id": session_id, "session_id": session_id}
+        calls.append(ids | paid | {"agent": agent, "at": at})
         if number % 10 == 0:
             approval = {
                 "kind": "approval",
@@ -86,6 +93,7 @@ def add_sessions(numbers: range) -> None:
             approvals.append(of_session | approval)
     insert("Session", sessions)
     insert("Turn", turns)
+    insert("Spend", calls)
     insert("Approval", approvals)
     if connection.vendor == "postgresql":  # Autovacuum would have done so by this size.
         connection.cursor().execute("VACUUM ANALYZE")

@@ -5,8 +5,10 @@ import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from agentserve.sdk.events import TurnCompleted
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
+from sessions import spend
 from sessions.history import History
 from sessions.log import Draft, Log, LostClaim, Transaction
 from sessions.queue import Claim
@@ -28,6 +30,7 @@ class Journal:
         self.claim = claim
         self.history = history
         self.turn = TurnState()
+        self.unsaved_charges: list[spend.Charge] = []  # They go with the next commit.
         self._writing = asyncio.Lock()
 
     async def open(self) -> None:
@@ -52,10 +55,14 @@ class Journal:
             # A commit can go through with only its answer lost.
             if not (attempt and _is_stored(attempt[1])):
                 before = len(log.fresh)
+                spend.store(tx, charges)
                 attempt = change(tx, log), log.fresh[before:]
+                if not log.claim and all(r.type != TurnCompleted.type for r in attempt[1]):
+                    spend.update_turn(tx, log.top_id, claim.turn_id)
             return attempt[0], list(log.fresh), log.next_index
 
         async with self._writing:
+            charges = list(self.unsaved_charges)
             while True:
                 try:
                     result, fresh, end = await writer.arun(fenced, claim.log.id)
@@ -65,6 +72,7 @@ class Journal:
                         logger.warning("The turn waits for the database: %s", error)
                     retrying = True
                     await asyncio.sleep(_RETRY_SECONDS)
+            del self.unsaved_charges[: len(charges)]
             await self._absorb(fresh, end)
         return result
 

@@ -13,12 +13,14 @@ from typing import Any
 from agentserve.providers.parts import ModelError, Reply
 from agentserve.sdk import events
 from agentserve.sdk.masking import mask
-from sessions import budgets, closing
+from sessions import closing, spend
+from sessions.budgets import OverBudget
 from sessions.calls import Calls
 from sessions.compaction import Compactor
 from sessions.journal import Journal, patiently
 from sessions.live_reply import LiveReply
 from sessions.log import Draft, Log, Transaction, WithPrivate
+from sessions.metered_client import MeteredClient
 from sessions.output import read_answer
 from sessions.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.services import Services
@@ -48,7 +50,7 @@ class Loop:
         self.journal = journal
         self.services = services
         self.project = journal.claim.project
-        self.models = services.models_for(self.project, journal.claim.log)
+        self.models = MeteredClient(journal, services.models_for(self.project, journal.claim.log))
         # Whether a shutdown should wait for the present step. A model call is cheaper to redo.
         self.worth_finishing = False
 
@@ -62,8 +64,10 @@ class Loop:
                 await self._steps()
         except TimeoutError:
             await self.fail("time_limit", f"The turn ran past its limit of {seconds:g} seconds.")
-        except (TurnFailure, ModelError) as failure:
+        except (TurnFailure, ModelError, OverBudget) as failure:
             await self.fail(failure.code, str(failure))
+        finally:
+            spend.store_unclaimed(self.journal.unsaved_charges)
 
     async def fail(self, code: str, message: str) -> None:
         failure, turn_id = _failed(code, message), self.journal.claim.turn_id
@@ -85,7 +89,7 @@ class Loop:
         while not (turn.ended or self.services.stopping):
             self.worth_finishing = bool(turn.calls)
             if not turn.calls:
-                await self._check_limits()
+                self._check_limits()
                 if not await compactor.make_room(self.prompt):
                     await self._ask_model(compactor, calls)
             elif not await calls.advance():
@@ -98,17 +102,12 @@ class Loop:
         if signed and signed != self.prompt.digest:
             self.prompt = await patiently(stored_prompt, signed)
 
-    async def _check_limits(self) -> None:
-        limits, spent = self.project.agent.limits, self.journal.history.spent_usd
+    def _check_limits(self) -> None:
+        limits = self.project.agent.limits
         if len(misfits := self.journal.turn.misfits) >= _OUTPUT_ATTEMPTS:
             raise TurnFailure("invalid_output", f"After {len(misfits)} attempts: {misfits[-1]}")
         if self.journal.turn.steps >= limits.steps:
             raise TurnFailure("step_limit", f"The turn reached its limit of {limits.steps} steps.")
-        if limits.usd_per_session is not None and spent >= limits.usd_per_session:
-            message = f"The session has spent ${spent:.4f} of its ${limits.usd_per_session:g}."
-            raise TurnFailure("cost_limit", message)
-        if overspent := await budgets.overspent_above(self.journal.claim):
-            raise TurnFailure("cost_limit", overspent)
 
     async def _ask_model(self, compactor: Compactor, calls: Calls) -> None:
         request = self.prompt.with_history(self.journal.history)
@@ -135,7 +134,7 @@ class Loop:
             cost_usd=reply.cost_usd,
             duration_ms=round((time.monotonic() - began) * 1000),
         )
-        await self._record(reply, completed, drafts + self._warnings(reply), calls)
+        await self._record(reply, completed, drafts, calls)
 
     async def _record(
         self, reply: Reply, completed: events.MessageCompleted, drafts: list[Draft], calls: Calls
@@ -146,7 +145,7 @@ class Loop:
             private["tokens"] = reply.context_tokens
         drafts.append(WithPrivate(completed, private))
         failure, answer = None, None
-        if error := reply.failure:
+        if error := self.models.failure_of(reply):
             failure = _failed(error.code, str(error), reply.text)
         elif reply.calls:
             requested = events.ActionsRequested(actions=list(reply.calls))
@@ -171,10 +170,3 @@ class Loop:
 
         await self.journal.commit(record)
         await calls.run(step)
-
-    def _warnings(self, reply: Reply) -> list[Draft]:
-        limited = self.project.agent.limits.usd_per_session is not None
-        if limited and reply.cost_usd is None and self.journal.turn.cost_usd is not None:
-            text = f"The price of {reply.model} is unknown, so usd_per_session cannot limit it."
-            return [events.TurnProgress(text=text)]
-        return []

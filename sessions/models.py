@@ -1,7 +1,7 @@
 """The log, and the rows that index it. `sessions.log` is the only writer of events."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 
@@ -146,6 +146,41 @@ class PendingFiles(models.Model):
 
     def __str__(self) -> str:
         return self.turn_uid
+
+
+class Spend(models.Model):
+    """What one model call cost. It holds no text and no owner, and outlasts its session."""
+
+    id = models.CharField(primary_key=True, max_length=40)
+    at = models.DateTimeField(default=timezone.now)
+    agent = models.CharField(max_length=100)
+    top_id = models.CharField(max_length=40, help_text="The session at the top of its family.")
+    parent_id = models.CharField(max_length=40, blank=True)
+    session_id = models.CharField(max_length=40)
+    turn_uid = models.CharField("turn id", max_length=40)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    usd = models.FloatField(null=True, help_text="Null if the price is unknown.")
+    cut_off = models.BooleanField(default=False, help_text="An estimate that is in no event.")
+    limit_usd = models.FloatField(null=True, help_text="Its session's own limit at the time.")
+    claim = models.CharField(max_length=40, blank=True, help_text="Set until it is settled.")
+    reserved_usd = models.FloatField(default=0, help_text="What it may still add to `usd`.")
+
+    class Meta:
+        default_permissions = ()
+        indexes = [
+            models.Index(fields=["at"], name="spend_by_time"),
+            models.Index(fields=["top_id"], name="spend_by_family"),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @staticmethod
+    def under_way() -> Q:
+        """Matches reservations whose turn is still running under the claim that made them."""
+        held = Session.objects.filter(id=OuterRef("session_id"), claim=OuterRef("claim"))
+        return ~Q(claim="") & Q(Exists(held))
 
 
 class Event(models.Model):

@@ -1,4 +1,4 @@
-"""The dashboard's numbers, summed by the database from turn rows."""
+"""The dashboard's numbers, summed by the database from turn and spend rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from django.db.models import BigIntegerField, Count, F, FloatField, Func, Max, Q, Sum
 from django.db.models.functions import Cast, Floor, Ln
 
-from sessions.models import Turn
+from sessions.models import Spend, Turn
 
 _NOW = {
     Turn.State.RUNNING: "running",
@@ -101,13 +101,23 @@ def activity(starts: range) -> dict[str, Activity]:
         completed=Count("id", filter=_COMPLETED),
         failures=Count("id", filter=_FAILED & ~Q(failure="interrupted")),
         completed_ms=Sum("run_ms", filter=_COMPLETED, default=0),
-        tokens=Sum(F("input_tokens") + F("output_tokens")),
-        known_usd=Sum("cost_usd", default=0),
-        unpriced=Count("id", filter=(_COMPLETED | _FAILED) & Q(cost_usd=None)),
     )
     for row in steps:
-        tally = Tally(*(row[each.name] for each in fields(Tally)))
-        agents[row["agent"]].steps[row["step"] * starts.step] = tally
+        agent, start = row.pop("agent"), row.pop("step") * starts.step
+        agents[agent].steps[start] = Tally(**row)
+    calls: Iterable[Any] = (
+        Spend.objects.filter(at__gte=since)
+        .values("agent", step=_UnixTime("at") / starts.step)
+        .annotate(
+            tokens=Sum(F("input_tokens") + F("output_tokens")),
+            known_usd=Sum("usd", default=0),
+            unpriced=Count("turn_uid", filter=Q(usd=None), distinct=True),
+        )
+    )
+    for row in calls:
+        tally = agents[row["agent"]].steps.setdefault(row["step"] * starts.step, Tally())
+        tally.tokens, tally.known_usd = row["tokens"], row["known_usd"]
+        tally.unpriced = row["unpriced"]
     size = Floor(Ln(Cast("run_ms", FloatField()) + 1.0) * _BINS_PER_E)
     bins = turns.filter(_COMPLETED).values("agent", size=size)
     for found in bins.annotate(longest=Max("run_ms"), count=Count("*")):

@@ -22,12 +22,13 @@ def hurry():
 """
 QUOTER = """
 from pydantic import BaseModel
-from agentserve import Agent
+from agentserve import Agent, Model, Price
 
 class Quote(BaseModel):
     cents: int
 
-agent = Agent(description="Gives prices.", model="anthropic:scripted", tools=[], output=Quote)
+model = Model("anthropic:scripted", price=Price(input=3, output=15))
+agent = Agent(description="Gives prices.", model=model, tools=[], output=Quote)
 """
 
 

@@ -68,4 +68,4 @@ class TurnAdmin(ReadOnlyAdmin):
 
 
 def _has_usage(turn: Turn) -> bool:
-    return bool(turn.ended_at) and not turn.direct
+    return not turn.direct and (bool(turn.ended_at) or turn.input_tokens > 0)

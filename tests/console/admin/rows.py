@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from sessions.ids import new_id
-from sessions.models import Event, Session, Turn
+from sessions.models import Event, Session, Spend, Turn
 from sessions.records import encode
 
 
@@ -26,6 +26,19 @@ def add_session(agent="shop", events=()):
 
 def add_turn(agent="shop", **fields):
     fields = {"state": "completed", "cost_usd": 0, "first_index": 0} | fields
-    return Turn.objects.create(
+    turn = Turn.objects.create(
         uid=new_id("turn"), session=add_session(agent), agent=agent, **fields
     )
+    if turn.state in ("completed", "failed") and not turn.direct:
+        Spend.objects.create(
+            id=new_id("spend"),
+            at=turn.created_at,
+            agent=agent,
+            top_id=turn.session_id,
+            session_id=turn.session_id,
+            turn_uid=turn.uid,
+            input_tokens=turn.input_tokens,
+            output_tokens=turn.output_tokens,
+            usd=turn.cost_usd,
+        )
+    return turn

@@ -1,0 +1,85 @@
+"""What a request may cost before it is sent, and how to keep its reply within an amount."""
+
+import json
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from agentserve.providers.parts import Request
+from agentserve.providers.prices import Tariff
+from agentserve.providers.room import anthropic_output_tokens, thinking_budget
+from agentserve.providers.sizes import BYTES_PER_TOKEN, message_size
+from agentserve.sdk.agent import Model
+from agentserve.sdk.events import Usage
+from agentserve.sdk.providers import BY_PREFIX, origin
+
+_LIMIT_PARAMS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+_LONGEST_REPLY = 128_000
+# A server refuses an output limit above its model's own, and the price list does not give that.
+_LIMIT_MOST_MODELS_TAKE = 16_000
+_SHORTEST_USEFUL_REPLY = 256
+
+
+def request_size(request: Request) -> int:
+    schemas = [[tool.name, tool.description, tool.schema] for tool in request.tools]
+    fixed = request.instructions + json.dumps([schemas, request.output_schema])
+    return len(fixed.encode(errors="replace")) + sum(map(message_size, request.messages))
+
+
+def estimated_usage(sent: int, received: int) -> Usage:
+    """Count tokens from bytes, where the provider gave no counts."""
+    return Usage(input_tokens=sent // BYTES_PER_TOKEN, output_tokens=received // BYTES_PER_TOKEN)
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A request of `sent` bytes, to one model at `url`. Its tariff must be known."""
+
+    model: Model
+    url: str
+    tariff: Tariff
+    sent: int
+
+    def cost(self, output_tokens: int) -> float:
+        usage = Usage(input_tokens=self.sent // BYTES_PER_TOKEN, output_tokens=output_tokens)
+        return self.tariff.cost(usage) or 0
+
+    @property
+    def most(self) -> float:
+        """No token is shorter than a byte."""
+        longest = self._own_limit or _LONGEST_REPLY
+        return self.tariff.cost(Usage(input_tokens=self.sent, output_tokens=longest)) or 0
+
+    def within(self, usd: float) -> Model | None:
+        """Return the model with no longer a reply than `usd` pays for, or None if it is too few."""
+        longest = self._own_limit or self._accepted_limit
+        if self.cost(longest) <= usd:
+            return self.model
+        tokens = bisect_right(range(longest), usd, key=self.cost) - 1
+        if tokens < _SHORTEST_USEFUL_REPLY + thinking_budget(self.model):
+            return None
+        params = self.model.params | {self._limit_param: tokens}
+        return self.model.model_copy(update={"params": params})
+
+    @property
+    def _own_limit(self) -> int | None:
+        limit = self.model.params.get(self._limit_param)
+        if isinstance(limit, int):
+            return limit
+        listed = self.model.provider == "anthropic" and self.tariff.window
+        return anthropic_output_tokens(self.model) if listed else None
+
+    @property
+    def _accepted_limit(self) -> int:
+        recent = (self.tariff.window or 0) >= 400_000 and not self.model.name.startswith("gpt-4")
+        if self.model.provider == "openai" and recent:
+            return _LONGEST_REPLY
+        return _LIMIT_MOST_MODELS_TAKE + thinking_budget(self.model)
+
+    @property
+    def _limit_param(self) -> str:
+        if given := [name for name in _LIMIT_PARAMS if self.model.params.get(name)]:
+            return given[0]
+        if self.model.provider == "openai":
+            return "max_output_tokens"
+        at_openai = origin(self.url) == origin(BY_PREFIX["openai"].default_url)
+        return "max_completion_tokens" if at_openai else "max_tokens"
