@@ -44,7 +44,7 @@ class ReminderRequest:
         if len(message) > MAX_MESSAGE_CHARS:
             raise ValueError(f"message: The limit is {MAX_MESSAGE_CHARS:,} characters.")
         digest = hashlib.sha256(json.dumps(origin).encode()).hexdigest()
-        return cls(mask(clean(message)), _due(at, after), digest)
+        return cls(clean(message), _due(at, after), digest)
 
     def check_ahead(self) -> None:
         """Only a new one must be: after a crash, the same request may come again too late."""
@@ -134,9 +134,8 @@ class Reminders:
         asked = self._session_id, str(message)
         self._asked[asked] += 1
         origin = idempotency_key or (self._call_id, asked[1], self._asked[asked])
-        return await self._store.add(
-            self._session_id, ReminderRequest.of(message, at, after, origin)
-        )
+        request = ReminderRequest.of(mask(message), at, after, origin)
+        return await self._store.add(self._session_id, request)
 
     async def cancel(self, reminder_id: str) -> bool:
         """Return whether it was pending."""

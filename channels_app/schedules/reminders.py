@@ -14,7 +14,6 @@ from agentserve.config import get_config
 from agentserve.deployments import audit
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk import reminders as sdk
-from agentserve.sdk.masking import mask
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app import inbox
@@ -116,8 +115,7 @@ def fire_due(agents: Collection[str]) -> None:
 
 
 def shown(row: Reminder) -> sdk.Reminder:
-    """Masked again, since a value may have become a secret after it was stored."""
-    return sdk.Reminder(row.id, mask(row.message), row.due_at)
+    return sdk.Reminder(row.id, row.message, row.due_at)
 
 
 def is_real(session: SessionInfo) -> bool:

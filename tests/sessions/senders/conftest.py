@@ -21,7 +21,8 @@ class Room:
 @pytest.fixture(scope="package")
 def clerk_site(make_site, scripts):
     """A test that kills this server starts it again."""
-    site = make_site(Path(__file__).parent / "clerk", scripts.model.env, dev=True)
+    env = scripts.model.env | {"CLERK_KEY": "correct-horse-battery"}
+    site = make_site(Path(__file__).parent / "clerk", env, dev=True)
     yield site
     site.close()
 

@@ -90,3 +90,15 @@ def test_a_reminder_wakes_the_session_as_whoever_set_it(room, scripts, clerk_sit
     clerk_site.open_gate("reminder")
     chat.wait_for("message.received", 4)
     assert seen(chat) == [("bob", "bob")]
+
+
+def test_a_senders_words_are_not_rewritten_though_they_spell_a_secret(clerk, clerk_site, scripts):
+    words = f"Is {clerk_site.env['CLERK_KEY']} a good password?"
+    scripts.plan(words, say("No."), say("Still no."))
+    chat = clerk.start(words, title=words, workspaceFiles={"a": words})
+    chat.settle()
+    assert ok(chat.post("/reminders", message=words, afterSeconds=0))["message"] == words
+    assert chat.wait_for("message.received", 2)["text"].endswith(words)
+    chat.settle()
+    [written] = clerk_site.state_root.glob(f"workspaces/clerk/{chat.id}/a")
+    assert (chat.get()["title"], written.read_text()) == (words, words)
