@@ -3,12 +3,12 @@
 import json
 
 from agentserve.providers.anthropic_body import THINKING, Conversation
-from agentserve.providers.arguments import join
 from agentserve.providers.exchange import Exchange, Json, action, parse
 from agentserve.providers.failures import from_error
 from agentserve.providers.parts import OnPart, Request
 from agentserve.providers.streamed_calls import distinct_arguments
 from agentserve.sdk.agent import Model
+from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action, Usage
 from agentserve.sdk.text import clean
 

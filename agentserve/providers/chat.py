@@ -5,13 +5,13 @@ import zlib
 from typing import Any
 
 from agentserve.providers import repairs
-from agentserve.providers.arguments import join
 from agentserve.providers.exchange import Exchange, Json, action, openai_usage, parse, with_params
 from agentserve.providers.failures import from_error
 from agentserve.providers.output_schema import openai_format, openai_instructions
 from agentserve.providers.parts import AssistantMessage, OnPart, Quirks, Request, UserMessage
 from agentserve.providers.streamed_calls import StreamedCalls
 from agentserve.sdk.agent import Model
+from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action
 
 # Gemini's documented stand-in for the signature of a call that another model made.

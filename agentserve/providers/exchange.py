@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
-from agentserve.providers.arguments import call_input, join, with_strings_decoded
 from agentserve.providers.failures import Failure, MalformedReply
 from agentserve.providers.finish_reasons import meaning_of
 from agentserve.providers.parts import Discard, OnPart, ReasoningDelta, Reply, Request, TextDelta
 from agentserve.providers.repairs import origin
 from agentserve.providers.think_tags import OPEN, ThinkTags, split_unopened
 from agentserve.sdk.agent import Model
+from agentserve.sdk.arguments import call_input, join, with_strings_decoded
 from agentserve.sdk.events import Action, FinishReason, Usage
 from agentserve.sdk.text import clean
 

@@ -3,12 +3,12 @@
 import json
 
 from agentserve.providers import repairs
-from agentserve.providers.arguments import join
 from agentserve.providers.exchange import Exchange, Json, action, openai_usage, parse, with_params
 from agentserve.providers.failures import from_error
 from agentserve.providers.output_schema import openai_format, openai_instructions
 from agentserve.providers.parts import AssistantMessage, OnPart, Request, UserMessage
 from agentserve.sdk.agent import Model
+from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action
 
 _NO_ARGUMENTS = {"", "{}"}

@@ -96,6 +96,8 @@ def world(make_site, tmp_path_factory):
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         big.desk.tools += [listed(f"report_{number}", True) for number in range(300)]
+        tags = {"type": "object", "properties": {"tags": {"type": "array"}}}
+        big.desk.tools.append(listed("tagged", True, tags))
         crm, odd = stack.enter_context(WebDesk()), stack.enter_context(WebDesk())
         crm.desk.tools = CRM
         odd.desk.tools, odd.desk.results, odd.desk.lost_page = ODD, FILE_RESULTS, "12"
@@ -360,6 +362,12 @@ def test_a_server_with_hundreds_of_tools_is_searched_and_called(world, model):
     dry = data(big.start("Try", dryRun=True).settle(), "action.result")
     assert [each["stubbed"] for each in dry] == [False, True]
     assert [name for name, _ in ran] == ["note", "close_ticket", "report_299"]
+
+
+def test_a_searched_tool_gets_a_list_that_the_model_sent_as_a_string(world, model):
+    model.add(call("big__call_tool", tool="tagged", input='{"tags": "[1]"}'), say("Done."))
+    world.site.agent("big").start("Find it").settle()
+    assert world.big.desk.calls.pop() == ("tagged", {"tags": [1]})
 
 
 def test_a_host_connection_is_for_the_authors_code_alone(world, model):

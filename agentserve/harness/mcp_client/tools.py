@@ -12,6 +12,7 @@ from agentserve.harness.mcp_client.link import Link
 from agentserve.harness.mcp_client.results import output_of
 from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
+from agentserve.sdk.arguments import with_strings_decoded
 from agentserve.sdk.context import Context
 from agentserve.sdk.hints import nearest
 from agentserve.sdk.mcp import McpError, McpTool
@@ -192,7 +193,8 @@ class CallTool(Tool):
 class _Called(RemoteTool):
     def validate(self, input: object) -> dict[str, Any]:
         assert isinstance(input, dict)
-        return super().validate(input.get("input", {}))
+        # The model was never offered this schema, so the reader of its reply could not apply it.
+        return super().validate(with_strings_decoded(input.get("input", {}), self.listed.schema))
 
     def whole_input(self, input: Any, arguments: dict[str, Any]) -> Any:
         return input | {"input": super().whole_input(input, arguments)}
