@@ -10,7 +10,7 @@ bootstrap.prepare()
 # ruff: noqa: E402 (models can be imported only once Django is set up)
 from django.conf import settings
 
-from agentserve import node
+from agentserve import health, node
 from agentserve.config import get_config
 from agentserve.deployments import passes
 from agentserve.deployments.catalog import catalog
@@ -23,7 +23,6 @@ from channels_app.streams import HttpStream, WebSocketStream
 _STREAM = re.compile(r"(?:/(?P<slug>[^/]+))?/v1/session/(?P<sessionId>[^/]+)/(?P<kind>stream|ws)")
 _MCP = re.compile(r"(?:/(?P<slug>[^/]+))?/v1/mcp")
 _CONSUMERS = {("GET", "stream"): HttpStream, ("websocket", "ws"): WebSocketStream}
-_PROBES = ("/healthz", "/readyz", "/metrics")
 
 _django = DjangoBridge()
 
@@ -36,7 +35,9 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if not path.startswith("/admin/"):
         path = path.rstrip("/") or "/"
     scope = scope | {"path": path}
-    if not (get_config().requests or path in _PROBES or _is_from_a_job(scope)):
+    if path in health.PATHS and scope["type"] == "http":
+        return await health.answer(scope, send)
+    if not (get_config().requests or path == "/metrics" or _is_from_a_job(scope)):
         return await _turn_away(scope, send)
     if route := _STREAM.fullmatch(path):
         consumer = _CONSUMERS.get((scope.get("method") or scope["type"], route["kind"]))

@@ -5,10 +5,9 @@ from django.urls import include, path
 from agentserve.config import get_config
 from agentserve.console import manual
 from agentserve.console.playground import urls as playground
-from agentserve.deployments.api import AgentList, healthz
+from agentserve.deployments.api import AgentList
 from agentserve.deployments.catalog import agent_folders
 from agentserve.telemetry.api import Metrics
-from sessions.api.surface import readyz
 
 handler400 = "agentserve.web.errors.bad_request"
 handler404 = "agentserve.console.playground.pages.not_found"
@@ -31,8 +30,6 @@ urlpatterns = [
     path("v1/agents", AgentList.as_view()),
     path("", include("agentserve.deployments.management_api.urls")),
     path("", include("agentserve.connections.api")),
-    path("healthz", healthz),
-    path("readyz", readyz),
     path("metrics", Metrics.as_view()),
     path("", include("agentserve.console.urls")),
 ]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.http import HttpRequest, JsonResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -43,7 +42,3 @@ def _describe(mount: Mount) -> dict[str, Any]:
         "stopped": mount.stopped,
         "problems": mount.describe_problems(),
     }
-
-
-def healthz(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"ok": True})

@@ -1,4 +1,4 @@
-"""Routes that describe an agent and the server: `info`, OpenAPI and readiness."""
+"""Routes that describe an agent: `info` and OpenAPI."""
 
 import copy
 import json
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpResponse, JsonResponse
 from django.urls import URLPattern, get_resolver
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve import Tool, __version__, standing
+from agentserve import Tool, __version__
 from agentserve.connections.hub import hub
 from agentserve.deployments.access import Caller, origin_of
 from agentserve.deployments.api import AgentView
@@ -20,10 +20,8 @@ from agentserve.deployments.info import describe_for, may_inspect
 from agentserve.harness.commands import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later
-from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from agentserve.web.routes import route
-from sessions.runner import runner
 
 # Higher apps add their routes to an agent's OpenAPI document.
 documenters: list[Callable[[dict[str, Any], Project], None]] = []
@@ -57,17 +55,6 @@ def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -
         return await in_pool(lambda: JsonResponse(describe(surveyed)))
 
     return Later(answer) if hub.concerns(project) else JsonResponse(describe(project))
-
-
-def readyz(request: HttpRequest) -> JsonResponse:
-    if runner.services.stopping:
-        raise Refusal("unavailable", "The server is shutting down.")
-    if not runner.healthy:
-        raise Refusal("unavailable", "The database is down or the disk is full.")
-    if standing.faults:  # Anyone may ask, so the paths and hosts are left to the log.
-        lacks = " or ".join(standing.faults)
-        raise Refusal("unavailable", f"This node lacks the cluster's {lacks}. Its log says more.")
-    return JsonResponse({"ok": True})
 
 
 @cache
