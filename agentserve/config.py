@@ -94,6 +94,8 @@ class Config(BaseSettings):
     """The longest message."""
     max_json_depth: int = Field(64, ge=4, le=128)
     """The deepest nesting in a JSON body."""
+    max_json_values: PositiveInt = 1_000_000
+    """The most values in a JSON body, counting every object, array, string, number and literal."""
     max_workspace_files: PositiveInt = 2000
     """The most `workspaceFiles` in one request."""
     max_queued_turns: PositiveInt = 10_000

@@ -51,7 +51,7 @@ class DjangoBridge(BaseHandler):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            body = await _read_body(receive)
+            body = await receive_body(receive)
             if body is None:
                 return
             response, content = await in_pool(self._respond, scope, body)
@@ -88,7 +88,7 @@ async def send_response(
         await send({"type": "http.response.body", "body": content[start:end], "more_body": more})
 
 
-async def _read_body(receive: Receive) -> bytes | None:
+async def receive_body(receive: Receive) -> bytes | None:
     """Return the whole body, or None if the client left."""
     chunks, room = [], get_config().max_body_bytes
     while (message := await receive())["type"] == "http.request":

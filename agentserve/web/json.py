@@ -15,6 +15,9 @@ from rest_framework.request import Request
 from agentserve.config import get_config
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
+from agentserve.web.json_size import check_json_size
+
+_MOST_FAULTS = 10_000
 
 
 class Body(BaseModel):
@@ -52,6 +55,7 @@ def read_body(shape: type[Shape], raw: bytes) -> Shape:
 
 
 def parse_json(raw: bytes) -> Any:
+    check_json_size(raw)
     limit = get_config().max_json_depth
     too_deep = Refusal("invalid_request", f"The JSON is nested deeper than {limit} levels.")
     try:
@@ -73,7 +77,15 @@ def _validate(shape: type[Shape], value: dict[str, Any]) -> Shape:
     try:
         return shape.model_validate(clean(value))
     except ValidationError as error:
-        raise unfit([_explain(shape, detail) for detail in error.errors()[:10]]) from None
+        raise unfit([_explain(shape, detail) for detail in first_faults(error)]) from None
+
+
+def first_faults(error: ValidationError) -> list[ErrorDetails]:
+    """pydantic describes all faults or none, and a million take seconds and a gigabyte."""
+    if (count := error.error_count()) > _MOST_FAULTS:
+        message = f"{count:,} values do not fit. Send a part of the body to see why."
+        raise Refusal("invalid_request", message) from None
+    return error.errors()[:10]
 
 
 def unfit(problems: list[dict[str, str]]) -> Refusal:

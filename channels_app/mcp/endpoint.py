@@ -2,11 +2,14 @@
 
 import asyncio
 import importlib
+from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
+from typing import Any
 
-from agentserve.web.bridge import Receive, Scope, Send, send_response
+from agentserve.web.bridge import Receive, Scope, Send, receive_body, send_response
 from agentserve.web.errors import as_refusal
+from agentserve.web.json_size import check_json_size
 from agentserve.web.pool import in_pool
 from channels_app.mcp.visit import Visit
 from channels_app.mcp.waiting import cut_waits_short
@@ -18,11 +21,14 @@ _answering: set[asyncio.Task[None]] = set()
 async def serve_mcp(slug: str, scope: Scope, receive: Receive, send: Send) -> None:
     try:
         visit = await in_pool(Visit.admitted, slug, scope)
+        if (body := await receive_body(receive)) is None:
+            return None
+        await in_pool(check_json_size, body)  # The SDK would parse it on the event loop.
         protocol = await asyncio.shield(_protocol())
     except Exception as error:
         response = as_refusal(error).response()
         return await send_response(send, response, response.content, scope["method"] == "HEAD")
-    answering = asyncio.create_task(protocol.answer(visit, receive, send))
+    answering = asyncio.create_task(protocol.answer(visit, _starting_with(body, receive), send))
     _answering.add(answering)
     answering.add_done_callback(_answering.discard)
     await answering
@@ -33,6 +39,15 @@ async def answer_waiting_callers() -> None:
     cut_waits_short()
     if _answering:
         await asyncio.wait(_answering, timeout=_LAST_ANSWER_SECONDS)
+
+
+def _starting_with(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def again() -> Mapping[str, Any]:
+        return unread.pop() if unread else await receive()
+
+    return again
 
 
 @cache
