@@ -17,6 +17,7 @@ from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app import binding, openapi
+from channels_app.bodies import ReceivedRequest, decompressed
 from channels_app.driver import Driver, driver_for
 from channels_app.visits import Visit
 from sessions.api.surface import documenters
@@ -31,7 +32,7 @@ def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") ->
     direct = not ("HTTP_ORIGIN" in http.META or catalog.is_deployed(slug)) and is_from_loopback(
         http
     )
-    request = Request(
+    request = ReceivedRequest(
         method=http.method or "",
         path=path,
         headers=Headers(http.headers),
@@ -41,7 +42,7 @@ def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") ->
         loopback=direct,
         secrets=driver.secrets,
     )
-    return Later(partial(_answer, http, driver, request, other))
+    return Later(partial(_answer, http, driver, decompressed(request), other))
 
 
 def _other_generation(http: HttpRequest, slug: str) -> Mount | None:

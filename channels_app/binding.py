@@ -1,13 +1,14 @@
 """Finds a request's route, and reads the request into the arguments of the route's function."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any
 
 from django.core.files.uploadhandler import MemoryFileUploadHandler, TemporaryFileUploadHandler
 from django.http import QueryDict
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
+from django.utils.datastructures import MultiValueDict
 from pydantic import TypeAdapter, ValidationError
 
 from agentserve.sdk.channels import Channel
@@ -17,7 +18,9 @@ from agentserve.sdk.routes import Route
 from agentserve.sdk.text import clean
 from agentserve.sdk.text_files import ENCODING
 from agentserve.web.errors import Refusal
-from agentserve.web.json import parse_json, unfit
+from agentserve.web.json import first_faults, parse_json, unfit
+
+Schema = dict[str, Any]
 
 
 def match(channel: Channel, method: str, path: str) -> tuple[Route, dict[str, str]]:
@@ -59,36 +62,72 @@ def _body(adapter: TypeAdapter[Any], request: Request) -> Any:
     if kind == "application/x-www-form-urlencoded" and raw.lstrip()[:1] not in (b"{", b"["):
         return _valid("body", adapter.validate_python, _fields(adapter, QueryDict(raw)))
     if kind == "multipart/form-data":
-        return _valid("body", adapter.validate_python, _fields(adapter, _parts(request)))
+        return _valid("body", adapter.validate_python, _fields(adapter, _parts(request, schema)))
     return _valid("body", adapter.validate_json, json.dumps(clean(parse_json(raw or b"{}"))))
 
 
-def _parts(request: Request) -> QueryDict:
-    """A file's field gets its text."""
+def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
     meta = {"CONTENT_TYPE": request.headers["Content-Type"], "CONTENT_LENGTH": len(request.body)}
     keepers = [MemoryFileUploadHandler(), TemporaryFileUploadHandler()]
+    # Django decodes each part that has no file name, and only Latin-1 gives the bytes back.
     try:
-        fields, files = MultiPartParser(meta, BytesIO(request.body), keepers).parse()
+        fields, files = MultiPartParser(meta, BytesIO(request.body), keepers, "latin-1").parse()
     except MultiPartParserError as error:
         raise Refusal("invalid_request", f"The form cannot be read: {error}") from None
-    form = fields.copy()
+    parts = [
+        (name, each.encode("latin-1"), False) for name in fields for each in fields.getlist(name)
+    ]
     for name, uploads in files.lists():
         for upload in uploads:
             with upload:
-                form.appendlist(name, upload.read().decode(ENCODING, "replace"))
+                parts.append((name, upload.read(), True))
+    form: MultiValueDict[str, Any] = MultiValueDict()
+    for sent_name, content, is_file in parts:
+        name = sent_name.encode("latin-1").decode(errors="replace")
+        form.appendlist(name, _part(name, content, is_file, list(_shapes(schema, name))))
     return form
 
 
-def _fields(adapter: TypeAdapter[Any], form: QueryDict) -> Any:
+def _part(name: str, content: bytes, is_file: bool, shapes: list[Schema]) -> str | bytes:
+    """The field's type chooses between bytes and text. With no type, the content does."""
+    if any(shape.get("format") == "binary" for shape in shapes):
+        return content
+    typed = any("type" in shape for shape in shapes)
+    try:
+        text = content.decode(ENCODING, "strict" if is_file else "replace")
+    except UnicodeDecodeError:
+        if not typed:
+            return content
+        cure = "Send text, or give the route's field the type bytes"
+        problem = {"field": name[:200], "message": f"The file is not UTF-8 text. {cure}"}
+        raise unfit([problem]) from None
+    return content if is_file and not typed and "\x00" in text else text
+
+
+def _fields(adapter: TypeAdapter[Any], form: MultiValueDict[str, Any]) -> Any:
     """A form cannot say that one value is a list, so the schema does."""
     schema = adapter.json_schema()
     listed = {
-        name
-        for shape in (schema, *schema.get("$defs", {}).values())
-        for name, field in shape.get("properties", {}).items()
-        if any(each.get("type") == "array" for each in (field, *field.get("anyOf", ())))
+        name for name in form if any(each.get("type") == "array" for each in _shapes(schema, name))
     }
     return clean({name: form.getlist(name) if name in listed else form[name] for name in form})
+
+
+def _shapes(schema: Schema, name: str) -> Iterator[Schema]:
+    """Yield all that a form's field may be, and for a list all that its items may be."""
+    for body in _alternatives(schema, schema):
+        field = body.get("properties", {}).get(name, body.get("additionalProperties"))
+        for shape in _alternatives(schema, field):
+            yield shape
+            yield from _alternatives(schema, shape.get("items"))
+
+
+def _alternatives(schema: Schema, shape: object) -> Iterator[Schema]:
+    if isinstance(shape, dict):
+        yield shape
+        named = schema.get("$defs", {}).get(shape.get("$ref", "").rpartition("/")[2])
+        for each in (named, *shape.get("anyOf", ()), *shape.get("oneOf", ())):
+            yield from _alternatives(schema, each)
 
 
 def _valid(whole: str, validate: Callable[[Any], Any], value: Any) -> Any:
@@ -100,6 +139,6 @@ def _valid(whole: str, validate: Callable[[Any], Any], value: Any) -> Any:
                 "field": ".".join(map(str, each["loc"]))[:200] or whole,
                 "message": "Unknown field" if each["type"] == "extra_forbidden" else reason(each),
             }
-            for each in error.errors()[:10]
+            for each in first_faults(error)
         ]
         raise unfit(problems) from None

@@ -13,6 +13,7 @@ from agentserve.harness.results import to_json
 from agentserve.sdk.masking import mask
 from agentserve.sdk.requests import Fields, Headers, Request, Response
 from channels_app import rows
+from channels_app.bodies import ReceivedRequest, decompressed
 
 _CREDENTIAL = re.compile(
     r"auth(?!or(?!iz))|cookie|credential|hmac|jwt|passw|secret|signature|token|api.?key|\bsig\b",
@@ -24,6 +25,7 @@ _KEPT_ANSWER_BYTES = 2**20
 def pack_request(request: Request, headers: Collection[str], query: Collection[str]) -> Any:
     """`headers` and `query` are the names that the channel's auth has read."""
     pairs = parse_qsl(request.query_string, keep_blank_values=True)
+    headers = set(headers) - {"content-type"}  # Without it a form could not be read again.
     return {
         "method": request.method,
         "path": request.path,
@@ -36,7 +38,7 @@ def pack_request(request: Request, headers: Collection[str], query: Collection[s
 
 
 def unpack_request(packed: dict[str, Any]) -> Request:
-    return Request(
+    request = ReceivedRequest(
         method=packed["method"],
         path=packed["path"],
         headers=Headers(packed["headers"]),
@@ -44,6 +46,7 @@ def unpack_request(packed: dict[str, Any]) -> Request:
         query_string=packed["query"],
         body=_unpack_bytes(packed),
     )
+    return decompressed(request)  # The first release stored a body as it was sent.
 
 
 def same_content(first: str, second: str) -> bool:

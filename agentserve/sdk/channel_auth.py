@@ -55,7 +55,11 @@ class _Hmac(Auth):
     def admits(self, request: Request, secrets: Mapping[str, str]) -> bool:
         sent = request.headers.get(self.header, "")
         secret = secrets[self.secret]
-        return signature_matches(secret, request.body, sent, self.algorithm, self.encoding)
+        # Some senders sign before they compress, and some after.
+        return any(
+            signature_matches(secret, body, sent, self.algorithm, self.encoding)
+            for body in dict.fromkeys((request.raw_body, request.body))
+        )
 
 
 def public(*, principal: str | None = None) -> Auth:

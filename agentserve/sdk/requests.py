@@ -47,6 +47,11 @@ class Request:
     """Whether it comes straight from this machine, to a server that trusts such callers."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """As `ctx.secrets`, for an auth function."""
+    raw_body: bytes = field(default=b"", repr=False)
+    """The body as it was sent. It differs from `body` only if that has been decompressed."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "raw_body", self.raw_body or self.body)
 
     def json(self) -> Any:
         return json.loads(self.body)
