@@ -23,6 +23,7 @@ _PAGE = 200
 _SHORT_PAGE = 16
 _PAGE_CHARS = 2**20
 _KEPT_UPDATES = 32
+_KEPT_BYTES = 2**20
 _POLL_SECONDS = 1
 _IDS_PER_QUERY = 900
 
@@ -43,6 +44,7 @@ class Follower:
         self.head = Head(0, idle=False)
         self.ended = False
         self._recent: deque[Sequence[Record]] = deque(maxlen=_KEPT_UPDATES)
+        self._recent_bytes = 0
         self._changed = asyncio.Event()
 
     @property
@@ -59,6 +61,10 @@ class Follower:
             return
         if records:
             self._recent.append(records)
+            self._recent_bytes += sum(map(Record.memory, records))
+            # A reader that is this far behind reads the log, and need not keep them in memory.
+            if self._recent_bytes > _KEPT_BYTES and len(self._recent) > 1:
+                self._forget_recent()
         self._changed.set()
 
     def read_page(self, head: Head) -> list[Record]:
@@ -103,8 +109,12 @@ class Follower:
             skip = self.position + len(taken) - records[0].index
             if skip >= 0:
                 taken += records[skip:]
-        self._recent.clear()
+        self._forget_recent()
         return taken
+
+    def _forget_recent(self) -> None:
+        self._recent.clear()
+        self._recent_bytes = 0
 
 
 class Fanout:

@@ -30,6 +30,7 @@ class History:
         self.just_compacted = False
         self.signed_prompt: str | None = None  # What the open turn's reasoning is tied to.
         self.spent_usd = 0.0
+        self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
         self.open_turns: dict[str, TurnState] = {}
         self.first_indexes: dict[str, int] = {}  # Of the open turns.
         # A queued message is logged in the middle of another turn, and joins at its own.
@@ -77,6 +78,8 @@ class History:
             turn = self.open_turns[record.turn_id] = TurnState()
             self.first_indexes[record.turn_id] = record.index
         turn.apply(record, data)
+        if not record.type.endswith(".appended"):
+            self.held_bytes += record.memory()
         match data:
             case events.MessageReceived():
                 self._waiting.setdefault(record.turn_id, []).append(UserMessage(data.text))
@@ -90,6 +93,8 @@ class History:
                 self._add_reply(turn, data, record)
             case events.CompactionCompleted():
                 self._compact(data, Checkpoint.of(record))
+                waiting = (each for messages in self._waiting.values() for each in messages)
+                self.held_bytes = record.memory() + sum(map(message_size, waiting))
             case events.SubagentCompleted():
                 self.spent_usd += record.parse_private()["knownUsd"]
             case events.ActionsRequested() if turn.started:

@@ -1,6 +1,7 @@
 """A stored event, and how a session's events are read."""
 
 import json
+import sys
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -28,6 +29,10 @@ class Record(NamedTuple):
 
     def parse_private(self) -> dict[str, Any]:
         return json.loads(self.private) if self.private else {}
+
+    def memory(self) -> int:
+        """Return the bytes that its text takes: up to four a character, if one is an emoji."""
+        return sys.getsizeof(self.data) + sys.getsizeof(self.private)
 
     def line(self) -> str:
         """Return the public event as one line of JSON."""

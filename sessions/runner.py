@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from agentserve.harness.calls import CLEANUP_SECONDS
 from agentserve.web.errors import DATABASE_DOWN
 from sessions import approvals, hints, nodes, queue, recovery
 from sessions.history import History
+from sessions.history_cache import HistoryCache
 from sessions.journal import Journal
 from sessions.log import LostClaim, Transaction
 from sessions.loop import Loop
@@ -24,7 +24,6 @@ from sessions.writer import writer
 logger = logging.getLogger("agentserve.runner")
 
 _POLL_SECONDS = 0.5
-_KEPT_HISTORIES = 512
 
 
 class Runner:
@@ -39,7 +38,7 @@ class Runner:
         self.elsewhere: Callable[[queue.Claim], Awaitable[None]] | None = None
         self._in_cloud: set[str] = set()
         self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
-        self._histories: OrderedDict[str, History] = OrderedDict()
+        self._histories = HistoryCache()
         self._renewed = float("-inf")
 
     async def start(self, node: str, url: str = "") -> None:
@@ -143,9 +142,9 @@ class Runner:
     def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
         self._cancel(revoked)
         for session_id in erased:
-            self._histories.pop(session_id, None)
+            self._histories.take(session_id)
         for claim in claims:
-            history = self._histories.pop(claim.log.id, None) or History()
+            history = self._histories.take(claim.log.id) or History()
             loop = Loop(Journal(claim, history), self.services)
             task = asyncio.create_task(self._run(loop))
             task.add_done_callback(partial(self._release, claim.token))
@@ -175,9 +174,7 @@ class Runner:
                 await loop.fail("internal_error", "The server failed. Its log has the cause.")
             else:
                 if not (claim.log.task and loop.journal.turn.ended):
-                    self._histories[claim.log.id] = loop.journal.history
-                if len(self._histories) > _KEPT_HISTORIES:
-                    self._histories.popitem(last=False)
+                    self._histories.keep(claim.log.id, loop.journal.history)
 
     def _release(self, token: str, task: asyncio.Task[None]) -> None:
         del self._running[token]
