@@ -2,8 +2,9 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 
 import django
@@ -15,6 +16,7 @@ from agentserve import state, tables
 from agentserve.config import StartError
 
 _MIGRATION_LOCK = 0x6167656E74
+_LOCK_RETRY_SECONDS = 0.1
 # httpx, unfold and DRF import these if they can, for features that the server has no use for.
 _UNUSED = ("httpx._main", "django.contrib.postgres", "requests")
 
@@ -52,9 +54,26 @@ def _left_out() -> Iterator[None]:
 @contextmanager
 def _only_migrator() -> Iterator[None]:
     if connection.vendor == "postgresql":
-        # Closing the connection releases it.
-        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        yield
+        with _advisory_lock():
+            yield
     else:
         with FileLock(state.create() / "migrate.lock"):
             yield
+
+
+@contextmanager
+def _advisory_lock() -> Iterator[None]:
+    """Hold a transaction's lock, since behind a pooler a session outlives its client.
+
+    Migrations commit as they go, so the transaction has a connection of its own. A node waits
+    between transactions, or those that wait could take all of the pooler's connections.
+    """
+    with closing(connection.copy()) as holder, holder.cursor() as cursor:
+        while True:
+            cursor.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            if cursor.fetchone()[0]:
+                break
+            cursor.execute("ROLLBACK")
+            time.sleep(_LOCK_RETRY_SECONDS)
+        yield

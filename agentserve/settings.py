@@ -125,7 +125,8 @@ def _database() -> dict[str, Any]:
     except ValueError:
         raise StartError("DATABASE_URL is no valid URL. Percent-encode its password.") from None
     database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)  # type: ignore[attr-defined]
-    return database
+    # Such a cursor belongs to a session, and a pooler may give the next fetch to another.
+    return database | {"DISABLE_SERVER_SIDE_CURSORS": True}
 
 
 # Only a fixed set of threads uses the database, so each may keep its connection.

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from django.db import OperationalError, connection, transaction
 
+from agentserve import pooler
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
 from sessions.fanout import fanout
@@ -59,6 +60,7 @@ class Writer:
         self._thread = threading.Thread(target=self._drain, name="writer", daemon=True)
         self._starting = threading.Lock()
         self._limited_connection: object = None
+        self._pooled = False
         self.is_idle = True
 
     def run(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
@@ -94,6 +96,8 @@ class Writer:
             self._limit_stalls()
             with transaction.atomic():
                 in_changes = True
+                if self._pooled:
+                    _set_stall_limit("LOCAL")
                 tx = Transaction()
                 tx.lock(job.session_id for job in jobs if job.session_id)
                 for job in jobs:
@@ -133,10 +137,18 @@ class Writer:
             return
         connection.ensure_connection()
         if connection.connection is not self._limited_connection:
-            milliseconds = math.ceil(get_config().lease_seconds * 1000)
-            with connection.cursor() as cursor:
-                cursor.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+            # Behind a pooler a session's setting would go to other clients, and not stay with us.
+            with connection.wrap_database_errors:
+                self._pooled = pooler.is_pooled(connection.connection)
+            if not self._pooled:
+                _set_stall_limit("SESSION")
             self._limited_connection = connection.connection
+
+
+def _set_stall_limit(scope: Literal["SESSION", "LOCAL"]) -> None:
+    milliseconds = math.ceil(get_config().lease_seconds * 1000)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET {scope} idle_in_transaction_session_timeout = {milliseconds}")
 
 
 writer = Writer()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from agentserve import pooler
 from agentserve.backup import BackupError
 
 _TABLES = "FROM pg_tables WHERE schemaname = current_schema()"
@@ -29,6 +30,7 @@ class Postgres:
             options = {"connect_timeout": 10, **conninfo.conninfo_to_dict(url)}
         except ProgrammingError:
             raise BackupError("DATABASE_URL is no valid PostgreSQL URL.") from None
+        _refuse_transaction_pooling(conninfo.make_conninfo("", **options))
         # Every user of the machine can read a command's arguments.
         password = options.pop("password", None)
         options.pop("sslpassword", None)
@@ -74,3 +76,22 @@ class Postgres:
         if done.returncode:
             raise BackupError(f"{program} failed: {done.stderr.strip()[-2000:]}")
         return done.stdout
+
+
+def _refuse_transaction_pooling(target: str) -> None:
+    """A dump and its script empty their session's `search_path`, and a server would inherit it."""
+    import psycopg
+
+    try:
+        with psycopg.connect(target, autocommit=True) as one:
+            if not pooler.is_pooled(one):
+                return
+            with psycopg.connect(target, autocommit=True) as other:
+                shared = pooler.shares_sessions(one, other)
+    except psycopg.Error as error:
+        raise BackupError(f"Cannot reach the database at DATABASE_URL: {error}") from None
+    if shared:
+        raise BackupError(
+            "DATABASE_URL leads to a pooler in transaction mode, where PostgreSQL's programs "
+            "would break its other clients. For this command, set it to PostgreSQL's own address."
+        )

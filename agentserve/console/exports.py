@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models import QuerySet, Sum, TextField
+from django.db.models.functions import Cast, Length
 from django.http import HttpResponse
 
 from agentserve.web.errors import Refusal
@@ -25,13 +25,15 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 def rows_as_csv(rows: QuerySet[Any], columns: Sequence[str], name: str) -> HttpResponse:
     _check(rows.count(), MAX_ROWS, "rows")
+    # PostgreSQL sends all the rows at once, so they are measured first.
+    sizes = {f"size_{name}": Sum(Length(Cast(name, TextField())), default=0) for name in columns}
+    _check(sum(rows.aggregate(**sizes).values()), MAX_CHARS, "characters")
     text = io.StringIO()
     # Quoted throughout, so that a reader that splits at semicolons finds no new cell in a text.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(column.removeprefix("session__") for column in columns)
     for row in rows.values_list(*columns).iterator():
         writer.writerow(map(_cell, row))
-        _check(text.tell(), MAX_CHARS, "characters")
     # Excel reads UTF-8 only after a byte order mark.
     return download(text.getvalue().encode("utf-8-sig"), "text/csv; charset=utf-8", f"{name}.csv")
 

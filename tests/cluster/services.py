@@ -76,12 +76,12 @@ class PgBouncer(_Service):
     size = 4
 
     def __init__(self, database_url, mode="transaction"):
-        from psycopg.conninfo import make_conninfo
+        from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
         super().__init__()
         self.url = f"postgresql://anyone@127.0.0.1:{self.port}/pooled"
         Path(self.folder, "pgbouncer.ini").write_text(
-            f"[databases]\npooled = {make_conninfo(database_url)}\n"
+            f"[databases]\npooled = {make_conninfo(**conninfo_to_dict(database_url))}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
             f"unix_socket_dir =\nauth_type = any\npool_mode = {mode}\n"
             f"default_pool_size = {self.size}\nserver_round_robin = 1\n"
