@@ -1,6 +1,6 @@
 """Puts a backup in the place of a state root's data, and keeps what was there.
 
-All of it happens inside the state root, which may be a mount point, and which keeps a replaced
+The swap happens inside the state root, which may be a mount point, and which keeps a replaced
 key and database out of Git and away from tools.
 """
 
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agentserve.backup import BackupError, archive, layout
+from agentserve.backup import BackupError, archive, layout, workspaces
 from agentserve.backup.postgres import Postgres
 from agentserve.config import get_config
 from agentserve.harness.workspace import flush
@@ -29,6 +29,7 @@ class Restored:
     created_at: datetime
     ended_turns: int
     replaced: Path | None
+    not_moved_back: dict[Path, str]  # Why workspaces of each `cwd` are in the state root.
 
 
 def restore(source: Path, *, force: bool = False) -> Restored:
@@ -51,6 +52,7 @@ def restore(source: Path, *, force: bool = False) -> Restored:
             staged, dump = Path(scratch, archive.FILES), Path(scratch, archive.DATABASE)
             staged.mkdir()
             archive.unpack(source, Path(scratch))
+            locations = workspaces.take_locations(staged)
             if postgres:
                 script = Path(scratch, "restore.sql")
                 postgres.write_script(dump, script)
@@ -67,9 +69,10 @@ def restore(source: Path, *, force: bool = False) -> Restored:
                 ended = _end_turns(staged)
                 with _swapped(root, old, staged) as replaced:
                     pass
+        stayed = workspaces.move_back(root, locations, replaced)
         (root / layout.UNFINISHED).unlink()
         flush(root)
-    return Restored(manifest.created_at, ended, replaced)
+    return Restored(manifest.created_at, ended, replaced, stayed)
 
 
 @contextmanager
@@ -116,10 +119,7 @@ def _end_turns(state_root: Path) -> int:
 @contextmanager
 def _swapped(root: Path, old: list[Path], staged: Path) -> Iterator[Path | None]:
     """Move the old entries aside and the staged ones in. If the block fails, move them back."""
-    for folder, _, names in os.walk(staged):
-        for path in (Path(folder), *(Path(folder, name) for name in names)):
-            if not path.is_symlink():
-                flush(path)
+    workspaces.flush_tree(staged)
     marker = root / layout.UNFINISHED
     with ExitStack() as undo:
         if not marker.exists():

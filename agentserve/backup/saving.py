@@ -9,19 +9,20 @@ import tarfile
 import tempfile
 import time
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
 from agentserve import __version__
-from agentserve.backup import BackupError, archive, layout
+from agentserve.backup import BackupError, archive, layout, workspaces
 from agentserve.backup.postgres import Postgres
 from agentserve.config import get_config
 from agentserve.harness.workspace import flush
 from agentserve.state import DATABASE_FILE
 
 
-def save(target: Path) -> None:
+def save(target: Path) -> workspaces.Outside:
     """`target` appears whole or not at all, and only its owner can read it."""
     root, url = get_config().state, get_config().database_url
     target = target.resolve()
@@ -53,13 +54,19 @@ def save(target: Path) -> None:
             described = manifest.model_dump_json(by_alias=True, indent=2).encode()
             _add_content(tar, _entry(archive.MANIFEST), io.BytesIO(described))
             _add_content(tar, _entry(archive.DATABASE), database)
+            outside = workspaces.find_outside(root)
+            files = _Files(tar, scratch, outside.own)
             for path in sorted(root.iterdir()):
-                if layout.is_copied(path.name):
+                if layout.is_copied(path.name) and path.name != workspaces.LOCATIONS_FILE:
                     # A link at the top is the operator's own, as to a shared filesystem.
-                    _add(tar, f"{archive.FILES}/{path.name}", str(path.resolve()), None, scratch)
+                    files.add(path.name, path.resolve())
+            if outside.own:
+                listed = _entry(f"{archive.FILES}/{workspaces.LOCATIONS_FILE}")
+                _add_content(tar, listed, io.BytesIO(outside.locations()))
         flush(draft)
         draft.replace(target)
     flush(target.parent)
+    return outside
 
 
 def _snapshot(database: Path, copy: Path) -> None:
@@ -77,39 +84,48 @@ def _snapshot(database: Path, copy: Path) -> None:
         raise BackupError(f"Cannot copy the database {database}: {verdict}.")
 
 
-def _add(tar: tarfile.TarFile, name: str, source: str, folder: int | None, scratch: str) -> None:
-    """Add a file, a link or a tree. Tools may be changing it, so no link is ever followed."""
-    with suppress(FileNotFoundError):
-        found = os.stat(source, dir_fd=folder, follow_symlinks=False)
-        entry = _entry(name)
-        entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
-        if stat.S_ISLNK(found.st_mode):
-            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(source, dir_fd=folder)
-            tar.addfile(entry)
-        elif stat.S_ISDIR(found.st_mode):
-            inside = _open(name, source, folder)
-            try:
-                entry.type = tarfile.DIRTYPE
-                tar.addfile(entry)
-                for child in sorted(os.listdir(inside)):  # noqa: PTH208 (it is a descriptor)
-                    _add(tar, f"{name}/{child}", child, inside, scratch)
-            finally:
-                os.close(inside)
-        elif stat.S_ISREG(found.st_mode):
-            # tar states a size first, and the file may shrink while it is read.
-            with (
-                open(_open(name, source, folder), "rb") as file,
-                tempfile.SpooledTemporaryFile(2**24, dir=scratch) as copy,
-            ):
-                shutil.copyfileobj(file, copy)
-                _add_content(tar, entry, copy)
+@dataclass(frozen=True)
+class _Files:
+    tar: tarfile.TarFile
+    scratch: str
+    elsewhere: dict[str, Path]  # Folders to save in the place of these links.
+
+    def add(self, name: str, path: Path, folder: int | None = None) -> None:
+        """Add a file, a link or a tree. Tools may be changing it, so no link is ever followed."""
+        if name in self.elsewhere:
+            path, folder = self.elsewhere[name], None
+        source = str(path) if folder is None else path.name
+        with suppress(FileNotFoundError):
+            found = os.stat(source, dir_fd=folder, follow_symlinks=False)
+            entry = _entry(f"{archive.FILES}/{name}")
+            entry.mode, entry.mtime = stat.S_IMODE(found.st_mode), int(found.st_mtime)
+            if stat.S_ISLNK(found.st_mode):
+                entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(source, dir_fd=folder)
+                self.tar.addfile(entry)
+            elif stat.S_ISDIR(found.st_mode):
+                inside = _open(path, source, folder)
+                try:
+                    entry.type = tarfile.DIRTYPE
+                    self.tar.addfile(entry)
+                    for child in sorted(os.listdir(inside)):  # noqa: PTH208 (it is a descriptor)
+                        self.add(f"{name}/{child}", path / child, inside)
+                finally:
+                    os.close(inside)
+            elif stat.S_ISREG(found.st_mode):
+                # tar states a size first, and the file may shrink while it is read.
+                with (
+                    open(_open(path, source, folder), "rb") as file,
+                    tempfile.SpooledTemporaryFile(2**24, dir=self.scratch) as copy,
+                ):
+                    shutil.copyfileobj(file, copy)
+                    _add_content(self.tar, entry, copy)
 
 
-def _open(name: str, source: str, folder: int | None) -> int:
+def _open(path: Path, source: str, folder: int | None) -> int:
     try:
         return os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError as error:
-        error.filename = str(get_config().state / name.partition("/")[2])
+        error.filename = str(path)
         raise
 
 

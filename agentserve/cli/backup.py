@@ -23,8 +23,15 @@ def backup(
     from agentserve.config import get_config
 
     with _on_state_root(folder, state_root, "The backup failed"):
-        save(file)
+        outside = save(file)
     say(f"Saved {get_config().state} as {file} ({file.stat().st_size:,} bytes).")
+    for shared in sorted(outside.shared):
+        note(f"{shared} is a workspace_dir, and is not in the backup. Keep it too.")
+    for parent in sorted(outside.missing_parents):
+        note(f"{parent} is an agent's cwd, and was not found. No workspace in it is in the backup.")
+    if get_config().archive_storage:
+        note("Deployed code in AGENTSERVE_ARCHIVE_STORAGE is not in the backup. Keep it too.")
+    note("The served folder, with its agents' code and .env files, is not in the backup.")
     for setting in ("secret_key", "encryption_keys"):
         if getattr(get_config(), setting):
             note(f"AGENTSERVE_{setting.upper()} is not in the backup. Keep it too.")
@@ -53,6 +60,8 @@ def restore(
     say(f"Restored {get_config().state} as of {restored.created_at:%Y-%m-%d %H:%M:%S} UTC.")
     if restored.replaced:
         say(f"What was there is kept in {restored.replaced}.")
+    for parent, cause in sorted(restored.not_moved_back.items()):
+        say(f"Workspaces from {parent} are now in the state root, because {cause}.")
     if restored.ended_turns:
         say(
             f"Unfinished turns, now ended as `restored`: {restored.ended_turns}. "
