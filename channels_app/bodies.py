@@ -26,18 +26,18 @@ class ReceivedRequest(Request):
 
 def decompressed(request: Request) -> Request:
     """The headers then describe the new body, so that a stored copy is not decompressed again."""
-    headers = dict(request.headers)
-    encoding = headers.pop("content-encoding", "").strip().lower()
-    if encoding not in _ENCODINGS or not request.body:
-        return request
-    try:
-        body = _inflate(request.body)
-    except zlib.error as error:
-        message = f"Content-Encoding: The body is not valid {encoding} ({error})."
-        raise Refusal("invalid_request", message) from None
-    return replace(
-        request, body=body, headers=Headers(headers | {"content-length": f"{len(body)}"})
-    )
+    headers, body = dict(request.headers), request.body
+    encoding = headers.get("content-encoding", "").strip().lower()
+    if body and encoding in _ENCODINGS:
+        try:
+            body = _inflate(body)
+        except zlib.error as error:
+            message = f"Content-Encoding: The body is not valid {encoding} ({error})."
+            raise Refusal("invalid_request", message) from None
+        del headers["content-encoding"]
+        headers["content-length"] = str(len(body))
+    # New in any case: a header that has been read before the auth would pass for a credential.
+    return replace(request, body=body, headers=Headers(headers))
 
 
 def _inflate(raw: bytes) -> bytes:
