@@ -83,8 +83,6 @@ class DirectCall:
         if gated and not caller.can("approve"):
             message = f"{self.tool.name} needs approval, so its caller needs the right to approve."
             raise caller.refusal("approve", message)
-        if gated:
-            await writer.arun(lambda tx: self._audit(caller))
         turn_id = new_id("turn")
         self.host.held.add(turn_id)
         try:
@@ -95,8 +93,10 @@ class DirectCall:
                 if self.scratch and self.project.workspaces.seed:
                     await asyncio.to_thread(seed, self.project, workspace)
                 if self.session.id is None or not self.logged:
+                    if gated or self._is_callers_write:
+                        await writer.arun(lambda tx: self._audit(caller, gated))
                     return await self._execute(workspace)
-                return await self._logged(self.session.id, turn_id, workspace, caller)
+                return await self._logged(self.session.id, turn_id, workspace, caller, gated)
         finally:
             self.host.held.discard(turn_id)
 
@@ -111,10 +111,19 @@ class DirectCall:
         turns = Turn.objects.filter(session_id=self.session.id)
         return turns.filter(Q(state=Turn.State.PARKED) | resumed).exists()
 
-    def _audit(self, approver: Caller) -> None:
+    def _audit(self, caller: Caller, gated: bool) -> None:
+        """It is committed before the tool runs. The input stays out, as it may be private."""
         call = {"sessionId": self.session.id, "callId": self.action.call_id, "direct": True}
         slug, name = self.project.slug, self.tool.name
-        audit.record(approver.principal, "approval.approve", slug, toolName=name, **call)
+        if gated:
+            audit.record(caller.principal, "approval.approve", slug, toolName=name, **call)
+        if self._is_callers_write:
+            audit.record(caller.principal, "tool.call", slug, toolName=name, **call)
+
+    @property
+    def _is_callers_write(self) -> bool:
+        """The calls of a channel's own code are noted in its delivery."""
+        return self.logged and self.tool.effect == "write" and not self._stubbed
 
     @property
     def _stubbed(self) -> bool:
@@ -132,7 +141,7 @@ class DirectCall:
         return workspace
 
     async def _logged(
-        self, session_id: str, turn_id: str, workspace: Path, caller: Caller
+        self, session_id: str, turn_id: str, workspace: Path, caller: Caller, gated: bool
     ) -> ActionResult:
         def begin(tx: Transaction) -> None:
             log = tx.open(session_id)
@@ -144,6 +153,7 @@ class DirectCall:
             queue.add_turn(
                 tx, log, turn_id, state, caller.principal, node=node, blocks_queue=writes
             )
+            self._audit(caller, gated)
             started = results.started(self.action, self.tool)
             started.private["by"] = caller.principal
             log.append(turn_id, ActionsRequested(actions=[self.action]), started)

@@ -86,8 +86,8 @@ class Site:
 
     def agent(self, slug="shop", token=None, **headers):
         """A client with this token. With none it is a local program, which has the local token."""
-        if token or "Authorization" not in headers:
-            headers["Authorization"] = f"Bearer {token or self.local_token}"
+        if token := token or ("Authorization" not in headers and self.local_token):
+            headers["Authorization"] = f"Bearer {token}"
         return self.bare_agent(slug, **headers)
 
     def bare_agent(self, slug="shop", **headers):

@@ -58,7 +58,7 @@ def end_trust(instance: Token | User, **signal: Any) -> None:
 def _has_had_a_credential() -> bool:
     """Each request with no credential asks, and the ORM takes five times as long as the query."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT 1 FROM deployments_firstcredential")
+        cursor.execute("SELECT 1 FROM deployments_firstcredential WHERE id = 1")
         return cursor.fetchone() is not None
 
 

@@ -2,13 +2,14 @@
 
 from django.http import HttpResponse
 from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agentserve.deployments.access import admit
 from agentserve.deployments.catalog import catalog
-from agentserve.telemetry.exposition import Figures
-from agentserve.web.errors import Refusal
+from agentserve.telemetry.exposition import Figures, Outage
+from agentserve.web.errors import DATABASE_DOWN, Refusal
 
 # These are the server's own policy. A token or a user is given rights one by one.
 _POLICY = ("loopback", "anonymous", "bearer")
@@ -16,11 +17,17 @@ _POLICY = ("loopback", "anonymous", "bearer")
 
 class Metrics(APIView):
     def get(self, request: Request) -> HttpResponse:
-        caller = admit(request._request)
-        if not (caller.principal in _POLICY or caller.can("metrics") or caller.can("view_any")):
-            message = "This needs a token with the metrics scope, or the right to view sessions."
-            raise Refusal("forbidden", message)
-        mounts = {slug: mount for slug, mount in catalog.mounts.items() if caller.reaches(slug)}
         encode, content_type = choose_encoder(request.META.get("HTTP_ACCEPT", ""))
-        body = encode(Figures(mounts))
+        body = encode(_figures_for(request))
         return HttpResponse(body, content_type, headers={"Cache-Control": "no-store"})
+
+
+def _figures_for(request: Request) -> Collector:
+    try:
+        caller = admit(request._request)
+    except DATABASE_DOWN:
+        return Outage()
+    if not (caller.principal in _POLICY or caller.can("metrics") or caller.can("view_any")):
+        message = "This needs a token with the metrics scope, or the right to view sessions."
+        raise Refusal("forbidden", message)
+    return Figures({slug: mount for slug, mount in catalog.mounts.items() if caller.reaches(slug)})

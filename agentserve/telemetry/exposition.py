@@ -58,8 +58,7 @@ class Figures(Collector):
         except DATABASE_DOWN:
             present = []
         yield from present
-        about = "Whether the database could be read."
-        yield GaugeMetricFamily("agentserve_database_up", about, bool(present))
+        yield _database_up(bool(present))
         yield from ProcessCollector(registry=None).collect()
 
     def _totals(self) -> Iterable[Metric]:
@@ -110,6 +109,17 @@ class Figures(Collector):
             for value, word in words.items():
                 gauge.add_metric([slug, word], counts.get((slug, value), 0))
         return gauge
+
+
+class Outage(Collector):
+    """What a caller gets whose credential cannot be checked. `/readyz` tells anyone as much."""
+
+    def collect(self) -> Iterator[Metric]:
+        yield _database_up(False)
+
+
+def _database_up(up: bool) -> Metric:
+    return GaugeMetricFamily("agentserve_database_up", "Whether the database could be read.", up)
 
 
 def _gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:

@@ -155,6 +155,26 @@ def test_a_direct_call_needs_the_tools_scope(site, tokens):
     )
 
 
+def test_each_direct_write_that_runs_is_audited(site, tokens, model):
+    model.add(say("Hi."))
+    smith = site.agent(token=tokens["toolsmith"])
+    chat = smith.start("Hello")
+    chat.settle()
+    alone = ok(smith.call("note", {"text": "private words"}))
+    inside = ok(smith.call("note", {"text": "private words"}, sessionId=chat.id))
+    ok(smith.call("lookup", {"order": "A1"}))
+    dry = site.agent(token=tokens["toolsmith"], **{"X-Agent-Eval": "dry"})
+    assert ok(dry.call("note", {"text": "stubbed"}))["stubbed"]
+
+    trail = site.agent("", token=tokens["ann"]).get("/audit")
+    own = [each for each in ok(trail)["entries"] if each["actor"].startswith("token:toolsmith")]
+    assert [(e["action"], e["detail"]["callId"], e["detail"]["sessionId"]) for e in own] == [
+        ("tool.call", inside["callId"], chat.id),
+        ("tool.call", alone["callId"], None),
+    ]
+    assert "private words" not in trail.text
+
+
 @pytest.mark.parametrize("name", ["approver", "scraper", "script"])
 def test_a_narrow_token_is_not_shown_the_instructions(site, tokens, name):
     whole = ok(site.agent(token=tokens["bob"]).get("/info"))

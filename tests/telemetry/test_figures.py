@@ -63,7 +63,8 @@ def test_an_outage_is_a_figure(client):
 
     assert "agentserve_database_up 1.0" in scrape(client).text
     with connection.execute_wrapper(down):
-        assert "agentserve_database_up 0.0" in scrape(client).text
+        unchecked = scrape(client)
+    assert "agentserve_database_up 0.0" in unchecked.text and shown(unchecked) == []
 
 
 @pytest.mark.sqlite
