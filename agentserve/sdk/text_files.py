@@ -2,7 +2,7 @@
 
 # UTF-8, less the byte order mark that Windows programs put first.
 ENCODING = "utf-8-sig"
-CURE = 'save it with the encoding UTF-8 (in Excel, as "CSV UTF-8")'
+CURE = "save it with the encoding UTF-8"
 
 
 class NotTextError(ValueError):
@@ -17,8 +17,10 @@ class NotTextError(ValueError):
 
 
 def decode_text(content: bytes, errors: str = "strict", *, encoding: str = ENCODING) -> str:
-    """The text, with plain line endings. With other `errors`, as `bytes.decode` takes them,
-    nothing is refused, which suits a preview or a search."""
+    """The text, with plain line endings.
+
+    With other `errors`, as `bytes.decode` takes them, nothing is refused. That suits a preview.
+    """
     try:
         text = content.decode(encoding, errors)
     except UnicodeDecodeError as error:

@@ -70,12 +70,12 @@ def read_fixture(path: str | PathLike[str]) -> Any:
 
 
 def fixture_text(file: Path, name: object = None) -> str:
-    """The docs promise UTF-16 for fixtures, so they are decoded as `json.loads` decodes bytes."""
+    """A fixture may also be UTF-16, as the bytes that `json.loads` takes may."""
     content = file.read_bytes()
     try:
         return decode_text(content, encoding=json.detect_encoding(content))
     except NotTextError as error:
-        raise FixtureError(f"{name or file}: {error}") from None
+        raise FixtureError(f'{name or file}: {error} (in Excel, as "CSV UTF-8")') from None
 
 
 def _json(text: str, first_line: int = 1) -> Any:
