@@ -4,6 +4,7 @@ import pytest
 
 from agentserve.client import ApiError
 from tests.console.admin.staff import words
+from tests.console.admin.test_double_click import form_on
 from tests.schedules.office import SCHEDULES, chat_of, dispatch, row_of, set_clock
 from tests.servers import data, error_of, eventually, ok, types
 
@@ -90,6 +91,15 @@ def test_an_operator_pauses_runs_and_resumes_and_a_viewer_may_not(office):
 
     trail = office.operator.read("/admin/deployments/auditentry/", kind="schedules", q="night")
     assert all(f"schedule.{action}" in trail for action in ("pause", "run", "resume"))
+
+
+def test_a_double_click_runs_a_schedule_once(office):
+    row = row_of(office.operator, SCHEDULES, "noon")
+    before = office.operator.read(row + "change/").count("Run by user:operator")
+    form = form_on(office.operator, row + "change/")
+    for _ in range(2):
+        office.operator.post(row + "run/", data=form)
+    assert office.operator.read(row + "change/").count("Run by user:operator") == before + 1
 
 
 def test_openapi_has_the_routes(office):
