@@ -36,7 +36,7 @@ _REMEMBERED = timedelta(days=1)
 _ANSWER_SECONDS = 10
 _WAIT_SECONDS = 60
 _POLL_SECONDS = 0.1
-_REPEATED = "This was already sent, so it was not carried out again. Reload the page to check it."
+_REPEATED = "This was already sent, so it was not carried out again. Check what came of it first."
 
 
 @dataclass(frozen=True)
