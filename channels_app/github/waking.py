@@ -120,7 +120,8 @@ async def _pull_request_at(github: GitHub, commit: str) -> int | None:
             return among(tied)
     # GitHub ties no pull request to a commit that is only in a fork, but it does list their heads.
     with _unless_not_found():
-        async for page in github.pages("pulls", state="open", sort="updated", direction="desc"):
+        # In any other order, one that changes meanwhile could move to a page that has been read.
+        async for page in github.pages("pulls", state="open", sort="created", direction="desc"):
             if number := among(page.data):
                 return number
     return None

@@ -15,8 +15,8 @@ from agentserve.sdk.slack.text import escape
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
+from channels_app.slack.content import is_from_bot, text_of
 from channels_app.slack.drawing import mend_card
-from channels_app.slack.sorting import is_from_bot, text_of
 from channels_app.slack.threads import thread_key
 from sessions import actions, family
 from sessions.message import Message

@@ -114,6 +114,7 @@ def rules(text, at="CODEOWNERS"):
         (lambda repo: repo.change(1, changed_files=3001), "lists 2 of its 3001"),
         (lambda repo: repo.files[1][0].update(previous_filename="a.md"), "own 'a.md'"),
         (lambda repo: repo.files[1][0].pop("patch"), "does not show 'docs/a.md'"),
+        (lambda repo: repo.files[1][0].update(status="renamed", patch=None), "does not show"),
         (lambda repo: repo.roles.pop("writer"), "no write access"),
         (lambda repo: repo.contents.pop(FILE), "no CODEOWNERS"),
         (rules("", at=".github/CODEOWNERS"), "Nobody owns"),

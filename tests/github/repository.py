@@ -66,6 +66,7 @@ class Repository:
         self.ahead, self.events = 0, []
         self.roles = {"owner": "admin", "writer": "write"}
         self.threads, self.files, self.from_forks = {}, {}, set()
+        self.after_listing_pulls = lambda: None
         # Text by ref and path, and what GitHub has found wrong with CODEOWNERS.
         self.contents, self.codeowners_errors = {}, []
         self.comments, self.line_comments, self.reviews, self.reactions = [], [], [], []
@@ -189,6 +190,7 @@ class Repository:
         state, counts = request.query.get("state", "open"), ("additions", "deletions")
         pulls = (self.threads[n] for n in self.files if state in ("all", self.threads[n]["state"]))
         brief = [{k: v for k, v in p.items() if k not in (*counts, "changed_files")} for p in pulls]
+        self.after_listing_pulls()
         return listed(brief, request)
 
     @route("GET", r"/pulls/(\d+)", "pull_requests")

@@ -147,6 +147,18 @@ def test_results_of_ci_find_their_pull_request(desk, repo, model, hub, from_fork
     assert (len(repo.said(1)), hub.seen("POST", f"{repo.name}/statuses")) == (3, [])
 
 
+def test_a_forks_pull_request_is_found_though_it_changes_between_two_pages(desk, repo, model):
+    model.add(say("Flaky."))
+    for _ in range(101):
+        repo.open()
+        repo.ahead += 1
+    repo.from_forks.add(1)
+    repo.after_listing_pulls = lambda: repo.change(1)
+    assert desk.deliver("status", repo.report(1, "failure")) == "done"
+    assert len(desk.sessions(f"{repo.name}#1")) == 1
+    desk.drain(desk.chat(repo))
+
+
 def test_any_other_event_starts_a_session_of_its_own(desk, repo, model):
     model.add(say("Out now."))
     assert desk.deliver("release", repo.payload("published", release={"tag_name": "v1"})) == "done"
