@@ -55,6 +55,8 @@ class Attempt:
         self.notes: dict[str, Any] = json.loads(row.notes or "{}")
         self.principal = sender or row.principal or f"channel:{row.channel}"
         self.session_ids: list[str] = []
+        # What a sender wrote that is stored outside the delivery, such as a reminder's message.
+        self.senders_text: list[str] = []
         self.state = dict(state or {})
         self._caller = caller or Caller(self.principal, frozenset())
         self._workspace: Path | None = None
@@ -219,7 +221,7 @@ class Attempt:
         masker = masking.for_agent(self.row.agent)
         if masker.mask(passed_on) == passed_on:
             return masker
-        sent = [json.loads(self.row.payload)]
+        sent = [json.loads(self.row.payload), *self.senders_text]
         if request := self._request:
             body = request.body.decode(errors="replace")
             sent += [body, unquote_plus(f"{request.path}?{request.query_string} {body}")]

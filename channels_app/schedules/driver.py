@@ -14,6 +14,7 @@ from agentserve.sdk.schedules import LONGEST_SECONDS, ScheduleContext
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
 from channels_app import endings
+from channels_app.attempt import attempt_of
 from channels_app.driver import Driver
 from channels_app.schedules.models import Reminder
 
@@ -63,5 +64,6 @@ async def _wake(ctx: ChannelContext) -> None:
         raise Skip("Its conversation has been erased.")
     # It comes in the user's role, so the model must be told that nobody has typed it.
     text = f"Reminder set for {stamp(reminder.due_at)}: {reminder.message}"
+    attempt_of(ctx).senders_text.append(reminder.message)
     sender = reminder.sender or reminder.session.owner
     await ctx.send(text, session_id=reminder.session_id, principal=sender)
