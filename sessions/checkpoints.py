@@ -18,7 +18,6 @@ class Checkpoint:
     indexes: list[int]  # The event at which each kept message joined the conversation.
     # The log had `seen` events when these were true. Others may land before the compaction's own.
     seen: int
-    spent_usd: float
     open_turns: dict[str, int]  # The index of each one's first event.
     # The arguments with which the summariser's request can be rebuilt, if one was answered.
     asked: dict[str, int] | None
@@ -27,7 +26,7 @@ class Checkpoint:
     def of(cls, record: Record) -> Self:
         private = record.parse_private()
         private["kept"] = [_load(message) for message in private["kept"]]
-        return cls(**private)
+        return cls(**{name: private[name] for name in cls.__slots__})
 
     def private(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}

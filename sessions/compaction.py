@@ -121,7 +121,6 @@ class Compactor:
             kept=plan.kept,
             indexes=history.indexes[plan.folded :],
             seen=history.next_index,
-            spent_usd=history.spent_usd,
             open_turns=dict(history.first_indexes),
             asked=summary.asked,
         )

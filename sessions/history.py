@@ -29,7 +29,6 @@ class History:
         self.indexes: list[int] = []  # The event at which each of those joined.
         self.just_compacted = False
         self.signed_prompt: str | None = None  # What the open turn's reasoning is tied to.
-        self.spent_usd = 0.0
         self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
         self.open_turns: dict[str, TurnState] = {}
         self.first_indexes: dict[str, int] = {}  # Of the open turns.
@@ -50,7 +49,7 @@ class History:
         for record in read_records(session_id, min(turns.values()), checkpoint.seen):
             if record.turn_id in turns:
                 history._apply(record, record.parse())
-        history.next_index, history.spent_usd = checkpoint.seen, checkpoint.spent_usd
+        history.next_index = checkpoint.seen
         return history
 
     @property
@@ -69,8 +68,6 @@ class History:
                 self.next_index += 1
 
     def _apply(self, record: Record, data: events.EventData | None) -> None:
-        if isinstance(data, events.SessionForked):
-            self.spent_usd = 0
         turn = self.open_turns.get(record.turn_id)
         if turn is None:
             if not isinstance(data, events.MessageReceived | events.ActionsRequested):
@@ -95,8 +92,6 @@ class History:
                 self._compact(data, Checkpoint.of(record))
                 waiting = (each for messages in self._waiting.values() for each in messages)
                 self.held_bytes = record.memory() + sum(map(message_size, waiting))
-            case events.SubagentCompleted():
-                self.spent_usd += record.parse_private()["knownUsd"]
             case events.ActionsRequested() if turn.started:
                 self._add_calls(data.actions, record.parse_private())
             case events.ActionResult() if turn.started:
@@ -114,7 +109,6 @@ class History:
             self.just_compacted = False
 
     def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
-        self.spent_usd += compaction.cost_usd or 0
         self.recap = checkpoint.recap(compaction.summary)
         self.through_index = compaction.through_index
         self.recent, self.indexes = checkpoint.kept, checkpoint.indexes
@@ -125,7 +119,6 @@ class History:
     def _add_reply(self, turn: TurnState, reply: events.MessageCompleted, record: Record) -> None:
         private = record.parse_private()
         size_sent, self._last_prompt = self._size, private.get("prompt")
-        self.spent_usd += reply.cost_usd or 0
         self._add(record, AssistantMessage(reply.text, native=private.get("native")))
         if reply.usage.input_tokens * _MOST_BYTES_PER_TOKEN > size_sent:
             tokens = private.get("tokens") or reply.usage.input_tokens + reply.usage.output_tokens

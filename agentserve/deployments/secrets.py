@@ -29,7 +29,6 @@ from agentserve.web.errors import Refusal
 
 MAX_NAME_CHARS = 200
 MAX_VALUE_CHARS = 32_768
-PROVIDER_SETTINGS = MODEL_SETTINGS
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CHANGE_LOCK = 0x736563726574

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import httpx
@@ -60,7 +60,7 @@ class ModelClient:
         retries = _retries(env)
         errors: list[ModelError] = []
         unfinished: Reply | None = None
-        untried = list(_with_fallbacks(model))
+        untried = list(model.with_fallbacks())
         while untried:
             candidate = untried.pop(0)
             if errors:
@@ -199,12 +199,6 @@ def _with_correction(request: Request, kept: int, endpoint: Endpoint, failure: F
         return request
     note = f"Your last reply could not be read, and nothing ran. {endpoint.explain(failure)}"
     return replace(request, messages=[*request.messages[:kept], UserMessage(clean(note))])
-
-
-def _with_fallbacks(model: Model) -> Iterator[Model]:
-    yield model
-    for fallback in model.fallback:
-        yield from _with_fallbacks(fallback)
 
 
 def _retries(env: Mapping[str, str]) -> int:

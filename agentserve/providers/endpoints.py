@@ -47,9 +47,9 @@ async def locate(model: Model, env: Mapping[str, str], notify: Callable[[str], o
     if model.provider == "local":
         from agentserve.providers import local
 
-        base_url, key = await local.endpoint(model, notify)
+        base_url, own_key = await local.endpoint(model, notify)
         model = model.model_copy(update={"params": local.DEFAULT_PARAMS | model.params})
-        return Endpoint(model, ChatExchange, _url(base_url, ChatExchange.path), key)
+        return Endpoint(model, ChatExchange, _url(base_url, ChatExchange.path), own_key)
 
     exchange = _WIRES[model.provider]
     try:

@@ -19,8 +19,7 @@ from agentserve.sdk.text import clean
 
 T = TypeVar("T")
 
-SETTINGS = PLAIN_SETTINGS
-# These may be stored too, and every delivery from GitHub has them.
+# These may be stored like secrets, and every delivery from GitHub has them.
 _GITHUB_SETTINGS = ("GITHUB_API_URL", "GITHUB_APP_ID", "GITHUB_REPOSITORIES")
 
 # Nobody writes so long a value by chance, so every agent may mask it without giving it away.
@@ -62,7 +61,7 @@ class Masker:
         """Mask `value`, but not the password of a URL where that turns up alone."""
         # A local model server takes any key, so people give it a word such as `ollama`.
         placeholder = name in BY_KEY_NAME and len(value) < SUBSTRING_CHARS
-        if not (placeholder or name in SETTINGS or name in _GITHUB_SETTINGS):
+        if not (placeholder or name in PLAIN_SETTINGS or name in _GITHUB_SETTINGS):
             self._add(name, value, name)
             self._add(name, value.strip(), name)
 

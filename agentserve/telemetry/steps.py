@@ -220,6 +220,7 @@ def _usage(usage: events.Usage, cost_usd: float | None) -> dict[str, Any]:
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
         "agentserve.cost_usd": None if cost_usd is None else float(cost_usd),
     }

@@ -7,10 +7,13 @@ from agentserve.deployments.catalog import catalog
 from agentserve.deployments.vault import vault
 from agentserve.loader import Project
 from agentserve.sdk.context import Context
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.github import access, saved
+from agentserve.sdk.github.accounts import PUBLIC_API
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
 from agentserve.sdk.github.errors import GitHubError
+from agentserve.sdk.providers import origin
 
 
 def client_for(project: Project, ctx: Context) -> GitHub:
@@ -44,4 +47,22 @@ def environment(project: Project, channel: GitHubChannel) -> Mapping[str, str]:
             f"{access.API_URL} decides where the token goes, so it cannot be a stored secret. "
             "Unset it, and give it in the server's environment or as GitHubChannel(api_url=...)."
         )
+    if not channel.settings.api_url and (name := _withheld_from_dotenv(project)):
+        raise GitHubError(
+            f"The server's {name} is not sent to the {access.API_URL} in the agent's .env. "
+            "Set the two in the same place."
+        )
     return channel.environment(project.env)
+
+
+def _withheld_from_dotenv(project: Project) -> str | None:
+    """Name a credential of the whole server that would go to a host which only `.env` names."""
+    env = Environment.of(project.env)
+    url = env.files.get(access.API_URL, "").strip()
+    if not url or access.API_URL in env.process or origin(url) == origin(PUBLIC_API):
+        return None
+    for name in (access.APP_KEY, access.TOKEN):
+        is_the_servers = name in env.stored or env.process.get(name)
+        if is_the_servers and (project.slug, name) not in vault.values:
+            return name
+    return None

@@ -186,6 +186,15 @@ def test_a_stored_secret_cannot_send_the_token_to_another_host(monkeypatch):
         client_for(project, Context())
 
 
+def test_an_agents_dotenv_cannot_send_the_servers_token_to_another_host(tmp_path, monkeypatch):
+    (tmp_path / "agent").mkdir()
+    (tmp_path / "agent/instructions.md").write_text("Review.")
+    (tmp_path / ".env").write_text("GITHUB_API_URL=http://127.0.0.1:9")
+    monkeypatch.setenv("GITHUB_TOKEN", "the-servers-token")
+    with pytest.raises(GitHubError, match="GITHUB_TOKEN is not sent"):
+        client_for(load(tmp_path, "desk"), Context())
+
+
 def test_a_stored_list_of_repositories_is_not_masked_in_deliveries():
     (masker := Masker()).register("GITHUB_REPOSITORIES", "acme/shop")
     assert masker.mask("acme/shop#1") == "acme/shop#1"

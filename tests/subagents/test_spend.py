@@ -26,7 +26,7 @@ AGENTS = {
     "open/agent/subagents/clerk": ['description = "Files."'],
     "unpriced/agent": ['model = "chat:m"'],
 }
-DIME = {"input_tokens": 0, "output_tokens": 10_000}
+DIME = {"input_tokens": 1000, "output_tokens": 9900}
 REPORT = """
 import json
 from agentserve.console import figures
@@ -151,19 +151,27 @@ def test_spend_outlasts_deletion_and_covers_turns_that_did_not_complete(site, mo
 
     assert 0.01 < estimate < 0.012 and cost(broken) == pytest.approx(estimate)
     assert (cost(fork), cost(waiting)) == pytest.approx((0.1, 0.1))
+    ok(waiting.post("/stop"))
+    for chat, usd in ((waiting, 0.1), (broken, estimate)):
+        page = site.agent("").get(f"{site.url}/open/playground", params={"sessionId": chat.id})
+        assert f"${usd:.4f}" in re.search('class="receipt".*', page.text)[0]
+    model.add(calls(call("ask", question="Which?"), usage=DIME))
+    waiting = agent.start("Ask me again")
+    parked(waiting, "question")
+
     ok(agent.delete(children(done)[0].path))
     doomed = done.fork(last)
     model.add(say("Bye.", usage=DIME))
     doomed.send("Last words").wait_for("turn.completed", 2)
     ok(agent.delete(doomed.path))
     now = report(site, REPORT)
-    assert now["dashboard"] == pytest.approx(0.5 + 2 * estimate, abs=1e-5)
+    assert now["dashboard"] == pytest.approx(0.6 + 2 * estimate, abs=1e-5)
     for chat in (stopped, broken, waiting):
         [turn] = chat.get("/cost")["turns"]
         assert now["turns"][turn["turnId"]] == pytest.approx(turn["costUsd"])
 
     migrated = report(site, AS_BEFORE_THE_SPEND_TABLE + REPORT)
-    assert migrated["dashboard"] == pytest.approx(0.4, abs=1e-5)
+    assert migrated["dashboard"] == pytest.approx(0.5, abs=1e-5)
     assert migrated["turns"][turn["turnId"]] == pytest.approx(0.1)
 
 

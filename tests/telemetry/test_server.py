@@ -218,6 +218,10 @@ def test_metrics_count_each_thing_once(server, agent, scripts, collector):
     assert sent("gen_ai.execute_tool.duration", "gen_ai.tool.name", "count") == tools
     durations = sent("gen_ai.client.operation.duration", "gen_ai.request.model", "count")
     assert durations == {"scripted": 3}
+    inference, by_model = "gen_ai.client.inference", "gen_ai.request.model"
+    assert sent(f"{inference}.duration", by_model, "count") == durations
+    assert sent(f"{inference}.operation.input_tokens", by_model, "sum") == {"scripted": 30}
+    assert sent(f"{inference}.usage.output_tokens", by_model, "as_int") == {"scripted": 15}
 
 
 def test_metrics_need_a_credential(server):

@@ -56,6 +56,13 @@ def test_a_session_keeps_its_log_files_and_cost_and_goes_on_with_its_history(old
     assert ["My name is Zoë", "Heard: My name is Zoë", "What is my name?"] in sent
 
 
+def test_what_the_release_spent_is_in_the_admins_totals(old):
+    page = old.staff["viewer"].read(f"/admin/agent_sessions/session/{old.finished.id}/change/")
+    usage = old.finished.get("/cost")["usage"]
+    assert f"Tokens {usage['inputTokens'] + usage['outputTokens']} " in page
+    assert usage["inputTokens"] > 0
+
+
 def test_a_parked_call_runs_once_when_approved_and_the_queued_message_follows(old):
     call_id, approver = old.approval["callId"], Chat(old.ops, old.parked.accepted)
     assert [each["callId"] for each in ok(old.ops.get("/approvals"))["approvals"]] == [call_id]

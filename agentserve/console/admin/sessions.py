@@ -21,8 +21,8 @@ from agentserve.console.pages import paged, principal, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
-from sessions import actions, family
-from sessions.models import Session, Turn
+from sessions import actions, spend
+from sessions.models import Session, Spend, Turn
 from sessions.records import read_records
 
 # Each is a commit of its own, made while the request waits.
@@ -147,13 +147,14 @@ class SessionAdmin(ReadOnlyAdmin):
     def _render(
         self, request: HttpRequest, session: Session, tab: str, **context: Any
     ) -> HttpResponse:
-        within = [session.id, *family.descendants(session.id)]
-        totals = Turn.objects.filter(session__in=within, direct=False).aggregate(
-            turns=Count("id", filter=Q(session=session)),
+        calls = Spend.objects.filter(top_id=session.top_id)
+        parents = dict(calls.values_list("session_id", "parent_id").distinct())
+        totals = calls.filter(session_id__in=spend.within(session.id, parents)).aggregate(
             tokens=Sum(F("input_tokens") + F("output_tokens"), default=0),
-            usd=Sum("cost_usd", default=0),
-            unpriced=Count("id", filter=Q(cost_usd=None, ended_at__isnull=False)),
+            known_usd=Sum("usd", default=0),
+            unpriced=Count("id", filter=Q(usd=None)),
         )
+        totals["turns"] = Turn.objects.filter(session=session, direct=False).count()
         playable = get_config().playground and session.agent in catalog.mounts
         playground = f"{catalog.prefix(session.agent)}/playground?sessionId={session.id}"
         return render_page(
@@ -166,7 +167,7 @@ class SessionAdmin(ReadOnlyAdmin):
             state=self.state(session),
             started=display.moment(session.created_at),
             totals=totals,
-            cost=display.dollars(totals["usd"], totals["unpriced"]),
+            cost=display.dollars(totals["known_usd"], totals["unpriced"]),
             playground=playground if playable else "",
             **context,
         )

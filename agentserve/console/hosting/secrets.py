@@ -14,7 +14,8 @@ from agentserve.deployments.models import Secret
 from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
-from agentserve.sdk.masking import SETTINGS, Masker
+from agentserve.sdk.masking import Masker
+from agentserve.sdk.providers import MODEL_SETTINGS, PLAIN_SETTINGS
 from agentserve.sdk.secret_forms import MIN_CHARS, SUBSTRING_CHARS
 from agentserve.web.errors import Refusal
 
@@ -53,7 +54,7 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
 
 def warn_if_short(request: HttpRequest, name: str, value: str) -> None:
     (masker := Masker()).register(name, value)
-    if name not in SETTINGS and len(value) < SUBSTRING_CHARS and masker.mask(value) == value:
+    if name not in PLAIN_SETTINGS and len(value) < SUBSTRING_CHARS and masker.mask(value) == value:
         messages.warning(
             request,
             f"{name} is too short to be masked, or reads as a setting such as `true` or a port. "
@@ -87,7 +88,7 @@ def _for_agent(agent: Hosted) -> list[dict[str, Any]]:
     named = {*declared, *(name for channel in channels for name in channel.secret_names)}
     stored = {row.name: row for row in secrets.list_secrets("") if row.name in named}
     # Any tool's `ctx.github` reads these, with or without a channel.
-    used = {*named, *secrets.PROVIDER_SETTINGS, APP_ID, APP_KEY, REPOSITORIES, TOKEN}
+    used = {*named, *MODEL_SETTINGS, APP_ID, APP_KEY, REPOSITORIES, TOKEN}
     stored |= {row.name: row for row in secrets.list_secrets(agent.slug)}
     return [
         {

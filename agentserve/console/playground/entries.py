@@ -219,6 +219,7 @@ class Outcome(Entry):
     kind = "outcome"
     completed: events.TurnCompleted | None = None
     failed: events.TurnFailed | None = None
+    turn_id: str = ""
 
 
 @dataclass(kw_only=True)

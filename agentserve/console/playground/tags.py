@@ -10,12 +10,14 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentserve.console import display
+from agentserve.console.playground.entries import Outcome
 from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
+from agentserve.sdk import events
 from evals.results import Attempt
 from sessions.costs import session_cost
-from sessions.models import Session
+from sessions.models import Session, Turn
 from sessions.turn_state import TurnState
 
 register = template.Library()
@@ -113,6 +115,18 @@ def standing_label(session: Session) -> str:
 @register.filter
 def totals(session: Session) -> TurnState:
     return session_cost(session.id)[0]
+
+
+@register.filter
+def receipt(outcome: Outcome) -> events.TurnCompleted | TurnState | None:
+    """What a turn used. The event of one that failed or was stopped does not say."""
+    if outcome.completed:
+        return outcome.completed
+    paid = Turn.objects.filter(uid=outcome.turn_id, input_tokens__gt=0)
+    if not (outcome.turn.started and (row := paid.first())):
+        return None
+    usage = events.Usage(input_tokens=row.input_tokens, output_tokens=row.output_tokens)
+    return TurnState(usage=usage, cost_usd=row.cost_usd)
 
 
 def _spell(value: object) -> str:

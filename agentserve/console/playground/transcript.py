@@ -100,7 +100,7 @@ class _Transcript:
                 self._new(Outcome, completed=data)
             case events.TurnFailed():
                 turn.over = True
-                self._new(Outcome, failed=data)
+                self._new(Outcome, failed=data, turn_id=record.turn_id)
                 if message := self._messages.get(record.turn_id):
                     message.version = record.index
             case events.SessionForked():

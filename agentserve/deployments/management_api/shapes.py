@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from agentserve.deployments.form import AgentForm
-from agentserve.sdk.agent import Limits
+from agentserve.sdk.agent import Limits, Price
 from agentserve.sdk.events import Wire
 from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
@@ -40,11 +40,16 @@ class FormLimits(Limits):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
 
 
+class FormPrice(Price):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
 class FormSource(AgentForm):
     """The admin's form. A field may also be spelt as in `agent.toml`."""
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
 
+    price: FormPrice | None = None
     limits: FormLimits = FormLimits.model_construct()
 
 
