@@ -29,7 +29,7 @@ _AIM = (HEADER, addressing.HEADER)
 
 
 class SendingView(AgentView):
-    def options(self, body: shapes.NewSession | shapes.FollowUp) -> MessageOptions:
+    def message_options(self, body: shapes.NewSession | shapes.FollowUp) -> MessageOptions:
         """Those that a first message and a follow-up have in common."""
         # Tools trust the state, since only a channel's own code can set it.
         if body.channel_state and not (eval_of(self.request) and self.caller.can("run_evals")):
@@ -73,7 +73,7 @@ class NewSessionView(SendingView):
         body = read_body(shapes.NewSession, request.body)
         project = self.mount.working()
         options = replace(
-            self.options(body),
+            self.message_options(body),
             title=body.title,
             dry_run=body.dry_run,
             as_of=body.as_of,
@@ -101,7 +101,9 @@ class SessionView(SendingView):
         body = read_body(shapes.FollowUp, request.body)
         project, when_busy = self.mount.working(), body.when_busy
         options = replace(
-            self.options(body), when_busy=when_busy or "interrupt", answers=when_busy is None
+            self.message_options(body),
+            when_busy=when_busy or "interrupt",
+            answers=when_busy is None,
         )
         message = Message.from_text(self.caller.principal, body.message, options)
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
