@@ -20,7 +20,7 @@ User.objects.create_superuser("operator", password={PASSWORD!r})
 reader = User.objects.create_user("reader", password={PASSWORD!r}, is_staff=True)
 viewing = Permission.objects.get(content_type__app_label="agent_sessions", codename="view_session")
 reader.user_permissions.add(viewing)
-print(json.dumps({{name: create_token(name, ["chat"])[1] for name in ("one", "other")}}))
+print(json.dumps({{name: create_token(name, ["chat", "tools"])[1] for name in ("one", "other")}}))
 """
 
 
