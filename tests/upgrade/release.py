@@ -120,7 +120,7 @@ def went_live(operator, number):
 def fill(site, backup):
     """Use a server of the release in every way that stores something, back it up and stop it."""
     made = SimpleNamespace(backup=backup)
-    made.local = site.agent("desk").start("From loopback")
+    made.local = site.bare_agent("desk").start("From loopback")
     made.local.settle()
     _add_callers(site, made)
     _add_secrets_and_deployment(site, made)
