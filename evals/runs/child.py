@@ -16,11 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from agentserve.loader import LoadError
+from agentserve.loader import LoadError, load, unload
 from agentserve.loader.config import load_env
 from agentserve.loader.evals import load_evals
 from agentserve.loader.problems import Report
 from agentserve.sdk.masking import mask, register_env
+from agentserve.sdk.providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
 
 if TYPE_CHECKING:
     from evals.link import Subject
@@ -49,8 +50,24 @@ def _subject(order: Mapping[str, Any]) -> Iterator["Subject"]:
         return
     root = Path(order["root"])
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), order["packages"]]))
-    with throwaway(root, env={**order["secrets"], "PYTHONPATH": path}) as apart:
+    with throwaway(
+        root, env={**_as_variables(root, order["secrets"]), "PYTHONPATH": path}
+    ) as apart:
         yield Subject(f"{apart.server.url}/{root.name}", apart.token, order["slug"])
+
+
+def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
+    """A stored base URL becomes the new server's own, so blank the keys that may not go to it."""
+    if not stored.keys() & BY_URL_NAME:
+        return stored
+    unload(project := load(root, "examined", stored))
+    withheld = {
+        model.api_key: ""
+        for model in project.reachable_models
+        if model.api_key and model.api_key not in BY_KEY_NAME and not model.base_url
+        if BY_PREFIX[model.provider].url_name in stored
+    }
+    return {**stored, **withheld}
 
 
 def _obey(order: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
