@@ -70,7 +70,7 @@ def test_an_agents_output_decides_its_status(office, repo, model):
 
 def test_comments_join_the_session_and_are_answered_where_they_were_made(desk, repo, model):
     model.add(fail(400, "At /srv/private"), say("Because."), say("Here."))
-    desk.deliver("pull_request", repo.open())
+    desk.deliver("pull_request", repo.open(by="owner"))
     desk.drain(chat := desk.chat(repo))
     desk.deliver("issue_comment", repo.say(1, "Why?"))
     first = repo.say(1, "A remark", path="README.md", line=1)["comment"]["id"]
@@ -78,6 +78,8 @@ def test_comments_join_the_session_and_are_answered_where_they_were_made(desk, r
     desk.deliver("pull_request_review_comment", on_line)
     desk.drain(chat)
 
+    senders = [each["sender"] for each in data(chat.events(), "message.received")]
+    assert senders == [f"github:{name}" for name in ("owner", "writer", "writer")]
     assert told(model.requests[1])[0] == "Why?\n\nBe brief."
     assert told(model.requests[2])[1]["path"] == "README.md"
     failure, answer = texts(repo)
