@@ -135,6 +135,7 @@ def test_a_backup_under_load_restores_elsewhere_with_its_files(
     (site.state_root / "restore.unfinished").unlink()
     site.start()
 
+    shop = first.agent = site.agent()  # The new state root has a local token of its own.
     assert first.events() == events
     sessions = ok(shop.get("/sessions"))["sessions"]
     assert len(sessions) > 1 and {session["status"] for session in sessions} == {"waiting"}
