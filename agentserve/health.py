@@ -8,7 +8,7 @@ from django.http import JsonResponse
 from agentserve import standing
 from agentserve.web.bridge import Scope, Send, send_response
 from agentserve.web.errors import Refusal
-from sessions.runner import runner
+from sessions.turns.runner import runner
 
 PATHS = ("/healthz", "/readyz")
 

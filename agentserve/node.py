@@ -18,15 +18,16 @@ from agentserve.web.pool import in_pool
 from channels_app.lifecycle import lifecycle
 from channels_app.mcp.endpoint import answer_waiting_callers
 from channels_app.schedules.clock import Clock
-from sessions import hints, nodes, retention
-from sessions.fanout import fanout
-from sessions.runner import runner
+from sessions import nodes, retention
+from sessions.log import redis_notifications
+from sessions.log.fanout import fanout
+from sessions.turns.runner import runner
 
 
 @asynccontextmanager
 async def running(origin: str) -> AsyncIterator[None]:
     """Load the agents and run their turns, for as long as the block lasts."""
-    async with hints.connected(), _working(origin):
+    async with redis_notifications.connected(), _working(origin):
         yield
 
 

@@ -20,9 +20,9 @@ from channels_app import binding, openapi
 from channels_app.bodies import ReceivedRequest, decompressed
 from channels_app.driver import Driver, driver_for
 from channels_app.visits import Visit
-from sessions.api.surface import documenters
-from sessions.evals import HEADER, eval_of, trial_of
-from sessions.runner import runner
+from sessions.api.info import documenters
+from sessions.eval_header import HEADER, eval_of, trial_of
+from sessions.turns.runner import runner
 
 
 @csrf_exempt  # The server's own policy makes that check, for a caller who is signed in.

@@ -12,8 +12,8 @@ class ChannelsConfig(AppConfig):
         from agentserve.deployments.models import Deployment
         from channels_app import erasing, outbox
         from sessions import retention
-        from sessions.services import Services
-        from sessions.writer import writer
+        from sessions.log.writer import writer
+        from sessions.turns.services import Services
 
         writer.with_events.append(outbox.write)
         retention.sweepers.append(erasing.erase_old)

@@ -23,14 +23,14 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app import handlers, inbox, rows, sending
 from channels_app.models import Delivery, Reach
-from sessions.direct import DirectCall
-from sessions.log import LostClaim, Transaction
+from sessions.actions.send import Address
+from sessions.log.transaction import LostClaim, Transaction
+from sessions.log.writer import writer
 from sessions.models import Session
-from sessions.runner import runner
-from sessions.send import Address
-from sessions.services import session_info
-from sessions.workspaces import workspace_of
-from sessions.writer import writer
+from sessions.turns.direct_calls import DirectCall
+from sessions.turns.runner import runner
+from sessions.turns.services import session_info
+from sessions.workspaces.folders import workspace_of
 
 if TYPE_CHECKING:
     from channels_app.driver import Driver

@@ -21,11 +21,11 @@ from channels_app.driver import driver_for
 from channels_app.endings import Ending, Status
 from channels_app.models import Delivery
 from channels_app.running import Run
-from sessions import hints
 from sessions.ids import new_id
-from sessions.log import Transaction
-from sessions.runner import runner
-from sessions.writer import writer
+from sessions.log import redis_notifications
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
+from sessions.turns.runner import runner
 
 logger = logging.getLogger("agentserve.channels")
 
@@ -45,8 +45,8 @@ class Dispatcher:
 
     def start(self) -> None:
         rows.listeners.append(partial(asyncio.get_running_loop().call_soon_threadsafe, self.wake))
-        rows.listeners.append(partial(hints.send, "deliveries"))
-        hints.listeners["deliveries"] = lambda _: self.wake()
+        rows.listeners.append(partial(redis_notifications.send, "deliveries"))
+        redis_notifications.listeners["deliveries"] = lambda _: self.wake()
         self._looking = asyncio.create_task(self._keep_looking())
 
     def wake(self) -> None:

@@ -24,7 +24,7 @@ from channels_app.handlers import OWN
 from channels_app.inbox import Incoming, Stored
 from channels_app.models import Delivery
 from channels_app.store import Store
-from sessions.writer import writer
+from sessions.log.writer import writer
 
 logger = logging.getLogger("agentserve.channels")
 

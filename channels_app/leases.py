@@ -16,8 +16,8 @@ from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.driver import Driver
 from channels_app.models import Lease
-from sessions.runner import runner
-from sessions.writer import writer
+from sessions.log.writer import writer
+from sessions.turns.runner import runner
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from agentserve.loader import Project
 from agentserve.sdk.channels import Channel
-from sessions.api.surface import add_schema
-from sessions.evals import HEADER
+from sessions.api.info import add_schema
+from sessions.eval_header import HEADER
 
 _ACCEPTED = {
     "type": "object",

@@ -12,8 +12,8 @@ from agentserve.sdk.channels import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked
 from channels_app import handlers, rows
 from channels_app.models import Delivery
-from sessions.log import Log, Transaction
-from sessions.records import Record
+from sessions.log.records import Record
+from sessions.log.transaction import Log, Transaction
 
 
 def write(tx: Transaction) -> None:

@@ -21,8 +21,8 @@ from channels_app.attempt import Attempt
 from channels_app.driver import Driver
 from channels_app.endings import Ending, Status
 from channels_app.models import Delivery
+from sessions.log.records import read_records
 from sessions.models import Session, Turn
-from sessions.records import read_records
 
 
 @dataclass

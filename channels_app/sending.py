@@ -22,13 +22,13 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app import rows
 from channels_app.models import Delivery, Reach
-from sessions.fanout import Head, fanout, is_idle
-from sessions.log import no_session
+from sessions.actions.send import Address, FollowUp, Sent, send
+from sessions.log.fanout import Head, fanout, is_idle
+from sessions.log.idempotency import IdempotencyKey
+from sessions.log.transaction import no_session
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
-from sessions.receipts import IdempotencyKey
-from sessions.runner import runner
-from sessions.send import Address, FollowUp, Sent, send
+from sessions.turns.runner import runner
 
 _KEY_CHARS = 500
 _PATIENCE_SECONDS = 0.5

@@ -11,8 +11,8 @@ from agentserve.sdk import masking
 from agentserve.web.pool import in_pool
 from channels_app import rows
 from channels_app.models import Value
-from sessions.log import Transaction
-from sessions.writer import writer
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
 
 _KEY_CHARS = 500
 

@@ -16,10 +16,10 @@ from agentserve.web.bridge import Receive, Scope, Send, make_request, send_respo
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.json import read_query
 from agentserve.web.pool import in_pool
-from sessions.api.shapes import StreamQuery
-from sessions.fanout import Follower, Head, fanout, is_idle
+from sessions.api.schemas import StreamQuery
+from sessions.log.fanout import Follower, Head, fanout, is_idle
+from sessions.log.records import Record
 from sessions.ownership import find_session
-from sessions.records import Record
 
 _HEARTBEAT_SECONDS = 15
 

@@ -23,8 +23,8 @@ from channels_app.endings import Ending, Status
 from channels_app.models import Delivery, Reach
 from channels_app.running import Run
 from sessions.ids import new_id
-from sessions.runner import runner
-from sessions.writer import writer
+from sessions.log.writer import writer
+from sessions.turns.runner import runner
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _ID_SECONDS = 30

@@ -9,7 +9,7 @@ class SessionsConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments import actions
         from agentserve.deployments.keeper import keeper
-        from sessions import generations
+        from sessions.lifecycle import generations
 
         keeper.in_use = generations.in_use
         actions.deleted.connect(generations.end_turns)

@@ -11,8 +11,8 @@ from agentserve.sdk.channel_context import WhenBusy
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.events import MessageReceived
 from agentserve.web.errors import Refusal
-from sessions.log import Draft, WithPrivate
-from sessions.receipts import IdempotencyKey
+from sessions.log.idempotency import IdempotencyKey
+from sessions.log.transaction import Draft, WithPrivate
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The log, and the rows that index it. `sessions.log` is the only writer of events."""
+"""The log, and the rows that index it. `sessions.log.transaction` is the only writer of events."""
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from agentserve.deployments.access import Caller, Right
 from agentserve.web.errors import Refusal
-from sessions.log import no_session
+from sessions.log.transaction import no_session
 from sessions.models import Approval, Session
 
 _FIELDS = Session._meta.concrete_fields

@@ -16,8 +16,9 @@ from agentserve import jobs
 from agentserve.config import get_config
 from agentserve.jobs.schedules import Recurring
 from agentserve.web.errors import Refusal
-from sessions import actions, workspaces
+from sessions.actions import controls
 from sessions.models import Session, Turn
+from sessions.workspaces import folders
 
 logger = logging.getLogger("agentserve.retention")
 
@@ -67,7 +68,7 @@ def erase_expired() -> None:
 def _erase(session_id: str, cutoff: datetime) -> bool:
     began = time.monotonic()
     try:
-        erased = actions.delete_session(session_id, unless_changed_after=cutoff)
+        erased = controls.delete_session(session_id, unless_changed_after=cutoff)
     except Refusal:  # Someone else erased it first.
         return False
     if erased:
@@ -84,7 +85,7 @@ def _erase_orphaned_workspaces(cutoff: datetime) -> None:
             # A fork's copy has the modification time of its source, but not its ctime.
             old = folder.lstat().st_ctime < cutoff.timestamp()
             if old and not Session.objects.filter(id=folder.name).exists():
-                workspaces.remove_workspace(folder.parent.name, folder.name)
+                folders.remove_workspace(folder.parent.name, folder.name)
 
 
 def _traces() -> Path:

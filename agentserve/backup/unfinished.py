@@ -14,11 +14,11 @@ from agentserve.deployments import sharing
 from agentserve.deployments.models import NodeKeys
 from agentserve.sdk.events import ApprovalResolved, TurnFailed
 from channels_app.erasing import settle_restored
-from sessions import closing, family, results
-from sessions.log import Log, Transaction
+from sessions.history.turn_state import OpenCall, TurnState
+from sessions.lifecycle import call_results, subagents, turn_end
+from sessions.log.transaction import Log, Transaction
+from sessions.log.writer import writer
 from sessions.models import Approval, Node, Turn
-from sessions.turn_state import OpenCall, TurnState
-from sessions.writer import writer
 
 _RESTORED = TurnFailed(
     code="restored",
@@ -38,7 +38,7 @@ def end_unfinished() -> int:
     NodeKeys.objects.all().delete()
     if get_config().database_url:
         sharing.adopt()
-    unfinished = Turn.objects.filter(state__in=closing.OPEN)
+    unfinished = Turn.objects.filter(state__in=turn_end.OPEN)
     # Children before their parents, whose end would close them as if nothing had gone on.
     children = unfinished.exclude(session__parent=None).order_by("-id")
     turns = [*children, *unfinished.filter(session__parent=None).order_by("id")]
@@ -54,13 +54,13 @@ def _end(turn: Turn, tx: Transaction) -> None:
     for call in TurnState.of(log.turn_records(turn.uid, turn.first_index)).calls.values():
         if _may_have_written(call) and not log.dry_run:
             _close_as_unknown(tx, log, turn.uid, call)
-    closing.give_up(tx, log, turn.uid, _RESTORED)
+    turn_end.give_up(tx, log, turn.uid, _RESTORED)
 
 
 def _may_have_written(call: OpenCall) -> bool:
     if call.started:
         return bool(call.started["writes"])
-    return not (call.is_question or results.refused(call))
+    return not (call.is_question or call_results.refused(call))
 
 
 def _close_as_unknown(tx: Transaction, log: Log, turn_id: str, call: OpenCall) -> None:
@@ -74,8 +74,8 @@ def _close_as_unknown(tx: Transaction, log: Log, turn_id: str, call: OpenCall) -
             reason="The server was restored from a backup.",
         )
         log.append(turn_id, cancelled)
-        family.relay(tx, log, cancelled)
+        subagents.relay(tx, log, cancelled)
         Approval.objects.filter(session_id=log.id, call_id=action.call_id).update(
             decision="cancel", decided_at=datetime.now(UTC), reason=cancelled.reason
         )
-    log.append(turn_id, results.result(action, "unknown", _UNKNOWN))
+    log.append(turn_id, call_results.result(action, "unknown", _UNKNOWN))

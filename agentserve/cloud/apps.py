@@ -8,8 +8,8 @@ class CloudConfig(AppConfig):
     def ready(self) -> None:
         from agentserve import jobs
         from agentserve.config import get_config
-        from sessions.runner import runner
-        from sessions.services import Services
+        from sessions.turns.runner import runner
+        from sessions.turns.services import Services
 
         # By name, so that a server with no cloud agent imports none of it.
         runner.elsewhere = lambda claim: import_string("agentserve.cloud.dispatch.run")(claim)

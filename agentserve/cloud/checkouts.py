@@ -23,10 +23,10 @@ from agentserve.sdk.git import COMMIT, is_ref
 from agentserve.sdk.masking import mask
 from agentserve.sdk.text import clean
 from agentserve.sdk.tools import ToolError
-from sessions import family
-from sessions.journal import patiently
-from sessions.records import read_records
-from sessions.workspaces import workspace_of
+from sessions.lifecycle import subagents
+from sessions.log.records import read_records
+from sessions.turns.journal import patiently
+from sessions.workspaces.folders import workspace_of
 
 _AUTHOR = re.compile(r"([^<>\x00-\x1f]+) <([^<>\s\x00]+)>")
 
@@ -65,7 +65,7 @@ async def _find(project: Project, ctx: Context, name: str | None) -> "Checkout":
 
 def _choice(session_id: str) -> tuple[str, CloudChoice | None] | None:
     """Return whose workspace it is, and the choice of the nearest session that is no subagent's."""
-    if not (line := family.lineage(session_id)):
+    if not (line := subagents.lineage(session_id)):
         return None
     own = next(session for session in line if not session.subagent)
     started = next((record.parse() for record in read_records(own.id, 0, 1)), None)

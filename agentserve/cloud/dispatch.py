@@ -22,12 +22,12 @@ from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app import rows
-from sessions import closing
-from sessions.fanout import fanout
-from sessions.log import Transaction
-from sessions.queue import Claim
-from sessions.runner import runner
-from sessions.writer import writer
+from sessions.lifecycle import turn_end
+from sessions.lifecycle.queue import Claim
+from sessions.log.fanout import fanout
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
+from sessions.turns.runner import runner
 
 logger = logging.getLogger("agentserve.cloud")
 
@@ -172,7 +172,7 @@ class _Watch:
         logger.warning("The turn failed with %s: %s", code, message)
 
         def fail(tx: Transaction) -> None:
-            closing.give_up(tx, tx.open_claimed(claim.log.id, claim.token), claim.turn_id, failure)
+            turn_end.give_up(tx, tx.open_claimed(claim.log.id, claim.token), claim.turn_id, failure)
 
         with suppress(*DATABASE_DOWN):
             await writer.arun(fail, claim.log.id)

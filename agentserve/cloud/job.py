@@ -16,11 +16,11 @@ from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
 from channels_app import rows
-from sessions.journal import patiently
-from sessions.log import Transaction
-from sessions.queue import Claim
-from sessions.services import Services
-from sessions.writer import writer
+from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
+from sessions.turns.journal import patiently
+from sessions.turns.services import Services
 
 _REFRESH_SECONDS = 1
 

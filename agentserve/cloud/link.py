@@ -9,7 +9,7 @@ import pickle
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from sessions.log import Log, Transaction
+from sessions.log.transaction import Log, Transaction
 
 _LENGTH_BYTES = 8
 

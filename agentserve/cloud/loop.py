@@ -8,13 +8,13 @@ from typing import Self
 from agentserve.cloud.checkouts import Checkout, checkouts_of
 from agentserve.sdk.events import TurnProgress
 from agentserve.sdk.tools import ToolError
-from sessions.history import History
-from sessions.journal import Journal
-from sessions.log import LostClaim
-from sessions.loop import Loop, TurnFailure
-from sessions.queue import Claim
-from sessions.services import Services, session_info
-from sessions.workspaces import workspace_of
+from sessions.history.messages import History
+from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import LostClaim
+from sessions.turns.journal import Journal
+from sessions.turns.loop import Loop, TurnFailure
+from sessions.turns.services import Services, session_info
+from sessions.workspaces.folders import workspace_of
 
 logger = logging.getLogger("agentserve.cloud")
 

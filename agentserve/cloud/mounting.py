@@ -10,7 +10,7 @@ from agentserve.deployments.keeper import keeper
 from agentserve.deployments.models import Generation
 from agentserve.deployments.vault import vault
 from agentserve.loader import Problem, Project
-from sessions import family
+from sessions.lifecycle import subagents
 
 
 def refresh() -> None:
@@ -29,7 +29,7 @@ def mount_for(order: Order) -> Project:
     # The outbox writes for an agent that is not loaded, and its node sorts the rows out.
     mounts = {name: Mount(name, None) for name in sources} | {slug: own}
     # The spending limit of an agent that asked this one holds here too.
-    above = family.lineage(order.log.parent_id) if order.log.parent_id else []
+    above = subagents.lineage(order.log.parent_id) if order.log.parent_id else []
     others = sources.keys() & {*_peers(top), *(session.agent for session in above)} - {slug}
     catalog.mounts = mounts | {name: _mount(name, sources[name]) for name in others}
     return top

@@ -19,7 +19,7 @@ from agentserve.jobs import alarms, routes
 from channels_app.models import Delivery, Lease
 from sessions import nodes
 from sessions.models import Node, Turn
-from sessions.runner import runner
+from sessions.turns.runner import runner
 
 PERMISSION = "agent_sessions.view_node"
 

@@ -12,8 +12,8 @@ from django.http import HttpResponse
 
 from agentserve.web.errors import Refusal
 from agentserve.web.routes import download
+from sessions.log.records import Record
 from sessions.models import Event, Session
-from sessions.records import Record
 
 # An answer is built whole in memory before it is sent.
 MAX_ROWS = 250_000

@@ -15,7 +15,7 @@ from agentserve.console.pages import principal, render_page, require
 from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
-from sessions import actions
+from sessions.actions import controls
 from sessions.models import Approval
 
 PERMISSION = "agent_sessions.decide_approval"
@@ -81,7 +81,7 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
         raise Refusal("not_found", _DELETED)
     decision, reason = form.cleaned_data["decision"], form.cleaned_data["reason"]
     caller = Caller(principal(request), frozenset({"approve"}))
-    actions.resolve_approval(approval.session_id, approval.call_id, decision, caller, reason)
+    controls.resolve_approval(approval.session_id, approval.call_id, decision, caller, reason)
     return JsonResponse({"ok": True, "outcome": f"You {display.DECISIONS[decision]} this call."})
 
 

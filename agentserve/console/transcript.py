@@ -12,8 +12,8 @@ from django.utils.safestring import SafeString
 
 from agentserve.console import display
 from agentserve.sdk import events
+from sessions.log.records import Record, read_records
 from sessions.models import Event
-from sessions.records import Record, read_records
 
 # A page begins at one of these, so that a call and its result share a page.
 _OPENERS = (events.MessageReceived.type, events.ActionsRequested.type)

@@ -8,8 +8,8 @@ from agentserve.deployments import audit
 from agentserve.deployments.models import Deployment
 from agentserve.memory.models import Entry
 from agentserve.memory.store import lock
-from sessions.log import Transaction
-from sessions.writer import writer
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
 
 
 def erase(entries: QuerySet[Entry], actor: str) -> int:

@@ -10,7 +10,7 @@ class MemoryConfig(AppConfig):
         from agentserve.deployments.models import Deployment
         from agentserve.memory import actions
         from agentserve.memory.store import DatabaseStore
-        from sessions.services import Services
+        from sessions.turns.services import Services
 
         Services.open_store = DatabaseStore
         post_delete.connect(actions.erase_with_deployment, Deployment)

@@ -15,8 +15,8 @@ from agentserve.memory.models import DryRunEntry, Entry
 from agentserve.sdk.kv import Condition
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from sessions.log import Transaction
-from sessions.writer import writer
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
 
 _LOCK = 0x6D656D6F7279
 

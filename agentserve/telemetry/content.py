@@ -8,9 +8,9 @@ from agentserve.providers.parts import AssistantMessage, Message, ToolResult, Us
 from agentserve.sdk import events
 from agentserve.sdk.masking import mask
 from agentserve.telemetry.steps import Step
-from sessions.history import History
-from sessions.prompts import stored_prompt
-from sessions.records import Record, read_records
+from sessions.history.messages import History
+from sessions.history.prompts import stored_prompt
+from sessions.log.records import Record, read_records
 
 # A collector refuses a batch that is too large, and with it the spans of other turns.
 MAX_TEXT_CHARS = 8_000

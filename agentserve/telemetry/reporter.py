@@ -23,10 +23,10 @@ from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.tally import tally
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from sessions.log import Transaction
-from sessions.queue import Claim
-from sessions.services import Services
-from sessions.writer import writer
+from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
+from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.telemetry")
 

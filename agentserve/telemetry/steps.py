@@ -12,10 +12,10 @@ from typing import Any
 
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk import events
+from sessions.history.turn_state import TurnState
+from sessions.log.records import Record
 from sessions.models import Session
-from sessions.records import Record
-from sessions.services import session_info
-from sessions.turn_state import TurnState
+from sessions.turns.services import session_info
 
 AGENT, CHAT, TOOL = "invoke_agent", "chat", "execute_tool"
 # What a call goes by if the model made its tool's name up.

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentserve.sdk import events
 from agentserve.telemetry.steps import UNKNOWN_TOOL, tools_of
-from sessions.log import Log, Transaction
+from sessions.log.transaction import Log, Transaction
 
 BOUNDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 # Deployments and MCP servers can bring new names without end.

@@ -6,8 +6,8 @@ from agentserve.sdk import masking
 from agentserve.telemetry.content import add_content
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.steps import Step, read_turn
+from sessions.log.records import Record, read_records
 from sessions.models import Session, Turn
-from sessions.records import Record, read_records
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

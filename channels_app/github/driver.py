@@ -21,7 +21,7 @@ from channels_app.driver import Driver
 from channels_app.github import echoes, intake, reporting
 from channels_app.github.waking import Waking
 from channels_app.inbox import Incoming, Stored
-from sessions.writer import writer
+from sessions.log.writer import writer
 
 
 class GitHubDriver(Driver):

@@ -11,7 +11,7 @@ from agentserve.sdk import events
 from agentserve.web.errors import Refusal
 from channels_app.mcp.shapes import Failure, Pending, Report, Status
 from channels_app.mcp.visit import Visit
-from sessions import family
+from sessions.lifecycle import subagents
 from sessions.models import Approval, Event, Session, Turn
 from sessions.ownership import find_session, may_use
 
@@ -66,7 +66,7 @@ def _outcome(turn: Turn) -> dict[str, Any]:
 
 def _standing(visit: Visit, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:
     """A turn behind a parked one is held by the same approval, so it reports that too."""
-    within = [session.id, *family.descendants(session.id)]
+    within = [session.id, *subagents.descendants(session.id)]
     waiting = Approval.objects.filter(session__in=within, decision="").order_by("id")
     inbox = visit.origin + reverse("admin:inbox")
     pending = [

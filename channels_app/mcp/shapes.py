@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agentserve.sdk.events import Wire
 from agentserve.web.json import Body
-from sessions.api.shapes import NewSession, Words
+from sessions.api.schemas import NewSession, Words
 
 # Many clients give a call up after a minute.
 DEFAULT_WAIT_SECONDS = 45

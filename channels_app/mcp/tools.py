@@ -9,12 +9,12 @@ from agentserve.web.json import Body
 from channels_app.mcp import shapes
 from channels_app.mcp.visit import Visit
 from channels_app.mcp.waiting import Subject
-from sessions import actions
+from sessions.actions import controls
+from sessions.actions.send import Address, FollowUp, parse_token, send
+from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
 from sessions.ownership import find_session
-from sessions.receipts import IdempotencyKey
-from sessions.send import Address, FollowUp, parse_token, send
 
 CHANNEL = "mcp"
 
@@ -54,7 +54,7 @@ def _check(visit: Visit, given: shapes.Check) -> Subject:
 
 def _stop(visit: Visit, given: shapes.Stop) -> Subject:
     session = find_session(visit.mount.slug, given.session_id, visit.caller, "continue_any")
-    actions.stop(session.id, visit.caller.principal)
+    controls.stop(session.id, visit.caller.principal)
     return Subject(session.id, None, 0)
 
 

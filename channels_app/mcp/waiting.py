@@ -13,9 +13,9 @@ from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report
 from channels_app.mcp.shapes import Report
 from channels_app.mcp.visit import Visit
-from sessions.fanout import Follower, fanout
+from sessions.log.fanout import Follower, fanout
 from sessions.ownership import find_session
-from sessions.runner import runner
+from sessions.turns.runner import runner
 
 Progress = Callable[[str], Awaitable[None]]
 

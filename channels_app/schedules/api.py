@@ -26,9 +26,9 @@ from channels_app.models import Delivery
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Run
 from channels_app.schedules.outcomes import Outcome, outcomes_of
-from sessions.api.shapes import Instant, Words
-from sessions.api.surface import documented
-from sessions.evals import HEADER, check_same_eval, eval_of
+from sessions.api.info import documented
+from sessions.api.schemas import Instant, Words
+from sessions.eval_header import HEADER, check_same_eval, eval_of
 from sessions.ownership import find_session
 
 _KEY = "Idempotency-Key"

@@ -15,7 +15,7 @@ class SchedulesConfig(AppConfig):
         from channels_app.schedules.models import CHANNEL
         from channels_app.schedules.reminders import DatabaseStore
         from sessions import retention
-        from sessions.services import Services
+        from sessions.turns.services import Services
 
         BUILT_IN[CHANNEL] = "channels_app.schedules.driver.ScheduleDriver"
         Services.parts["reminders"] = lambda project, ctx: DatabaseStore(project.slug, ctx.session)

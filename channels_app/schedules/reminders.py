@@ -19,10 +19,10 @@ from agentserve.web.pool import in_pool
 from channels_app import inbox
 from channels_app.schedules.models import CHANNEL, Reminder
 from sessions.ids import new_id
-from sessions.log import Transaction, no_session
+from sessions.log.transaction import Transaction, no_session
+from sessions.log.writer import writer
 from sessions.models import Session
-from sessions.services import session_info
-from sessions.writer import writer
+from sessions.turns.services import session_info
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from channels_app.sending import head_of
 from channels_app.slack.cards import card
 from channels_app.slack.replies import Reply
 from channels_app.slack.threads import Thread
-from sessions import family
+from sessions.lifecycle import subagents
 from sessions.models import Approval, Turn
 
 
@@ -55,7 +55,7 @@ async def _show_work(thread: Thread, session_id: str) -> None:
 async def mend_card(thread: Thread, settings: SlackOptions, url: str, call_id: str) -> None:
     """A restore cancels approvals and tells no channel, so their cards still have buttons."""
     session_id = thread.session_id or ""
-    askers = [session_id, *await in_pool(family.descendants, session_id)]
+    askers = [session_id, *await in_pool(subagents.descendants, session_id)]
     await _draw_cards(url, thread, settings, session_id__in=askers, call_id=call_id)
     if (head := await in_pool(head_of, session_id)) and head.idle:
         await thread.show_status("active")
@@ -65,7 +65,7 @@ async def _draw_cards(url: str, thread: Thread, settings: SlackOptions, **which:
     rows = Approval.objects.filter(**which).select_related("session").order_by("id")
     for row in await in_pool(lambda: list(rows)):
         # A channel's approvers are its own agent's, and have no say over a peer's call.
-        top = (await in_pool(family.lineage, row.session_id) or [row.session])[-1]
+        top = (await in_pool(subagents.lineage, row.session_id) or [row.session])[-1]
         approvers = settings.approvers if row.session.agent == top.agent else ()
         await thread.put(row.call_id, card(row, approvers, url))
 

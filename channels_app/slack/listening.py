@@ -18,7 +18,8 @@ from channels_app.slack import cards
 from channels_app.slack.content import is_from_bot, text_of
 from channels_app.slack.drawing import mend_card
 from channels_app.slack.threads import thread_key
-from sessions import actions, family
+from sessions.actions import controls
+from sessions.lifecycle import subagents
 from sessions.message import Message
 from sessions.models import Approval, Turn
 
@@ -48,7 +49,7 @@ class Listening:
             await self._refuse("This thread has no conversation any more.")
         elif action:
             await self._press(session.id, session.url or "", action)
-        elif not await in_pool(actions.stop, session.id, self._ctx.principal):
+        elif not await in_pool(controls.stop, session.id, self._ctx.principal):
             await self._thread.show_status("active")
 
     async def _admit(self, session: SessionInfo | None) -> None:
@@ -77,7 +78,7 @@ class Listening:
                 await self._refuse("You are not among this agent's approvers.")
             else:
                 caller = Caller(by, frozenset({"approve"}), self._driver.project.slug)
-                decide = partial(actions.resolve_approval, session_id, call_id)
+                decide = partial(controls.resolve_approval, session_id, call_id)
                 await in_pool(decide, "approve" if action == cards.APPROVE else "deny", caller)
         except Refusal as refusal:
             if refusal.code not in ("already_resolved", "not_found", "forbidden"):
@@ -164,10 +165,10 @@ def _asked(session_id: str) -> str | None:
 
 
 def _answer(session_id: str, call_id: str, option: int, by: str) -> None:
-    askers = [session_id, *family.descendants(session_id)]
+    askers = [session_id, *subagents.descendants(session_id)]
     row = Approval.objects.filter(session_id__in=askers, call_id=call_id).first()
     if row is None:
         raise Refusal("not_found", "This question is gone.")
-    actions.answer_question(
+    controls.answer_question(
         session_id, call_id, Message.from_text(by, cards.options_of(row)[option])
     )

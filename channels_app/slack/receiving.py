@@ -10,7 +10,7 @@ from agentserve.web.pool import in_pool
 from channels_app.inbox import Incoming
 from channels_app.slack.socket import NotStored
 from channels_app.slack.sorting import Sorter
-from sessions.send import Address
+from sessions.actions.send import Address
 
 if TYPE_CHECKING:
     from channels_app.slack.driver import SlackDriver

@@ -17,9 +17,9 @@ from agentserve.web.pool import in_pool
 from channels_app.sending import head_of
 from channels_app.slack.replies import Reply
 from channels_app.slack.threads import Thread
-from sessions.fanout import Follower, fanout
-from sessions.records import Record
-from sessions.runner import runner
+from sessions.log.fanout import Follower, fanout
+from sessions.log.records import Record
+from sessions.turns.runner import runner
 
 logger = logging.getLogger("agentserve.slack")
 

@@ -11,10 +11,10 @@ class ExperimentsConfig(AppConfig):
         from agentserve.deployments.models import Deployment
         from channels_app.driver import BUILT_IN
         from evals.ab import counting, enrolling
-        from sessions import opening
-        from sessions.writer import writer
+        from sessions.lifecycle import session_start
+        from sessions.log.writer import writer
 
-        opening.enrollers.append(enrolling.enrol)
+        session_start.enrollers.append(enrolling.enrol)
         writer.with_events.append(counting.count_turns)
         BUILT_IN[counting.CHANNEL] = "evals.ab.sampling.SampleDriver"
         post_delete.connect(enrolling.erase_with_deployment, Deployment)

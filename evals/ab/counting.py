@@ -13,10 +13,10 @@ from agentserve.sdk.events import TurnCompleted, TurnFailed
 from channels_app import rows
 from channels_app.models import Delivery
 from evals.ab.models import Enrolment
-from sessions.closing import INTERRUPTED
-from sessions.log import Log, Transaction
+from sessions.lifecycle.turn_end import INTERRUPTED
+from sessions.log.records import Record
+from sessions.log.transaction import Log, Transaction
 from sessions.models import Session, Turn
-from sessions.records import Record
 
 # No channel or hook can have this name.
 CHANNEL = "a/b"

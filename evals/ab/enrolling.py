@@ -7,7 +7,7 @@ from typing import Any
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from evals.ab.models import Enrolment
-from sessions.log import Log
+from sessions.log.transaction import Log
 
 
 def enrol(log: Log, project: Project, eligible: Sequence[str]) -> None:

@@ -19,9 +19,9 @@ from agentserve.sdk.outcomes import GiveUp, Skip
 from agentserve.web.pool import in_pool
 from channels_app.driver import Driver
 from evals.ab.models import Enrolment, Metric, Reading
-from sessions.log import Transaction
-from sessions.records import read_records
-from sessions.writer import writer
+from sessions.log.records import read_records
+from sessions.log.transaction import Transaction
+from sessions.log.writer import writer
 
 _DERIVE_SECONDS = 60
 # Squares are summed in the database, and PostgreSQL refuses both an overflow and an underflow.

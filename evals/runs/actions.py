@@ -19,7 +19,7 @@ from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt
 from evals.runs import spool
-from sessions.actions import delete_session
+from sessions.actions.controls import delete_session
 from sessions.models import Session
 
 logger = logging.getLogger("agentserve.evals")

@@ -19,9 +19,9 @@ from evals import writing
 from evals.models import Run
 from evals.runs import actions, job, listing, records, shapes, spool
 from evals.runs.sent import sent_with_messages
-from sessions.api.surface import documented
+from sessions.api.info import documented
+from sessions.log.records import read_records
 from sessions.ownership import find_session
-from sessions.records import read_records
 
 _MOST_OPEN = 10
 _PERMISSIONS: dict[Right, str] = {

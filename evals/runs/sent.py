@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from agentserve.sdk.events import MessageReceived
+from sessions.log.records import read_records
 from sessions.models import Session
-from sessions.records import read_records
 
 
 def sent_with_messages(session: Session) -> dict[str, dict[str, Any]]:

@@ -9,8 +9,9 @@ from rest_framework.request import Request
 from agentserve.deployments.api import AgentView
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
-from sessions import actions, family
-from sessions.api import shapes
+from sessions.actions import controls
+from sessions.api import schemas
+from sessions.lifecycle import subagents
 from sessions.message import Message
 from sessions.models import Approval, Session
 from sessions.ownership import find_session, pending_approvals
@@ -19,52 +20,52 @@ _MOST_LISTED = 1000
 
 
 class AgentApprovalsView(AgentView):
-    @route("listAgentApprovals", shapes.PendingApprovals)
+    @route("listAgentApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's 1,000 oldest pending approvals that the caller may see."""
         return _listed(slug, pending_approvals(slug, self.caller)[:_MOST_LISTED])
 
 
 class ApprovalsView(AgentView):
-    @route("listApprovals", shapes.PendingApprovals)
+    @route("listApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the pending approvals of the session and its subagents."""
         session = find_session(slug, sessionId, self.caller, "view_any", "approve")
-        within = [session.id, *family.descendants(session.id)]
+        within = [session.id, *subagents.descendants(session.id)]
         pending = Approval.objects.filter(session__in=within, kind="approval", decision="")
         return _listed(slug, pending.order_by("id"))
 
 
 class DecisionView(AgentView):
-    @route("decideApproval", shapes.Decided, shapes.Verdict)
+    @route("decideApproval", schemas.Decided, schemas.Verdict)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Approve or deny a call. The first decision counts, and later ones get 409."""
         self.caller.require("approve")
         session = find_session(slug, sessionId, self.caller, "approve")
-        body = read_body(shapes.Verdict, request.body)
-        actions.resolve_approval(session.id, callId, body.decision, self.caller, body.reason)
-        return reply(shapes.Decided(call_id=callId, decision=body.decision))
+        body = read_body(schemas.Verdict, request.body)
+        controls.resolve_approval(session.id, callId, body.decision, self.caller, body.reason)
+        return reply(schemas.Decided(call_id=callId, decision=body.decision))
 
 
 class AnswerView(AgentView):
-    @route("answerQuestion", Ok, shapes.Answer)
+    @route("answerQuestion", Ok, schemas.Answer)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
-        text = read_body(shapes.Answer, request.body).answer
-        actions.answer_question(session.id, callId, Message.from_text(self.caller.principal, text))
+        text = read_body(schemas.Answer, request.body).answer
+        controls.answer_question(session.id, callId, Message.from_text(self.caller.principal, text))
         return reply(Ok())
 
 
 def _top_within(slug: str, session: Session) -> str:
     """A peer's session has another agent's above it, which this agent's routes do not reach."""
-    line = family.lineage(session.id) if session.parent_id else []
+    line = subagents.lineage(session.id) if session.parent_id else []
     return next((each.id for each in reversed(line) if each.agent == slug), session.id)
 
 
 def _listed(slug: str, approvals: QuerySet[Approval]) -> HttpResponse:
     pending = [
-        shapes.PendingApproval(
+        schemas.PendingApproval(
             session_id=approval.session_id,
             root_session_id=_top_within(slug, approval.session),
             subagent=approval.session.subagent or None,
@@ -75,4 +76,4 @@ def _listed(slug: str, approvals: QuerySet[Approval]) -> HttpResponse:
         )
         for approval in approvals.select_related("session")
     ]
-    return reply(shapes.PendingApprovals(approvals=pending))
+    return reply(schemas.PendingApprovals(approvals=pending))

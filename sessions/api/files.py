@@ -12,8 +12,8 @@ from agentserve.deployments.api import AgentView
 from agentserve.sdk.events import Wire
 from agentserve.web.json import Query, read_query
 from agentserve.web.routes import Ok, reply, route
-from sessions.files import Files
 from sessions.ownership import find_session
+from sessions.workspaces.file_browser import Files
 
 _BYTES = "application/octet-stream"
 

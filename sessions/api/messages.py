@@ -13,14 +13,14 @@ from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
-from sessions import actions
-from sessions.api import shapes
-from sessions.api.readings import summarise
-from sessions.evals import HEADER, TRIAL, check_same_eval, eval_of, trial_of
+from sessions.actions import controls
+from sessions.actions.send import Address, FollowUp, Sent, refuse_task, send
+from sessions.api import schemas
+from sessions.api.history import summarise
+from sessions.eval_header import HEADER, TRIAL, check_same_eval, eval_of, trial_of
+from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
 from sessions.ownership import find_session
-from sessions.receipts import IdempotencyKey
-from sessions.send import Address, FollowUp, Sent, refuse_task, send
 
 _KEY = "Idempotency-Key"
 # W3C Trace Context. A header that is not well-formed is to be ignored.
@@ -29,7 +29,7 @@ _AIM = (HEADER, addressing.HEADER)
 
 
 class SendingView(AgentView):
-    def message_options(self, body: shapes.NewSession | shapes.FollowUp) -> MessageOptions:
+    def message_options(self, body: schemas.NewSession | schemas.FollowUp) -> MessageOptions:
         """Those that a first message and a follow-up have in common."""
         # Tools trust the state, since only a channel's own code can set it.
         if body.channel_state and not (eval_of(self.request) and self.caller.can("run_evals")):
@@ -54,7 +54,7 @@ class SendingView(AgentView):
     def accepted(self, sent: Sent) -> HttpResponse:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
         return reply(
-            shapes.Accepted(
+            schemas.Accepted(
                 session_id=sent.session_id,
                 continuation_token=sent.continuation_token,
                 turn_id=sent.turn_id or None,
@@ -66,11 +66,11 @@ class SendingView(AgentView):
 
 
 class NewSessionView(SendingView):
-    @route("createSession", shapes.Accepted, shapes.NewSession, headers=[_KEY, *_AIM, TRIAL])
+    @route("createSession", schemas.Accepted, schemas.NewSession, headers=[_KEY, *_AIM, TRIAL])
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Start a session with a message. The answer comes once the message is stored."""
         self.caller.require("chat")
-        body = read_body(shapes.NewSession, request.body)
+        body = read_body(schemas.NewSession, request.body)
         project = self.mount.working()
         options = replace(
             self.message_options(body),
@@ -85,20 +85,20 @@ class NewSessionView(SendingView):
 
 
 class SessionView(SendingView):
-    @route("getSession", shapes.SessionDetail)
+    @route("getSession", schemas.SessionDetail)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read a session's state."""
         session = find_session(slug, sessionId, self.caller, "view_any")
-        return reply(shapes.SessionDetail(**summarise(session, self.caller, origin_of(request))))
+        return reply(schemas.SessionDetail(**summarise(session, self.caller, origin_of(request))))
 
-    @route("sendMessage", shapes.Accepted, shapes.FollowUp, headers=[_KEY, *_AIM])
+    @route("sendMessage", schemas.Accepted, schemas.FollowUp, headers=[_KEY, *_AIM])
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Send a follow-up. The answer has the token for the next one."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
         # Before the body is read, since such a session has no token to send.
         refuse_task(session, "takes no follow-up")
         check_same_eval(request, session)
-        body = read_body(shapes.FollowUp, request.body)
+        body = read_body(schemas.FollowUp, request.body)
         project, when_busy = self.mount.working(), body.when_busy
         options = replace(
             self.message_options(body),
@@ -111,26 +111,26 @@ class SessionView(SendingView):
     @route("deleteSession", Ok)
     def delete(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Erase a session with its events, its workspace and its subagents' sessions."""
-        actions.delete_session(find_session(slug, sessionId, self.caller, "delete_any").id)
+        controls.delete_session(find_session(slug, sessionId, self.caller, "delete_any").id)
         return reply(Ok())
 
 
 class StopView(AgentView):
-    @route("stopSession", shapes.Stopped)
+    @route("stopSession", schemas.Stopped)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Interrupt the running turn and those queued behind it. Harmless when idle."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
-        return reply(shapes.Stopped(stopped=actions.stop(session.id, self.caller.principal)))
+        return reply(schemas.Stopped(stopped=controls.stop(session.id, self.caller.principal)))
 
 
 class ForkView(SendingView):
-    @route("forkSession", shapes.Accepted, shapes.Fork, headers=_AIM)
+    @route("forkSession", schemas.Accepted, schemas.Fork, headers=_AIM)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Start a new session with this one's history up to and including an event."""
         self.caller.require("chat")
         source = find_session(slug, sessionId, self.caller, "view_any")
-        body, owner = read_body(shapes.Fork, request.body), self.caller.principal
+        body, owner = read_body(schemas.Fork, request.body), self.caller.principal
         self.mount.working()
         options = MessageOptions(generation=self.mount.pinned)
         message = Message.from_text(owner, body.message, options) if body.message else None
-        return self.accepted(actions.fork(source, body.at_index, owner, message, eval_of(request)))
+        return self.accepted(controls.fork(source, body.at_index, owner, message, eval_of(request)))

@@ -15,22 +15,22 @@ from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import reply, route
-from sessions.api import shapes
-from sessions.direct import DirectCall
-from sessions.evals import HEADER, check_same_eval, eval_of
+from sessions.actions.send import parse_token, refuse_task
+from sessions.api import schemas
+from sessions.eval_header import HEADER, check_same_eval, eval_of
 from sessions.models import Session
 from sessions.ownership import find_session
-from sessions.runner import runner
-from sessions.send import parse_token, refuse_task
-from sessions.services import session_info
+from sessions.turns.direct_calls import DirectCall
+from sessions.turns.runner import runner
+from sessions.turns.services import session_info
 
 
 class ToolView(AgentView):
-    @route("callTool", shapes.ToolAnswer, shapes.ToolRequest, headers=[HEADER, addressing.HEADER])
+    @route("callTool", schemas.ToolAnswer, schemas.ToolRequest, headers=[HEADER, addressing.HEADER])
     def post(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Run a tool. With a session it sees that workspace and is logged there."""
         self.caller.require("tools")
-        body = read_body(shapes.ToolRequest, request.body)
+        body = read_body(schemas.ToolRequest, request.body)
         project, session = self.mount.working(), self._session(body)
         if isinstance(session, Session):
             check_same_eval(request, session)
@@ -52,12 +52,12 @@ class ToolView(AgentView):
             done = await asyncio.shield(call.run(self.caller))
             fields = done.model_dump(by_alias=False, exclude={"output"})
             return reply(
-                shapes.ToolAnswer(**fields, result=done.output, scratch_workspace=call.scratch)
+                schemas.ToolAnswer(**fields, result=done.output, scratch_workspace=call.scratch)
             )
 
         return Later(answer)
 
-    def _session(self, body: shapes.ToolRequest) -> Session | SessionInfo:
+    def _session(self, body: schemas.ToolRequest) -> Session | SessionInfo:
         slug, session_id, principal = self.mount.slug, body.session_id, self.caller.principal
         if body.continuation_token is not None:
             if session_id is not None:

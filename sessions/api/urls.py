@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sessions.api import decisions, files, messages, readings, surface, tools
+from sessions.api import decisions, files, history, info, messages, tools
 
 _SESSION = "v1/session/<str:sessionId>"
 
@@ -9,19 +9,19 @@ urlpatterns = [
     path(_SESSION, messages.SessionView.as_view()),
     path(f"{_SESSION}/stop", messages.StopView.as_view()),
     path(f"{_SESSION}/fork", messages.ForkView.as_view()),
-    path(f"{_SESSION}/stream", readings.StreamView.as_view()),
-    path(f"{_SESSION}/ws", readings.StreamView.as_view(schema=None)),
-    path(f"{_SESSION}/events", readings.EventsView.as_view()),
-    path(f"{_SESSION}/events/<int:index>/request", readings.ModelRequestView.as_view()),
+    path(f"{_SESSION}/stream", history.StreamView.as_view()),
+    path(f"{_SESSION}/ws", history.StreamView.as_view(schema=None)),
+    path(f"{_SESSION}/events", history.EventsView.as_view()),
+    path(f"{_SESSION}/events/<int:index>/request", history.ModelRequestView.as_view()),
     path(f"{_SESSION}/files", files.FileListView.as_view()),
     path(f"{_SESSION}/files/<path:path>", files.FileView.as_view()),
-    path(f"{_SESSION}/cost", readings.CostView.as_view()),
+    path(f"{_SESSION}/cost", history.CostView.as_view()),
     path(f"{_SESSION}/approvals", decisions.ApprovalsView.as_view()),
     path(f"{_SESSION}/approvals/<str:callId>", decisions.DecisionView.as_view()),
     path(f"{_SESSION}/questions/<str:callId>", decisions.AnswerView.as_view()),
-    path("v1/sessions", readings.SessionListView.as_view()),
+    path("v1/sessions", history.SessionListView.as_view()),
     path("v1/approvals", decisions.AgentApprovalsView.as_view()),
     path("v1/tools/<str:name>", tools.ToolView.as_view()),
-    path("v1/info", surface.InfoView.as_view()),
-    path("v1/openapi.json", surface.OpenApiView.as_view()),
+    path("v1/info", info.InfoView.as_view()),
+    path("v1/openapi.json", info.OpenApiView.as_view()),
 ]

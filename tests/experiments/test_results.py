@@ -13,7 +13,7 @@ from agentserve.sdk import statistics
 from evals.ab import enrolling, results, sampling, sums
 from evals.ab.models import Enrolment, Metric
 from sessions.ids import new_id
-from sessions.log import Log
+from sessions.log.transaction import Log
 from sessions.models import Session
 from tests.console.admin.conftest import admin_client  # noqa: F401
 from tests.console.admin.rows import add_session

@@ -35,13 +35,13 @@ from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
 from benchmarks.crashes import read_ledger
 from benchmarks.log_rules import broken_rules
-from sessions import actions
-from sessions.history import History
+from sessions.actions import controls
+from sessions.actions.send import Address, FollowUp, send
+from sessions.history.messages import History
+from sessions.history.prompts import prompt_for
+from sessions.log.records import read_records
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session, Turn
-from sessions.prompts import prompt_for
-from sessions.records import read_records
-from sessions.send import Address, FollowUp, send
 from tests.sessions.stepped import SteppedNode
 
 APPROVER = Caller("tester", frozenset({"approve"}))
@@ -138,19 +138,19 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def stop(self, pick):
-        actions.stop(self.session(pick).id, "tester")
+        controls.stop(self.session(pick).id, "tester")
         assert self.session(pick).waiting_for == "message"
 
     @rule(pick=PICK, decision=DECISION, passes=PASSES)
     def decide(self, pick, decision, passes):
         for approval in self.pick_pending(pick, "approval"):
-            actions.resolve_approval(approval.session_id, approval.call_id, decision, APPROVER)
+            controls.resolve_approval(approval.session_id, approval.call_id, decision, APPROVER)
         self.run(passes)
 
     @rule(pick=PICK, passes=PASSES)
     def answer(self, pick, passes):
         for question in self.pick_pending(pick, "question"):
-            actions.answer_question(question.session_id, question.call_id, message())
+            controls.answer_question(question.session_id, question.call_id, message())
         self.run(passes)
 
     @rule(pick=PICK)
@@ -183,7 +183,7 @@ class Sessions(RuleBasedStateMachine):
     @rule(pick=PICK, at=PICK, with_message=st.booleans())
     def fork(self, pick, at, with_message):
         source, first = self.session(pick), message() if with_message else None
-        self.ids.append(actions.fork(source, at % source.next_index, "tester", first).session_id)
+        self.ids.append(controls.fork(source, at % source.next_index, "tester", first).session_id)
 
     @invariant()
     def each_log_only_grows_and_keeps_its_rules(self):
@@ -200,9 +200,9 @@ class Sessions(RuleBasedStateMachine):
         self.run(10**9)
         while waiting := self.pending().first():
             if waiting.kind == "question":
-                actions.answer_question(waiting.session_id, waiting.call_id, message())
+                controls.answer_question(waiting.session_id, waiting.call_id, message())
             else:
-                actions.resolve_approval(waiting.session_id, waiting.call_id, "approve", APPROVER)
+                controls.resolve_approval(waiting.session_id, waiting.call_id, "approve", APPROVER)
             self.run(10**9)
         self.each_log_only_grows_and_keeps_its_rules()
         rows = Session.objects.values_list("waiting_for", "queued", "claim")

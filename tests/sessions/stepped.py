@@ -5,8 +5,8 @@ import threading
 
 from django.db import OperationalError
 
-from sessions import journal, runner
-from sessions.writer import writer
+from sessions.log.writer import writer
+from sessions.turns import journal, runner
 
 
 class Turnstile:

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import pytest
 
 from agentserve.sdk import events
-from sessions.fanout import Follower, Head
-from sessions.history import History
-from sessions.history_cache import HistoryCache
-from sessions.records import Record, encode
+from sessions.history.cache import HistoryCache
+from sessions.history.messages import History
+from sessions.log.fanout import Follower, Head
+from sessions.log.records import Record, encode
 
 MIB = 2**20
 

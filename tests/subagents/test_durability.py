@@ -27,7 +27,7 @@ from agentserve.loader import load
 from pathlib import Path
 from sessions import retention
 from sessions.message import Message, MessageOptions
-from sessions.send import Address, send
+from sessions.actions.send import Address, send
 from sessions.models import Session
 Session.objects.update(updated_at=timezone.now() - timedelta(days=2))
 retention.erase_expired()

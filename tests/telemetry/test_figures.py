@@ -9,8 +9,8 @@ from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.tokens import create_token
 from agentserve.sdk.events import Action, ActionStarted
 from agentserve.telemetry.tally import MOST_NAMES, OTHER, Tally
-from sessions import results
-from sessions.log import Log, Transaction
+from sessions.lifecycle import call_results
+from sessions.log.transaction import Log, Transaction
 from tests.servers import error_of
 
 pytestmark = pytest.mark.django_db
@@ -82,7 +82,7 @@ def test_an_agents_tool_names_are_bounded():
     for number in range(MOST_NAMES + 50):
         action = Action(call_id=f"call{number}", tool_name=f"server__tool{number}", input={})
         started = ActionStarted(call_id=action.call_id, tool_name=action.tool_name)
-        log.append("turn", started, results.result(action, "completed", ""))
+        log.append("turn", started, call_results.result(action, "completed", ""))
     tally.count(tx)
 
     counts = {

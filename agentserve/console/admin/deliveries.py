@@ -22,8 +22,8 @@ from agentserve.web.errors import Refusal
 from channels_app import actions, turn_outcomes
 from channels_app.handlers import ALL, OWN
 from channels_app.models import Delivery
+from sessions.log.records import read_records
 from sessions.models import Session
-from sessions.records import read_records
 
 Kind, Status = Delivery.Kind, Delivery.Status
 

@@ -21,9 +21,10 @@ from agentserve.console.pages import paged, principal, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
-from sessions import actions, spend
+from sessions.actions import controls
+from sessions.log import spend
+from sessions.log.records import read_records
 from sessions.models import Session, Spend, Turn
-from sessions.records import read_records
 
 # Each is a commit of its own, made while the request waits.
 MAX_AT_ONCE = 1000
@@ -50,7 +51,7 @@ class SessionAdmin(ReadOnlyAdmin):
     search_fields = ["title", "id__exact"]
     name_fields = ["owner"]
     search_help_text = "Title, exact owner or session id"
-    actions = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
+    controls = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
     csv_columns = (
         *("id", "agent", "channel", "owner", "title", "status", "waiting_for", "dry_run"),
         *("created_at", "updated_at", "parent_id", "subagent"),
@@ -112,7 +113,7 @@ class SessionAdmin(ReadOnlyAdmin):
         require(request, self.permission("delete"))
         ids = clean(request.POST.get("ids", "")).split()
         _check_size(ids)
-        count = _each(ids, actions.delete_session)
+        count = _each(ids, controls.delete_session)
         messages.success(request, f"Deleted {count} session{pluralize(count)}.")
         return redirect(_LIST)
 
@@ -125,7 +126,7 @@ class SessionAdmin(ReadOnlyAdmin):
     @admin.action(description="Stop", permissions=["stop"])
     def stop_sessions(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
         ids = _ids(sessions.exclude(Session.AT_REST))
-        if count := _each(ids, lambda session_id: actions.stop(session_id, principal(request))):
+        if count := _each(ids, lambda session_id: controls.stop(session_id, principal(request))):
             messages.success(request, f"Stopped {count} session{pluralize(count)}.")
         else:
             messages.info(request, "There was no turn to stop.")

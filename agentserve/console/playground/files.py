@@ -8,7 +8,7 @@ from agentserve.console.playground.visit import Visit
 from agentserve.harness.confine import SNIFF_BYTES
 from agentserve.sdk.text_files import decode_text
 from agentserve.web.errors import Refusal
-from sessions.files import Entry, Files
+from sessions.workspaces.file_browser import Entry, Files
 
 _MOST_ENTRIES = 1000
 _MOST_CHARS = 200_000

@@ -6,9 +6,9 @@ from typing import Any
 from agentserve.console.playground.entries import Call
 from agentserve.console.playground.transcript import fold
 from agentserve.web.errors import Refusal
+from sessions.history.prompts import request_behind, was_asked_for
+from sessions.log.records import read_records
 from sessions.models import Session
-from sessions.prompts import request_behind, was_asked_for
-from sessions.records import read_records
 
 _MOST_MESSAGES = 40
 

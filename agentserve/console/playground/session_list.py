@@ -6,9 +6,9 @@ from django.db.models import Q
 
 from agentserve.console.playground.visit import Visit
 from agentserve.console.polling import stamp
-from sessions.listing import on_channel, page_of
 from sessions.models import Session
 from sessions.ownership import visible_sessions
+from sessions.session_list import on_channel, page_of
 
 STATUSES = {
     "running": ("Running", Q(status="running")),

@@ -16,9 +16,9 @@ from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
 from agentserve.sdk import events
 from evals.results import Attempt
-from sessions.costs import session_cost
+from sessions.history.costs import session_cost
+from sessions.history.turn_state import TurnState
 from sessions.models import Session, Turn
-from sessions.turn_state import TurnState
 
 register = template.Library()
 register.filter("markdown", render)

@@ -16,7 +16,7 @@ from agentserve.console.playground.entries import (
     Turn,
 )
 from agentserve.sdk import events
-from sessions.records import Record
+from sessions.log.records import Record
 
 Kind = TypeVar("Kind", bound=Entry)
 

@@ -18,7 +18,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Query, read_query
 from evals.runs.api import writes_cases
-from sessions.api.shapes import Index
+from sessions.api.schemas import Index
 from sessions.models import Session
 
 

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from agentserve.deployments.access import Caller, admit, origin_of
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.web.json import Query, read_query
-from sessions.api.shapes import Index
+from sessions.api.schemas import Index
 from sessions.models import Session
 from sessions.ownership import find_session, may_use
 

@@ -7,8 +7,8 @@ from django.db.models import Count, Max, Min, Q
 from agentserve.console.playground.entries import Entry
 from agentserve.console.playground.nesting import nest
 from agentserve.console.playground.transcript import fold
+from sessions.log.records import read_records
 from sessions.models import Session, Turn
-from sessions.records import read_records
 
 _WINDOW = 60
 _EVENTS_PER_ENTRY = 4

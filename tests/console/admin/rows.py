@@ -3,8 +3,8 @@
 from django.utils import timezone
 
 from sessions.ids import new_id
+from sessions.log.records import encode
 from sessions.models import Event, Session, Spend, Turn
-from sessions.records import encode
 
 
 def add_session(agent="shop", events=()):

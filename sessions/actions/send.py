@@ -1,0 +1,252 @@
+"""The one action that sends a message, whether it comes by HTTP, MCP, a channel or a schedule."""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC
+from typing import Any, Self
+
+from agentserve.loader import Project
+from agentserve.sdk.experiments import NewSession
+from agentserve.web.errors import Refusal
+from sessions.ids import new_id
+from sessions.lifecycle import (
+    approvals,
+    cloud_repos,
+    experiment_conditions,
+    queue,
+    session_start,
+    turn_end,
+)
+from sessions.log.transaction import Log, Transaction
+from sessions.log.writer import writer
+from sessions.message import Message
+from sessions.models import Session, Turn
+from sessions.workspaces import folders, message_files
+
+HTTP = "http"
+MAX_STATE_CHARS = 65_536
+
+_TOKEN = re.compile(r"([A-Za-z0-9][\w-]{0,99}):(.{1,500})", re.ASCII | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Address:
+    """The session that has this key, which is started if there is none. No key means a new one.
+
+    An eval's sessions have keys of their own, so it never speaks in a real conversation.
+    """
+
+    agent: str
+    channel: str = HTTP
+    key: str | None = None
+    eval: str = ""
+    trial: str = ""
+
+    def session(self) -> Session | None:
+        return Session.objects.filter(**asdict(self)).first() if self.key else None
+
+    def is_taken(self, tx: Transaction) -> bool:
+        """Another node's session shows as a broken constraint, after which this is asked again."""
+        unsaved = (Address(s.agent, s.channel, s.key, s.eval, s.trial) for s in tx.logs.values())
+        return bool(self.key and (self in unsaved or self.session()))
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """An existing session. With a continuation token, the message is refused if that is stale."""
+
+    session: Session
+    token: str | None = None
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A committed message. `start_index` is where its events begin.
+
+    Receipts store these fields, so one that is added needs a default.
+    """
+
+    session_id: str
+    turn_id: str
+    start_index: int
+    continuation_token: str = ""
+    created: bool = False
+    waiting_for: str | None = None
+    """Set if the message waits behind an open approval or question."""
+
+    @classmethod
+    def to(cls, log: Log, turn_id: str, start_index: int, *, created: bool = False) -> Self:
+        waiting_for = log.waiting_for or None
+        return cls(log.id, turn_id, start_index, log.continuation_token, created, waiting_for)
+
+
+class _AddressChanged(Refusal):
+    """The key's session was made or erased after it was looked up."""
+
+
+def send(
+    project: Project,
+    to: Address | FollowUp,
+    message: Message,
+    also: Callable[[Sent], object] | None = None,
+) -> Sent:
+    """Commit a message, or refuse it and change nothing. `also` runs in the same transaction."""
+    message.check_size()
+    # A repeat gets the first answer, even if the session or its workspace would refuse it by now.
+    if repeated := _first_answer(message):
+        return repeated
+
+    def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
+        def once(tx: Transaction) -> Sent:
+            if repeated := _first_answer(message):
+                return repeated
+            sent = change(tx)
+            if key := message.options.idempotency_key:
+                key.remember(sent.session_id, asdict(sent))
+            if also:
+                also(sent)
+            return sent
+
+        return writer.run(once, session_id)
+
+    if isinstance(to, FollowUp):
+        return _follow_up(to, message, commit)
+    while True:
+        with suppress(_AddressChanged):
+            if session := to.session():
+                return _follow_up(FollowUp(session), message, commit)
+            return _start(project, to, message, commit)
+
+
+_Commit = Callable[[Callable[[Transaction], Sent], str], Sent]
+
+
+def _start(project: Project, address: Address, message: Message, commit: _Commit) -> Sent:
+    session_id, options = new_id("ses"), message.options
+    cloud, state = cloud_repos.choose(project, options.cloud), _merged_state("", options.state)
+    new = NewSession(address.channel, message.sender, message.text, address.key, {**options.state})
+    experiments = experiment_conditions.eligible_now(project, new, address.eval)
+
+    def change(tx: Transaction) -> Sent:
+        if address.is_taken(tx):
+            raise _AddressChanged("conflict", "The key has a session by now.")
+        queue.check_room(tx, address.agent)
+        log = Log(
+            session_id,
+            owner=message.sender,
+            dry_run=options.dry_run or address.eval == Session.Eval.DRY,
+            as_of=options.as_of and options.as_of.astimezone(UTC),
+            task=options.task,
+            channel_state=state,
+            **asdict(replace(address, key=address.key or new_key())),
+        )
+        turn_id = session_start.open_session(tx, log, project, message, experiments, cloud)
+        return Sent.to(log, turn_id, 0, created=True)
+
+    try:
+        folders.create_workspace(project, session_id, options.workspace_dir)
+        folders.check_files(address.agent, session_id, options.workspace_files)
+        sent = commit(change, "")
+    except Refusal:
+        folders.remove_workspace(address.agent, session_id)
+        raise
+    if sent.session_id != session_id:
+        folders.remove_workspace(address.agent, session_id)
+    return sent
+
+
+def _follow_up(to: FollowUp, message: Message, commit: _Commit) -> Sent:
+    session = to.session
+    refuse_task(session, "takes no follow-up")
+    if to.token is not None:
+        parse_token(to.token)
+    folders.check_files(session.agent, session.id, message.options.workspace_files)
+
+    def change(tx: Transaction) -> Sent:
+        tx.lock([session.id])
+        if (log := tx.logs.get(session.id)) is None:
+            raise _AddressChanged("not_found", f"The session {session.id} has been erased.")
+        if to.token not in (None, log.continuation_token):
+            cure = "GET the session for the new one."
+            stale = f"continuationToken: Another message has replaced it. {cure}"
+            raise Refusal("stale_token", stale)
+        state = _merged_state(log.channel_state, message.options.state)
+        is_answer = message.options.answers and log.waiting_for == "question"
+        turn_id, start_index = (_answer if is_answer else _add_turn)(tx, log, message, state)
+        if to.token and log.channel == HTTP:
+            log.key = new_key()
+        return Sent.to(log, turn_id, start_index)
+
+    return commit(change, session.id)
+
+
+def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
+    when_busy = message.options.when_busy
+    joined = when_busy == "coalesce" and log.queued and queue.joinable_turn(log, message.sender)
+    if not joined:
+        queue.check_room(tx, log.agent)
+    behind = when_busy != "interrupt" and log.waiting_for != "message"
+    if not behind:
+        turn_end.interrupt(tx, log, message.sender)
+    log.channel_state, start_index = state, log.next_index
+    if not joined:
+        return queue.enqueue(tx, log, message, behind=behind), start_index
+    queue.join(log, joined, message)
+    return joined, start_index
+
+
+def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
+    """The parked turn goes on as its own sender's, and nothing changes under an approval."""
+    call_id, files = approvals.open_question(tx, log), message.options.workspace_files
+    new_state = state != log.channel_state
+    approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
+    if files and approval_waits:
+        cure = "Answer without them, or queue the message."
+        why = f"A call that needs approval has not run yet, so files cannot be written. {cure}"
+        raise Refusal("session_busy", why)
+    start_index = log.next_index
+    turn_id = approvals.answer(tx, log, call_id, message.text, message.sender)
+    message_files.store(log, turn_id, files)
+    if new_state and not approval_waits:
+        own = Turn.objects.filter(uid=turn_id, sender=message.sender)
+        own.update(channel_state=state, sent_state=True)
+    log.channel_state = state
+    return turn_id, start_index
+
+
+def _merged_state(stored: str, given: Mapping[str, Any]) -> str:
+    if not given:
+        return stored
+    merged = json.dumps(json.loads(stored or "{}") | dict(given), separators=(",", ":"))
+    if len(merged) > MAX_STATE_CHARS:
+        message = f"state: The limit is {MAX_STATE_CHARS:,} characters. Use workspace_files."
+        raise Refusal("too_large", message)
+    return merged
+
+
+def _first_answer(message: Message) -> Sent | None:
+    key = message.options.idempotency_key
+    answer = key and key.first_answer()
+    return Sent(**answer) if answer else None
+
+
+def refuse_task(session: Session, what: str) -> None:
+    if session.task:
+        cure = f"Use the session {session.root_id}." if session.root_id else "Start a new session."
+        raise Refusal("task_session", f"This is a task session, which {what}. {cure}")
+
+
+def parse_token(token: str) -> tuple[str, str]:
+    """Return a continuation token's channel and key."""
+    if match := _TOKEN.fullmatch(token):
+        return match[1], match[2]
+    message = "continuationToken: It must look like channel:key. Send the one that you last got."
+    raise Refusal("invalid_continuation_token", message)
+
+
+def new_key() -> str:
+    return secrets.token_hex(16)

@@ -1,0 +1,145 @@
+"""Folds a session's log into what the model is sent."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from agentserve.providers.cuts import Recap
+from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.room import Fill, estimate
+from agentserve.providers.sizes import message_size
+from agentserve.sdk import events
+from agentserve.sdk.events import Action
+from sessions.history.checkpoints import Checkpoint, last_checkpoint
+from sessions.history.turn_state import TurnState
+from sessions.log.records import Record, read_records
+
+# No tokenizer packs more in. Such a count is missing, or leaves out what the server had cached.
+_MOST_BYTES_PER_TOKEN = 20
+
+
+class History:
+    """A conversation as of `next_index`. The log only grows, so it is kept between turns."""
+
+    def __init__(self) -> None:
+        self.next_index = 0
+        self.recap = Recap()
+        self.through_index: int | None = None  # The last event that the recap stands for.
+        self.recent: list[Message] = []  # The messages after it.
+        self.indexes: list[int] = []  # The event at which each of those joined.
+        self.just_compacted = False
+        self.signed_prompt: str | None = None  # What the open turn's reasoning is tied to.
+        self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
+        self.open_turns: dict[str, TurnState] = {}
+        self.first_indexes: dict[str, int] = {}  # Of the open turns.
+        # A queued message is logged in the middle of another turn, and joins at its own.
+        self._waiting: dict[str, list[UserMessage]] = {}
+        self._results: dict[str, ToolResult | None] = {}
+        self._last_prompt: str | None = None
+        self._size = 0
+        self._counted: tuple[int, int] | None = None  # Tokens, and the size that they stood for.
+
+    @classmethod
+    def from_checkpoint(cls, session_id: str, start: int, end: int) -> "History | None":
+        """Skip to the last compaction between `start` and `end`, if any. Read on from there."""
+        checkpoint = last_checkpoint(session_id, start, end)
+        if checkpoint is None:
+            return None
+        history, turns = cls(), checkpoint.open_turns
+        for record in read_records(session_id, min(turns.values()), checkpoint.seen):
+            if record.turn_id in turns:
+                history._apply(record, record.parse())
+        history.next_index = checkpoint.seen
+        return history
+
+    @property
+    def messages(self) -> list[Message]:
+        return self.recap.before(self.recent)
+
+    def fill(self, prompt_size: int) -> Fill:
+        """Size the next request: the provider's last count, and an estimate of what came since."""
+        tokens, size_then = self._counted or (estimate(prompt_size), 0)
+        return Fill(tokens + estimate(self._size - size_then), prompt_size, self._size)
+
+    def extend(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if record.index == self.next_index:
+                self._apply(record, record.parse())
+                self.next_index += 1
+
+    def _apply(self, record: Record, data: events.EventData | None) -> None:
+        turn = self.open_turns.get(record.turn_id)
+        if turn is None:
+            if not isinstance(data, events.MessageReceived | events.ActionsRequested):
+                return
+            turn = self.open_turns[record.turn_id] = TurnState()
+            self.first_indexes[record.turn_id] = record.index
+        turn.apply(record, data)
+        if not record.type.endswith(".appended"):
+            self.held_bytes += record.memory()
+        match data:
+            case events.MessageReceived():
+                self._waiting.setdefault(record.turn_id, []).append(UserMessage(data.text))
+            case events.TurnStarted() | events.TurnFailed():
+                self._add(record, *self._waiting.pop(record.turn_id, ()))
+                self.signed_prompt = None
+                # The log cannot show what such a turn went on to do, so the model is warned.
+                if isinstance(data, events.TurnFailed) and data.code == "restored":
+                    self._add(record, UserMessage(data.message))
+            case events.MessageCompleted():
+                self._add_reply(turn, data, record)
+            case events.CompactionCompleted():
+                self._compact(data, Checkpoint.of(record))
+                waiting = (each for messages in self._waiting.values() for each in messages)
+                self.held_bytes = record.memory() + sum(map(message_size, waiting))
+            case events.ActionsRequested() if turn.started:
+                self._add_calls(data.actions, record.parse_private())
+            case events.ActionResult() if turn.started:
+                self._add_result(data, record)
+            case events.ActionResult():
+                turn.ended = True  # A direct call, which the model does not see.
+        if turn.ended:
+            del self.open_turns[record.turn_id], self.first_indexes[record.turn_id]
+
+    def _add(self, record: Record, *messages: Message) -> None:
+        for message in messages:
+            self.recent.append(message)
+            self.indexes.append(record.index)
+            self._size += message_size(message)
+            self.just_compacted = False
+
+    def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
+        self.recap = checkpoint.recap(compaction.summary)
+        self.through_index = compaction.through_index
+        self.recent, self.indexes = checkpoint.kept, checkpoint.indexes
+        self._size = sum(map(message_size, self.messages))
+        self._counted = compaction.tokens_after, self._size
+        self.just_compacted, self.signed_prompt = True, None
+
+    def _add_reply(self, turn: TurnState, reply: events.MessageCompleted, record: Record) -> None:
+        private = record.parse_private()
+        size_sent, self._last_prompt = self._size, private.get("prompt")
+        self._add(record, AssistantMessage(reply.text, native=private.get("native")))
+        if reply.usage.input_tokens * _MOST_BYTES_PER_TOKEN > size_sent:
+            tokens = private.get("tokens") or reply.usage.input_tokens + reply.usage.output_tokens
+            self._counted = tokens, self._size
+        if correction := private.get("correction"):
+            self._add(record, UserMessage(correction))
+            turn.misfits.append(correction)
+
+    def _add_calls(self, actions: list[Action], private: dict[str, Any]) -> None:
+        # The provider's blocks hold the calls, so they arrive with them. A fork between the reply
+        # and its calls then has neither.
+        bare = self.recent[-1]
+        reply = self.recent[-1] = AssistantMessage(bare.text, actions, private.get("native"))
+        self._size += message_size(reply) - message_size(bare)
+        if reply.native:
+            self.signed_prompt = self._last_prompt
+        self._results = dict.fromkeys(action.call_id for action in actions)
+
+    def _add_result(self, result: events.ActionResult, record: Record) -> None:
+        output = result.output
+        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+        self._results[result.call_id] = ToolResult(result.call_id, text, result.is_error)
+        if all(self._results.values()):
+            self._add(record, *filter(None, self._results.values()))

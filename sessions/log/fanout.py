@@ -1,0 +1,187 @@
+"""Brings committed events to this process's readers.
+
+A notification is only a hint. A reader that sees a gap reads the log, and one poll for all readers
+finds what other processes wrote, if Redis has not told of it before.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from django.db.models.functions import Length
+
+from agentserve.web.errors import DATABASE_DOWN
+from agentserve.web.pool import in_pool
+from sessions.log import redis_notifications
+from sessions.log.records import Record, read_records
+from sessions.log.transaction import Transaction
+from sessions.models import Event, Session
+
+_PAGE = 200
+_SHORT_PAGE = 16
+_PAGE_CHARS = 2**20
+_KEPT_UPDATES = 32
+_KEPT_BYTES = 2**20
+_POLL_SECONDS = 1
+_IDS_PER_QUERY = 900
+
+
+class Head(NamedTuple):
+    """Where a session's log ends, and whether anything is about to be added."""
+
+    next_index: int
+    idle: bool
+
+
+class Follower:
+    """Reads one session from an index onward, with no gap and no repeat."""
+
+    def __init__(self, session_id: str, start: int) -> None:
+        self.session_id = session_id
+        self.position = start
+        self.head = Head(0, idle=False)
+        self.ended = False
+        self._recent: deque[Sequence[Record]] = deque(maxlen=_KEPT_UPDATES)
+        self._recent_bytes = 0
+        self._changed = asyncio.Event()
+
+    @property
+    def at_rest(self) -> bool:
+        return self.head.idle and self.position >= self.head.next_index
+
+    def tell(self, head: Head | None, records: Sequence[Record] = ()) -> None:
+        """Take news of the session. With no head, there is no more to follow."""
+        if head is None:
+            self.ended = True
+        elif head.next_index > self.head.next_index:
+            self.head = head
+        elif not records:
+            return
+        if records:
+            self._recent.append(records)
+            self._recent_bytes += sum(map(Record.memory, records))
+            # A reader that is this far behind reads the log, and need not keep them in memory.
+            if self._recent_bytes > _KEPT_BYTES and len(self._recent) > 1:
+                self._forget_recent()
+        self._changed.set()
+
+    def read_page(self, head: Head) -> list[Record]:
+        end = min(head.next_index, self.position + _PAGE)
+        if end <= self.position:
+            return []
+        if end - self.position > _SHORT_PAGE:
+            end = self._end_within_size(end)
+        return read_records(self.session_id, self.position, end, private=False)
+
+    def _end_within_size(self, end: int) -> int:
+        """Events can be large, and a reader that stalls keeps its page in memory."""
+        page = Event.objects.filter(session=self.session_id, index__range=(self.position, end - 1))
+        room = _PAGE_CHARS
+        for index, size in page.order_by("index").values_list("index", Length("data")):
+            if (room := room - size) < 0:
+                return int(index) + 1
+        return end
+
+    async def next(self, patience: float) -> list[Record]:
+        """Return the next events. None come after `patience` seconds, or on news without any."""
+        if self.position >= self.head.next_index and not self.ended:
+            self._changed.clear()
+            timer = asyncio.get_running_loop().call_later(patience, self._changed.set)
+            try:
+                await self._changed.wait()
+            finally:
+                timer.cancel()
+        records = self._take_recent()
+        if not records and self.position < self.head.next_index and not self.ended:
+            try:
+                records = await in_pool(self.read_page, self.head)
+                self.ended = not records
+            except DATABASE_DOWN:
+                await asyncio.sleep(_POLL_SECONDS)
+        self.position += len(records)
+        return records
+
+    def _take_recent(self) -> list[Record]:
+        taken: list[Record] = []
+        for records in sorted(self._recent, key=lambda records: records[0].index):
+            skip = self.position + len(taken) - records[0].index
+            if skip >= 0:
+                taken += records[skip:]
+        self._forget_recent()
+        return taken
+
+    def _forget_recent(self) -> None:
+        self._recent.clear()
+        self._recent_bytes = 0
+
+
+class Fanout:
+    def __init__(self) -> None:
+        self._followers: dict[str, set[Follower]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    @contextmanager
+    def follow(self, session_id: str, start: int) -> Iterator[Follower]:
+        """Subscribe before the first read, so that nothing falls between the two."""
+        self._loop = asyncio.get_running_loop()
+        follower = Follower(session_id, start)
+        self._followers.setdefault(session_id, set()).add(follower)
+        try:
+            yield follower
+        finally:
+            self._followers[session_id].discard(follower)
+            if not self._followers[session_id]:
+                del self._followers[session_id]
+
+    def publish(self, tx: Transaction) -> None:
+        """Announce a transaction that has been committed. Any thread may call this."""
+        news: list[tuple[str, Head | None, Sequence[Record]]] = [
+            (log.id, Head(log.next_index, is_idle(log.status)), log.fresh)
+            for log in tx.logs.values()
+            if log.fresh and log.id in self._followers
+        ]
+        news += [(session_id, None, ()) for session_id in tx.erased]
+        if news and self._loop:
+            self._loop.call_soon_threadsafe(self._deliver, news)
+        if redis_notifications.is_connected():
+            logs = [log for log in tx.logs.values() if log.fresh]
+            if heads := [(log.id, log.next_index, is_idle(log.status)) for log in logs]:
+                redis_notifications.send("heads", heads)
+
+    def hear(self, heads: Sequence[tuple[str, int, bool]]) -> None:
+        """Take another process's word of where sessions' logs end. It runs on the event loop."""
+        self._deliver([(session_id, Head(end, idle), ()) for session_id, end, idle in heads])
+
+    async def poll(self) -> None:
+        redis_notifications.listeners["heads"] = self.hear
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            ids = list(self._followers)
+            try:
+                heads = await in_pool(_read_heads, ids) if ids else {}
+            except DATABASE_DOWN:
+                continue
+            self._deliver([(session_id, heads.get(session_id), ()) for session_id in ids])
+
+    def _deliver(self, news: Sequence[tuple[str, Head | None, Sequence[Record]]]) -> None:
+        for session_id, head, records in news:
+            for follower in self._followers.get(session_id, ()):
+                follower.tell(head, records)
+
+
+def is_idle(status: str) -> bool:
+    return status not in (Session.Status.QUEUED, Session.Status.RUNNING)
+
+
+def _read_heads(ids: list[str]) -> dict[str, Head]:
+    heads = {}
+    for start in range(0, len(ids), _IDS_PER_QUERY):
+        sessions = Session.objects.filter(id__in=ids[start : start + _IDS_PER_QUERY])
+        for session_id, end, status in sessions.values_list("id", "next_index", "status"):
+            heads[session_id] = Head(end, is_idle(status))
+    return heads
+
+
+fanout = Fanout()

@@ -1,0 +1,81 @@
+"""Writes the `Spend` rows, which say what each model call cost."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Self
+
+from sessions.ids import new_id
+from sessions.log.transaction import Log, Transaction
+from sessions.log.writer import writer
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """A `Spend` row. Storing it again replaces it, which is how a reservation is settled."""
+
+    id: str
+    agent: str
+    top_id: str
+    parent_id: str
+    session_id: str
+    turn_uid: str
+    limit_usd: float | None
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0
+    cut_off: bool = False
+    claim: str = ""
+    reserved_usd: float = 0
+
+    @classmethod
+    def new(cls, log: Log, turn_id: str, limit_usd: float | None) -> Self:
+        ids = log.top_id, log.parent_id or "", log.id, turn_id
+        return cls(new_id("spend"), log.agent, *ids, limit_usd)
+
+
+_COLUMNS = [each.name for each in fields(Charge)]
+_STORE = (
+    f"INSERT INTO agent_sessions_spend ({', '.join(_COLUMNS)}) "
+    f"VALUES ({', '.join(['%s'] * len(_COLUMNS))}) ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
+)
+
+
+def store(tx: Transaction, charges: Iterable[Charge]) -> None:
+    for charge in charges:
+        tx.execute(_STORE, *[getattr(charge, name) for name in _COLUMNS])
+
+
+def store_unclaimed(charges: Sequence[Charge]) -> None:
+    """Store what a turn spent after it lost its claim, or its session. Nothing waits for this."""
+
+    def change(tx: Transaction) -> None:
+        store(tx, charges)
+        update_turn(tx, charges[0].top_id, charges[0].turn_uid)
+
+    if charges:
+        writer.submit(change, charges[0].session_id)
+
+
+def update_turn(tx: Transaction, top_id: str, turn_id: str) -> None:
+    """Give the row of a turn that has not completed its totals so far."""
+    tx.execute(
+        "UPDATE agent_sessions_turn SET (input_tokens, output_tokens, cost_usd) = ("
+        "SELECT COALESCE(SUM(input_tokens), 0), COALESCE(SUM(output_tokens), 0), "
+        "CASE WHEN COUNT(*) = COUNT(usd) THEN COALESCE(SUM(usd), 0) END "
+        "FROM agent_sessions_spend WHERE top_id = %s AND turn_uid = %s) WHERE uid = %s",
+        top_id,
+        turn_id,
+        turn_id,
+    )
+
+
+def within(session_id: str, parents: dict[str, str]) -> set[str]:
+    """Return a session and all below it, given each session's parent."""
+    found, level = set[str](), {session_id}
+    while level:
+        found |= level
+        level = {child for child, parent in parents.items() if parent in level}
+    return found

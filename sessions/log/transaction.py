@@ -1,0 +1,263 @@
+"""Appends to sessions inside one database transaction.
+
+Every turn passes through here several times, so it speaks SQL that SQLite and PostgreSQL share:
+one statement locks all the sessions of a batch, one updates them, and one stores their events.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from django.db import connection
+from django.db.models import Model
+
+from agentserve.sdk.events import EventData, SessionWaiting
+from agentserve.sdk.text import clean
+from agentserve.web.errors import Refusal
+from sessions.log.records import Record, encode, read_records
+from sessions.models import Event, Session, Turn
+
+_FIXED = ("id", "agent", "channel", "owner", "dry_run", "as_of")
+_CHANGING = ("key", "status", "waiting_for", "queued", "next_index", "claim", "channel_state")
+_KIN = ("task", "parent_id", "root_id", "subagent")
+_COLUMNS = (*_FIXED, *_CHANGING, *_KIN, "eval", "abs", "trial")
+_EVENT_COLUMNS = ("session_id", "index", "type", "turn_uid", "at", "data", "private")
+_ROWS_PER_STATEMENT = 100
+_whole, _changing = attrgetter(*_COLUMNS), attrgetter("id", *_CHANGING)
+_ASSIGNMENTS = ", ".join(f"{name} = changed.column{n}" for n, name in enumerate(_CHANGING, 2))
+
+
+class LostClaim(Exception):
+    """The turn was stopped, or another runner has it now."""
+
+
+@dataclass(frozen=True, slots=True)
+class WithPrivate:
+    """An event with a private part, which the API never serves."""
+
+    data: EventData
+    private: dict[str, Any]
+
+
+Draft = EventData | WithPrivate
+
+
+@dataclass(slots=True)
+class Log:
+    """A locked session. Changes to it are stored when its transaction ends."""
+
+    id: str
+    agent: str
+    channel: str
+    owner: str
+    dry_run: bool
+    as_of: datetime | None
+    key: str
+    status: str = Session.Status.QUEUED
+    waiting_for: str = ""
+    queued: int = 0
+    next_index: int = 0
+    claim: str = ""
+    channel_state: str = ""
+    task: bool = False
+    parent_id: str | None = None
+    root_id: str = ""
+    subagent: str = ""
+    eval: str = ""
+    abs: str = ""
+    trial: str = ""
+    fresh: list[Record] = field(default_factory=list)
+    unsaved_title: str | None = None
+    touched: bool = False
+
+    @property
+    def top_id(self) -> str:
+        """The session whose workspace this one uses, and whose row is its lock."""
+        return self.root_id or self.id
+
+    @property
+    def continuation_token(self) -> str:
+        return f"{self.channel}:{self.key}"
+
+    @property
+    def subagent_name(self) -> str:
+        """A peer goes by its slug."""
+        return self.subagent.rpartition("/")[2] or self.agent
+
+    def append(self, turn_id: str, *drafts: Draft) -> None:
+        now = datetime.now(UTC)
+        for draft in drafts:
+            if isinstance(draft, WithPrivate):
+                data, private = draft.data, json.dumps(clean(draft.private), separators=(",", ":"))
+            else:
+                data, private = draft, ""
+            self.add(
+                Record(self.id, self.next_index, data.type, turn_id, now, encode(data), private)
+            )
+
+    def add(self, record: Record) -> None:
+        self.fresh.append(record)
+        self.next_index += 1
+
+    def wait(self, turn_id: str, waiting: SessionWaiting) -> None:
+        self.append(turn_id, waiting)
+        self.status, self.waiting_for = Session.Status.WAITING, waiting.reason
+
+    def wake(self, status: str) -> None:
+        self.status, self.waiting_for, self.touched = status, "", True
+
+    def turn_records(self, turn_id: str, start: int) -> list[Record]:
+        """Return a turn's events, those of this transaction too."""
+        stored_end = self.next_index - len(self.fresh)
+        stored = read_records(self.id, start, stored_end, turn_id=turn_id)
+        return stored + [r for r in self.fresh if r.turn_id == turn_id and r.index >= start]
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """A turn that a transaction ends. `failure` is empty if it completed."""
+
+    log: Log
+    turn_id: str
+    failure: str
+    run_ms: int
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self.postgres = connection.vendor == "postgresql"
+        self.cursor = connection.cursor()
+        self.logs: dict[str, Log] = {}
+        self.erased: list[str] = []
+        self.ended: list[Ended] = []
+        # What the runner has to know before the commit.
+        self.queue_changed = False
+        self.enqueued: list[tuple[Log, str]] = []
+        self.released: set[str] = set()
+        self.revoked: list[str] = []
+        self.after_commit: list[Callable[[], object]] = []
+
+    def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        self.execute(sql, *values)
+        return list(self.cursor.fetchall())
+
+    def execute(self, sql: str, *values: Any) -> None:
+        if not self.postgres:
+            values = tuple([_as_text(v) if type(v) is datetime else v for v in values])
+        self.cursor.execute(sql, values)
+
+    def insert(self, model: type[Model], columns: Sequence[str], rows: Sequence[Any]) -> None:
+        names = ", ".join(f'"{name}"' for name in columns)
+        for values, flat in _as_values(rows):
+            self.execute(f"INSERT INTO {model._meta.db_table} ({names}) {values}", *flat)
+
+    def lock(self, session_ids: Iterable[str], *, skip_locked: bool = False) -> None:
+        """Lock in the order of the ids, so that two nodes' batches cannot wait for each other.
+
+        Only top sessions are locked, each for all below it. A change can then go from a child to
+        its parent, or the other way, with no further lock to wait for.
+        """
+        wanted = list(set(session_ids) - self.logs.keys() - set(self.erased))
+        if not wanted:
+            return
+        lock = "FOR UPDATE" + " SKIP LOCKED" * skip_locked if self.postgres else ""
+        tops = (
+            "SELECT COALESCE(NULLIF(root_id, ''), id) FROM agent_sessions_session "
+            f"WHERE id IN ({_slots(wanted)})"
+        )
+        for log in self._read(f"id IN ({tops}) ORDER BY id {lock}", wanted):
+            self.logs.setdefault(log.id, log)
+        # A statement of its own, so that it sees all that the lock's last holder wrote.
+        if below := [each for each in wanted if each not in self.logs]:
+            for log in self._read(f"id IN ({_slots(below)})", below):
+                if log.root_id in self.logs:
+                    self.logs[log.id] = log
+
+    def _read(self, condition: str, ids: list[str]) -> Iterator[Log]:
+        columns = ", ".join(_COLUMNS)
+        for row in self.query(
+            f"SELECT {columns} FROM agent_sessions_session WHERE {condition}", *ids
+        ):
+            log = Log(*row)
+            log.as_of = log.as_of and log.as_of.replace(tzinfo=UTC)
+            yield log
+
+    def open(self, session_id: str) -> Log:
+        self.lock([session_id])
+        if log := self.logs.get(session_id):
+            return log
+        raise no_session(session_id)
+
+    def open_claimed(self, session_id: str, claim: str) -> Log:
+        self.lock([session_id])
+        log = self.logs.get(session_id)
+        if log is None or log.claim != claim:
+            raise LostClaim
+        return log
+
+    def release(self, log: Log) -> None:
+        """End the session's claim, which makes room for another turn."""
+        self.released.add(log.claim)
+        log.claim, self.queue_changed = "", True
+
+    def create(self, log: Log, title: str) -> Log:
+        log.unsaved_title = title
+        self.logs[log.id] = log
+        return log
+
+    def erase(self, log: Log) -> None:
+        if log.claim:
+            self.revoked.append(log.claim)
+            self.release(log)
+        if log.unsaved_title is not None:  # Its turn is stored before it is.
+            Turn.objects.filter(session_id=log.id).delete()
+        Session.objects.filter(id=log.id).delete()
+        self.erased.append(self.logs.pop(log.id).id)
+
+    def flush(self) -> None:
+        """Store the sessions that changed. Foreign keys are checked only at the commit."""
+        now = datetime.now(UTC)
+        changed = [log for log in self.logs.values() if log.fresh or log.touched]
+        updated = [_changing(log) for log in changed if log.unsaved_title is None]
+        for values, flat in _as_values(updated):
+            self.execute(
+                f"UPDATE agent_sessions_session SET updated_at = %s, {_ASSIGNMENTS} "
+                f"FROM ({values}) AS changed WHERE id = changed.column1",
+                now,
+                *flat,
+            )
+        created = [
+            (*_whole(log), log.unsaved_title, now, now)
+            for log in changed
+            if log.unsaved_title is not None
+        ]
+        self.insert(Session, (*_COLUMNS, "title", "created_at", "updated_at"), created)
+        self.insert(Event, _EVENT_COLUMNS, [record for log in changed for record in log.fresh])
+
+
+def no_session(session_id: str) -> Refusal:
+    return Refusal(
+        "not_found", f"There is no session {session_id!r}. The agent's /v1/sessions lists them."
+    )
+
+
+def _as_values(rows: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Yield VALUES clauses of a size that both databases take, each with its parameters."""
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        chunk = rows[start : start + _ROWS_PER_STATEMENT]
+        slots = ", ".join([f"({_slots(chunk[0])})"] * len(chunk))
+        yield f"VALUES {slots}", [value for row in chunk for value in row]
+
+
+@lru_cache(maxsize=16)
+def _as_text(moment: datetime) -> str:
+    """SQLite has no times. Events that were appended together share theirs."""
+    return str(moment.astimezone(UTC).replace(tzinfo=None))
+
+
+def _slots(values: Sequence[object]) -> str:
+    return ", ".join(["%s"] * len(values))

@@ -1,0 +1,154 @@
+"""Group commit: one thread runs every change to a session, many to a transaction."""
+
+import asyncio
+import logging
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, Literal, TypeVar
+
+from django.db import OperationalError, connection, transaction
+
+from agentserve import pooler
+from agentserve.config import get_config
+from agentserve.web.errors import Refusal
+from sessions.log.fanout import fanout
+from sessions.log.transaction import LostClaim, Transaction
+
+logger = logging.getLogger("agentserve.writer")
+
+T = TypeVar("T")
+
+_BATCH = 200
+
+
+@dataclass(slots=True)
+class _Job:
+    change: Callable[[Transaction], Any]
+    session_id: str
+    future: Future[Any]
+    result: Any = None
+
+    def attempt(self, tx: Transaction) -> None:
+        try:
+            self.result = self.change(tx)
+        except (Refusal, LostClaim) as refusal:
+            self.result = refusal
+
+    def settle(self) -> None:
+        if isinstance(self.result, Exception):
+            self.future.set_exception(self.result)
+        else:
+            self.future.set_result(self.result)
+
+
+class Writer:
+    """Runs changes and answers once they are durable.
+
+    A change shares its transaction, so it raises `Refusal` or `LostClaim` only before it has
+    written anything. It may be run again after a rollback, so it touches only the database.
+    """
+
+    def __init__(self) -> None:
+        self.before_commit: Callable[[Transaction], None] | None = None
+        # Higher apps write what belongs with a transaction's events here, as the outbox does.
+        self.with_events: list[Callable[[Transaction], None]] = []
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._thread = threading.Thread(target=self._drain, name="writer", daemon=True)
+        self._starting = threading.Lock()
+        self._limited_connection: object = None
+        self._pooled = False
+        self.is_idle = True
+
+    def run(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
+        if connection.in_atomic_block:
+            raise RuntimeError("Sessions cannot be changed from inside another transaction.")
+        return self.submit(change, session_id).result()
+
+    async def arun(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
+        return await asyncio.wrap_future(self.submit(change, session_id))
+
+    def submit(self, change: Callable[[Transaction], T], session_id: str = "") -> Future[T]:
+        with self._starting:
+            if self._thread.ident is None:
+                self._thread.start()
+        job = _Job(change, session_id, Future())
+        self._jobs.put(job)
+        return job.future
+
+    def _drain(self) -> None:
+        while True:
+            self.is_idle = self._jobs.empty()
+            jobs = [self._jobs.get()]
+            self.is_idle = False
+            while len(jobs) < _BATCH and not self._jobs.empty():
+                jobs.append(self._jobs.get())
+            if wanted := [job for job in jobs if job.future.set_running_or_notify_cancel()]:
+                self._commit(wanted, may_retry=True)
+
+    def _commit(self, jobs: list[_Job], *, may_retry: bool) -> None:
+        # A failure to begin would repeat for each job, and a failed commit may have been stored.
+        in_changes = False
+        try:
+            self._limit_stalls()
+            with transaction.atomic():
+                in_changes = True
+                if self._pooled:
+                    _set_stall_limit("LOCAL")
+                tx = Transaction()
+                tx.lock(job.session_id for job in jobs if job.session_id)
+                for job in jobs:
+                    job.attempt(tx)
+                if self.before_commit:
+                    self.before_commit(tx)
+                for subscriber in self.with_events:
+                    subscriber(tx)
+                tx.flush()
+                in_changes = False
+        except Exception as error:
+            connection.close_if_unusable_or_obsolete()
+            disconnected = connection.connection is None
+            if in_changes and may_retry:
+                # One job's fault must not fail the others. A lost connection is no job's fault.
+                for group in [jobs] if disconnected else [[job] for job in jobs]:
+                    self._commit(group, may_retry=False)
+            else:
+                for job in jobs:
+                    job.future.set_exception(OperationalError(error) if disconnected else error)
+            return
+        try:
+            fanout.publish(tx)
+            for callback in tx.after_commit:
+                callback()
+        except Exception:
+            logger.exception("A commit could not be announced")
+        for job in jobs:
+            job.settle()
+
+    def _limit_stalls(self) -> None:
+        """Have PostgreSQL drop this node's locks if it freezes in mid-transaction.
+
+        Otherwise no other node could take its turns, and their writers would wait behind it.
+        """
+        if connection.vendor != "postgresql":
+            return
+        connection.ensure_connection()
+        if connection.connection is not self._limited_connection:
+            # Behind a pooler a session's setting would go to other clients, and not stay with us.
+            with connection.wrap_database_errors:
+                self._pooled = pooler.is_pooled(connection.connection)
+            if not self._pooled:
+                _set_stall_limit("SESSION")
+            self._limited_connection = connection.connection
+
+
+def _set_stall_limit(scope: Literal["SESSION", "LOCAL"]) -> None:
+    milliseconds = math.ceil(get_config().lease_seconds * 1000)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET {scope} idle_in_transaction_session_timeout = {milliseconds}")
+
+
+writer = Writer()

@@ -1,0 +1,166 @@
+"""Keeps a conversation inside its model's context window, by summarising its older part.
+
+A compaction is one event, so a crash leaves all of it or none.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from agentserve.loader import Project
+from agentserve.providers import summaries
+from agentserve.providers.client import ModelClient
+from agentserve.providers.cuts import Cut, cut
+from agentserve.providers.parts import Message, ModelError, Notice, Part, Reply
+from agentserve.providers.room import Fill
+from agentserve.providers.sizes import clip, message_size
+from agentserve.sdk.events import CompactionCompleted, Usage
+from sessions.history.checkpoints import Checkpoint
+from sessions.history.prompts import PromptVersion
+from sessions.log.transaction import WithPrivate
+from sessions.turns.journal import Journal
+from sessions.turns.live_reply import LiveReply
+
+_SUMMARY_ATTEMPTS = 4
+_MAY_PASS = ("model_unavailable", "model_rate_limited", "model_quota", "model_auth")
+
+
+@dataclass(slots=True)
+class _Summary:
+    text: str
+    reply: Reply | None = None
+    asked: dict[str, int] | None = None
+    error: ModelError | None = None
+
+
+class Compactor:
+    """Serves one run of one turn."""
+
+    def __init__(self, journal: Journal, models: ModelClient, project: Project) -> None:
+        self.journal = journal
+        self.models = models
+        self.project = project
+        self._put_off = False
+
+    async def make_room(self, prompt: PromptVersion) -> bool:
+        """Compact if the next request would leave too little for a reply. Return whether it did."""
+        history, model = self.journal.history, self.project.model
+        fill = history.fill(prompt.size)
+        window = await self.models.window(model, self.project.env, fill.tokens)
+        if window is None or history.just_compacted:
+            return False
+        room = fill.room(model, window)
+        if fill.held <= room or room < fill.least_room:
+            return False
+        # While the request still fits, an outage is no reason to settle for a poorer summary.
+        can_wait = fill.tokens < window * 0.9
+        if can_wait and self._put_off:
+            return False
+        return await self._compact(fill, window, room, "window", can_wait)
+
+    async def recover(self, prompt: PromptVersion, overflow: ModelError) -> None:
+        """Compact after a request was refused as too long, or raise if that cannot help."""
+        history, model = self.journal.history, self.project.model
+        fill = history.fill(prompt.size)
+        listed = await self.models.window(model, self.project.env, fill.tokens)
+        window = min(filter(None, [overflow.window, listed]), default=None)
+        room = fill.held if window is None else fill.room(model, window)
+        hopeless = window is not None and fill.prompt_exceeds(window)
+        if room >= fill.held:
+            # The estimate was wrong, by an unknown amount. Each refusal takes a third off.
+            room = fill.held * 2 // 3
+        hopeless |= history.just_compacted and room < fill.least_room
+        room = max(room, fill.least_room)
+        if hopeless or not await self._compact(fill, window, room, "overflow"):
+            raise ModelError(
+                overflow.code,
+                f"{str(overflow).rstrip('.')}. A shorter conversation would not help: the "
+                f"instructions and tools alone take about {fill.prompt_tokens:,} tokens. Shorten "
+                "them, offer fewer tools, or choose a model with a larger context window.",
+            )
+
+    async def _compact(
+        self,
+        fill: Fill,
+        window: int | None,
+        room: int,
+        reason: Literal["window", "overflow"],
+        can_wait: bool = False,
+    ) -> bool:
+        history, began = self.journal.history, time.monotonic()
+        plan = cut(history.recap, history.recent, room)
+        summary = _Summary(history.recap.summary)
+        if plan.folded:
+            readable = int((window or fill.tokens) * fill.density) - plan.summary_size
+            summary = await self._summarise(plan, history.recent[: plan.folded], readable)
+        if can_wait and summary.error and summary.error.code in _MAY_PASS:
+            self._put_off = True
+            return False
+        recap = replace(plan.recap, summary=clip(summary.text, plan.summary_size))
+        if plan.kept == history.recent and recap.summary == history.recap.summary:
+            return False
+        reply = summary.reply
+        completed = CompactionCompleted(
+            summary=recap.summary,
+            through_index=history.indexes[plan.folded - 1]
+            if plan.folded
+            else history.through_index,
+            reason=reason,
+            shortened=plan.shortened,
+            tokens_before=fill.tokens,
+            tokens_after=fill.tokens_with(sum(map(message_size, recap.before(plan.kept)))),
+            model=reply.model if reply and _is_summary(reply) else None,
+            usage=reply.usage if reply else Usage(),
+            cost_usd=reply.cost_usd if reply else 0,
+            duration_ms=round((time.monotonic() - began) * 1000),
+        )
+        checkpoint = Checkpoint(
+            request=recap.request,
+            quoted=recap.quoted,
+            kept=plan.kept,
+            indexes=history.indexes[plan.folded :],
+            seen=history.next_index,
+            open_turns=dict(history.first_indexes),
+            asked=summary.asked,
+        )
+        await self.journal.write(WithPrivate(completed, checkpoint.private()))
+        return True
+
+    async def _summarise(self, plan: Cut, folded: Sequence[Message], most: int) -> _Summary:
+        earlier, length = plan.recap.summary, plan.summary_size
+        summary, live = _Summary(""), LiveReply(self.journal)
+        model = summaries.summariser(self.project.model)
+
+        def show(part: Part) -> None:
+            if isinstance(part, Notice):
+                live.add(part)
+
+        show(Notice("Summarising the conversation so far, to fit the model's context window."))
+        try:
+            for _ in range(_SUMMARY_ATTEMPTS):
+                request = summaries.summary_request(earlier, folded, most, length)
+                try:
+                    reply = await self.models.complete(model, request, self.project.env, show)
+                except ModelError as error:
+                    summary.error, most = error, message_size(request.messages[0]) // 2
+                    if error.code == "context_overflow":
+                        continue
+                    show(Notice(f"The model wrote no summary. {error}"))
+                else:
+                    asked = {"folded": plan.folded, "most": most, "length": length}
+                    summary = _Summary(reply.text.strip(), reply, asked)
+                    if failure := reply.failure:
+                        show(Notice(f"The model did not finish its summary. {failure}"))
+                break
+        finally:
+            live.stop()
+        await live.close()
+        if not (summary.reply and _is_summary(summary.reply)):
+            summary.text = summaries.without_a_model(earlier, folded, length)
+        return summary
+
+
+def _is_summary(reply: Reply) -> bool:
+    """One that was cut off lacks its end, which is the latest news and what remains to do."""
+    return bool(reply.text.strip()) and reply.finish_reason == "stop"

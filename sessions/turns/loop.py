@@ -1,0 +1,173 @@
+"""The agent loop: fold the log, call the model, run the tools, repeat.
+
+Starting, going on after an approval and going on after a crash are the same code, because each
+step is chosen from the log alone.
+"""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from typing import Any
+
+from agentserve.providers.parts import ModelError, Reply
+from agentserve.sdk import events
+from agentserve.sdk.masking import mask
+from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
+from sessions.lifecycle import turn_end
+from sessions.log import spend
+from sessions.log.transaction import Draft, Log, Transaction, WithPrivate
+from sessions.turns.budgets import OverBudget
+from sessions.turns.compaction import Compactor
+from sessions.turns.journal import Journal, patiently
+from sessions.turns.live_reply import LiveReply
+from sessions.turns.metered_client import MeteredClient
+from sessions.turns.output import read_answer
+from sessions.turns.services import Services
+from sessions.turns.tool_calls import Calls
+from sessions.turns.turn_files import write_message_files
+
+_MOST_CRASHES = 10
+_OUTPUT_ATTEMPTS = 3
+
+logger = logging.getLogger("agentserve.turns")
+
+
+class TurnFailure(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def _failed(code: str, message: str, partial_text: str = "") -> events.TurnFailed:
+    logger.warning("The turn failed with %s: %s", code, message)
+    return events.TurnFailed(code=code, message=mask(message), partial_text=partial_text)
+
+
+class Loop:
+    prompt: PromptVersion
+
+    def __init__(self, journal: Journal, services: Services) -> None:
+        self.journal = journal
+        self.services = services
+        self.project = journal.claim.project
+        self.models = MeteredClient(journal, services.models_for(self.project, journal.claim.log))
+        # Whether a shutdown should wait for the present step. A model call is cheaper to redo.
+        self.worth_finishing = False
+
+    async def run(self) -> None:
+        """Run until the turn ends or parks, or the server stops."""
+        await self.journal.open()
+        seconds = self.project.agent.limits.seconds
+        try:
+            async with asyncio.timeout(seconds - self.journal.turn.run_seconds):
+                await self._write_files()
+                await self._steps()
+        except TimeoutError:
+            await self.fail("time_limit", f"The turn ran past its limit of {seconds:g} seconds.")
+        except (TurnFailure, ModelError, OverBudget) as failure:
+            await self.fail(failure.code, str(failure))
+        finally:
+            spend.store_unclaimed(self.journal.unsaved_charges)
+
+    async def fail(self, code: str, message: str) -> None:
+        failure, turn_id = _failed(code, message), self.journal.claim.turn_id
+        await self.journal.commit(lambda tx, log: turn_end.give_up(tx, log, turn_id, failure))
+
+    async def _write_files(self) -> None:
+        if self.journal.claim.has_files and (refusal := await write_message_files(self.journal)):
+            raise TurnFailure("files_failed", str(refusal))
+
+    async def _steps(self) -> None:
+        self.project = await self.services.equip(self.project)
+        turn, calls = self.journal.turn, Calls(self.journal, self.services, self.project)
+        compactor = Compactor(self.journal, self.models, self.project)
+        await self._choose_prompt()
+        if turn.crashes > _MOST_CRASHES:
+            raise TurnFailure("crash_loop", f"The server died {turn.crashes} times in this step.")
+        if turn.open_message:
+            await self.journal.write(events.MessageDiscarded(message_id=turn.open_message))
+        while not (turn.ended or self.services.stopping):
+            self.worth_finishing = bool(turn.calls)
+            if not turn.calls:
+                self._check_limits()
+                if not await compactor.make_room(self.prompt):
+                    await self._ask_model(compactor, calls)
+            elif not await calls.advance():
+                return
+
+    async def _choose_prompt(self) -> None:
+        """Reasoning is signed with its prompt, so a turn that holds any keeps that to its end."""
+        self.prompt = prompt_for(self.project, self.journal.claim.log.as_of)
+        signed = self.journal.history.signed_prompt
+        if signed and signed != self.prompt.digest:
+            self.prompt = await patiently(stored_prompt, signed)
+
+    def _check_limits(self) -> None:
+        limits = self.project.agent.limits
+        if len(misfits := self.journal.turn.misfits) >= _OUTPUT_ATTEMPTS:
+            raise TurnFailure("invalid_output", f"After {len(misfits)} attempts: {misfits[-1]}")
+        if self.journal.turn.steps >= limits.steps:
+            raise TurnFailure("step_limit", f"The turn reached its limit of {limits.steps} steps.")
+
+    async def _ask_model(self, compactor: Compactor, calls: Calls) -> None:
+        request = self.prompt.with_history(self.journal.history)
+        live, began = LiveReply(self.journal), time.monotonic()
+        try:
+            reply = await self.models.complete(
+                self.project.model, request, self.project.env, live.add
+            )
+        except ModelError as error:
+            if error.code != "context_overflow":
+                raise
+            await live.close()
+            return await compactor.recover(self.prompt, error)
+        finally:
+            live.stop()
+        self.worth_finishing = True
+        drafts = await live.rest()
+        completed = events.MessageCompleted(
+            message_id=live.message_id,
+            text=reply.text,
+            finish_reason=reply.finish_reason,
+            usage=reply.usage,
+            model=reply.model,
+            cost_usd=reply.cost_usd,
+            duration_ms=round((time.monotonic() - began) * 1000),
+        )
+        await self._record(reply, completed, drafts, calls)
+
+    async def _record(
+        self, reply: Reply, completed: events.MessageCompleted, drafts: list[Draft], calls: Calls
+    ) -> None:
+        """Store a reply together with what follows from it: its calls' start, or the turn's end."""
+        private: dict[str, Any] = {"prompt": self.prompt.digest}
+        if reply.context_tokens:
+            private["tokens"] = reply.context_tokens
+        drafts.append(WithPrivate(completed, private))
+        failure, answer = None, None
+        if error := self.models.failure_of(reply):
+            failure = _failed(error.code, str(error), reply.text)
+        elif reply.calls:
+            requested = events.ActionsRequested(actions=list(reply.calls))
+            drafts.append(WithPrivate(requested, {"native": reply.native}))
+        else:
+            answer = read_answer(reply.text, self.project.agent.output)
+            private |= {"native": reply.native, "correction": answer.misfit}
+        turn_id = self.journal.claim.turn_id
+        step = await calls.first_step(() if failure else reply.calls)
+
+        def record(tx: Transaction, log: Log) -> None:
+            self.prompt.store(tx)
+            log.append(turn_id, *drafts)
+            if failure:
+                turn_end.give_up(tx, log, turn_id, failure)
+            elif answer is None:
+                calls.begin(step, tx, log)
+            elif not answer.misfit:
+                state = replace(self.journal.turn)
+                state.count(completed)
+                turn_end.complete(tx, log, turn_id, state, answer.result, answer.output)
+
+        await self.journal.commit(record)
+        await calls.run(step)

@@ -1,0 +1,146 @@
+"""Counts what a turn's model calls cost. Under a limit, each call first reserves its share."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+
+from agentserve.providers import keys, parts, prices
+from agentserve.providers.client import ModelClient
+from agentserve.providers.estimates import Estimate, estimated_usage, request_size
+from agentserve.providers.parts import ModelError, Reply, Request
+from agentserve.providers.sizes import message_size
+from agentserve.sdk.agent import Model
+from agentserve.sdk.events import Usage
+from sessions.log import spend
+from sessions.log.spend import Charge
+from sessions.log.transaction import Log, Transaction
+from sessions.turns import budgets
+from sessions.turns.budgets import OverBudget
+from sessions.turns.journal import Journal
+
+_POLL_SECONDS = 0.2
+
+
+class MeteredClient(ModelClient):
+    """Serves one run of one turn. A charge is stored with the turn's next commit."""
+
+    def __init__(self, journal: Journal, models: ModelClient) -> None:
+        self._journal, self._models = journal, models
+        self._limits: dict[str, float] | None = None
+        self._shortened = False
+
+    async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
+        return await self._models.window(model, env, tokens)
+
+    async def complete(
+        self, model: Model, request: Request, env: Mapping[str, str], on_part: parts.OnPart
+    ) -> Reply:
+        """Also raises `OverBudget`."""
+        claim, unsaved = self._journal.claim, self._journal.unsaved_charges
+        if self._limits is None:
+            self._limits = await budgets.limits_over(claim)
+        charge = Charge.new(claim.log, claim.turn_id, self._limits.get(claim.log.id))
+        if self._limits:
+            model = await self._reserve(charge, self._limits, model, request, env)
+        streamed, is_answering = 0, True
+
+        def watch(part: parts.Part) -> asyncio.Future[None] | None:
+            nonlocal streamed, is_answering
+            # A notice announces a wait, such as that before a retry.
+            is_answering = not isinstance(part, parts.Notice)
+            if isinstance(part, parts.TextDelta | parts.ReasoningDelta):
+                streamed += len(part.text.encode(errors="replace"))
+            return on_part(part)
+
+        def estimated(received: int) -> Charge:
+            usage = estimated_usage(request_size(request), received)
+            return _with_usage(charge, usage, prices.tariff(model, env).cost(usage))
+
+        def cut_off() -> Charge:
+            return replace(estimated(streamed), cut_off=True)
+
+        try:
+            reply = await self._models.complete(model, request, env, watch)
+        except ModelError:
+            if streamed or self._limits:
+                unsaved.append(await asyncio.to_thread(cut_off) if streamed else charge)
+            raise
+        except asyncio.CancelledError:
+            # The provider bills a reply that was stopped, and never says for how much.
+            if streamed or is_answering:
+                loop = asyncio.get_running_loop()
+                loop.run_in_executor(None, lambda: spend.store_unclaimed([cut_off()]))
+            elif self._limits:
+                unsaved.append(charge)
+            raise
+        if reply.cost_usd is None and self._limits:  # A server that reports no usage is not free.
+            unsaved.append(estimated(message_size(parts.AssistantMessage(reply.text, reply.calls))))
+        else:
+            unsaved.append(_with_usage(charge, reply.usage, reply.cost_usd))
+        return reply
+
+    def failure_of(self, reply: Reply) -> ModelError | None:
+        """Return why the last reply is no answer, if it did not finish."""
+        if self._shortened and reply.finish_reason == "length":
+            message = "The reply was cut off where it would have passed usd_per_session."
+            return ModelError(OverBudget.code, message)
+        return reply.failure
+
+    async def _reserve(
+        self,
+        charge: Charge,
+        limits: Mapping[str, float],
+        model: Model,
+        request: Request,
+        env: Mapping[str, str],
+    ) -> Model:
+        """Wait until the call cannot pass a limit, and return the model to call.
+
+        Calls run side by side while the most that each could cost fits. Past that they take turns,
+        and each reply is limited to what is left.
+        """
+        estimates = await asyncio.to_thread(_estimates, model, request, env)
+        most, prompt_usd = sum(each.most for each in estimates), estimates[0].cost(0)
+        claim = self._journal.claim
+        # If the node dies, the reservation ends and the prompt stays counted.
+        reservation = replace(
+            _with_usage(charge, estimated_usage(estimates[0].sent, 0), prompt_usd),
+            cut_off=True,
+            claim=claim.token,
+            reserved_usd=most - prompt_usd,
+        )
+
+        def reserve(tx: Transaction, log: Log) -> list[Model | None] | budgets.Balance | None:
+            balances = budgets.balances(claim, limits)
+            if any(each.reserved and each.reserved + most > each.left for each in balances):
+                return None
+            tightest = min(balances, key=lambda each: each.left)
+            allowed = [each.within(tightest.left) for each in estimates]
+            if allowed[0] is None:
+                return tightest
+            spend.store(tx, [reservation])
+            return allowed
+
+        while (outcome := await self._journal.commit(reserve)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)  # The other calls may be on any node.
+        if isinstance(outcome, budgets.Balance):
+            raise OverBudget(f"{outcome} That leaves too little for another model call.")
+        self._shortened = outcome[0] != estimates[0].model
+        first, *fallback = filter(None, outcome)
+        return first.model_copy(update={"fallback": fallback})
+
+
+def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[Estimate]:
+    """Loading checks the prices too, but not a peer's."""
+    sent, found = request_size(request), []
+    for each in model.with_fallbacks():
+        if not (tariff := prices.tariff(each, env)).known:
+            raise OverBudget(f"{prices.why_unlimited(each.id)}.")
+        url = "" if each.provider == "local" else keys.base_url(each, env)
+        found.append(Estimate(each.model_copy(update={"fallback": []}), url, tariff, sent))
+    return found
+
+
+def _with_usage(charge: Charge, usage: Usage, usd: float | None) -> Charge:
+    tokens_in, tokens_out = usage.input_tokens, usage.output_tokens
+    return replace(charge, input_tokens=tokens_in, output_tokens=tokens_out, usd=usd)

@@ -1,0 +1,192 @@
+"""Runs this process's turns, each as an asyncio task."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from agentserve import logs, standing
+from agentserve.config import Pool, get_config
+from agentserve.deployments.catalog import catalog
+from agentserve.harness.calls import CLEANUP_SECONDS
+from agentserve.web.errors import DATABASE_DOWN
+from sessions import nodes
+from sessions.history.cache import HistoryCache
+from sessions.history.messages import History
+from sessions.lifecycle import approvals, queue, recovery
+from sessions.log import redis_notifications
+from sessions.log.transaction import LostClaim, Transaction
+from sessions.log.writer import writer
+from sessions.turns.journal import Journal
+from sessions.turns.loop import Loop
+from sessions.turns.services import Services
+
+logger = logging.getLogger("agentserve.runner")
+
+_POLL_SECONDS = 0.5
+
+
+class Runner:
+    def __init__(self) -> None:
+        self.node = self.url = ""
+        self.services = Services()
+        self.healthy = False
+        # Claim tokens, and direct calls' turn ids. The writer adds a claim as it commits it, so
+        # that its next look for abandoned turns cannot miss it.
+        self.held: set[str] = set()
+        # Runs a claimed turn of the cloud pool, in another process.
+        self.elsewhere: Callable[[queue.Claim], Awaitable[None]] | None = None
+        self._in_cloud: set[str] = set()
+        self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
+        self._histories = HistoryCache()
+        self._renewed = float("-inf")
+
+    async def start(self, node: str, url: str = "") -> None:
+        """Take back what this node ran before it died, and start claiming."""
+        self.node, self.url = node, url
+        self._loop = asyncio.get_running_loop()
+        writer.before_commit = self._claim
+        redis_notifications.listeners |= {
+            "queue": lambda _: self._look_again(),
+            "revoked": self._cancel,
+        }
+        await self._poll()
+        self._polling = asyncio.create_task(self._keep_polling())
+
+    async def stop(self) -> None:
+        """Stop claiming, let running tools finish within the grace period, hand the rest back."""
+        self.services.stopping = True
+        for loop, task in self._running.values():
+            if not loop.worth_finishing:
+                task.cancel()
+        deadline = time.monotonic() + get_config().shutdown_grace_seconds
+        while self.held and time.monotonic() < deadline:  # noqa: ASYNC110 (two threads change it)
+            await asyncio.sleep(0.02)
+        self._polling.cancel()
+        if cancelled := [task for _, task in self._running.values() if task.cancel()]:
+            # Their tools clean up before another node may start them again.
+            await asyncio.wait(cancelled, timeout=2 * CLEANUP_SECONDS)
+        with suppress(*DATABASE_DOWN):
+            await writer.arun(lambda tx: recovery.reconcile(tx, self.node, (), "shutdown"))
+        await self.services.close()
+
+    async def leave(self) -> None:
+        """Give up the lease, once nothing runs under it any more."""
+        with suppress(*DATABASE_DOWN):
+            await writer.arun(lambda tx: nodes.leave(self.node))
+
+    async def _keep_polling(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._poll()
+
+    async def _poll(self) -> None:
+        """Do what no notification announces: leases, expiry, and other processes' changes."""
+        lease, began = get_config().lease_seconds, time.monotonic()
+        # An outage must show in `healthy`, and end, only by a real write.
+        renew = began - self._renewed > lease / 5 or not self.healthy
+        running = set(self._running)
+        # On SQLite no other node can take this one's turns.
+        shared = bool(get_config().database_url)
+
+        def poll(tx: Transaction) -> set[str]:
+            if renew:
+                nodes.renew_lease(self.node, self.url)
+            reason = "shutdown" if self.services.stopping else "crash"
+            kept = recovery.reconcile(tx, self.node, self.held, reason)
+            approvals.expire_due(tx)
+            tx.queue_changed = True
+            return kept
+
+        try:
+            # A database that is cut off may give no error, only silence.
+            kept = await asyncio.wait_for(writer.arun(poll), lease if shared else None)
+        except Exception as error:
+            if self.healthy or not isinstance(error, (TimeoutError, *DATABASE_DOWN)):
+                logger.error("The queue cannot be reached: %s", str(error) or "no answer")
+            self.healthy = False
+            if shared and time.monotonic() - self._renewed > lease:
+                self._cancel(list(running))  # Another node may be running these turns.
+            return
+        self.healthy = True
+        self._renewed = began if renew else self._renewed
+        # Without its files a turn is better off on another node.
+        self._cancel(list(running if standing.lacks_state_root() else running - kept))
+
+    def _claim(self, tx: Transaction) -> None:
+        """Claim in the transaction that made room or work, which saves a commit."""
+        claims = []
+        if tx.queue_changed and not self.services.stopping:
+            claims = queue.claim_turns(tx, self.node, catalog.mounts, self._room(tx))
+        if claims or tx.revoked or tx.erased:
+            tx.after_commit.append(partial(self._committed, claims, tx))
+        if any(not log.claim for log, _ in tx.enqueued):
+            tx.after_commit.append(partial(redis_notifications.send, "queue"))
+
+    def _room(self, tx: Transaction) -> dict[Pool, int]:
+        config, cloud = get_config(), len(self._in_cloud)
+        local = len(self.held) - len(tx.released & self.held) - cloud
+        room = {"default": config.max_node_turns - local, "cloud": config.job_workers - cloud}
+        return {pool: room[pool] for pool in nodes.own_pools()}
+
+    def _look_again(self) -> None:
+        if get_config().turns:
+            writer.submit(lambda tx: setattr(tx, "queue_changed", True))
+
+    def _committed(self, claims: list[queue.Claim], tx: Transaction) -> None:
+        self.held.update(claim.token for claim in claims)
+        self._in_cloud.update(c.token for c in claims if nodes.pool_of(c.top) == "cloud")
+        if revoked := [token for token in tx.revoked if token not in self.held]:
+            redis_notifications.send("revoked", revoked)
+        self._loop.call_soon_threadsafe(self._dispatch, claims, tx.revoked, tx.erased)
+        if len(claims) >= queue.CLAIMS_AT_ONCE:  # More may be ready, and the next poll is far off.
+            self._look_again()
+
+    def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
+        self._cancel(revoked)
+        for session_id in erased:
+            self._histories.take(session_id)
+        for claim in claims:
+            history = self._histories.take(claim.log.id) or History()
+            loop = Loop(Journal(claim, history), self.services)
+            task = asyncio.create_task(self._run(loop))
+            task.add_done_callback(partial(self._release, claim.token))
+            self._running[claim.token] = loop, task
+
+    def _cancel(self, tokens: list[str]) -> None:
+        for token in tokens:
+            if running := self._running.get(token):
+                running[1].cancel()
+
+    async def _run(self, loop: Loop) -> None:
+        claim = loop.journal.claim
+        logs.bind(agent=claim.log.agent, sessionId=claim.log.id, turnId=claim.turn_id)
+        with suppress(LostClaim):
+            try:
+                if self.elsewhere and claim.token in self._in_cloud:
+                    await self.elsewhere(claim)
+                elif claim.project.subagent == claim.log.subagent:
+                    await loop.run()
+                else:
+                    gone = f"The agent no longer has the subagent {claim.log.subagent}."
+                    await loop.fail("subagent_missing", gone)
+            except* LostClaim:
+                pass
+            except* Exception:
+                logger.exception("The turn failed")
+                await loop.fail("internal_error", "The server failed. Its log has the cause.")
+            else:
+                if not (claim.log.task and loop.journal.turn.ended):
+                    self._histories.keep(claim.log.id, loop.journal.history)
+
+    def _release(self, token: str, task: asyncio.Task[None]) -> None:
+        del self._running[token]
+        self.held.discard(token)
+        if token in self._in_cloud:
+            self._in_cloud.discard(token)
+            self._look_again()  # The turn's own last commit could not claim for this process.
+
+
+runner = Runner()

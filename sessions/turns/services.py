@@ -1,0 +1,103 @@
+"""What the turns of one process share, and the context that a tool is handed."""
+
+import json
+import logging
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, cast
+
+from agentserve import Context, SessionInfo
+from agentserve.config import get_config
+from agentserve.connections.hub import hub
+from agentserve.deployments.catalog import catalog
+from agentserve.harness.egress import ToolClients
+from agentserve.loader import Project
+from agentserve.providers.client import ModelClient
+from agentserve.providers.recordings import DESK
+from agentserve.sdk.kv import Store
+from agentserve.sdk.mcp import Mcp
+from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import Log
+from sessions.models import Session
+
+
+@dataclass
+class Services:
+    # Given an agent's slug and a session. The memory app, a floor above, sets it.
+    open_store: ClassVar[Callable[[str, SessionInfo], Store]]
+    # What higher apps add to every context, such as `ctx.github`. Each is made on first use.
+    parts: ClassVar[dict[str, Callable[[Project, Context], Any]]] = {}
+    # Given a turn's claim and a call's id, what the tool runs inside. Telemetry sets it.
+    around_call: ClassVar[Callable[[Claim, str], AbstractAsyncContextManager[None]]] = staticmethod(
+        lambda claim, call_id: nullcontext()
+    )
+
+    models: ModelClient = field(default_factory=ModelClient)
+    stopping: bool = False
+    clients: ToolClients = field(default_factory=ToolClients)
+
+    async def equip(self, project: Project) -> Project:
+        """Return the project with the tools that are known only while it runs."""
+        return await hub.equip(project)
+
+    def models_for(self, project: Project, log: Log) -> ModelClient:
+        """On the server that `eval --record` or `--replay` starts, a tape stands in between."""
+        if not (log.eval and (desk := os.environ.get(DESK))):
+            return self.models
+        from agentserve.providers.recordings.desk import tape_of
+
+        return tape_of(desk, log.trial).client(self.models, project.agent.model, log.id, log.key)
+
+    def context(
+        self,
+        project: Project,
+        session: SessionInfo,
+        call_id: str,
+        workspace: Path,
+        on_progress: Callable[[str], Awaitable[object]] | None = None,
+        state: Mapping[str, Any] | None = None,
+    ) -> Context:
+        return Context(
+            call_id=call_id,
+            workspace=workspace,
+            on_progress=on_progress,
+            state=state,
+            **self.surroundings(project, session),
+        )
+
+    def surroundings(self, project: Project, session: SessionInfo) -> dict[str, Any]:
+        """Return the arguments that a tool's context and a channel's have in common."""
+        return {
+            "session": session,
+            "secrets": project.secrets,
+            "http": partial(self.clients.get, project.agent.egress_domains),
+            "log": logging.getLogger(f"agentserve.agent.{project.slug}"),
+            "store": Services.open_store(project.slug, session),
+            "mcp": Mcp(partial(hub.links, project), dry_run=session.dry_run),
+            "hidden": [get_config().state],
+            "parts": lambda name, ctx: Services.parts[name](project, ctx),
+        }
+
+    async def close(self) -> None:
+        await self.models.aclose()
+        await self.clients.aclose()
+        await hub.close()
+
+
+def session_info(session: Log | Session, sender: str | None = None) -> SessionInfo:
+    return SessionInfo(
+        id=session.id,
+        channel=session.channel,
+        key=session.key,
+        principal=session.owner,
+        sender=sender,
+        dry_run=session.dry_run,
+        as_of=session.as_of,
+        abs=json.loads(session.abs) if session.abs else {},
+        eval=cast(Any, session.eval or None),
+        url=catalog.playground_url(session.agent, session.id),
+    )

@@ -1,0 +1,257 @@
+"""Takes the tool calls of one step to their results: reads side by side, writes in order."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, Literal
+
+from agentserve import Context, Tool
+from agentserve.config import get_config
+from agentserve.harness.approved_input import approved_arguments, to_show
+from agentserve.harness.ask import ASK
+from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.peer import PeerTool
+from agentserve.harness.results import fit
+from agentserve.harness.task import TaskTool
+from agentserve.loader import Project
+from agentserve.sdk.events import (
+    Action,
+    ActionProgress,
+    ActionResult,
+    ApprovalRequested,
+    QuestionRequested,
+    SessionWaiting,
+)
+from agentserve.sdk.masking import mask
+from agentserve.sdk.tools import InvalidInput
+from sessions.history.turn_state import Ask, OpenCall
+from sessions.lifecycle import approvals, call_results, session_start
+from sessions.log.transaction import Log, LostClaim, Transaction
+from sessions.turns import peers
+from sessions.turns.journal import Journal
+from sessions.turns.services import Services, session_info
+from sessions.workspaces.folders import workspace_of
+
+MAX_CHILDREN_AT_ONCE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    action: Action
+    tool: Tool
+    arguments: dict[str, Any]
+    experiments: tuple[str, ...] = ()  # Those that a peer's session may join.
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A call that needs a person or a subagent. `ask` is None once they have been asked."""
+
+    action: Action
+    ask: Ask | None
+    reason: Literal["approval", "question"] | None
+
+
+@dataclass(slots=True)
+class Step:
+    """What can be done about the open calls at this moment."""
+
+    waits: list[Wait]
+    settled: list[ActionResult] = field(default_factory=list)
+    batch: list[Run] = field(default_factory=list)
+    jobs: list[Run] = field(default_factory=list)
+
+
+class Calls:
+    def __init__(self, journal: Journal, services: Services, project: Project) -> None:
+        self.journal = journal
+        self.services = services
+        self.project = project
+        self.session = journal.claim.log
+
+    async def advance(self) -> bool:
+        """Settle the next write, or the next reads. Return False if the turn parked instead."""
+        seen = self.journal.history.next_index
+        open_calls = list(self.journal.turn.calls.values())
+        step = await self._next_step(open_calls)
+        if not (step.settled or step.batch or step.jobs):
+            return not await self._park(step.waits[0], open_calls, seen)
+        if not self.services.stopping:
+            await self.journal.commit(partial(self.begin, step))
+            await self.run(step)
+        return True
+
+    async def first_step(self, actions: Sequence[Action]) -> Step:
+        """Plan what may begin in the commit of the reply that asks for it, which saves a commit.
+
+        Until then a crash would lose the reply, so no plan is made that can take time.
+        """
+        tools = [self.project.tool_for(action.tool_name, action.input) for action in actions]
+        quick = all(t and t.needs_approval is False and not isinstance(t, PeerTool) for t in tools)
+        if self.session.dry_run or self.services.stopping or not quick:
+            return Step([])
+        return await self._next_step([OpenCall(action) for action in actions])
+
+    async def _next_step(self, open_calls: list[OpenCall]) -> Step:
+        # A subagent at work counts as a read under way.
+        away = [Wait(call.action, None, None) for call in open_calls if call.delegated]
+        step = Step(away[:1])
+        batch, jobs = step.batch, step.jobs
+        for call in open_calls:
+            if call.delegated:
+                continue
+            tool = self._tool(call)
+            writes = tool is not None and tool.effect == "write"
+            if (batch or jobs or away) and writes:
+                break
+            plan = await self._plan(call, tool)
+            if isinstance(plan, ActionResult):
+                step.settled.append(plan)
+            elif isinstance(plan, Wait):
+                step.waits.append(plan)
+                break
+            elif isinstance(tool, TaskTool | PeerTool):
+                if len(away) + len(jobs) >= MAX_CHILDREN_AT_ONCE:
+                    break
+                jobs.append(plan)
+            else:
+                batch.append(plan)
+                if writes:
+                    break
+        return step
+
+    async def run(self, step: Step) -> None:
+        """Run the tools of a step whose beginning is committed."""
+        if len(step.batch) == 1:
+            await self._run(step.batch[0])
+        elif step.batch:
+            async with asyncio.TaskGroup() as reads:
+                for run in step.batch:
+                    reads.create_task(self._run(run))
+
+    def begin(self, step: Step, tx: Transaction, log: Log) -> None:
+        """A child is made in the commit that starts its call, so a crash cannot part the two."""
+        turn_id = self.journal.claim.turn_id
+        started = [call_results.started(run.action, run.tool) for run in step.batch + step.jobs]
+        log.append(turn_id, *step.settled, *started)
+        for job in step.jobs:
+            if isinstance(job.tool, PeerTool):
+                slug, message = job.tool.slug, job.arguments["message"]
+                opened = peers.open_peer(tx, log, job.action, slug, message, job.experiments)
+                log.append(turn_id, opened)
+                continue
+            subagent = self.project.subagents[job.arguments["subagent"]]
+            call_id, prompt = job.action.call_id, job.arguments["prompt"]
+            log.append(turn_id, session_start.open_child(tx, log, subagent, call_id, prompt))
+
+    def _tool(self, call: OpenCall) -> Tool | None:
+        return self.project.tool_for(call.action.tool_name, call.action.input)
+
+    async def _plan(self, call: OpenCall, tool: Tool | None) -> ActionResult | Run | Wait:
+        action = call.action
+        if call.answer is not None:
+            return call_results.result(action, "completed", call.answer)
+        if child := call.child:
+            if child.status is None:
+                return Wait(action, None, None)
+            limit = get_config().max_tool_output_chars
+            output = await fit(child.output, self._context(action), limit)
+            return call_results.result(action, child.status, output, duration_ms=child.duration_ms)
+        if refusal := call_results.refused(call):
+            return refusal
+        if call.pending:
+            return Wait(action, None, "question" if call.is_question else "approval")
+        if call.started and not (
+            call.started["repeatable"] and tool and call_results.repeatable(tool)
+        ):
+            return call_results.lost(action)
+        if tool is None:
+            return call_results.result(
+                action, "failed", self.project.explain_missing(action.tool_name)
+            )
+        try:
+            if call.shown is None:
+                input, arguments = action.input, tool.validate(action.input)
+            else:
+                input, arguments = approved_arguments(tool, action.input, call.shown)
+            check_times(tool, input, self.session.as_of)
+        except InvalidInput as error:
+            if call.started:
+                return call_results.lost(action)
+            return call_results.result(action, "failed", mask(f"The call did not run. {error}"))
+        if tool is ASK:
+            return Wait(action, QuestionRequested(call_id=action.call_id, **arguments), "question")
+        if isinstance(tool, PeerTool) and (
+            refusal := await peers.prepare(self.session, action, tool.slug)
+        ):
+            return refusal
+        stubbed = self.session.dry_run and tool.stubbed_in_dry_run
+        # An eval has to see that the agent asks, though the write is then stubbed.
+        may_park = not (call.resolution or call.started) and (self.session.eval or not stubbed)
+        if may_park and await needs_approval(tool, arguments):
+            expires_at = datetime.now(UTC) + timedelta(seconds=tool.approval_timeout)
+            whole = {"input": to_show(tool, input, arguments)}
+            asked = ApprovalRequested(**dict(action) | whole, expires_at=expires_at)
+            return Wait(action, asked, "approval")
+        if stubbed:
+            stub = await stub_result(tool, arguments)
+            return call_results.result(action, "completed", stub, stubbed=True)
+        if isinstance(tool, PeerTool):
+            joins = await peers.experiments(self.session, tool.slug, arguments["message"])
+            return Run(action, tool, arguments, tuple(joins))
+        return Run(action, tool, arguments)
+
+    async def _park(self, first: Wait, open_calls: list[OpenCall], seen: int) -> bool:
+        """Ask about every call of the step at once, so that a person decides them together."""
+        later = [call for call in open_calls if call.action is not first.action]
+        plans = [first, *[await self._plan(c, self._tool(c)) for c in later]]
+        asks = [(plan.action, plan.ask) for plan in plans if isinstance(plan, Wait) and plan.ask]
+        waiting = SessionWaiting(reason=first.reason) if first.reason else None
+        turn_id = self.journal.claim.turn_id
+
+        def park(tx: Transaction, log: Log) -> bool:
+            if not first.ask and log.turn_records(turn_id, seen):
+                return False  # It was settled meanwhile, and nobody would wake the turn.
+            approvals.park(tx, log, turn_id, asks, waiting)
+            return True
+
+        return await self.journal.commit(park)
+
+    async def _run(self, run: Run) -> None:
+        action = run.action
+
+        async def progress(text: str) -> None:
+            # A plain `def` may outlive its call, and must not log after the result.
+            if not finished:
+                text = mask(text)
+                said = ActionProgress(call_id=action.call_id, tool_name=action.tool_name, text=text)
+                with suppress(LostClaim):
+                    await self.journal.write(said)
+
+        finished = False
+        ctx = self._context(action, progress)
+        limit = get_config().max_tool_output_chars
+        try:
+            async with Services.around_call(self.journal.claim, action.call_id):
+                outcome = await run_tool(run.tool, run.arguments, ctx, max_output=limit)
+        finally:
+            finished = True
+        await self.journal.write(
+            call_results.result(
+                action, outcome.status, outcome.output, duration_ms=outcome.duration_ms
+            )
+        )
+
+    def _context(
+        self, action: Action, progress: Callable[[str], Awaitable[None]] | None = None
+    ) -> Context:
+        workspace = workspace_of(self.session.agent, self.session.top_id)
+        state = json.loads(self.journal.claim.channel_state or "{}")
+        session = session_info(self.session, self.journal.claim.sender)
+        return self.services.context(
+            self.project, session, action.call_id, workspace, progress, state
+        )
