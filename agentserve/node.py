@@ -15,7 +15,7 @@ from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.pool import in_pool
-from channels_app.lifecycle import lifecycle
+from channels_app.listeners.supervisor import lifecycle
 from channels_app.mcp.endpoint import answer_waiting_callers
 from channels_app.schedules.clock import Clock
 from sessions import nodes, retention

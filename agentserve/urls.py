@@ -24,7 +24,7 @@ def per_agent(routes: Any) -> Any:
 urlpatterns = [
     *(manual.urlpatterns if get_config().docs else ()),
     per_agent("sessions.api.urls"),
-    per_agent("channels_app.api"),
+    per_agent("channels_app.webhooks.api"),
     per_agent("channels_app.schedules.api"),
     per_agent("evals.runs.api"),
     path("v1/agents", AgentList.as_view()),

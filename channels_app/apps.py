@@ -10,17 +10,17 @@ class ChannelsConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments.actions import deleted
         from agentserve.deployments.models import Deployment
-        from channels_app import erasing, outbox
+        from channels_app.deliveries import cleanup, outbox
         from sessions import retention
         from sessions.log.writer import writer
         from sessions.turns.services import Services
 
         writer.with_events.append(outbox.write)
-        retention.sweepers.append(erasing.erase_old)
-        retention.spared.append(erasing.awaiting_delivery)
-        post_delete.connect(erasing.erase_with_deployment, Deployment)
-        deleted.connect(erasing.erase_agent)
-        speaker = "channels_app.slack.speaking.Speaker"
+        retention.sweepers.append(cleanup.erase_old)
+        retention.spared.append(cleanup.awaiting_delivery)
+        post_delete.connect(cleanup.erase_with_deployment, Deployment)
+        deleted.connect(cleanup.erase_agent)
+        speaker = "channels_app.slack.poster.Speaker"
         Services.parts["slack"] = lambda project, ctx: import_string(speaker)(project, ctx)
         client = "channels_app.github.clients.client_for"
         Services.parts["github"] = lambda project, ctx: import_string(client)(project, ctx)

@@ -13,7 +13,7 @@ from agentserve.config import get_config
 from agentserve.deployments import sharing
 from agentserve.deployments.models import NodeKeys
 from agentserve.sdk.events import ApprovalResolved, TurnFailed
-from channels_app.erasing import settle_restored
+from channels_app.deliveries.cleanup import settle_restored
 from sessions.history.turn_state import OpenCall, TurnState
 from sessions.lifecycle import call_results, subagents, turn_end
 from sessions.log.transaction import Log, Transaction

@@ -21,7 +21,7 @@ from agentserve.sdk.masking import mask
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app import rows
+from channels_app.deliveries import rows
 from sessions.lifecycle import turn_end
 from sessions.lifecycle.queue import Claim
 from sessions.log.fanout import fanout

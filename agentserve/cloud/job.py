@@ -15,7 +15,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
-from channels_app import rows
+from channels_app.deliveries import rows
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer

@@ -64,7 +64,7 @@ class Channel:
     """
 
     kind: ClassVar[str] = "custom"
-    driver: ClassVar[str] = "channels_app.driver.Driver"
+    driver: ClassVar[str] = "channels_app.deliveries.driver.Driver"
     """The server's half of this kind of channel, which needs Django and is imported there."""
 
     def __init__(

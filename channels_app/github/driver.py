@@ -16,11 +16,12 @@ from agentserve.sdk.github.polling import Poll
 from agentserve.sdk.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import inbox, leases
-from channels_app.driver import Driver
-from channels_app.github import echoes, intake, reporting
-from channels_app.github.waking import Waking
-from channels_app.inbox import Incoming, Stored
+from channels_app.deliveries import inbox
+from channels_app.deliveries.driver import Driver
+from channels_app.deliveries.inbox import Incoming, Stored
+from channels_app.github import duplicates, inbound, outbound
+from channels_app.github.handlers import Waking
+from channels_app.listeners import leases
 from sessions.log.writer import writer
 
 
@@ -30,7 +31,7 @@ class GitHubDriver(Driver):
     def __init__(self, project: Project, channel_id: str) -> None:
         super().__init__(project, channel_id)
         self.settings = self.channel.settings
-        self._intake = intake.Intake(self)
+        self._intake = inbound.Intake(self)
 
     @property
     def polls(self) -> bool:
@@ -53,7 +54,7 @@ class GitHubDriver(Driver):
         return "github"
 
     async def accept(self, request: Request) -> Incoming:
-        delivery, name, payload = await in_pool(intake.read, request)
+        delivery, name, payload = await in_pool(inbound.read, request)
         live = "X-Agent-Eval" not in request.headers
         try:
             return await self._intake.incoming(delivery, name, payload, live=live)
@@ -61,10 +62,10 @@ class GitHubDriver(Driver):
             raise Refusal("unavailable", str(error)) from None
 
     async def receive(self, incoming: Incoming) -> Stored:
-        if not (isinstance(incoming, echoes.Change) and (identity := incoming.identity)):
+        if not (isinstance(incoming, duplicates.Change) and (identity := incoming.identity)):
             return await super().receive(incoming)
         row = await in_pool(inbox.row_of, self.project.slug, self.channel_id, incoming)
-        return await writer.arun(lambda tx: echoes.put(row, identity, self.store))
+        return await writer.arun(lambda tx: duplicates.put(row, identity, self.store))
 
     async def handle(self, ctx: ChannelContext) -> None:
         await Waking(self, ctx).run()
@@ -72,12 +73,12 @@ class GitHubDriver(Driver):
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         try:
             if self.settings.replies:
-                await reporting.reply(ctx, event)
+                await outbound.reply(ctx, event)
         except GitHubError:
             # A thread that is locked must not leave its check running for good.
-            await reporting.judge(ctx, event, self.settings, self.store)
+            await outbound.judge(ctx, event, self.settings, self.store)
             raise
-        await reporting.judge(ctx, event, self.settings, self.store)
+        await outbound.judge(ctx, event, self.settings, self.store)
 
     async def run(self) -> None:
         while True:
@@ -124,7 +125,7 @@ class GitHubDriver(Driver):
         cursor = await self.store.get(key)
         poll = Poll(github, self.channel.listening, cursor)
         for built in await poll.changes():
-            delivery = echoes.POLLED + built.id
+            delivery = duplicates.POLLED + built.id
             await self.receive(await self._intake.incoming(delivery, built.event, built.payload))
         if poll.cursor != cursor:
             # A restored cursor would deliver again what was handled after the backup.

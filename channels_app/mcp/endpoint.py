@@ -11,8 +11,8 @@ from agentserve.web.bridge import Receive, Scope, Send, receive_body, send_respo
 from agentserve.web.errors import as_refusal
 from agentserve.web.json_size import check_json_size
 from agentserve.web.pool import in_pool
-from channels_app.mcp.visit import Visit
-from channels_app.mcp.waiting import cut_waits_short
+from channels_app.mcp.request import Visit
+from channels_app.mcp.turn_wait import cut_waits_short
 
 _LAST_ANSWER_SECONDS = 2
 _answering: set[asyncio.Task[None]] = set()

@@ -22,10 +22,10 @@ from agentserve.web.bridge import Receive, Send
 from agentserve.web.errors import as_refusal
 from agentserve.web.json import read_body
 from agentserve.web.pool import in_pool
-from channels_app.mcp.shapes import Report
+from channels_app.mcp.request import Visit
+from channels_app.mcp.schemas import Report
 from channels_app.mcp.tools import OFFERS, Offer
-from channels_app.mcp.visit import Visit
-from channels_app.mcp.waiting import Subject, wait_for_report
+from channels_app.mcp.turn_wait import Subject, wait_for_report
 
 
 async def answer(visit: Visit, receive: Receive, send: Send) -> None:

@@ -9,8 +9,8 @@ from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk import events
 from agentserve.web.errors import Refusal
-from channels_app.mcp.shapes import Failure, Pending, Report, Status
-from channels_app.mcp.visit import Visit
+from channels_app.mcp.request import Visit
+from channels_app.mcp.schemas import Failure, Pending, Report, Status
 from sessions.lifecycle import subagents
 from sessions.models import Approval, Event, Session, Turn
 from sessions.ownership import find_session, may_use

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body
-from channels_app.mcp import shapes
-from channels_app.mcp.visit import Visit
-from channels_app.mcp.waiting import Subject
+from channels_app.mcp import schemas
+from channels_app.mcp.request import Visit
+from channels_app.mcp.turn_wait import Subject
 from sessions.actions import controls
 from sessions.actions.send import Address, FollowUp, parse_token, send
 from sessions.log.idempotency import IdempotencyKey
@@ -26,14 +26,14 @@ class Offer(NamedTuple):
     read_only: bool = False
 
 
-def _send(visit: Visit, given: shapes.Send) -> Subject:
+def _send(visit: Visit, given: schemas.Send) -> Subject:
     options = MessageOptions(title=given.title, dry_run=given.dry_run, as_of=given.as_of)
     to = Address(visit.mount.slug, CHANNEL)
     sent = send(visit.mount.working(), to, _message(visit, given, "", options))
     return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
-def _continue(visit: Visit, given: shapes.Continue) -> Subject:
+def _continue(visit: Visit, given: schemas.Continue) -> Subject:
     slug, token = visit.mount.slug, given.continuation_token
     channel, key = parse_token(token)
     keyed = Session.objects.filter(agent=slug, channel=channel, key=key).first()
@@ -48,18 +48,18 @@ def _continue(visit: Visit, given: shapes.Continue) -> Subject:
     return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
-def _check(visit: Visit, given: shapes.Check) -> Subject:
+def _check(visit: Visit, given: schemas.Check) -> Subject:
     return Subject(given.session_id, given.turn_id, given.wait_seconds)
 
 
-def _stop(visit: Visit, given: shapes.Stop) -> Subject:
+def _stop(visit: Visit, given: schemas.Stop) -> Subject:
     session = find_session(visit.mount.slug, given.session_id, visit.caller, "continue_any")
     controls.stop(session.id, visit.caller.principal)
     return Subject(session.id, None, 0)
 
 
 def _message(
-    visit: Visit, given: shapes.Send | shapes.Continue, to: str, options: MessageOptions
+    visit: Visit, given: schemas.Send | schemas.Continue, to: str, options: MessageOptions
 ) -> Message:
     sender, key = visit.caller.principal, None
     if given.idempotency_key:
@@ -72,25 +72,25 @@ def _message(
 
 OFFERS = {
     "send_message": Offer(
-        shapes.Send,
+        schemas.Send,
         _send,
         "Start a conversation with {agent}, and wait for its reply. If it takes longer or needs "
         "a person, the result's `status` and `next` say so.{about}",
     ),
     "continue_session": Offer(
-        shapes.Continue,
+        schemas.Continue,
         _continue,
         "Send {agent} another message in a conversation, or answer its question, and wait for "
         "its reply. It remembers what was said.",
     ),
     "check_session": Offer(
-        shapes.Check,
+        schemas.Check,
         _check,
         "Wait for work that {agent} has not finished, and get its reply or what is pending.",
         read_only=True,
     ),
     "stop_session": Offer(
-        shapes.Stop,
+        schemas.Stop,
         _stop,
         "Stop what {agent} is doing in a conversation, and cancel what is pending or queued there.",
     ),

@@ -9,9 +9,9 @@ class SchedulesConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments.actions import deleted
         from agentserve.deployments.models import Deployment
-        from channels_app.driver import BUILT_IN
-        from channels_app.erasing import after_restore
-        from channels_app.schedules import erasing
+        from channels_app.deliveries.cleanup import after_restore
+        from channels_app.deliveries.driver import BUILT_IN
+        from channels_app.schedules import cleanup
         from channels_app.schedules.models import CHANNEL
         from channels_app.schedules.reminders import DatabaseStore
         from sessions import retention
@@ -19,8 +19,8 @@ class SchedulesConfig(AppConfig):
 
         BUILT_IN[CHANNEL] = "channels_app.schedules.driver.ScheduleDriver"
         Services.parts["reminders"] = lambda project, ctx: DatabaseStore(project.slug, ctx.session)
-        retention.sweepers.append(erasing.erase_old_runs)
-        retention.spared.append(erasing.awaiting_reminder)
-        after_restore.append(erasing.drop_overdue)
-        post_delete.connect(erasing.erase_with_deployment, Deployment)
-        deleted.connect(erasing.erase_agent)
+        retention.sweepers.append(cleanup.erase_old_runs)
+        retention.spared.append(cleanup.awaiting_reminder)
+        after_restore.append(cleanup.drop_overdue)
+        post_delete.connect(cleanup.erase_with_deployment, Deployment)
+        deleted.connect(cleanup.erase_agent)

@@ -12,7 +12,7 @@ from agentserve.jobs import alarms
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app import clock_jumps
+from channels_app.deliveries import clock_jumps
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Schedule
 

@@ -13,9 +13,9 @@ from agentserve.sdk.reminders import stamp
 from agentserve.sdk.schedules import LONGEST_SECONDS, ScheduleContext
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
-from channels_app import endings
-from channels_app.attempt import attempt_of
-from channels_app.driver import Driver
+from channels_app.deliveries import outcomes
+from channels_app.deliveries.attempt import attempt_of
+from channels_app.deliveries.driver import Driver
 from channels_app.schedules.models import Reminder
 
 logger = logging.getLogger("agentserve.schedules")
@@ -49,7 +49,7 @@ async def _call(
     try:
         await supervise(AuthorCall(function, ctx), seconds)
     except TimedOut as timeout:
-        raise GiveUp(endings.timed_out(timeout, seconds).reason) from None
+        raise GiveUp(outcomes.timed_out(timeout, seconds).reason) from None
     except Raised as raised:
         if isinstance(raised.error, (Skip, GiveUp, RetryLater, Refusal, *DATABASE_DOWN)):
             raise raised.error from None

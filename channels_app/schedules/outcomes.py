@@ -7,7 +7,7 @@ from functools import reduce
 
 from django.db.models import Q, QuerySet
 
-from channels_app import turn_outcomes
+from channels_app.deliveries import turn_outcomes
 from channels_app.models import Delivery, Reach
 from channels_app.schedules.models import CHANNEL, Run
 from sessions.models import Session, Turn

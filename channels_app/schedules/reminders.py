@@ -16,7 +16,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.sdk import reminders as sdk
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import inbox
+from channels_app.deliveries import inbox
 from channels_app.schedules.models import CHANNEL, Reminder
 from sessions.ids import new_id
 from sessions.log.transaction import Transaction, no_session

@@ -12,14 +12,14 @@ from agentserve.sdk.outcomes import Skip
 from agentserve.sdk.slack.api import Api, SlackError
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
-from channels_app import leases
-from channels_app.driver import Driver
-from channels_app.slack.drawing import draw
-from channels_app.slack.listening import Listening
-from channels_app.slack.receiving import Receiver
+from channels_app.deliveries.driver import Driver
+from channels_app.listeners import leases
+from channels_app.slack.filters import Sorter
+from channels_app.slack.inbound import Listening
+from channels_app.slack.outbound import draw
+from channels_app.slack.receiver import Receiver
+from channels_app.slack.reply_stream import LONGEST_SECONDS, Streams
 from channels_app.slack.socket import stay_connected
-from channels_app.slack.sorting import Sorter
-from channels_app.slack.streaming import LONGEST_SECONDS, Streams
 from channels_app.slack.threads import Thread, is_thread_key
 
 _BEFORE_A_REPLY = ("turn.started", "turn.resumed", "action.result", "message.discarded")

@@ -13,7 +13,7 @@ from typing import Any
 
 from agentserve.sdk.slack.api import Api, SlackError
 from agentserve.sdk.slack.text import as_message
-from channels_app.store import Store
+from channels_app.deliveries.driver_store import Store
 
 _CLOCK_SKEW_SECONDS = 120
 _KEPT_WITHOUT_SESSION_SECONDS = 30 * 86_400

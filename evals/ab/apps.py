@@ -9,7 +9,7 @@ class ExperimentsConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments.actions import deleted
         from agentserve.deployments.models import Deployment
-        from channels_app.driver import BUILT_IN
+        from channels_app.deliveries.driver import BUILT_IN
         from evals.ab import counting, enrolling
         from sessions.lifecycle import session_start
         from sessions.log.writer import writer

@@ -10,7 +10,7 @@ from django.db.models import F
 
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.events import TurnCompleted, TurnFailed
-from channels_app import rows
+from channels_app.deliveries import rows
 from channels_app.models import Delivery
 from evals.ab.models import Enrolment
 from sessions.lifecycle.turn_end import INTERRUPTED

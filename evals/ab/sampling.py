@@ -17,7 +17,7 @@ from agentserve.sdk.experiments import Sample
 from agentserve.sdk.hints import summarise
 from agentserve.sdk.outcomes import GiveUp, Skip
 from agentserve.web.pool import in_pool
-from channels_app.driver import Driver
+from channels_app.deliveries.driver import Driver
 from evals.ab.models import Enrolment, Metric, Reading
 from sessions.log.records import read_records
 from sessions.log.transaction import Transaction

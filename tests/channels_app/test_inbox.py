@@ -7,11 +7,11 @@ import pytest
 from django.utils import timezone
 
 from agentserve import GiveUp, OutcomeUnknown, RetryLater
-from channels_app import claims, endings, erasing, inbox
-from channels_app.github import echoes
-from channels_app.inbox import Incoming
+from channels_app.deliveries import claims, cleanup, inbox, outcomes
+from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.inbox import Incoming
+from channels_app.github import duplicates
 from channels_app.models import Delivery, Reach, Value
-from channels_app.store import Store
 from sessions.models import Node, Session
 from tests.console.admin.rows import add_session
 
@@ -36,7 +36,7 @@ def test_a_lane_runs_in_order_and_holds_up_no_other():
 
     [running] = claims.claim("here", {first.pk: "mine"})
     assert claims.claim("there", {first.pk: "theirs"}) == []
-    claims.finish(running, endings.judge(RetryLater(after=60)))
+    claims.finish(running, outcomes.judge(RetryLater(after=60)))
     assert due() == ["b1", "x", "y"]
 
 
@@ -48,7 +48,7 @@ def test_a_dead_nodes_delivery_is_taken_over_and_its_late_end_is_ignored():
     node.seen_at -= timedelta(hours=1)
     node.save()
     claims.hand_back(claims.survey("here", (), ["desk"], 10).abandoned)
-    claims.finish(running, endings.Ending())
+    claims.finish(running, outcomes.Ending())
     assert due() == ["work"]
 
 
@@ -84,7 +84,7 @@ def test_a_repeat_runs_again_only_if_the_first_failed():
 def test_a_change_that_comes_by_webhook_and_by_polling_is_handled_once_each_time():
     def put(id):
         row = inbox.row_of("desk", "github", Incoming("issues.labeled", {}, id=id))
-        stored = echoes.put(row, "label", Store("desk", "github"))
+        stored = duplicates.put(row, "label", Store("desk", "github"))
         return "repeat" if stored.duplicate else stored.status
 
     assert [put(id) for id in ("a", "b", "a")] == ["waiting", "waiting", "repeat"]
@@ -97,13 +97,13 @@ def test_a_change_that_comes_by_webhook_and_by_polling_is_handled_once_each_time
     [(OSError(), "waiting"), (GiveUp(), "failed"), (OutcomeUnknown("Perhaps."), "failed")],
 )
 def test_only_what_is_safe_and_may_pass_is_tried_again(error, status):
-    assert endings.judge(error).status == status
+    assert outcomes.judge(error).status == status
 
 
 def test_the_backoff_doubles_up_to_an_hour():
     for attempt, seconds in ((1, 2), (3, 8), (500, 3600)):
         now = timezone.now()
-        at = endings.judge(OSError()).columns(attempt)["due_at"]
+        at = outcomes.judge(OSError()).columns(attempt)["due_at"]
         assert now + timedelta(seconds=seconds) <= at
         assert at <= timezone.now() + timedelta(seconds=1.2 * seconds)
 
@@ -116,7 +116,7 @@ def test_retention_erases_what_has_ended_and_spares_what_is_open():
         Value.objects.create(key=key, expires_at=timezone.now() + timedelta(days=days))
 
     cutoff = timezone.now() + timedelta(seconds=1)
-    erasing.erase_old(cutoff)
+    cleanup.erase_old(cutoff)
 
     assert Delivery.objects.get().payload == '"open"' and Value.objects.get().key == "fresh"
-    assert Session.objects.filter(erasing.awaiting_delivery(cutoff)).get() == awaited
+    assert Session.objects.filter(cleanup.awaiting_delivery(cutoff)).get() == awaited

@@ -17,7 +17,7 @@ from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.jobs.schedules import fire_due
 from agentserve.loader import load
-from channels_app.erasing import settle_restored
+from channels_app.deliveries.cleanup import settle_restored
 from channels_app.models import Delivery, Reach
 from channels_app.schedules import actions
 from channels_app.schedules.clock import Clock

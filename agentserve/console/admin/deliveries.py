@@ -19,8 +19,8 @@ from agentserve.console.pages import principal, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.masking import Masker, for_agent
 from agentserve.web.errors import Refusal
-from channels_app import actions, turn_outcomes
-from channels_app.handlers import ALL, OWN
+from channels_app.deliveries import actions, turn_outcomes
+from channels_app.deliveries.handler_names import ALL, OWN
 from channels_app.models import Delivery
 from sessions.log.records import read_records
 from sessions.models import Session

@@ -11,8 +11,8 @@ from agentserve.deployments.access import Caller
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report
-from channels_app.mcp.shapes import Report
-from channels_app.mcp.visit import Visit
+from channels_app.mcp.request import Visit
+from channels_app.mcp.schemas import Report
 from sessions.log.fanout import Follower, fanout
 from sessions.ownership import find_session
 from sessions.turns.runner import runner

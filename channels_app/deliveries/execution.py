@@ -16,11 +16,12 @@ from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
 from agentserve.sdk.requests import Request
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.pool import in_pool
-from channels_app import binding, endings, handlers, packing
-from channels_app.attempt import Attempt
-from channels_app.driver import Driver
-from channels_app.endings import Ending, Status
+from channels_app.deliveries import handler_names, outcomes, stored_requests
+from channels_app.deliveries.attempt import Attempt
+from channels_app.deliveries.driver import Driver
+from channels_app.deliveries.outcomes import Ending, Status
 from channels_app.models import Delivery
+from channels_app.requests import route_arguments
 from sessions.log.records import read_records
 from sessions.models import Session, Turn
 
@@ -39,15 +40,15 @@ class Run:
     """The request did not fit its route, so no code of the author's has run."""
 
     async def to_end(self) -> Ending:
-        row, seconds = self.row, self.driver.timeout(self.row.handler or handlers.OWN)
+        row, seconds = self.row, self.driver.timeout(self.row.handler or handler_names.OWN)
         logs.bind(agent=row.agent, deliveryId=row.uid)
         try:
             ending: Ending = await self._by_kind(seconds)
         except TimedOut as timeout:
             timeout.still_running |= bool(self.attempt and self.attempt.left_running)
-            ending = endings.timed_out(timeout, seconds)
+            ending = outcomes.timed_out(timeout, seconds)
         except Exception as error:
-            ending = endings.judge(error.error if isinstance(error, Raised) else error)
+            ending = outcomes.judge(error.error if isinstance(error, Raised) else error)
         ending = self._for_sender(ending) if self.request else ending
         ending = ending.for_attempt(row.attempts)
         ending.log(row)
@@ -63,7 +64,7 @@ class Run:
         if event:
             call = AuthorCall(_listener(driver, row), ctx, event)
         elif row.kind == Delivery.Kind.DEFERRED:
-            function = await in_pool(handlers.find, driver.project, row.handler)
+            function = await in_pool(handler_names.find, driver.project, row.handler)
             call = AuthorCall(function, ctx, **payload["arguments"])
         else:
             call = AuthorCall(driver.handle, ctx)
@@ -73,12 +74,12 @@ class Run:
     async def _route(self, seconds: float) -> Ending:
         driver = self.driver
         request = self.request or await in_pool(_stored_request, self.row)
-        route, params = binding.match(driver.channel, request.method, request.path)
+        route, params = route_arguments.match(driver.channel, request.method, request.path)
         request = replace(request, params=params, secrets=driver.secrets)
         if route.function is None:
             raise GiveUp("The route is no longer the author's.")
         try:
-            arguments = await in_pool(binding.arguments, route, request)
+            arguments = await in_pool(route_arguments.arguments, route, request)
         except Refusal as refusal:
             self.unread, self.response = True, refusal.response()
             raise Skip(str(refusal)) from None
@@ -89,7 +90,7 @@ class Run:
         if value is None:
             return Ending()
         try:
-            self.response = await in_pool(packing.to_http, value)
+            self.response = await in_pool(stored_requests.to_http, value)
         except (TypeError, ValueError) as error:
             raise GiveUp(f"The route did run, but its result cannot be sent. {error}") from None
         if (status := self.response.status_code) < 400:
@@ -138,15 +139,15 @@ def _read(row: Delivery) -> tuple[Any, Session | None, dict[str, Any], Event | N
 
 
 def _stored_request(row: Delivery) -> Request:
-    return packing.unpack_request(json.loads(row.payload))
+    return stored_requests.unpack_request(json.loads(row.payload))
 
 
 def _listener(driver: Driver, row: Delivery) -> Callable[..., Any]:
     if row.kind == Delivery.Kind.HOOK:
         return driver.project.hooks[row.channel].function
-    if row.handler == handlers.OWN and row.name in driver.channel.driver_events:
+    if row.handler == handler_names.OWN and row.name in driver.channel.driver_events:
         return driver.on_event
-    found = handlers.named_handlers(driver.channel).get(row.handler)
+    found = handler_names.named_handlers(driver.channel).get(row.handler)
     if found and row.name in found.types:
         return found.function
     raise GiveUp(f"The channel no longer has the handler {row.handler} for {row.name}.")

@@ -21,7 +21,7 @@ from agentserve.sdk.outcomes import GiveUp
 from agentserve.sdk.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import handlers, inbox, rows, sending
+from channels_app.deliveries import context_send, handler_names, inbox, rows
 from channels_app.models import Delivery, Reach
 from sessions.actions.send import Address
 from sessions.log.transaction import LostClaim, Transaction
@@ -33,7 +33,7 @@ from sessions.turns.services import session_info
 from sessions.workspaces.folders import workspace_of
 
 if TYPE_CHECKING:
-    from channels_app.driver import Driver
+    from channels_app.deliveries.driver import Driver
 
 # The note of a write tool's call that has begun and not ended.
 BEGUN = {"outcome": "unknown"}
@@ -96,11 +96,11 @@ class Attempt:
         if driver.channel_id in driver.project.hooks:
             raise GiveUp("A hook only observes. Send from a channel's handler.")
         with masking.using(self._masker_for([message, options])):
-            given = sending.SendArguments.checked(message, options)
+            given = context_send.SendArguments.checked(message, options)
             given.message, given.title = masking.mask(given.message), masking.mask(given.title)
             given.workspace_files = masking.mask(given.workspace_files)
         mark = self._mark("send", given.key, given.session_id)
-        sent = await sending.send_for_delivery(
+        sent = await context_send.send_for_delivery(
             driver.project, self.row, self.principal, given, mark
         )
         if sent.session_id not in self.session_ids:
@@ -109,7 +109,9 @@ class Attempt:
 
     async def find(self, key: str) -> SessionInfo | None:
         row = self.row
-        address = Address(row.agent, row.channel, sending.checked_key(key), row.eval, row.trial)
+        address = Address(
+            row.agent, row.channel, context_send.checked_key(key), row.eval, row.trial
+        )
         session = await in_pool(address.session)
         return session_info(session) if session else None
 
@@ -149,7 +151,7 @@ class Attempt:
         return result.output
 
     async def defer(self, function: Callable[..., Any], arguments: dict[str, Any]) -> None:
-        row, name = self.row, handlers.name_of(self.driver.project, function)
+        row, name = self.row, handler_names.name_of(self.driver.project, function)
         try:
             inspect.signature(function).bind("ctx", **arguments)
             json.dumps(arguments, allow_nan=False)

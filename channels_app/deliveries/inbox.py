@@ -9,7 +9,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from agentserve.sdk import masking
-from channels_app import rows
+from channels_app.deliveries import rows
 from channels_app.models import Delivery
 
 _AMENDED = ("name", "summary", "payload", "due_at")

@@ -11,8 +11,8 @@ from agentserve.sdk.errors import OutcomeUnknown, ToolError
 from agentserve.sdk.masking import mask
 from agentserve.sdk.slack.api import SlackError
 from agentserve.sdk.slack.text import split
-from channels_app.attempt import attempt_of
-from channels_app.driver import driver_for
+from channels_app.deliveries.attempt import attempt_of
+from channels_app.deliveries.driver import driver_for
 from channels_app.slack.manifest import slack_channels
 from channels_app.slack.threads import CONVERSATION, is_thread_key, thread_key
 

@@ -12,8 +12,8 @@ from django.http import HttpResponse
 from agentserve.harness.results import to_json
 from agentserve.sdk.masking import mask
 from agentserve.sdk.requests import Fields, Headers, Request, Response
-from channels_app import rows
-from channels_app.bodies import ReceivedRequest, decompressed
+from channels_app.deliveries import rows
+from channels_app.requests.bodies import ReceivedRequest, decompressed
 
 _CREDENTIAL = re.compile(
     r"auth(?!or(?!iz))|cookie|credential|hmac|jwt|passw|secret|signature|token|api.?key|\bsig\b",

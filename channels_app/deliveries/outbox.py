@@ -10,7 +10,7 @@ from agentserve.deployments.keeper import keeper
 from agentserve.loader import Project
 from agentserve.sdk.channels import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked
-from channels_app import handlers, rows
+from channels_app.deliveries import handler_names, rows
 from channels_app.models import Delivery
 from sessions.log.records import Record
 from sessions.log.transaction import Log, Transaction
@@ -42,14 +42,19 @@ def assign(project: Project, session_id: str, tx: Transaction) -> None:
     Rows run in the order of their ids, so those that have come since are written again too.
     """
     waiting = Delivery.objects.filter(session=session_id, status=Delivery.Status.WAITING)
-    first = waiting.filter(handler=handlers.ALL).order_by("id").values_list("id", flat=True).first()
+    first = (
+        waiting.filter(handler=handler_names.ALL)
+        .order_by("id")
+        .values_list("id", flat=True)
+        .first()
+    )
     if first is None:
         return
     later = waiting.filter(id__gte=first, attempts=0).exclude(lane="")
     old, new = list(later.select_for_update().order_by("id")), list[Delivery]()
     Delivery.objects.filter(id__in=[row.pk for row in old]).delete()
     for row in old:
-        if row.handler == handlers.ALL:
+        if row.handler == handler_names.ALL:
             new += _rows(project, tx.open(session_id), row.name, json.loads(row.payload)["index"])
         else:
             row.pk = None
@@ -90,12 +95,12 @@ def _listeners(
 ) -> Iterator[tuple[Delivery.Kind, str, str]]:
     if project is None:
         if type not in DELTAS:
-            yield Delivery.Kind.EVENT, channel_id, handlers.ALL
+            yield Delivery.Kind.EVENT, channel_id, handler_names.ALL
         return
     if channel := project.channels.get(channel_id):
         if type in channel.driver_events:
-            yield Delivery.Kind.EVENT, channel_id, handlers.OWN
-        for name, handler in handlers.named_handlers(channel).items():
+            yield Delivery.Kind.EVENT, channel_id, handler_names.OWN
+        for name, handler in handler_names.named_handlers(channel).items():
             if type in handler.types:
                 yield Delivery.Kind.EVENT, channel_id, name
     for name, hook in project.hooks.items():

@@ -16,7 +16,7 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
 from channels_app.slack.content import is_from_bot, text_of
-from channels_app.slack.drawing import mend_card
+from channels_app.slack.outbound import mend_card
 from channels_app.slack.threads import thread_key
 from sessions.actions import controls
 from sessions.lifecycle import subagents

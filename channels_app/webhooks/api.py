@@ -16,10 +16,11 @@ from agentserve.sdk.requests import Fields, Headers, Request
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import binding, openapi
-from channels_app.bodies import ReceivedRequest, decompressed
-from channels_app.driver import Driver, driver_for
-from channels_app.visits import Visit
+from channels_app.deliveries.driver import Driver, driver_for
+from channels_app.requests import route_arguments
+from channels_app.requests.bodies import ReceivedRequest, decompressed
+from channels_app.webhooks import openapi
+from channels_app.webhooks.dispatch import Visit
 from sessions.api.info import documenters
 from sessions.eval_header import HEADER, eval_of, trial_of
 from sessions.turns.runner import runner
@@ -76,7 +77,7 @@ async def _answer(
 ) -> HttpResponse:
     slug, caller = driver.project.slug, None
     with suppress(Refusal):  # A stranger is not told which routes there are.
-        params = binding.match(driver.channel, request.method, request.path)[1]
+        params = route_arguments.match(driver.channel, request.method, request.path)[1]
         request = replace(request, params=params)
     principal = None if HEADER in http.headers else await driver.admit(request)
     if principal is None:
@@ -85,7 +86,7 @@ async def _answer(
     (other or catalog.get(slug)).working()
     if runner.services.stopping:
         raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
-    route, _ = binding.match(driver.channel, request.method, request.path)
+    route, _ = route_arguments.match(driver.channel, request.method, request.path)
     visit = Visit(driver, request, principal, caller, eval_of(http), trial_of(http))
     response = await visit.answer(route)
     response.setdefault("X-Content-Type-Options", "nosniff")

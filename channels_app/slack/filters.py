@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentserve.sdk.slack.options import SlackOptions
-from channels_app.inbox import Incoming
+from channels_app.deliveries.inbox import Incoming
 from channels_app.slack.cards import PRINCIPAL
 from channels_app.slack.content import is_from_bot, own_words, text_of
 from channels_app.slack.threads import thread_key

@@ -14,7 +14,7 @@ from agentserve.sdk.events import Event, MessageAppended, MessageCompleted
 from agentserve.sdk.slack.api import SlackError
 from agentserve.sdk.slack.channel import DRAWN_EVENTS
 from agentserve.web.pool import in_pool
-from channels_app.sending import head_of
+from channels_app.deliveries.context_send import head_of
 from channels_app.slack.replies import Reply
 from channels_app.slack.threads import Thread
 from sessions.log.fanout import Follower, fanout

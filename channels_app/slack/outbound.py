@@ -5,7 +5,7 @@ from agentserve.sdk.channel_context import ChannelContext
 from agentserve.sdk.slack.options import SlackOptions
 from agentserve.sdk.text import visible_json
 from agentserve.web.pool import in_pool
-from channels_app.sending import head_of
+from channels_app.deliveries.context_send import head_of
 from channels_app.slack.cards import card
 from channels_app.slack.replies import Reply
 from channels_app.slack.threads import Thread

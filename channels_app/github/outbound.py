@@ -6,7 +6,7 @@ from agentserve.sdk import events
 from agentserve.sdk.channel_context import ChannelContext
 from agentserve.sdk.github.client import Conclusion, State
 from agentserve.sdk.github.options import GitHubOptions
-from channels_app.store import Store
+from channels_app.deliveries.driver_store import Store
 
 
 class Standing(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from agentserve.sdk.slack.api import SlackError
 from agentserve.web.pool import in_pool
-from channels_app.inbox import Incoming
+from channels_app.deliveries.inbox import Incoming
+from channels_app.slack.filters import Sorter
 from channels_app.slack.socket import NotStored
-from channels_app.slack.sorting import Sorter
 from sessions.actions.send import Address
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ from agentserve.harness.calls import CLEANUP_SECONDS
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app import claims, outbox, packing, rows
-from channels_app.driver import driver_for
-from channels_app.endings import Ending, Status
+from channels_app.deliveries import claims, outbox, rows, stored_requests
+from channels_app.deliveries.driver import driver_for
+from channels_app.deliveries.execution import Run
+from channels_app.deliveries.outcomes import Ending, Status
 from channels_app.models import Delivery
-from channels_app.running import Run
 from sessions.ids import new_id
 from sessions.log import redis_notifications
 from sessions.log.transaction import Transaction
@@ -136,7 +136,7 @@ async def record(row: Delivery, ending: Ending, run: Run | None = None) -> None:
     """Store how a delivery ended. It waits an outage out, or a finished post would be repeated."""
     also = {}
     if run and run.response:
-        also["answer"] = await in_pool(packing.pack_answer, run.response)
+        also["answer"] = await in_pool(stored_requests.pack_answer, run.response)
     if run and run.unread:
         also["external_id"] = ""  # The sender may mend the request and use the id again.
     while True:

@@ -16,12 +16,12 @@ from agentserve.sdk.requests import Request, Response
 from agentserve.sdk.routes import Route
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import inbox, packing, rows
-from channels_app.dispatcher import dispatcher, record
-from channels_app.driver import Driver
-from channels_app.endings import Ending, Status
+from channels_app.deliveries import inbox, rows, stored_requests
+from channels_app.deliveries.dispatcher import dispatcher, record
+from channels_app.deliveries.driver import Driver
+from channels_app.deliveries.execution import Run
+from channels_app.deliveries.outcomes import Ending, Status
 from channels_app.models import Delivery, Reach
-from channels_app.running import Run
 from sessions.ids import new_id
 from sessions.log.writer import writer
 from sessions.turns.runner import runner
@@ -51,7 +51,9 @@ class Visit:
         # Before any other code reads the request, these are the names that its auth has read.
         secret = [set(getattr(part, "asked", ())) for part in (request.headers, request.query)]
         given = await self._delivery_id()
-        row = await in_pool(lambda: self._row(route, packing.pack_request(request, *secret)))
+        row = await in_pool(
+            lambda: self._row(route, stored_requests.pack_request(request, *secret))
+        )
         # One caller's ids, and one route's, must not answer for another's.
         scope = f"{request.method} {request.path} by {self.principal}"
         row.external_id = given and rows.fit(f"{given} ({scope})")
@@ -111,19 +113,19 @@ class Visit:
         if first is None or (first.status == Status.FAILED and not first.answer):
             raise Refusal("unavailable", "An earlier copy of this has just failed. Send it again.")
         keyed = str(self.driver.channel.delivery_id).lower() == "idempotency-key"
-        if keyed and not await in_pool(packing.same_content, first.payload, repeat.payload):
+        if keyed and not await in_pool(stored_requests.same_content, first.payload, repeat.payload):
             message = "This Idempotency-Key was used with another body. Use a new key."
             raise Refusal("idempotency_conflict", message)
         reached = Reach.objects.filter(delivery=first).order_by("id")
         sessions = await in_pool(lambda: [*dict.fromkeys(each.session_id for each in reached)])
-        response = packing.unpack_answer(first.answer) if first.answer else None
+        response = stored_requests.unpack_answer(first.answer) if first.answer else None
         return _answer(uid, Ending(Status(first.status), first.reason), sessions, response, True)
 
     async def _hand_to_driver(self) -> HttpResponse:
         driver = self.driver
         incoming = await driver.accept(self.request)
         if isinstance(incoming, Response):
-            return packing.to_http(incoming)
+            return stored_requests.to_http(incoming)
         if not self.eval:
             stored = await driver.receive(incoming)
             ending = Ending(Status(stored.status), stored.reason or incoming.skip)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agentserve.sdk import masking
 from agentserve.web.pool import in_pool
-from channels_app import rows
+from channels_app.deliveries import rows
 from channels_app.models import Value
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer

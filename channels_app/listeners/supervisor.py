@@ -15,8 +15,8 @@ from agentserve.loader import Project
 from agentserve.sdk.channels import Health
 from agentserve.sdk.hints import summarise
 from agentserve.web.pool import in_pool
-from channels_app.dispatcher import dispatcher
-from channels_app.driver import Driver, driver_for, forget_drivers
+from channels_app.deliveries.dispatcher import dispatcher
+from channels_app.deliveries.driver import Driver, driver_for, forget_drivers
 
 logger = logging.getLogger("agentserve.channels")
 

@@ -14,7 +14,7 @@ from agentserve.config import get_config
 from agentserve.sdk.channels import Health
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app.driver import Driver
+from channels_app.deliveries.driver import Driver
 from channels_app.models import Lease
 from sessions.log.writer import writer
 from sessions.turns.runner import runner

@@ -18,12 +18,12 @@ from agentserve.sdk.requests import Request, Response
 from agentserve.sdk.secrets import Secrets
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import inbox, rows
-from channels_app.attempt import Attempt
-from channels_app.handlers import OWN
-from channels_app.inbox import Incoming, Stored
+from channels_app.deliveries import inbox, rows
+from channels_app.deliveries.attempt import Attempt
+from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.handler_names import OWN
+from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.models import Delivery
-from channels_app.store import Store
 from sessions.log.writer import writer
 
 logger = logging.getLogger("agentserve.channels")

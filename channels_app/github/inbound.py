@@ -18,8 +18,8 @@ from agentserve.sdk.text import clean
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json
 from agentserve.web.pool import in_pool
-from channels_app.github import screening
-from channels_app.github.echoes import REMEMBER_SECONDS, Change
+from channels_app.github import filters
+from channels_app.github.duplicates import REMEMBER_SECONDS, Change
 
 if TYPE_CHECKING:
     from channels_app.github.driver import GitHubDriver
@@ -85,7 +85,7 @@ class Intake:
         offline = not live and _has_answers(event)
         live = live and not delivery.startswith(REPLAY)
         try:
-            screening.by_payload(driver.channel, driver.project.env, event, offline=offline)
+            filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
             if live and driver.polls and name in vocabulary.ACTIONS:
                 identity = _stored_as("change", f"{place} {event.topic} {_identity(event)}")
                 incoming = replace(incoming, identity=identity)

@@ -20,7 +20,7 @@ from agentserve.sdk.outcomes import GiveUp
 from agentserve.sdk.text import Text, clean
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app import rows
+from channels_app.deliveries import rows
 from channels_app.models import Delivery, Reach
 from sessions.actions.send import Address, FollowUp, Sent, send
 from sessions.log.fanout import Head, fanout, is_idle

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
-from channels_app import inbox
-from channels_app.inbox import Incoming, Stored
+from channels_app.deliveries import inbox
+from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.models import Delivery
-from channels_app.store import Store
 
 POLLED = "poll-"
 REMEMBER_SECONDS = 24 * 3600

@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from agentserve.deployments import audit
 from agentserve.web.errors import Refusal
-from channels_app import rows
-from channels_app.attempt import BEGUN
+from channels_app.deliveries import rows
+from channels_app.deliveries.attempt import BEGUN
 from channels_app.models import Delivery
 
 Status = Delivery.Status

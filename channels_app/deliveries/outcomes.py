@@ -14,7 +14,7 @@ from agentserve.harness.calls import TimedOut
 from agentserve.sdk.hints import summarise
 from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
 from agentserve.web.errors import Refusal
-from channels_app import rows
+from channels_app.deliveries import rows
 from channels_app.models import Delivery
 
 logger = logging.getLogger("agentserve.channels")

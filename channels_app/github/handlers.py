@@ -13,9 +13,9 @@ from agentserve.sdk.github.context import GitHubContext
 from agentserve.sdk.github.errors import GitHubError, NoCredentials
 from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
 from agentserve.sdk.outcomes import Skip
-from channels_app.attempt import attempt_of
-from channels_app.github import screening
-from channels_app.github.intake import parsed, place_of
+from channels_app.deliveries.attempt import attempt_of
+from channels_app.github import filters
+from channels_app.github.inbound import parsed, place_of
 
 if TYPE_CHECKING:
     from channels_app.github.driver import GitHubDriver
@@ -39,8 +39,8 @@ class Waking:
         driver, event = self._driver, self._event
         # Again, because Retry and Replay come straight here, and the channel may have changed.
         offline = saved.STATE_KEY in self._state
-        screening.by_payload(driver.channel, driver.project.env, event, offline=offline)
-        await screening.by_asking(self._settings, self._ctx.github, event)
+        filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
+        await filters.by_asking(self._settings, self._ctx.github, event)
         if "@" in self._key:
             await self._find_pull_request()
         ctx, skips = GitHubContext(self._ctx, event, self._send), []

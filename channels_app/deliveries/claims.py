@@ -8,8 +8,8 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from agentserve.sdk import masking
-from channels_app.endings import Ending, Status
-from channels_app.handlers import ALL
+from channels_app.deliveries.handler_names import ALL
+from channels_app.deliveries.outcomes import Ending, Status
 from channels_app.models import Delivery
 from sessions import nodes
 
