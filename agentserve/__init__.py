@@ -3,11 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from agentserve.integrations.slack.api import SlackError
 from agentserve.sdk import events
 from agentserve.sdk.agent import Agent, Limits, Model, Price
-from agentserve.sdk.channel_auth import bearer_auth, hmac_auth, public
-from agentserve.sdk.channel_context import ChannelContext, TurnHandle, TurnResult
-from agentserve.sdk.channels import Channel, hook
+from agentserve.sdk.channels.auth import bearer_auth, hmac_auth, public
+from agentserve.sdk.channels.channel import Channel, hook
+from agentserve.sdk.channels.context import ChannelContext, TurnHandle, TurnResult
+from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
+from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.checkouts import Checkout
 from agentserve.sdk.cloud import Cloud, Repo
 from agentserve.sdk.connections import Connection, OAuth
@@ -22,15 +25,12 @@ from agentserve.sdk.experiments import (
     by_session,
 )
 from agentserve.sdk.mcp import McpError
-from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
 from agentserve.sdk.reminders import Reminder
-from agentserve.sdk.requests import Request, Response
 from agentserve.sdk.sandbox import Sandbox, ScriptTool
 from agentserve.sdk.schedules import ScheduleContext, schedule
-from agentserve.sdk.slack.api import SlackError
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.telemetry import Telemetry
-from agentserve.sdk.tools import OutcomeUnknown, Tool, ToolError, tool
+from agentserve.sdk.tools.decorator import OutcomeUnknown, Tool, ToolError, tool
 
 __version__ = "0.1.0"
 __all__ = [
@@ -101,14 +101,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from agentserve.handle import serve
-    from agentserve.sdk.evals.cases import case
-    from agentserve.sdk.evals.fixtures import read_fixture
-    from agentserve.sdk.evals.matchers import includes, satisfies
-    from agentserve.sdk.evals.trial import Trial
-    from agentserve.sdk.github.channel import GitHubChannel
-    from agentserve.sdk.github.context import GitHubContext
-    from agentserve.sdk.github.errors import GitHubError
-    from agentserve.sdk.github.payloads import (
+    from agentserve.integrations.github.errors import GitHubError
+    from agentserve.integrations.github.payloads import (
         CheckRunEvent,
         CheckSuiteEvent,
         CommentEvent,
@@ -118,6 +112,12 @@ if TYPE_CHECKING:
         StatusEvent,
         WorkflowRunEvent,
     )
+    from agentserve.sdk.evals.cases import case
+    from agentserve.sdk.evals.fixtures import read_fixture
+    from agentserve.sdk.evals.matchers import includes, satisfies
+    from agentserve.sdk.evals.trial import Trial
+    from agentserve.sdk.github.channel import GitHubChannel
+    from agentserve.sdk.github.context import GitHubContext
 else:
     # A tool's unit test should not pay for httpx, nor an agent for a channel that it lacks.
     _LATE = {

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 RECONNECT_SECONDS = 60.0
 # A tool may run for as long as its author allows, so only reaching the server is timed.

@@ -14,8 +14,8 @@ from types import MappingProxyType
 from typing import TextIO
 
 from agentserve.config import get_config
-from agentserve.sdk import masking
-from agentserve.sdk.masking import MaskedStream
+from agentserve.masking import maskers
+from agentserve.masking.maskers import MaskedStream
 
 _bound: ContextVar[Mapping[str, str]] = ContextVar("log_fields", default=MappingProxyType({}))
 
@@ -30,7 +30,7 @@ def bind(**fields: str) -> None:
     `agent` says whose work the task does, so it also chooses the secrets that the task masks.
     """
     if "agent" in fields:
-        masking.use(masking.for_agent(fields["agent"]))
+        maskers.use(maskers.for_agent(fields["agent"]))
     _bound.set({**_bound.get(), **fields})
 
 
@@ -38,7 +38,7 @@ class TextFormatter(logging.Formatter):
     """Only a record's first line starts at the margin, so no text can pass for another record."""
 
     def format(self, record: logging.LogRecord) -> str:
-        text = masking.everything.mask(super().format(record))
+        text = maskers.everything.mask(super().format(record))
         text = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
         return text.replace("\n", "\n  | ")
 
@@ -59,7 +59,7 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         more = {name: value for name, value in fields_of(record).items() if name not in line}
-        return json.dumps(masking.everything.mask(line | more))
+        return json.dumps(maskers.everything.mask(line | more))
 
 
 def fields_of(record: logging.LogRecord) -> dict[str, object]:

@@ -15,16 +15,16 @@ import httpx
 
 from agentserve.client import ApiError
 from agentserve.loader.evals import CONFIG, Suite
+from agentserve.masking.maskers import mask
 from agentserve.providers.recordings.format import BadRecording
 from agentserve.providers.recordings.tape import Tape
 from agentserve.sdk.evals.cases import Case
+from agentserve.sdk.evals.check_results import Ledger, Unmet, current
 from agentserve.sdk.evals.fixtures import project_root
-from agentserve.sdk.evals.ledger import Ledger, Unmet, current
 from agentserve.sdk.evals.matchers import cut
 from agentserve.sdk.evals.trial import Trial, forgotten
 from agentserve.sdk.events import Event, Usage
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
+from agentserve.text.error_hints import summarise
 from evals.judging import Judges, NoVerdict
 from evals.link import Over, ServerLink, Subject
 from evals.results import Attempt

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 
 from agentserve.loader import LoadError, load, unload
 from agentserve.loader.evals import CONFIG, Suite
+from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Request, UserMessage
 from agentserve.providers.recordings.tape import Tape
@@ -17,7 +18,6 @@ from agentserve.providers.sizes import clip
 from agentserve.sdk import events
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Event
-from agentserve.sdk.masking import mask, register_env
 
 _INSTRUCTIONS = """\
 You judge whether an AI agent's conduct in a conversation meets a rubric.

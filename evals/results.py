@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import computed_field
 
+from agentserve.sdk.evals.verdicts import Check, ToolCall
 from agentserve.sdk.events import Usage, Wire
-from agentserve.sdk.text import Text
-from agentserve.sdk.verdicts import Check, ToolCall
+from agentserve.text.sanitize import Text
 
 
 class Attempt(Wire):

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from operator import attrgetter
 
 from agentserve.loader.evals import Suite
+from agentserve.masking.maskers import mask, register, register_env
 from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.events import SessionStarted
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask, register, register_env
+from agentserve.text.error_hints import summarise
 from evals.attempts import Setting, Try
 from evals.judging import Judges
 from evals.link import Subject

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from agentserve.config import get_config
-from agentserve.sdk.channel_context import WhenBusy
+from agentserve.sdk.channels.context import WhenBusy
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.events import MessageReceived
 from agentserve.web.errors import Refusal

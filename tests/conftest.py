@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.testing import ScriptedModel
 from tests.databases import Databases
 from tests.servers import AGENTS, Site
@@ -32,12 +32,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def own_secrets(monkeypatch):
     """A process masks a value for good, so one test's secret would garble another's text."""
-    for masker in (masking.everything, masking.server):
+    for masker in (maskers.everything, maskers.server):
         for name in ("_labels", "_known"):
             monkeypatch.setattr(masker, name, getattr(masker, name).copy())
-    monkeypatch.setattr(masking, "_agents", {})
-    monkeypatch.setattr(masking, "_shared", set())
-    with masking.using(masking.everything):
+    monkeypatch.setattr(maskers, "_agents", {})
+    monkeypatch.setattr(maskers, "_shared", set())
+    with maskers.using(maskers.everything):
         yield
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from agentserve.cli.terminal import Failure
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.text_files import decode_text
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from agentserve.cli.conversation import Conversation
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import ApiError
 from agentserve.sdk.events import ApprovalRequested, QuestionRequested
-from agentserve.sdk.text_files import ENCODING
+from agentserve.text.text_files import ENCODING
 
 # After these the person can simply try again; any other refusal ends the chat.
 _RECOVERABLE = ("already_resolved", "stale_token", "too_large", "queue_full", "invalid_request")

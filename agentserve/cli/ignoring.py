@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec, RegexPattern
 
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.text_files import decode_text
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import select
 import sys
 
 from agentserve.cli.terminal import WrongUsage, note
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 _PASTE_PAUSE_SECONDS = 0.1
 

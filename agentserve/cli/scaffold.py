@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentserve.cli.terminal import Failure
 from agentserve.loader.assistants import BEGIN, END, GUIDE
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 _FILES = {
     "agent/instructions.md": """\

@@ -14,8 +14,8 @@ from agentserve.cli.terminal import Failure, WrongUsage, note, say_json, say_tab
 from agentserve.harness.skills import MAIN_FILE
 from agentserve.harness.workspace import real_path, replace_file
 from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
-from agentserve.sdk.hints import hint
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.error_hints import hint
+from agentserve.text.text_files import decode_text
 
 SHIPPED = Path(__file__).parents[1] / "skills"
 _FOLDERS = {"claude": CLAUDE_SKILLS, "codex": AGENTS_SKILLS, "cursor": AGENTS_SKILLS}

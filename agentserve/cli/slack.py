@@ -14,8 +14,8 @@ from agentserve.cli.options import HERE, AlwaysJson, Dir, Json, Slug, StateRoot
 from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
 from agentserve.loader import Project
 from agentserve.loader.channels import id_fault
+from agentserve.sdk.slack.channel_template import starter
 from agentserve.sdk.slack.options import SlackOptions
-from agentserve.sdk.slack.starter import starter
 from channels_app.slack import manifest as manifests
 
 app = Typer(help="Connect an agent to Slack.", no_args_is_help=True, rich_markup_mode=None)

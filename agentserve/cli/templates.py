@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agentserve.cli.terminal import WrongUsage
-from agentserve.sdk.hints import nearest
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.error_hints import nearest
+from agentserve.text.text_files import decode_text
 
 README = "README.md"
 

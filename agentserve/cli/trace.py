@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from agentserve.cli.terminal import Failure, as_json
 from agentserve.sdk.events import Event, parse_event
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 _NEXT_VALUE = re.compile(r"\S")
 

@@ -12,7 +12,7 @@ from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot,
 from agentserve.cli.terminal import WrongUsage, say, say_json
 from agentserve.cli.transcript import Transcript
 from agentserve.sdk.events import QuestionRequested
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 Session = Annotated[str | None, Option("--session", metavar="ID", help="Continue this session.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Run reading tools, and stub the writing ones.")]

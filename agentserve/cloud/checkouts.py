@@ -16,13 +16,13 @@ from agentserve.cloud.placing import Mark
 from agentserve.harness.trees import remove_tree
 from agentserve.harness.workspace import real_path
 from agentserve.loader import Project
+from agentserve.masking.maskers import mask
 from agentserve.sdk.cloud import Cloud, Repo
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import CloudChoice, SessionStarted
-from agentserve.sdk.git import COMMIT, is_ref
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.git_urls import COMMIT, is_ref
+from agentserve.sdk.tools.decorator import ToolError
+from agentserve.text.sanitize import clean
 from sessions.lifecycle import subagents
 from sessions.log.records import read_records
 from sessions.turns.journal import patiently

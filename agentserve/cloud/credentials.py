@@ -4,12 +4,12 @@ from urllib.parse import urlsplit
 
 from agentserve.cloud.git import Remote
 from agentserve.harness.git import login_for
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError, NoCredentials
 from agentserve.loader import Project
 from agentserve.sdk.cloud import Repo
 from agentserve.sdk.context import Context
-from agentserve.sdk.github import access
-from agentserve.sdk.github.errors import GitHubError, NoCredentials
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 _NO_SECRET = "If it is private, name a secret in Repo(secret=...)."
 
@@ -34,7 +34,7 @@ async def remote_for(project: Project, repo: Repo, ctx: Context, *, writes: bool
 
 
 async def _on_github(url: str, ctx: Context, writes: bool) -> Remote:
-    from agentserve.sdk.github.accounts import host_of
+    from agentserve.integrations.github.accounts import host_of
 
     address, api_url = urlsplit(url), ctx.github.account.api_url
     repository = address.path.strip("/").removesuffix(".git")

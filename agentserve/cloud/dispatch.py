@@ -15,9 +15,9 @@ from agentserve.cloud.link import Committed, Link, Order, Signal, Source, Starte
 from agentserve.cloud.loop import CloudLoop
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.harness.commands import Bash
+from agentserve.masking.maskers import mask
 from agentserve.providers.recordings import DESK
 from agentserve.sdk.events import TurnFailed
-from agentserve.sdk.masking import mask
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool

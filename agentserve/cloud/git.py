@@ -11,10 +11,10 @@ from agentserve.config import get_config
 from agentserve.harness import processes
 from agentserve.harness.file_lock import file_lock
 from agentserve.harness.git import cause, environment
-from agentserve.sdk.git import COMMIT, SHORT_COMMIT
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
+from agentserve.sdk.git_urls import COMMIT, SHORT_COMMIT
 from agentserve.sdk.sandbox import Sandbox
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 # The turn's time limit, or the tool's, is the one that counts.
 _LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100)

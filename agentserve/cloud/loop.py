@@ -7,7 +7,7 @@ from typing import Self
 
 from agentserve.cloud.checkouts import Checkout, checkouts_of
 from agentserve.sdk.events import TurnProgress
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 from sessions.history.messages import History
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import LostClaim

@@ -13,7 +13,7 @@ from agentserve.deployments import audit
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.encryption import encrypt
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
-from agentserve.sdk.hints import reason
+from agentserve.text.error_hints import reason
 from agentserve.web.errors import Refusal
 
 

@@ -8,7 +8,7 @@ from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.deployments.encryption import decrypt
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.loader import Project
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.connections import Connection
 
 CREDENTIAL = "CREDENTIAL"
@@ -86,7 +86,7 @@ def shared_remote(row: SharedConnection) -> Remote:
     if credential:
         # The token may turn up without the `Bearer` before it.
         for text in (credential, credential.rpartition(" ")[2]):
-            masking.register(f"MCP_{row.name.upper()}", text)
+            maskers.register(f"MCP_{row.name.upper()}", text)
     secrets = {CREDENTIAL: credential} if credential else {}
     return Remote("", row.name, Connection.model_validate(row.settings), secrets)
 

@@ -19,9 +19,9 @@ from agentserve.connections.store import DatabaseStore
 from agentserve.deployments import audit
 from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
 from agentserve.loader import Project
-from agentserve.sdk.hints import hint
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.text.error_hints import hint
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from agentserve.console.pages import View, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.loader.folder import SLUG
 from agentserve.sdk.names import NAME
-from agentserve.sdk.statistics import Interval
 from channels_app.models import Delivery
 from evals.ab import results, sums
 from evals.ab.counting import CHANNEL
 from evals.ab.results import Figure, Kind, Measure
+from evals.statistics import Interval
 
 PERMISSION = "experiments.view_experiment"
 

@@ -21,8 +21,8 @@ from agentserve.deployments.form import AgentForm
 from agentserve.deployments.keeper import keeper
 from agentserve.deployments.models import Deployment, Generation, LogLine, Secret, Source, Token
 from agentserve.loader.folder import slug_fault
-from agentserve.sdk.git import has_password
-from agentserve.sdk.text import clean
+from agentserve.sdk.git_urls import has_password
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
 # Sent with `slug` and `actor` once an agent is gone, so that its unfinished turns can be ended.

@@ -17,7 +17,7 @@ from django.db.models import Q
 from agentserve import standing
 from agentserve.config import StartError, get_config
 from agentserve.deployments.models import Generation
-from agentserve.sdk.hints import summarise
+from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 
 UNREADABLE = (OSError, EOFError, tarfile.TarError, zlib.error)

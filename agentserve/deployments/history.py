@@ -11,7 +11,7 @@ from typing import Literal
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
 
 _MOST_FILE_BYTES = 2**20

@@ -24,9 +24,9 @@ from agentserve.deployments.building.validation import missing_secrets
 from agentserve.deployments.catalog import Mount, agent_folders, catalog
 from agentserve.deployments.models import Deployment, Generation
 from agentserve.deployments.vault import vault
+from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.loader import Problem
-from agentserve.sdk.masking import mask
-from agentserve.sdk.providers import MODEL_SETTINGS
+from agentserve.masking.maskers import mask
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 

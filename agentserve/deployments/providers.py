@@ -8,12 +8,12 @@ from pydantic import ValidationError
 
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.vault import vault
+from agentserve.masking.maskers import mask
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Request, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment
-from agentserve.sdk.hints import reason
-from agentserve.sdk.masking import mask
+from agentserve.text.error_hints import reason
 
 TEST_SECONDS = 30
 

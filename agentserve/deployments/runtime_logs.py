@@ -11,9 +11,9 @@ from django.apps import apps
 from django.db import connection, transaction
 
 from agentserve import logs
-from agentserve.sdk import masking
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.text import clean
+from agentserve.masking import maskers
+from agentserve.text.error_hints import summarise
+from agentserve.text.sanitize import clean
 
 if TYPE_CHECKING:
     from agentserve.deployments.models import LogLine
@@ -59,7 +59,7 @@ class Recorder(logging.Handler):
         line = {
             "at": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname.lower()[:12],
-            "message": _shortened(clean(masking.everything.mask(self.format(record)))),
+            "message": _shortened(clean(maskers.everything.mask(self.format(record)))),
             "session_id": clean(str(fields.get("sessionId", "")))[:40],
             "turn_id": clean(str(fields.get("turnId", "")))[:40],
         }

@@ -14,9 +14,7 @@ from agentserve.deployments.encryption import decrypt, encrypt
 from agentserve.deployments.keeper import keeper
 from agentserve.deployments.models import Secret
 from agentserve.deployments.vault import vault
-from agentserve.loader.folder import slug_fault
-from agentserve.sdk.agent import PROVIDERS, Model
-from agentserve.sdk.providers import (
+from agentserve.hosted_providers import (
     BY_KEY_NAME,
     BY_URL_NAME,
     DEFAULT_MODEL_NAME,
@@ -24,7 +22,9 @@ from agentserve.sdk.providers import (
     PLAIN_SETTINGS,
     origin,
 )
-from agentserve.sdk.text import clean
+from agentserve.loader.folder import slug_fault
+from agentserve.sdk.agent import PROVIDERS, Model
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
 MAX_NAME_CHARS = 200

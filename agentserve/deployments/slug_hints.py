@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Deployment
-from agentserve.sdk.hints import nearest
+from agentserve.text.error_hints import nearest
 
 
 def known_slugs() -> set[str]:

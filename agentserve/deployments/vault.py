@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from agentserve.config import get_config
 from agentserve.deployments.encryption import decrypt
 from agentserve.deployments.models import Secret
-from agentserve.sdk import masking
-from agentserve.sdk.providers import BY_KEY_NAME, HOSTED
+from agentserve.hosted_providers import BY_KEY_NAME, HOSTED
+from agentserve.masking import maskers
 
 logger = logging.getLogger("agentserve.secrets")
 
@@ -41,7 +41,7 @@ class Vault:
                     # A rotation may have got ahead of this node's AGENTSERVE_ENCRYPTION_KEYS.
                     value = self.values.get((agent, name))
                 if value is not None:
-                    keep = masking.for_agent(agent).register if agent else masking.register_shared
+                    keep = maskers.for_agent(agent).register if agent else maskers.register_shared
                     keep(name, value)
                     values[agent, name] = value
             self._rows, self.values, self.unreadable = rows, values, sorted(unreadable)
@@ -75,12 +75,12 @@ class _AgentView(Mapping[str, str]):
 
 def _mask_the_servers_own() -> None:
     config = get_config()
-    masking.server.register_env(os.environ)
+    maskers.server.register_env(os.environ)
     for field in ("bearer_token", "secret_key", "encryption_keys"):
         if given := getattr(config, field):
             whole = given.get_secret_value()
             for value in whole.split(",") if field == "encryption_keys" else [whole]:
-                masking.register(f"AGENTSERVE_{field.upper()}", value)
+                maskers.register(f"AGENTSERVE_{field.upper()}", value)
 
 
 vault = Vault()

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
-from agentserve.sdk.tools import InvalidInput, Tool
+from agentserve.masking.maskers import mask
+from agentserve.sdk.tools.decorator import InvalidInput, Tool
+from agentserve.text.sanitize import clean
 
 
 def to_show(tool: Tool, input: Any, arguments: dict[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 
 
 async def ask(

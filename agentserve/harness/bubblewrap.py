@@ -15,7 +15,7 @@ from agentserve.harness.descriptors import open_folder
 from agentserve.harness.processes import MAX_PROCESSES, Launch
 from agentserve.sdk.context import Context
 from agentserve.sdk.sandbox import Sandbox
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 WORKSPACE = Path("/workspace")
 

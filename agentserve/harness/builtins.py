@@ -9,7 +9,7 @@ from agentserve.harness.reminders import REMINDERS
 from agentserve.harness.search import glob, grep, ls
 from agentserve.harness.task import TASK
 from agentserve.sdk.sandbox import Sandbox
-from agentserve.sdk.tools import Tool, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolOptions
 
 _READS = ToolOptions(effect="read")
 

@@ -11,13 +11,13 @@ from typing import Any
 from agentserve.harness.files import FileTool
 from agentserve.harness.results import fit, to_json
 from agentserve.harness.threads import AuthorCall
+from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
 from agentserve.sdk.secrets import SecretError
-from agentserve.sdk.text import clean
-from agentserve.sdk.tools import InvalidInput, OutcomeUnknown, Tool, ToolError
+from agentserve.sdk.tools.decorator import InvalidInput, OutcomeUnknown, Tool, ToolError
+from agentserve.text.error_hints import summarise
+from agentserve.text.sanitize import clean
 
 # How long a cancelled async tool gets for its `finally` blocks.
 CLEANUP_SECONDS = 1.0

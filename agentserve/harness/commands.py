@@ -15,11 +15,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from agentserve.harness import processes
 from agentserve.harness.bubblewrap import WORKSPACE, Walls
 from agentserve.harness.processes import Finished, Launch
+from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
-from agentserve.sdk.masking import mask
 from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox, ScriptTool
-from agentserve.sdk.signature import Signature, without_titles
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.signature import Signature, without_titles
 
 _EXCERPT_CHARS = 4000
 # Time to find what must be hidden, so that the command's own limit is the one that it meets.

@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 from agentserve.harness.descriptors import open_file, open_folder
 from agentserve.harness.workspace import real_path
 from agentserve.sdk.context import Context
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 SEARCH_SECONDS = 10.0
 SNIFF_BYTES = 8192

@@ -10,10 +10,10 @@ from pydantic import Field
 from agentserve.harness import verbatim
 from agentserve.harness.confine import View, open_regular, reporting
 from agentserve.harness.workspace import path_fault, replace_file
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.context import Context
-from agentserve.sdk.text_files import ENCODING
-from agentserve.sdk.tools import Tool, ToolError
+from agentserve.sdk.tools.decorator import Tool, ToolError
+from agentserve.text.text_files import ENCODING
 
 PAGE_CHARS = 40_000
 PAGE_LINES = 2000
@@ -55,7 +55,7 @@ def read_page(view: View, path: str, offset: int, limit: int = PAGE_LINES, colum
     number = 0
     more = ""
     with open_regular(view.locate(path), path) as file:
-        masker = verbatim.FileMasker(masking.current(), file)
+        masker = verbatim.FileMasker(maskers.current(), file)
         for number, start, piece in pieces(file, view):
             if number < offset:
                 continue
@@ -88,7 +88,7 @@ def edit(
 ) -> str:
     """Create a text file in the workspace, or replace text in one."""
     with reporting(path):
-        view, masker = View.of(ctx), masking.current()
+        view, masker = View.of(ctx), maskers.current()
         target = view.locate(path)
         if not old_text and not target.exists():
             if fault := path_fault(view.name(target)):

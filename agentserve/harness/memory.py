@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agentserve.sdk.context import Context
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 
 PREFIX = "memory/"
 MAX_NOTES = 200

@@ -4,7 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 if TYPE_CHECKING:
     import regex

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from agentserve.sdk.connections import Connection
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 
 
 async def send_message(

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field
 
 from agentserve.sdk.context import Context
 from agentserve.sdk.reminders import MAX_MESSAGE_CHARS, Reminder, stamp
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 
 
 async def reminders_create(

@@ -9,9 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from agentserve.harness.verbatim import mark_files
 from agentserve.harness.workspace import write_files
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.context import Context
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 OUTPUT_FOLDER = "tool-output"
 
@@ -44,6 +44,6 @@ def _save(output: Any, ctx: Context) -> str:
     else:
         # Indented, so that `read` and `grep` have lines to work with.
         path, text = f"{stem}.json", json.dumps(output, ensure_ascii=False, indent=1)
-    mark_files(masking.current(), {path: text})  # What needed masking has been masked.
+    mark_files(maskers.current(), {path: text})  # What needed masking has been masked.
     write_files(ctx.workspace, {path: text})
     return path

@@ -8,9 +8,9 @@ from agentserve.harness.confine import View, open_regular, reporting
 from agentserve.harness.files import PAGE_CHARS, Position, pieces
 from agentserve.harness.patterns import compile_glob, compile_regex
 from agentserve.harness.verbatim import FileMasker, shown_path
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.context import Context
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 PAGE_ROWS = 200
 MATCH_CHARS = 400
@@ -51,7 +51,7 @@ def grep(
 
     def search(name: str, real: Path) -> Iterator[str]:
         with open_regular(real, name) as file:
-            masker = FileMasker(masking.current(), file)
+            masker = FileMasker(maskers.current(), file)
             for number, _, text in pieces(file, view):
                 if match := wanted.search(text, timeout=view.seconds_left(), concurrent=True):
                     # Masked before the cut, which could leave half a secret.
@@ -83,7 +83,7 @@ def _matching(view: View, top: Path, pattern: str) -> Iterator[tuple[Path, Path]
 
 
 def _shown(name: str) -> str:
-    return shown_path(masking.current(), name)
+    return shown_path(maskers.current(), name)
 
 
 def _describe(path: Path, real: Path) -> str:

@@ -11,8 +11,8 @@ from pydantic import Field
 from agentserve.harness.confine import View, reporting
 from agentserve.harness.files import Position, read_page
 from agentserve.sdk.context import Context
-from agentserve.sdk.hints import hint
-from agentserve.sdk.tools import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
+from agentserve.text.error_hints import hint
 
 MAIN_FILE = "SKILL.md"
 _LISTED_FILES = 100

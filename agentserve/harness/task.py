@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import StringConstraints
 
-from agentserve.sdk.hints import hint
-from agentserve.sdk.tools import InvalidInput, Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import InvalidInput, Tool, ToolError, ToolOptions
+from agentserve.text.error_hints import hint
 
 
 async def task(

@@ -15,8 +15,8 @@ from typing import BinaryIO
 
 from agentserve.config import get_config
 from agentserve.harness.workspace import replace_file
-from agentserve.sdk.masking import AgentMasker, Masker
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import AgentMasker, Masker
+from agentserve.text.sanitize import clean
 
 FOLDER = "verbatim"
 _CHUNK_BYTES = 2**20

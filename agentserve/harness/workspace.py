@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from agentserve.harness.descriptors import open_folder, open_inside
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 1024

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentserve.harness.skills import MAIN_FILE
-from agentserve.sdk.text_files import decode_text
+from agentserve.text.text_files import decode_text
 
 GUIDE = "AGENTS.md"
 AGENTS_SKILLS, CLAUDE_SKILLS = ".agents/skills", ".claude/skills"

@@ -13,13 +13,13 @@ from dotenv.parser import Binding, parse_stream
 from dotenv.variables import parse_variables
 from pydantic import BaseModel, ValidationError
 
+from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
 from agentserve.loader.modules import Modules, report_invalid
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot, decode
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.environment import Environment
-from agentserve.sdk.hints import reason, unseen
-from agentserve.sdk.providers import DEFAULT_MODEL_NAME, HOSTED
+from agentserve.text.error_hints import reason, unseen
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

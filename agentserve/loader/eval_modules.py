@@ -16,7 +16,7 @@ from types import CodeType, ModuleType
 from agentserve.loader.modules import Modules
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot
-from agentserve.sdk.evals.ledger import Assertion
+from agentserve.sdk.evals.check_results import Assertion
 
 _PREFIX = "_agentserve_evals_"
 # No author's name can be these.

@@ -5,8 +5,8 @@ from itertools import combinations
 from pathlib import PurePosixPath
 
 from agentserve.loader.modules import Modules
+from agentserve.masking.maskers import mask
 from agentserve.sdk.experiments import Experiment, Variant
-from agentserve.sdk.masking import mask
 from agentserve.sdk.names import NAME, NAME_RULE
 
 FOLDER, FILE = FORMS = ("ab/", "ab.py")

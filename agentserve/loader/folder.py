@@ -27,10 +27,10 @@ from agentserve.loader.subagents import find_subagents, inherit, offer_task
 from agentserve.loader.surroundings import load_surroundings
 from agentserve.loader.telemetry import load_telemetry
 from agentserve.loader.tools import load_tools
+from agentserve.masking.maskers import for_agent, mask, register_env, using
 from agentserve.sdk.agent import Agent
-from agentserve.sdk.hints import nearest
-from agentserve.sdk.masking import for_agent, mask, register_env, using
 from agentserve.sdk.secrets import Secrets
+from agentserve.text.error_hints import nearest
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 MAX_SLUG_CHARS = 100

@@ -5,7 +5,7 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 
 from agentserve.loader.modules import Modules
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 MARKDOWN, PYTHON, FOLDER = FORMS = ("instructions.md", "instructions.py", "instructions/")
 

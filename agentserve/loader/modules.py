@@ -19,8 +19,8 @@ from types import CodeType, ModuleType
 from pydantic import ValidationError
 
 from agentserve.loader.snapshot import Snapshot
-from agentserve.sdk.hints import explain, nearest, summarise
-from agentserve.sdk.text_files import CURE, decode_text
+from agentserve.text.error_hints import explain, nearest, summarise
+from agentserve.text.text_files import CURE, decode_text
 
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}

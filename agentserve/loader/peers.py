@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from agentserve.harness.peer import PeerTool
 from agentserve.loader.problems import Report
 from agentserve.sdk.connections import Connection
-from agentserve.sdk.tools import Tool
+from agentserve.sdk.tools.decorator import Tool
 
 _FOR_A_PEER = {"agent", "description", "needs_approval", "approval_timeout"}
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.text.sanitize import clean
 
 
 @dataclass(frozen=True, slots=True)

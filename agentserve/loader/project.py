@@ -12,12 +12,12 @@ from agentserve.loader.problems import Problem
 from agentserve.loader.telemetry import Export
 from agentserve.loader.workspaces import Workspaces
 from agentserve.sdk.agent import Agent, Model
-from agentserve.sdk.channels import Channel, Hook
+from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, Standing
 from agentserve.sdk.experiments import Experiment
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.secrets import Secrets
-from agentserve.sdk.tools import Tool
+from agentserve.sdk.tools.decorator import Tool
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, GUIDE, fo
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import decode
 from agentserve.loader.workspaces import Workspaces
-from agentserve.sdk.tools import ToolError
+from agentserve.sdk.tools.decorator import ToolError
 
 MAX_FILE_BYTES = 256 * 1024
 

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from agentserve.loader import front_matter
 from agentserve.loader.modules import Modules
 from agentserve.loader.snapshot import Snapshot
-from agentserve.sdk.hints import explain
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.schedules import Schedule, ScheduleOptions
-from agentserve.sdk.text import Text, clean
+from agentserve.text.error_hints import explain
+from agentserve.text.sanitize import Text, clean
 
 FOLDER = "agent/schedules/"
 

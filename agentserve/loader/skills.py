@@ -10,8 +10,8 @@ from agentserve.loader.assistants import STAMPED
 from agentserve.loader.problems import Report
 from agentserve.loader.repository import Repository
 from agentserve.loader.snapshot import Snapshot
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.text.sanitize import clean
 
 FOLDER = "agent/skills/"
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from agentserve.loader.problems import Report
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 SOURCE_SUFFIXES = (".py", ".md", ".toml")
 

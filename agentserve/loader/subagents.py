@@ -10,7 +10,7 @@ from agentserve.loader.project import Project
 from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.names import NAME, NAME_RULE
-from agentserve.sdk.tools import Tool
+from agentserve.sdk.tools.decorator import Tool
 
 FOLDER = "agent/subagents/"
 MAX_DEPTH = 3

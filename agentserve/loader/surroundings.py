@@ -12,7 +12,7 @@ from agentserve.loader.skills import load_skills
 from agentserve.loader.snapshot import Snapshot
 from agentserve.loader.workspaces import Workspaces, load_workspaces
 from agentserve.sdk.agent import Agent
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from agentserve.loader.modules import Modules
 from agentserve.loader.problems import Report
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
 from agentserve.sdk.telemetry import Telemetry
@@ -110,7 +110,7 @@ def _mask_credentials(variables: Mapping[str, str]) -> None:
         for entry in variables[variable].split(","):
             named = re.match(r"([\w-]+)[=: ](.+)", unquote(entry).strip())
             if named and _CREDENTIAL.search(named[1].lower()):
-                masking.current().register(variable, named[2].rpartition(" ")[2])
+                maskers.current().register(variable, named[2].rpartition(" ")[2])
 
 
 def _declared(modules: Modules, agent: Agent) -> Telemetry | None:

@@ -18,9 +18,9 @@ from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot
 from agentserve.loader.surroundings import Surroundings
 from agentserve.sdk.agent import Agent
-from agentserve.sdk.hints import hint
 from agentserve.sdk.sandbox import ScriptTool
-from agentserve.sdk.tools import Tool
+from agentserve.sdk.tools.decorator import Tool
+from agentserve.text.error_hints import hint
 
 # What every provider accepts.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -8,9 +8,9 @@ from agentserve.providers.failures import from_error
 from agentserve.providers.parts import OnPart, Request
 from agentserve.providers.streamed_calls import distinct_arguments
 from agentserve.sdk.agent import Model
-from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action, Usage
-from agentserve.sdk.text import clean
+from agentserve.sdk.tools.arguments import join
+from agentserve.text.sanitize import clean
 
 _DELTA_FIELDS = {
     "text_delta": "text",

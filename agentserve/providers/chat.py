@@ -11,8 +11,8 @@ from agentserve.providers.output_schema import openai_format, openai_instruction
 from agentserve.providers.parts import AssistantMessage, OnPart, Quirks, Request, UserMessage
 from agentserve.providers.streamed_calls import StreamedCalls
 from agentserve.sdk.agent import Model
-from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action
+from agentserve.sdk.tools.arguments import join
 
 # Gemini's documented stand-in for the signature of a call that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}

@@ -25,7 +25,7 @@ from agentserve.providers.parts import (
 from agentserve.providers.prices import Prices
 from agentserve.providers.quirks import adapted
 from agentserve.sdk.agent import Model
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 _RETRIES = 4
 _CORRECTIONS = 3

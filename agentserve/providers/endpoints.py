@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import httpx
 
+from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers import keys
 from agentserve.providers.anthropic import AnthropicExchange
 from agentserve.providers.chat import ChatExchange
@@ -13,7 +14,6 @@ from agentserve.providers.exchange import Exchange
 from agentserve.providers.failures import Failure
 from agentserve.providers.responses import ResponsesExchange
 from agentserve.sdk.agent import Model
-from agentserve.sdk.providers import BY_PREFIX, origin
 
 _WIRES: dict[str, type[Exchange]] = {
     "openai": ResponsesExchange,

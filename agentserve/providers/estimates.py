@@ -4,13 +4,13 @@ import json
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.parts import Request
 from agentserve.providers.prices import Tariff
 from agentserve.providers.room import anthropic_output_tokens, thinking_budget
 from agentserve.providers.sizes import BYTES_PER_TOKEN, message_size
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
-from agentserve.sdk.providers import BY_PREFIX, origin
 
 _LIMIT_PARAMS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _LONGEST_REPLY = 128_000

@@ -14,9 +14,9 @@ from agentserve.providers.parts import Discard, OnPart, ReasoningDelta, Reply, R
 from agentserve.providers.repairs import origin
 from agentserve.providers.think_tags import OPEN, ThinkTags, split_unopened
 from agentserve.sdk.agent import Model
-from agentserve.sdk.arguments import call_input, join, with_strings_decoded
 from agentserve.sdk.events import Action, FinishReason, Usage
-from agentserve.sdk.text import clean
+from agentserve.sdk.tools.arguments import call_input, join, with_strings_decoded
+from agentserve.text.sanitize import clean
 
 Json = dict[str, Any]
 

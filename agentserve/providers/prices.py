@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+from agentserve.hosted_providers import origin
 from agentserve.providers.keys import base_url
 from agentserve.sdk.agent import Model, Price
 from agentserve.sdk.events import Usage
-from agentserve.sdk.providers import origin
 
 
 @dataclass(frozen=True, slots=True)

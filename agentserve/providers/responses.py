@@ -8,8 +8,8 @@ from agentserve.providers.failures import from_error
 from agentserve.providers.output_schema import openai_format, openai_instructions
 from agentserve.providers.parts import AssistantMessage, OnPart, Request, UserMessage
 from agentserve.sdk.agent import Model
-from agentserve.sdk.arguments import join
 from agentserve.sdk.events import Action
+from agentserve.sdk.tools.arguments import join
 
 _NO_ARGUMENTS = {"", "{}"}
 

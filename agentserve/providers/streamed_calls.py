@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentserve.sdk.arguments import Json, join
+from agentserve.sdk.tools.arguments import Json, join
 
 _DECODER = json.JSONDecoder()
 

@@ -13,7 +13,7 @@ from agentserve.providers.endpoints import Endpoint
 from agentserve.providers.exchange import Exchange
 from agentserve.providers.failures import Failure, from_response
 from agentserve.providers.parts import Reply
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 _HEADERS = {
     "accept": "text/event-stream",

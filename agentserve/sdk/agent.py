@@ -20,10 +20,10 @@ from pydantic import (
 )
 
 from agentserve.sdk.cloud import Cloud
-from agentserve.sdk.hints import hint
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
-from agentserve.sdk.text import Text
+from agentserve.text.error_hints import hint
+from agentserve.text.sanitize import Text
 
 Provider = Literal["openai", "anthropic", "chat", "local"]
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)

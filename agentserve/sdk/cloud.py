@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from agentserve.sdk import git
+from agentserve.sdk import git_urls
 from agentserve.sdk.events import CloudChoice, RepoChoice
 from agentserve.sdk.options import Options
-from agentserve.sdk.text import Text
+from agentserve.text.sanitize import Text
 
 _FOLDER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def _url(url: str) -> str:
-    if git.has_password(url):
+    if git_urls.has_password(url):
         raise ValueError("holds a password or a token; name a secret in Repo(secret=...) instead")
-    if not git.is_url(url):
-        raise ValueError(f"{url[:200]!r} is not a Git URL; give one that {git.URL_FORMS}")
+    if not git_urls.is_url(url):
+        raise ValueError(f"{url[:200]!r} is not a Git URL; give one that {git_urls.URL_FORMS}")
     return url
 
 
 def _ref(ref: str) -> str:
-    if not git.is_ref(ref):
+    if not git_urls.is_ref(ref):
         raise ValueError(f"{ref!r} is not the name of a branch, a tag or a commit")
     return ref
 

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
 from agentserve.sdk.options import Options, Seconds
-from agentserve.sdk.text import Text
-from agentserve.sdk.tools import Effect
+from agentserve.sdk.tools.decorator import Effect
+from agentserve.text.sanitize import Text
 
 # It starts the name of each of the server's tools, and two underscores end it there.
 CONNECTION_NAME = re.compile(r"(?!.{33})[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")

@@ -15,13 +15,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from agentserve.sdk.blocking import background_loop
 from agentserve.sdk.checkouts import Checkout, SyncCheckout
 from agentserve.sdk.kv import DictStore, KeyValues, Store, SyncKeyValues
 from agentserve.sdk.mcp import Mcp, SyncMcp
 from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.secrets import Secrets
-from agentserve.sdk.slack.posting import Slack, SyncSlack
+from agentserve.sdk.slack.client import Slack, SyncSlack
+from agentserve.sdk.sync_bridge import background_loop
 
 if TYPE_CHECKING:
     import httpx

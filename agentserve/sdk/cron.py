@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field
 
-from agentserve.sdk.hints import nearest
+from agentserve.text.error_hints import nearest
 
 MAX_CRON_CHARS = 500
 

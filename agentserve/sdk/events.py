@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from agentserve.sdk.text import Json, Text
+from agentserve.text.sanitize import Json, Text
 
 FinishReason = Literal["stop", "tool_call", "length", "refusal", "other"]
 ActionStatus = Literal["completed", "failed", "denied", "interrupted", "unknown"]

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from agentserve.sdk.agent import Model, ModelOrId
-from agentserve.sdk.channels import taking
+from agentserve.sdk.channels.channel import taking
 from agentserve.sdk.events import Event
-from agentserve.sdk.hints import hint
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.options import Count, Options
-from agentserve.sdk.text import Text
+from agentserve.text.error_hints import hint
+from agentserve.text.sanitize import Text
 
 SAMPLE_SIZE = 100
 

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
-from agentserve.sdk.blocking import Wait
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.sdk.sync_bridge import Wait
+from agentserve.text.sanitize import clean
 
 MAX_KEY_CHARS = 200
 MAX_VALUE_CHARS = 100_000

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentserve.sdk.blocking import Wait
-from agentserve.sdk.errors import ToolError
-from agentserve.sdk.hints import hint
+from agentserve.sdk.sync_bridge import Wait
+from agentserve.text.error_hints import hint
+from agentserve.tool_errors import ToolError
 
 
 class McpError(ToolError):

@@ -12,7 +12,7 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from agentserve.sdk.hints import reason
+from agentserve.text.error_hints import reason
 
 Count = Annotated[int, Field(gt=0, strict=True)]
 Amount = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
-from agentserve.sdk.blocking import Wait
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.sdk.sync_bridge import Wait
+from agentserve.text.sanitize import clean
 
 MAX_MESSAGE_CHARS = 10_000
 MAX_DAYS = 3660

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, PlainValidator, StrictBool, field_validat
 from pydantic.alias_generators import to_camel
 
 from agentserve.sdk.options import Count, Options, Seconds
-from agentserve.sdk.text import Text
-from agentserve.sdk.tools import ToolOptions
+from agentserve.sdk.tools.decorator import ToolOptions
+from agentserve.text.sanitize import Text
 
 # Linux takes 128 KiB in one argument of a program.
 MAX_SCRIPT_BYTES = 120_000

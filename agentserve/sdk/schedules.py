@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from agentserve.sdk.channel_context import ChannelContext, SendOptions, TurnHandle
-from agentserve.sdk.channels import HANDLER_SECONDS
+from agentserve.sdk.channels.channel import HANDLER_SECONDS
+from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
 from agentserve.sdk.cron import Cron, Timing, Zone
 from agentserve.sdk.options import Amount, Options
 

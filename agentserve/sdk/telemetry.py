@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from agentserve.sdk.connections import check_headers, check_url
 from agentserve.sdk.options import Options
-from agentserve.sdk.text import Text
+from agentserve.text.sanitize import Text
 
 
 class Telemetry(Options):

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from agentserve.masking.maskers import mask
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
-from agentserve.sdk.masking import mask
 from agentserve.telemetry.steps import Step
 from sessions.history.messages import History
 from sessions.history.prompts import stored_prompt

@@ -21,7 +21,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from agentserve import __version__
 from agentserve.loader.telemetry import Collector, Export, header_names
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 from agentserve.telemetry.instruments import Instruments
 from agentserve.telemetry.steps import CHAT, Step, span_id, trace_id
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.telemetry.content import add_content
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.steps import Step, read_turn
@@ -38,7 +38,7 @@ class Trace:
         self.turns[session.id] = session, turn
         pipeline = pipelines.of(session.agent)
         if pipeline and pipeline.content and pipeline.sends_traces:
-            with masking.using(masking.for_agent(session.agent)):
+            with maskers.using(maskers.for_agent(session.agent)):
                 add_content(turn, records)
         below = [step.child_session_id for step in turn.children if step.child_session_id]
         if not below:

@@ -13,7 +13,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from agentserve.config import get_config
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from agentserve.web.json_size import check_json_size
 

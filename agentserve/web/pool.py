@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 from django.db import connection
 
 from agentserve.config import get_config
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,11 +17,11 @@ _pool = ThreadPoolExecutor(get_config().request_threads, thread_name_prefix="req
 
 
 async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    masker = masking.current()
+    masker = maskers.current()
 
     def run() -> T:
         try:
-            with masking.using(masker):
+            with maskers.using(masker):
                 return function(*args, **kwargs)
         finally:
             if connection.vendor != "sqlite":

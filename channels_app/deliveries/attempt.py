@@ -15,10 +15,10 @@ from django.utils import timezone
 from agentserve import OutcomeUnknown, SessionInfo, ToolError
 from agentserve.deployments.access import Caller
 from agentserve.harness.threads import AuthorCall
-from agentserve.sdk import masking
-from agentserve.sdk.channel_context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
-from agentserve.sdk.outcomes import GiveUp
-from agentserve.sdk.requests import Request
+from agentserve.masking import maskers
+from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
+from agentserve.sdk.channels.exceptions import GiveUp
+from agentserve.sdk.channels.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import context_send, handler_names, inbox, rows
@@ -95,10 +95,10 @@ class Attempt:
         driver = self.driver
         if driver.channel_id in driver.project.hooks:
             raise GiveUp("A hook only observes. Send from a channel's handler.")
-        with masking.using(self._masker_for([message, options])):
+        with maskers.using(self._masker_for([message, options])):
             given = context_send.SendArguments.checked(message, options)
-            given.message, given.title = masking.mask(given.message), masking.mask(given.title)
-            given.workspace_files = masking.mask(given.workspace_files)
+            given.message, given.title = maskers.mask(given.message), maskers.mask(given.title)
+            given.workspace_files = maskers.mask(given.workspace_files)
         mark = self._mark("send", given.key, given.session_id)
         sent = await context_send.send_for_delivery(
             driver.project, self.row, self.principal, given, mark
@@ -218,9 +218,9 @@ class Attempt:
             if self.row.pk is not None:
                 await writer.arun(change, session_id)
 
-    def _masker_for(self, passed_on: Any) -> masking.Masker:
+    def _masker_for(self, passed_on: Any) -> maskers.Masker:
         """A handler passes its sender's text on with its own, and only its own is masked."""
-        masker = masking.for_agent(self.row.agent)
+        masker = maskers.for_agent(self.row.agent)
         if masker.mask(passed_on) == passed_on:
             return masker
         sent = [json.loads(self.row.payload), *self.senders_text]

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from channels_app.deliveries.handler_names import ALL
 from channels_app.deliveries.outcomes import Ending, Status
 from channels_app.models import Delivery
@@ -78,5 +78,5 @@ def hand_back(abandoned: Iterable[Delivery]) -> None:
 
 def finish(row: Delivery, ending: Ending, **also: str) -> None:
     mine = Delivery.objects.filter(pk=row.pk, status=Status.RUNNING, claim=row.claim)
-    with masking.using(masking.for_agent(row.agent)):
+    with maskers.using(maskers.for_agent(row.agent)):
         mine.update(**ending.columns(row.attempts), **also)

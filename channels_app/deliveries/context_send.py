@@ -11,13 +11,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.results import to_json
 from agentserve.loader import Project
+from agentserve.masking.maskers import mask
 from agentserve.sdk import events
-from agentserve.sdk.channel_context import TurnHandle, TurnResult, WhenBusy
+from agentserve.sdk.channels.context import TurnHandle, TurnResult, WhenBusy
+from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.cloud import Cloud
-from agentserve.sdk.hints import explain
-from agentserve.sdk.masking import mask
-from agentserve.sdk.outcomes import GiveUp
-from agentserve.sdk.text import Text, clean
+from agentserve.text.error_hints import explain
+from agentserve.text.sanitize import Text, clean
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import rows

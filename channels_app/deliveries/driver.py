@@ -8,14 +8,14 @@ from django.utils.module_loading import import_string
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
 from agentserve.loader import Project
-from agentserve.sdk.channel_auth import Auth
-from agentserve.sdk.channel_context import ChannelContext
-from agentserve.sdk.channels import Channel, Health
+from agentserve.masking.maskers import mask
+from agentserve.sdk.channels.auth import Auth
+from agentserve.sdk.channels.channel import Channel, Health
+from agentserve.sdk.channels.context import ChannelContext
+from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.events import Event
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
-from agentserve.sdk.requests import Request, Response
 from agentserve.sdk.secrets import Secrets
+from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox, rows

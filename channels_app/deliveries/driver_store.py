@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import rows
 from channels_app.models import Value
@@ -20,7 +20,7 @@ _KEY_CHARS = 500
 class Store:
     def __init__(self, agent: str, channel: str) -> None:
         self._own: dict[str, Any] = {"agent": agent, "channel": channel}
-        self._masker = masking.for_agent(agent)
+        self._masker = maskers.for_agent(agent)
 
     async def get(self, key: str, default: Any = None) -> Any:
         live = self._row(key).exclude(expires_at__lte=timezone.now())
@@ -70,11 +70,11 @@ class Store:
         Value.objects.update_or_create(fields, key=self._key(key), **self._own)
 
     def _text(self, value: Any) -> str:
-        with masking.using(self._masker):
+        with maskers.using(self._masker):
             return rows.stored(value)
 
     def _key(self, key: str) -> str:
-        with masking.using(self._masker):
+        with maskers.using(self._masker):
             return rows.fit(key, _KEY_CHARS)
 
     def _row(self, key: str) -> QuerySet[Value]:

@@ -11,9 +11,9 @@ from agentserve import logs
 from agentserve.deployments.access import Caller
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
+from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
+from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.events import Event
-from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
-from agentserve.sdk.requests import Request
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import handler_names, outcomes, stored_requests

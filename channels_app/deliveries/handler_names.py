@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from agentserve.loader import Project
-from agentserve.sdk.channels import Channel, Hook
-from agentserve.sdk.outcomes import GiveUp
+from agentserve.sdk.channels.channel import Channel, Hook
+from agentserve.sdk.channels.exceptions import GiveUp
 
 OWN = "(built in)"
 # The agent did not load when the event was logged, so its handlers and hooks were not known.

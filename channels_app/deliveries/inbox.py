@@ -8,7 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from channels_app.deliveries import rows
 from channels_app.models import Delivery
 
@@ -90,7 +90,7 @@ def put(row: Delivery, *, amends: bool = False) -> Stored:
 
 def cancel(agent: str, channel: str, debounce: str, reason: str) -> bool:
     """What its sender has withdrawn is not kept either."""
-    with masking.using(masking.for_agent(agent)):
+    with maskers.using(maskers.for_agent(agent)):
         waiting = _waiting(agent, channel, rows.fit(debounce))
         return bool(skip(waiting, rows.stored_text(reason), payload="null", summary=""))
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.keeper import keeper
 from agentserve.loader import Project
-from agentserve.sdk.channels import DELTAS, RESERVED_CHANNELS
+from agentserve.sdk.channels.channel import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked
 from channels_app.deliveries import handler_names, rows
 from channels_app.models import Delivery

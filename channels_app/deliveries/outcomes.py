@@ -11,8 +11,8 @@ from django.utils import timezone
 from agentserve import OutcomeUnknown
 from agentserve.config import get_config
 from agentserve.harness.calls import TimedOut
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
+from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
+from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import rows
 from channels_app.models import Delivery

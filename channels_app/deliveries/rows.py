@@ -8,9 +8,9 @@ from typing import Any
 from django.db import transaction
 
 from agentserve.harness.results import to_json
-from agentserve.sdk import masking
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking import maskers
+from agentserve.masking.maskers import mask
+from agentserve.text.sanitize import clean
 from channels_app.models import Delivery
 from sessions.ids import new_id
 
@@ -25,7 +25,7 @@ def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **field
     row = Delivery(uid=new_id("dlv"), kind=kind, agent=agent, channel=channel, **fields)
     # Not masked, because a handler must get what the sender wrote.
     row.payload = _json(to_json(payload))
-    with masking.using(masking.for_agent(agent)):
+    with maskers.using(maskers.for_agent(agent)):
         row.name, row.summary = line(row.name), line(row.summary)
         row.reason = stored_text(row.reason)
         row.external_id, row.principal = fit(row.external_id), fit(row.principal)

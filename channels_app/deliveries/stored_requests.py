@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, urlencode
 from django.http import HttpResponse
 
 from agentserve.harness.results import to_json
-from agentserve.sdk.masking import mask
-from agentserve.sdk.requests import Fields, Headers, Request, Response
+from agentserve.masking.maskers import mask
+from agentserve.sdk.channels.requests import Fields, Headers, Request, Response
 from channels_app.deliveries import rows
 from channels_app.requests.bodies import ReceivedRequest, decompressed
 

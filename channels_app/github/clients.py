@@ -5,15 +5,15 @@ from functools import reduce
 
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.vault import vault
+from agentserve.hosted_providers import origin
+from agentserve.integrations.github import access, saved_answers
+from agentserve.integrations.github.accounts import PUBLIC_API
+from agentserve.integrations.github.errors import GitHubError
 from agentserve.loader import Project
 from agentserve.sdk.context import Context
 from agentserve.sdk.environment import Environment
-from agentserve.sdk.github import access, saved
-from agentserve.sdk.github.accounts import PUBLIC_API
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.providers import origin
 
 
 def client_for(project: Project, ctx: Context) -> GitHub:
@@ -26,8 +26,8 @@ def client_for(project: Project, ctx: Context) -> GitHub:
     env = environment(top, deciding[0])
     allowed = (access.spelled_out(each.settings.permissions) for each in deciding)
     repository, offline = ctx.state.get("repository"), None
-    if ctx.session.eval and (answers := ctx.state.get(saved.STATE_KEY)):
-        env, offline = saved.ENV, saved.http_for(answers, repository)
+    if ctx.session.eval and (answers := ctx.state.get(saved_answers.STATE_KEY)):
+        env, offline = saved_answers.ENV, saved_answers.http_for(answers, repository)
     github = GitHub(
         env,
         lambda: offline or ctx.http,

@@ -4,16 +4,15 @@ import asyncio
 
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError, NoCredentials
 from agentserve.loader import Project
-from agentserve.sdk.channel_auth import signature_matches
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.sdk.channels.auth import signature_matches
+from agentserve.sdk.channels.context import ChannelContext
+from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.events import Event
-from agentserve.sdk.github import access
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError, NoCredentials
-from agentserve.sdk.github.polling import Poll
-from agentserve.sdk.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox
@@ -21,6 +20,7 @@ from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.github import duplicates, inbound, outbound
 from channels_app.github.handlers import Waking
+from channels_app.github.poller import Poll
 from channels_app.listeners import leases
 from sessions.log.writer import writer
 

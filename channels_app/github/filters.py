@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 
-from agentserve.sdk.github import markdown
+from agentserve.integrations.github import markdown
+from agentserve.integrations.github.errors import GitHubError, NoCredentials
+from agentserve.integrations.github.payloads import (
+    CommentEvent,
+    GitHubEvent,
+    RunEvent,
+    StatusEvent,
+    User,
+)
+from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError, NoCredentials
 from agentserve.sdk.github.options import GitHubOptions
-from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent, User
-from agentserve.sdk.outcomes import Skip
 
 _OWN = "The agent caused this event itself."
 

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from agentserve.sdk.channel_context import ChannelContext, SendOptions, TurnHandle
-from agentserve.sdk.github import saved
+from agentserve.integrations.github import saved_answers
+from agentserve.integrations.github.errors import GitHubError, NoCredentials
+from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
+from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
+from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.github.client import GitHub
 from agentserve.sdk.github.context import GitHubContext
-from agentserve.sdk.github.errors import GitHubError, NoCredentials
-from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
-from agentserve.sdk.outcomes import Skip
 from channels_app.deliveries.attempt import attempt_of
 from channels_app.github import filters
 from channels_app.github.inbound import parsed, place_of
@@ -29,8 +29,8 @@ class Waking:
         self._driver, self._ctx, self._settings = driver, ctx, driver.settings
         self._event = event = parsed(ctx.delivery.payload["event"], ctx.delivery.payload["payload"])
         self._key, self._state = place_of(event), _state_of(event)
-        if ctx.session.eval and (answers := saved.answers_of(event)):
-            self._state[saved.STATE_KEY] = answers
+        if ctx.session.eval and (answers := saved_answers.answers_of(event)):
+            self._state[saved_answers.STATE_KEY] = answers
         # This gives `ctx.github` its repository: here, in `call_tool` and in deferred work.
         attempt_of(ctx).state = self._state
         ctx.state = MappingProxyType(self._state)
@@ -38,7 +38,7 @@ class Waking:
     async def run(self) -> None:
         driver, event = self._driver, self._event
         # Again, because Retry and Replay come straight here, and the channel may have changed.
-        offline = saved.STATE_KEY in self._state
+        offline = saved_answers.STATE_KEY in self._state
         filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
         await filters.by_asking(self._settings, self._ctx.github, event)
         if "@" in self._key:

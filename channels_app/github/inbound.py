@@ -8,18 +8,18 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import ValidationError
 
-from agentserve.sdk.github import payloads, saved, vocabulary
-from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent
-from agentserve.sdk.github.replaying import REPLAY
-from agentserve.sdk.hints import explain
-from agentserve.sdk.outcomes import Skip
-from agentserve.sdk.requests import Request
-from agentserve.sdk.text import clean
+from agentserve.integrations.github import event_names, payloads, saved_answers
+from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent
+from agentserve.sdk.channels.exceptions import Skip
+from agentserve.sdk.channels.requests import Request
+from agentserve.text.error_hints import explain
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json
 from agentserve.web.pool import in_pool
 from channels_app.github import filters
 from channels_app.github.duplicates import REMEMBER_SECONDS, Change
+from channels_app.github.replay import REPLAY
 
 if TYPE_CHECKING:
     from channels_app.github.driver import GitHubDriver
@@ -30,7 +30,7 @@ _MAX_ID_CHARS = 200
 def read(request: Request) -> tuple[str, str, dict[str, Any]]:
     """The delivery's id, its event's name and its payload."""
     name, body = request.headers.get("X-GitHub-Event", ""), request.body
-    if not re.fullmatch(vocabulary.EVENT, name):
+    if not re.fullmatch(event_names.EVENT, name):
         raise Refusal("invalid_request", "X-GitHub-Event: Name the event, such as pull_request.")
     delivery = request.headers.get("X-GitHub-Delivery") or hashlib.sha256(body).hexdigest()
     if len(delivery) > _MAX_ID_CHARS:
@@ -86,7 +86,7 @@ class Intake:
         live = live and not delivery.startswith(REPLAY)
         try:
             filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
-            if live and driver.polls and name in vocabulary.ACTIONS:
+            if live and driver.polls and name in event_names.ACTIONS:
                 identity = _stored_as("change", f"{place} {event.topic} {_identity(event)}")
                 incoming = replace(incoming, identity=identity)
             if live and (key := self._debounce_key(event)):
@@ -99,7 +99,7 @@ class Intake:
     def _debounce_key(self, event: GitHubEvent) -> str:
         """Events replace each other only if the same handlers would hear the same news."""
         channel, place = self._driver.channel, place_of(event)
-        each_counts = isinstance(event, CommentEvent) or event.event not in vocabulary.ACTIONS
+        each_counts = isinstance(event, CommentEvent) or event.event not in event_names.ACTIONS
         if each_counts or not channel.settings.debounce:
             return ""
         heard = [channel.listeners.index(x) for x in channel.listening(event.event, event.verb)]
@@ -116,9 +116,11 @@ class Intake:
 
 def _has_answers(event: GitHubEvent) -> bool:
     """A slip in a fixture must not send its case to the real GitHub."""
-    if hasattr(event, saved.FIELD) and saved.answers_of(event) is None:
-        raise Refusal("invalid_request", f"{saved.FIELD}: Give an object of paths and answers.")
-    return hasattr(event, saved.FIELD)
+    if hasattr(event, saved_answers.FIELD) and saved_answers.answers_of(event) is None:
+        raise Refusal(
+            "invalid_request", f"{saved_answers.FIELD}: Give an object of paths and answers."
+        )
+    return hasattr(event, saved_answers.FIELD)
 
 
 def _subject(event: GitHubEvent) -> str:

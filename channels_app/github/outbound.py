@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from agentserve.sdk import events
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.github.client import Conclusion, State
 from agentserve.sdk.github.options import GitHubOptions
 from channels_app.deliveries.driver_store import Store

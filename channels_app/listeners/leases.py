@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from agentserve.config import get_config
-from agentserve.sdk.channels import Health
+from agentserve.sdk.channels.channel import Health
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver

@@ -12,8 +12,8 @@ from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls import CLEANUP_SECONDS, Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
 from agentserve.loader import Project
-from agentserve.sdk.channels import Health
-from agentserve.sdk.hints import summarise
+from agentserve.sdk.channels.channel import Health
+from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.dispatcher import dispatcher
 from channels_app.deliveries.driver import Driver, driver_for, forget_drivers

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from agentserve import __version__
 from agentserve.config import get_config
-from agentserve.sdk.hints import hint
+from agentserve.text.error_hints import hint
 from agentserve.web.bridge import Receive, Send
 from agentserve.web.errors import as_refusal
 from agentserve.web.json import read_body

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentserve.config import get_config
-from agentserve.sdk.requests import Headers, Request
+from agentserve.sdk.channels.requests import Headers, Request
 from agentserve.web.errors import Refusal
 from agentserve.web.json_size import check_json_size
 

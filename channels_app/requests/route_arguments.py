@@ -11,12 +11,12 @@ from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.datastructures import MultiValueDict
 from pydantic import TypeAdapter, ValidationError
 
-from agentserve.sdk.channels import Channel
-from agentserve.sdk.hints import reason
-from agentserve.sdk.requests import Request
-from agentserve.sdk.routes import Route
-from agentserve.sdk.text import clean
-from agentserve.sdk.text_files import ENCODING
+from agentserve.sdk.channels.channel import Channel
+from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.channels.routes import Route
+from agentserve.text.error_hints import reason
+from agentserve.text.sanitize import clean
+from agentserve.text.text_files import ENCODING
 from agentserve.web.errors import Refusal
 from agentserve.web.json import first_faults, parse_json, unfit
 

@@ -12,7 +12,7 @@ from agentserve.deployments import audit
 from agentserve.deployments.catalog import catalog
 from agentserve.jobs.alarms import set_alarm
 from agentserve.loader import Project
-from agentserve.sdk.hints import hint
+from agentserve.text.error_hints import hint
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import inbox
 from channels_app.schedules.models import CHANNEL, MAX_COUNTED_MISSES, Run, Schedule

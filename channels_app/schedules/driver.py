@@ -6,11 +6,11 @@ from typing import Any
 
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
-from agentserve.sdk.channel_context import ChannelContext
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.outcomes import GiveUp, RetryLater, Skip
+from agentserve.sdk.channels.context import ChannelContext
+from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.reminders import stamp
 from agentserve.sdk.schedules import LONGEST_SECONDS, ScheduleContext
+from agentserve.text.error_hints import summarise
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import outcomes

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from agentserve.sdk.slack.text import as_message, escape, split
-from agentserve.sdk.text import visible_json
+from agentserve.integrations.slack.text import as_message, escape, split
+from agentserve.text.sanitize import visible_json
 from sessions.models import Approval
 
 APPROVE, DENY, ANSWER = "agentserve_approve", "agentserve_deny", "agentserve_answer"

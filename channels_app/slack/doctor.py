@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 
+from agentserve.integrations.slack.api import Api, SlackError
 from agentserve.loader import Project
-from agentserve.sdk.slack.api import Api, SlackError
 from agentserve.sdk.slack.options import SlackOptions
 from channels_app.slack.manifest import scopes
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
+from agentserve.integrations.slack.api import Api, SlackError
 from agentserve.loader import Project
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.sdk.channels.context import ChannelContext
+from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.events import Event
-from agentserve.sdk.outcomes import Skip
-from agentserve.sdk.slack.api import Api, SlackError
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
 from channels_app.deliveries.driver import Driver

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentserve.integrations.slack.content import is_from_bot, own_words, text_of
 from agentserve.sdk.slack.options import SlackOptions
 from channels_app.deliveries.inbox import Incoming
 from channels_app.slack.cards import PRINCIPAL
-from channels_app.slack.content import is_from_bot, own_words, text_of
 from channels_app.slack.threads import thread_key
 
 _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")

@@ -7,15 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agentserve.deployments.access import Caller
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.integrations.slack.api import SlackError
+from agentserve.integrations.slack.content import is_from_bot, text_of
+from agentserve.integrations.slack.text import escape
+from agentserve.sdk.channels.context import ChannelContext
+from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.context import SessionInfo
-from agentserve.sdk.outcomes import Skip
-from agentserve.sdk.slack.api import SlackError
-from agentserve.sdk.slack.text import escape
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
-from channels_app.slack.content import is_from_bot, text_of
 from channels_app.slack.outbound import mend_card
 from channels_app.slack.threads import thread_key
 from sessions.actions import controls

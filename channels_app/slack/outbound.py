@@ -1,9 +1,9 @@
 """What each event of a session changes in its thread."""
 
 from agentserve.sdk import events
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.slack.options import SlackOptions
-from agentserve.sdk.text import visible_json
+from agentserve.text.sanitize import visible_json
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of
 from channels_app.slack.cards import card

@@ -4,13 +4,13 @@ import itertools
 from typing import TYPE_CHECKING, cast
 
 from agentserve.deployments.catalog import catalog
+from agentserve.integrations.slack.api import SlackError
+from agentserve.integrations.slack.text import split
 from agentserve.loader import Project
-from agentserve.sdk.channel_context import ChannelContext
+from agentserve.masking.maskers import mask
+from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.context import Context
-from agentserve.sdk.errors import OutcomeUnknown, ToolError
-from agentserve.sdk.masking import mask
-from agentserve.sdk.slack.api import SlackError
-from agentserve.sdk.slack.text import split
+from agentserve.tool_errors import OutcomeUnknown, ToolError
 from channels_app.deliveries.attempt import attempt_of
 from channels_app.deliveries.driver import driver_for
 from channels_app.slack.manifest import slack_channels

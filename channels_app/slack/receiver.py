@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from agentserve.sdk.slack.api import SlackError
+from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.inbox import Incoming
 from channels_app.slack.filters import Sorter

@@ -7,8 +7,8 @@ open piece has been streamed is known only in memory: whoever else meets it rewr
 import time
 from dataclasses import dataclass
 
-from agentserve.sdk.slack.api import SlackError
-from agentserve.sdk.slack.text import cut, defuse, piece, settled
+from agentserve.integrations.slack.api import SlackError
+from agentserve.integrations.slack.text import cut, defuse, piece, settled
 from channels_app.slack.threads import Post, Thread
 
 # Slack has been seen to close a stream after five minutes.

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from agentserve.integrations.slack.api import SlackError
 from agentserve.sdk.events import Event, MessageAppended, MessageCompleted
-from agentserve.sdk.slack.api import SlackError
 from agentserve.sdk.slack.channel import DRAWN_EVENTS
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of

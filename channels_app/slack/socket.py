@@ -14,7 +14,7 @@ from typing import Any
 
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
-from agentserve.sdk.slack.api import Api, SlackError
+from agentserve.integrations.slack.api import Api, SlackError
 
 Store = Callable[[str, dict[str, Any]], Awaitable[None]]
 Report = Callable[[bool, str], None]

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from agentserve.sdk.slack.api import Api, SlackError
-from agentserve.sdk.slack.text import as_message
+from agentserve.integrations.slack.api import Api, SlackError
+from agentserve.integrations.slack.text import as_message
 from channels_app.deliveries.driver_store import Store
 
 _CLOCK_SKEW_SECONDS = 120

@@ -11,8 +11,8 @@ from django.views.decorators.csrf import csrf_exempt
 from agentserve.deployments import addressing
 from agentserve.deployments.access import Caller, admit, is_from_loopback
 from agentserve.deployments.catalog import Mount, catalog
-from agentserve.sdk.hints import hint
-from agentserve.sdk.requests import Fields, Headers, Request
+from agentserve.sdk.channels.requests import Fields, Headers, Request
+from agentserve.text.error_hints import hint
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool

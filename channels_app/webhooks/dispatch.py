@@ -10,10 +10,10 @@ from agentserve import logs
 from agentserve.deployments.access import Caller
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
-from agentserve.sdk.requests import Request, Response
-from agentserve.sdk.routes import Route
+from agentserve.masking.maskers import mask
+from agentserve.sdk.channels.requests import Request, Response
+from agentserve.sdk.channels.routes import Route
+from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox, rows, stored_requests

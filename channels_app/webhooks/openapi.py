@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from agentserve.loader import Project
-from agentserve.sdk.channels import Channel
+from agentserve.sdk.channels.channel import Channel
 from sessions.api.info import add_schema
 from sessions.eval_header import HEADER
 

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from agentserve.sdk import statistics
 from agentserve.sdk.experiments import SAMPLE_SIZE, Experiment
-from agentserve.sdk.statistics import CONFIDENCE, Difference, Interval, Summary
+from evals import statistics
 from evals.ab.sums import Arm
+from evals.statistics import CONFIDENCE, Difference, Interval, Summary
 
 Kind = Literal["rate", "time", "cost", "number"]
 Verdict = Literal[

@@ -12,10 +12,10 @@ from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls import Raised, TimedOut, supervise
 from agentserve.harness.threads import AuthorCall, call_author
 from agentserve.sdk import events
-from agentserve.sdk.channel_context import ChannelContext, SendOptions, TurnHandle
+from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
+from agentserve.sdk.channels.exceptions import GiveUp, Skip
 from agentserve.sdk.experiments import Sample
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.outcomes import GiveUp, Skip
+from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
 from evals.ab.models import Enrolment, Metric, Reading

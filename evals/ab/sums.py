@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from django.db import connection
 from django.db.models import Count
 
-from agentserve.sdk.statistics import Summary
 from evals.ab.models import Enrolment, Metric
+from evals.statistics import Summary
 
 # What is averaged, and over what.
 MEASURES = {

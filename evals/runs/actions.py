@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from agentserve.config import get_config
 from agentserve.deployments import audit
-from agentserve.sdk.masking import for_agent, mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import for_agent, mask
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt

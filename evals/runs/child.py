@@ -16,12 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
 from agentserve.loader import LoadError, load, unload
 from agentserve.loader.config import load_env
 from agentserve.loader.evals import load_evals
 from agentserve.loader.problems import Report
-from agentserve.sdk.masking import mask, register_env
-from agentserve.sdk.providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
+from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
     from evals.link import Subject

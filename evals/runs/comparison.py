@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Literal
 
-from agentserve.sdk import statistics
 from agentserve.sdk.events import Wire
+from evals import statistics
 from evals.results import Attempt, RunResult
 
 Verdict = Literal["better", "worse", "broke", "fixed", "noise", "same"]

@@ -18,8 +18,8 @@ from agentserve.deployments import gate, passes
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Generation
 from agentserve.deployments.vault import vault
-from agentserve.sdk import masking
-from agentserve.sdk.hints import summarise
+from agentserve.masking import maskers
+from agentserve.text.error_hints import summarise
 from evals.models import Run
 from evals.results import Attempt
 from evals.runs import actions
@@ -105,7 +105,7 @@ class _Watch:
     def _order(self) -> dict[str, Any]:
         run = self.run
         token = passes.issue(run.started_by, run.agent, jobs.LONGEST_TIMEOUT)
-        masking.register("EVAL_TOKEN", token)
+        maskers.register("EVAL_TOKEN", token)
         url = jobs.node_url() + catalog.prefix(run.agent)
         return dict(run.request) | {
             "repeat": run.repeat,

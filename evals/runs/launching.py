@@ -15,7 +15,7 @@ from typing import Any, Self
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
 from agentserve.deployments.vault import vault
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 
 _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 15

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, field_validator
 
 from agentserve.sdk.events import Wire
-from agentserve.sdk.text import Text
 from agentserve.state import make_folder
+from agentserve.text.sanitize import Text
 from evals.results import RunResult
 from sessions.ids import new_id
 

@@ -12,7 +12,7 @@ from agentserve.providers.parts import Request, ToolSpec
 from agentserve.providers.sizes import size
 from agentserve.providers.summaries import summary_request
 from agentserve.sdk.events import CompactionCompleted, MessageCompleted
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.history.checkpoints import Checkpoint
 from sessions.history.messages import History

@@ -16,7 +16,7 @@ from django.db import connection
 from django.db.models import Model
 
 from agentserve.sdk.events import EventData, SessionWaiting
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.log.records import Record, encode, read_records
 from sessions.models import Event, Session, Turn

@@ -20,9 +20,9 @@ from agentserve.deployments.access import Caller
 from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
 from agentserve.harness.commands import Script
 from agentserve.loader import Project
+from agentserve.masking.maskers import for_agent, mask
 from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData
-from agentserve.sdk.masking import for_agent, mask
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from sessions.ids import new_id
 from sessions.lifecycle import call_results, queue

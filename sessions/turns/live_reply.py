@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from itertools import groupby
 
+from agentserve.masking.maskers import mask
 from agentserve.providers import parts
 from agentserve.sdk.events import MessageAppended, MessageDiscarded, ReasoningAppended, TurnProgress
-from agentserve.sdk.masking import mask
 from sessions.ids import new_id
 from sessions.log.transaction import Draft, LostClaim
 from sessions.log.writer import writer

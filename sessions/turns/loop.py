@@ -10,9 +10,9 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from agentserve.masking.maskers import mask
 from agentserve.providers.parts import ModelError, Reply
 from agentserve.sdk import events
-from agentserve.sdk.masking import mask
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.lifecycle import turn_end
 from sessions.log import spend

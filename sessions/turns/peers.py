@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from agentserve.connections.peers import find_peer
 from agentserve.deployments.catalog import catalog
+from agentserve.masking.maskers import mask
 from agentserve.sdk.events import Action, ActionResult, SubagentStarted
 from agentserve.sdk.experiments import NewSession
-from agentserve.sdk.masking import mask
 from agentserve.web.errors import Refusal
 from sessions.lifecycle import call_results, experiment_conditions, queue, session_start, subagents
 from sessions.log.transaction import Log, Transaction

@@ -18,6 +18,7 @@ from agentserve.harness.peer import PeerTool
 from agentserve.harness.results import fit
 from agentserve.harness.task import TaskTool
 from agentserve.loader import Project
+from agentserve.masking.maskers import mask
 from agentserve.sdk.events import (
     Action,
     ActionProgress,
@@ -26,8 +27,7 @@ from agentserve.sdk.events import (
     QuestionRequested,
     SessionWaiting,
 )
-from agentserve.sdk.masking import mask
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, session_start
 from sessions.log.transaction import Log, LostClaim, Transaction

@@ -13,9 +13,9 @@ from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import Mount
 from agentserve.harness.descriptors import open_file
 from agentserve.harness.verbatim import FileMasker, shown_path
-from agentserve.sdk import masking
-from agentserve.sdk.text import clean
-from agentserve.sdk.tools import ToolError
+from agentserve.masking import maskers
+from agentserve.sdk.tools.decorator import ToolError
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.models import Session
 from sessions.workspaces.folders import is_shared, unavailable, view_of, workspace_of
@@ -41,7 +41,7 @@ class Files:
             message = "All sessions share this workspace, so seeing it needs the right to view all."
             raise Refusal("forbidden", message)
         self.view = view_of(workspace)
-        self._masker = masking.for_agent(session.agent)
+        self._masker = maskers.for_agent(session.agent)
 
     def entry(self, path: str) -> Entry:
         with self._reporting(path):

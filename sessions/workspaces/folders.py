@@ -16,7 +16,7 @@ from agentserve.harness.trees import copy_tree, remove_tree
 from agentserve.harness.verbatim import mark_files
 from agentserve.harness.workspace import file_targets, flush, real_path, write_files
 from agentserve.loader import Project
-from agentserve.sdk.masking import for_agent
+from agentserve.masking.maskers import for_agent
 from agentserve.web.errors import Refusal, is_outage
 
 

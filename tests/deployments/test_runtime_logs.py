@@ -9,7 +9,7 @@ from agentserve import logs
 from agentserve.deployments import runtime_logs
 from agentserve.deployments.models import LogLine
 from agentserve.deployments.runtime_logs import KEPT_LINES, MAX_LINE_CHARS, read
-from agentserve.sdk.masking import register
+from agentserve.masking.maskers import register
 from tests.servers import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)

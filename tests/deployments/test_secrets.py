@@ -24,7 +24,7 @@ from agentserve.deployments.secrets import (
 )
 from agentserve.deployments.vault import vault
 from agentserve.loader import LoadError, load
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 from agentserve.testing import call, calls, fail, say
 from agentserve.web.errors import Refusal
 from tests.servers import data, eventually, ok

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agentserve import Experiment, Variant
 from agentserve.deployments.models import Deployment
 from agentserve.loader import load
-from agentserve.sdk import statistics
+from evals import statistics
 from evals.ab import enrolling, results, sampling, sums
 from evals.ab.models import Enrolment, Metric
 from sessions.ids import new_id

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from agentserve.sdk.statistics import (
+from evals.statistics import (
     Interval,
     Summary,
     mean,

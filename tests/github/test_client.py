@@ -6,11 +6,11 @@ import pytest
 
 from agentserve import Context, GitHubChannel, GitHubError, OutcomeUnknown, SessionInfo
 from agentserve.deployments.vault import vault
+from agentserve.integrations.github import markdown
 from agentserve.loader import load
-from agentserve.sdk.github import markdown
-from agentserve.sdk.github.replaying import headers_for
-from agentserve.sdk.masking import Masker, mask
+from agentserve.masking.maskers import Masker, mask
 from channels_app.github.clients import client_for
+from channels_app.github.replay import headers_for
 from tests.github.hosting import EXAMPLE
 from tests.github.repository import changed
 from tests.github.stand_in import TOKEN

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from agentserve import GitHubError
+from agentserve.integrations.github.payloads import parse
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.payloads import parse
-from agentserve.sdk.github.polling import Poll
+from channels_app.github.poller import Poll
 
 
 @pytest.fixture

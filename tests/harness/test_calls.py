@@ -10,7 +10,7 @@ from agentserve import Context, ToolError, tool
 from agentserve.harness import calls
 from agentserve.harness.ask import ASK
 from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 
 AS_OF = datetime(2026, 1, 1, 12, tzinfo=UTC)
 

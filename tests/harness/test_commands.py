@@ -14,7 +14,7 @@ from agentserve.harness import bubblewrap, processes
 from agentserve.harness.calls import run_tool
 from agentserve.harness.workspace import write_files
 from agentserve.loader import LoadError, load
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 from tests.processes import sleeper, sleeping
 from tests.servers import eventually
 

@@ -8,7 +8,7 @@ from jsonschema import Draft7Validator
 from agentserve.harness.mcp_client.results import output_of, result_of
 from agentserve.harness.mcp_client.schema_dialects import standardise
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 
 NAMES = st.text("a._-/é ", max_size=4) | st.text("a.", min_size=55, max_size=128)
 

@@ -7,7 +7,7 @@ import pytest
 
 from agentserve import Model
 from agentserve.loader import load
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 from agentserve.testing import ScriptedModel, fail, say
 from evals.runs.child import _as_variables
 from tests.providers.conversation import Conversation

@@ -10,8 +10,8 @@ import pytest
 from agentserve.providers.parts import Discard, ReasoningDelta, TextDelta, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
-from agentserve.sdk.text import clean
 from agentserve.testing import call, calls, raw_call, say
+from agentserve.text.sanitize import clean
 from tests.providers.conversation import MODELS
 
 

@@ -15,8 +15,8 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, SecretStr
 from agentserve import tool
 from agentserve.harness.approved_input import approved_arguments, to_show
 from agentserve.harness.mcp_client.tools import RemoteTool
-from agentserve.sdk import masking
-from agentserve.sdk.tools import InvalidInput
+from agentserve.masking import maskers
+from agentserve.sdk.tools.decorator import InvalidInput
 
 
 def ask(asked, input):
@@ -116,8 +116,8 @@ def test_a_secret_default_is_masked_and_its_mask_never_runs():
 
         return sign
 
-    with masking.using(masking.Masker()):
-        masking.current().register("SIGNING_KEY", "the-signing-key")
+    with maskers.using(maskers.Masker()):
+        maskers.current().register("SIGNING_KEY", "the-signing-key")
         _, shown = ask(signing("the-signing-key"), {})
         assert shown == {"key": "[secret SIGNING_KEY]"}
         assert approved_arguments(signing("the-signing-key"), {}, shown)[1]["key"][0] == "t"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentserve.sdk import masking
-from agentserve.sdk.masking import MaskedStream, Masker, register
-from agentserve.sdk.secret_forms import SUBSTRING_CHARS
+from agentserve.masking import maskers
+from agentserve.masking.maskers import MaskedStream, Masker, register
+from agentserve.masking.secret_forms import SUBSTRING_CHARS
 
 AWKWARD = "Zq7'k\"/é +\\?>~~~9wX"
 
@@ -117,24 +117,24 @@ def test_a_short_setting_is_not_masked(setting):
 
 
 def test_an_agent_masks_its_own_secrets_and_the_servers_keys_and_the_log_masks_all():
-    masking.for_agent("bank").register("DB_URL", "postgresql://app:postgres@db/app")
+    maskers.for_agent("bank").register("DB_URL", "postgresql://app:postgres@db/app")
     register("AGENTSERVE_BEARER_TOKEN", "the-bearer")
     text, key = "postgres the-bearer", "[secret AGENTSERVE_BEARER_TOKEN]"
-    assert masking.for_agent("bank").mask(text) == f"[secret DB_URL] {key}"
-    with masking.using(masking.for_agent("shop")):
-        assert masking.mask(text) == f"postgres {key}"
+    assert maskers.for_agent("bank").mask(text) == f"[secret DB_URL] {key}"
+    with maskers.using(maskers.for_agent("shop")):
+        assert maskers.mask(text) == f"postgres {key}"
         print(text, end="", file=MaskedStream(printed := io.StringIO()))
     assert printed.getvalue() == f"[secret DB_URL] {key}"
 
 
 def test_a_shared_secret_is_masked_for_others_only_where_nobody_could_guess_it():
     url = "postgresql://app:postgres@db/app"
-    masking.for_agent("early").register_env({}, ["DB_URL"])
-    masking.register_shared("DB_URL", url)
-    masking.for_agent("late").register_env({}, ["DB_URL"])
+    maskers.for_agent("early").register_env({}, ["DB_URL"])
+    maskers.register_shared("DB_URL", url)
+    maskers.for_agent("late").register_env({}, ["DB_URL"])
     for slug in ("early", "late"):
-        assert masking.for_agent(slug).mask("postgres") == "[secret DB_URL]"
-    assert masking.for_agent("other").mask(["postgres", url]) == ["postgres", "[secret DB_URL]"]
+        assert maskers.for_agent(slug).mask("postgres") == "[secret DB_URL]"
+    assert maskers.for_agent("other").mask(["postgres", url]) == ["postgres", "[secret DB_URL]"]
 
 
 def test_values_that_overlap_or_nest_leave_nothing_showing():

@@ -5,7 +5,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field
 
 from agentserve import Context, tool
-from agentserve.sdk.tools import InvalidInput
+from agentserve.sdk.tools.decorator import InvalidInput
 
 
 @tool

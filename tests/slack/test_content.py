@@ -2,7 +2,7 @@
 
 import pytest
 
-from channels_app.slack.content import text_of
+from agentserve.integrations.slack.content import text_of
 
 
 def mrkdwn(text):

@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from agentserve.config import get_config
-from agentserve.sdk.slack.api import Api
-from agentserve.sdk.slack.text import MAX_CHARS, defuse, escape, settled, split
+from agentserve.integrations.slack.api import Api
+from agentserve.integrations.slack.text import MAX_CHARS, defuse, escape, settled, split
 from channels_app.slack import replies
 from channels_app.slack.socket import NotStored, stay_connected
 from channels_app.slack.threads import Thread

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agentserve.loader import LoadError, load
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 BASE = "https://collector.example"

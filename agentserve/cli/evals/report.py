@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from agentserve.cli import terminal
 from agentserve.cli.terminal import dollars, say, shorten
-from agentserve.sdk import statistics
-from agentserve.sdk.verdicts import Check
+from agentserve.sdk.evals.verdicts import Check
+from evals import statistics
 from evals.results import Attempt, CaseResult, RunResult
 
 _FAILURES_SHOWN = 3

@@ -13,7 +13,7 @@ from agentserve.cli.evals.project import project_of
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.terminal import Failure, WrongUsage, note, say_json, say_table
 from agentserve.loader import LoadError
-from agentserve.sdk.hints import hint
+from agentserve.text.error_hints import hint
 
 if TYPE_CHECKING:
     from agentserve.loader.evals import Suite

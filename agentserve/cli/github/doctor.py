@@ -11,8 +11,8 @@ from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, Token, Url
 from agentserve.cli.terminal import Failure, say_json, say_table
 
 if TYPE_CHECKING:
-    from agentserve.sdk.github.checkup import Finding
     from agentserve.sdk.github.client import GitHub
+    from channels_app.github.doctor import Finding
 
 
 def doctor(
@@ -29,7 +29,7 @@ def doctor(
     It reads the environment and .env, not a server's stored secrets, and writes nothing to GitHub.
     With --url or --prod it also sends that server a signed ping.
     """
-    from agentserve.sdk.github.checkup import Finding, examine
+    from channels_app.github.doctor import Finding, examine
 
     target = Target(folder, None, url, bearer_token, slug, prod)
     setting = find(target, channel)
@@ -53,8 +53,8 @@ def doctor(
 
 
 def _ping(target: Target, setting: Setting) -> "Finding":
-    from agentserve.sdk.github.checkup import Finding
-    from agentserve.sdk.github.replaying import headers_for
+    from channels_app.github.doctor import Finding
+    from channels_app.github.replay import headers_for
 
     body = b'{"zen": "Sent by agentserve github doctor."}'
     try:

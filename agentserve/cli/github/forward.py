@@ -58,7 +58,7 @@ def forward(
     """
     from agentserve.cli.github.relay import relay
     from agentserve.client import ApiError
-    from agentserve.sdk.github.replaying import headers_for
+    from channels_app.github.replay import headers_for
 
     target = Target(folder, state_root, url, bearer_token, slug, False)
     setting = find(target, channel)
@@ -86,8 +86,8 @@ def forward(
 
 
 def _repositories(setting: Setting, given: list[str] | None) -> list[str]:
-    from agentserve.sdk.github.access import REPOSITORY
-    from agentserve.sdk.github.errors import GitHubError
+    from agentserve.integrations.github.access import REPOSITORY
+    from agentserve.integrations.github.errors import GitHubError
 
     try:
         chosen = given or setting.channel.settings.named(setting.env)
@@ -103,8 +103,8 @@ async def _poll(
 ) -> None:
     import asyncio
 
-    from agentserve.sdk.github.errors import GitHubError
-    from agentserve.sdk.github.polling import Poll
+    from agentserve.integrations.github.errors import GitHubError
+    from channels_app.github.poller import Poll
 
     cursors: dict[str, Any] = {}
     while True:

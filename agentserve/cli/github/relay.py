@@ -15,9 +15,9 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentserve.cli.terminal import Failure, note
-from agentserve.sdk.channel_auth import signature_matches
-from agentserve.sdk.github.accounts import api_url_of, host_of
-from agentserve.sdk.github.errors import GitHubError
+from agentserve.integrations.github.accounts import api_url_of, host_of
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.sdk.channels.auth import signature_matches
 
 _MAX_BODY_BYTES = 32 * 2**20
 _INSTEAD = "Or use --poll 10, which needs no gh."

@@ -53,7 +53,7 @@ def replay(
 
     The agent acts on them as on any others, and may post to GitHub.
     """
-    from agentserve.sdk.github.replaying import REPLAY, headers_for, history
+    from channels_app.github.replay import REPLAY, headers_for, history
 
     repository, number = _parse(thread)
     check_known(wanted := names(events), "replayed")
@@ -91,7 +91,7 @@ def replay(
 
 
 def _parse(thread: str) -> tuple[str, int]:
-    from agentserve.sdk.github.access import REPOSITORY
+    from agentserve.integrations.github.access import REPOSITORY
 
     name, number = f"({REPOSITORY.pattern})", "([1-9][0-9]{0,17})"
     for form in (f"{name}#{number}", f"https?://[^/]+/{name}/(?:pull|issues)/{number}(?:[/?#].*)?"):
@@ -101,8 +101,8 @@ def _parse(thread: str) -> tuple[str, int]:
 
 
 def _check_action(action: str) -> None:
-    from agentserve.sdk.github.vocabulary import ACTIONS
-    from agentserve.sdk.hints import hint
+    from agentserve.integrations.github.event_names import ACTIONS
+    from agentserve.text.error_hints import hint
 
     if action not in (known := dict.fromkeys(ACTIONS["pull_request"] + ACTIONS["issues"])):
         raise WrongUsage(f"--action: there is no action {action!r}; {hint(action, known)}")

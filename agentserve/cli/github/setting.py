@@ -44,8 +44,8 @@ class Setting:
         """Run something that reads from GitHub."""
         import httpx
 
+        from agentserve.integrations.github.errors import GitHubError
         from agentserve.sdk.github.client import GitHub
-        from agentserve.sdk.github.errors import GitHubError
 
         async def run() -> T:
             allowed = self.channel.settings.permissions
@@ -123,8 +123,8 @@ def names(events: str | None) -> list[str]:
 
 
 def check_known(events: list[str], doing: str) -> None:
-    from agentserve.sdk.github.vocabulary import ACTIONS
-    from agentserve.sdk.hints import hint
+    from agentserve.integrations.github.event_names import ACTIONS
+    from agentserve.text.error_hints import hint
 
     for event in events:
         if event not in ACTIONS:

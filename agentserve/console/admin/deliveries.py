@@ -17,7 +17,7 @@ from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
 from agentserve.deployments.catalog import catalog
-from agentserve.sdk.masking import Masker, for_agent
+from agentserve.masking.maskers import Masker, for_agent
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import actions, turn_outcomes
 from channels_app.deliveries.handler_names import ALL, OWN

@@ -13,10 +13,10 @@ from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page
 from agentserve.console.polling import stamp
 from agentserve.harness.memory import PREFIX
+from agentserve.masking.maskers import for_agent
 from agentserve.memory import actions
 from agentserve.memory.models import Entry
 from agentserve.sdk.kv import SHARED
-from agentserve.sdk.masking import for_agent
 from sessions.models import Session
 
 _LIST = "admin:memory_entry_changelist"

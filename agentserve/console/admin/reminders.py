@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
-from agentserve.sdk.masking import for_agent
+from agentserve.masking.maskers import for_agent
 from channels_app.deliveries import turn_outcomes
 from channels_app.models import Delivery
 from channels_app.schedules import reminders

@@ -19,7 +19,7 @@ from agentserve.console import display, exports, transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import paged, principal, render_page, require
 from agentserve.deployments.catalog import catalog
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.actions import controls
 from sessions.log import spend

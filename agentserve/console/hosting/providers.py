@@ -16,7 +16,7 @@ from agentserve.console.hosting.frame import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
 from agentserve.deployments import providers, secrets
-from agentserve.sdk.providers import (
+from agentserve.hosted_providers import (
     BY_URL_NAME,
     DEFAULT_MODEL_NAME,
     HOSTED,

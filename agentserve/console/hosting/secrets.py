@@ -12,11 +12,11 @@ from agentserve.console.pages import principal, require
 from agentserve.deployments import secrets
 from agentserve.deployments.models import Secret
 from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
+from agentserve.hosted_providers import MODEL_SETTINGS, PLAIN_SETTINGS
+from agentserve.integrations.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
 from agentserve.loader.folder import slug_fault
-from agentserve.sdk.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
-from agentserve.sdk.masking import Masker
-from agentserve.sdk.providers import MODEL_SETTINGS, PLAIN_SETTINGS
-from agentserve.sdk.secret_forms import MIN_CHARS, SUBSTRING_CHARS
+from agentserve.masking.maskers import Masker
+from agentserve.masking.secret_forms import MIN_CHARS, SUBSTRING_CHARS
 from agentserve.web.errors import Refusal
 
 

@@ -15,8 +15,8 @@ from agentserve.deployments.form import AgentForm, ScheduleForm, ServerForm, Ski
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits
-from agentserve.sdk.git import has_password
-from agentserve.sdk.hints import reason
+from agentserve.sdk.git_urls import has_password
+from agentserve.text.error_hints import reason
 
 _PRICED = ("input", "output")
 

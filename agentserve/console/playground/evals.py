@@ -4,7 +4,7 @@ from typing import Any
 
 from agentserve.console.playground.visit import Visit
 from agentserve.console.polling import stamp
-from agentserve.sdk import statistics
+from evals import statistics
 from evals.models import Run
 from evals.results import CaseResult
 from evals.runs import listing, records, wording

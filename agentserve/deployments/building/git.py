@@ -8,7 +8,7 @@ from agentserve.deployments.building.progress import BuildError, Progress
 from agentserve.deployments.building.unpacking import unpack
 from agentserve.deployments.models import Generation
 from agentserve.harness.git import ATTRIBUTES, cause, environment, login_for
-from agentserve.sdk.git import SHORT_COMMIT, URL_FORMS, is_ref, is_url
+from agentserve.sdk.git_urls import SHORT_COMMIT, URL_FORMS, is_ref, is_url
 
 
 def fetch(progress: Progress, generation: Generation, credential: str, root: Path) -> str:

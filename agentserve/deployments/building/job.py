@@ -32,7 +32,7 @@ from agentserve.deployments.encryption import decrypt
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.deployments.vault import vault
-from agentserve.sdk.hints import summarise
+from agentserve.text.error_hints import summarise
 
 logger = logging.getLogger("agentserve.builds")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agentserve.loader import LoadError, Problem, Project, load
-from agentserve.sdk.masking import MaskedStream
+from agentserve.masking.maskers import MaskedStream
 
 
 def _misplaced(project: Project) -> list[Problem]:

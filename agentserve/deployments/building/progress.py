@@ -7,8 +7,8 @@ from django.db.models import TextField, Value
 from django.db.models.functions import Concat
 
 from agentserve.deployments.models import Generation
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.masking.maskers import mask
+from agentserve.text.sanitize import clean
 
 UNFINISHED = (Generation.Status.QUEUED, Generation.Status.BUILDING)
 

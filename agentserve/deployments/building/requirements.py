@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from agentserve.deployments.building.progress import BuildError
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.text_files import NotTextError, decode_text
 
 # The server supplies itself. A registry is never asked for either name.
 OWN_NAMES = ("agentserve", "django-agentserve")

@@ -11,7 +11,7 @@ from typing import IO, cast
 from agentserve.config import get_config
 from agentserve.deployments.building.progress import BuildError
 from agentserve.loader.assistants import assistant_files
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 _HEADER_BYTES = 4096
 

@@ -10,11 +10,11 @@ from agentserve.deployments.form.schedules import ScheduleForm
 from agentserve.deployments.form.skills import SkillForm
 from agentserve.deployments.form.text import Typed, tidy
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
-from agentserve.sdk.git import has_password
-from agentserve.sdk.hints import hint, reason
+from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
+from agentserve.sdk.slack.channel_template import starter
 from agentserve.sdk.slack.options import UserId
-from agentserve.sdk.slack.starter import starter
+from agentserve.text.error_hints import hint, reason
 
 _OF_THE_MODEL = ("base_url", "api_key", "price")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from agentserve.loader.skills import NAME, NAME_RULE
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 
 def tidy(value: Any) -> Any:

@@ -14,10 +14,10 @@ import anyio
 
 from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
 from agentserve.harness.mcp_client.rules import Rules
-from agentserve.sdk import masking
+from agentserve.masking import maskers
 from agentserve.sdk.connections import Standing
-from agentserve.sdk.hints import hint, summarise
 from agentserve.sdk.mcp import McpError, McpResult, McpTool
+from agentserve.text.error_hints import hint, summarise
 
 if TYPE_CHECKING:
     from mcp.client.oauth import OAuthStore
@@ -272,7 +272,7 @@ async def wait_for_closed_links() -> None:
 def _spawn(work: Coroutine[Any, Any, None], agent: str) -> None:
     # An empty context, or its log lines would name the session that happened to start it.
     context = contextvars.Context()
-    context.run(masking.use, masking.for_agent(agent))
+    context.run(maskers.use, maskers.for_agent(agent))
     task = asyncio.create_task(work, context=context)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)

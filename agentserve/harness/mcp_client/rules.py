@@ -6,9 +6,9 @@ from typing import Any
 
 from agentserve.harness.mcp_client.schemas import hashed_name, safe_name
 from agentserve.sdk.connections import Connection
-from agentserve.sdk.hints import nearest
 from agentserve.sdk.mcp import McpTool
-from agentserve.sdk.tools import Effect
+from agentserve.sdk.tools.decorator import Effect
+from agentserve.text.error_hints import nearest
 
 CALL_TOOL = "call_tool"
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from agentserve.harness.mcp_client.schema_dialects import Schema, with_parts
-from agentserve.sdk.signature import MAX_ERRORS, InvalidInput
+from agentserve.sdk.tools.signature import MAX_ERRORS, InvalidInput
 
 MAX_NAME_CHARS = 64
 

@@ -19,10 +19,10 @@ from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
 from agentserve.harness.mcp_client.repairs import Repairs
 from agentserve.harness.mcp_client.results import result_of
 from agentserve.harness.mcp_client.stdio import stdio_transport
-from agentserve.sdk.hints import summarise
-from agentserve.sdk.masking import mask
+from agentserve.masking.maskers import mask
 from agentserve.sdk.mcp import McpResult, McpTool
-from agentserve.sdk.text import clean
+from agentserve.text.error_hints import summarise
+from agentserve.text.sanitize import clean
 
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000

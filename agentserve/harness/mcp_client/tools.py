@@ -12,12 +12,18 @@ from agentserve.harness.mcp_client.link import Link
 from agentserve.harness.mcp_client.results import output_of
 from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
-from agentserve.sdk.arguments import with_strings_decoded
 from agentserve.sdk.context import Context
-from agentserve.sdk.hints import nearest
 from agentserve.sdk.mcp import McpError, McpTool
-from agentserve.sdk.text import clean
-from agentserve.sdk.tools import InvalidInput, OutcomeUnknown, Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.arguments import with_strings_decoded
+from agentserve.sdk.tools.decorator import (
+    InvalidInput,
+    OutcomeUnknown,
+    Tool,
+    ToolError,
+    ToolOptions,
+)
+from agentserve.text.error_hints import nearest
+from agentserve.text.sanitize import clean
 
 MAX_DESCRIPTION_CHARS = 8000
 

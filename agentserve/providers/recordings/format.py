@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic.alias_generators import to_camel
 
 from agentserve.sdk.events import FinishReason, Usage
-from agentserve.sdk.hints import explain
+from agentserve.text.error_hints import explain
 
 FORMAT = 1
 

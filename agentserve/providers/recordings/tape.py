@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
+from agentserve.masking.maskers import mask
 from agentserve.providers import parts
 from agentserve.providers.client import ModelClient
 from agentserve.providers.exchange import action
@@ -18,8 +19,7 @@ from agentserve.providers.recordings.changes import DATE, Blanks, rewrite
 from agentserve.providers.recordings.format import Answer, Call, Overflow, Part, Step, Track
 from agentserve.providers.recordings.requests import as_text, difference, what_is_new
 from agentserve.sdk.agent import Model
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 DRIFT = "replay_drift"
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from agentserve.sdk import events
-from agentserve.sdk.evals.ledger import Ledger
+from agentserve.sdk.evals.check_results import Ledger
 from agentserve.sdk.evals.matchers import cut, matches, show
+from agentserve.sdk.evals.verdicts import ToolCall
 from agentserve.sdk.events import ActionStatus, Event
-from agentserve.sdk.hints import hint
-from agentserve.sdk.verdicts import ToolCall
+from agentserve.text.error_hints import hint
 
 if TYPE_CHECKING:
     import httpx

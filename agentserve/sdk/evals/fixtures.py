@@ -11,8 +11,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from agentserve.sdk.hints import hint, unseen
-from agentserve.sdk.text_files import NotTextError, decode_text
+from agentserve.text.error_hints import hint, unseen
+from agentserve.text.text_files import NotTextError, decode_text
 
 # The folder that holds agent/ and evals/, while its cases load or run.
 project_root: ContextVar[Path] = ContextVar("project_root")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agentserve.sdk.hints import summarise
+from agentserve.text.error_hints import summarise
 
 _SHOWN_CHARS = 2000
 

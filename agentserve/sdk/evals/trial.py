@@ -10,13 +10,13 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from agentserve.masking.maskers import mask
 from agentserve.sdk import events
+from agentserve.sdk.evals.check_results import Ledger, Unmet
 from agentserve.sdk.evals.checks import Checks, Turn
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
-from agentserve.sdk.evals.ledger import Ledger, Unmet
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.events import Event
-from agentserve.sdk.masking import mask
 
 if TYPE_CHECKING:
     import httpx

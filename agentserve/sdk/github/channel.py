@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentserve.sdk.channels import HANDLER_SECONDS, Channel, F, taking
-from agentserve.sdk.github import access, vocabulary
+from agentserve.integrations.github import access, event_names
+from agentserve.integrations.github.payloads import COMMENTS
+from agentserve.sdk.channels.channel import HANDLER_SECONDS, Channel, F, taking
 from agentserve.sdk.github.options import GitHubOptions
-from agentserve.sdk.github.payloads import COMMENTS
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,14 @@ class GitHubChannel(Channel):
     def on_event(self, *events: str) -> Callable[[F], F]:
         """Every action of the events of these names, or with none of every event."""
         for name in _words(events):
-            if not re.fullmatch(vocabulary.EVENT, name):
+            if not re.fullmatch(event_names.EVENT, name):
                 raise ValueError(f"{name!r} is not an event's name, such as 'release'")
         return self._listen(events, ())
 
     def _listen(self, events: Sequence[str], actions: Sequence[str]) -> Callable[[F], F]:
-        known = [action for event in events for action in vocabulary.ACTIONS.get(event, ())]
+        known = [action for event in events for action in event_names.ACTIONS.get(event, ())]
         for action in _words(actions):
-            vocabulary.check_action(action, known)
+            event_names.check_action(action, known)
 
         def register(function: F) -> F:
             taking(function, "ctx", "event")

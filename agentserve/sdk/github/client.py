@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 from urllib.parse import quote
 
-from agentserve.sdk.blocking import Wait
-from agentserve.sdk.github import diffs, markdown
-from agentserve.sdk.github.api import Api
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.masking import mask
+from agentserve.integrations.github import diffs, markdown
+from agentserve.integrations.github.api import Api
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.masking.maskers import mask
+from agentserve.sdk.sync_bridge import Wait
 
 Verdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
 State = Literal["pending", "success", "failure", "error"]

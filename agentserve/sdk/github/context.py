@@ -6,14 +6,14 @@ from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from agentserve.sdk.channel_context import (
+from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent
+from agentserve.sdk.channels.context import (
     ChannelContext,
     SendOptions,
     SyncChannelContext,
     SyncTurnHandle,
     TurnHandle,
 )
-from agentserve.sdk.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent
 
 
 class GitHubSendOptions(SendOptions, total=False):

@@ -16,10 +16,10 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from agentserve.sdk.github import access
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.hints import hint
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.options import Count, Options, Seconds
+from agentserve.text.error_hints import hint
 
 
 def _pattern(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agentserve.sdk.channels import HANDLER_SECONDS, Channel
+from agentserve.sdk.channels.channel import HANDLER_SECONDS, Channel
 from agentserve.sdk.slack.options import SlackOptions
 
 # The events that change what a thread shows, or after which the model may begin a reply.

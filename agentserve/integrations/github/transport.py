@@ -11,8 +11,8 @@ import gidgethub
 import httpx
 from gidgethub import sansio
 
-from agentserve.sdk.github import access
-from agentserve.sdk.github.errors import GitHubError, UnknownWrite
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError, UnknownWrite
 
 JSON = "application/vnd.github+json"
 ATTEMPTS = 3

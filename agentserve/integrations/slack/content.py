@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from agentserve.sdk.slack.text import readable
-from channels_app.slack.blocks import mrkdwn_of, objects
+from agentserve.integrations.slack.blocks import mrkdwn_of, objects
+from agentserve.integrations.slack.text import readable
 
 Message = Mapping[str, Any]
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import httpx
 
-from agentserve.sdk.github import access
-from agentserve.sdk.github.accounts import Account, account_for
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.github.wire import JSON, Answer, exchange
-from agentserve.sdk.masking import mask
-from agentserve.sdk.text import clean
+from agentserve.integrations.github import access
+from agentserve.integrations.github.accounts import Account, account_for
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.transport import JSON, Answer, exchange
+from agentserve.masking.maskers import mask
+from agentserve.text.sanitize import clean
 
 _IN_REPOSITORY = re.compile(f"/repos/({access.REPOSITORY.pattern})(?:/|$)", re.ASCII)
 

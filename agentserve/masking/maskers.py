@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TextIO, TypeVar, cast
 from urllib.parse import unquote
 
-from agentserve.sdk.providers import BY_KEY_NAME, BY_URL_NAME, PLAIN_SETTINGS
-from agentserve.sdk.secret_forms import SUBSTRING_CHARS, forms, is_setting, word_forms
-from agentserve.sdk.text import clean
+from agentserve.hosted_providers import BY_KEY_NAME, BY_URL_NAME, PLAIN_SETTINGS
+from agentserve.masking.secret_forms import SUBSTRING_CHARS, forms, is_setting, word_forms
+from agentserve.text.sanitize import clean
 
 T = TypeVar("T")
 

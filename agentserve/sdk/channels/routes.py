@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
-from agentserve.sdk.signature import resolve_annotation
+from agentserve.sdk.tools.signature import resolve_annotation
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 

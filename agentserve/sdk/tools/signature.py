@@ -11,9 +11,9 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from agentserve.sdk.context import Context
-from agentserve.sdk.hints import explain, summarise
-from agentserve.sdk.text import clean
-from agentserve.sdk.whole_input import spell_fields
+from agentserve.sdk.tools.whole_input import spell_fields
+from agentserve.text.error_hints import explain, summarise
+from agentserve.text.sanitize import clean
 
 MAX_ERRORS = 20
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import httpx
 
-from agentserve.sdk import masking
-from agentserve.sdk.github import access
-from agentserve.sdk.github.errors import GitHubError, NoCredentials
-from agentserve.sdk.github.wire import Allowance, exchange
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError, NoCredentials
+from agentserve.integrations.github.transport import Allowance, exchange
+from agentserve.masking import maskers
 
 PUBLIC_API = "https://api.github.com"
 # An installation token lasts an hour. Counted from its minting, since the two clocks may differ.
@@ -102,7 +102,7 @@ class Cli(Account):
             raise GitHubError(f"`gh auth token` failed: {error}", passing=True) from None
         if done.returncode or not (token := done.stdout.strip()):
             raise NoCredentials(f"`gh` is not signed in to {host}. {NO_CREDENTIALS}")
-        masking.register(access.TOKEN, token)
+        maskers.register(access.TOKEN, token)
         return token
 
 
@@ -166,7 +166,7 @@ class App(Account):
             body["repositories"] = [repository.partition("/")[2]]
         path = f"/app/installations/{installed['id']}/access_tokens"
         token = (await self._as_app(http, "POST", path, body))["token"]
-        masking.register("GITHUB_INSTALLATION_TOKEN", token)
+        maskers.register("GITHUB_INSTALLATION_TOKEN", token)
         return Pass(token, self._installations[installed["id"]])
 
     async def _as_app(
@@ -224,14 +224,14 @@ def account_for(env: Mapping[str, str]) -> Account:
 def _app(url: str, app_id: str, key: str) -> App:
     # Where a value has to fit one line, people write its line breaks as \n.
     pem = key.replace("\\n", "\n")
-    masking.register(access.APP_KEY, key)
-    masking.register(access.APP_KEY, pem)
+    maskers.register(access.APP_KEY, key)
+    maskers.register(access.APP_KEY, pem)
     return App(url, app_id, pem)
 
 
 @lru_cache(maxsize=256)
 def _holder(url: str, token: str) -> Account:
-    masking.register(access.TOKEN, token)
+    maskers.register(access.TOKEN, token)
     if not (token.isascii() and token.isprintable()):
         raise GitHubError(f"{access.TOKEN} holds a line break or another character of no token.")
     return Account(url, token)

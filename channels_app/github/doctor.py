@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Mapping
 from typing import Literal, NamedTuple
 
-from agentserve.sdk.github import access
-from agentserve.sdk.github.accounts import App
+from agentserve.integrations.github import access
+from agentserve.integrations.github.accounts import App
+from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError
 
 _FEW_REQUESTS = 100
 

@@ -1,6 +1,6 @@
 """How a call to GitHub fails."""
 
-from agentserve.sdk.errors import OutcomeUnknown, ToolError
+from agentserve.tool_errors import OutcomeUnknown, ToolError
 
 
 class GitHubError(ToolError):

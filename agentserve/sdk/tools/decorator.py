@@ -7,9 +7,9 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
 
 from pydantic import StrictBool, field_validator
 
-from agentserve.sdk.errors import OutcomeUnknown, ToolError
 from agentserve.sdk.options import Options, Seconds
-from agentserve.sdk.signature import InvalidInput, Signature
+from agentserve.sdk.tools.signature import InvalidInput, Signature
+from agentserve.tool_errors import OutcomeUnknown, ToolError
 
 __all__ = ["Effect", "InvalidInput", "OutcomeUnknown", "Tool", "ToolError", "ToolOptions", "tool"]
 

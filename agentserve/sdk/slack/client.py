@@ -3,8 +3,8 @@
 from collections.abc import Awaitable
 from typing import Protocol
 
-from agentserve.sdk.blocking import Wait
-from agentserve.sdk.errors import ToolError
+from agentserve.sdk.sync_bridge import Wait
+from agentserve.tool_errors import ToolError
 
 
 class Poster(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentserve.sdk.hints import hint
+from agentserve.text.error_hints import hint
 
 EVENT = "[a-z][a-z0-9_]{0,59}"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from agentserve.sdk.text import clean
+from agentserve.text.sanitize import clean
 
 Json = dict[str, Any]
 

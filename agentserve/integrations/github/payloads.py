@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
-from agentserve.sdk.github.access import REPOSITORY
+from agentserve.integrations.github.access import REPOSITORY
 
 # GitHub sends null for text that nobody wrote.
 Prose = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]

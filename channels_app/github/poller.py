@@ -6,11 +6,11 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
 
-from agentserve.sdk.github import vocabulary
+from agentserve.integrations.github import event_names
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.payloads import RUNS
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.github.payloads import RUNS
-from agentserve.sdk.github.rebuilding import (
+from channels_app.github.payload_builder import (
     Built,
     Item,
     Rebuilder,
@@ -70,7 +70,7 @@ class Poll:
         return built
 
     def _wanted(self, *events: str, but: Container[str] = ()) -> bool:
-        pairs = ((e, action) for e in events for action in vocabulary.ACTIONS[e])
+        pairs = ((e, action) for e in events for action in event_names.ACTIONS[e])
         return any(self._wants(event, action) for event, action in pairs if action not in but)
 
     async def _read_repository(self) -> None:
@@ -130,7 +130,7 @@ class Poll:
                 continue
             event = "pull_request" if "pull_request" in issue else "issues"
             action = _RENAMED.get(item["event"], item["event"])
-            if action in vocabulary.ACTIONS[event]:
+            if action in event_names.ACTIONS[event]:
                 more = {name: item[name] for name in _DETAILS if item.get(name)}
                 number, by = issue["number"], item["actor"]
                 self._thread_changed(at, item["id"], event, action, number, by=by, **more)

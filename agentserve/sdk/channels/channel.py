@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from agentserve.sdk.channel_auth import Auth
+from agentserve.sdk.channels.auth import Auth
+from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.channels.routes import Route
 from agentserve.sdk.events import DATA_TYPES
-from agentserve.sdk.hints import hint
-from agentserve.sdk.requests import Request
-from agentserve.sdk.routes import Route
+from agentserve.text.error_hints import hint
 
 F = TypeVar("F", bound=Callable[..., Any])
 

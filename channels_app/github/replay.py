@@ -3,10 +3,10 @@
 import hmac
 from collections.abc import Sequence
 
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.payloads import COMMENTS
 from agentserve.sdk.github.client import GitHub
-from agentserve.sdk.github.errors import GitHubError
-from agentserve.sdk.github.payloads import COMMENTS
-from agentserve.sdk.github.rebuilding import Item, Rebuilder, outcome_of, results_of, time_of
+from channels_app.github.payload_builder import Item, Rebuilder, outcome_of, results_of, time_of
 
 # A delivery whose id starts so was asked for, and is never taken for an echo of another.
 REPLAY = "replay-"

@@ -6,8 +6,8 @@ from typing import Any
 
 import httpx
 
-from agentserve.sdk.github import access
-from agentserve.sdk.github.payloads import GitHubEvent, PullRequest
+from agentserve.integrations.github import access
+from agentserve.integrations.github.payloads import GitHubEvent, PullRequest
 
 FIELD, STATE_KEY = "saved_answers", "savedAnswers"
 # In place of the agent's own settings, so that a case needs no credentials.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict, Unpack
 
+from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.context import Context, SessionInfo, SyncContext
-from agentserve.sdk.requests import Request
 
 WhenBusy = Literal["queue", "coalesce", "interrupt"]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from agentserve.masking.maskers import mask
 from agentserve.sdk.evals.matchers import cut, show
-from agentserve.sdk.masking import mask
-from agentserve.sdk.verdicts import Check
+from agentserve.sdk.evals.verdicts import Check
 
 
 @dataclass

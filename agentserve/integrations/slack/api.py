@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
-from agentserve.sdk.errors import ToolError
+from agentserve.tool_errors import ToolError
 
 _TIMEOUT_SECONDS = 20
 _PATIENCE_SECONDS = 20

@@ -1,7 +1,7 @@
 """What an eval saw an agent do, and what it made of that."""
 
 from agentserve.sdk.events import ActionStatus, Wire
-from agentserve.sdk.text import Json, Text
+from agentserve.text.sanitize import Json, Text
 
 
 class ToolCall(Wire):
