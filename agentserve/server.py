@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from agentserve import bootstrap, logs, standing, state
 from agentserve.config import StartError, get_config
-from agentserve.harness.workspace import replace_file
+from agentserve.harness.workspace.writes import replace_file
 
 _LISTENER = "_AGENTSERVE_LISTENER"
 _OBJECTS_A_COLLECTION = 20_000

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 import httpx
 
 from agentserve.client import ApiError
-from agentserve.loader.evals import CONFIG, Suite
+from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask
 from agentserve.providers.recordings.format import BadRecording
-from agentserve.providers.recordings.tape import Tape
+from agentserve.providers.recordings.recorder import Tape
 from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.evals.check_results import Ledger, Unmet, current
 from agentserve.sdk.evals.fixtures import project_root

@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 
 from agentserve.loader import LoadError, load, unload
-from agentserve.loader.evals import CONFIG, Suite
+from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
+from agentserve.providers.context_window.sizes import clip
 from agentserve.providers.parts import ModelError, Request, UserMessage
-from agentserve.providers.recordings.tape import Tape
-from agentserve.providers.sizes import clip
+from agentserve.providers.recordings.recorder import Tape
 from agentserve.sdk import events
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Event

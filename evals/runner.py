@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from operator import attrgetter
 
-from agentserve.loader.evals import Suite
+from agentserve.loader.evals.suite import Suite
 from agentserve.masking.maskers import mask, register, register_env
 from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.events import SessionStarted

@@ -5,9 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
-from agentserve.harness.workspace import replace_file
-from agentserve.loader.evals import Suite
-from agentserve.providers.recordings.desk import Desk
+from agentserve.harness.workspace.writes import replace_file
+from agentserve.loader.evals.suite import Suite
 from agentserve.providers.recordings.format import (
     BadRecording,
     Take,
@@ -15,7 +14,8 @@ from agentserve.providers.recordings.format import (
     read_recording,
     recording_bytes,
 )
-from agentserve.providers.recordings.tape import Orders, Tape
+from agentserve.providers.recordings.recorder import Orders, Tape
+from agentserve.providers.recordings.shared_folder import Desk
 
 FOLDER = "evals/recordings"
 

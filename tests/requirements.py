@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agentserve.harness import bubblewrap
+from agentserve.harness.sandbox import bubblewrap
 from tests.databases import POSTGRES_URL
 
 

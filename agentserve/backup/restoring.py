@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from agentserve.backup import BackupError, archive, layout, workspaces
 from agentserve.backup.postgres import Postgres
 from agentserve.config import get_config
-from agentserve.harness.workspace import flush
+from agentserve.harness.workspace.writes import flush
 from agentserve.state import DATABASE_FILE
 
 

@@ -18,7 +18,7 @@ from agentserve import __version__
 from agentserve.backup import BackupError, archive, layout, workspaces
 from agentserve.backup.postgres import Postgres
 from agentserve.config import get_config
-from agentserve.harness.workspace import flush
+from agentserve.harness.workspace.writes import flush
 from agentserve.state import DATABASE_FILE
 
 

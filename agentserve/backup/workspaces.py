@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentserve.harness.trees import remove_tree
-from agentserve.harness.workspace import flush
+from agentserve.harness.workspace.trees import remove_tree
+from agentserve.harness.workspace.writes import flush
 
 # Among the archive's files: each saved workspace's folder, by the path of its link.
 LOCATIONS_FILE = "workspace-locations.json"

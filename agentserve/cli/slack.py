@@ -13,7 +13,7 @@ from agentserve.cli.in_process import settings_from, stored_secrets
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Json, Slug, StateRoot
 from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
 from agentserve.loader import Project
-from agentserve.loader.channels import id_fault
+from agentserve.loader.declarations.channels import id_fault
 from agentserve.sdk.slack.channel_template import starter
 from agentserve.sdk.slack.options import SlackOptions
 from channels_app.slack import manifest as manifests

@@ -13,8 +13,8 @@ from agentserve.cloud.bench import Bench, furnish
 from agentserve.cloud.credentials import remote_for
 from agentserve.cloud.git import Cache, Git, Remote, locked
 from agentserve.cloud.placing import Mark
-from agentserve.harness.trees import remove_tree
-from agentserve.harness.workspace import real_path
+from agentserve.harness.workspace.trees import remove_tree
+from agentserve.harness.workspace.writes import real_path
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.cloud import Cloud, Repo

@@ -14,7 +14,7 @@ from agentserve.cloud import job
 from agentserve.cloud.link import Committed, Link, Order, Signal, Source, Started, Unloadable
 from agentserve.cloud.loop import CloudLoop
 from agentserve.deployments.catalog import Mount, catalog
-from agentserve.harness.commands import Bash
+from agentserve.harness.tools.shell import Bash
 from agentserve.masking.maskers import mask
 from agentserve.providers.recordings import DESK
 from agentserve.sdk.events import TurnFailed

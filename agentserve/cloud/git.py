@@ -9,8 +9,8 @@ from pathlib import Path
 
 from agentserve.config import get_config
 from agentserve.harness import processes
-from agentserve.harness.file_lock import file_lock
 from agentserve.harness.git import cause, environment
+from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.masking.maskers import mask
 from agentserve.sdk.git_urls import COMMIT, SHORT_COMMIT
 from agentserve.sdk.sandbox import Sandbox

@@ -13,10 +13,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from agentserve.harness.descriptors import open_file, open_folder
-from agentserve.harness.results import OUTPUT_FOLDER
-from agentserve.harness.trees import copy_tree, remove_tree
-from agentserve.harness.workspace import replace_file
+from agentserve.harness.calls.results import OUTPUT_FOLDER
+from agentserve.harness.workspace.safe_open import open_file, open_folder
+from agentserve.harness.workspace.trees import copy_tree, remove_tree
+from agentserve.harness.workspace.writes import replace_file
 
 _MARK = ".git/agentserve.json"
 _MOST_MARK_BYTES = 2**22

@@ -13,7 +13,7 @@ from agentserve.connections.registry import Declared, registry
 from agentserve.connections.store import DatabaseStore
 from agentserve.deployments import loading
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.mcp_client.link import Link, wait_for_closed_links
+from agentserve.harness.mcp_client.connection import Link, wait_for_closed_links
 from agentserve.harness.mcp_client.tools import tools_of
 from agentserve.loader import Project
 from agentserve.sdk.mcp import McpError

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.peer import PeerTool
+from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader import Project
 from agentserve.sdk.connections import Standing
 from agentserve.web.errors import Refusal

@@ -17,7 +17,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Token
 from agentserve.deployments.staff import principal_of
 from agentserve.deployments.tokens import digest, find_token
-from agentserve.harness.commands import Bash
+from agentserve.harness.tools.shell import Bash
 from agentserve.web.errors import Refusal
 
 # A token has the first five as its scopes. The next three reach someone else's sessions.

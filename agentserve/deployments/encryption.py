@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from agentserve.config import get_config
 from agentserve.deployments.models import Deployment, Secret
-from agentserve.harness.workspace import replace_file
+from agentserve.harness.workspace.writes import replace_file
 
 KEYS_FILE = "encryption.keys"
 

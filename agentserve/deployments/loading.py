@@ -19,8 +19,8 @@ from agentserve.deployments.catalog import Mount
 from agentserve.deployments.models import Generation
 from agentserve.deployments.vault import vault
 from agentserve.loader import LoadError, Problem, Project, load
+from agentserve.loader.declarations.subagents import as_generation
 from agentserve.loader.modules import forget
-from agentserve.loader.subagents import as_generation
 
 logger = logging.getLogger("agentserve.catalog")
 

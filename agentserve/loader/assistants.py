@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agentserve.harness.skills import MAIN_FILE
+from agentserve.harness.tools.skills import MAIN_FILE
 from agentserve.text.text_files import decode_text
 
 GUIDE = "AGENTS.md"

@@ -6,27 +6,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from agentserve.loader import channels as ways
-from agentserve.loader import experiments
-from agentserve.loader.config import (
-    load_agent,
-    load_env,
-    resolve_model,
-    settings_file,
-)
-from agentserve.loader.connections import FOLDERS, check_sign_ins, load_connections
-from agentserve.loader.instructions import FORMS, load_instructions
+from agentserve.loader.declarations import channels as ways
+from agentserve.loader.declarations import experiments
+from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
+from agentserve.loader.declarations.connections import FOLDERS, check_sign_ins, load_connections
+from agentserve.loader.declarations.instructions import FORMS, load_instructions
+from agentserve.loader.declarations.peers import peer_tools
+from agentserve.loader.declarations.prices import check_prices
+from agentserve.loader.declarations.schedules import load_schedules
+from agentserve.loader.declarations.subagents import find_subagents, inherit, offer_task
+from agentserve.loader.declarations.telemetry import load_telemetry
+from agentserve.loader.declarations.tools import load_tools
+from agentserve.loader.declarations.workspace_setup import load_surroundings
 from agentserve.loader.modules import Modules, forget
-from agentserve.loader.peers import peer_tools
-from agentserve.loader.prices import check_prices
 from agentserve.loader.problems import LoadError, Problem, Report
 from agentserve.loader.project import Project
-from agentserve.loader.schedules import load_schedules
 from agentserve.loader.snapshot import Snapshot
-from agentserve.loader.subagents import find_subagents, inherit, offer_task
-from agentserve.loader.surroundings import load_surroundings
-from agentserve.loader.telemetry import load_telemetry
-from agentserve.loader.tools import load_tools
 from agentserve.masking.maskers import for_agent, mask, register_env, using
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.secrets import Secrets

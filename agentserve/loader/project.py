@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from agentserve.harness.commands import Command, Script
-from agentserve.harness.skills import Skill
+from agentserve.harness.tools.shell import Command, Script
+from agentserve.harness.tools.skills import Skill
+from agentserve.loader.declarations.telemetry import Export
+from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.loader.problems import Problem
-from agentserve.loader.telemetry import Export
-from agentserve.loader.workspaces import Workspaces
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, Standing

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import httpx
 
-from agentserve.providers.endpoints import Endpoint, locate
 from agentserve.providers.failures import Failure, MalformedReply
 from agentserve.providers.parts import (
     AssistantMessage,
@@ -24,6 +23,7 @@ from agentserve.providers.parts import (
 )
 from agentserve.providers.prices import Prices
 from agentserve.providers.quirks import adapted
+from agentserve.providers.registry import Endpoint, locate
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
 

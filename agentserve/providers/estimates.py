@@ -5,10 +5,10 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from agentserve.hosted_providers import BY_PREFIX, origin
+from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
+from agentserve.providers.context_window.sizes import BYTES_PER_TOKEN, message_size
 from agentserve.providers.parts import Request
 from agentserve.providers.prices import Tariff
-from agentserve.providers.room import anthropic_output_tokens, thinking_budget
-from agentserve.providers.sizes import BYTES_PER_TOKEN, message_size
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 

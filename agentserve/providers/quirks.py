@@ -6,9 +6,9 @@ A host's name would not tell: the same model is served by its maker, by gateways
 import re
 from dataclasses import replace
 
+from agentserve.providers.context_window.budget import MODEST_OUTPUT
 from agentserve.providers.failures import Failure
 from agentserve.providers.parts import Quirks, Request
-from agentserve.providers.room import MODEST_OUTPUT
 from agentserve.sdk.agent import Model
 
 _SHORT_IDS = re.compile(r"length (?:of )?9\b|9[ -](?:alphanumeric|char)").search

@@ -9,10 +9,10 @@ from httpx_aiohttp import HttpxAiohttpClient
 from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
-from agentserve.providers.endpoints import Endpoint
-from agentserve.providers.exchange import Exchange
 from agentserve.providers.failures import Failure, from_response
 from agentserve.providers.parts import Reply
+from agentserve.providers.registry import Endpoint
+from agentserve.providers.wire.exchange import Exchange
 from agentserve.text.sanitize import clean
 
 _HEADERS = {

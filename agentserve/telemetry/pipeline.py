@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.sampling import Decision, ParentBasedTraceIdRatio
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from agentserve import __version__
-from agentserve.loader.telemetry import Collector, Export, header_names
+from agentserve.loader.declarations.telemetry import Collector, Export, header_names
 from agentserve.masking.maskers import mask
 from agentserve.telemetry.instruments import Instruments
 from agentserve.telemetry.steps import CHAT, Step, span_id, trace_id

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agentserve.deployments.catalog import catalog
 from agentserve.loader import Project
-from agentserve.loader.telemetry import Export
+from agentserve.loader.declarations.telemetry import Export
 
 if TYPE_CHECKING:
     from agentserve.telemetry.pipeline import Pipeline

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agentserve.providers.repairs import ERROR_PREFIX
-from agentserve.providers.summaries import INSTRUCTIONS
+from agentserve.providers.context_window.summaries import INSTRUCTIONS
+from agentserve.providers.history_repair import ERROR_PREFIX
 
 Json = dict[str, Any]
 Format = Literal["chat", "responses", "anthropic"]

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from agentserve import OutcomeUnknown, SessionInfo, ToolError
 from agentserve.deployments.access import Caller
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.results import to_json
+from agentserve.harness.calls.results import to_json
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk import events

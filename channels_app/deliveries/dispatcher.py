@@ -12,7 +12,7 @@ from django.utils import timezone
 from agentserve import standing
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.calls import CLEANUP_SECONDS
+from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool

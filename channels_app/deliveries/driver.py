@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from django.utils.module_loading import import_string
 
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.auth import Auth

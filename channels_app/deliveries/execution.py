@@ -9,8 +9,8 @@ from django.http import HttpResponse
 
 from agentserve import logs
 from agentserve.deployments.access import Caller
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.events import Event

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agentserve import OutcomeUnknown
 from agentserve.config import get_config
-from agentserve.harness.calls import TimedOut
+from agentserve.harness.calls.execution import TimedOut
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from agentserve.harness.results import to_json
+from agentserve.harness.calls.results import to_json
 from agentserve.masking import maskers
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean

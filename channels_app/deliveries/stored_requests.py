@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from django.http import HttpResponse
 
-from agentserve.harness.results import to_json
+from agentserve.harness.calls.results import to_json
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.requests import Fields, Headers, Request, Response
 from channels_app.deliveries import rows

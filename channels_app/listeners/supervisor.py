@@ -9,8 +9,8 @@ from typing import Any
 from agentserve import logs, standing
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.calls import CLEANUP_SECONDS, Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import CLEANUP_SECONDS, Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.reminders import stamp

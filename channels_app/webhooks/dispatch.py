@@ -8,8 +8,8 @@ from django.http import HttpResponse, JsonResponse
 
 from agentserve import logs
 from agentserve.deployments.access import Caller
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.channels.routes import Route

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 from django.db.models import F
 
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall, call_author
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall, call_author
 from agentserve.sdk import events
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp, Skip

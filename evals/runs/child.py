@@ -18,8 +18,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
 from agentserve.loader import LoadError, load, unload
-from agentserve.loader.config import load_env
-from agentserve.loader.evals import load_evals
+from agentserve.loader.declarations.config import load_env
+from agentserve.loader.evals.suite import load_evals
 from agentserve.loader.problems import Report
 from agentserve.masking.maskers import mask, register_env
 

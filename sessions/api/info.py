@@ -17,7 +17,7 @@ from agentserve.deployments.access import Caller, origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.info import describe_for, may_inspect
-from agentserve.harness.commands import Script
+from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later
 from agentserve.web.pool import in_pool

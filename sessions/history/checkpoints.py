@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from agentserve.providers.cuts import Recap
+from agentserve.providers.context_window.cuts import Recap
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk.events import Action, CompactionCompleted
 from sessions.log.records import Record, read_records

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from agentserve.providers.cuts import Recap
+from agentserve.providers.context_window.budget import Fill, estimate
+from agentserve.providers.context_window.cuts import Recap
+from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
-from agentserve.providers.room import Fill, estimate
-from agentserve.providers.sizes import message_size
 from agentserve.sdk import events
 from agentserve.sdk.events import Action
 from sessions.history.checkpoints import Checkpoint, last_checkpoint

@@ -8,9 +8,9 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from agentserve.loader import Project
+from agentserve.providers.context_window.sizes import size
+from agentserve.providers.context_window.summaries import summary_request
 from agentserve.providers.parts import Request, ToolSpec
-from agentserve.providers.sizes import size
-from agentserve.providers.summaries import summary_request
 from agentserve.sdk.events import CompactionCompleted, MessageCompleted
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal

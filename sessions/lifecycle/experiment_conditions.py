@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from agentserve.harness.calls import Raised, TimedOut, supervise
-from agentserve.harness.threads import AuthorCall
+from agentserve.harness.calls.execution import Raised, TimedOut, supervise
+from agentserve.harness.calls.threads import AuthorCall
 from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
 

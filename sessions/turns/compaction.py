@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agentserve.loader import Project
-from agentserve.providers import summaries
 from agentserve.providers.client import ModelClient
-from agentserve.providers.cuts import Cut, cut
+from agentserve.providers.context_window import summaries
+from agentserve.providers.context_window.budget import Fill
+from agentserve.providers.context_window.cuts import Cut, cut
+from agentserve.providers.context_window.sizes import clip, message_size
 from agentserve.providers.parts import Message, ModelError, Notice, Part, Reply
-from agentserve.providers.room import Fill
-from agentserve.providers.sizes import clip, message_size
 from agentserve.sdk.events import CompactionCompleted, Usage
 from sessions.history.checkpoints import Checkpoint
 from sessions.history.prompts import PromptVersion

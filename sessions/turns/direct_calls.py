@@ -17,8 +17,8 @@ from agentserve import SessionInfo, Tool, logs
 from agentserve.config import get_config
 from agentserve.deployments import audit
 from agentserve.deployments.access import Caller
-from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
-from agentserve.harness.commands import Script
+from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent, mask
 from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from agentserve.providers import keys, parts, prices
 from agentserve.providers.client import ModelClient
+from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.estimates import Estimate, estimated_usage, request_size
 from agentserve.providers.parts import ModelError, Reply, Request
-from agentserve.providers.sizes import message_size
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 from sessions.log import spend

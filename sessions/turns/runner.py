@@ -10,7 +10,7 @@ from functools import partial
 from agentserve import logs, standing
 from agentserve.config import Pool, get_config
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.calls import CLEANUP_SECONDS
+from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.web.errors import DATABASE_DOWN
 from sessions import nodes
 from sessions.history.cache import HistoryCache

@@ -14,7 +14,7 @@ from agentserve import Context, SessionInfo
 from agentserve.config import get_config
 from agentserve.connections.hub import hub
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.egress import ToolClients
+from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient
 from agentserve.providers.recordings import DESK
@@ -48,7 +48,7 @@ class Services:
         """On the server that `eval --record` or `--replay` starts, a tape stands in between."""
         if not (log.eval and (desk := os.environ.get(DESK))):
             return self.models
-        from agentserve.providers.recordings.desk import tape_of
+        from agentserve.providers.recordings.shared_folder import tape_of
 
         return tape_of(desk, log.trial).client(self.models, project.agent.model, log.id, log.key)
 

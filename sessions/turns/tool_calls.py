@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 from agentserve import Context, Tool
 from agentserve.config import get_config
-from agentserve.harness.approved_input import approved_arguments, to_show
-from agentserve.harness.ask import ASK
-from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
-from agentserve.harness.peer import PeerTool
-from agentserve.harness.results import fit
-from agentserve.harness.task import TaskTool
+from agentserve.harness.calls.approved_input import approved_arguments, to_show
+from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.calls.results import fit
+from agentserve.harness.tools.ask import ASK
+from agentserve.harness.tools.peer import PeerTool
+from agentserve.harness.tools.task import TaskTool
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.events import (

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from agentserve.config import get_config
-from agentserve.harness.file_lock import file_lock
+from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.web.errors import Refusal
 from sessions.lifecycle.queue import Claim
 from sessions.turns.journal import Journal, patiently

@@ -11,8 +11,8 @@ from pathlib import Path
 from agentserve.config import get_config
 from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import Mount
-from agentserve.harness.descriptors import open_file
-from agentserve.harness.verbatim import FileMasker, shown_path
+from agentserve.harness.workspace.file_masker import FileMasker, shown_path
+from agentserve.harness.workspace.safe_open import open_file
 from agentserve.masking import maskers
 from agentserve.sdk.tools.decorator import ToolError
 from agentserve.text.sanitize import clean

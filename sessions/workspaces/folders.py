@@ -11,10 +11,10 @@ from pathlib import Path
 
 from agentserve import standing
 from agentserve.config import get_config
-from agentserve.harness.confine import View, is_env_file
-from agentserve.harness.trees import copy_tree, remove_tree
-from agentserve.harness.verbatim import mark_files
-from agentserve.harness.workspace import file_targets, flush, real_path, write_files
+from agentserve.harness.workspace.file_masker import mark_files
+from agentserve.harness.workspace.trees import copy_tree, remove_tree
+from agentserve.harness.workspace.visibility import View, is_env_file
+from agentserve.harness.workspace.writes import file_targets, flush, real_path, write_files
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent
 from agentserve.web.errors import Refusal, is_outage

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from agentserve.harness.bubblewrap import fault
+from agentserve.harness.sandbox.bubblewrap import fault
 from tests.deployments.hosting import Repository
 from tests.git_host import answer_git, git_host, login_of
 from tests.github.stand_in import StandIn

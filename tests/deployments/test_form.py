@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from agentserve.deployments.form import AgentForm
-from agentserve.harness.builtins import BUILTINS
+from agentserve.harness.tools.builtins import BUILTINS
 from agentserve.loader import LoadError, load
 from agentserve.testing import call, say
 from tests.deployments.hosting import live, tool

@@ -18,9 +18,9 @@ import symtable
 import pytest
 
 import agentserve
-from agentserve.harness import bubblewrap
+from agentserve.harness.sandbox import bubblewrap
 from agentserve.loader import load, unload
-from agentserve.loader.evals import load_evals
+from agentserve.loader.evals.suite import load_evals
 from tests.docs.reading import PAGES, ROOT, SHELLS, SKILLS, blocks, commands, parse
 
 # By page and a piece of the block, with the reason.

@@ -7,7 +7,7 @@ import textwrap
 import threading
 from pathlib import Path
 
-from agentserve.loader.evals import load_evals
+from agentserve.loader.evals.suite import load_evals
 from agentserve.testing import ScriptedModel, call, calls, fail, say
 from evals.runner import Subject, run
 

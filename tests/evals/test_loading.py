@@ -5,7 +5,7 @@ import pytest
 
 from agentserve import read_fixture
 from agentserve.loader import LoadError
-from agentserve.loader.evals import load_evals
+from agentserve.loader.evals.suite import load_evals
 from agentserve.sdk.evals.fixtures import FixtureError
 from tests.evals.clerk import write
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from agentserve import Context, serve
-from agentserve.harness.calls import run_tool
+from agentserve.harness.calls.execution import run_tool
 from agentserve.loader import load
 from agentserve.testing import ScriptedModel, say
 from agentserve.testing import call as model_calls

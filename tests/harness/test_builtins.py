@@ -5,10 +5,10 @@ import re
 import pytest
 
 from agentserve import Context
-from agentserve.harness import confine
-from agentserve.harness.builtins import BUILTINS, tool_names
-from agentserve.harness.calls import run_tool
-from agentserve.harness.workspace import write_files
+from agentserve.harness.calls.execution import run_tool
+from agentserve.harness.tools.builtins import BUILTINS, tool_names
+from agentserve.harness.workspace import visibility
+from agentserve.harness.workspace.writes import write_files
 from agentserve.sdk.agent import BUILTIN_TOOLS
 
 
@@ -145,7 +145,7 @@ def test_grep_shows_the_matching_part_of_a_long_line(call, root):
     ],
 )
 def test_a_pathological_pattern_ends_by_itself(call, root, monkeypatch, pattern, message):
-    monkeypatch.setattr(confine, "SEARCH_SECONDS", 0.2)
+    monkeypatch.setattr(visibility, "SEARCH_SECONDS", 0.2)
     (root / "a").write_text("a" * 80 + "!")
     assert message in call("grep", pattern=pattern, status="failed")
 

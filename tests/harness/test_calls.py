@@ -7,9 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from agentserve import Context, ToolError, tool
-from agentserve.harness import calls
-from agentserve.harness.ask import ASK
-from agentserve.harness.calls import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.calls import execution
+from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.tools.ask import ASK
 from agentserve.sdk.tools.decorator import InvalidInput
 
 AS_OF = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -122,7 +122,7 @@ def test_a_plain_def_past_its_timeout_may_still_be_running(effect, expected):
 
 
 def test_a_write_that_ignores_cancellation_is_unknown(monkeypatch):
-    monkeypatch.setattr(calls, "CLEANUP_SECONDS", 0.02)
+    monkeypatch.setattr(execution, "CLEANUP_SECONDS", 0.02)
 
     @tool(timeout=0.02)
     async def stubborn():

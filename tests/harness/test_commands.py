@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from agentserve import Context
-from agentserve.harness import bubblewrap, processes
-from agentserve.harness.calls import run_tool
-from agentserve.harness.workspace import write_files
+from agentserve.harness import processes
+from agentserve.harness.calls.execution import run_tool
+from agentserve.harness.sandbox import bubblewrap
+from agentserve.harness.workspace.writes import write_files
 from agentserve.loader import LoadError, load
 from agentserve.sdk.tools.decorator import InvalidInput
 from tests.processes import sleeper, sleeping

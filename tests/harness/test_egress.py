@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from agentserve import Agent
-from agentserve.harness.egress import EgressError, ToolClients, check_host
+from agentserve.harness.sandbox.egress import EgressError, ToolClients, check_host
 from tests.servers import ok
 
 FETCH = '''from agentserve import Context, tool

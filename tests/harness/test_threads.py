@@ -4,8 +4,8 @@ import sys
 import threading
 
 from agentserve import Context, tool
-from agentserve.harness.calls import run_tool
-from agentserve.harness.threads import MAX_THREADS, call_author
+from agentserve.harness.calls.execution import run_tool
+from agentserve.harness.calls.threads import MAX_THREADS, call_author
 
 
 async def fill_the_pool(release):
@@ -51,7 +51,7 @@ def test_a_call_given_up_while_the_pool_is_full_never_runs():
 def test_a_stuck_call_does_not_hold_up_exit():
     code = """
 import asyncio, threading
-from agentserve.harness.threads import call_author
+from agentserve.harness.calls.threads import call_author
 async def main():
     began = threading.Event()
     task = asyncio.create_task(call_author(lambda: began.set() or threading.Event().wait()))

@@ -1,6 +1,6 @@
 import pytest
 
-from agentserve.harness.workspace import check_paths, write_files
+from agentserve.harness.workspace.writes import check_paths, write_files
 
 
 def test_files_are_written_as_given(tmp_path):

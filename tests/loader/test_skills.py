@@ -1,7 +1,7 @@
 import pytest
 
 from agentserve import Context, ToolError
-from agentserve.harness.workspace import write_files
+from agentserve.harness.workspace.writes import write_files
 from agentserve.loader import LoadError, load
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agentserve.harness.task import TaskTool
+from agentserve.harness.tools.task import TaskTool
 from agentserve.loader import LoadError, load
 
 TOOL = "from agentserve import tool\n{}\n@tool\ndef peek():\n  'Peek.'\n  return WORD"

@@ -2,13 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentserve.providers import chat, summaries
-from agentserve.providers.cuts import Recap, cut
-from agentserve.providers.excerpts import transcript
+from agentserve.providers.context_window import summaries
+from agentserve.providers.context_window.budget import Fill
+from agentserve.providers.context_window.cuts import Recap, cut
+from agentserve.providers.context_window.excerpts import transcript
+from agentserve.providers.context_window.sizes import clip, message_size, size
 from agentserve.providers.failures import from_error
 from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
-from agentserve.providers.room import Fill
-from agentserve.providers.sizes import clip, message_size, size
+from agentserve.providers.wire import chat_completions
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action
 from agentserve.testing import check_request, fail, say
@@ -138,7 +139,9 @@ def test_an_overflow_is_left_to_compaction_and_not_to_a_fallback(talk, scripted)
 
 def test_thinking_that_a_gateway_signed_is_sent_only_under_its_own_prompt():
     model, history = Model("chat:m"), [UserMessage("Hi")]
-    exchange = chat.ChatExchange(model, Request("Be brief.", history), lambda part: None)
+    exchange = chat_completions.ChatExchange(
+        model, Request("Be brief.", history), lambda part: None
+    )
     exchange.read(
         '{"choices": [{"delta": {"content": "Hello", "reasoning_details": '
         '[{"type": "reasoning.text", "text": "Hm.", "signature": "s"}]}}]}'
@@ -146,7 +149,7 @@ def test_thinking_that_a_gateway_signed_is_sent_only_under_its_own_prompt():
     history += [AssistantMessage("Hello", native=exchange.reply().native), UserMessage("More")]
 
     def is_sent(instructions, tools):
-        sent = chat.body(model, Request(instructions, history, tools))["messages"][2]
+        sent = chat_completions.body(model, Request(instructions, history, tools))["messages"][2]
         return "reasoning_details" in sent
 
     assert not is_sent("Be long.", []) and not is_sent("Be brief.", [WEATHER])

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentserve.providers import anthropic, chat, responses
 from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action
 from agentserve.testing import call, calls, check_request, fail, raw_call, say
@@ -15,11 +15,11 @@ from agentserve.testing.streams import frames
 from tests.providers.conversation import MODELS, WEATHER, stored
 
 EXCHANGES = {
-    "chat": chat.ChatExchange,
+    "chat": chat_completions.ChatExchange,
     "responses": responses.ResponsesExchange,
     "anthropic": anthropic.AnthropicExchange,
 }
-BODIES = {"chat": chat.body, "responses": responses.body, "anthropic": anthropic.body}
+BODIES = {"chat": chat_completions.body, "responses": responses.body, "anthropic": anthropic.body}
 
 
 def thoughts(request):

@@ -1,4 +1,4 @@
-"""Holds the readers to the rules in `agentserve.providers.streamed_calls`."""
+"""Holds the readers to the rules in `agentserve.providers.wire.streamed_calls`."""
 
 import json
 import random
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from agentserve.providers.chat import ChatExchange
 from agentserve.providers.parts import Request, ToolSpec
+from agentserve.providers.wire.chat_completions import ChatExchange
 from agentserve.sdk.agent import Model
 from tests.providers.conversation import MODELS
 from tests.providers.test_servers import piece

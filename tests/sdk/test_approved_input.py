@@ -13,7 +13,7 @@ import pytest
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, SecretStr
 
 from agentserve import tool
-from agentserve.harness.approved_input import approved_arguments, to_show
+from agentserve.harness.calls.approved_input import approved_arguments, to_show
 from agentserve.harness.mcp_client.tools import RemoteTool
 from agentserve.masking import maskers
 from agentserve.sdk.tools.decorator import InvalidInput

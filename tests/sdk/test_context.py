@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from agentserve import Context, SessionInfo
-from agentserve.harness.threads import call_author
+from agentserve.harness.calls.threads import call_author
 from agentserve.sdk.secrets import Secrets
 
 

@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from agentserve import Context, SessionInfo, ToolError
-from agentserve.harness.memory import MAX_NOTES, MEMORY
+from agentserve.harness.tools.memory import MAX_NOTES, MEMORY
 from agentserve.sdk.kv import MAX_VALUE_CHARS, DictStore
 
 

@@ -29,8 +29,8 @@ from django.utils import timezone
 from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.keeper import keeper
-from agentserve.providers import anthropic, chat, responses
 from agentserve.providers.parts import UserMessage
+from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
 from benchmarks.crashes import read_ledger
@@ -46,7 +46,7 @@ from tests.sessions.stepped import SteppedNode
 
 APPROVER = Caller("tester", frozenset({"approve"}))
 PROVIDERS = {
-    "chat": (chat, "chat:scripted"),
+    "chat": (chat_completions, "chat:scripted"),
     "responses": (responses, "openai:scripted"),
     "anthropic": (anthropic, "anthropic:scripted"),
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentserve.harness.workspace import write_files
+from agentserve.harness.workspace.writes import write_files
 from agentserve.testing import call, say
 from tests.processes import sleeper, sleeping
 from tests.servers import data, error_of, eventually, ok

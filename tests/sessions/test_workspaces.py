@@ -5,7 +5,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from agentserve.harness.workspace import write_files
+from agentserve.harness.workspace.writes import write_files
 from agentserve.testing import call, say
 from tests.servers import Site, data, error_of, ok
 

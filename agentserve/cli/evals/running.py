@@ -16,7 +16,7 @@ from agentserve.loader import LoadError
 from agentserve.text.error_hints import hint
 
 if TYPE_CHECKING:
-    from agentserve.loader.evals import Suite
+    from agentserve.loader.evals.suite import Suite
     from agentserve.sdk.evals.cases import Case
 
 _INTERRUPTED = 130
@@ -75,7 +75,7 @@ def run(
 
     Exits with 0 when all pass, 1 on a failure, and 2 when nothing matches.
     """
-    from agentserve.loader.evals import load_evals
+    from agentserve.loader.evals.suite import load_evals
 
     if record and replay:
         raise WrongUsage("Give only one of --record and --replay.")

@@ -12,8 +12,8 @@ from agentserve.cli.evals.progress import Progress
 from agentserve.cli.terminal import Failure, note
 from agentserve.client import AgentClient
 from agentserve.config import StartError
-from agentserve.loader.config import load_env
-from agentserve.loader.evals import Suite
+from agentserve.loader.declarations.config import load_env
+from agentserve.loader.evals.suite import Suite
 from agentserve.loader.problems import Report
 from agentserve.sdk.evals.cases import Case
 from evals.results import Attempt, RunResult

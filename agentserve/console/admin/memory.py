@@ -12,7 +12,7 @@ from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page
 from agentserve.console.polling import stamp
-from agentserve.harness.memory import PREFIX
+from agentserve.harness.tools.memory import PREFIX
 from agentserve.masking.maskers import for_agent
 from agentserve.memory import actions
 from agentserve.memory.models import Entry

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentserve.console.playground.markdown import render_code
 from agentserve.console.playground.visit import Visit
-from agentserve.harness.confine import SNIFF_BYTES
+from agentserve.harness.workspace.visibility import SNIFF_BYTES
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
 from sessions.workspaces.file_browser import Entry, Files

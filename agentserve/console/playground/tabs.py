@@ -11,7 +11,7 @@ from agentserve.console.playground.files import browse
 from agentserve.console.playground.schema_form import fields_of
 from agentserve.console.playground.visit import Visit
 from agentserve.deployments.info import describe_for, may_inspect
-from agentserve.harness.commands import Command
+from agentserve.harness.tools.shell import Command
 from agentserve.web.errors import Refusal
 
 # How long a page that lists tools waits for MCP servers that are connecting.

@@ -3,7 +3,7 @@
 from pydantic import Field, ValidationInfo, field_validator
 
 from agentserve.deployments.form.text import FileName, Typed
-from agentserve.loader.skills import MAX_DESCRIPTION_CHARS
+from agentserve.loader.declarations.skills import MAX_DESCRIPTION_CHARS
 from agentserve.sdk.options import Options
 
 

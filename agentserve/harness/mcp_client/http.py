@@ -9,9 +9,9 @@ import httpx2
 from mcp.client.oauth import OAuthStore
 from mcp.client.streamable_http import streamable_http_client
 
-from agentserve.harness.egress import EgressError, check_url
 from agentserve.harness.mcp_client.oauth import auth_for, certificates
 from agentserve.harness.mcp_client.remote import Fault, Remote
+from agentserve.harness.sandbox.egress import EgressError, check_url
 from agentserve.masking.maskers import Masker
 
 T = TypeVar("T")

@@ -18,8 +18,8 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from agentserve.harness.egress import EgressError, check_host
 from agentserve.harness.mcp_client.remote import Remote
+from agentserve.harness.sandbox.egress import EgressError, check_host
 
 # The SDK takes no empty user, and no slug starts with a hyphen.
 SHARED = "-"

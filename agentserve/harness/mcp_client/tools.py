@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from agentserve.harness.mcp_client.link import Link
+from agentserve.harness.mcp_client.connection import Link
 from agentserve.harness.mcp_client.results import output_of
 from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name

@@ -1,0 +1,193 @@
+"""Runs one tool call to exactly one outcome, whatever the tool's code does."""
+
+import asyncio
+import copy
+import logging
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from agentserve.harness.calls.results import fit, to_json
+from agentserve.harness.calls.threads import AuthorCall
+from agentserve.harness.tools.files import FileTool
+from agentserve.masking.maskers import mask
+from agentserve.sdk.context import Context
+from agentserve.sdk.events import ActionStatus
+from agentserve.sdk.secrets import SecretError
+from agentserve.sdk.tools.decorator import InvalidInput, OutcomeUnknown, Tool, ToolError
+from agentserve.text.error_hints import summarise
+from agentserve.text.sanitize import clean
+
+# How long a cancelled async tool gets for its `finally` blocks.
+CLEANUP_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+# The loop holds tasks weakly, and one that ignores its cancellation outlives its caller.
+_tasks: set[asyncio.Task[Any]] = set()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: ActionStatus
+    output: Any
+    duration_ms: int
+
+
+class Raised(Exception):
+    """Carries whatever author code raised, SystemExit and CancelledError included."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+class TimedOut(Exception):
+    def __init__(self, *, still_running: bool) -> None:
+        self.still_running = still_running
+
+
+async def run_tool(
+    tool: Tool, arguments: dict[str, Any], ctx: Context, *, max_output: int
+) -> Outcome:
+    """Run a tool on validated arguments. Raises only if the caller itself is cancelled."""
+    started = time.monotonic()
+    status, output = await _attempt(tool, arguments, ctx)
+    duration_ms = round((time.monotonic() - started) * 1000)
+    # Masked first, since a cut could leave half a secret, which nothing would know again.
+    output = clean(output) if isinstance(tool, FileTool) else mask(clean(output))
+    return Outcome(status, await fit(output, ctx, max_output), duration_ms)
+
+
+async def _attempt(tool: Tool, arguments: dict[str, Any], ctx: Context) -> tuple[ActionStatus, Any]:
+    if name := tool.signature.context_parameter:
+        arguments = {**arguments, name: ctx}
+    call = AuthorCall(tool.function, **arguments)
+    try:
+        value = await supervise(call, tool.timeout)
+    except TimedOut as timeout:
+        ctx.log.warning("Tool %s timed out after %g s", tool.name, tool.timeout)
+        return _timed_out(tool, began=not call.never_began, running=timeout.still_running)
+    except Raised as raised:
+        if isinstance(raised.error, OutcomeUnknown):
+            return "unknown", _message(raised.error)
+        if isinstance(raised.error, ToolError):
+            return "failed", _message(raised.error)
+        ctx.log.error("Tool %s raised", tool.name, exc_info=raised.error)
+        return "failed", _message(raised.error)
+    try:
+        return "completed", to_json(value)
+    except Exception as error:
+        ctx.log.exception("The result of tool %s is not JSON", tool.name)
+        return "failed", (
+            f"{tool.name} did run, but its result cannot be turned into JSON. {summarise(error)}"
+        )
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, ToolError | SecretError):
+        return summarise(error).removeprefix(f"{type(error).__name__}: ")
+    return summarise(error)
+
+
+def _timed_out(tool: Tool, *, began: bool, running: bool) -> tuple[ActionStatus, str]:
+    late = f"{tool.name} timed out after {tool.timeout:g} s"
+    if not began:
+        return "failed", f"{late} waiting for a free thread. It did not run."
+    if running and tool.effect == "write":
+        return "unknown", (
+            f"{late} and may still be running. Its outcome is unknown: check before repeating it."
+        )
+    if running:
+        return "failed", f"{late} and may still be running."
+    if tool.effect == "write":
+        return "failed", (
+            f"{late} and was cancelled. It may have partly happened: check before repeating it."
+        )
+    return "failed", f"{late} and was cancelled."
+
+
+async def supervise(call: AuthorCall, seconds: float) -> Any:
+    """Run author code in a task of its own, where it can neither cancel nor outwait the caller."""
+
+    async def contain() -> tuple[Any, BaseException | None]:
+        try:
+            return await call.run(), None
+        except BaseException as error:
+            return None, error
+
+    task = asyncio.create_task(contain())
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    try:
+        finished, _ = await asyncio.wait([task], timeout=seconds)
+    finally:
+        if task.cancel():
+            await asyncio.wait([task], timeout=CLEANUP_SECONDS)
+    if not finished:
+        raise TimedOut(still_running=call.abandoned or not task.done())
+    value, error = (None, asyncio.CancelledError()) if task.cancelled() else task.result()
+    if error is not None:
+        raise Raised(error)
+    return value
+
+
+async def _ask_author(tool: Tool, option: Any, arguments: dict[str, Any]) -> Any:
+    """The value of an option that may be a function of the input."""
+    if not callable(option):
+        return option
+    try:
+        # A copy, so that what runs later is still what was shown.
+        return await supervise(AuthorCall(option, copy.deepcopy(arguments)), tool.timeout)
+    except Raised as raised:
+        raise RuntimeError(summarise(raised.error)) from raised.error
+
+
+async def needs_approval(tool: Tool, arguments: dict[str, Any]) -> bool:
+    """Whether a person must approve this call. A check that fails, hangs or says None means yes."""
+    try:
+        verdict = await _ask_author(tool, tool.needs_approval, arguments)
+        return verdict is None or bool(verdict)
+    except Exception:
+        log.exception("needs_approval of tool %s failed, so approval is needed", tool.name)
+        return True
+
+
+async def stub_result(tool: Tool, arguments: dict[str, Any]) -> Any:
+    """What a write returns in a dry run."""
+    plain = f"Dry run: {tool.name} was not run."
+    if tool.dry_run_result is None:
+        return plain
+    try:
+        return mask(to_json(await _ask_author(tool, tool.dry_run_result, arguments)))
+    except Exception as error:
+        log.exception("dry_run_result of tool %s failed", tool.name)
+        return mask(clean(f"{plain} Its dry_run_result failed. {summarise(error)}"))
+
+
+def check_times(tool: Tool, input: object, as_of: datetime | None) -> None:
+    """Refuse a call of an `asOf` session that could see past that instant."""
+    if as_of is None:
+        return
+    given = input if isinstance(input, dict) else {}
+    faults = [
+        f"{name} {fault}"
+        for name in tool.time_args
+        if (fault := _time_fault(given.get(name), as_of))
+    ]
+    if faults:
+        raise InvalidInput(
+            f"This session runs as of {as_of.isoformat()}: {'; '.join(faults)}. "
+            "Give an ISO 8601 date and time with a zone, no later than that."
+        )
+
+
+def _time_fault(value: object, as_of: datetime) -> str | None:
+    if value is None:
+        return "is required"
+    try:
+        instant = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        return "is not an absolute time"
+    if instant.utcoffset() is None:
+        return "has no time zone"
+    return "is in the future" if instant > as_of else None

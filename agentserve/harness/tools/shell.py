@@ -1,0 +1,183 @@
+"""The built-in `shell`, and the tools that a `ScriptTool` describes."""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from agentserve.harness import processes
+from agentserve.harness.processes import Finished, Launch
+from agentserve.harness.sandbox.bubblewrap import WORKSPACE, Walls
+from agentserve.masking.maskers import mask
+from agentserve.sdk.context import Context
+from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox, ScriptTool
+from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.signature import Signature, without_titles
+
+_EXCERPT_CHARS = 4000
+# Time to find what must be hidden, so that the command's own limit is the one that it meets.
+_SET_UP_SECONDS = 60
+# With no sandbox a command still gets no keys in its environment.
+_HOST_VARIABLES = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR")
+_AS_PROGRAM = (
+    'f=$(mktemp) && trap \'rm -f "$f"\' EXIT && printf %s "$1" >"$f" && chmod +x "$f" && "$f"'
+)
+# No input can have this name.
+_CONTEXT = "\0ctx"
+
+
+@dataclass(frozen=True)
+class Bash:
+    """Runs one agent's commands. With no `walls` they run on the host."""
+
+    walls: Walls | None
+    env: Mapping[str, str] = field(default_factory=dict)
+    with_network: ClassVar[int] = 0
+    """How many commands that have network are running in this process."""
+
+    @cached_property
+    def limits(self) -> Sandbox:
+        return self.walls.sandbox if self.walls else Sandbox(network=True)
+
+    async def run(
+        self,
+        arguments: Sequence[str],
+        ctx: Context,
+        *,
+        seconds: float | None = None,
+        input: bytes | None = None,
+        writes: bool = True,
+    ) -> Finished:
+        Bash.with_network += self.limits.network
+        try:
+            launch, held = await asyncio.to_thread(self._prepare, arguments, ctx, writes)
+            with held:
+                return await processes.run(launch, self.limits, seconds=seconds, input=input)
+        except OSError as error:
+            raise ToolError(f"The command could not start: {error.strerror}.") from None
+        finally:
+            Bash.with_network -= self.limits.network
+
+    def _prepare(
+        self, arguments: Sequence[str], ctx: Context, writes: bool
+    ) -> tuple[Launch, ExitStack]:
+        """If the caller is cancelled meanwhile, the open folders close as they are collected."""
+        with ExitStack() as held:
+            if self.walls:
+                launch = self.walls.launch(arguments, ctx, held, writes=writes, env=self.env)
+            else:
+                env = {name: os.environ[name] for name in _HOST_VARIABLES if name in os.environ}
+                env |= {"TERM": "dumb", **self.env}
+                launch = Launch([shutil.which("bash") or "bash", *arguments], env, ctx.workspace)
+            return launch, held.pop_all()
+
+
+class Command(Tool):
+    """A tool that runs a process."""
+
+    bash: Bash
+
+
+class Shell(Command):
+    def __init__(self, bash: Bash) -> None:
+        self.bash = bash
+        timeout = bash.limits.seconds + _SET_UP_SECONDS
+        super().__init__(self.shell, ToolOptions.model_construct(timeout=timeout), builtin=True)
+
+    @property
+    def description(self) -> str:
+        limits = self.bash.limits
+        text = (
+            "Run a bash command in the workspace, and get its output. Each call is a new shell, "
+            f"with up to {limits.seconds:g} s. Background processes end with it."
+        )
+        if self.bash.walls:
+            text += f" Only files in {WORKSPACE} last."
+        return text if limits.network else f"{text} There is no network."
+
+    async def shell(
+        self,
+        ctx: Context,
+        command: Annotated[str, Field(min_length=1)],
+        seconds: Annotated[float | None, Field(gt=0), "A shorter time limit."] = None,
+    ) -> str:
+        if len(command.encode()) > MAX_SCRIPT_BYTES:
+            raise ToolError(f"The command is over {MAX_SCRIPT_BYTES:,} bytes. Put it in a file.")
+        most = self.bash.limits.seconds
+        done = await self.bash.run(["-c", "--", command], ctx, seconds=min(seconds or most, most))
+        _check_limits(done)
+        if done.status:
+            # First, because the end of a long output is cut.
+            return f"[Exit status {done.status}]\n{done.output}"
+        return done.output or "[No output]"
+
+
+class Script(Command):
+    def __init__(self, declared: ScriptTool, name: str, bash: Bash) -> None:
+        self.declared, self.bash = declared, bash
+        super().__init__(self._run, declared, name=name)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return _ModelSignature(self.declared)
+
+    async def _run(self, /, **arguments: Any) -> Any:
+        ctx, script = arguments.pop(_CONTEXT), self.declared.script
+        done = await self.bash.run(
+            ["-c", "--", *([_AS_PROGRAM, self.name] if script.startswith("#!") else []), script],
+            ctx,
+            input=json.dumps(arguments, ensure_ascii=False).encode() + b"\n",
+            writes=self.effect == "write",
+        )
+        _check_limits(done)
+        if done.status:
+            said = _excerpt(done.errors or done.output)
+            raise ToolError(f"{self.name} ended with exit status {done.status}.\n{said}".strip())
+        if done.errors:
+            ctx.log.info("Tool %s wrote to standard error: %s", self.name, _excerpt(done.errors))
+        with suppress(ValueError, RecursionError):
+            return json.loads(done.output)
+        return done.output.removesuffix("\n")
+
+
+class _NoInput(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class _ModelSignature(Signature):
+    """The inputs are a model's fields, and the arguments their JSON form."""
+
+    def __init__(self, declared: ScriptTool) -> None:
+        self.description = declared.description
+        self.context_parameter = _CONTEXT
+        self._adapter = TypeAdapter[Any](declared.input or _NoInput)
+        schema = self._adapter.json_schema()
+        # A model that contains itself is only referred to, and providers want an object on top.
+        if reference := schema.pop("$ref", None):
+            schema |= schema["$defs"][reference.rpartition("/")[2]]
+        self.schema = without_titles(schema)
+
+    def validate(self, input: object) -> dict[str, Any]:
+        model = super().validate(input)
+        return dict(self._adapter.dump_python(model, mode="json", by_alias=True))
+
+
+def _check_limits(done: Finished) -> None:
+    if done.passed:
+        stopped = f"The command was stopped at its limit of {done.passed}. What it did stays done."
+        raise ToolError(f"{stopped}\n{_excerpt(done.output + done.errors)}".strip())
+
+
+def _excerpt(text: str) -> str:
+    # Masked first, since a cut could leave half a secret.
+    text, half = mask(text), _EXCERPT_CHARS // 2
+    if len(text) <= _EXCERPT_CHARS:
+        return text
+    return f"{text[:half]}\n[{len(text) - _EXCERPT_CHARS:,} characters left out]\n{text[-half:]}"

@@ -1,0 +1,90 @@
+"""Finds an agent's MCP connections: one for each file in the two folders."""
+
+from pathlib import PurePosixPath
+
+from agentserve.loader.declarations.config import read_toml
+from agentserve.loader.declarations.peers import check_peer
+from agentserve.loader.modules import Modules
+from agentserve.loader.problems import Report
+from agentserve.loader.project import Project
+from agentserve.sdk.agent import Agent
+from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
+
+FOR_MODEL = ("mcp_connections/", "mcp-connections/")
+FOR_HOST = ("host_connections/", "host-connections/")
+FOLDERS = (*FOR_MODEL, *FOR_HOST)
+
+_ABOUT_THE_MODEL = {"needs_approval", "approval_timeout", "advertise_tools"}
+
+Connections = dict[str, Connection]
+
+
+def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connections, Connections]:
+    """The connections whose tools the model may call, and those for author code alone."""
+    snapshot, report = modules.snapshot, modules.snapshot.report
+    for_model: Connections = {}
+    for_host: Connections = {}
+    files: dict[str, str] = {}
+    for folder in FOLDERS:
+        for file in snapshot.sources(f"agent/{folder}", ".py", ".toml"):
+            name = PurePosixPath(file).stem
+            if not CONNECTION_NAME.fullmatch(name):
+                report.error(file, None, f"the file's name is the connection's: {NAME_RULE}")
+            elif files.setdefault(name, file) != file:
+                report.error(file, None, f"{snapshot.real(files[name])} has this name; rename one")
+            elif connection := _read(modules, file):
+                _check(connection, agent, file, report)
+                (for_host if folder in FOR_HOST else for_model)[name] = connection
+                if folder in FOR_HOST:
+                    _check_for_host(connection, file, report)
+                elif connection.agent:
+                    check_peer(connection, slug, file, report)
+    return for_model, for_host
+
+
+def check_sign_ins(top: Project, report: Report) -> None:
+    """A sign-in goes by a connection's name, so in one agent a name must mean one server."""
+    first: dict[str, tuple[str, object]] = {}
+    family = [top]
+    for project in family:
+        family += project.subagents.values()
+        folder = "agent/" + "".join(f"subagents/{s}/" for s in project.subagent.split("/") if s)
+        for name, each in (project.connections | project.host_connections).items():
+            if each.oauth:
+                place, settings = first.setdefault(name, (folder, (each.url, each.oauth)))
+                if settings != (each.url, each.oauth):
+                    clash = f"{place} has an OAuth connection {name} with another url or oauth"
+                    report.error(folder, None, f"{clash}, and a name has one sign-in; rename one")
+
+
+def _read(modules: Modules, file: str) -> Connection | None:
+    if file.endswith(".toml"):
+        return read_toml(modules.snapshot, file, Connection)
+    if (module := modules.load(file)) is None:
+        return None
+    if isinstance(connection := getattr(module, "connection", None), Connection):
+        return connection
+    modules.snapshot.report.error(file, 1, "must define `connection = Connection(...)`")
+    return None
+
+
+def _check(connection: Connection, agent: Agent, file: str, report: Report) -> None:
+    for name in connection.secret_names:
+        if name not in agent.secrets:
+            message = f"the secret {name} is not declared; add it to the agent's `secrets`"
+            report.error(file, None, message)
+    if connection.url and agent.egress_domains is not None:
+        from agentserve.harness.sandbox.egress import EgressError, check_url
+
+        try:
+            check_url(connection.url, agent.egress_domains)
+        except EgressError as refusal:
+            report.error(file, None, f"url: {refusal}")
+
+
+def _check_for_host(connection: Connection, file: str, report: Report) -> None:
+    for name in sorted(_ABOUT_THE_MODEL & connection.model_fields_set):
+        message = f"{name} is about the model's calls, and only your code calls a host connection"
+        report.error(file, None, message)
+    if connection.agent:
+        report.error(file, None, "agent: a peer is for the model; move it to mcp_connections/")

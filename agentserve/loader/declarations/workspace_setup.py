@@ -1,0 +1,45 @@
+"""What an agent works with besides its tools: workspaces, skills, and a place to run commands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentserve.harness.sandbox.bubblewrap import Walls
+from agentserve.harness.tools.shell import Bash
+from agentserve.harness.tools.skills import Skill, catalogue
+from agentserve.loader.declarations.repository import Repository
+from agentserve.loader.declarations.skills import load_skills
+from agentserve.loader.declarations.workspaces import Workspaces, load_workspaces
+from agentserve.loader.snapshot import Snapshot
+from agentserve.sdk.agent import Agent
+from agentserve.text.sanitize import clean
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    workspaces: Workspaces
+    skills: dict[str, Skill]
+    guides: str
+    bash: Bash
+
+    def instructions(self, own: str) -> str:
+        return str(clean("\n\n".join(filter(None, (own, self.guides, catalogue(self.skills))))))
+
+    def skill_places(self) -> Mapping[str, Path]:
+        """Where a command finds each skill's folder."""
+        return {
+            name: skill.place if self.bash.walls else skill.folder
+            for name, skill in self.skills.items()
+            if skill.folder
+        }
+
+
+def load_surroundings(snapshot: Snapshot, agent: Agent) -> Surroundings:
+    workspaces = load_workspaces(snapshot, agent)
+    repository = Repository(workspaces, snapshot.report)
+    skills = load_skills(snapshot, repository)
+    shown = {skill.place: skill.folder for skill in skills.values() if skill.folder}
+    private = [snapshot.root, *filter(None, (workspaces.parent, workspaces.shared))]
+    walls = Walls(agent.sandbox, shown, private) if agent.sandbox else None
+    bash = Bash(walls, agent.cloud.env if agent.cloud else {})
+    return Surroundings(workspaces, skills, repository.guides(), bash)

@@ -1,0 +1,217 @@
+"""One attempt's requests to models: each is noted, or else answered from a recording.
+
+A session's requests come one after another, and a subagent's session hangs under the call that
+started it. So nothing depends on the order in which sessions happen to run.
+"""
+
+import difflib
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from agentserve.masking.maskers import mask
+from agentserve.providers import parts
+from agentserve.providers.client import ModelClient
+from agentserve.providers.parts import ModelError, Reply, Request, TextDelta
+from agentserve.providers.recordings.format import Answer, Call, Overflow, Part, Step, Track
+from agentserve.providers.recordings.placeholders import DATE, Blanks, rewrite
+from agentserve.providers.recordings.requests import as_text, difference, what_is_new
+from agentserve.providers.wire.exchange import action
+from agentserve.sdk.agent import Model
+from agentserve.text.sanitize import clean
+
+DRIFT = "replay_drift"
+
+
+class Orders(Part):
+    """`play` is what to answer from. With None, models are asked."""
+
+    play: list[Track] | None = None
+    folders: list[str] = []
+    ignored: list[str] = []
+
+
+class Outcome(Part):
+    recorded: list[Track] = []
+    played: int = 0
+    problems: list[str] = []
+    """Requests that drifted, or that no model answered."""
+
+
+class Tape:
+    def __init__(self, orders: Orders, changed: Callable[[Outcome], object] | None = None) -> None:
+        self.orders, self.outcome = orders, Outcome()
+        self.unplayed = list(orders.play or [])
+        self.calls: dict[str, Call] = {}
+        self._changed = changed
+        self._clients: dict[str, _Taped] = {}
+
+    def client(
+        self, models: ModelClient, declared: Model | None, session: str, call_id: str = ""
+    ) -> ModelClient:
+        """What a session asks in place of `models`. A subagent's has the call that started it."""
+        if session not in self._clients:
+            kind = _Recorder if self.orders.play is None else _Player
+            self._clients[session] = kind(self, models, declared, self.calls.get(call_id))
+        return self._clients[session]
+
+    def note(self, problem: str | None = None) -> None:
+        self.outcome.problems += filter(None, [mask(problem)])
+        if self._changed:
+            self._changed(self.outcome)
+
+
+class _Taped(ModelClient):
+    def __init__(
+        self, tape: Tape, models: ModelClient, declared: Model | None, call: Call | None
+    ) -> None:
+        self.tape, self.models, self.declared, self.call = tape, models, declared, call
+        self.blanks = Blanks(tape.orders.folders, tape.orders.ignored)
+        self.track: Track | None = None
+        self.last: tuple[Request, Model | None] | None = None
+        self.context_window: int | None = None
+
+    def sent(self, request: Request) -> dict[str, Any]:
+        new = what_is_new(request, self.declared, self.last)
+        self.last = request, self.declared
+        return {
+            name: rewrite(mask(clean(part)), self.blanks.in_request) for name, part in new.items()
+        }
+
+
+class _Recorder(_Taped):
+    async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
+        window = await self.models.window(model, env, tokens)
+        self.context_window = window or self.context_window
+        return window
+
+    async def complete(
+        self,
+        model: Model,
+        request: Request,
+        env: Mapping[str, str],
+        on_part: parts.OnPart,
+    ) -> Reply:
+        now = datetime.now().astimezone().replace(microsecond=0)
+        try:
+            reply = await self.models.complete(model, request, env, on_part)
+        except ModelError as error:
+            if error.code == "context_overflow":
+                overflow = Overflow(message=mask(str(error)), window=error.window)
+                self._add(self.sent(request), now, overflow=overflow)
+            else:
+                self.tape.note(str(error))
+            raise
+        sent = self.sent(request)
+        self._add(sent, now, reply=self._answer(reply))
+        return reply
+
+    def _answer(self, reply: Reply) -> Answer:
+        """The provider's own blocks are left out: no other provider, and no replay, reads them."""
+        calls = {
+            each.call_id: Call(tool=mask(each.tool_name), input=self._blanked(each.input))
+            for each in reply.calls
+        }
+        self.tape.calls |= calls
+        return Answer(
+            model=reply.model,
+            text=self._blanked(reply.text),
+            calls=list(calls.values()),
+            finish_reason=reply.finish_reason,
+            usage=reply.usage,
+            context_tokens=reply.context_tokens,
+        )
+
+    def _blanked(self, value: Any) -> Any:
+        return rewrite(mask(value), self.blanks.in_reply)
+
+    def _add(self, sent: dict[str, Any], now: datetime, **outcome: Any) -> None:
+        if self.track is None:
+            self.track = Track()
+            if self.call:
+                self.call.session = self.track
+            else:
+                self.tape.outcome.recorded.append(self.track)
+        known = _window(self.track.steps)
+        self.track.steps.append(
+            Step(
+                sent=sent,
+                recorded_at=now if DATE.search(as_text(sent)) else None,
+                context_window=None if self.context_window == known else self.context_window,
+                **outcome,
+            )
+        )
+        self.tape.note()
+
+
+class _Player(_Taped):
+    played = 0
+    drift: str | None = None
+
+    async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
+        tracks = [self.track] if self.track else self._candidates()
+        return _window(tracks[0].steps[: self.played + 1]) if tracks else None
+
+    async def complete(
+        self,
+        model: Model,
+        request: Request,
+        env: Mapping[str, str],
+        on_part: parts.OnPart,
+    ) -> Reply:
+        if self.drift is None:
+            step = self._step(as_text(self.sent(request)))
+            self.tape.note(self.drift)
+        if self.drift is not None or not step:
+            raise ModelError(DRIFT, str(self.drift))
+        if step.overflow:
+            raise ModelError("context_overflow", step.overflow.message, step.overflow.window)
+        assert step.reply
+        answer, calls = step.reply, []
+        for call in answer.calls:
+            given = rewrite(call.input, self.blanks.fill)
+            calls.append(action(call.tool, given if isinstance(given, str) else json.dumps(given)))
+            self.tape.calls[calls[-1].call_id] = call
+        if text := clean(self.blanks.fill(answer.text)):
+            on_part(TextDelta(text))
+        usage, tokens = answer.usage, answer.context_tokens
+        return Reply(answer.model, text, calls, answer.finish_reason, usage, 0.0, None, tokens)
+
+    def _step(self, sent: str) -> Step | None:
+        self.track = self.track or self._choose(sent)
+        which = f"Request {self.played + 1}{' of a subagent' * bool(self.call)}"
+        if self.played >= len(self.track.steps):
+            self.drift = f"{which} is not in the recording:\n{difference('', sent)}"
+            return None
+        step = self.track.steps[self.played]
+        recorded = as_text(step.sent)
+        if (sent := self.blanks.set_back(sent, recorded, step.recorded_at)) != recorded:
+            self.drift = f"{which} has drifted (- recorded, + now):\n{difference(recorded, sent)}"
+            return None
+        self.played += 1
+        self.tape.outcome.played += 1
+        return step
+
+    def _candidates(self) -> list[Track]:
+        tracks = [self.call.session] if self.call else self.tape.unplayed
+        return [track for track in tracks if track and track.steps]
+
+    def _choose(self, sent: str) -> Track:
+        """A session is known by its first request. One that has drifted gets the likest track."""
+
+        def likeness(track: Track) -> tuple[bool, float]:
+            first = track.steps[0]
+            recorded = as_text(first.sent)
+            now = Blanks([], []).set_back(sent, recorded, first.recorded_at)
+            words = difflib.SequenceMatcher(None, recorded.split(), now.split())
+            return now == recorded, words.quick_ratio()
+
+        track = max(self._candidates(), key=likeness, default=Track())
+        if not self.call and track.steps:
+            self.tape.unplayed.remove(track)
+        return track
+
+
+def _window(steps: list[Step]) -> int | None:
+    return next((step.context_window for step in reversed(steps) if step.context_window), None)

@@ -1,0 +1,212 @@
+"""Chat Completions, as compatible servers speak it: llama.cpp, Ollama, vLLM, OpenRouter, Gemini."""
+
+import json
+import zlib
+from typing import Any
+
+from agentserve.providers import history_repair
+from agentserve.providers.failures import from_error
+from agentserve.providers.parts import AssistantMessage, OnPart, Quirks, Request, UserMessage
+from agentserve.providers.wire.exchange import (
+    Exchange,
+    Json,
+    action,
+    openai_usage,
+    parse,
+    with_params,
+)
+from agentserve.providers.wire.output_schema import openai_format, openai_instructions
+from agentserve.providers.wire.streamed_calls import StreamedCalls
+from agentserve.sdk.agent import Model
+from agentserve.sdk.events import Action
+from agentserve.sdk.tools.arguments import join
+
+# Gemini's documented stand-in for the signature of a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def body(model: Model, request: Request) -> Json:
+    """Return the JSON that asks `model` for the next reply."""
+    origin, quirks = history_repair.origin(ChatExchange.wire, model.base_url), request.quirks
+    ids, history = (
+        history_repair.CallIds(short=quirks.short_ids),
+        history_repair.acceptable(request.messages),
+    )
+    messages: list[Json] = []
+    prompt = ""
+    if (instructions := openai_instructions(request)).strip():
+        messages.append({"role": "system", "content": instructions})
+    for message in history_repair.alternating(history) if quirks.strict_roles else history:
+        if isinstance(message, UserMessage):
+            messages.append({"role": "user", "content": message.text})
+        elif isinstance(message, AssistantMessage):
+            native = history_repair.own_native(message, origin)
+            messages.append(_assistant(message, native, ids, quirks))
+            if "prompt" in native and native["prompt"] != (prompt := prompt or _prompt(request)):
+                del messages[-1]["reasoning_details"]
+        else:
+            text = history_repair.result_text(message)
+            messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": text})
+    result: Json = {
+        "model": model.name or model.provider,  # `local:` needs no name, but its server wants one.
+        "messages": messages,
+        "stream": True,
+    }
+    if quirks.stream_options:
+        result["stream_options"] = {"include_usage": True}
+    if request.tools:
+        result["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.schema,
+                },
+            }
+            for tool in request.tools
+        ]
+    if request.output_schema is not None and quirks.output == "json":
+        result["response_format"] = {"type": "json_object"}
+    elif request.output_schema is not None and quirks.output == "schema":
+        schema = openai_format(request.output_schema)
+        result["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return with_params(result, model, ("messages",))
+
+
+def _prompt(request: Request) -> str:
+    """A gateway passes on Anthropic's thinking, which is signed with the prompt and the tools."""
+    tools = sorted(json.dumps([t.name, t.description, t.schema]) for t in request.tools)
+    return f"{zlib.crc32(json.dumps([request.instructions, tools]).encode()):08x}"
+
+
+def _assistant(
+    message: AssistantMessage, native: Json, ids: history_repair.CallIds, quirks: Quirks
+) -> Json:
+    result = {"role": "assistant", "content": message.text or None, **native.get("fields", {})}
+    if quirks.least_reasoning is not None and not result.get("reasoning_content"):
+        result["reasoning_content"] = quirks.least_reasoning
+    if message.calls:
+        extras = native.get("calls", ())
+        if len(extras) != len(message.calls):
+            extras = [{}] * len(message.calls)
+        result["tool_calls"] = [
+            {
+                **extra,
+                "id": ids.assign(call, extra.get("id")),
+                "type": "function",
+                "function": {
+                    "name": history_repair.call_name(call),
+                    "arguments": history_repair.call_arguments(call),
+                },
+            }
+            for call, extra in zip(message.calls, extras, strict=True)
+        ]
+        if quirks.signed_calls:
+            result["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+    return result
+
+
+def _text_of(content: Any) -> str:
+    """Return the text of a string, or of a list of parts."""
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else part.get("text", "") for part in content)
+    return content or ""
+
+
+class ChatExchange(Exchange):
+    wire = "chat"
+    path = "/chat/completions"
+
+    def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
+        super().__init__(model, request, on_part)
+        self.body = body(model, request)
+        self._calls = StreamedCalls([tool.name for tool in request.tools])
+        self._fields: Json = {}
+        self._reasoning_field = ""
+
+    def read(self, data: str) -> None:
+        if data == "[DONE]":
+            self.finished = self.finished or self._looks_whole()
+            return
+        chunk = parse(data)
+        if error := chunk.get("error"):
+            raise from_error(error)
+        if usage := chunk.get("usage"):
+            self.usage = openai_usage(usage, "prompt_tokens", "completion_tokens")
+        if not (choices := chunk.get("choices")):
+            return
+        choice = choices[0]
+        if delta := choice.get("delta"):
+            if len(delta) > 1 or "content" not in delta:
+                self._read_beyond_text(delta)
+            if isinstance(content := delta.get("content"), list):
+                self._read_parts(content)
+            elif content:
+                self.content.add(content)
+        if reason := choice.get("finish_reason"):
+            if error := choice.get("error"):
+                raise from_error(error)
+            # Only the usage can follow, and a whole reply is not worth buying twice for that.
+            self.finished = True
+            self.end_with(reason)
+
+    def _looks_whole(self) -> bool:
+        """Some servers give no finish reason, and others end a broken stream with `[DONE]`."""
+        if calls := list(self._calls.whole()):
+            return not any(call.blank for call, _ in calls)
+        return bool(self.text.pieces)
+
+    def _read_parts(self, parts: list[Any]) -> None:
+        for part in parts:
+            kind = "text" if isinstance(part, str) else part.get("type")
+            if kind in ("thinking", "reasoning"):
+                self.reasoning.add(_text_of(part.get(kind) or part.get("summary") or [part]))
+            elif kind == "refusal":
+                self._read_beyond_text(part)
+            else:
+                self.content.add(_text_of([part]))
+
+    def _read_beyond_text(self, delta: Json) -> None:
+        for name in ("reasoning_content", "reasoning"):
+            if text := delta.get(name):
+                self._reasoning_field = name
+                self.reasoning.add(_text_of(text))
+                break
+        if delta.get("reasoning_content") == "":  # DeepSeek wants it back all the same.
+            self._fields["reasoning_content"] = ""
+        if refusal := delta.get("refusal"):
+            self.end_with("refusal")
+            self.content.add(refusal)
+        if extra := delta.get("extra_content"):
+            self._fields["extra_content"] = extra
+        for detail in delta.get("reasoning_details") or ():
+            self._read_detail(detail)
+        for call in delta.get("tool_calls") or ():
+            self._calls.add(call)
+
+    def _read_detail(self, detail: Json) -> None:
+        """Put together OpenRouter's signed reasoning, which it streams in fragments."""
+        details = self._fields.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        text = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail["type"])
+        if text and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            so_far = join([last.get(text) or "", detail.get(text) or ""])
+            last |= {key: value for key, value in detail.items() if value} | {text: so_far}
+        else:
+            details.append(detail)
+
+    def calls(self) -> list[Action]:
+        return [action(call.name, arguments) for call, arguments in self._calls.whole()]
+
+    def native(self) -> Json | None:
+        if self._reasoning_field:
+            self._fields[self._reasoning_field] = self.reasoning.finish()
+        streamed = [call for call, _ in self._calls.whole()]
+        if not self._fields and not any(call.extra for call in streamed):
+            return None
+        calls = [{"id": call.id, **call.extra} for call in streamed]
+        native: Json = {"fields": self._fields, "calls": calls}
+        if any(detail.get("signature") for detail in self._fields.get("reasoning_details", ())):
+            native["prompt"] = _prompt(self.request)
+        return native
