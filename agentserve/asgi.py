@@ -10,10 +10,10 @@ bootstrap.prepare()
 # ruff: noqa: E402 (models can be imported only once Django is set up)
 from django.conf import settings
 
-from agentserve import health, node
+from agentserve.access import job_tokens
 from agentserve.config import get_config
-from agentserve.deployments import passes
 from agentserve.deployments.catalog import catalog
+from agentserve.server import health, node
 from agentserve.web.bridge import DjangoBridge, Receive, Scope, Send, send_response
 from agentserve.web.errors import Refusal
 from agentserve.web.static import static_files
@@ -53,7 +53,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _is_from_a_job(scope: Scope) -> bool:
-    return passes.is_sent(dict(scope["headers"]).get(b"authorization", b"").decode("latin1"))
+    return job_tokens.is_sent(dict(scope["headers"]).get(b"authorization", b"").decode("latin1"))
 
 
 async def _turn_away(scope: Scope, send: Send) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agentserve import local_token
+from agentserve.access import local_token
 from agentserve.config import StartError, get_config
 
 DATABASE_FILE = "db.sqlite3"

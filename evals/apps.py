@@ -7,8 +7,8 @@ class EvalsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentserve.deployments.gate import examiners
-        from agentserve.deployments.keeper import keeper
         from agentserve.deployments.models import Deployment
+        from agentserve.deployments.reconciler import keeper
         from evals.runs import actions, erasing, gate, job
         from sessions import retention
 

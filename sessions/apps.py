@@ -8,7 +8,7 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentserve.deployments import actions
-        from agentserve.deployments.keeper import keeper
+        from agentserve.deployments.reconciler import keeper
         from sessions.lifecycle import generations
 
         keeper.in_use = generations.in_use

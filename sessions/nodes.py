@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from agentserve import __version__, standing
+from agentserve import __version__, node_health
 from agentserve.config import Pool, get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.loader import Project
@@ -28,7 +28,7 @@ def pool_of(project: Project) -> Pool:
 
 def own_pools() -> frozenset[Pool]:
     """Say whose turns this node takes at present."""
-    return get_config().pools if get_config().turns and not standing.faults else frozenset()
+    return get_config().pools if get_config().turns and not node_health.faults else frozenset()
 
 
 def alive() -> QuerySet[Node]:

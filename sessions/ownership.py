@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from django.db import connection
 from django.db.models import QuerySet
 
-from agentserve.deployments.access import Caller, Right
+from agentserve.access.callers import Caller, Right
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import no_session
 from sessions.models import Approval, Session

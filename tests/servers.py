@@ -10,7 +10,8 @@ from pathlib import Path
 
 import httpx
 
-from agentserve import local_token, serve
+from agentserve import serve
+from agentserve.access import local_token
 
 AGENTS = Path(__file__).parent / "agents"
 

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from agentserve import local_token
+from agentserve.access import local_token
 from agentserve.config import StartError, get_config
 from agentserve.state import DATABASE_FILE
 

@@ -10,7 +10,7 @@ from functools import partial
 from django_q.models import OrmQ
 
 from agentserve.config import get_config
-from agentserve.deployments import sharing
+from agentserve.deployments import cluster_checks
 from agentserve.deployments.models import NodeKeys
 from agentserve.sdk.events import ApprovalResolved, TurnFailed
 from channels_app.deliveries.cleanup import settle_restored
@@ -37,7 +37,7 @@ def end_unfinished() -> int:
     Node.objects.all().delete()
     NodeKeys.objects.all().delete()
     if get_config().database_url:
-        sharing.adopt()
+        cluster_checks.adopt()
     unfinished = Turn.objects.filter(state__in=turn_end.OPEN)
     # Children before their parents, whose end would close them as if nothing had gone on.
     children = unfinished.exclude(session__parent=None).order_by("-id")

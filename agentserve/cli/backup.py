@@ -19,7 +19,7 @@ def backup(
     state_root: StateRoot = None,
 ) -> None:
     """Save the database, the key and the workspaces. The server may be running."""
-    from agentserve.backup.saving import save
+    from agentserve.backup.save import save
     from agentserve.config import get_config
 
     with _on_state_root(folder, state_root, "The backup failed"):
@@ -52,11 +52,11 @@ def restore(
 
     Turns that were unfinished in the backup end as `restored`, and do not run again.
     """
-    from agentserve.backup import restoring
+    from agentserve.backup.restore import restore as restore_backup
     from agentserve.config import get_config
 
     with _on_state_root(folder, state_root, "The restore failed"):
-        restored = restoring.restore(file, force=force)
+        restored = restore_backup(file, force=force)
     say(f"Restored {get_config().state} as of {restored.created_at:%Y-%m-%d %H:%M:%S} UTC.")
     if restored.replaced:
         say(f"What was there is kept in {restored.replaced}.")

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentserve import local_token
+from agentserve.access import local_token
 from agentserve.cli.credentials import required_login
 from agentserve.cli.options import HERE
 from agentserve.cli.scaffold import no_agent
 from agentserve.cli.terminal import Failure, WrongUsage
-from agentserve.handle import Server, announced, serve
 from agentserve.loader import LoadError, find_agents
+from agentserve.server.handle import Server, announced, serve
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient, ApiError

@@ -26,7 +26,7 @@ def stored_secrets(slug: str) -> Mapping[str, str]:
     from agentserve.bootstrap import prepare
 
     prepare()
-    from agentserve.deployments.vault import vault
+    from agentserve.secrets.store import vault
 
     vault.refresh()
     return vault.for_agent(slug)

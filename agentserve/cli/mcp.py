@@ -102,7 +102,7 @@ def _in_state_root(target: Target, name: str) -> Iterator[_Keeper]:
     path = only_agent(target.folder, target.slug)
     with settings_from(dir=target.served, state_root=target.state):
         project = loaded(path, stored_secrets(path.name))
-    from agentserve.connections.signing_in import find_remote
+    from agentserve.connections.sign_in import find_remote
     from agentserve.web.errors import Refusal
 
     try:
@@ -113,9 +113,9 @@ def _in_state_root(target: Target, name: str) -> Iterator[_Keeper]:
 
 class _StateRoot:
     def __init__(self, remote: "Remote") -> None:
-        from agentserve.connections import signing_in
+        from agentserve.connections import sign_in
 
-        self._steps, self._remote, self._actor = signing_in, remote, "command line"
+        self._steps, self._remote, self._actor = sign_in, remote, "command line"
 
     def start(self, port: int) -> tuple[str, str]:
         started = self._steps.start(self._remote, self._steps.loopback_uri(port), self._actor)

@@ -185,6 +185,6 @@ def manage(ctx: Context, folder: Dir = HERE, state_root: StateRoot = None) -> No
 
 def _run_server(**flags: object) -> None:
     with settings_from(**flags):
-        from agentserve.server import run
+        from agentserve.server.process import run
 
         run()

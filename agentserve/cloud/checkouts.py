@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from agentserve.cloud import placing
-from agentserve.cloud.bench import Bench, furnish
+from agentserve.cloud import checkout_files
+from agentserve.cloud.checkout_files import Mark
 from agentserve.cloud.credentials import remote_for
 from agentserve.cloud.git import Cache, Git, Remote, locked
-from agentserve.cloud.placing import Mark
+from agentserve.cloud.scratch_repository import Bench, furnish
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.harness.workspace.writes import real_path
 from agentserve.loader import Project
@@ -85,7 +85,7 @@ class Checkout:
         self._cache = Cache(project.slug, repo.url)
 
     def is_made(self) -> bool:
-        return placing.read_mark(self.path) is not None
+        return checkout_files.read_mark(self.path) is not None
 
     async def make(self) -> None:
         # Beside the workspace, where no command reaches and a rename is enough to move it in.
@@ -97,11 +97,11 @@ class Checkout:
                     if self.is_made():
                         return
                     # One that a crash left half moved is finished, though the ref may have moved.
-                    if not placing.read_mark(ready):
+                    if not checkout_files.read_mark(ready):
                         await asyncio.to_thread(remove_tree, stage)
                         await self._draft(stage, draft)
                         draft.rename(ready)
-                    placing.move_in(ready, self.path)
+                    checkout_files.move_in(ready, self.path)
                 finally:
                     await asyncio.to_thread(remove_tree, stage)
 
@@ -154,7 +154,9 @@ class Checkout:
 
     async def _draft(self, stage: Path, draft: Path) -> None:
         commit = await self._fetch(self.ref or "HEAD")
-        mark = Mark(commit=commit, ignored=await asyncio.to_thread(placing.strangers, self.path))
+        mark = Mark(
+            commit=commit, ignored=await asyncio.to_thread(checkout_files.strangers, self.path)
+        )
         await asyncio.to_thread(draft.mkdir, parents=True)
         bench, own = Bench(stage / "bench", draft), Git(draft / ".git")
         await bench.open(self._cache)
@@ -166,14 +168,14 @@ class Checkout:
             await own("config", key, value)
         furnish(own.folder, mark.ignored)
         await bench.dress(own.folder, commit, None)
-        await asyncio.to_thread(placing.set_head, draft, own.folder, self._branch, mark)
-        await asyncio.to_thread(placing.write_mark, draft, mark)
+        await asyncio.to_thread(checkout_files.set_head, draft, own.folder, self._branch, mark)
+        await asyncio.to_thread(checkout_files.write_mark, draft, mark)
 
     @asynccontextmanager
     async def _bench(self) -> AsyncIterator[tuple[Bench, Mark]]:
         with _reporting(), tempfile.TemporaryDirectory(prefix="agentserve-") as scratch:
             async with locked(self._slug, self._workspace.name):
-                if (mark := placing.read_mark(self.path)) is None:
+                if (mark := checkout_files.read_mark(self.path)) is None:
                     cure = "The session's next turn makes it, and keeps the files."
                     raise ToolError(f"The checkout of {self.name} has no usable .git. {cure}")
                 # Another node may have made the checkout, or pushed from it.
@@ -224,12 +226,12 @@ class Checkout:
 
     async def _move_to(self, bench: Bench, commit: str, old: Mark) -> None:
         mark = old.model_copy(update={"commit": commit})
-        await asyncio.to_thread(placing.write_mark, self.path, mark)
+        await asyncio.to_thread(checkout_files.write_mark, self.path, mark)
         dressed = bench.git.folder / "dressed"
         await bench.dress(dressed, commit, old.commit)
         # This is only for the model's `git status`, and the model may have broken its `.git`.
         with suppress(OSError):
-            await asyncio.to_thread(placing.set_head, self.path, dressed, self._branch, mark)
+            await asyncio.to_thread(checkout_files.set_head, self.path, dressed, self._branch, mark)
 
     @property
     def _branch(self) -> str:

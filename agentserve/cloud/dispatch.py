@@ -11,7 +11,7 @@ from functools import partial
 
 from agentserve import jobs
 from agentserve.cloud import job
-from agentserve.cloud.link import Committed, Link, Order, Signal, Source, Started, Unloadable
+from agentserve.cloud.job_socket import Committed, Link, Order, Signal, Source, Started, Unloadable
 from agentserve.cloud.loop import CloudLoop
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.harness.tools.shell import Bash

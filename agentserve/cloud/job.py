@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from agentserve import logs
-from agentserve.cloud import mounting
-from agentserve.cloud.link import Committed, Link, Message, Order, Signal, Started, Unloadable
+from agentserve.cloud import job_catalog
+from agentserve.cloud.job_socket import Committed, Link, Message, Order, Signal, Started, Unloadable
 from agentserve.cloud.loop import CloudLoop
-from agentserve.connections.hub import hub
+from agentserve.connections.manager import hub
 from agentserve.deployments.catalog import catalog
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
@@ -67,7 +67,7 @@ class _Job:
         order, log = self._order, self._order.log
         catalog.origin = order.origin
         try:
-            top = await patiently(mounting.mount_for, order)
+            top = await patiently(job_catalog.mount_for, order)
         except Refusal as refusal:
             return self._link.send(Unloadable(str(refusal)))
         await reporter.join_calls()
@@ -97,4 +97,4 @@ async def _follow_secrets() -> None:
     while True:
         await asyncio.sleep(_REFRESH_SECONDS)
         with suppress(*DATABASE_DOWN):
-            await in_pool(mounting.refresh)
+            await in_pool(job_catalog.refresh)

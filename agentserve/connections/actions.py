@@ -7,12 +7,12 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
+from agentserve.access import audit
 from agentserve.connections.models import OAuthRecord, SharedConnection, SignIn
 from agentserve.connections.registry import CREDENTIAL, registry
-from agentserve.deployments import audit
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.encryption import encrypt
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
+from agentserve.secrets.encryption import encrypt
 from agentserve.text.error_hints import reason
 from agentserve.web.errors import Refusal
 

@@ -5,7 +5,7 @@ from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 
-from agentserve.connections import signing_in
+from agentserve.connections import sign_in
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.harness.mcp_client.remote import Remote
@@ -34,25 +34,25 @@ class SignInView(ManagementView):
     @route("startMcpSignIn", SignInStarted, SignInStart)
     def post(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Begin an MCP connection's OAuth sign-in, and get the address to open in a browser."""
-        redirect_uri = signing_in.loopback_uri(read_body(SignInStart, request.body).port)
-        started = signing_in.start(self._remote(slug, name), redirect_uri, self.caller.principal)
+        redirect_uri = sign_in.loopback_uri(read_body(SignInStart, request.body).port)
+        started = sign_in.start(self._remote(slug, name), redirect_uri, self.caller.principal)
         return reply(SignInStarted(url=started.url, state=started.state))
 
     @route("finishMcpSignIn", Ok, SignInFinish)
     def put(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Finish it with the address that the browser came back to. The server keeps the tokens."""
         url, principal = read_body(SignInFinish, request.body).callback_url, self.caller.principal
-        signing_in.finish(self._remote(slug, name), url, principal, principal)
+        sign_in.finish(self._remote(slug, name), url, principal, principal)
         return reply(Ok())
 
     @route("signOutOfMcp", SignedOut)
     def delete(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Delete an MCP connection's tokens, and revoke them if their issuer can."""
-        revoked = signing_in.sign_out(self._remote(slug, name), self.caller.principal)
+        revoked = sign_in.sign_out(self._remote(slug, name), self.caller.principal)
         return reply(SignedOut(revoked=revoked))
 
     def _remote(self, slug: str, name: str) -> Remote:
-        remote = signing_in.find_remote(catalog.get(slug).loaded(), name)
+        remote = sign_in.find_remote(catalog.get(slug).loaded(), name)
         self.require_reach(remote.owner)
         return remote
 

@@ -8,9 +8,9 @@ class ConnectionsConfig(AppConfig):
         from agentserve.connections import actions
         from agentserve.connections.models import OAuthRecord, SharedConnection
         from agentserve.connections.registry import registry
-        from agentserve.deployments import encryption
         from agentserve.deployments.actions import deleted
-        from agentserve.deployments.keeper import keeper
+        from agentserve.deployments.reconciler import keeper
+        from agentserve.secrets import encryption
 
         encryption.COLUMNS += [(SharedConnection, "credential"), (OAuthRecord, "ciphertext")]
         keeper.followers.append(registry.refresh)

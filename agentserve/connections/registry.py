@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from agentserve.connections.models import SharedConnection, SignIn
-from agentserve.deployments.encryption import decrypt
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.loader import Project
 from agentserve.masking import maskers
 from agentserve.sdk.connections import Connection
+from agentserve.secrets.encryption import decrypt
 
 CREDENTIAL = "CREDENTIAL"
 

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve.connections.models import OAuthRecord
-from agentserve.deployments.encryption import decrypt, encrypt
+from agentserve.secrets.encryption import decrypt, encrypt
 from agentserve.web.pool import in_pool
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from agentserve.access.callers import Caller
 from agentserve.console import display
 from agentserve.console.pages import principal, render_page, require
-from agentserve.deployments.access import Caller
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from sessions.actions import controls

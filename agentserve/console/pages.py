@@ -9,7 +9,7 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from agentserve.deployments.staff import principal_of
+from agentserve.access.staff import principal_of
 
 View = Callable[..., HttpResponse]
 

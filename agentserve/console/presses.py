@@ -23,9 +23,9 @@ from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
 
+from agentserve.access.callers import admit
 from agentserve.console.models import Press
 from agentserve.console.pages import render_page
-from agentserve.deployments.access import admit
 from agentserve.web.bridge import Later
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool

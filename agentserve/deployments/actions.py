@@ -12,16 +12,17 @@ from django.db.models import Max
 from django.dispatch import Signal
 
 from agentserve import jobs
+from agentserve.access import audit, tokens
 from agentserve.config import get_config
-from agentserve.deployments import archives, audit, tokens
-from agentserve.deployments.building import BUILD_SECONDS, build
+from agentserve.deployments import archives
+from agentserve.deployments.builds import BUILD_SECONDS, build
 from agentserve.deployments.catalog import agent_folders
-from agentserve.deployments.encryption import encrypt
 from agentserve.deployments.form import AgentForm
-from agentserve.deployments.keeper import keeper
 from agentserve.deployments.models import Deployment, Generation, LogLine, Secret, Source, Token
+from agentserve.deployments.reconciler import keeper
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.git_urls import has_password
+from agentserve.secrets.encryption import encrypt
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 

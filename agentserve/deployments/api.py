@@ -6,9 +6,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from agentserve.deployments.access import Caller, admit
-from agentserve.deployments.addressing import addressed
+from agentserve.access.callers import Caller, admit
 from agentserve.deployments.catalog import Mount, catalog
+from agentserve.deployments.generation_header import addressed
 
 
 class AgentView(APIView):

@@ -7,7 +7,7 @@ class DeploymentsConfig(AppConfig):
     verbose_name = "Deployments"
 
     def ready(self) -> None:
-        from agentserve.deployments import loopback, staff
+        from agentserve.access import loopback, staff
 
         post_save.connect(loopback.end_trust, "deployments.Token")
         post_save.connect(loopback.end_trust, "auth.User")

@@ -14,7 +14,7 @@ from django.core.files import File
 from django.core.files.storage import default_storage, storages
 from django.db.models import Q
 
-from agentserve import standing
+from agentserve import node_health
 from agentserve.config import StartError, get_config
 from agentserve.deployments.models import Generation
 from agentserve.text.error_hints import summarise
@@ -47,7 +47,7 @@ def store(folder: Path) -> str:
 
 
 def save(file: IO[bytes], suffix: str) -> str:
-    if fault := standing.lacks_state_root():
+    if fault := node_health.lacks_state_root():
         raise Refusal("unavailable", fault)
     try:
         with _storage():

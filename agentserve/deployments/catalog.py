@@ -1,4 +1,4 @@
-"""The agents that this process serves. `agentserve.deployments.keeper` keeps it current."""
+"""The agents that this process serves. `agentserve.deployments.reconciler` keeps it current."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from django.db import transaction
 from django.db.models import QuerySet
 
-from agentserve.deployments import audit
-from agentserve.deployments.building.progress import appended, failed, one_line
+from agentserve.access import audit
+from agentserve.deployments.builds.progress import appended, failed, one_line
 from agentserve.deployments.models import Deployment, Generation
 
 TAG = "smoke"

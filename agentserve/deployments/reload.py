@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentserve.config import StartError, get_config
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.keeper import keeper
+from agentserve.deployments.reconciler import keeper
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 

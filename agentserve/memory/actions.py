@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Count, QuerySet
 
-from agentserve.deployments import audit
+from agentserve.access import audit
 from agentserve.deployments.models import Deployment
 from agentserve.memory.models import Entry
 from agentserve.memory.store import lock

@@ -6,9 +6,9 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from agentserve.deployments.access import admit
+from agentserve.access.callers import admit
 from agentserve.deployments.catalog import catalog
-from agentserve.telemetry.exposition import Figures, Outage
+from agentserve.telemetry.prometheus import Figures, Outage
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 
 # These are the server's own policy. A token or a user is given rights one by one.

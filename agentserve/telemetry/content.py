@@ -7,7 +7,7 @@ from typing import Any
 from agentserve.masking.maskers import mask
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
-from agentserve.telemetry.steps import Step
+from agentserve.telemetry.spans import Step
 from sessions.history.messages import History
 from sessions.history.prompts import stored_prompt
 from sessions.log.records import Record, read_records

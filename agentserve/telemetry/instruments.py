@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry.metrics import Histogram, Meter
 
-from agentserve.telemetry.steps import AGENT, CHAT, TOOL, Step
+from agentserve.telemetry.spans import AGENT, CHAT, TOOL, Step
 
 _CALL_SECONDS = [0.01 * 2**n for n in range(14)]
 _TURN_SECONDS = [0.1 * 2**n for n in range(13)]

@@ -23,7 +23,7 @@ from agentserve import __version__
 from agentserve.loader.declarations.telemetry import Collector, Export, header_names
 from agentserve.masking.maskers import mask
 from agentserve.telemetry.instruments import Instruments
-from agentserve.telemetry.steps import CHAT, Step, span_id, trace_id
+from agentserve.telemetry.spans import CHAT, Step, span_id, trace_id
 
 SCOPE = "agentserve"
 

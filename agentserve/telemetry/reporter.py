@@ -19,8 +19,8 @@ from django.db import connection
 from agentserve.deployments.catalog import catalog
 from agentserve.loader import Project
 from agentserve.telemetry import traces
+from agentserve.telemetry.counters import tally
 from agentserve.telemetry.pipelines import pipelines
-from agentserve.telemetry.tally import tally
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from sessions.lifecycle.queue import Claim
@@ -140,7 +140,7 @@ def _prepare(claim: Claim, call_id: str) -> AbstractContextManager[None]:
     pipeline, origin = pipelines.of(claim.log.agent), _origin(claim.log.top_id, claim.turn_id)
     if not (pipeline and origin):
         return nullcontext()
-    from agentserve.telemetry.joining import inside_call
+    from agentserve.telemetry.tool_spans import inside_call
 
     agent, top_turn_id, traceparent = origin
     top = pipelines.of(agent)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from agentserve.masking import maskers
 from agentserve.telemetry.content import add_content
 from agentserve.telemetry.pipelines import pipelines
-from agentserve.telemetry.steps import Step, read_turn
+from agentserve.telemetry.spans import Step, read_turn
 from sessions.log.records import Record, read_records
 from sessions.models import Session, Turn
 

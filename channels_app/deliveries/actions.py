@@ -5,7 +5,7 @@ import json
 from django.db import transaction
 from django.utils import timezone
 
-from agentserve.deployments import audit
+from agentserve.access import audit
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import rows
 from channels_app.deliveries.attempt import BEGUN

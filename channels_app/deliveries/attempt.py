@@ -13,7 +13,7 @@ from urllib.parse import unquote_plus
 from django.utils import timezone
 
 from agentserve import OutcomeUnknown, SessionInfo, ToolError
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from django.utils import timezone
 
-from agentserve import standing
+from agentserve import node_health
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
@@ -98,7 +98,7 @@ class Dispatcher:
             slug: project for slug, m in catalog.mounts.items() if (project := m.project_for(""))
         }
         before = dict(self._claimed)
-        works = get_config().turns and not standing.faults
+        works = get_config().turns and not node_health.faults
         room = get_config().max_node_deliveries - len(before) if works else 0
         found = await in_pool(claims.survey, runner.node, self._held, working, room)
         for token in before.keys() - found.kept:

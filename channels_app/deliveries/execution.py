@@ -8,7 +8,7 @@ from typing import Any
 from django.http import HttpResponse
 
 from agentserve import logs
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.utils import timezone
 
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.keeper import keeper
+from agentserve.deployments.reconciler import keeper
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import reduce
 
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.vault import vault
 from agentserve.hosted_providers import origin
 from agentserve.integrations.github import access, saved_answers
 from agentserve.integrations.github.accounts import PUBLIC_API
@@ -14,6 +13,7 @@ from agentserve.sdk.context import Context
 from agentserve.sdk.environment import Environment
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
+from agentserve.secrets.store import vault
 
 
 def client_for(project: Project, ctx: Context) -> GitHub:

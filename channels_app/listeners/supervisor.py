@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agentserve import logs, standing
+from agentserve import logs, node_health
 from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS, Raised, TimedOut, supervise
@@ -46,7 +46,7 @@ class Lifecycle:
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _follow(self) -> None:
-        listens = get_config().listeners and get_config().requests and not standing.faults
+        listens = get_config().listeners and get_config().requests and not node_health.faults
         mounts = catalog.mounts.values() if listens else ()
         working = {project for mount in mounts if (project := mount.project_for(""))}
         for key, life in list(self._lives.items()):

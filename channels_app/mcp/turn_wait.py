@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentserve.deployments import revocation
-from agentserve.deployments.access import Caller
+from agentserve.access import revocation
+from agentserve.access.callers import Caller
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report

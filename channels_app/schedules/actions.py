@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from agentserve.deployments import audit
+from agentserve.access import audit
 from agentserve.deployments.catalog import catalog
 from agentserve.jobs.alarms import set_alarm
 from agentserve.loader import Project

@@ -11,8 +11,8 @@ from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 
+from agentserve.access.callers import origin_of
 from agentserve.config import get_config
-from agentserve.deployments.access import origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk.events import Wire

@@ -10,8 +10,8 @@ from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from agentserve import SessionInfo
+from agentserve.access import audit
 from agentserve.config import get_config
-from agentserve.deployments import audit
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk import reminders as sdk
 from agentserve.web.errors import Refusal

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.integrations.slack.api import SlackError
 from agentserve.integrations.slack.content import is_from_bot, text_of
 from agentserve.integrations.slack.text import escape

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from agentserve.deployments import addressing
-from agentserve.deployments.access import Caller, admit, is_from_loopback
+from agentserve.access.callers import Caller, admit, is_from_loopback
+from agentserve.deployments import generation_header
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.sdk.channels.requests import Fields, Headers, Request
 from agentserve.text.error_hints import hint
@@ -47,12 +47,14 @@ def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") ->
 
 
 def _other_generation(http: HttpRequest, slug: str) -> Mount | None:
-    if addressing.HEADER not in http.headers:
+    if generation_header.HEADER not in http.headers:
         return None
-    mount = addressing.addressed(http, admit(http, slug), slug)
+    mount = generation_header.addressed(http, admit(http, slug), slug)
     # A real delivery is stored, and its retries and replies belong to the active generation.
     if not eval_of(http):
-        raise Refusal("invalid_request", f"{addressing.HEADER}: A channel also needs {HEADER}.")
+        raise Refusal(
+            "invalid_request", f"{generation_header.HEADER}: A channel also needs {HEADER}."
+        )
     return mount
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpResponse, JsonResponse
 
 from agentserve import logs
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.masking.maskers import mask

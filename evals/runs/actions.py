@@ -11,8 +11,8 @@ from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import ValidationError
 
+from agentserve.access import audit
 from agentserve.config import get_config
-from agentserve.deployments import audit
 from agentserve.masking.maskers import for_agent, mask
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal

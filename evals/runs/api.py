@@ -7,9 +7,9 @@ from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
+from agentserve.access.callers import Caller, Right, origin_of
 from agentserve.config import get_config
-from agentserve.deployments import addressing
-from agentserve.deployments.access import Caller, Right, origin_of
+from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import Mount
 from agentserve.web.errors import Refusal
@@ -54,7 +54,7 @@ class _RunsView(AgentView):
 
 
 class CasesView(AgentView):
-    @route("listEvals", shapes.Cases, headers=[addressing.HEADER])
+    @route("listEvals", shapes.Cases, headers=[generation_header.HEADER])
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's eval cases."""
         require(self.caller, "view_evals")
@@ -76,7 +76,9 @@ class RunsView(_RunsView):
         require(self.caller, "run_evals")
         body, mount = read_body(shapes.NewRun, request.body), self.mount
         if body.generation:
-            mount = addressing.at_generation(self.caller, slug, str(body.generation), "generation")
+            mount = generation_header.at_generation(
+                self.caller, slug, str(body.generation), "generation"
+            )
         project = mount.working()
         if Run.objects.filter(agent=slug, status__in=Run.OPEN).count() >= _MOST_OPEN:
             message = f"{_MOST_OPEN} runs of {slug} have not ended. Wait for one, or cancel one."

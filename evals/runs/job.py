@@ -13,12 +13,13 @@ from django_q.exceptions import TimeoutException
 from django_q.models import OrmQ
 
 from agentserve import jobs
+from agentserve.access import job_tokens
 from agentserve.config import get_config
-from agentserve.deployments import gate, passes
+from agentserve.deployments import gate
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Generation
-from agentserve.deployments.vault import vault
 from agentserve.masking import maskers
+from agentserve.secrets.store import vault
 from agentserve.text.error_hints import summarise
 from evals.models import Run
 from evals.results import Attempt
@@ -104,7 +105,7 @@ class _Watch:
 
     def _order(self) -> dict[str, Any]:
         run = self.run
-        token = passes.issue(run.started_by, run.agent, jobs.LONGEST_TIMEOUT)
+        token = job_tokens.issue(run.started_by, run.agent, jobs.LONGEST_TIMEOUT)
         maskers.register("EVAL_TOKEN", token)
         url = jobs.node_url() + catalog.prefix(run.agent)
         return dict(run.request) | {

@@ -14,8 +14,8 @@ from typing import Any, Self
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
-from agentserve.deployments.vault import vault
 from agentserve.masking.maskers import mask
+from agentserve.secrets.store import vault
 
 _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 15

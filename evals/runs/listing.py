@@ -9,8 +9,8 @@ from pathlib import Path
 
 from agentserve.config import get_config
 from agentserve.deployments import archives
-from agentserve.deployments.addressing import built_generation
 from agentserve.deployments.catalog import Mount
+from agentserve.deployments.generation_header import built_generation
 from evals.runs.launching import Child, Files
 from evals.runs.shapes import Cases, CaseSummary
 

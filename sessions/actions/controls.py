@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.sdk.events import SessionForked, SessionWaiting
 from agentserve.web.errors import Refusal
 from sessions.actions.send import HTTP, Sent, new_key, refuse_task

@@ -7,7 +7,7 @@ from django.http import HttpResponse, JsonResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.deployments.access import Caller, origin_of
+from agentserve.access.callers import Caller, origin_of
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage

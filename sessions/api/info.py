@@ -12,11 +12,11 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve import Tool, __version__
-from agentserve.connections.hub import hub
-from agentserve.deployments.access import Caller, origin_of
+from agentserve.access.agent_info import describe_for, may_inspect
+from agentserve.access.callers import Caller, origin_of
+from agentserve.connections.manager import hub
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.info import describe_for, may_inspect
 from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later

@@ -6,8 +6,8 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from agentserve.deployments import addressing
-from agentserve.deployments.access import origin_of
+from agentserve.access.callers import origin_of
+from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
@@ -25,7 +25,7 @@ from sessions.ownership import find_session
 _KEY = "Idempotency-Key"
 # W3C Trace Context. A header that is not well-formed is to be ignored.
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(?=-|$)")
-_AIM = (HEADER, addressing.HEADER)
+_AIM = (HEADER, generation_header.HEADER)
 
 
 class SendingView(AgentView):

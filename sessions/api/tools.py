@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from agentserve import SessionInfo
-from agentserve.deployments import addressing
+from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
@@ -26,7 +26,12 @@ from sessions.turns.services import session_info
 
 
 class ToolView(AgentView):
-    @route("callTool", schemas.ToolAnswer, schemas.ToolRequest, headers=[HEADER, addressing.HEADER])
+    @route(
+        "callTool",
+        schemas.ToolAnswer,
+        schemas.ToolRequest,
+        headers=[HEADER, generation_header.HEADER],
+    )
     def post(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Run a tool. With a session it sees that workspace and is logged there."""
         self.caller.require("tools")

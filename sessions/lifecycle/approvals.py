@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from agentserve.deployments import audit
-from agentserve.deployments.access import Caller
+from agentserve.access import audit
+from agentserve.access.callers import Caller
 from agentserve.sdk.events import (
     Action,
     ApprovalRequested,

@@ -14,9 +14,9 @@ from typing import Any, Protocol
 from django.db.models import Q
 
 from agentserve import SessionInfo, Tool, logs
+from agentserve.access import audit
+from agentserve.access.callers import Caller
 from agentserve.config import get_config
-from agentserve.deployments import audit
-from agentserve.deployments.access import Caller
 from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
 from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project

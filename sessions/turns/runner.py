@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from agentserve import logs, standing
+from agentserve import logs, node_health
 from agentserve.config import Pool, get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
@@ -113,7 +113,7 @@ class Runner:
         self.healthy = True
         self._renewed = began if renew else self._renewed
         # Without its files a turn is better off on another node.
-        self._cancel(list(running if standing.lacks_state_root() else running - kept))
+        self._cancel(list(running if node_health.lacks_state_root() else running - kept))
 
     def _claim(self, tx: Transaction) -> None:
         """Claim in the transaction that made room or work, which saves a commit."""

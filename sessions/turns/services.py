@@ -12,7 +12,7 @@ from typing import Any, ClassVar, cast
 
 from agentserve import Context, SessionInfo
 from agentserve.config import get_config
-from agentserve.connections.hub import hub
+from agentserve.connections.manager import hub
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project

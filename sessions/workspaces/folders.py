@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agentserve import standing
+from agentserve import node_health
 from agentserve.config import get_config
 from agentserve.harness.workspace.file_masker import mark_files
 from agentserve.harness.workspace.trees import copy_tree, remove_tree
@@ -97,7 +97,7 @@ def copy_workspace(agent: str, source_id: str, target_id: str) -> None:
 
 
 def remove_workspace(agent: str, session_id: str) -> None:
-    if standing.lacks_state_root():
+    if node_health.lacks_state_root():
         return
     workspace = workspace_of(agent, session_id)
     if not is_shared(workspace, session_id):
@@ -122,7 +122,7 @@ def unavailable(error: OSError) -> Refusal:
 
 def require_shared() -> None:
     """Files that only this node has would be missing from a turn, with no sign of it."""
-    if fault := standing.lacks_state_root():
+    if fault := node_health.lacks_state_root():
         raise Refusal("workspace_unavailable", fault)
 
 

@@ -13,7 +13,7 @@ from tests.servers import AGENTS, Chat, data, error_of, eventually, ok
 both_generations = pytest.mark.parametrize("mode", ["auto", "legacy"])
 JSON_RPC = {"Accept": "application/json, text/event-stream"}
 MAKE_TOKENS = """
-from agentserve.deployments.tokens import create_token
+from agentserve.access.tokens import create_token
 for scope, agent in (("chat", ""), ("chat", ""), ("approve", ""), ("chat", "another")):
     print(create_token("mcp", [scope], agent)[1])
 """

@@ -11,10 +11,10 @@ from django.test import Client
 from django.utils import timezone
 from websockets.exceptions import ConnectionClosedError
 
-from agentserve.deployments import revocation
-from agentserve.deployments.access import admit, token_holder
+from agentserve.access import revocation
+from agentserve.access.callers import admit, token_holder
+from agentserve.access.tokens import create_token
 from agentserve.deployments.models import Token
-from agentserve.deployments.tokens import create_token
 from agentserve.testing import call, say
 from tests.channels_app.mcp_caller import use
 from tests.channels_app.test_streams import socket_for
@@ -29,7 +29,7 @@ IMPORTS = """
 from django.contrib.auth.models import Group, User
 from django.utils import timezone
 from agentserve.deployments.models import Token
-from agentserve.deployments.tokens import create_token, revoke_tokens
+from agentserve.access.tokens import create_token, revoke_tokens
 """
 GIVE = f"""{IMPORTS}
 for name in {STAFF}:

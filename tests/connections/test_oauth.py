@@ -43,7 +43,7 @@ def world(make_site, tmp_path_factory):
         site = make_site(root, {"SECRET": "the-clients-secret"})
         stack.callback(site.close)
         make_tokens = """
-from agentserve.deployments.tokens import create_token
+from agentserve.access.tokens import create_token
 scopes = ["deploy", "chat", "tools"]
 for agent in ("", "plain"): print(create_token("ops", scopes, agent, None, "test")[1])
 """

@@ -8,9 +8,9 @@ from django.test import Client
 from django.utils import timezone
 from websockets.exceptions import InvalidStatus
 
-from agentserve.deployments.access import admit
+from agentserve.access.callers import admit
+from agentserve.access.tokens import create_token, revoke_tokens
 from agentserve.deployments.models import Token
-from agentserve.deployments.tokens import create_token, revoke_tokens
 from agentserve.testing import call, say
 from agentserve.web.errors import Refusal
 from tests.channels_app.test_streams import socket_for
@@ -21,7 +21,7 @@ from tests.servers import Chat, error_of, ok
 def tokens(site):
     """Tokens by name. One comes from the command; the rest share one process, to save time."""
     script = (
-        "import json; from agentserve.deployments.tokens import create_token as make\n"
+        "import json; from agentserve.access.tokens import create_token as make\n"
         "print(json.dumps({'bob': make('bob', ['chat'])[1], 'twin': make('ann', ['chat'])[1],"
         "'toolsmith': make('toolsmith', ['chat', 'tools'])[1],"
         "'script': make('script', ['tools'])[1], 'scraper': make('scraper', ['metrics'])[1],"

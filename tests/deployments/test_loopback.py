@@ -6,10 +6,10 @@ import tarfile
 import pytest
 from django.contrib.auth.models import User
 
+from agentserve.access.callers import admit, is_from_loopback
+from agentserve.access.tokens import create_token
 from agentserve.cli.connection import Target
-from agentserve.deployments.access import admit, is_from_loopback
 from agentserve.deployments.models import Token
-from agentserve.deployments.tokens import create_token
 from agentserve.testing import say
 from agentserve.web.errors import Refusal
 from tests.cli.shell import agentserve

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from agentserve.deployments import providers
 from agentserve.deployments.models import Secret
-from agentserve.deployments.secrets import plain_setting, set_secret, set_secrets, unset_secret
-from agentserve.deployments.vault import vault
+from agentserve.secrets import model_check
+from agentserve.secrets.actions import plain_setting, set_secret, set_secrets, unset_secret
+from agentserve.secrets.store import vault
 from agentserve.testing import fail, say
 from agentserve.web.errors import Refusal
 
@@ -20,7 +20,7 @@ def store(transactional_db):
 
 
 def press_test(model_id, agent=""):
-    return asyncio.run(providers.test_model(model_id, agent))
+    return asyncio.run(model_check.test_model(model_id, agent))
 
 
 def key_sent(model, agent=""):

@@ -13,18 +13,18 @@ from django.db import connection
 from pydantic import SecretStr
 
 from agentserve.config import get_config
-from agentserve.deployments import encryption
 from agentserve.deployments.models import AuditEntry, Deployment, Secret
-from agentserve.deployments.secrets import (
+from agentserve.loader import LoadError, load
+from agentserve.masking.maskers import mask
+from agentserve.secrets import encryption
+from agentserve.secrets.actions import (
     MAX_VALUE_CHARS,
     list_secrets,
     set_secret,
     set_secrets,
     unset_secret,
 )
-from agentserve.deployments.vault import vault
-from agentserve.loader import LoadError, load
-from agentserve.masking.maskers import mask
+from agentserve.secrets.store import vault
 from agentserve.testing import call, calls, fail, say
 from agentserve.web.errors import Refusal
 from tests.servers import data, eventually, ok
@@ -87,7 +87,7 @@ from agentserve import Context, tool
 PREPARE = """
 from django.contrib.auth.models import User
 from django.test import Client
-from agentserve.deployments.secrets import set_secret
+from agentserve.secrets.actions import set_secret
 set_secret("bank", "BILLING_KEY", {value!r}, "ann")
 set_secret("", "UNDECLARED", "not-for-the-bank", "ann")
 set_secret("bank", "DB_URL", "postgresql://app:postgres@db/app", "ann")

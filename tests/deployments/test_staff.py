@@ -8,9 +8,9 @@ from django.apps import apps
 from django.contrib.auth.models import User
 from django.utils import timezone
 
-from agentserve.deployments import loopback
+from agentserve.access import loopback
+from agentserve.access.staff import principal_of
 from agentserve.deployments.models import FirstCredential, StaffPrincipal, Token
-from agentserve.deployments.staff import principal_of
 from agentserve.memory.models import Entry
 from agentserve.testing import say
 from sessions.models import Session

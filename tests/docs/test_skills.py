@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from agentserve.cli import app, scaffold, skills
 from agentserve.cli.terminal import Failure
-from agentserve.deployments.building.unpacking import unpack
+from agentserve.deployments.builds.unpack import unpack
 from agentserve.loader import load
 from tests.docs.reading import ROOT, SHELLS, SKILLS, blocks, commands, every_command, parse, spans
 

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from agentserve import Context, GitHubChannel, GitHubError, OutcomeUnknown, SessionInfo
-from agentserve.deployments.vault import vault
 from agentserve.integrations.github import markdown
 from agentserve.loader import load
 from agentserve.masking.maskers import Masker, mask
+from agentserve.secrets.store import vault
 from channels_app.github.clients import client_for
 from channels_app.github.replay import headers_for
 from tests.github.hosting import EXAMPLE

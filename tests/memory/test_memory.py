@@ -19,7 +19,7 @@ ENTRIES = "/admin/memory/entry/"
 SET_UP = f"""
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
-from agentserve.deployments.tokens import create_token
+from agentserve.access.tokens import create_token
 password = make_password({PASSWORD!r})
 for name in ("viewer", "approver", "operator"):
     user = User.objects.create(username=name, password=password, is_staff=True)

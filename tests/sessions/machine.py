@@ -26,9 +26,9 @@ bootstrap.prepare()
 # ruff: noqa: E402 (models can be imported only once Django is set up)
 from django.utils import timezone
 
-from agentserve.deployments.access import Caller
+from agentserve.access.callers import Caller
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.keeper import keeper
+from agentserve.deployments.reconciler import keeper
 from agentserve.providers.parts import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.testing import ScriptedModel, call, calls, check_request, say

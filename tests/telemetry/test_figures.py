@@ -5,10 +5,10 @@ from django.contrib.auth.models import Permission, User
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
+from agentserve.access.tokens import create_token
 from agentserve.deployments.catalog import Mount, catalog
-from agentserve.deployments.tokens import create_token
 from agentserve.sdk.events import Action, ActionStarted
-from agentserve.telemetry.tally import MOST_NAMES, OTHER, Tally
+from agentserve.telemetry.counters import MOST_NAMES, OTHER, Tally
 from sessions.lifecycle import call_results
 from sessions.log.transaction import Log, Transaction
 from tests.servers import error_of

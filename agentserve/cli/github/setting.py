@@ -12,8 +12,8 @@ from typer import Option
 from agentserve.cli.connection import Target, connect
 from agentserve.cli.folders import loaded
 from agentserve.cli.terminal import Failure, WrongUsage
-from agentserve.handle import announced
 from agentserve.loader import find_agents
+from agentserve.server.handle import announced
 
 if TYPE_CHECKING:
     from agentserve.sdk.github.channel import GitHubChannel

@@ -9,13 +9,13 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from agentserve.connections import actions, signing_in
+from agentserve.access.callers import origin_of
+from agentserve.connections import actions, sign_in
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import shared_remote
 from agentserve.console.hosting.connection_form import ConnectionForm
 from agentserve.console.hosting.frame import add_refusal, show
 from agentserve.console.pages import principal, require
-from agentserve.deployments.access import origin_of
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.harness.mcp_client.rules import Rules
@@ -74,11 +74,11 @@ def press(request: HttpRequest, button: str) -> HttpResponse:
         if button == "test":
             messages.success(request, _tried(remote))
         elif button == "disconnect" and remote.connection.oauth:
-            signing_in.sign_out(remote, principal(request))
+            sign_in.sign_out(remote, principal(request))
             messages.success(request, f"Signed out of {remote.name}.")
         elif button == "delete" and not remote.owner:
             if remote.connection.oauth:
-                signing_in.sign_out(remote, principal(request))
+                sign_in.sign_out(remote, principal(request))
             actions.delete(remote.name, principal(request))
             messages.success(request, f"Deleted {remote.name}.")
         else:
@@ -97,7 +97,7 @@ def callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
         return redirect("admin:connections")
     remote, url = _find(*whose), origin_of(request) + request.get_full_path()
     try:
-        signing_in.finish(remote, url, request.session.session_key or "", principal(request))
+        sign_in.finish(remote, url, request.session.session_key or "", principal(request))
         messages.success(request, f"Connected {remote.name}.")
     except Refusal as refusal:
         messages.error(request, str(refusal))
@@ -106,14 +106,14 @@ def callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
 
 def _connect(request: HttpRequest, remote: Remote) -> HttpResponse:
     back = f"{origin_of(request)}{reverse('admin:connections')}-/callback/{{issuer_hash}}/"
-    started = signing_in.start(remote, back, request.session.session_key or "")
+    started = sign_in.start(remote, back, request.session.session_key or "")
     earlier = list(request.session.get(_UNDER_WAY, {}).items())[-_MOST_UNDER_WAY:]
     request.session[_UNDER_WAY] = dict(earlier) | {started.state: _address(remote)}
     return redirect(started.url)
 
 
 def _tried(remote: Remote) -> str:
-    listing = signing_in.try_out(remote)
+    listing = sign_in.try_out(remote)
     rules = Rules(remote.name, remote.connection, listing.tools)
     allowed = [tool.name for tool in rules.allowed]
     shown = ", ".join(name[:128] for name in allowed[:_MOST_NAMES_SHOWN])
@@ -125,7 +125,7 @@ def _tried(remote: Remote) -> str:
 
 
 def _own_remotes() -> list[Remote]:
-    return [r for project in catalog.projects().values() for r in signing_in.own_remotes(project)]
+    return [r for project in catalog.projects().values() for r in sign_in.own_remotes(project)]
 
 
 def _address(remote: Remote) -> list[str]:

@@ -12,7 +12,7 @@ from agentserve.console.hosting.frame import DEPLOY, VIEW, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.pages import require
 from agentserve.deployments import history
-from agentserve.deployments.building.progress import UNFINISHED
+from agentserve.deployments.builds.progress import UNFINISHED
 from agentserve.deployments.models import Generation
 from agentserve.web.errors import Refusal
 from agentserve.web.routes import download

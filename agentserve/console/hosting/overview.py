@@ -11,7 +11,7 @@ from agentserve.console.hosting.agents import Hosted, every_agent, find_agent
 from agentserve.console.hosting.frame import VIEW, show
 from agentserve.console.pages import paged, require
 from agentserve.console.polling import stamp, unchanged
-from agentserve.deployments.building.progress import UNFINISHED
+from agentserve.deployments.builds.progress import UNFINISHED
 
 _GENERATIONS_A_PAGE = 20
 

@@ -15,7 +15,6 @@ from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.frame import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
-from agentserve.deployments import providers, secrets
 from agentserve.hosted_providers import (
     BY_URL_NAME,
     DEFAULT_MODEL_NAME,
@@ -23,6 +22,7 @@ from agentserve.hosted_providers import (
     MODEL_SETTINGS,
     PLAIN_SETTINGS,
 )
+from agentserve.secrets import actions, model_check
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 
@@ -36,9 +36,9 @@ class ProvidersForm(forms.Form):
     """Empty unsets a value that the page showed, and keeps one that it may not show."""
 
     def __init__(self, data: Any, slug: str) -> None:
-        stored = {row.name for row in secrets.list_secrets(slug)}
+        stored = {row.name for row in actions.list_secrets(slug)}
         self.shown = {
-            name: text for name in PLAIN_SETTINGS if (text := secrets.plain_setting(name, slug))
+            name: text for name in PLAIN_SETTINGS if (text := actions.plain_setting(name, slug))
         }
         super().__init__(data, initial=self.shown)
         fields = {
@@ -109,7 +109,7 @@ def try_model(request: HttpRequest, slug: str = "") -> HttpResponse:
     model = request.POST.get("model", "")
 
     async def answer() -> HttpResponse:
-        answered, text = await providers.test_model(model, slug)
+        answered, text = await model_check.test_model(model, slug)
         tone = "good" if answered else "bad"
         response = HttpResponse(format_html('<p class="c-alert c-text c-{}">{}</p>', tone, text))
         add_never_cache_headers(response)
@@ -119,7 +119,7 @@ def try_model(request: HttpRequest, slug: str = "") -> HttpResponse:
 
 
 def _save(request: HttpRequest, slug: str, changes: dict[str, str | None]) -> HttpResponse:
-    secrets.set_secrets(slug, changes, principal(request))
+    actions.set_secrets(slug, changes, principal(request))
     messages.success(request, "Saved." if changes else "Nothing was changed.")
     for name, value in changes.items():
         if value:

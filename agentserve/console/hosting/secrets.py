@@ -9,14 +9,14 @@ from django.shortcuts import redirect
 from agentserve.console.hosting.agents import Hosted, find_agent
 from agentserve.console.hosting.frame import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
-from agentserve.deployments import secrets
 from agentserve.deployments.models import Secret
-from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
 from agentserve.hosted_providers import MODEL_SETTINGS, PLAIN_SETTINGS
 from agentserve.integrations.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
 from agentserve.loader.folder import slug_fault
 from agentserve.masking.maskers import Masker
 from agentserve.masking.secret_forms import MIN_CHARS, SUBSTRING_CHARS
+from agentserve.secrets import actions
+from agentserve.secrets.slug_hints import known_slugs, unknown_agent_warning
 from agentserve.web.errors import Refusal
 
 
@@ -43,7 +43,7 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
         error=str(refused or ""),
         agent=agent,
         tab="secrets",
-        rows=_for_agent(agent) if agent else [_row(row) for row in secrets.list_secrets()],
+        rows=_for_agent(agent) if agent else [_row(row) for row in actions.list_secrets()],
         slugs=sorted(known_slugs()),
         owner="" if slug_fault(owner) else owner,
         # What is not a name is often NAME=VALUE, or the value itself.
@@ -65,12 +65,12 @@ def warn_if_short(request: HttpRequest, name: str, value: str) -> None:
 def _change(request: HttpRequest, owner: str, name: str) -> None:
     whose = f"for {owner}" if owner else "for every agent"
     if "remove" in request.POST:
-        secrets.unset_secret(owner, name, principal(request))
+        actions.unset_secret(owner, name, principal(request))
         messages.success(request, f"Removed {name} {whose}.")
         return
     # A browser sends each line break as CRLF, and a copied line often brings its own.
     value = request.POST.get("value", "").replace("\r\n", "\n").removesuffix("\n")
-    secrets.set_secret(owner, name, value, principal(request))
+    actions.set_secret(owner, name, value, principal(request))
     messages.success(request, f"Saved {name} {whose}.")
     if warning := unknown_agent_warning(owner):
         messages.warning(request, warning)
@@ -86,10 +86,10 @@ def _for_agent(agent: Hosted) -> list[dict[str, Any]]:
     declared, missing = agent.declared_secrets, agent.missing_secrets
     channels = agent.project.channels.values() if agent.project else ()
     named = {*declared, *(name for channel in channels for name in channel.secret_names)}
-    stored = {row.name: row for row in secrets.list_secrets("") if row.name in named}
+    stored = {row.name: row for row in actions.list_secrets("") if row.name in named}
     # Any tool's `ctx.github` reads these, with or without a channel.
     used = {*named, *MODEL_SETTINGS, APP_ID, APP_KEY, REPOSITORIES, TOKEN}
-    stored |= {row.name: row for row in secrets.list_secrets(agent.slug)}
+    stored |= {row.name: row for row in actions.list_secrets(agent.slug)}
     return [
         {
             "name": name,

@@ -17,11 +17,11 @@ from agentserve.console.hosting.agents import Hosted, find_agent
 from agentserve.console.hosting.fields import password
 from agentserve.console.hosting.frame import CHANGE_SECRETS, VIEW, add_refusal, show
 from agentserve.console.pages import principal, require
-from agentserve.deployments import secrets
-from agentserve.deployments.vault import vault
 from agentserve.loader import Project
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
+from agentserve.secrets import actions
+from agentserve.secrets.store import vault
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from channels_app.slack.doctor import examine
@@ -124,7 +124,7 @@ def _subject(request: HttpRequest, agent: Hosted) -> _Subject | None:
 def _save(request: HttpRequest, slug: str, form: TokensForm) -> bool:
     given = {name: token for name, token in form.cleaned_data.items() if token}
     try:
-        secrets.set_secrets(slug, given, principal(request))
+        actions.set_secrets(slug, given, principal(request))
     except Refusal as refusal:
         add_refusal(form, refusal)
         return False

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from agentserve.access.agent_info import describe_for, may_inspect
 from agentserve.config import get_config
-from agentserve.connections.hub import hub
+from agentserve.connections.manager import hub
 from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
 from agentserve.console.playground.schema_form import fields_of
 from agentserve.console.playground.visit import Visit
-from agentserve.deployments.info import describe_for, may_inspect
 from agentserve.harness.tools.shell import Command
 from agentserve.web.errors import Refusal
 

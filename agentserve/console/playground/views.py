@@ -6,6 +6,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from pydantic import ConfigDict, Field
 
+from agentserve.access.callers import admit
 from agentserve.config import get_config
 from agentserve.console.playground import evals, session_list, windows
 from agentserve.console.playground.inspector import inspect
@@ -13,7 +14,6 @@ from agentserve.console.playground.pages import page, show
 from agentserve.console.playground.tabs import find_tab, tabs_for
 from agentserve.console.playground.visit import Address, Visit
 from agentserve.console.polling import unchanged
-from agentserve.deployments.access import admit
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Query, read_query

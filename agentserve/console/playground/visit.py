@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from django.http import HttpRequest
 from pydantic import ConfigDict, Field
 
-from agentserve.deployments.access import Caller, admit, origin_of
+from agentserve.access.callers import Caller, admit, origin_of
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.web.json import Query, read_query
 from sessions.api.schemas import Index

@@ -6,10 +6,10 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
+from agentserve.access.callers import origin_of
 from agentserve.deployments import actions
-from agentserve.deployments.access import origin_of
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.management_api import shapes
+from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
@@ -18,13 +18,15 @@ from agentserve.web.routes import Ok, reply, route
 
 
 class DeploymentsView(ManagementView):
-    @route("listDeployments", shapes.Deployments)
+    @route("listDeployments", schemas.Deployments)
     def get(self, request: Request) -> HttpResponse:
         """List the deployed agents that the caller reaches."""
         rows = Deployment.with_generations().order_by("slug")
         reached = [row for row in rows if self.caller.reaches(row.slug)]
-        found = [shapes.DeploymentSummary(**_summarise(row, origin_of(request))) for row in reached]
-        return reply(shapes.Deployments(deployments=found))
+        found = [
+            schemas.DeploymentSummary(**_summarise(row, origin_of(request))) for row in reached
+        ]
+        return reply(schemas.Deployments(deployments=found))
 
 
 class _OneDeployment(ManagementView):
@@ -34,18 +36,18 @@ class _OneDeployment(ManagementView):
         return _summarise(row, origin_of(self.request))
 
     def gate(self) -> bool | None:
-        return read_query(shapes.GateQuery, self.request.GET).gate
+        return read_query(schemas.GateQuery, self.request.GET).gate
 
     def detail_reply(self) -> HttpResponse:
-        return reply(shapes.DeploymentDetail(**self.summary()))
+        return reply(schemas.DeploymentDetail(**self.summary()))
 
     def queued(self, deployed: actions.Deployed) -> HttpResponse:
         number = deployed.generation.number
-        return reply(shapes.Queued(**self.summary(), generation=number, token=deployed.token))
+        return reply(schemas.Queued(**self.summary(), generation=number, token=deployed.token))
 
 
 class DeploymentView(_OneDeployment):
-    @route("getDeployment", shapes.DeploymentDetail)
+    @route("getDeployment", schemas.DeploymentDetail)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read a deployment's state."""
         return self.detail_reply()
@@ -58,25 +60,25 @@ class DeploymentView(_OneDeployment):
 
 
 class GitView(_OneDeployment):
-    @route("deployGit", shapes.Queued, shapes.GitSource, shapes.GateQuery)
+    @route("deployGit", schemas.Queued, schemas.GitSource, schemas.GateQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from a Git repository. The answer comes before the build."""
-        source = dict(read_body(shapes.GitSource, request.body))
+        source = dict(read_body(schemas.GitSource, request.body))
         source["gate"] = self.gate()
         return self.queued(actions.deploy_git(slug, self.caller.principal, **source))
 
 
 class FormView(_OneDeployment):
-    @route("deployForm", shapes.Queued, shapes.FormSource)
+    @route("deployForm", schemas.Queued, schemas.FormSource)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from the fields of the admin's form."""
-        form = read_body(shapes.FormSource, request.body)
+        form = read_body(schemas.FormSource, request.body)
         return self.queued(actions.deploy_form(slug, self.caller.principal, form))
 
 
 class UploadView(_OneDeployment):
     @route(
-        "deployUpload", shapes.Queued, {"application/gzip": OpenApiTypes.BINARY}, shapes.GateQuery
+        "deployUpload", schemas.Queued, {"application/gzip": OpenApiTypes.BINARY}, schemas.GateQuery
     )
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from a gzipped tar of its folder."""
@@ -87,23 +89,23 @@ class UploadView(_OneDeployment):
 
 
 class RedeployView(_OneDeployment):
-    @route("redeploy", shapes.Queued, query=shapes.GateQuery)
+    @route("redeploy", schemas.Queued, query=schemas.GateQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Build the latest source again. A Git ref is fetched afresh."""
         return self.queued(actions.redeploy(slug, self.caller.principal, self.gate()))
 
 
 class RollbackView(_OneDeployment):
-    @route("rollback", shapes.Requested, shapes.Rollback)
+    @route("rollback", schemas.Requested, schemas.Rollback)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Go to a built generation: by default the newest older one that has been live."""
-        body = read_body(shapes.Rollback, request.body)
+        body = read_body(schemas.Rollback, request.body)
         target = actions.rollback(slug, self.caller.principal, body.to)
-        return reply(shapes.Requested(**self.summary(), generation=target.number))
+        return reply(schemas.Requested(**self.summary(), generation=target.number))
 
 
 class RestartView(_OneDeployment):
-    @route("confirmRestart", shapes.DeploymentDetail)
+    @route("confirmRestart", schemas.DeploymentDetail)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Confirm the graceful restart that a generation waits for."""
         actions.confirm_restart(slug, self.caller.principal)
@@ -111,7 +113,7 @@ class RestartView(_OneDeployment):
 
 
 class StopView(_OneDeployment):
-    @route("stopDeployment", shapes.DeploymentDetail)
+    @route("stopDeployment", schemas.DeploymentDetail)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Refuse new work. Running turns finish, and waiting ones keep waiting."""
         actions.set_stopped(slug, self.caller.principal, stopped=True)
@@ -119,7 +121,7 @@ class StopView(_OneDeployment):
 
 
 class StartView(_OneDeployment):
-    @route("startDeployment", shapes.DeploymentDetail)
+    @route("startDeployment", schemas.DeploymentDetail)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Let a stopped agent work again."""
         actions.set_stopped(slug, self.caller.principal, stopped=False)
@@ -127,19 +129,19 @@ class StartView(_OneDeployment):
 
 
 class GateView(_OneDeployment):
-    @route("setGate", shapes.DeploymentDetail, shapes.Gate)
+    @route("setGate", schemas.DeploymentDetail, schemas.Gate)
     def put(self, request: Request, slug: str) -> HttpResponse:
         """Say whether a new generation must pass its smoke evals before it goes live."""
-        enabled = read_body(shapes.Gate, request.body).enabled
+        enabled = read_body(schemas.Gate, request.body).enabled
         actions.set_gate(slug, self.caller.principal, gate=enabled)
         return self.detail_reply()
 
 
 class RotateTokenView(ManagementView):
-    @route("rotateToken", shapes.NewToken)
+    @route("rotateToken", schemas.NewToken)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Replace the agent's token. The old one stops working, and this one is shown once."""
-        return reply(shapes.NewToken(token=actions.rotate_token(slug, self.caller.principal)))
+        return reply(schemas.NewToken(token=actions.rotate_token(slug, self.caller.principal)))
 
 
 def _summarise(deployment: Deployment, origin: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.deployments import actions, history
-from agentserve.deployments.management_api import shapes
+from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Generation
 from agentserve.web.errors import Refusal
@@ -16,40 +16,40 @@ from agentserve.web.routes import download, reply, route
 
 
 class GenerationsView(ManagementView):
-    @route("listGenerations", shapes.Generations)
+    @route("listGenerations", schemas.Generations)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List an agent's generations, the newest first."""
         rows = actions.find(slug).generations.defer("log", "form").order_by("-number")
-        found = [shapes.GenerationSummary(**_summarise(row)) for row in rows]
-        return reply(shapes.Generations(generations=found))
+        found = [schemas.GenerationSummary(**_summarise(row)) for row in rows]
+        return reply(schemas.Generations(generations=found))
 
 
 class GenerationView(ManagementView):
-    @route("getGeneration", shapes.GenerationDetail)
+    @route("getGeneration", schemas.GenerationDetail)
     def get(self, request: Request, slug: str, number: int) -> HttpResponse:
         """Read one generation."""
         generation = _find(slug, number)
-        form = generation.form and shapes.FormSource(**generation.form).model_dump(by_alias=True)
-        return reply(shapes.GenerationDetail(**_summarise(generation), form=form))
+        form = generation.form and schemas.FormSource(**generation.form).model_dump(by_alias=True)
+        return reply(schemas.GenerationDetail(**_summarise(generation), form=form))
 
 
 class BuildLogView(ManagementView):
-    @route("getBuildLog", shapes.BuildLog, query=shapes.BuildLogQuery)
+    @route("getBuildLog", schemas.BuildLog, query=schemas.BuildLogQuery)
     def get(self, request: Request, slug: str, number: int) -> HttpResponse:
         """Read a build's log. Ask again from `nextOffset` to follow it."""
-        offset = read_query(shapes.BuildLogQuery, request.GET).offset
+        offset = read_query(schemas.BuildLogQuery, request.GET).offset
         row = _find(slug, number)
         log = {"text": row.log[offset:], "next_offset": len(row.log)}
-        return reply(shapes.BuildLog(status=row.status, error=row.error or None, **log))
+        return reply(schemas.BuildLog(status=row.status, error=row.error or None, **log))
 
 
 class DiffView(ManagementView):
-    @route("diffGenerations", shapes.Diff, query=shapes.DiffQuery)
+    @route("diffGenerations", schemas.Diff, query=schemas.DiffQuery)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Compare the files of two generations. Each changed file has a unified diff."""
-        query = read_query(shapes.DiffQuery, request.GET)
+        query = read_query(schemas.DiffQuery, request.GET)
         files = history.diff(_find(slug, query.old), _find(slug, query.new))
-        return reply(shapes.Diff(files=[shapes.FileDiff(**vars(file)) for file in files]))
+        return reply(schemas.Diff(files=[schemas.FileDiff(**vars(file)) for file in files]))
 
 
 class ExportView(ManagementView):

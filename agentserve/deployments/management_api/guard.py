@@ -5,7 +5,7 @@ from typing import Any
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from agentserve.deployments.access import Caller, admit
+from agentserve.access.callers import Caller, admit
 from agentserve.web.errors import Refusal
 
 

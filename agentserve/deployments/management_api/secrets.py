@@ -3,10 +3,10 @@
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from agentserve.deployments import secrets
-from agentserve.deployments.management_api import shapes
+from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
-from agentserve.deployments.slug_hints import unknown_agent_warning
+from agentserve.secrets import actions
+from agentserve.secrets.slug_hints import unknown_agent_warning
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Shape, read_body
 from agentserve.web.routes import Ok, reply, route
@@ -29,43 +29,43 @@ class _SecretsView(ManagementView):
     def names(self, slug: str) -> HttpResponse:
         self.require_reach(slug)
         found = [
-            shapes.SecretSummary.model_validate(row, from_attributes=True)
-            for row in secrets.list_secrets(slug)
+            schemas.SecretSummary.model_validate(row, from_attributes=True)
+            for row in actions.list_secrets(slug)
         ]
-        return reply(shapes.Secrets(secrets=found, warning=self.warning(slug)))
+        return reply(schemas.Secrets(secrets=found, warning=self.warning(slug)))
 
     def store(self, slug: str, name: str) -> HttpResponse:
         self.require_reach(slug)
-        value = self.read(shapes.SecretValue, '{"value": TEXT}').value
-        secrets.set_secret(slug, name, value, self.caller.principal)
-        return reply(shapes.SecretsAnswer(warning=self.warning(slug)))
+        value = self.read(schemas.SecretValue, '{"value": TEXT}').value
+        actions.set_secret(slug, name, value, self.caller.principal)
+        return reply(schemas.SecretsAnswer(warning=self.warning(slug)))
 
     def change(self, slug: str) -> HttpResponse:
         self.require_reach(slug)
-        values = self.read(shapes.SecretChanges, '{"values": {NAME: TEXT or null}}').values
-        secrets.set_secrets(slug, values, self.caller.principal)
-        return reply(shapes.SecretsAnswer(warning=self.warning(slug)))
+        values = self.read(schemas.SecretChanges, '{"values": {NAME: TEXT or null}}').values
+        actions.set_secrets(slug, values, self.caller.principal)
+        return reply(schemas.SecretsAnswer(warning=self.warning(slug)))
 
     def remove(self, slug: str, name: str) -> HttpResponse:
         self.require_reach(slug)
-        secrets.unset_secret(slug, name, self.caller.principal)
+        actions.unset_secret(slug, name, self.caller.principal)
         return reply(Ok())
 
 
 class AgentSecretsView(_SecretsView):
-    @route("listSecrets", shapes.Secrets)
+    @route("listSecrets", schemas.Secrets)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the names of an agent's secrets."""
         return self.names(slug)
 
-    @route("changeSecrets", shapes.SecretsAnswer, shapes.SecretChanges)
+    @route("changeSecrets", schemas.SecretsAnswer, schemas.SecretChanges)
     def patch(self, request: Request, slug: str) -> HttpResponse:
         """Set and unset several of an agent's secrets: all of them or none."""
         return self.change(slug)
 
 
 class AgentSecretView(_SecretsView):
-    @route("setSecret", shapes.SecretsAnswer, shapes.SecretValue)
+    @route("setSecret", schemas.SecretsAnswer, schemas.SecretValue)
     def put(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Set one agent's secret. The agent need not be deployed yet."""
         return self.store(slug, name)
@@ -77,19 +77,19 @@ class AgentSecretView(_SecretsView):
 
 
 class SharedSecretsView(_SecretsView):
-    @route("listSharedSecrets", shapes.Secrets)
+    @route("listSharedSecrets", schemas.Secrets)
     def get(self, request: Request) -> HttpResponse:
         """List the names of the secrets that all agents share."""
         return self.names("")
 
-    @route("changeSharedSecrets", shapes.SecretsAnswer, shapes.SecretChanges)
+    @route("changeSharedSecrets", schemas.SecretsAnswer, schemas.SecretChanges)
     def patch(self, request: Request) -> HttpResponse:
         """Set and unset several shared secrets: all of them or none."""
         return self.change("")
 
 
 class SharedSecretView(_SecretsView):
-    @route("setSharedSecret", shapes.SecretsAnswer, shapes.SecretValue)
+    @route("setSharedSecret", schemas.SecretsAnswer, schemas.SecretValue)
     def put(self, request: Request, name: str) -> HttpResponse:
         """Set a secret for every agent that declares it and has none of its own."""
         return self.store("", name)

@@ -3,9 +3,9 @@ from django.urls import path
 from agentserve.deployments.management_api import (
     deployments,
     generations,
-    records,
+    info,
+    logs_and_audit,
     secrets,
-    surface,
 )
 
 _DEPLOYMENT = "v1/deployments/<str:slug>"
@@ -14,8 +14,8 @@ _GENERATION = f"{_DEPLOYMENT}/generations/<int:number>"
 _AGENT = "v1/agents/<str:slug>"
 
 urlpatterns = [
-    path("v1/whoami", surface.WhoamiView.as_view()),
-    path("v1/management/openapi.json", surface.OpenApiView.as_view()),
+    path("v1/whoami", info.WhoamiView.as_view()),
+    path("v1/management/openapi.json", info.OpenApiView.as_view()),
     path("v1/deployments", deployments.DeploymentsView.as_view()),
     path(_DEPLOYMENT, deployments.DeploymentView.as_view()),
     path(f"{_DEPLOYMENT}/git", deployments.GitView.as_view()),
@@ -35,8 +35,8 @@ urlpatterns = [
     path(f"{_GENERATION}/export", generations.ExportView.as_view()),
     path(f"{_AGENT}/secrets", secrets.AgentSecretsView.as_view()),
     path(f"{_AGENT}/secrets/<str:name>", secrets.AgentSecretView.as_view()),
-    path(f"{_AGENT}/logs", records.LogsView.as_view()),
+    path(f"{_AGENT}/logs", logs_and_audit.LogsView.as_view()),
     path("v1/secrets", secrets.SharedSecretsView.as_view()),
     path("v1/secrets/<str:name>", secrets.SharedSecretView.as_view()),
-    path("v1/audit", records.AuditView.as_view()),
+    path("v1/audit", logs_and_audit.AuditView.as_view()),
 ]

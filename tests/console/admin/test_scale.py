@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from agentserve.access.tokens import create_token
 from agentserve.console import exports
-from agentserve.deployments.tokens import create_token
 from agentserve.sdk.events import MessageAppended, MessageDiscarded, MessageReceived
 from sessions.ids import new_id
 from sessions.models import Approval, Session

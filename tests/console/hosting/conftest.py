@@ -6,7 +6,7 @@ from django.test import Client
 
 from agentserve.config import get_config
 from agentserve.console.groups import grant_new_permissions
-from agentserve.deployments import encryption
+from agentserve.secrets import encryption
 from tests.console.admin.staff import staffed_site, visitor_of
 
 

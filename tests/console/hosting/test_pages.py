@@ -2,10 +2,10 @@ import re
 
 from django.contrib.sessions.models import Session
 
+from agentserve.access.tokens import find_token
 from agentserve.deployments import archives
-from agentserve.deployments.encryption import decrypt
 from agentserve.deployments.models import AuditEntry, Deployment, Generation, Secret
-from agentserve.deployments.tokens import find_token
+from agentserve.secrets.encryption import decrypt
 from tests.console.admin.staff import words
 
 NEW, GIT = "/admin/agents/-/new/form/", "/admin/agents/-/new/git/"

@@ -14,7 +14,7 @@ PASSWORD = "a long pass phrase"
 PEOPLE = f"""
 import json
 from django.contrib.auth.models import Permission, User
-from agentserve.deployments.tokens import create_token
+from agentserve.access.tokens import create_token
 
 User.objects.create_superuser("operator", password={PASSWORD!r})
 reader = User.objects.create_user("reader", password={PASSWORD!r}, is_staff=True)

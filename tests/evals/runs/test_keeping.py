@@ -6,9 +6,10 @@ import pytest
 from django.utils import timezone
 from django_q.models import OrmQ
 
+from agentserve.access import job_tokens
+from agentserve.access.callers import token_holder
 from agentserve.config import get_config
-from agentserve.deployments import gate, passes
-from agentserve.deployments.access import token_holder
+from agentserve.deployments import gate
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
@@ -111,9 +112,9 @@ def test_retention_erases_the_runs_that_ended_long_ago(db, monkeypatch):
 
 
 def test_a_jobs_pass_reaches_one_agent_and_cannot_deploy():
-    caller = token_holder(value := passes.issue("loopback", "desk", 60))
+    caller = token_holder(value := job_tokens.issue("loopback", "desk", 60))
     assert caller.reaches("desk") and not caller.reaches("other") and not caller.can("deploy")
     assert caller.can("view_any") and not caller.can("delete_any")
-    for useless in (value[:-1], passes.issue("loopback", "desk", -1)):
+    for useless in (value[:-1], job_tokens.issue("loopback", "desk", -1)):
         with pytest.raises(Refusal, match="The token"):
             token_holder(useless)

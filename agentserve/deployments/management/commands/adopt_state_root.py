@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
+from agentserve.access import audit
 from agentserve.config import StartError, get_config
-from agentserve.deployments import audit, sharing
+from agentserve.deployments import cluster_checks
 
 
 class Command(BaseCommand):
@@ -18,7 +19,7 @@ class Command(BaseCommand):
         if not get_config().database_url:
             raise CommandError("On SQLite the database is in the state root. Set DATABASE_URL.")
         try:
-            changed = sharing.adopt()
+            changed = cluster_checks.adopt()
         except StartError as error:
             raise CommandError(str(error)) from None
         if changed:

@@ -6,10 +6,10 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
-from agentserve.deployments import loopback
+from agentserve.access import loopback
+from agentserve.access.tokens import create_token
 from agentserve.deployments.catalog import agent_folders
 from agentserve.deployments.models import SCOPES, Deployment
-from agentserve.deployments.tokens import create_token
 
 
 class Command(BaseCommand):

@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
+from agentserve.access import audit
 from agentserve.config import get_config
-from agentserve.deployments import audit, encryption
+from agentserve.secrets import encryption
 
 
 class Command(BaseCommand):

@@ -1,0 +1,186 @@
+"""Chooses an agent's third-party packages with pip, and installs those that the host lacks.
+
+Every agent runs in the server's process, where a package can have only one version.
+"""
+
+import json
+import re
+import sys
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import VERSION_PATTERN
+
+from agentserve.deployments.builds import children
+from agentserve.deployments.builds.progress import BuildError, Progress
+from agentserve.deployments.builds.requirements import OWN_NAMES, Line
+
+_VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
+_BLAMED_PIN = re.compile(r"\(constraint\) ([\w.-]+)==")
+_NEED = re.compile(r"^\s+(?:The user requested|(\S+ \S+) depends on) (([\w.-]+).*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A version that the build cannot change, and who runs on it."""
+
+    version: str
+    holder: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the host lacks, and the lines that make pip install just that."""
+
+    versions: dict[str, str]
+    lines: list[str]
+
+
+def resolve(
+    progress: Progress,
+    root: Path,
+    lines: list[Line],
+    others: Mapping[str, Held],
+    present: Mapping[str, str],
+) -> Plan:
+    """Keep the agent's `present` versions wherever they fit, since a change costs a restart."""
+    wanted = [line for line in lines if not line.is_option]
+    if not wanted:
+        return Plan({}, [])
+    progress.say("Resolving dependencies")
+    host = host_versions()
+    held = {**others, **{name: Held(version, "the server") for name, version in host.items()}}
+    _refuse_plain_clashes(wanted, held)
+    unfit = {line.name for line in wanted if _excludes(line, present.get(line.name))}
+    preferred = {name: present[name] for name in present.keys() - held.keys() - unfit}
+    fixed = [f"{name}=={held[name].version}" for name in held if name not in OWN_NAMES]
+    fixed += _stand_ins(root.parent, host.get("django-agentserve", "0"))
+    report = root.with_name("report.json")
+    while True:
+        pins = _write(
+            root.with_name("pins.txt"), fixed + [f"{n}=={v}" for n, v in preferred.items()]
+        )
+        options = ["--dry-run", "--report", str(report), "--constraint", pins]
+        outcome = _pip(progress, root, [line.text for line in lines], options)
+        if outcome.status == 0:
+            chosen = json.loads(report.read_bytes())["install"]
+            return _plan([item for item in chosen if _name(item) not in {*host, *OWN_NAMES}], lines)
+        blamed: set[str] = {canonicalize_name(name) for name in _BLAMED_PIN.findall(outcome.output)}
+        if not preferred:
+            raise BuildError(_clash(outcome.output, blamed & held.keys(), held) or _said(outcome))
+        released = blamed & preferred.keys() or set(preferred)
+        progress.say(f"Trying other versions of {', '.join(sorted(released))}")
+        preferred = {name: preferred[name] for name in preferred.keys() - released}
+
+
+def install(progress: Progress, root: Path, plan: Plan, target: Path) -> None:
+    progress.say("Installing " + ", ".join(f"{n} {v}" for n, v in plan.versions.items()))
+    outcome = _pip(
+        progress, root, plan.lines, ["--no-deps", "--no-compile", "--target", str(target)]
+    )
+    if outcome.status:
+        raise BuildError(_said(outcome))
+
+
+def host_versions() -> dict[str, str]:
+    # Where a package is on the path twice, the first is the one that gets imported.
+    found = [each.metadata for each in reversed(list(metadata.distributions()))]
+    return {
+        canonicalize_name(each["Name"]): each["Version"]
+        for each in found
+        if "Name" in each and "Version" in each and _VERSION.fullmatch(each["Version"])
+    }
+
+
+def _excludes(line: Line, version: str | None) -> bool:
+    if not (line.requirement and version):
+        return False
+    return not line.requirement.specifier.contains(version, prereleases=True)
+
+
+def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, Held]) -> None:
+    clashes = [
+        _word("The agent", str(line.requirement), line.name, held[line.name])
+        for line in wanted
+        if line.name in held and _excludes(line, held[line.name].version)
+    ]
+    if clashes:
+        raise BuildError(" ".join(clashes))
+
+
+def _clash(output: str, blamed: Iterable[str], held: Mapping[str, Held]) -> str:
+    """Reword pip's account of a conflict, which calls the host's versions the user's wish."""
+    needs = _NEED.findall(output.partition("The conflict is caused by:")[2])
+    clashes = (
+        _word(who or "The agent", need, name, held[name])
+        for name in sorted(blamed)
+        for who, need, needed in needs
+        if canonicalize_name(needed) == name
+    )
+    return " ".join(dict.fromkeys(clashes))
+
+
+def _word(who: str, need: str, name: str, held: Held) -> str:
+    return f"{who} needs {need}, and {held.holder} runs on {name} {held.version}."
+
+
+def _stand_ins(folder: Path, version: str) -> list[str]:
+    """Pin our own names to empty wheels, so that a dependency on one asks no registry either."""
+    pins = []
+    for name in OWN_NAMES:
+        stem = f"{name.replace('-', '_')}-{version}"
+        path = folder / f"{stem}-py3-none-any.whl"
+        with zipfile.ZipFile(path, "w") as wheel:
+            about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            wheel.writestr(f"{stem}.dist-info/METADATA", about)
+            wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+        pins.append(f"{name} @ {path.as_uri()}")
+    return pins
+
+
+def _plan(chosen: list[dict[str, Any]], lines: list[Line]) -> Plan:
+    # A line with a hash or a login says more than pip's report does.
+    exact = {n.name: n.text for n in lines if n.name and ("--hash" in n.text or "://" in n.text)}
+    return Plan(
+        {_name(item): item["metadata"]["version"] for item in sorted(chosen, key=_name)},
+        [line.text for line in lines if line.is_option]
+        + [exact.get(_name(item)) or _pin(item) for item in chosen],
+    )
+
+
+def _name(item: dict[str, Any]) -> str:
+    return canonicalize_name(item["metadata"]["name"])
+
+
+def _pin(item: dict[str, Any]) -> str:
+    if not item["is_direct"]:
+        return f"{_name(item)}=={item['metadata']['version']}"
+    origin = item["download_info"]
+    url = origin["url"]
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    inside = origin.get("subdirectory")
+    return f"{_name(item)} @ {url}" + (f"#subdirectory={inside}" if inside else "")
+
+
+def _pip(progress: Progress, root: Path, lines: list[str], options: list[str]) -> children.Outcome:
+    quiet = ["--no-input", "--no-color", "--disable-pip-version-check", "--progress-bar=off"]
+    command = [sys.executable, "-P", "-u", "-m", "pip", "install", *quiet, *options]
+    command += ["--root-user-action=ignore", "-r", _write(root.with_name("wanted.txt"), lines)]
+    return children.run(progress, command, root, live=True)
+
+
+def _write(path: Path, lines: list[str]) -> str:
+    path.write_text("\n".join(lines) + "\n", "utf-8")
+    return str(path)
+
+
+def _said(outcome: children.Outcome) -> str:
+    errors = re.findall(r"^(?:ERROR|error): (?!ResolutionImpossible)(.+)", outcome.output, re.M)
+    said = " ".join(error.rstrip(".") + "." for error in errors)
+    return f"The dependencies cannot be installed. {said or 'The build log has the cause.'}"

@@ -1,0 +1,106 @@
+"""Reads what an agent depends on, from pyproject.toml and requirements.txt."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from agentserve.deployments.builds.progress import BuildError
+from agentserve.text.text_files import NotTextError, decode_text
+
+# The server supplies itself. A registry is never asked for either name.
+OWN_NAMES = ("agentserve", "django-agentserve")
+
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
+_EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")
+_THE_PROJECT = re.compile(r"(?:file:)?\./?(?:\[.*\])?")
+_EGG = re.compile(r"[#&]egg=([\w.-]+)")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line for pip. An option, a path and a bare URL have no `requirement`."""
+
+    text: str
+    requirement: Requirement | None = None
+
+    @property
+    def name(self) -> str:
+        if self.requirement:
+            return canonicalize_name(self.requirement.name)
+        egg = _EGG.search(self.text)
+        return canonicalize_name(egg[1]) if egg else ""
+
+    @property
+    def is_option(self) -> bool:
+        return self.text.startswith("-")
+
+
+def declared(root: Path) -> list[Line]:
+    """The lines of both files that apply to this server."""
+    lines = list(_from_pyproject(root))
+    if (root / "requirements.txt").is_file():
+        lines += _from_requirements(root, root / "requirements.txt", set())
+    return [line for line in lines if line.name not in OWN_NAMES and _applies(line)]
+
+
+def _applies(line: Line) -> bool:
+    marker = line.requirement.marker if line.requirement else None
+    return marker is None or marker.evaluate()
+
+
+def _from_pyproject(root: Path) -> Iterator[Line]:
+    if not (root / "pyproject.toml").is_file():
+        return
+    try:
+        project = tomllib.loads(_read(root / "pyproject.toml")).get("project", {})
+    except tomllib.TOMLDecodeError as error:
+        raise BuildError(f"pyproject.toml is not valid TOML: {error}.") from None
+    entries = project.get("dependencies", []) if isinstance(project, dict) else None
+    if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
+        raise BuildError("pyproject.toml: [project] dependencies must be a list of strings.")
+    for entry in entries:
+        requirement = _parse(" ".join(entry.split()), "pyproject.toml")
+        yield Line(str(requirement), requirement)
+
+
+def _from_requirements(root: Path, file: Path, seen: set[Path]) -> Iterator[Line]:
+    seen.add(file)
+    for written in _read(file).replace("\\\n", "").splitlines():
+        text = _EDITABLE.sub("", re.sub(r"(^|\s)#.*", "", written).strip())
+        if include := _INCLUDE.fullmatch(text):
+            other = (file.parent / include[2].strip("\"'")).resolve()
+            if not (other.is_relative_to(root) and other.is_file()):
+                raise BuildError(
+                    f"{file.name}: {include[2]!r} is not a file of the agent's folder."
+                )
+            if include[1] in ("-c", "--constraint"):
+                yield Line(f"-c {shlex.quote(str(other))}")
+            elif other not in seen:
+                yield from _from_requirements(root, other, seen)
+        elif not text or _THE_PROJECT.fullmatch(text):
+            continue
+        elif re.match(r"[-./]|[\w.+-]+[/:]|[^\s@]+\.(whl|zip|tar\.gz)\b", text):
+            yield Line(text)
+        else:
+            yield Line(text, _parse(re.split(r"\s--", text)[0], file.name))
+
+
+def _parse(text: str, file: str) -> Requirement:
+    try:
+        return Requirement(text.strip())
+    except InvalidRequirement as error:
+        why = str(error).splitlines()[0]
+        raise BuildError(f"{file}: {text[:200]!r} is not a requirement: {why}.") from None
+
+
+def _read(file: Path) -> str:
+    try:
+        return decode_text(file.read_bytes())
+    except NotTextError as error:
+        raise BuildError(error.about(file.name)) from None

@@ -1,0 +1,234 @@
+"""Keeps the catalog in step with the served folder and the database, and activates generations.
+
+A build only makes a generation ready. It goes live here, after a server has really loaded it.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from agentserve import node_health
+from agentserve.access import audit
+from agentserve.config import get_config
+from agentserve.deployments import archives, gate, load
+from agentserve.deployments.builds import fail_abandoned
+from agentserve.deployments.builds.progress import failed
+from agentserve.deployments.builds.validation import missing_secrets
+from agentserve.deployments.catalog import Mount, agent_folders, catalog
+from agentserve.deployments.models import Deployment, Generation
+from agentserve.hosted_providers import MODEL_SETTINGS
+from agentserve.loader import Problem
+from agentserve.masking.maskers import mask
+from agentserve.secrets.store import vault
+from agentserve.web.errors import DATABASE_DOWN
+from agentserve.web.pool import in_pool
+
+logger = logging.getLogger("agentserve.catalog")
+
+_POLL_SECONDS = 0.5
+_POLLS_A_SWEEP = 6
+# How long a generation stays loaded after a request has named it.
+_HOLD_SECONDS = 60
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.serving = False
+        # The sessions app says which generations unfinished turns are on, as (slug, generation).
+        self.in_use: Callable[[list[str]], Iterable[tuple[str, str]]] = lambda slugs: ()
+        self.restart: Callable[[], None] | None = None
+        # What higher apps keep in memory is read again along with the secrets.
+        self.followers: list[Callable[[], None]] = []
+        # And they end what no job will finish.
+        self.sweepers: list[Callable[[], object]] = [fail_abandoned]
+        self._held: dict[tuple[str, str], float] = {}
+        self._folders: list[Path] = []
+        self._loaded: dict[tuple[object, ...], Mount] = {}
+        self._wanted: set[tuple[object, ...]] = set()
+        self._syncing = threading.Lock()
+
+    def start(self) -> None:
+        archives.check_storage()
+        self.serving = True
+        self.rescan()
+
+    async def keep(self) -> None:
+        for poll in count():
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                for sweep in () if poll % _POLLS_A_SWEEP or node_health.faults else self.sweepers:
+                    await in_pool(sweep)
+                await in_pool(self.sync)
+                await in_pool(load.unload_unused, {m.project for m in self._loaded.copy().values()})
+            except DATABASE_DOWN:
+                continue
+            except Exception:
+                logger.exception("The agents could not be brought up to date")
+
+    def rescan(self, changed: Sequence[Path] = ()) -> None:
+        """Look at the served folder again, and reload the agents that have a changed file."""
+        with self._syncing:
+            self._folders = agent_folders()
+            stale = {f for f in self._folders if any(path.is_relative_to(f) for path in changed)}
+            self._loaded = {key: m for key, m in self._loaded.items() if key[0] not in stale}
+        self.sync()
+
+    def hold(self, slug: str, number: str) -> Mount:
+        """Load a generation beside the active one, and keep it for the requests that follow."""
+        self._held[slug, number] = time.monotonic() + _HOLD_SECONDS
+        if project := catalog.get(slug).earlier.get(number):
+            return Mount(slug, project)
+        self.sync()
+        with self._syncing:
+            return self._earlier(slug, number)
+
+    def sync(self) -> None:
+        """Do nothing in a process that serves no agents, so that any action may call this."""
+        if not self.serving:
+            return
+        with self._syncing:
+            vault.refresh()
+            for follow in self.followers:
+                follow()
+            self._wanted = set()
+            mounts = {folder.name: self._folder(folder) for folder in self._folders}
+            # Building the whole query twice a second would be most of an idle server's work.
+            if get_config().mode == "multi" and (self._held or Deployment.objects.exists()):
+                mounts |= self._deployments(exclude=list(mounts))
+            catalog.mounts = mounts
+            self._loaded = {key: self._loaded[key] for key in self._wanted}
+
+    def _deployments(self, exclude: list[str]) -> dict[str, Mount]:
+        rows = Deployment.with_generations().exclude(slug__in=exclude)
+        rows = rows.filter(slug__in=only) if (only := get_config().agents) else rows
+        deployments = list(rows.order_by("slug"))
+        # The active generations come first, so that theirs are the packages that get loaded.
+        mounts = {deployment.slug: self._active(deployment) for deployment in deployments}
+        for deployment in deployments:
+            slug, wanted = deployment.slug, deployment.wanted
+            if wanted and self._try_to_activate(deployment, wanted):
+                mounts[slug] = self._active(deployment)
+            elif wanted and gate.applies(deployment, wanted):
+                mounts[slug] = replace(mounts[slug], candidate=str(wanted.number))
+        for key, until in self._held.copy().items():
+            if until < time.monotonic() or key[0] not in mounts:
+                del self._held[key]
+        for slug, number in {*self.in_use(list(mounts)), *self._held.copy()} if mounts else ():
+            mount = mounts.get(slug)
+            if mount and not (mount.project and number == mount.project.generation):
+                earlier = {**mount.earlier, number: self._earlier(slug, number).project}
+                mounts[slug] = replace(mount, earlier=earlier)
+        return mounts
+
+    def _active(self, deployment: Deployment) -> Mount:
+        slug, active = deployment.slug, deployment.active
+        if active is None:
+            why = deployment.problem or "its first build has not finished"
+            return Mount(slug, None, [Problem("", None, why)], deployed=True)
+        if changed := load.changed_packages(active):
+            # Two nodes can activate clashing generations at one moment, and no restart cures that.
+            if not _clash_with_others(deployment, active):
+                self._restart_for(changed)
+            # Until then this process serves what it has.
+            mount = catalog.mounts.get(slug) or Mount(slug, None, [Problem("", None, changed)])
+            return replace(mount, deployed=True, stopped=deployment.stopped)
+        return replace(self._generation(slug, active), stopped=deployment.stopped)
+
+    def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
+        same_wish = Deployment.objects.filter(id=deployment.id, wanted=wanted)
+        if wanted.status == Generation.Status.FAILED:
+            same_wish.update(wanted=None, problem=wanted.error)
+        # A node that lacks the archives or the keys would fail it for all the others.
+        if wanted.status != Generation.Status.READY or node_health.faults:
+            return False
+        problem = _clash_with_others(deployment, wanted)
+        changed = load.changed_packages(wanted)
+        if not (problem or changed):
+            problem = _unfit(self._generation(deployment.slug, wanted))
+        if not problem and gate.applies(deployment, wanted):
+            gate.examine(deployment, wanted, apart=bool(changed))
+            return False
+        if not problem and changed and not deployment.restart_confirmed:
+            same_wish.exclude(restart_reason=changed).update(restart_reason=changed)
+            return False
+        no_restart = {"restart_reason": "", "restart_confirmed": False}
+        if problem and wanted.activated_at:
+            problem = f"The rollback to {wanted} failed. {problem}"
+        with transaction.atomic():
+            active = deployment.active if problem else wanted
+            if not same_wish.update(active=active, wanted=None, problem=problem, **no_restart):
+                return False
+            _record_outcome(deployment, wanted, problem)
+        deployment.active = active
+        return not problem
+
+    def _restart_for(self, changed: str) -> None:
+        key = ("restart", changed)
+        self._wanted.add(key)
+        if key not in self._loaded:
+            self._loaded[key] = Mount("", None)
+            logger.warning("%s: %s.", "Restarting" if self.restart else "Restart me", changed)
+            if self.restart:
+                self.restart()
+
+    def _earlier(self, slug: str, number: str) -> Mount:
+        known = Generation.objects.filter(deployment__slug=slug).defer("log", "form")
+        generation = known.filter(number=number).first() if number.isdecimal() else None
+        if generation is None or not generation.source_archive:
+            return Mount(slug, None)
+        return self._generation(slug, generation)
+
+    def _folder(self, folder: Path) -> Mount:
+        return self._cached(folder, folder.name, lambda: load.mount_folder(folder))
+
+    def _generation(self, slug: str, generation: Generation) -> Mount:
+        return self._cached(generation.id, slug, lambda: load.mount_generation(slug, generation))
+
+    def _cached(self, what: object, slug: str, load: Callable[[], Mount]) -> Mount:
+        stored = vault.for_agent(slug)
+        # Loading chooses the default model by these, and checks that a limit has its prices.
+        key = (what, *map(stored.get, MODEL_SETTINGS))
+        self._wanted.add(key)
+        if key not in self._loaded or self._loaded[key].retry_at < time.monotonic():
+            self._loaded[key] = load()
+        return self._loaded[key]
+
+
+def _unfit(mount: Mount) -> str:
+    if mount.project is None:
+        return mask("The agent does not load: " + "; ".join(map(str, mount.problems)))
+    if missing := mount.project.missing_secrets:
+        return missing_secrets(mount.slug, missing)
+    return ""
+
+
+def _clash_with_others(deployment: Deployment, wanted: Generation) -> str:
+    """Builds check this too, but two can run at once, and a rollback builds nothing."""
+    others = Deployment.objects.exclude(id=deployment.id).exclude(active=None)
+    return "; ".join(
+        f"{wanted} needs {name} {version}, and the agent {slug} runs on {packages[name]}"
+        for slug, packages in others.values_list("slug", "active__packages")
+        for name, version in wanted.packages.items()
+        if packages.get(name, version) != version
+    )
+
+
+def _record_outcome(deployment: Deployment, wanted: Generation, problem: str) -> None:
+    generation = Generation.objects.filter(id=wanted.id)
+    if problem:
+        generation.filter(activated_at=None).update(**failed(problem))
+        return
+    generation.update(activated_at=timezone.now())
+    audit.record(deployment.wanted_by, "activate", deployment.slug, generation=wanted.number)
+    logger.info("%s is live on %s", deployment.slug, wanted, extra={"agent": deployment.slug})
+
+
+keeper = Keeper()

@@ -1,0 +1,76 @@
+"""What a server says when it is ready: its agents, who may call, and the links to open."""
+
+import logging
+import sys
+from urllib.parse import urlsplit
+
+from agentserve.access import local_token, loopback
+from agentserve.config import get_config
+from agentserve.console import dev_login, setup
+from agentserve.deployments.catalog import catalog
+from agentserve.providers import local
+
+logger = logging.getLogger("agentserve.server")
+
+
+def announce(url: str) -> None:
+    if get_config().requests:
+        lines = [f"agentserve is serving at {url}", *_agents(), *_absent(), _access()]
+        lines += [*_setup_link(), *_dev_link(url)]
+    else:
+        pools, agents = " and ".join(sorted(get_config().pools)), ", ".join(catalog.mounts)
+        lines = [f"agentserve is working for the {pools} pool. Its health is at {url}/readyz"]
+        lines += [f"  Agents: {agents or 'none yet'}", *_absent()]
+    if get_config().log_format == "json":
+        for line in filter(None, lines):
+            logger.info("%s", line.strip())
+    else:
+        print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def _agents() -> list[str]:
+    lines = []
+    for slug, mount in catalog.mounts.items():
+        page = "/playground" if get_config().playground else "/v1/info"
+        state = mount.project.model.id if mount.project else "does not load"
+        lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
+    models = [project.model for project in catalog.projects().values()]
+    lines += {local.describe(model): None for model in models if model.provider == "local"}
+    cure = "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
+    return lines or [f"  {get_config().dir} has no agent. {cure}."]
+
+
+def _absent() -> list[str]:
+    absent = sorted(get_config().agents - catalog.mounts.keys())
+    return [f"  --agent names {slug}, which is neither in --dir nor deployed." for slug in absent]
+
+
+def _setup_link() -> list[str]:
+    if not setup.is_needed():
+        return []
+    return [f"Create the first administrator: {catalog.origin}{setup.link()}"]
+
+
+def _dev_link(url: str) -> list[str]:
+    if not get_config().dev:
+        return []
+    if urlsplit(url).hostname not in ("127.0.0.1", "::1"):
+        return ["There is no signed-in link, because --host is not the loopback address."]
+    line = f"Open this link, which signs you in: {url}{dev_login.link()}"
+    bold = sys.stderr.isatty() and get_config().log_format == "text"
+    return ["", f"\x1b[1m{line}\x1b[0m" if bold else line]
+
+
+def _access() -> str:
+    if get_config().allow_anonymous:
+        return "Anyone who reaches this server may chat and approve (--allow-anonymous)."
+    if loopback.is_trusted():
+        until = "" if get_config().dev else ", until the first token or administrator is made"
+        return (
+            f"Direct loopback callers may chat and approve with no credential{until}. "
+            "Behind a proxy, set --public-url or --bearer-token."
+        )
+    needed = "Every caller needs a token or a staff login."
+    if loopback.is_allowed():
+        return f"{needed} Commands on this machine use {get_config().state / local_token.FILE}."
+    return needed

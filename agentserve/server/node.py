@@ -1,0 +1,66 @@
+"""Starts and stops, in order, all that a server does besides answering requests."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from agentserve import garbage, node_health, state
+from agentserve.access import revocation
+from agentserve.backup.layout import refuse_half_restored
+from agentserve.config import get_config
+from agentserve.connections.manager import hub
+from agentserve.deployments import cluster_checks
+from agentserve.deployments.catalog import catalog
+from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reload import reload_on_save
+from agentserve.jobs.supervisor import Supervisor
+from agentserve.telemetry.reporter import reporter
+from agentserve.web.pool import in_pool
+from channels_app.listeners.supervisor import lifecycle
+from channels_app.mcp.endpoint import answer_waiting_callers
+from channels_app.schedules.clock import Clock
+from sessions import nodes, retention
+from sessions.log import redis_notifications
+from sessions.log.fanout import fanout
+from sessions.turns.runner import runner
+
+
+@asynccontextmanager
+async def running(origin: str) -> AsyncIterator[None]:
+    """Load the agents and run their turns, for as long as the block lasts."""
+    async with redis_notifications.connected(), _working(origin):
+        yield
+
+
+@asynccontextmanager
+async def _working(origin: str) -> AsyncIterator[None]:
+    config = get_config()
+    catalog.origin = str(config.public_url or origin).rstrip("/")
+    node = state.node_id()
+    refuse_half_restored()
+    watch = cluster_checks.Watch(node, nodes.problems)
+    await watch.start()
+    await in_pool(state.keep_local_token)
+    await in_pool(keeper.start)
+    await reporter.start()
+    await runner.start(node, origin)
+    lifecycle.start()
+    chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(keeper.keep())]
+    chores += [asyncio.create_task(hub.keep()), asyncio.create_task(Clock().keep())]
+    chores += [asyncio.create_task(watch.keep()), asyncio.create_task(garbage.collect_on_growth())]
+    chores.append(asyncio.create_task(revocation.poll()))
+    if config.reload:
+        chores.append(asyncio.create_task(reload_on_save()))
+    jobs = asyncio.create_task(
+        node_health.while_sound(Supervisor(node, retention.recurring(), origin).run)
+    )
+    try:
+        yield
+    finally:
+        jobs.cancel()  # First, so that jobs and tools share one grace period.
+        await asyncio.gather(runner.stop(), lifecycle.stop())
+        await answer_waiting_callers()
+        for chore in chores:
+            chore.cancel()
+        await asyncio.gather(asyncio.wait([jobs, *chores]), reporter.stop())
+        await asyncio.gather(runner.leave(), watch.leave())

@@ -1,0 +1,159 @@
+"""Runs the server in this process until it is told to stop."""
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from agentserve import bootstrap, logs, node_health, state
+from agentserve.config import StartError, get_config
+from agentserve.harness.workspace.writes import replace_file
+
+_LISTENER = "_AGENTSERVE_LISTENER"
+_OBJECTS_A_COLLECTION = 20_000
+_HEAD_START_SECONDS = 0.5
+_RESTART_HEAD_START_SECONDS = 5
+
+
+def run() -> None:
+    config = get_config()
+    if not config.dir.is_dir():
+        raise StartError(f"{config.dir} is not a folder. Point --dir at an agent or their parent.")
+    state.node_id()
+    listener = _inherited() or _listen(config.host, config.port)
+    # An agent's code may change either, and a restart must begin as this start did.
+    folder, environment = Path.cwd(), dict(os.environ)
+    # Start-up makes many objects and hardly any garbage.
+    gc.disable()
+    bootstrap.prepare()
+
+    from django.urls import get_resolver
+
+    from agentserve import asgi
+    from agentserve.deployments.reconciler import keeper
+    from agentserve.server import node
+    from agentserve.server.banner import announce
+    from agentserve.web.daphne import BoundedServer
+    from agentserve.web.pool import in_pool
+
+    get_resolver().url_patterns  # noqa: B018 (the first request should not pay for the imports)
+    gc.freeze()
+    # A turn makes thousands of objects that go with it, and collecting among them finds nothing.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    gc.enable()
+    server, url = BoundedServer(asgi.application, listener), _url(listener)
+
+    restarting = False
+
+    async def main() -> None:
+        nonlocal restarting
+        loop, stop, wake = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+
+        def restart() -> None:
+            loop.call_soon_threadsafe(wake.set)
+
+        def shut_down() -> None:
+            stop.set()
+            wake.set()
+
+        keeper.restart = restart
+        _stop_when_told(shut_down)
+        async with node.running(url):
+            server.listen()
+            await in_pool(announce, url)
+            replace_file(state.address_file(), _address(url))
+            await in_pool(import_module, "agentserve.providers.transport")  # For the first turn.
+            await wake.wait()
+            server.stop_accepting()
+            if stop.is_set():
+                listener.close()
+            deadline = loop.time() + config.shutdown_grace_seconds
+            # Requests that have arrived get a head start, because a stopping runner refuses calls.
+            await server.drain(
+                _HEAD_START_SECONDS if stop.is_set() else _RESTART_HEAD_START_SECONDS
+            )
+        await server.drain(max(deadline - loop.time(), _HEAD_START_SECONDS))
+        restarting = not stop.is_set()
+        # In a state root that is not the cluster's, this process's slot may be another's.
+        if not (restarting or node_health.STATE_ROOT in node_health.faults):
+            state.address_file().unlink(missing_ok=True)
+
+    async def logged_main() -> None:
+        # Not earlier: as Twisted starts it takes the warnings for itself, and daphne drops them.
+        with logs.capture_output():
+            await main()
+
+    server.serve_during(logged_main)
+    if restarting:
+        _start_again(listener, folder, environment)
+
+
+def _address(url: str) -> bytes:
+    record = {"url": url, "pid": os.getpid()}
+    if get_config().database_url:
+        record |= {"host": socket.gethostname(), "requests": get_config().requests}
+    return json.dumps(record).encode()
+
+
+def _start_again(listener: socket.socket, folder: Path, environment: dict[str, str]) -> NoReturn:
+    """Become a new server with the same process id. The socket never closes, so callers wait."""
+    listener.set_inheritable(True)
+    os.chdir(folder)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    handed_on = environment | {_LISTENER: str(listener.fileno())}
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], handed_on)
+
+
+def _inherited() -> socket.socket | None:
+    if not (descriptor := os.environ.pop(_LISTENER, "")):
+        return None
+    listener = socket.socket(fileno=int(descriptor))
+    listener.set_inheritable(False)
+    return listener
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise StartError(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _stop_when_told(stop: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+
+    def on_signal(number: int) -> None:
+        # A second signal ends the process at once, which is as safe as any crash.
+        loop.add_signal_handler(number, os._exit, 128 + number)
+        stop()
+
+    def watch_stdin() -> None:
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+        loop.call_soon_threadsafe(stop)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal, number)
+    if get_config().exit_with_stdin:
+        threading.Thread(target=watch_stdin, name="stdin", daemon=True).start()

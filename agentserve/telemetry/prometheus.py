@@ -1,0 +1,126 @@
+"""The figures of /metrics, in Prometheus's formats."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import Any
+
+from django.db.models import Count, Min, QuerySet
+from django.utils import timezone
+from prometheus_client import ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from agentserve.deployments.catalog import Mount
+from agentserve.telemetry.counters import BOUNDS, tally
+from agentserve.web.errors import DATABASE_DOWN
+from channels_app.models import Delivery
+from sessions.models import Approval, Turn
+
+_COUNTERS = {
+    "turns": ("Turns that ended, by `completed` or the failure's code.", "status"),
+    "tool_calls": ("Tool calls that ended.", "tool", "status"),
+    "approvals": ("Approvals that were settled.", "tool", "decision"),
+    "tokens": ("Tokens. The two cache types are parts of `input`.", "model", "type"),
+    "cost_usd": ("Estimated cost of the models that have a known price.", "model"),
+}
+_HISTOGRAMS = {
+    "turn_duration_seconds": ("A turn's running time, without time queued or parked.",),
+    "model_call_duration_seconds": ("The time to a model's whole reply.", "model"),
+    "tool_call_duration_seconds": ("A tool's running time.", "tool"),
+}
+_TURN_STATES = {
+    Turn.State.BEHIND: "behind",
+    Turn.State.READY: "queued",
+    Turn.State.RUNNING: "running",
+    Turn.State.PARKED: "parked",
+}
+
+
+class Figures(Collector):
+    """Only open rows are read, each kind through an index, however many closed ones there are."""
+
+    def __init__(self, mounts: Mapping[str, Mount]) -> None:
+        self.mounts = mounts
+
+    def collect(self) -> Iterator[Metric]:
+        up = _gauge("agent_up", "Whether the agent has loaded and is not stopped.")
+        for slug, mount in self.mounts.items():
+            up.add_metric([slug], mount.project is not None and not mount.stopped)
+        yield up
+        yield from self._totals()
+        try:
+            present = list(self._present())
+        except DATABASE_DOWN:
+            present = []
+        yield from present
+        yield _database_up(bool(present))
+        yield from ProcessCollector(registry=None).collect()
+
+    def _totals(self) -> Iterable[Metric]:
+        counters = {
+            name: CounterMetricFamily(f"agentserve_{name}", about, labels=["agent", *labels])
+            for name, (about, *labels) in _COUNTERS.items()
+        }
+        histograms = {
+            name: HistogramMetricFamily(f"agentserve_{name}", about, labels=["agent", *labels])
+            for name, (about, *labels) in _HISTOGRAMS.items()
+        }
+        sums, buckets = tally.snapshot()
+        # A series that first appears at 1 shows no increase.
+        sums = {("turns", (slug, "completed")): 0.0 for slug in self.mounts} | sums
+        bounds = [*(str(float(bound)) for bound in BOUNDS), "+Inf"]
+        for (name, values), total in sums.items():
+            if values[0] not in self.mounts:
+                continue
+            if name in counters:
+                counters[name].add_metric(values, total)
+            else:
+                below = accumulate(buckets[name, values])
+                histograms[name].add_metric(values, list(zip(bounds, below, strict=True)), total)
+        return [*counters.values(), *histograms.values()]
+
+    def _present(self) -> Iterator[Metric]:
+        turns = Turn.objects.filter(state__in=_TURN_STATES).values_list("agent", "state")
+        yield self._counts("open_turns", "Turns that have not ended.", "state", _TURN_STATES, turns)
+        pending = Approval.objects.filter(decision="").values_list("session__agent", "kind")
+        kinds = {kind: kind.value for kind in Approval.Kind}
+        yield self._counts("open_requests", "Waits for a person.", "kind", kinds, pending)
+        states = {each: each.value for each in (*Delivery.OPEN, Delivery.Status.FAILED)}
+        rows = Delivery.objects.filter(status__in=states).values_list("agent", "status")
+        yield self._counts("deliveries", "Deliveries that are not done.", "status", states, rows)
+        ready = Turn.objects.filter(state=Turn.State.READY, started_at=None)
+        oldest = dict(ready.values_list("agent").annotate(Min("created_at")))
+        waited, now = _gauge("queue_wait_seconds", "Age of the oldest queued turn."), timezone.now()
+        for slug in self.mounts:
+            waited.add_metric([slug], max((now - oldest.get(slug, now)).total_seconds(), 0))
+        yield waited
+
+    def _counts(
+        self, name: str, about: str, label: str, words: Mapping[Any, str], rows: QuerySet[Any, Any]
+    ) -> Metric:
+        counts = {(slug, value): n for slug, value, n in rows.order_by().annotate(n=Count("*"))}
+        gauge = _gauge(name, about, label)
+        for slug in self.mounts:
+            for value, word in words.items():
+                gauge.add_metric([slug, word], counts.get((slug, value), 0))
+        return gauge
+
+
+class Outage(Collector):
+    """What a caller gets whose credential cannot be checked. `/readyz` tells anyone as much."""
+
+    def collect(self) -> Iterator[Metric]:
+        yield _database_up(False)
+
+
+def _database_up(up: bool) -> Metric:
+    return GaugeMetricFamily("agentserve_database_up", "Whether the database could be read.", up)
+
+
+def _gauge(name: str, about: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"agentserve_{name}", about, labels=["agent", *labels])
