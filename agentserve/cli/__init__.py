@@ -7,24 +7,23 @@ from typing import Annotated
 import typer
 
 from agentserve import __version__
-from agentserve.cli import (
+from agentserve.cli import evals, github
+from agentserve.cli.commands import (
+    agent_folder,
     approvals,
-    authoring,
     backup,
-    browsing,
-    deploying,
+    deploy,
     deployments,
-    evals,
-    github,
+    docs,
     login,
     logs,
     mcp,
-    records,
+    run,
     secrets,
-    serving,
+    serve,
+    sessions,
     skills,
     slack,
-    turns,
 )
 from agentserve.cli.terminal import Failure, note, say
 
@@ -38,30 +37,30 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-app.command()(authoring.init)
-app.command()(authoring.validate)
-app.command()(authoring.info)
+app.command()(agent_folder.init)
+app.command()(agent_folder.validate)
+app.command()(agent_folder.info)
 app.command()(skills.install_skills)
-app.command()(serving.dev)
-app.command()(serving.serve)
-app.command()(serving.worker)
-app.command()(browsing.playground)
-app.command()(browsing.docs)
-app.command()(turns.run)
-app.command()(turns.chat)
-app.command()(turns.call)
+app.command()(serve.dev)
+app.command()(serve.serve)
+app.command()(serve.worker)
+app.command()(docs.playground)
+app.command()(docs.docs)
+app.command()(run.run)
+app.command()(run.chat)
+app.command()(run.call)
 app.command()(approvals.approvals)
-app.command()(records.sessions)
-app.command()(records.cost)
-app.command()(records.trajectory)
+app.command()(sessions.sessions)
+app.command()(sessions.cost)
+app.command()(sessions.trajectory)
 app.add_typer(evals.app, name="eval")
 app.command()(login.login)
 app.command()(login.logout)
 app.command()(login.whoami)
-app.command()(deploying.deploy)
+app.command()(deploy.deploy)
 app.command()(deployments.deployments)
 app.command()(deployments.deployment)
-app.command()(deploying.rollback)
+app.command()(deploy.rollback)
 app.command()(deployments.stop)
 app.command()(deployments.start)
 app.command()(deployments.delete)
@@ -73,7 +72,7 @@ app.add_typer(github.app, name="github")
 app.add_typer(slack.app, name="slack")
 app.command()(backup.backup)
 app.command()(backup.restore)
-app.command(cls=serving.PassThrough)(serving.manage)
+app.command(cls=serve.PassThrough)(serve.manage)
 
 
 def _print_version(wanted: bool) -> None:

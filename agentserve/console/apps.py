@@ -2,7 +2,7 @@ from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
 from django.db.models.signals import post_migrate
 
-from agentserve.console.groups import grant_new_permissions
+from agentserve.console.auth.groups import grant_new_permissions
 
 
 class ConsoleConfig(AppConfig):

@@ -16,7 +16,7 @@ class ReadyMadeGroup(models.Model):
 
 
 class Press(models.Model):
-    """A press of a button that has reached a node. See `agentserve.console.presses`."""
+    """A press of a button that has reached a node. See `agentserve.console.double_submit`."""
 
     digest = models.CharField(primary_key=True, max_length=64)
     answer = models.TextField(blank=True, help_text="Encrypted. Empty while the request runs.")

@@ -9,7 +9,9 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
-from agentserve.console import cluster, dashboard, experiments, inbox, navigation, setup
+from agentserve.console import cluster, experiments, inbox, navigation
+from agentserve.console.auth import first_admin
+from agentserve.console.dashboard import views
 from agentserve.console.hosting import urls as hosting
 from agentserve.console.pages import View, render_page
 
@@ -21,7 +23,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
 
     def extra_urls(self) -> list[URLPattern]:
         return [
-            path("now/", self.admin_view(dashboard.now), name="now"),
+            path("now/", self.admin_view(views.now), name="now"),
             path("approvals/", self.admin_view(inbox.page), name="inbox"),
             path("approvals/changes/", self.admin_view(inbox.changes), name="inbox_changes"),
             path("approvals/<int:pk>/", self.admin_view(inbox.decide), name="inbox_decide"),
@@ -33,13 +35,13 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         pages = navigation.allowed_pages(request)
         if navigation.DASHBOARD in pages:
-            return dashboard.page(request)
+            return views.page(request)
         if pages:
             return redirect(pages[0].url)
         return _notice(request, 200, "No rights yet", "Ask an administrator to add you to a group.")
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": "Sign in", "needs_setup": setup.is_needed()}
+        context = {"title": "Sign in", "needs_setup": first_admin.is_needed()}
         response: HttpResponse = super().login(request, context)
         return response
 

@@ -2,10 +2,10 @@ from django.contrib import admin
 from django.urls import path
 from django.views.generic import RedirectView
 
-from agentserve.console import dev_login, setup
+from agentserve.console.auth import dev_login, first_admin
 
 urlpatterns = [
-    path("setup", setup.page, name="setup"),
+    path("setup", first_admin.page, name="setup"),
     path("dev-login", dev_login.sign_in, name="dev_login"),
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/", admin.site.urls),

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from agentserve.access import local_token, loopback
 from agentserve.config import get_config
-from agentserve.console import dev_login, setup
+from agentserve.console.auth import dev_login, first_admin
 from agentserve.deployments.catalog import catalog
 from agentserve.providers import local
 
@@ -46,9 +46,9 @@ def _absent() -> list[str]:
 
 
 def _setup_link() -> list[str]:
-    if not setup.is_needed():
+    if not first_admin.is_needed():
         return []
-    return [f"Create the first administrator: {catalog.origin}{setup.link()}"]
+    return [f"Create the first administrator: {catalog.origin}{first_admin.link()}"]
 
 
 def _dev_link(url: str) -> list[str]:

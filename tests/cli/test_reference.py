@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from agentserve.cli.reference import MARKER, render
+from agentserve.cli.reference.commands import MARKER, render
 
 
 def test_the_reference_in_the_docs_is_current():

@@ -5,7 +5,8 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from agentserve.cli import app, templates
+from agentserve.cli import app
+from agentserve.cli.project import templates
 from agentserve.cli.terminal import Failure, WrongUsage
 from agentserve.loader.assistants import BEGIN, END, for_the_agent
 

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from agentserve.cli.export import unzip
+from agentserve.cli.project.export import unzip
+from agentserve.cli.project.upload import pack
 from agentserve.cli.terminal import Failure
-from agentserve.cli.upload import pack
 from tests.deployments.hosting import INSTRUCTIONS, Repository
 
 LIMITS = {"bytes": 50_000, "unpackedBytes": 500_000, "files": 50}

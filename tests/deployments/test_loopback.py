@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 
 from agentserve.access.callers import admit, is_from_loopback
 from agentserve.access.tokens import create_token
-from agentserve.cli.connection import Target
+from agentserve.cli.remote.connection import Target
 from agentserve.deployments.models import Token
 from agentserve.testing import say
 from agentserve.web.errors import Refusal

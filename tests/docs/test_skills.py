@@ -9,7 +9,9 @@ import tarfile
 import pytest
 from typer.testing import CliRunner
 
-from agentserve.cli import app, scaffold, skills
+from agentserve.cli import app
+from agentserve.cli.commands import skills
+from agentserve.cli.project import scaffold
 from agentserve.cli.terminal import Failure
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.loader import load

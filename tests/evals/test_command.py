@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agentserve.cli import scaffold
+from agentserve.cli.project import scaffold
 from agentserve.loader.evals.suite import load_evals
 from evals.writing import CannotWrite, save_case
 from tests.cli.shell import COMMAND, agentserve, environment, printed

@@ -5,7 +5,7 @@ import re
 import httpx
 
 import agentserve
-from agentserve.cli import scaffold, templates
+from agentserve.cli.project import scaffold, templates
 from agentserve.testing import ScriptedModel, call, say
 
 TOKEN = "a-token-for-this-test-alone"

@@ -6,7 +6,7 @@ import pytest
 from typer import Exit
 
 from agentserve import Context, Experiment, Variant, by_session
-from agentserve.cli.authoring import info
+from agentserve.cli.commands.agent_folder import info
 from agentserve.loader import LoadError, load
 from tests.deployments.test_form import write
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from agentserve.cli.settings_reference import COMMAND, render
+from agentserve.cli.reference.settings import COMMAND, render
 from agentserve.config import Config
 
 

@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from agentserve import SlackChannel
-from agentserve.cli.slack import init
+from agentserve.cli.commands.slack import init
 from agentserve.cli.terminal import Failure
 from agentserve.deployments.form import AgentForm
 from agentserve.loader import load

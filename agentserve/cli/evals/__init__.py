@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from agentserve.cli.evals import comparing, running, saving, stored
+from agentserve.cli.evals import compare, run, save, server_runs
 
 
 class RunsByDefault(TyperGroup):
@@ -30,10 +30,10 @@ app = typer.Typer(
     subcommand_metavar="[ID]... | COMMAND [ARGS]...",
     rich_markup_mode=None,
 )
-app.command()(running.run)
-app.command()(saving.save)
-app.command()(stored.start)
-app.command()(stored.status)
-app.command()(stored.cancel)
-app.command()(comparing.compare)
-app.command()(stored.delete)
+app.command()(run.run)
+app.command()(save.save)
+app.command()(server_runs.start)
+app.command()(server_runs.status)
+app.command()(server_runs.cancel)
+app.command()(compare.compare)
+app.command()(server_runs.delete)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from agentserve.cli.connection import Target
-from agentserve.cli.scaffold import no_agent
+from agentserve.cli.project.scaffold import no_agent
+from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, WrongUsage
 from agentserve.loader import LoadError, find_agents
 

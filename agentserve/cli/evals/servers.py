@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from agentserve.cli import trace
-from agentserve.cli.connection import Target, connect, only
-from agentserve.cli.credentials import required_login
+from agentserve.cli.chat import trace
 from agentserve.cli.evals.progress import Progress
+from agentserve.cli.remote.connection import Target, connect, only
+from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import Failure, note
 from agentserve.client import AgentClient
 from agentserve.config import StartError

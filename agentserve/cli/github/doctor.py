@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from agentserve.cli.connection import Target
-from agentserve.cli.github.setting import ChannelId, Setting, find, route
+from agentserve.cli.github.channel_config import ChannelId, Setting, find, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, Token, Url
+from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, say_json, say_table
 
 if TYPE_CHECKING:

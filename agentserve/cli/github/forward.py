@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from agentserve.cli.connection import Target
-from agentserve.cli.github.setting import (
+from agentserve.cli.github.channel_config import (
     ChannelId,
     Setting,
     check_known,
@@ -19,6 +18,7 @@ from agentserve.cli.github.setting import (
     route,
 )
 from agentserve.cli.options import HERE, Dir, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import WrongUsage, note, say
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from agentserve.cli.connection import Target
-from agentserve.cli.github.setting import ChannelId, check_known, find, names, outcome, route
+from agentserve.cli.github.channel_config import ChannelId, check_known, find, names, outcome, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json
 
 

@@ -10,8 +10,8 @@ from django.template.defaultfilters import pluralize
 
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.conditional_get import stamp
 from agentserve.console.pages import principal, render_page
-from agentserve.console.polling import stamp
 from agentserve.harness.tools.memory import PREFIX
 from agentserve.masking.maskers import for_agent
 from agentserve.memory import actions

@@ -13,8 +13,9 @@ from django.utils import timezone
 from unfold import forms, widgets
 from unfold.admin import ModelAdmin
 
-from agentserve.console import dev_login, display
+from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin
+from agentserve.console.auth import dev_login
 from agentserve.deployments.models import StaffPrincipal
 
 admin.site.unregister([User, Group])

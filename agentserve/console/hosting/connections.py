@@ -13,8 +13,8 @@ from agentserve.access.callers import origin_of
 from agentserve.connections import actions, sign_in
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import shared_remote
+from agentserve.console.hosting.base import add_refusal, show
 from agentserve.console.hosting.connection_form import ConnectionForm
-from agentserve.console.hosting.frame import add_refusal, show
 from agentserve.console.pages import principal, require
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.mcp_client.remote import Remote

@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from agentserve.console.hosting.agents import find_deployment
-from agentserve.console.hosting.frame import DEPLOY, show
+from agentserve.console.hosting.base import DEPLOY, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.pages import principal, require
 from agentserve.deployments import actions

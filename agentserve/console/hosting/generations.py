@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from agentserve.console.display import visible
 from agentserve.console.hosting import diffs
 from agentserve.console.hosting.agents import find_deployment
-from agentserve.console.hosting.frame import DEPLOY, VIEW, show
+from agentserve.console.hosting.base import DEPLOY, VIEW, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.pages import require
 from agentserve.deployments import history

@@ -4,10 +4,10 @@ from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 
+from agentserve.console.conditional_get import unchanged
 from agentserve.console.hosting.agents import find_agent
-from agentserve.console.hosting.frame import VIEW, show
+from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import require
-from agentserve.console.polling import unchanged
 from agentserve.deployments import runtime_logs
 
 _AT_ONCE = 500

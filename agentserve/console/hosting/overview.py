@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from agentserve.config import get_config
+from agentserve.console.conditional_get import stamp, unchanged
 from agentserve.console.hosting.agents import Hosted, every_agent, find_agent
-from agentserve.console.hosting.frame import VIEW, show
+from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import paged, require
-from agentserve.console.polling import stamp, unchanged
 from agentserve.deployments.builds.progress import UNFINISHED
 
 _GENERATIONS_A_PAGE = 20

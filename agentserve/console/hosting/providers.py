@@ -11,8 +11,8 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from agentserve.console.hosting.agents import find_agent
+from agentserve.console.hosting.base import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.fields import line, password, tick
-from agentserve.console.hosting.frame import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
 from agentserve.hosted_providers import (

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from agentserve.console.hosting.agents import Hosted, find_agent
-from agentserve.console.hosting.frame import CHANGE_SECRETS, VIEW_SECRETS, show
+from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
 from agentserve.deployments.models import Secret
 from agentserve.hosted_providers import MODEL_SETTINGS, PLAIN_SETTINGS

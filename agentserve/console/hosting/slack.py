@@ -14,8 +14,8 @@ from django.views.decorators.http import require_POST
 from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.hosting.agents import Hosted, find_agent
+from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW, add_refusal, show
 from agentserve.console.hosting.fields import password
-from agentserve.console.hosting.frame import CHANGE_SECRETS, VIEW, add_refusal, show
 from agentserve.console.pages import principal, require
 from agentserve.loader import Project
 from agentserve.sdk.slack.channel import SlackChannel

@@ -8,8 +8,8 @@ from django import forms
 from pydantic import BaseModel, ValidationError
 from unfold import widgets
 
+from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
-from agentserve.console.hosting.frame import sentence
 from agentserve.deployments import actions
 from agentserve.deployments.form import AgentForm, ScheduleForm, ServerForm, SkillForm
 from agentserve.deployments.models import Deployment, Generation, Source

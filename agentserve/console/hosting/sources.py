@@ -5,7 +5,7 @@ from django.shortcuts import redirect
 
 from agentserve.access.callers import origin_of
 from agentserve.console.hosting.agents import find_deployment
-from agentserve.console.hosting.frame import DEPLOY, add_refusal, show
+from agentserve.console.hosting.base import DEPLOY, add_refusal, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.hosting.source_forms import DescriptionForm, GitForm, SourceForm
 from agentserve.console.pages import principal, require

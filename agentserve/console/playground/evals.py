@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from agentserve.console.playground.visit import Visit
-from agentserve.console.polling import stamp
+from agentserve.console.conditional_get import stamp
+from agentserve.console.playground.request import Visit
 from evals import statistics
 from evals.models import Run
 from evals.results import CaseResult

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agentserve.console.playground.markdown import render_code
-from agentserve.console.playground.visit import Visit
+from agentserve.console.playground.request import Visit
 from agentserve.harness.workspace.visibility import SNIFF_BYTES
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal

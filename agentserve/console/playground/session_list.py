@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from agentserve.console.playground.visit import Visit
-from agentserve.console.polling import stamp
+from agentserve.console.conditional_get import stamp
+from agentserve.console.playground.request import Visit
 from sessions.models import Session
 from sessions.ownership import visible_sessions
 from sessions.session_list import on_channel, page_of

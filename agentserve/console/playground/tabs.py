@@ -9,8 +9,8 @@ from agentserve.config import get_config
 from agentserve.connections.manager import hub
 from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
+from agentserve.console.playground.request import Visit
 from agentserve.console.playground.schema_form import fields_of
-from agentserve.console.playground.visit import Visit
 from agentserve.harness.tools.shell import Command
 from agentserve.web.errors import Refusal
 

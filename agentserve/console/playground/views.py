@@ -8,12 +8,12 @@ from pydantic import ConfigDict, Field
 
 from agentserve.access.callers import admit
 from agentserve.config import get_config
+from agentserve.console.conditional_get import unchanged
 from agentserve.console.playground import evals, session_list, windows
 from agentserve.console.playground.inspector import inspect
 from agentserve.console.playground.pages import page, show
+from agentserve.console.playground.request import Address, Visit
 from agentserve.console.playground.tabs import find_tab, tabs_for
-from agentserve.console.playground.visit import Address, Visit
-from agentserve.console.polling import unchanged
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Query, read_query

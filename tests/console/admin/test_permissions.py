@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth.models import Group
 
-from agentserve.console import groups
+from agentserve.console.auth import groups
 from tests.console.admin.staff import (
     APPROVALS,
     INBOX,

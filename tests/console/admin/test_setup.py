@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from django.contrib.auth.models import User
 
-from agentserve.console import setup
+from agentserve.console.auth import first_admin
 from tests.console.admin.staff import PASSWORD, Visitor, printed_link, words
 
 
@@ -44,7 +44,7 @@ def test_a_wrong_token_creates_nobody(client, token):
 
 @pytest.mark.django_db
 def test_the_link_expires_after_a_day(client):
-    link, now = setup.link(), time.time()
+    link, now = first_admin.link(), time.time()
     for hours, status in [(23, 200), (25, 403)]:
         with mock.patch("time.time", return_value=now + hours * 3600):
             assert client.get(link).status_code == status
@@ -52,10 +52,10 @@ def test_the_link_expires_after_a_day(client):
 
 @pytest.mark.django_db
 def test_a_weak_password_is_refused_and_the_link_stays_good(client):
-    response = client.post(setup.link(), form("admin", "password"))
+    response = client.post(first_admin.link(), form("admin", "password"))
 
     assert "too common" in words(response)
-    assert setup.is_needed()
+    assert first_admin.is_needed()
 
 
 @pytest.mark.browser

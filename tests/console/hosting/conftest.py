@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from django.test import Client
 
 from agentserve.config import get_config
-from agentserve.console.groups import grant_new_permissions
+from agentserve.console.auth.groups import grant_new_permissions
 from agentserve.secrets import encryption
 from tests.console.admin.staff import staffed_site, visitor_of
 

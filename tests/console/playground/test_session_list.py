@@ -5,8 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentserve.access.callers import Caller
+from agentserve.console.playground.request import Address, Visit
 from agentserve.console.playground.session_list import channels, list_sessions
-from agentserve.console.playground.visit import Address, Visit
 from agentserve.deployments.catalog import Mount
 from sessions.models import Session
 

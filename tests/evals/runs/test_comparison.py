@@ -1,6 +1,6 @@
 import pytest
 
-from agentserve.cli.evals.comparing import compare as command
+from agentserve.cli.evals.compare import compare as command
 from agentserve.cli.terminal import WrongUsage
 from evals.runs import wording
 from evals.runs.comparison import compare

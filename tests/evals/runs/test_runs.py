@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentserve.cli.connection import Target
-from agentserve.cli.evals.keeping import keep
+from agentserve.cli.evals.store_run import keep
+from agentserve.cli.remote.connection import Target
 from tests.deployments.hosting import INSTRUCTIONS, live, packed
 from tests.evals.runs.desk import case, ended, made, read, start, waiting, write
 from tests.servers import error_of, eventually, ok

@@ -1,0 +1,161 @@
+"""One session as `run`, `chat` and `approvals` drive it."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from agentserve.cli.chat import trace
+from agentserve.cli.chat.trajectory import Trajectory
+from agentserve.cli.chat.transcript import Transcript
+from agentserve.cli.remote.connection import Target
+from agentserve.cli.terminal import as_json, note
+from agentserve.client import AgentClient, ApiError
+from agentserve.sdk.events import (
+    ApprovalRequested,
+    Event,
+    QuestionRequested,
+    TurnCompleted,
+    TurnFailed,
+)
+
+
+class Conversation:
+    def __init__(
+        self, target: Target, agent: AgentClient, session_id: str | None, transcript: Transcript
+    ) -> None:
+        self.agent = agent
+        self.session_id = session_id or ""
+        self.log: list[Event] = []
+        self._target = target
+        self._transcript = transcript
+        self._records: list[Any] = []
+        self._turn_id: str | None = None
+        if session_id is not None:
+            # This refuses an agent that does not load, whose turn would wait for the repair.
+            agent.info()
+            self._catch_up()
+
+    @property
+    def turn(self) -> Trajectory:
+        """The turn that this command started or answered."""
+        return Trajectory(event for event in self.log if event.turn_id == self._turn_id)
+
+    @property
+    def pending(self) -> list[ApprovalRequested | QuestionRequested]:
+        return list(Trajectory(self.log).pending.values())
+
+    def send(self, message: str, **session_fields: Any) -> None:
+        """Start a turn, and follow it. `session_fields` apply if this opens the session."""
+        with self._following():
+            if self.session_id:
+                sent = self.agent.follow_up(self.session_id, message)
+            else:
+                sent = self.agent.start(message, **session_fields)
+            self.session_id, self._turn_id = sent["sessionId"], sent["turnId"]
+
+    def decide(self, call_id: str, decision: str, reason: str | None) -> None:
+        with self._following():
+            self.agent.decide(self.session_id, call_id, decision, reason)
+            self._turn_id = self._turn_of(call_id)
+
+    def answer(self, call_id: str, answer: str) -> None:
+        with self._following():
+            self.agent.answer(self.session_id, call_id, answer)
+            self._turn_id = self._turn_of(call_id)
+
+    def follow(self) -> None:
+        """Show whatever the session is doing, until it waits."""
+        with self._following():
+            self._turn_id = None
+
+    def report(self) -> dict[str, Any]:
+        """Save the trace, say how to answer what is pending, and return the turn's trajectory."""
+        self._catch_up()
+        self.explain_pending()
+        try:
+            path = str(trace.save(self._target.state, self.session_id, self._records))
+        except OSError as error:
+            note(f"The trace was not saved: {error}")
+            path = None
+        return self.turn.as_json() | {"trace": path}
+
+    def explain_pending(self) -> None:
+        command = self._target.command
+        for call in self.pending:
+            who = f"The subagent {call.subagent}" if call.subagent else "The turn"
+            if isinstance(call, ApprovalRequested):
+                note(f"{who} is waiting for approval of {call.tool_name} {as_json(call.input)}")
+                note(f"  {command('approvals', 'approve', call.call_id)}")
+                note(f"  {command('approvals', 'deny', call.call_id, '--reason', 'WHY')}")
+            else:
+                options = f" ({' / '.join(call.options)})" if call.options else ""
+                note(f"{who} is waiting for an answer: {call.question}{options}")
+                note(f"  {command('run', '--session', self.session_id, '--message', 'ANSWER')}")
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        """After the block's request, show events until the turn ends or parks.
+
+        Ctrl-C stops the turn, and another one leaves without waiting for that.
+        """
+        try:
+            with _interrupt_put_off():
+                yield
+            self._watch()
+        except KeyboardInterrupt:
+            if not self.session_id:
+                raise
+            self._transcript.step("Stopping the turn.")
+            self.agent.stop(self.session_id)
+            self._watch()
+
+    def _turn_of(self, call_id: str) -> str | None:
+        return next(
+            event.turn_id
+            for event in self.log
+            if isinstance(event.data, ApprovalRequested | QuestionRequested)
+            and event.data.call_id == call_id
+        )
+
+    def _watch(self) -> None:
+        for record in self.agent.follow(self.session_id, len(self._records), self._dropped):
+            if event := self._keep(record):
+                self._transcript.show(event)
+                ended = isinstance(event.data, TurnCompleted | TurnFailed)
+                # Turns that others have queued behind ours are not ours to wait for.
+                if ended and event.turn_id == self._turn_id:
+                    return
+
+    def _catch_up(self) -> None:
+        for record in self.agent.events(self.session_id)[len(self._records) :]:
+            self._keep(record)
+
+    def _keep(self, record: Any) -> Event | None:
+        event = trace.parse(record)
+        self._records.append(record)
+        if event:
+            self.log.append(event)
+        return event
+
+    def _dropped(self, error: ApiError) -> None:
+        self._transcript.step(f"[reconnecting] {error}")
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """Hold back one Ctrl-C: a turn may start before the answer that says how to stop it."""
+    pressed = False
+
+    def remember(number: int, frame: object) -> None:
+        nonlocal pressed
+        pressed = True
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.signal(signal.SIGINT, remember)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)

@@ -1,0 +1,112 @@
+"""The prompts of `chat`."""
+
+import io
+import sys
+from contextlib import suppress
+from typing import Any
+
+from agentserve.cli.chat.conversation import Conversation
+from agentserve.cli.remote.connection import Target
+from agentserve.cli.terminal import as_json, note
+from agentserve.client import ApiError
+from agentserve.sdk.events import ApprovalRequested, QuestionRequested
+from agentserve.text.text_files import ENCODING
+
+# After these the person can simply try again; any other refusal ends the chat.
+_RECOVERABLE = ("already_resolved", "stale_token", "too_large", "queue_full", "invalid_request")
+
+
+def converse(target: Target, conversation: Conversation, session_fields: dict[str, Any]) -> bool:
+    """Take turns with the person until they leave. Return whether the last exchange went well."""
+    _prepare_input()
+    note(f"Talking to {conversation.agent.slug}. Ctrl-C stops a turn; Ctrl-D or /exit leaves.")
+    if conversation.session_id:
+        conversation.follow()
+    succeeded = True
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            succeeded = _exchange(conversation, session_fields)
+    if conversation.session_id:
+        conversation.explain_pending()
+        note(f"To go on: {target.command('chat', '--session', conversation.session_id)}")
+    return succeeded
+
+
+def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> bool:
+    try:
+        match conversation.pending:
+            case [ApprovalRequested() as approval, *_]:
+                conversation.decide(approval.call_id, *_ask_decision(approval))
+            case [QuestionRequested() as question, *_]:
+                conversation.answer(question.call_id, _ask_answer(question))
+            case _:
+                conversation.send(_read("> "), **session_fields)
+    except ApiError as error:
+        if error.code not in _RECOVERABLE or not conversation.session_id:
+            raise
+        note(f"Error: {error}")
+        conversation.follow()
+        return False
+    return conversation.turn.status != "failed"
+
+
+def _ask_decision(approval: ApprovalRequested) -> tuple[str, str | None]:
+    shown = as_json(approval.input, indent=2)
+    note(f"{_asker(approval)}{approval.tool_name} needs approval to run with {shown}")
+    while True:
+        word, _, rest = _read("Approve? y, or n and a reason: ").strip().partition(" ")
+        word = word.lower().rstrip(",.:")
+        # "yes, but only half" is not consent to the input that was shown.
+        if word in ("y", "yes", "approve") and not rest:
+            return "approve", None
+        if word in ("n", "no", "deny"):
+            return "deny", rest.strip() or None
+
+
+def _ask_answer(question: QuestionRequested) -> str:
+    note(_asker(question) + question.question)
+    # Where the options are numbers themselves, a number typed must mean itself.
+    numbered = not any(option.strip().isdigit() for option in question.options)
+    choices = {str(n): option for n, option in enumerate(question.options, 1) if numbered}
+    for number, option in enumerate(question.options, 1):
+        note(f"  {number}. {option}" if numbered else f"  - {option}")
+    answer = _read("Answer: ")
+    return choices.get(answer.strip(), answer)
+
+
+def _asker(ask: ApprovalRequested | QuestionRequested) -> str:
+    return f"[{ask.subagent}] " if ask.subagent else ""
+
+
+def _prepare_input() -> None:
+    if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        sys.stdin.reconfigure(encoding=ENCODING, errors="replace", newline=None)
+    elif sys.stdout.isatty():
+        # Importing it gives input() line editing and history, and lifts the limit on a line.
+        with suppress(ImportError):
+            import readline  # noqa: F401
+
+
+def _read(prompt: str) -> str:
+    """The next line that is not blank. Raises EOFError when the person leaves."""
+    while True:
+        try:
+            line = _input(prompt)
+        except (EOFError, KeyboardInterrupt):
+            note()
+            raise
+        if line.strip() in ("/exit", "/quit"):
+            raise EOFError
+        if line.strip():
+            return line
+
+
+def _input(prompt: str) -> str:
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        return input(prompt)
+    # input() would print the prompt among the replies.
+    note(prompt, end="")
+    line = input()
+    if not sys.stdin.isatty():
+        note(line)
+    return line

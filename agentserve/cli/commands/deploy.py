@@ -1,0 +1,135 @@
+"""`deploy` and `rollback`: the commands that change which code serves."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from agentserve.cli.options import (
+    HERE,
+    Deployed,
+    Dir,
+    Json,
+    NoWait,
+    Restart,
+    ServerUrl,
+    StateRoot,
+    Token,
+)
+from agentserve.cli.prompts import read_hidden
+from agentserve.cli.remote.management import Management, deployment_path, manage
+from agentserve.cli.remote.rollout import Rollout, check_waiting
+from agentserve.cli.terminal import WrongUsage, note
+from agentserve.loader.folder import slug_fault
+
+Gate = Annotated[
+    bool | None,
+    Option(
+        "--gate/--no-gate",
+        help="From now on, a new generation must pass its smoke evals to go live; or need not.",
+        show_default=False,
+    ),
+]
+
+
+def deploy(
+    ctx: Context,
+    folder: Dir = HERE,
+    git: Annotated[
+        str | None, Option("--git", metavar="URL", help="Deploy this repository, not a folder.")
+    ] = None,
+    ref: Annotated[
+        str, Option("--ref", metavar="REF", help="A branch, tag or commit; by default HEAD.")
+    ] = "",
+    subfolder: Annotated[
+        str, Option("--subfolder", metavar="PATH", help="The agent's folder in the repository.")
+    ] = "",
+    credential: Annotated[
+        bool,
+        Option(
+            "--credential",
+            help="Read the repository's credential from a hidden prompt or standard input.",
+        ),
+    ] = False,
+    redeploy: Annotated[
+        bool, Option("--redeploy", help="Build the agent's latest source again.")
+    ] = False,
+    slug: Annotated[
+        str | None,
+        Option(
+            "--slug",
+            envvar="AGENTSERVE_SLUG",
+            metavar="SLUG",
+            help="The agent's name in its URL; by default the folder's or the repository's.",
+        ),
+    ] = None,
+    gate: Gate = None,
+    restart: Restart = False,
+    no_wait: NoWait = False,
+    state_root: StateRoot = None,
+    url: ServerUrl = None,
+    bearer_token: Token = None,
+    json: Json = False,
+) -> None:
+    """Deploy a folder or a Git repository, and follow the build.
+
+    The first deploy prints the agent's token, once. A failed build leaves the old generation
+    serving. An upload leaves out ignored files, .git, .env*, virtual environments and the state
+    root.
+    """
+    check_waiting(no_wait, restart)
+    given_folder = getattr(ctx.get_parameter_source("folder"), "name", "") == "COMMANDLINE"
+    if given_folder + (git is not None) + redeploy > 1:
+        raise WrongUsage("Choose one of --dir, --git and --redeploy.")
+    if git is None and (ref or subfolder or credential):
+        raise WrongUsage("--ref, --subfolder and --credential go with --git.")
+    path = deployment_path(_default_slug(folder, git, subfolder) if slug is None else slug)
+    with manage(url, bearer_token) as server:
+        if redeploy:
+            answer = server.client.request("POST", f"{path}/redeploy", gate=gate)
+        elif git is not None:
+            secret = read_hidden("Git credential")[0] if credential else None
+            source = {"url": git, "ref": ref, "subfolder": subfolder, "credential": secret}
+            answer = server.client.request("POST", f"{path}/git", source, gate=gate)
+        else:
+            query = "" if gate is None else f"?gate={str(gate).lower()}"
+            answer = _upload(server, f"{path}/upload{query}", folder, state_root)
+        Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
+
+
+def rollback(
+    slug: Deployed,
+    to: Annotated[
+        int | None,
+        Option("--to", min=1, metavar="N", help="The generation; by default the last live one."),
+    ] = None,
+    restart: Restart = False,
+    no_wait: NoWait = False,
+    url: ServerUrl = None,
+    bearer_token: Token = None,
+    json: Json = False,
+) -> None:
+    """Go back to an earlier generation. Nothing is built."""
+    check_waiting(no_wait, restart)
+    with manage(url, bearer_token) as server:
+        answer = server.client.request("POST", f"{deployment_path(slug)}/rollback", {"to": to})
+        Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
+
+
+def _upload(server: Management, path: str, folder: Path, state_root: Path | None) -> Any:
+    from agentserve.cli.project.upload import pack
+
+    archive = pack(folder, state_root, server.identity["uploadLimits"])
+    note(f"Uploading {len(archive):,} bytes.")
+    return server.client.upload(path, archive)
+
+
+def _default_slug(folder: Path, git: str | None, subfolder: str) -> str:
+    if git is None:
+        name = folder.resolve().name
+    else:
+        name = Path(subfolder).name or re.split("[/:]", git.rstrip("/"))[-1].removesuffix(".git")
+    if slug_fault(name):
+        raise WrongUsage("The source's name cannot be a slug. Name the agent with --slug.")
+    return name

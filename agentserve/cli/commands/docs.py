@@ -1,0 +1,121 @@
+"""`docs` and `playground`: the commands that lead to a page."""
+
+import os
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Annotated
+from urllib.parse import urlencode
+
+from typer import Argument, Option, launch
+
+from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_table
+from agentserve.server.handle import announced, serve
+
+NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
+
+
+def docs(
+    page: Annotated[
+        str | None, Argument(metavar="PAGE", help="Print this page as Markdown.")
+    ] = None,
+    search: Annotated[
+        str | None, Option(metavar="WORDS", help="Print the sections that have these words.")
+    ] = None,
+    listing: Annotated[bool, Option("--list", help="Print the pages' names.")] = False,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="Where to serve it; 0 picks a free port.")
+    ] = 0,
+    no_open: NoOpen = False,
+) -> None:
+    """Read the manual: in a browser, or one page or search here."""
+    from agentserve.manual.pages import pages
+
+    if (page is not None) + (search is not None) + listing > 1:
+        raise WrongUsage("Give only one of PAGE, --search and --list.")
+    if page is not None:
+        _print_page(page.removesuffix(".md").lower())
+    elif search is not None:
+        _print_hits(search)
+    elif listing:
+        say_table(("PAGE", "TOPIC"), ((each.name, each.topic) for each in pages().values()))
+    else:
+        _serve_manual(port, no_open)
+
+
+def playground(
+    session: Annotated[str | None, Option(metavar="ID", help="Open this session.")] = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+    no_open: NoOpen = False,
+) -> None:
+    """Open an agent's playground.
+
+    With no server running, it serves the folder until Ctrl-C.
+    """
+    target = Target(folder, state_root, url, bearer_token, slug, prod)
+    before = announced(target.state)
+    with connect(target) as agents:
+        agent = agent_for(agents, session)
+        query = session and "?" + urlencode({"sessionId": agent.session(session)["sessionId"]})
+        _show(f"{agent.client.url}{agent.prefix}/playground{query or ''}", no_open)
+        if not (url or prod) and announced(target.state) != before:
+            _until_stopped()
+
+
+def _print_page(name: str) -> None:
+    from agentserve.manual.pages import pages
+
+    if name not in pages():
+        nearest = "".join(f" Did you mean {each}?" for each in get_close_matches(name, pages(), 1))
+        raise Failure(f"The manual has no page {name!r}.{nearest} --list prints them all.")
+    say(pages()[name].text, end="")
+
+
+def _print_hits(query: str) -> None:
+    from agentserve.manual.search import search
+
+    results = search(query)
+    if not results.hits:
+        raise Failure("No section has all those words. Try fewer, or the start of a word.")
+    for hit in results.hits:
+        say(f"{hit.section.page.name}: {hit.section.heading}\n  {hit.excerpt}")
+    if results.total > len(results.hits):
+        note(f"\nThe best {len(results.hits)} of {results.total}. Add a word to narrow them.")
+
+
+def _serve_manual(port: int, no_open: bool) -> None:
+    from agentserve.config import StartError
+
+    # No setting of a real server may reach this one, least of all its database.
+    unset = dict.fromkeys(n for n in os.environ if n.startswith(("AGENTSERVE_", "DATABASE_URL")))
+    with tempfile.TemporaryDirectory() as empty:
+        try:
+            server = serve(empty, env=unset, port=port)
+        except StartError as error:
+            raise Failure(str(error)) from None
+        with server:
+            _show(f"{server.url}/docs/", no_open)
+            _until_stopped()
+
+
+def _show(link: str, no_open: bool) -> None:
+    say(link)
+    if sys.stdout.isatty() and not no_open:
+        launch(link)
+
+
+def _until_stopped() -> None:
+    note("Serving until Ctrl-C.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        while True:
+            signal.pause()

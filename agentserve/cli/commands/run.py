@@ -1,0 +1,170 @@
+"""`run`, `chat` and `call`: the commands that put an agent to work."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from agentserve.cli.chat.transcript import Transcript
+from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.terminal import WrongUsage, say, say_json
+from agentserve.sdk.events import QuestionRequested
+from agentserve.text.text_files import NotTextError, decode_text
+
+Session = Annotated[str | None, Option("--session", metavar="ID", help="Continue this session.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Run reading tools, and stub the writing ones.")]
+AsOf = Annotated[
+    str | None,
+    Option("--as-of", metavar="INSTANT", help="Act as of then, such as 2025-03-01T09:00:00Z."),
+]
+Files = Annotated[
+    list[str] | None,
+    Option(
+        "--file",
+        metavar="[NAME=]PATH",
+        help="Put a text file in the workspace, under its own name or NAME. May be repeated.",
+    ),
+]
+
+
+def run(
+    message: Annotated[
+        str, Option("--message", "-m", metavar="TEXT", help="What to say; - reads standard input.")
+    ],
+    session: Session = None,
+    dry_run: DryRun = False,
+    as_of: AsOf = None,
+    files: Files = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+    _: AlwaysJson = False,
+) -> None:
+    """Run one turn and print its trajectory as JSON.
+
+    The trace is saved in the state root. A turn that waits for a person is reported with the
+    command that answers it, and exit code 1. If the session waits on a question, the message is the
+    answer; if on an approval, the message cancels it. Ctrl-C stops the turn.
+    """
+    from agentserve.cli.chat.conversation import Conversation
+
+    fields = _session_fields(session, dry_run, as_of, files)
+    message = _or_standard_input(message)
+    target = Target(folder, state_root, url, bearer_token, slug, prod)
+    with connect(target) as agents:
+        conversation = Conversation(target, agent_for(agents, session), session, Transcript())
+        questions = [call for call in conversation.pending if isinstance(call, QuestionRequested)]
+        if questions:
+            conversation.answer(questions[0].call_id, message)
+        else:
+            conversation.send(message, **fields)
+        report = conversation.report()
+        say_json(report)
+    raise Exit(0 if report["ok"] else 1)
+
+
+def chat(
+    session: Session = None,
+    dry_run: DryRun = False,
+    as_of: AsOf = None,
+    files: Files = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+) -> None:
+    """Talk to an agent; answer its approvals and questions.
+
+    Each line is a message. Ctrl-C stops a running turn. Ctrl-D or /exit leaves, and whatever
+    waits for an answer goes on waiting.
+    """
+    from agentserve.cli.chat.conversation import Conversation
+    from agentserve.cli.chat.prompt_loop import converse
+
+    fields = _session_fields(session, dry_run, as_of, files)
+    target = Target(folder, state_root, url, bearer_token, slug, prod)
+    transcript = Transcript(replies=say)
+    with connect(target) as agents:
+        conversation = Conversation(target, agent_for(agents, session), session, transcript)
+        for event in conversation.log:
+            transcript.replay(event)
+        succeeded = converse(target, conversation, fields)
+    raise Exit(0 if succeeded else 1)
+
+
+def call(
+    tool: Annotated[str, Argument(metavar="TOOL", help="The tool's name.")],
+    input: Annotated[
+        str, Option("--input", metavar="JSON", help="The tool's input; - reads standard input.")
+    ] = "{}",
+    session: Annotated[
+        str | None, Option("--session", metavar="ID", help="Run in this session's workspace.")
+    ] = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+    _: AlwaysJson = False,
+) -> None:
+    """Run one tool with no model; print the answer as JSON."""
+    try:
+        arguments = json.loads(_or_standard_input(input))
+    except (ValueError, RecursionError) as error:
+        raise WrongUsage(f"--input is not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise WrongUsage("""--input must be a JSON object, such as '{"city": "Paris"}'.""")
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        answer = agent_for(agents, session).call_tool(tool, arguments, session)
+        say_json(answer)
+    raise Exit(1 if answer["isError"] else 0)
+
+
+def _or_standard_input(value: str) -> str:
+    return _text(sys.stdin.buffer.read(), "Standard input") if value == "-" else value
+
+
+def _text(content: bytes, name: str) -> str:
+    try:
+        return decode_text(content)
+    except NotTextError as error:
+        raise WrongUsage(error.about(name)) from None
+
+
+def _session_fields(
+    session: str | None, dry_run: bool, as_of: str | None, files: list[str] | None
+) -> dict[str, Any]:
+    fields = {
+        "dryRun": dry_run or None,
+        "asOf": as_of,
+        "workspaceFiles": _read(files or []) or None,
+    }
+    given = {name: value for name, value in fields.items() if value is not None}
+    if session is not None and given:
+        raise WrongUsage("--dry-run, --as-of and --file set up a new session: leave out --session.")
+    return given
+
+
+def _read(files: list[str]) -> dict[str, str]:
+    workspace: dict[str, str] = {}
+    for file in files:
+        name, _, path = file.partition("=")
+        try:
+            if not path or Path(file).exists():
+                name, path = Path(file).name, file
+            content = Path(path).expanduser().read_bytes()
+        except OSError as error:
+            raise WrongUsage(f"--file {path}: {error.strerror}.") from None
+        if name in workspace:
+            raise WrongUsage(f"Two files would be named {name}. Rename one: --file NAME={path}")
+        workspace[name] = _text(content, f"--file {path}")
+    return workspace

@@ -1,0 +1,141 @@
+"""`sessions`, `cost` and `trajectory`: readings of what has happened."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Argument, FileBinaryRead, Option
+
+from agentserve.cli.chat import trace
+from agentserve.cli.chat.trajectory import Trajectory
+from agentserve.cli.chat.transcript import Transcript
+from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.terminal import dollars, note, say, say_json, say_table, shorten
+from agentserve.sdk.events import Usage
+
+Limit = Annotated[
+    int, Option("--limit", min=1, metavar="N", help="How many of the newest sessions.")
+]
+_COST_COLUMNS = ("INPUT", "CACHED", "OUTPUT", "COST")
+
+
+def sessions(
+    limit: Limit = 20,
+    status: Annotated[
+        Literal["queued", "running", "waiting", "completed", "failed"] | None,
+        Option(metavar="STATUS", help="Only those queued, running, waiting, completed or failed."),
+    ] = None,
+    channel: Annotated[str | None, Option(metavar="ID", help="Only those of this channel.")] = None,
+    search: Annotated[str | None, Option(metavar="TEXT", help="Only those that match.")] = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+    json: Json = False,
+) -> None:
+    """List sessions, the newest first."""
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        filters = {"status": status, "channel": channel, "q": search}
+        found = _newest([s for a in agents for s in a.sessions(limit + 1, **filters)], limit)
+    if json:
+        say_json({"sessions": found})
+    elif found:
+        say_table(
+            ("SESSION", "AGENT", "STATUS", "CHANNEL", "CREATED", "TITLE"),
+            (
+                (s["sessionId"], s["agent"], _status(s), s["channel"], s["createdAt"], _title(s))
+                for s in found
+            ),
+        )
+    else:
+        say("No sessions that this caller may see.")
+
+
+def cost(
+    session: Annotated[
+        str | None, Argument(metavar="SESSION", help="Show this session, turn by turn.")
+    ] = None,
+    limit: Limit = 20,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    prod: Prod = False,
+    slug: Slug = None,
+    json: Json = False,
+) -> None:
+    """Show tokens and estimated cost, by session or by turn.
+
+    A price that is not known is shown as unknown (null in JSON), and so is a total that needs it.
+    """
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        if session is not None:
+            total = agent_for(agents, session).cost(session)
+        else:
+            by_slug = {agent.slug: agent for agent in agents}
+            found = _newest([s for a in agents for s in a.sessions(limit + 1)], limit)
+            total = _sum([by_slug[s["agent"]].cost(s["sessionId"]) for s in found])
+    if json:
+        say_json(total)
+        return
+    unit = "session" if session is None else "turn"
+    rows = [(row[f"{unit}Id"], *_figures(row)) for row in total[f"{unit}s"]]
+    say_table((unit.upper(), *_COST_COLUMNS), [*rows, ("total", *_figures(total))])
+
+
+def trajectory(
+    events: Annotated[
+        FileBinaryRead,
+        Option(metavar="FILE", help="A trace that `run` saved, or /events; - is standard input."),
+    ],
+    json: Json = False,
+) -> None:
+    """Show a saved trace. Needs no server."""
+    log = trace.read(events.read(), events.name)
+    folded = Trajectory(log)
+    if json:
+        say_json(folded.as_json())
+        return
+    transcript = Transcript(replies=say, steps=say)
+    for event in log:
+        transcript.replay(event)
+    say(
+        f"\n{folded.session_id}: {folded.status}; {folded.usage.input_tokens} tokens in, "
+        f"{folded.usage.output_tokens} out; cost {dollars(folded.cost_usd)}"
+    )
+
+
+def _newest(found: list[Any], limit: int) -> list[Any]:
+    if len(found) > limit:
+        note(f"These are the newest {limit} sessions. --limit shows more.")
+    return sorted(found, key=lambda session: session["createdAt"], reverse=True)[:limit]
+
+
+def _status(session: Any) -> str:
+    awaited = session["waitingFor"]
+    return f"{session['status']} ({awaited})" if awaited else str(session["status"])
+
+
+def _title(session: Any) -> str:
+    return shorten(session["title"] or "", 80)
+
+
+def _sum(costs: list[Any]) -> dict[str, Any]:
+    amounts = [cost["costUsd"] for cost in costs]
+    usage = sum((Usage.model_validate(cost["usage"]) for cost in costs), Usage())
+    return {
+        "usage": usage.model_dump(),
+        "costUsd": None if None in amounts else sum(amounts),
+        "sessions": [{key: c[key] for key in ("sessionId", "usage", "costUsd")} for c in costs],
+    }
+
+
+def _figures(cost: Any) -> tuple[object, ...]:
+    usage = Usage.model_validate(cost["usage"])
+    return (
+        usage.input_tokens,
+        usage.cache_read_tokens,
+        usage.output_tokens,
+        dollars(cost["costUsd"]),
+    )

@@ -1,0 +1,119 @@
+"""`eval compare`: what changed between two runs, and whether that is more than noise."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, connect, only
+from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from agentserve.client import AgentClient
+    from evals.results import RunResult
+    from evals.runs.comparison import Comparison
+
+_RUN = "A run's id or name, latest, previous, or a .json file from `eval --json`."
+
+
+def compare(
+    before: Annotated[str, Argument(metavar="[A]", help=_RUN)] = "previous",
+    after: Annotated[str, Argument(metavar="[B]", help="The same.")] = "latest",
+    strict: Annotated[
+        bool, Option("--strict", help="Count every fall in a case's passes, even within noise.")
+    ] = False,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    slug: Slug = None,
+    prod: Prod = False,
+    json: Json = False,
+) -> None:
+    """Show how run B differs from run A, case by case. Exit 1 on a regression.
+
+    A regression is a fall in passes that is more than noise, or a case that passed every attempt
+    and now fails every one.
+    """
+    from evals.runs import comparison, wording
+
+    names = (before, after)
+    runs = {name: _read(Path(name)) for name in names if name.endswith(".json")}
+    if stored := [name for name in names if name not in runs]:
+        with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+            runs |= {name: _fetch(only(agents), name) for name in stored}
+    (old_label, old), (new_label, new) = runs[before], runs[after]
+    found = comparison.compare(old, new, strict=strict)
+    if found.overall is None:
+        raise WrongUsage(wording.headline(found))
+    if json:
+        labels = {"ok": not found.regressed, "before": old_label, "after": new_label}
+        say_json(labels | found.model_dump(mode="json"))
+    else:
+        say(f"A: {old_label}\nB: {new_label}\n")
+        _print(found)
+    if (old.mode == "replay") != (new.mode == "replay"):
+        note("Only one of the runs is a replay, so their time and cost do not compare.")
+    if found.regressed:
+        raise Exit(1)
+
+
+def _read(file: Path) -> tuple[str, "RunResult"]:
+    import json
+
+    from pydantic import ValidationError
+
+    from evals.runs.spool import Finished
+
+    try:
+        saved = json.loads(file.read_bytes())  # It detects a BOM, and PowerShell's UTF-16.
+        whole = saved if isinstance(saved, dict) and "result" in saved else {"result": saved}
+        return str(file), Finished.model_validate({"result": whole["result"]}).result
+    except OSError as error:
+        raise WrongUsage(f"Cannot read {file}: {error.strerror}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise WrongUsage(f"{file} is not what `agentserve eval --json` prints. {cause}.")
+
+
+def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
+    from agentserve.client import ApiError
+    from evals.results import RunResult
+
+    try:
+        run: Any = agent.client.get(agent.path("evals", "runs", name))
+    except ApiError as error:
+        if error.code == "not_found":  # Exit 1 is for a regression.
+            raise WrongUsage(error.message) from None
+        raise
+    if run["status"] in ("queued", "running"):
+        raise Failure(f"{run['id']} has not ended. `eval status {run['id']} --wait` waits for it.")
+    if run["status"] not in ("passed", "failed"):
+        note(f"{run['id']} has no verdict ({run['status']}): only its ended attempts count.")
+    return run["id"], RunResult.model_validate(run["result"])
+
+
+def _print(found: "Comparison") -> None:
+    from evals.runs import wording
+
+    outcomes = [*found.cases, *([found.overall] if found.overall and found.cases[1:] else [])]
+    say_table(
+        ("CASE", "PASSES", *(label.upper() for label, _ in wording.COLUMNS.values()), "VERDICT"),
+        (
+            (o.id or "(all)", wording.passes(o), *wording.cells(o), wording.VERDICTS[o.verdict])
+            for o in outcomes
+        ),
+    )
+    say()
+    for case in found.cases:
+        for name, change in case.metrics.items():
+            say(f"{case.id}, {name}: {wording.change(change)}")
+    for label, ids in (("A", found.only_before), ("B", found.only_after)):
+        if ids:
+            say(f"Only in {label}: {', '.join(ids)}")
+    say(wording.LEGEND)
+    say(wording.headline(found))

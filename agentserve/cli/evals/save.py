@@ -1,0 +1,47 @@
+"""`eval save`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agentserve.cli.evals.project import project_of
+from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.terminal import Failure, note, say, say_json
+
+
+def save(
+    session: Annotated[str, Argument(metavar="SESSION", help="The session's id.")],
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="ID", help="The case's id; by default from the first message."),
+    ] = None,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    slug: Slug = None,
+    url: Url = None,
+    prod: Prod = False,
+    bearer_token: Token = None,
+    json: Json = False,
+) -> None:
+    """Write a case in evals/ that repeats a session's messages and decisions.
+
+    Its checks say what happened then. Change them to what should happen.
+    """
+    from evals.writing import CannotWrite, save_case
+
+    target = Target(folder, state_root, url, bearer_token, slug, prod)
+    with connect(target) as agents:
+        agent = agent_for(agents, session)
+        wish = {"name": name or "", "write": False}
+        case = agent.client.post_once(agent.path("session", session, "eval"), wish)
+    root, case_id = project_of(target, agent.slug), case["caseId"]
+    try:
+        path = save_case(root, case_id, case["source"])
+    except CannotWrite as error:
+        raise Failure(str(error)) from None
+    if json:
+        say_json({"ok": True, "id": case_id, "file": str(path)})
+    else:
+        say(str(path))
+        note(f"\nChange its checks to what should happen, then run: agentserve eval run {case_id}")

@@ -1,0 +1,192 @@
+"""`eval start`, `status`, `cancel` and `delete`: the runs that a server keeps."""
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from agentserve.cli.options import HERE, Dir, Json, NoWait, Prod, Slug, StateRoot, Token, Url
+from agentserve.cli.remote.connection import Target, connect, only
+from agentserve.cli.terminal import (
+    Failure,
+    WrongUsage,
+    dollars,
+    note,
+    say,
+    say_json,
+    say_result,
+    say_table,
+)
+
+if TYPE_CHECKING:
+    from agentserve.client import AgentClient
+
+
+_OPEN = ("queued", "running")
+_POLL_SECONDS = 0.3
+_RUN = "A run's id or name, or latest or previous."
+
+
+def start(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Cases, each with all below it.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")
+    ] = None,
+    repeat: Annotated[int, Option("--repeat", min=1, metavar="N", help="Attempts a case.")] = 1,
+    name: Annotated[str, Option("--name", metavar="TEXT", help="A label to compare by.")] = "",
+    generation: Annotated[
+        int | None, Option("--generation", min=1, metavar="N", help="By default the active one.")
+    ] = None,
+    timeout_ms: Annotated[
+        int | None, Option("--timeout-ms", min=1, metavar="MS", help="For each attempt.")
+    ] = None,
+    no_wait: NoWait = False,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    slug: Slug = None,
+    prod: Prod = False,
+    json: Json = False,
+) -> None:
+    """Have a server run its own copy of the agent's evals, as a job, and follow it."""
+    target = Target(folder, state_root, url, bearer_token, slug, prod)
+    if no_wait and not (url or prod):
+        raise WrongUsage("--no-wait needs a server that outlives it. Give --url or --prod.")
+    wish = {"ids": ids or [], "tags": tags or [], "repeat": repeat, "timeoutMs": timeout_ms}
+    with connect(target) as agents:
+        agent = only(agents)
+        run = _queue(agent, wish | {"name": name, "generation": generation})
+        if no_wait:
+            note(f"To follow it: {target.command('eval', 'status', run['id'], '--wait')}")
+            return say_result(run, run["id"], json)
+        note(f"Started {run['id']}.")
+        _report(_await(agent, run["id"]), json, judge=True)
+
+
+def status(
+    run: Annotated[str | None, Argument(metavar="[RUN]", help=_RUN)] = None,
+    wait: Annotated[
+        bool, Option("--wait", help="Wait for the run to end, and exit 1 unless it passed.")
+    ] = False,
+    limit: Annotated[int, Option("--limit", min=1, max=200, help="How many runs to list.")] = 20,
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    slug: Slug = None,
+    prod: Prod = False,
+    json: Json = False,
+) -> None:
+    """List the stored runs, or show one."""
+    if wait and not run:
+        raise WrongUsage("--wait needs a run.")
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        agent = only(agents)
+        if run:
+            found = (
+                _await(agent, run) if wait else agent.client.get(agent.path("evals", "runs", run))
+            )
+            return _report(found, json, judge=wait)
+        answer = agent.client.get(agent.path("evals", "runs"), limit=limit)
+    if json:
+        say_json(answer)
+    elif answer["runs"]:
+        header = ("RUN", "STATUS", "PASSES", "COST", "STARTED", "FROM", "NAME")
+        say_table(header, map(_row, answer["runs"]))
+    else:
+        say("No runs are stored. `agentserve eval` makes one.")
+
+
+def cancel(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id or name.")],
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    slug: Slug = None,
+    prod: Prod = False,
+    json: Json = False,
+) -> None:
+    """Stop a run on a server. The attempts that have ended are kept."""
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        agent = only(agents)
+        answer = agent.client.post_once(agent.path("evals", "runs", run, "cancel"))
+    say_result(answer, _standing(answer), json)
+
+
+def delete(
+    run: Annotated[str, Argument(metavar="RUN", help=_RUN)],
+    folder: Dir = HERE,
+    state_root: StateRoot = None,
+    url: Url = None,
+    bearer_token: Token = None,
+    slug: Slug = None,
+    prod: Prod = False,
+    json: Json = False,
+) -> None:
+    """Erase a stored run, with the sessions that it made."""
+    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        agent = only(agents)
+        run_id = agent.client.get(agent.path("evals", "runs", run), results=False)["id"]
+        agent.client.request("DELETE", agent.path("evals", "runs", run_id))
+    say_result({"ok": True, "id": run_id}, f"{run_id} is deleted.", json)
+
+
+def _queue(agent: "AgentClient", wish: dict[str, Any]) -> Any:
+    from agentserve.client import ApiError
+
+    try:
+        return agent.client.request("POST", agent.path("evals", "runs"), wish)
+    except ApiError as error:
+        if error.code == "invalid_request":
+            raise WrongUsage(error.message) from None
+        raise
+
+
+def _await(agent: "AgentClient", reference: str) -> Any:
+    path, shown = agent.path("evals", "runs", reference), 0
+    with suppress(KeyboardInterrupt):
+        while (run := agent.client.get(path, results=False))["status"] in _OPEN:
+            path = agent.path("evals", "runs", run["id"])  # A later run may take over the name.
+            if run["attempts"] > shown:
+                note(f"{(shown := run['attempts'])} of {run['planned']} attempts have ended.")
+            time.sleep(_POLL_SECONDS)
+        return agent.client.get(agent.path("evals", "runs", run["id"]))
+    raise Failure("Interrupted. The run goes on while its server does. `eval cancel` stops it.")
+
+
+def _report(run: Any, json: bool, *, judge: bool) -> None:
+    from agentserve.cli.evals.report import print_result
+    from evals.results import RunResult
+
+    if json:
+        say_json(run)
+    else:
+        if run["result"]["results"]:
+            stored = run["result"] | {"cancelled": run["status"] == "cancelled"}
+            print_result(RunResult.model_validate(stored))
+        say(_standing(run))
+    if judge and run["status"] != "passed":
+        raise Exit(1)
+
+
+def _standing(run: Any) -> str:
+    progress = f"{run['attempts']} of {run['planned']} attempts ended, {run['passes']} passed"
+    problem = f"\n{run['problem']}" if run["problem"] else ""
+    return f"{run['id']}: {run['status']}{f' ({progress})' * bool(run['planned'])}.{problem}"
+
+
+def _row(run: Any) -> tuple[object, ...]:
+    return (
+        run["id"],
+        run["status"],
+        f"{run['passes']}/{run['planned']}",
+        dollars(run["costUsd"]),
+        run["createdAt"][:19] + "Z",
+        run["origin"] + " (replay)" * (run["mode"] == "replay"),
+        run["name"] or "",
+    )

@@ -1,0 +1,47 @@
+"""The templates of `init`: the folders of examples/, which the wheel carries inside the package."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from agentserve.cli.terminal import WrongUsage
+from agentserve.text.error_hints import nearest
+from agentserve.text.text_files import decode_text
+
+README = "README.md"
+
+_package = Path(__file__).parents[2]
+FOLDER = _package / "examples" if (_package / "examples").is_dir() else _package.parent / "examples"
+
+# What running a template in a checkout leaves in it. pip adds __pycache__ to an installed one too.
+_LEFT_BY_USE = (".env*", ".agentserve", "__pycache__", ".*_cache", ".venv", ".git", ".DS_Store")
+
+
+def names() -> list[str]:
+    return sorted(readme.parent.name for readme in FOLDER.glob(f"*/{README}"))
+
+
+def summary(name: str) -> str:
+    """The first sentence below the README's title."""
+    _title, _, body = decode_text((FOLDER / name / README).read_bytes()).strip().partition("\n")
+    paragraph = " ".join(body.strip().partition("\n\n")[0].split())
+    return re.split(r"(?<=\.) ", paragraph, maxsplit=1)[0]
+
+
+def files(name: str) -> dict[str, bytes]:
+    """A template's files, by their paths inside it."""
+    if name not in (known := names()):
+        guess = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
+        raise WrongUsage(
+            f"There is no template {name!r}.{guess}\nThe templates are: {', '.join(known)}. "
+            "`agentserve init --list-templates` says what each does."
+        )
+    root = FOLDER / name
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in _sources(root)}
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name == ".env.example" or not any(fnmatchcase(path.name, p) for p in _LEFT_BY_USE):
+            yield from _sources(path) if path.is_dir() else [path]

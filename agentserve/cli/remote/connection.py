@@ -1,0 +1,201 @@
+"""Finds the server that a client command talks to, and starts one if there is none."""
+
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentserve.access import local_token
+from agentserve.cli.options import HERE
+from agentserve.cli.project.scaffold import no_agent
+from agentserve.cli.remote.credentials import required_login
+from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.loader import LoadError, find_agents
+from agentserve.server.handle import Server, announced, serve
+
+if TYPE_CHECKING:
+    from agentserve.client import AgentClient, ApiError
+
+_RIVAL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Target:
+    """The options that say which server and agent a command is for."""
+
+    folder: Path
+    state_root: Path | None
+    url: str | None
+    token: str | None
+    slug: str | None
+    prod: bool
+
+    @property
+    def served(self) -> Path:
+        """The folder itself, or its parent if that is served with this agent among others."""
+        own = self.folder.resolve()
+        if self.url or self.prod or self.state_root or (own / ".agentserve").exists():
+            return self.folder
+        is_served = (own.parent / ".agentserve").is_dir() and own in find_agents(own.parent)
+        return own.parent if is_served else self.folder
+
+    @property
+    def state(self) -> Path:
+        return (self.state_root or self.served / ".agentserve").expanduser().resolve()
+
+    def token_for(self, url: str) -> str | None:
+        """The token that was given. The local one goes only to the state root's own server."""
+        if self.token:
+            return self.token
+        record = announced(self.state)
+        is_own = record and f"{url}/".startswith(f"{record[0]}/")
+        return local_token.read(self.state) if is_own else None
+
+    def command(self, *words: str) -> str:
+        """Another command for the same target, to paste into a shell. It never has the token."""
+        remote = self.url or self.prod
+        options = {
+            "--url": self.url,
+            "--dir": None if remote or self.folder == HERE else self.folder,
+            "--state-root": None if remote else self.state_root,
+            "--slug": self.slug,
+        }
+        given = [str(word) for pair in options.items() if pair[1] for word in pair]
+        return shlex.join(["agentserve", *words, *["--prod"] * self.prod, *given])
+
+
+@contextmanager
+def connect(target: Target) -> Iterator[list["AgentClient"]]:
+    """Yield the target's agents. A refusal from the server ends the command with its message."""
+    from agentserve.client import ApiError, Client, discover
+
+    check_token(target.token)
+    if target.prod and target.url:
+        raise WrongUsage("--prod and --url (or AGENTSERVE_URL) each name a server. Give only one.")
+    with ExitStack() as stack:
+        try:
+            if target.prod:
+                login = required_login()
+                client = Client(login.url, target.token or login.token)
+            elif target.url:
+                url = checked_url(target.url)
+                client = Client(url, target.token_for(url))
+            else:
+                local = stack.enter_context(closing(_LocalServer(target)))
+                url = local.locate()
+                token = target.token or local_token.read(target.state)
+                client = Client(url, token, relocate=local.locate)
+            inner = None if target.served == target.folder else target.folder.resolve().name
+            yield discover(stack.enter_context(closing(client)), target.slug or inner)
+        except ApiError as error:
+            raise Failure(_explain(error)) from None
+
+
+def only(agents: list["AgentClient"]) -> "AgentClient":
+    if len(agents) > 1:
+        raise WrongUsage(f"Choose an agent with --slug: {', '.join(a.slug for a in agents)}.")
+    return agents[0]
+
+
+def agent_for(agents: list["AgentClient"], session_id: str | None) -> "AgentClient":
+    """The agent that has this session; with no session, the only agent."""
+    from agentserve.client import ApiError
+
+    if session_id is None or len(agents) == 1:
+        return only(agents)
+    for agent in agents:
+        try:
+            agent.session(session_id)
+        except ApiError as error:
+            if error.code != "not_found":
+                raise
+        else:
+            return agent
+    raise Failure(f"No agent has a session {session_id!r}. `agentserve sessions` lists them.")
+
+
+class _LocalServer:
+    """The server on a state root: the one that is running there, or else a temporary one."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._own: Server | None = None
+
+    def locate(self) -> str:
+        from agentserve.config import StartError
+
+        if self._own:
+            if self._own.process.poll() is None:
+                return self._own.url
+            # Starting another would resume the turn, which may be what ended this one.
+            ending = "\n".join(self._own.log.splitlines()[-10:])
+            raise Failure(f"The temporary server stopped. Its last lines:\n{ending}")
+        deadline = time.monotonic() + _RIVAL_SECONDS
+        while not (url := self._running()):
+            try:
+                self._own = self._start()
+                return self._own.url
+            except (StartError, LoadError) as error:
+                # Another command's server may be starting or stopping on this state root.
+                if "Another server" not in str(error) or time.monotonic() > deadline:
+                    raise Failure(str(error)) from None
+        return url
+
+    def close(self) -> None:
+        if self._own:
+            self._own.close()
+
+    def _start(self) -> Server:
+        if not find_agents(self._target.folder):
+            raise Failure(no_agent(self._target.folder))
+        return serve(
+            self._target.served,
+            state_root=self._target.state,
+            bearer_token=self._target.token,
+            host="127.0.0.1",
+            port=0,
+            pools=["default", "cloud"],
+            # These twins may be set for the real server, and must not shape this one.
+            env={"AGENTSERVE_PUBLIC_URL": None, "AGENTSERVE_ALLOW_ANONYMOUS": None},
+        )
+
+    def _running(self) -> str | None:
+        from agentserve.client import ApiError, Client
+
+        if not (record := announced(self._target.state)):
+            return None
+        url, _ = record
+        with closing(Client(url)) as client:
+            try:
+                client.request("GET", "/readyz")
+            except ApiError:
+                return None
+        return url
+
+
+def check_token(token: str | None, name: str = "--bearer-token") -> None:
+    if token and not token.strip().isprintable():
+        raise WrongUsage(f"{name} holds a line break or another control character.")
+
+
+def checked_url(url: str, name: str = "--url") -> str:
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise WrongUsage(f"{name} is not a URL: {error}") from None
+    if parsed.scheme not in ("http", "https") or not parsed.host or parsed.query or parsed.fragment:
+        raise WrongUsage(f"{name} must look like http://HOST:PORT or https://HOST/SLUG, not {url}")
+    if not 0 <= (parsed.port or 0) <= 65535:
+        raise WrongUsage(f"{name} has the port {parsed.port}, and ports end at 65535.")
+    return url.rstrip("/")
+
+
+def _explain(error: "ApiError") -> str:
+    if error.code == "unauthenticated":
+        return f"{error}\nGive a valid token with --bearer-token or AGENTSERVE_BEARER_TOKEN."
+    return error.message

@@ -1,0 +1,73 @@
+"""Connects a command to a server's management API."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentserve.cli.remote.connection import check_token, checked_url
+from agentserve.cli.remote.credentials import required_login, saved_login
+from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.loader.folder import slug_fault
+
+if TYPE_CHECKING:
+    from agentserve.client import Client
+
+
+@dataclass(frozen=True)
+class Management:
+    client: "Client"
+    identity: Any
+    given_url: str | None
+
+    def command(self, *words: str) -> str:
+        """Another command for the same server, to paste into a shell. It never has the token."""
+        return shlex.join(
+            ["agentserve", *words, *(["--url", self.given_url] if self.given_url else [])]
+        )
+
+
+@contextmanager
+def manage(url: str | None, token: str | None) -> Iterator[Management]:
+    """A refusal from the server ends the command with its message."""
+    from agentserve.client import ApiError, Client
+
+    check_token(token)
+    with closing(Client(*_address(url, token))) as client:
+        try:
+            yield Management(client, _identify(client), url)
+        except ApiError as error:
+            cure = "\nRun `agentserve login URL`, or give --bearer-token."
+            raise Failure(error.message + (cure if error.status == 401 else "")) from None
+
+
+def deployment_path(slug: str) -> str:
+    return f"/v1/deployments/{checked_slug(slug)}"
+
+
+def checked_slug(slug: str) -> str:
+    if fault := slug_fault(slug):
+        raise WrongUsage(f"{fault}.")
+    return slug
+
+
+def _address(url: str | None, token: str | None) -> tuple[str, str | None]:
+    if not url:
+        login = required_login()
+        return login.url, token or login.token
+    url = checked_url(url)
+    if not token and (saved := saved_login()) and saved.url == url:
+        return url, saved.token
+    return url, token
+
+
+def _identify(client: "Client") -> Any:
+    from agentserve.client import ApiError
+
+    try:
+        return client.request("GET", "/v1/whoami")
+    except ApiError as error:
+        if error.code != "not_found":
+            raise
+        raise Failure(f"{client.url} is not a server's root. Leave out the agent's slug.") from None

@@ -1,0 +1,89 @@
+"""The admin's first page: what the agents did over a span, and what they are doing now."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from agentserve.console import display
+from agentserve.console.dashboard import statistics
+from agentserve.console.dashboard.statistics import Activity, Tally
+from agentserve.console.pages import render_page, require
+from agentserve.deployments.catalog import catalog
+
+# More colours than this cannot be told apart, so quieter agents are drawn as one.
+_SERIES = 6
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    chosen = request.GET.get("range", "")
+    chosen = chosen if chosen in statistics.SPANS else "24h"
+    starts = statistics.SPANS[chosen].starts()
+    agents = {slug: Activity() for slug in catalog.mounts} | statistics.activity(starts)
+    agents = dict(sorted(agents.items(), key=lambda item: (-item[1].total.turns, item[0])))
+    active = {slug: activity for slug, activity in agents.items() if activity.steps}
+    return render_page(
+        request,
+        "dashboard",
+        "Dashboard",
+        spans=statistics.SPANS,
+        chosen=chosen,
+        now=statistics.right_now(),
+        overall=_summary(_merge(list(active.values()))),
+        agents=[_summary(activity) | _standing(slug) for slug, activity in agents.items()],
+        broken=[mount for mount in catalog.mounts.values() if mount.problems],
+        charts={"starts": list(starts), "series": _series(active, starts)},
+    )
+
+
+def now(request: HttpRequest) -> HttpResponse:
+    require(request, "agent_sessions.view_turn")
+    return JsonResponse(statistics.right_now())
+
+
+def _summary(activity: Activity) -> dict[str, Any]:
+    total = activity.total
+    return {
+        "total": total,
+        "median": display.duration(statistics.percentile(activity.run_times, 50)),
+        "p95": display.duration(statistics.percentile(activity.run_times, 95)),
+        "cost": display.dollars(total.known_usd, total.unpriced),
+    }
+
+
+def _standing(slug: str) -> dict[str, Any]:
+    mount = catalog.mounts.get(slug)
+    if mount is None:
+        return {"slug": slug, "flag": "not served"}
+    flag = "stopped" if mount.stopped else "" if mount.project else "does not load"
+    return {"slug": slug, "flag": flag}
+
+
+def _merge(activities: list[Activity]) -> Activity:
+    starts = {start for activity in activities for start in activity.steps}
+    return Activity(
+        {
+            start: Tally.of(a.steps[start] for a in activities if start in a.steps)
+            for start in starts
+        },
+        [found for activity in activities for found in activity.run_times],
+    )
+
+
+def _series(agents: dict[str, Activity], starts: range) -> list[dict[str, Any]]:
+    drawn = list(agents.items())
+    if len(drawn) > _SERIES:
+        rest = [activity for _, activity in drawn[_SERIES - 1 :]]
+        drawn[_SERIES - 1 :] = [(f"{len(rest)} others", _merge(rest))]
+    series = []
+    for name, activity in drawn:
+        steps = [activity.steps.get(start) or Tally() for start in starts]
+        series.append(
+            {
+                "name": name,
+                "turns": [step.turns for step in steps],
+                "failures": [step.failures for step in steps],
+                "latency": [step.mean_ms for step in steps],
+                "cost": [step.known_usd or (None if step.unpriced else 0) for step in steps],
+            }
+        )
+    return series
