@@ -48,7 +48,7 @@ INSTALLED_APPS = [
     "channels_app.schedules",
     "agentserve.cloud",
     "evals",
-    "evals.ab",
+    "evals.experiments",
     "agentserve.console",  # Last, because its groups need the permissions of all the others.
 ]
 

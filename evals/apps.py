@@ -9,11 +9,11 @@ class EvalsConfig(AppConfig):
         from agentserve.deployments.gate import examiners
         from agentserve.deployments.models import Deployment
         from agentserve.deployments.reconciler import keeper
-        from evals.runs import actions, erasing, gate, job
+        from evals.runs import actions, cleanup, gate, job
         from sessions import retention
 
         examiners.append(gate.examine)
         actions.ended.connect(gate.conclude)
         keeper.sweepers.append(job.end_abandoned)
-        retention.sweepers.append(erasing.erase_old)
-        post_delete.connect(erasing.erase_with_deployment, Deployment)
+        retention.sweepers.append(cleanup.erase_old)
+        post_delete.connect(cleanup.erase_with_deployment, Deployment)

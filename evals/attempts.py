@@ -25,10 +25,10 @@ from agentserve.sdk.evals.matchers import cut
 from agentserve.sdk.evals.trial import Trial, forgotten
 from agentserve.sdk.events import Event, Usage
 from agentserve.text.error_hints import summarise
-from evals.judging import Judges, NoVerdict
-from evals.link import Over, ServerLink, Subject
+from evals.judges import Judges, NoVerdict
+from evals.recordings import Taping
 from evals.results import Attempt
-from evals.taping import Taping
+from evals.server_client import Over, ServerLink, Subject
 
 _NOTHING_CHECKED = "The case checks nothing. Add a check, such as t.succeeded(), or an assert."
 _LOOK_SECONDS = 0.1

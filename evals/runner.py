@@ -15,10 +15,10 @@ from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.events import SessionStarted
 from agentserve.text.error_hints import summarise
 from evals.attempts import Setting, Try
-from evals.judging import Judges
-from evals.link import Subject
+from evals.judges import Judges
+from evals.recordings import Taping
 from evals.results import Attempt, CaseResult, RunResult
-from evals.taping import Taping
+from evals.server_client import Subject
 
 __all__ = ["Subject", "run"]
 

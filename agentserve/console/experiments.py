@@ -14,9 +14,9 @@ from agentserve.deployments.catalog import catalog
 from agentserve.loader.folder import SLUG
 from agentserve.sdk.names import NAME
 from channels_app.models import Delivery
-from evals.ab import results, sums
-from evals.ab.counting import CHANNEL
-from evals.ab.results import Figure, Kind, Measure
+from evals.experiments import results, variant_totals
+from evals.experiments.results import Figure, Kind, Measure
+from evals.experiments.turn_totals import CHANNEL
 from evals.statistics import Interval
 
 PERMISSION = "experiments.view_experiment"
@@ -41,7 +41,7 @@ def listing(request: HttpRequest) -> HttpResponse:
         for slug, project in catalog.projects().items()
         for name, experiment in project.experiments.items()
     }
-    counts = sums.enrolled()
+    counts = variant_totals.enrolled()
     rows = [
         {"key": key, "declared": declared.get(key), "sessions": counts.get(key, 0)}
         for key in sorted({*declared, *counts}, key=lambda key: (key not in declared, key))
@@ -53,13 +53,13 @@ def page(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     require(request, PERMISSION)
     project = catalog.projects().get(slug)
     experiment = project.experiments.get(name) if project else None
-    if not (experiment or sums.has_results(slug, name)):
+    if not (experiment or variant_totals.has_results(slug, name)):
         raise Http404
     chosen = request.GET.get("range", "")
     chosen = chosen if chosen in _SPANS else "all"
     days = _SPANS[chosen][1]
     since = timezone.now() - timedelta(days=days) if days else None
-    compared = results.compare(sums.arms(slug, name, since), experiment)
+    compared = results.compare(variant_totals.arms(slug, name, since), experiment)
     declared = experiment.describe() if experiment else {}
     variants = {each["name"]: each for each in declared.get("variants", ())}
     arms = compared.arms.values()

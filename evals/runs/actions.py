@@ -18,7 +18,7 @@ from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt
-from evals.runs import spool
+from evals.runs import offline_runs
 from sessions.actions.controls import delete_session
 from sessions.models import Session
 
@@ -63,7 +63,7 @@ def add_attempts(run: Run, attempts: Iterable[Attempt]) -> None:
 
 
 @transaction.atomic
-def keep(slug: str, finished: spool.Finished, actor: str) -> Run:
+def keep(slug: str, finished: offline_runs.Finished, actor: str) -> Run:
     """Store a run that was made elsewhere, unless it is stored already."""
     result = finished.result
     cases = [{"id": case.id, "tags": case.tags} for case in result.results]
@@ -91,10 +91,10 @@ def keep(slug: str, finished: spool.Finished, actor: str) -> Run:
 
 
 def adopt_spooled() -> None:
-    for file in sorted(spool.folder(get_config().state).glob("*.json")):
+    for file in sorted(offline_runs.folder(get_config().state).glob("*.json")):
         with suppress(FileNotFoundError):  # Another request was quicker.
             try:
-                finished = spool.Finished.model_validate_json(file.read_bytes())
+                finished = offline_runs.Finished.model_validate_json(file.read_bytes())
                 keep(clean(finished.result.agent)[:100], finished, "shell")
             except (ValidationError, Refusal):
                 aside = file.rename(file.with_suffix(".unreadable"))

@@ -15,10 +15,10 @@ from agentserve.deployments.catalog import Mount
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
 from agentserve.web.routes import Ok, reply, route
-from evals import writing
+from evals import case_writer
 from evals.models import Run
-from evals.runs import actions, job, listing, records, shapes, spool
-from evals.runs.sent import sent_with_messages
+from evals.runs import actions, cases, job, offline_runs, records, schemas
+from evals.runs.message_inputs import sent_with_messages
 from sessions.api.info import documented
 from sessions.log.records import read_records
 from sessions.ownership import find_session
@@ -50,31 +50,31 @@ class _RunsView(AgentView):
     def detail(self, run: Run, *, results: bool = True) -> HttpResponse:
         [summary] = records.summarise([run], origin_of(self.request))
         result = records.result_of(run) if results else None
-        return reply(shapes.RunDetail(**dict(summary), result=result))
+        return reply(schemas.RunDetail(**dict(summary), result=result))
 
 
 class CasesView(AgentView):
-    @route("listEvals", shapes.Cases, headers=[generation_header.HEADER])
+    @route("listEvals", schemas.Cases, headers=[generation_header.HEADER])
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's eval cases."""
         require(self.caller, "view_evals")
-        return reply(listing.cases_of(self.mount))
+        return reply(cases.cases_of(self.mount))
 
 
 class RunsView(_RunsView):
-    @route("listEvalRuns", shapes.Runs, query=shapes.RunFilter)
+    @route("listEvalRuns", schemas.Runs, query=schemas.RunFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the stored runs, newest first. Pass `next` as `cursor` for more."""
         require(self.caller, "view_evals")
-        wanted = read_query(shapes.RunFilter, request.GET)
+        wanted = read_query(schemas.RunFilter, request.GET)
         runs, older = records.page_of(slug, wanted.cursor, wanted.limit)
-        return reply(shapes.Runs(runs=records.summarise(runs, origin_of(request)), next=older))
+        return reply(schemas.Runs(runs=records.summarise(runs, origin_of(request)), next=older))
 
-    @route("startEvalRun", shapes.RunDetail, shapes.NewRun)
+    @route("startEvalRun", schemas.RunDetail, schemas.NewRun)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Queue a run of the agent's evals. The answer comes before it starts."""
         require(self.caller, "run_evals")
-        body, mount = read_body(shapes.NewRun, request.body), self.mount
+        body, mount = read_body(schemas.NewRun, request.body), self.mount
         if body.generation:
             mount = generation_header.at_generation(
                 self.caller, slug, str(body.generation), "generation"
@@ -100,11 +100,11 @@ class RunsView(_RunsView):
 
 
 class RunView(_RunsView):
-    @route("getEvalRun", shapes.RunDetail, query=shapes.RunQuery)
+    @route("getEvalRun", schemas.RunDetail, query=schemas.RunQuery)
     def get(self, request: Request, slug: str, run: str) -> HttpResponse:
         """Read a run, by its id or name or as `latest` or `previous`, with its attempts so far."""
         require(self.caller, "view_evals")
-        results = read_query(shapes.RunQuery, request.GET).results
+        results = read_query(schemas.RunQuery, request.GET).results
         return self.detail(records.find(slug, run), results=results)
 
     @route("deleteEvalRun", Ok)
@@ -116,7 +116,7 @@ class RunView(_RunsView):
 
 
 class CancelView(_RunsView):
-    @route("cancelEvalRun", shapes.RunDetail)
+    @route("cancelEvalRun", schemas.RunDetail)
     def post(self, request: Request, slug: str, run: str) -> HttpResponse:
         """Stop a run, and keep the attempts that have ended. Harmless when it is over."""
         require(self.caller, "run_evals")
@@ -128,45 +128,45 @@ class CancelView(_RunsView):
 
 
 class ResultsView(_RunsView):
-    @route("storeEvalRun", shapes.RunDetail, {"application/json": OpenApiTypes.OBJECT})
+    @route("storeEvalRun", schemas.RunDetail, {"application/json": OpenApiTypes.OBJECT})
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Store a run that was made elsewhere. `result` is what `agentserve eval --json` prints."""
         require(self.caller, "run_evals")
-        finished = read_body(spool.Finished, request.body)
+        finished = read_body(offline_runs.Finished, request.body)
         return self.detail(actions.keep(slug, finished, self.caller.principal), results=False)
 
 
 class CompareView(AgentView):
-    @route("compareEvalRuns", shapes.Compared, query=shapes.Pair)
+    @route("compareEvalRuns", schemas.Compared, query=schemas.Pair)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Compare two runs, case by case."""
         require(self.caller, "view_evals")
-        pair = read_query(shapes.Pair, request.GET)
+        pair = read_query(schemas.Pair, request.GET)
         return reply(records.compared(slug, pair.before, pair.after, origin_of(request)))
 
 
 class SaveView(AgentView):
-    @route("saveEval", shapes.SavedCase, shapes.NewCase)
+    @route("saveEval", schemas.SavedCase, schemas.NewCase)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Make a case of a session. Under `--dev` it is written into a mounted agent's evals/."""
         session = find_session(slug, sessionId, self.caller, "view_any")
         while session.subagent and session.parent:  # Only its parent can be sent a message.
             session = session.parent
-        body = read_body(shapes.NewCase, request.body)
+        body = read_body(schemas.NewCase, request.body)
         name, sent = body.name.strip().removesuffix(".py"), sent_with_messages(session)
         if any("channel_state" in each for each in sent.values()):
             require(self.caller, "run_evals")  # A channel's state is not for its caller to read.
         events = [json.loads(r.line()) for r in read_records(session.id, 0, private=False)]
         written = body.write and writes_cases(self.mount, self.caller)
         try:
-            name = name or writing.default_name(events)
-            source = writing.case_source(events, sent)
+            name = name or case_writer.default_name(events)
+            source = case_writer.case_source(events, sent)
             if written:
-                writing.save_case(self.mount.loaded().root, name, source)
-        except writing.CannotWrite as error:
+                case_writer.save_case(self.mount.loaded().root, name, source)
+        except case_writer.CannotWrite as error:
             raise Refusal("invalid_request", str(error)) from None
         return reply(
-            shapes.SavedCase(case_id=name, path=f"evals/{name}.py", written=written, source=source)
+            schemas.SavedCase(case_id=name, path=f"evals/{name}.py", written=written, source=source)
         )
 
 

@@ -24,7 +24,7 @@ from agentserve.loader.problems import Report
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
-    from evals.link import Subject
+    from evals.server_client import Subject
 
 _GRACE_SECONDS = 10
 
@@ -42,8 +42,8 @@ def _watch(orders: IO[bytes], cancelled: threading.Event) -> None:
 @contextmanager
 def _subject(order: Mapping[str, Any]) -> Iterator["Subject"]:
     """With no URL, the agent needs packages that its server has loaded in other versions."""
-    from evals.link import Subject
-    from evals.throwaway import throwaway
+    from evals.server_client import Subject
+    from evals.temporary_server import throwaway
 
     if order["url"]:
         yield Subject(order["url"], order["token"], order["slug"], order["generation"])

@@ -24,8 +24,8 @@ from agentserve.text.error_hints import summarise
 from evals.models import Run
 from evals.results import Attempt
 from evals.runs import actions
-from evals.runs.launching import Child, Files
-from evals.runs.listing import late
+from evals.runs.cases import late
+from evals.runs.launcher import Child, Files
 from sessions.ids import new_id
 
 logger = logging.getLogger("agentserve.evals")

@@ -12,7 +12,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt, CaseResult, RunResult
-from evals.runs import actions, shapes, spool
+from evals.runs import actions, offline_runs, schemas
 from evals.runs.comparison import compare
 
 _VERDICTS = (Run.Status.PASSED, Run.Status.FAILED)
@@ -43,8 +43,8 @@ def page_of(slug: str, cursor: str, limit: int) -> tuple[list[Run], str | None]:
 def find(slug: str, reference: str) -> Run:
     """A name gives its newest run. `latest` and `previous` count only runs with a verdict."""
     runs = runs_of(slug)
-    if reference in spool.RELATIVE:
-        place = spool.RELATIVE.index(reference)
+    if reference in offline_runs.RELATIVE:
+        place = offline_runs.RELATIVE.index(reference)
         found = runs.filter(status__in=_VERDICTS)[place : place + 1]
     else:
         found = runs.filter(Q(id=reference) | Q(name=reference) & ~Q(name=""))[:1]
@@ -56,7 +56,7 @@ def find(slug: str, reference: str) -> Run:
     raise Refusal("not_found", f"{slug} has no eval run {reference[:100]!r}. {cure}")
 
 
-def summarise(runs: Sequence[Run], origin: str) -> list[shapes.RunSummary]:
+def summarise(runs: Sequence[Run], origin: str) -> list[schemas.RunSummary]:
     rows = StoredAttempt.objects.filter(run__in=runs).values("run").annotate(**_SUMS)
     sums: dict[str, Any] = {row["run"]: dict(row) for row in rows}
     return [_summary(run, defaultdict(int, sums.get(run.id, {})), origin) for run in runs]
@@ -87,15 +87,15 @@ def result_of(run: Run) -> RunResult:
     )
 
 
-def compared(slug: str, before: str, after: str, origin: str) -> shapes.Compared:
+def compared(slug: str, before: str, after: str, origin: str) -> schemas.Compared:
     runs = find(slug, before), find(slug, after)
     old, new = summarise(runs, origin)
-    return shapes.Compared(**dict(compare(*map(result_of, runs))), before=old, after=new)
+    return schemas.Compared(**dict(compare(*map(result_of, runs))), before=old, after=new)
 
 
-def _summary(run: Run, sums: dict[str, float], origin: str) -> shapes.RunSummary:
+def _summary(run: Run, sums: dict[str, float], origin: str) -> schemas.RunSummary:
     plain = ("id", "agent", "origin", "status", "mode", "repeat", "started_by")
-    return shapes.RunSummary.model_validate(
+    return schemas.RunSummary.model_validate(
         {name: getattr(run, name) for name in (*plain, "created_at", "ended_at")}
         | {name: getattr(run, name) or None for name in ("name", "problem", "generation")}
         | {

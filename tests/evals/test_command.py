@@ -14,7 +14,7 @@ import pytest
 
 from agentserve.cli.project import scaffold
 from agentserve.loader.evals.suite import load_evals
-from evals.writing import CannotWrite, save_case
+from evals.case_writer import CannotWrite, save_case
 from tests.cli.shell import COMMAND, agentserve, environment, printed
 from tests.evals.clerk import CLERK, ENV, write
 from tests.servers import eventually, ok

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from agentserve.providers.recordings import DESK
-from evals.taping import Taping
+from evals.recordings import Taping
 from tests.evals.clerk import CLERK, ENV, SECRET, by_name, faults, run_all, write
 
 WORLD = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evals.writing import save_case
+from evals.case_writer import save_case
 from tests.evals.clerk import by_name, do, faults, run_all
 from tests.servers import Chat, data, error_of, ok
 

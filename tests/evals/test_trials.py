@@ -1,6 +1,6 @@
 import json
 
-from evals.writing import case_source, save_case
+from evals.case_writer import case_source, save_case
 from tests.evals.clerk import CLERK, SECRET, by_name, do, faults, run_all, write
 from tests.servers import data, error_of, eventually, ok
 

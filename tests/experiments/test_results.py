@@ -10,8 +10,8 @@ from agentserve import Experiment, Variant
 from agentserve.deployments.models import Deployment
 from agentserve.loader import load
 from evals import statistics
-from evals.ab import enrolling, results, sampling, sums
-from evals.ab.models import Enrolment, Metric
+from evals.experiments import enrollment, results, samples, variant_totals
+from evals.experiments.models import Enrolment, Metric
 from sessions.ids import new_id
 from sessions.log.transaction import Log
 from sessions.models import Session
@@ -39,19 +39,19 @@ def add(variant, count=1, **fields):
 
 
 def figures(title):
-    compared = results.compare(sums.arms("shop", "concise"), EXPERIMENT)
+    compared = results.compare(variant_totals.arms("shop", "concise"), EXPERIMENT)
     return next(each.figures for each in compared.measures if each.title == title)
 
 
 def test_the_databases_sums_give_the_published_intervals():
     for variant, values in {"control": SECOND, "short": FIRST}.items():
         for enrolment, value in zip(add(variant, 10), values, strict=True):
-            sampling._add(enrolment, "turn", {"score": value}, None)
+            samples._add(enrolment, "turn", {"score": value}, None)
     add("control", 81 - 10)
     Enrolment.objects.update(failures=1)
     add("control", 263 - 81)
 
-    arms = sums.arms("shop", "concise")
+    arms = variant_totals.arms("shop", "concise")
     welch = statistics.mean_difference(*(arms[each].derived["score"] for each in sorted(arms)))
     failed = figures("Failure rate")[0].interval
     assert (welch.low, welch.high) == pytest.approx((-3.3654832, 0.2054832), abs=1e-7)
@@ -99,9 +99,9 @@ def test_an_unknown_price_is_not_a_saving_and_equal_costs_do_not_differ():
 
 def test_a_repeated_sample_counts_once_and_may_fill_a_gap():
     [enrolment] = add("short")
-    sampling._add(enrolment, "first", {"score": 3.0}, None)
-    stored = sampling._add(enrolment, "first", {"score": 9.0, "polite": True}, None)
-    sampling._add(enrolment, "second", {"score": 4.0, "polite": None}, None)
+    samples._add(enrolment, "first", {"score": 3.0}, None)
+    stored = samples._add(enrolment, "first", {"score": 9.0, "polite": True}, None)
+    samples._add(enrolment, "second", {"score": 4.0, "polite": None}, None)
 
     assert stored == {"score": 3, "polite": True}
     rows = Metric.objects.order_by("name").values_list("name", "turns", "total", "numbers")
@@ -115,7 +115,7 @@ def test_a_session_joins_only_the_first_experiment_on_the_model(tmp_path):
 
     def joined(eligible):
         log = Log(add_session().id, "shop", "http", "someone", False, None, "key")
-        enrolling.enrol(log, project, eligible)
+        enrollment.enrol(log, project, eligible)
         return list(json.loads(log.abs))
 
     assert (joined("abc"), joined("bc")) == (["a", "c"], ["b", "c"])
@@ -125,7 +125,7 @@ def test_a_deleted_agent_leaves_no_results_to_a_namesake():
     add("short")
     Deployment.objects.create(slug="shop").delete()
 
-    assert sums.enrolled() == {}
+    assert variant_totals.enrolled() == {}
 
 
 def test_the_page_names_what_differs_in_the_range_chosen(admin_client):  # noqa: F811

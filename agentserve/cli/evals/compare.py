@@ -36,7 +36,7 @@ def compare(
     A regression is a fall in passes that is more than noise, or a case that passed every attempt
     and now fails every one.
     """
-    from evals.runs import comparison, wording
+    from evals.runs import comparison, comparison_text
 
     names = (before, after)
     runs = {name: _read(Path(name)) for name in names if name.endswith(".json")}
@@ -46,7 +46,7 @@ def compare(
     (old_label, old), (new_label, new) = runs[before], runs[after]
     found = comparison.compare(old, new, strict=strict)
     if found.overall is None:
-        raise WrongUsage(wording.headline(found))
+        raise WrongUsage(comparison_text.headline(found))
     if json:
         labels = {"ok": not found.regressed, "before": old_label, "after": new_label}
         say_json(labels | found.model_dump(mode="json"))
@@ -64,7 +64,7 @@ def _read(file: Path) -> tuple[str, "RunResult"]:
 
     from pydantic import ValidationError
 
-    from evals.runs.spool import Finished
+    from evals.runs.offline_runs import Finished
 
     try:
         saved = json.loads(file.read_bytes())  # It detects a BOM, and PowerShell's UTF-16.
@@ -98,22 +98,32 @@ def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
 
 
 def _print(found: "Comparison") -> None:
-    from evals.runs import wording
+    from evals.runs import comparison_text
 
     outcomes = [*found.cases, *([found.overall] if found.overall and found.cases[1:] else [])]
     say_table(
-        ("CASE", "PASSES", *(label.upper() for label, _ in wording.COLUMNS.values()), "VERDICT"),
         (
-            (o.id or "(all)", wording.passes(o), *wording.cells(o), wording.VERDICTS[o.verdict])
+            "CASE",
+            "PASSES",
+            *(label.upper() for label, _ in comparison_text.COLUMNS.values()),
+            "VERDICT",
+        ),
+        (
+            (
+                o.id or "(all)",
+                comparison_text.passes(o),
+                *comparison_text.cells(o),
+                comparison_text.VERDICTS[o.verdict],
+            )
             for o in outcomes
         ),
     )
     say()
     for case in found.cases:
         for name, change in case.metrics.items():
-            say(f"{case.id}, {name}: {wording.change(change)}")
+            say(f"{case.id}, {name}: {comparison_text.change(change)}")
     for label, ids in (("A", found.only_before), ("B", found.only_after)):
         if ids:
             say(f"Only in {label}: {', '.join(ids)}")
-    say(wording.LEGEND)
-    say(wording.headline(found))
+    say(comparison_text.LEGEND)
+    say(comparison_text.headline(found))

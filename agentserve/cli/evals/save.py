@@ -28,7 +28,7 @@ def save(
 
     Its checks say what happened then. Change them to what should happen.
     """
-    from evals.writing import CannotWrite, save_case
+    from evals.case_writer import CannotWrite, save_case
 
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:

@@ -16,10 +16,10 @@ from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import Suite
 from agentserve.loader.problems import Report
 from agentserve.sdk.evals.cases import Case
+from evals.recordings import FOLDER, Taping
 from evals.results import Attempt, RunResult
 from evals.runner import Subject, run
-from evals.taping import FOLDER, Taping
-from evals.throwaway import Throwaway, throwaway
+from evals.temporary_server import Throwaway, throwaway
 
 
 @dataclass(frozen=True)

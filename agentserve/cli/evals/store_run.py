@@ -11,22 +11,22 @@ if TYPE_CHECKING:
 
 def keep(result: "RunResult", target: Target, name: str = "") -> str | None:
     """Store a run where `eval status` will look for it. A failure to do so fails no eval."""
-    from evals.runs import spool
+    from evals.runs import offline_runs
 
     try:
-        name = spool.check_name(name)
+        name = offline_runs.check_name(name)
     except ValueError as error:
         note(f"--name: {error}. The run is stored with no name.")
         name = ""
     try:
-        run = spool.Finished(result=result, name=name)
+        run = offline_runs.Finished(result=result, name=name)
         if target.url or target.prod:
             with connect(target) as agents:
                 agent = next((each for each in agents if each.slug == result.agent), agents[0])
                 path = agent.path("evals", "results")
                 agent.client.request("POST", path, run.model_dump(mode="json"))
         else:
-            spool.put(target.state, run)
+            offline_runs.put(target.state, run)
     except (Failure, OSError, ValueError) as error:
         note(f"The run was not stored: {error}")
         return None

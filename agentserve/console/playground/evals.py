@@ -7,10 +7,10 @@ from agentserve.console.playground.request import Visit
 from evals import statistics
 from evals.models import Run
 from evals.results import CaseResult
-from evals.runs import listing, records, wording
+from evals.runs import cases, comparison_text, records
 from evals.runs.api import require
 from evals.runs.comparison import Change
-from evals.runs.shapes import MOST_REPEATS, RunSummary
+from evals.runs.schemas import MOST_REPEATS, RunSummary
 from sessions.models import Session
 
 _PAGE = 30
@@ -23,7 +23,7 @@ def tab(visit: Visit) -> dict[str, Any]:
     context = changing(visit)
     if context["part"] != "runs" or not visit.mount.project:
         return context
-    found = listing.cases_of(visit.mount)
+    found = cases.cases_of(visit.mount)
     tags = sorted({tag for case in found.cases for tag in case.tags})
     return context | {"listed": found, "tags": tags, "most_repeats": MOST_REPEATS}
 
@@ -106,11 +106,13 @@ def _comparison(visit: Visit) -> dict[str, Any]:
     rows = [
         {
             "id": outcome.id,
-            "passes": wording.passes(outcome),
-            "cells": wording.cells(outcome),
-            "verdict": wording.VERDICTS[outcome.verdict],
+            "passes": comparison_text.passes(outcome),
+            "cells": comparison_text.cells(outcome),
+            "verdict": comparison_text.VERDICTS[outcome.verdict],
             "tone": _TONES.get(outcome.verdict, ""),
-            "metrics": [(name, wording.change(each)) for name, each in outcome.metrics.items()],
+            "metrics": [
+                (name, comparison_text.change(each)) for name, each in outcome.metrics.items()
+            ],
         }
         for outcome in (*found.cases, *whole)
     ]
@@ -135,9 +137,9 @@ def _comparison(visit: Visit) -> dict[str, Any]:
         "part": "comparison",
         "runs": [found.before, found.after],
         "comparison": found,
-        "headline": wording.headline(found),
-        "legend": wording.LEGEND,
-        "columns": [label for label, _ in wording.COLUMNS.values()],
+        "headline": comparison_text.headline(found),
+        "legend": comparison_text.LEGEND,
+        "columns": [label for label, _ in comparison_text.COLUMNS.values()],
         "rows": rows,
         "charts": charts if moved else None,
     }

@@ -2,7 +2,7 @@ import pytest
 
 from agentserve.cli.evals.compare import compare as command
 from agentserve.cli.terminal import WrongUsage
-from evals.runs import wording
+from evals.runs import comparison_text
 from evals.runs.comparison import compare
 from tests.evals.runs.desk import made
 
@@ -32,7 +32,7 @@ def test_small_falls_in_many_cases_are_a_regression_together():
     )
     assert {case.verdict for case in found.cases} == {"noise"}
     assert (found.regressed, found.regressions, found.overall.verdict) == (True, [], "worse")
-    assert "together" in wording.headline(found)
+    assert "together" in comparison_text.headline(found)
 
 
 def test_strict_counts_a_fall_that_may_be_noise():
@@ -45,9 +45,9 @@ def test_time_has_welchs_interval_and_an_unknown_price_stays_unknown():
     time = slower.measures["durationMs"]
     # Each variance is 100, so the error is sqrt(200 / 3), and t with 4 degrees is 2.7764.
     assert (time.low, time.high) == pytest.approx((77.33, 122.67), abs=0.01)
-    assert wording.cells(slower) == ["0", "110 ms → 210 ms", "0", "unknown"]
+    assert comparison_text.cells(slower) == ["0", "110 ms → 210 ms", "0", "unknown"]
     alike = compare(before, made({"a": "+++"}, duration_ms=[100, 115, 130])).cases[0]
-    assert wording.cells(alike)[1] == "110 ms → 115 ms ~"
+    assert comparison_text.cells(alike)[1] == "110 ms → 115 ms ~"
 
 
 def test_cases_that_only_one_run_has_are_named_and_not_judged():

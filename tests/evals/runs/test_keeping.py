@@ -14,7 +14,7 @@ from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
-from evals.runs import actions, job, records, spool
+from evals.runs import actions, job, offline_runs, records
 from sessions import retention
 from tests.console.hosting.conftest import member  # noqa: F401
 from tests.evals.runs.desk import made
@@ -34,7 +34,7 @@ def examined(db):
 
 
 def keep():
-    return actions.keep("desk", spool.Finished(result=made({"a": "+"})), "shell")
+    return actions.keep("desk", offline_runs.Finished(result=made({"a": "+"})), "shell")
 
 
 def test_a_run_goes_by_the_short_id_that_the_playground_shows(db):
@@ -44,7 +44,9 @@ def test_a_run_goes_by_the_short_id_that_the_playground_shows(db):
     for slug, reference in (("door", short), ("desk", short[1:])):
         with pytest.raises(Refusal):
             records.find(slug, reference)
-    named = actions.keep("desk", spool.Finished(result=made({"a": "+"}), name=short), "shell")
+    named = actions.keep(
+        "desk", offline_runs.Finished(result=made({"a": "+"}), name=short), "shell"
+    )
     assert records.find("desk", short) == named
 
 

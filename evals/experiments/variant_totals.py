@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from django.db import connection
 from django.db.models import Count
 
-from evals.ab.models import Enrolment, Metric
+from evals.experiments.models import Enrolment, Metric
 from evals.statistics import Summary
 
 # What is averaged, and over what.

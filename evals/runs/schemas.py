@@ -10,7 +10,7 @@ from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
 from evals.results import RunResult
 from evals.runs.comparison import Comparison
-from evals.runs.spool import Name
+from evals.runs.offline_runs import Name
 
 MOST_REPEATS = 1000
 

@@ -12,7 +12,7 @@ from agentserve.deployments.catalog import catalog
 from agentserve.sdk.events import TurnCompleted, TurnFailed
 from channels_app.deliveries import rows
 from channels_app.models import Delivery
-from evals.ab.models import Enrolment
+from evals.experiments.models import Enrolment
 from sessions.lifecycle.turn_end import INTERRUPTED
 from sessions.log.records import Record
 from sessions.log.transaction import Log, Transaction
@@ -81,7 +81,7 @@ def _queue_sample(log: Log, turn: Turn, arguments: dict[str, Any]) -> None:
         CHANNEL,
         {"arguments": arguments, "state": json.loads(turn.channel_state or "{}")},
         name="sample",
-        handler="evals.ab.sampling:take",
+        handler="evals.experiments.samples:take",
         summary=f"{arguments['experiment']}: {arguments['variant']}",
         principal=turn.sender or log.owner,
         session_id=log.id,

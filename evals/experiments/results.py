@@ -6,7 +6,7 @@ from typing import Literal
 
 from agentserve.sdk.experiments import SAMPLE_SIZE, Experiment
 from evals import statistics
-from evals.ab.sums import Arm
+from evals.experiments.variant_totals import Arm
 from evals.statistics import CONFIDENCE, Difference, Interval, Summary
 
 Kind = Literal["rate", "time", "cost", "number"]

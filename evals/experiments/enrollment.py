@@ -6,7 +6,7 @@ from typing import Any
 
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
-from evals.ab.models import Enrolment
+from evals.experiments.models import Enrolment
 from sessions.log.transaction import Log
 
 

@@ -18,7 +18,7 @@ from agentserve.sdk.experiments import Sample
 from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
-from evals.ab.models import Enrolment, Metric, Reading
+from evals.experiments.models import Enrolment, Metric, Reading
 from sessions.log.records import read_records
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer

@@ -11,8 +11,8 @@ from agentserve.config import get_config
 from agentserve.deployments import archives
 from agentserve.deployments.catalog import Mount
 from agentserve.deployments.generation_header import built_generation
-from evals.runs.launching import Child, Files
-from evals.runs.shapes import Cases, CaseSummary
+from evals.runs.launcher import Child, Files
+from evals.runs.schemas import Cases, CaseSummary
 
 # The last answer for each agent, with what it was for.
 _known: dict[str, tuple[object, Cases]] = {}
