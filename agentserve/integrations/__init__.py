@@ -1,0 +1,1 @@
+"""API clients, payloads and text formats of outside services. None needs Django."""

@@ -1,0 +1,1 @@
+"""Replaces the values of secrets with their names."""

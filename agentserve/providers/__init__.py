@@ -1,0 +1,1 @@
+"""Calls models. `client.py` is the way in, and `registry.py` picks a model's server."""

@@ -1,0 +1,1 @@
+"""The server's process, and the node that runs in it."""

@@ -1,0 +1,1 @@
+"""Decodes and cleans outside text, and words errors about it."""

@@ -1,0 +1,1 @@
+"""Serves the HTTP routes of an agent's channels."""

@@ -1,0 +1,1 @@
+"""What the log folds into: the model's messages, a turn's state, prompts and costs."""

@@ -1,0 +1,1 @@
+"""Appends events to a session's log, and brings them to its readers."""

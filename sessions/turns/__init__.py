@@ -1,0 +1,1 @@
+"""Runs claimed turns: the agent loop, its tool calls and its limits."""

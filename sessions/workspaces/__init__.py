@@ -1,0 +1,1 @@
+"""Where a session's files live, and how they get there."""

@@ -1,0 +1,1 @@
+"""Drives one session from the terminal, and shows or saves its events."""

@@ -1,0 +1,1 @@
+"""An agent's folder on disk: finding, creating, uploading and exporting it."""

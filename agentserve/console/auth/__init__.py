@@ -1,0 +1,1 @@
+"""How staff sign in, and the groups that they start with."""

@@ -1,0 +1,1 @@
+"""Runs one tool call: its thread, its timeout and its result."""

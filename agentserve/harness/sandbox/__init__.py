@@ -1,0 +1,1 @@
+"""Limits what commands can see, and which hosts a tool can reach."""

@@ -1,0 +1,1 @@
+"""Reads, writes and copies a workspace's files without leaving it."""

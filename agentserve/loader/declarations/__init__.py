@@ -1,0 +1,1 @@
+"""Loads each kind of thing that an agent's folder can declare."""

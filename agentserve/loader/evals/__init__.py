@@ -1,0 +1,1 @@
+"""Loads the cases in a project's `evals/` folder."""

@@ -1,0 +1,1 @@
+"""Fits a conversation into a model's context window."""

@@ -1,0 +1,1 @@
+"""The request and stream formats of the model APIs."""

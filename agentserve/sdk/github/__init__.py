@@ -1,1 +1,1 @@
-"""GitHub: the client behind `ctx.github`, typed payloads and `GitHubChannel`."""
+"""`GitHubChannel` and `ctx.github`. The API client is in `agentserve.integrations.github`."""

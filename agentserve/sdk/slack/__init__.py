@@ -1,1 +1,1 @@
-"""The parts of the Slack channel that need no Django."""
+"""`SlackChannel` and `ctx.slack`. The API client is in `agentserve.integrations.slack`."""
