@@ -121,7 +121,7 @@ if TYPE_CHECKING:
 else:
     # A tool's unit test should not pay for httpx, nor an agent for a channel that it lacks.
     _LATE = {
-        "serve": "handle",
+        "serve": "server.handle",
         "Trial": "sdk.evals.trial",
         "case": "sdk.evals.cases",
         "includes": "sdk.evals.matchers",
@@ -129,10 +129,11 @@ else:
         "read_fixture": "sdk.evals.fixtures",
         "GitHubChannel": "sdk.github.channel",
         "GitHubContext": "sdk.github.context",
-        "GitHubError": "sdk.github.errors",
+        "GitHubError": "integrations.github.errors",
     }
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'agentserve' has no attribute {name!r}", name=name)
-        return getattr(import_module(f"agentserve.{_LATE.get(name, 'sdk.github.payloads')}"), name)
+        module = _LATE.get(name, "integrations.github.payloads")
+        return getattr(import_module(f"agentserve.{module}"), name)

@@ -21,7 +21,7 @@ def lacks_state_root() -> str:
     return faults.get(STATE_ROOT, "")
 
 
-async def while_sound(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+async def while_healthy(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Run `work` whenever the node has no fault, and cancel it when it gets one."""
     while True:
         while faults:  # noqa: ASYNC110 (another thread changes them)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from benchmarks.crash_load import Model, Visit
+from benchmarks.crash_load import CustomerSession, Model
 from benchmarks.log_rules import Event, broken_rules
 
 FAULTS = (
@@ -33,7 +33,7 @@ class Life:
 
 
 def faults_of(
-    visit: Visit, log: list[Event], ledger: dict[str, list[str]], model: Model
+    visit: CustomerSession, log: list[Event], ledger: dict[str, list[str]], model: Model
 ) -> Iterator[tuple[str, str]]:
     """Yield each fault's kind and what it concerns. `ledger` has the call ids of a tag's runs."""
     if [data["text"] for data in select(log, "message.received")] != visit.accepted:
@@ -51,7 +51,7 @@ def faults_of(
 
 
 def _of_tools(
-    visit: Visit, log: list[Event], ledger: dict[str, list[str]]
+    visit: CustomerSession, log: list[Event], ledger: dict[str, list[str]]
 ) -> Iterator[tuple[str, str]]:
     statuses = {data["callId"]: data["status"] for data in select(log, "action.result")}
     starts = Counter(data["callId"] for data in select(log, "action.started"))

@@ -45,7 +45,7 @@ class Model:
 
 
 @dataclass
-class Visit:
+class CustomerSession:
     """What a customer knows of one session: only what the server acknowledged or streamed."""
 
     session_id: str = ""
@@ -60,7 +60,7 @@ class Customer:
     """Holds one conversation after another, and retries as a careful client does."""
 
     def __init__(self, url: str, name: str, closing_time: threading.Event) -> None:
-        self.visits: list[Visit] = []
+        self.visits: list[CustomerSession] = []
         self._name, self._closing_time = name, closing_time
         self._chance = random.Random(name)
         self._http = httpx.Client(base_url=url, timeout=PATIENCE_SECONDS, trust_env=False)
@@ -68,7 +68,7 @@ class Customer:
     def run(self) -> None:
         with self._http:
             while not self._closing_time.is_set():
-                self.visits.append(visit := Visit())
+                self.visits.append(visit := CustomerSession())
                 try:
                     for _ in range(self._chance.randint(1, 3)):
                         self._send(visit)
@@ -78,7 +78,7 @@ class Customer:
                 except (TimeoutError, httpx.ReadTimeout):
                     visit.stuck = True
 
-    def _send(self, visit: Visit) -> None:
+    def _send(self, visit: CustomerSession) -> None:
         text = f"{self._name}-{len(self.visits)}-{len(visit.accepted)}"
         route, body = "/session", {"message": text}
         if visit.session_id:
@@ -88,7 +88,7 @@ class Customer:
         visit.session_id, visit.token = answer["sessionId"], answer["continuationToken"]
         visit.accepted.append(text)
 
-    def _follow(self, visit: Visit) -> None:
+    def _follow(self, visit: CustomerSession) -> None:
         """Read until every accepted message's turn has ended, deciding approvals on the way."""
         for event in self._events(visit):
             visit.streamed.append(event)
@@ -97,7 +97,7 @@ class Customer:
             if sum(e["type"] in ENDS for e in visit.streamed) == len(visit.accepted):
                 return
 
-    def _events(self, visit: Visit) -> Iterator[Event]:
+    def _events(self, visit: CustomerSession) -> Iterator[Event]:
         route = f"/session/{visit.session_id}/stream"
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
@@ -114,7 +114,7 @@ class Customer:
             _check(deadline)
             time.sleep(_RETRY_SECONDS)
 
-    def _decide(self, visit: Visit, call_id: str) -> None:
+    def _decide(self, visit: CustomerSession, call_id: str) -> None:
         time.sleep(self._chance.random() * 0.2)
         decision = self._chance.choice(["approve", "approve", "deny"])
         route = f"/session/{visit.session_id}/approvals/{call_id}"

@@ -22,7 +22,7 @@ import httpx
 from agentserve import serve
 from agentserve.testing import ScriptedModel
 from benchmarks.crash_audit import FAULTS, Life, faults_of, recovery_seconds, select
-from benchmarks.crash_load import Customer, Model, Visit
+from benchmarks.crash_load import Customer, CustomerSession, Model
 from benchmarks.log_rules import Event
 
 AGENT = Path(__file__).parent / "agents" / "till"
@@ -52,7 +52,7 @@ class Victim:
         self._ready = (self._state_root / "server.json").stat().st_mtime
 
 
-def run_load(victim: Victim, kills: int, seed: int) -> list[Visit]:
+def run_load(victim: Victim, kills: int, seed: int) -> list[CustomerSession]:
     chance, closing_time = random.Random(seed), threading.Event()
     url = f"{victim.server.url}/till/v1"
     customers = [Customer(url, f"s{seed}c{n}", closing_time) for n in range(_CUSTOMERS)]
@@ -90,7 +90,10 @@ def read_ledger(path: Path) -> dict[str, list[str]]:
 
 
 def describe(
-    visits: list[Visit], logs: list[list[Event]], ledger: dict[str, list[str]], lives: list[Life]
+    visits: list[CustomerSession],
+    logs: list[list[Event]],
+    ledger: dict[str, list[str]],
+    lives: list[Life],
 ) -> dict[str, object]:
     events = [event for log in logs for event in log]
     statuses = Counter(data["status"] for data in select(events, "action.result"))

@@ -20,7 +20,7 @@ class ChannelsConfig(AppConfig):
         retention.spared.append(cleanup.awaiting_delivery)
         post_delete.connect(cleanup.erase_with_deployment, Deployment)
         deleted.connect(cleanup.erase_agent)
-        speaker = "channels_app.slack.poster.Speaker"
+        speaker = "channels_app.slack.poster.SlackPoster"
         Services.parts["slack"] = lambda project, ctx: import_string(speaker)(project, ctx)
         client = "channels_app.github.clients.client_for"
         Services.parts["github"] = lambda project, ctx: import_string(client)(project, ctx)

@@ -8,12 +8,12 @@ class EvalsConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments.gate import examiners
         from agentserve.deployments.models import Deployment
-        from agentserve.deployments.reconciler import keeper
+        from agentserve.deployments.reconciler import reconciler
         from evals.runs import actions, cleanup, gate, job
         from sessions import retention
 
         examiners.append(gate.examine)
         actions.ended.connect(gate.conclude)
-        keeper.sweepers.append(job.end_abandoned)
+        reconciler.sweepers.append(job.end_abandoned)
         retention.sweepers.append(cleanup.erase_old)
         post_delete.connect(cleanup.erase_with_deployment, Deployment)

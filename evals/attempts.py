@@ -17,18 +17,18 @@ from agentserve.client import ApiError
 from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask
 from agentserve.providers.recordings.format import BadRecording
-from agentserve.providers.recordings.recorder import Tape
+from agentserve.providers.recordings.recorder import AttemptRecorder
 from agentserve.sdk.evals.cases import Case
-from agentserve.sdk.evals.check_results import Ledger, Unmet, current
+from agentserve.sdk.evals.check_results import CheckFailed, CheckResults, current
 from agentserve.sdk.evals.fixtures import project_root
 from agentserve.sdk.evals.matchers import cut
 from agentserve.sdk.evals.trial import Trial, forgotten
 from agentserve.sdk.events import Event, Usage
 from agentserve.text.error_hints import summarise
 from evals.judges import Judges, NoVerdict
-from evals.recordings import Taping
+from evals.recordings import CaseRecordings
 from evals.results import Attempt
-from evals.server_client import Over, ServerLink, Subject
+from evals.server_client import AttemptOver, ServerClient, Subject
 
 _NOTHING_CHECKED = "The case checks nothing. Add a check, such as t.succeeded(), or an assert."
 _LOOK_SECONDS = 0.1
@@ -36,29 +36,29 @@ _OUTPUT_CHARS = 10_000
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunSettings:
     """What the attempts of one run share."""
 
     suite: Suite
     subject: Subject
     http: httpx.Client
     judges: Judges
-    taping: Taping | None
+    taping: CaseRecordings | None
     timeout_ms: int | None
     cancelled: threading.Event
 
 
-class Try:
+class AttemptRunner:
     """The case has a thread and a loop to itself, so code that blocks holds up no other case."""
 
-    def __init__(self, setting: Setting, case: Case, number: int) -> None:
+    def __init__(self, setting: RunSettings, case: Case, number: int) -> None:
         self.setting, self.case, self.number = setting, case, number
         self.name = secrets.token_hex(12)
-        self.ledger = Ledger(setting.suite.root)
+        self.ledger = CheckResults(setting.suite.root)
         title = f"Eval {case.id}"
-        self.link = ServerLink(setting.subject, setting.http, self.name, title, case.live)
+        self.link = ServerClient(setting.subject, setting.http, self.name, title, case.live)
         self.trial = Trial(self.ledger, self.link, self._judge)
-        self._tape: Tape | None = None
+        self._tape: AttemptRecorder | None = None
         self._verdicts = itertools.count()
         self._judging = 0.0
         self._error: str | None = None
@@ -137,10 +137,10 @@ class Try:
                     task = (loop := runner.get_loop()).create_task(work)
                     self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
                     loop.run_until_complete(task)
-        except Over:
+        except AttemptOver:
             pass
         except BaseException as error:
-            if isinstance(error, Unmet) and error.check:
+            if isinstance(error, CheckFailed) and error.check:
                 self.ledger.checks.append(error.check)
             else:
                 self._error = self._explain(error)

@@ -14,7 +14,7 @@ from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window.sizes import clip
 from agentserve.providers.parts import ModelError, Request, UserMessage
-from agentserve.providers.recordings.recorder import Tape
+from agentserve.providers.recordings.recorder import AttemptRecorder
 from agentserve.sdk import events
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Event
@@ -48,7 +48,12 @@ class Judges:
         self._own: list[Model] | None = None
 
     async def ask(
-        self, rubric: str, log: list[Event], name: str | None, tape: Tape | None, number: int
+        self,
+        rubric: str,
+        log: list[Event],
+        name: str | None,
+        tape: AttemptRecorder | None,
+        number: int,
     ) -> tuple[bool, str]:
         declared = Model(name) if name else self._suite.config.judge_model
         model = declared or await asyncio.to_thread(self._answering, log)

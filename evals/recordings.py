@@ -14,27 +14,27 @@ from agentserve.providers.recordings.format import (
     read_recording,
     recording_bytes,
 )
-from agentserve.providers.recordings.recorder import Orders, Tape
-from agentserve.providers.recordings.shared_folder import Desk
+from agentserve.providers.recordings.recorder import AttemptRecorder, RecorderOptions
+from agentserve.providers.recordings.shared_folder import SharedFolder
 
 FOLDER = "evals/recordings"
 
 _CURE = "If that is meant, record again with --record."
 
 
-class Taping:
+class CaseRecordings:
     """`desk` is the folder that the server was given, and `state` its state root."""
 
     def __init__(
         self, mode: Literal["record", "replay"], suite: Suite, desk: Path, state: Path
     ) -> None:
-        self.mode, self._suite, self._desk = mode, suite, Desk(desk)
+        self.mode, self._suite, self._desk = mode, suite, SharedFolder(desk)
         self._folders = [str(suite.root), str(state.resolve())]
-        self._orders: dict[str, Orders] = {}
+        self._orders: dict[str, RecorderOptions] = {}
         self._takes: dict[str, dict[int, Take]] = defaultdict(dict)
         self.saved: list[Path] = []
 
-    def begin(self, case_id: str, number: int, trial: str) -> Tape:
+    def begin(self, case_id: str, number: int, trial: str) -> AttemptRecorder:
         """Tell the server what to do, and return the judge's tape. Raises BadRecording."""
         take = None
         if self.mode == "replay":
@@ -44,12 +44,14 @@ class Taping:
                 message = f"{FOLDER}/{case_id}.json {error}. Make it with --record."
                 raise BadRecording(message) from None
             take = takes[(number - 1) % len(takes)]
-        orders = Orders(folders=self._folders, ignored=self._suite.config.replay_ignore)
+        orders = RecorderOptions(folders=self._folders, ignored=self._suite.config.replay_ignore)
         self._orders[trial] = orders.model_copy(update={"play": take and take.sessions})
         self._desk.order(trial, self._orders[trial])
-        return Tape(orders.model_copy(update={"play": take and take.judge}))
+        return AttemptRecorder(orders.model_copy(update={"play": take and take.judge}))
 
-    def end(self, case_id: str, number: int, trial: str, judge: Tape, whole: bool) -> str | None:
+    def end(
+        self, case_id: str, number: int, trial: str, judge: AttemptRecorder, whole: bool
+    ) -> str | None:
         """Return what spoils the attempt. It is `whole` if the case was not cut short."""
         agent, orders = self._desk.outcome(trial), self._orders.pop(trial)
         if problems := [*agent.problems, *judge.outcome.problems]:

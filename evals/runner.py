@@ -14,9 +14,9 @@ from agentserve.masking.maskers import mask, register, register_env
 from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.events import SessionStarted
 from agentserve.text.error_hints import summarise
-from evals.attempts import Setting, Try
+from evals.attempts import AttemptRunner, RunSettings
 from evals.judges import Judges
-from evals.recordings import Taping
+from evals.recordings import CaseRecordings
 from evals.results import Attempt, CaseResult, RunResult
 from evals.server_client import Subject
 
@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.5
 _STOP_SECONDS = 15
 
 # An attempt that has begun, one that has ended, or None from a worker that has no more to do.
-_News = queue.SimpleQueue[Try | Attempt | None]
+_News = queue.SimpleQueue[AttemptRunner | Attempt | None]
 
 
 def run(
@@ -39,7 +39,7 @@ def run(
     timeout_ms: int | None = None,
     concurrency: int | None = None,
     env: Mapping[str, str] = os.environ,
-    taping: Taping | None = None,
+    taping: CaseRecordings | None = None,
     on_start: Callable[[str, int], object] | None = None,
     on_attempt: Callable[[Attempt], object] | None = None,
     cancelled: Callable[[], bool] | None = None,
@@ -54,12 +54,12 @@ def run(
     ended: dict[str, list[Attempt]] = {case.id: [] for case in cases}
     generation, stop = subject.generation, threading.Event()
     with subject.connect() as http:
-        setting = Setting(suite, subject, http, Judges(suite, env), taping, timeout_ms, stop)
-        running: dict[tuple[str, int], Try] = {}
+        setting = RunSettings(suite, subject, http, Judges(suite, env), taping, timeout_ms, stop)
+        running: dict[tuple[str, int], AttemptRunner] = {}
         for news in _work(
             setting, cases, repeat, concurrency or suite.config.concurrency, cancelled
         ):
-            if isinstance(news, Try):
+            if isinstance(news, AttemptRunner):
                 running[news.case.id, news.number] = news
                 if on_start:
                     on_start(news.case.id, news.number)
@@ -90,12 +90,12 @@ def run(
 
 
 def _work(
-    setting: Setting,
+    setting: RunSettings,
     cases: Sequence[Case],
     repeat: int,
     concurrency: int,
     cancelled: Callable[[], bool] | None,
-) -> Iterator[Try | Attempt]:
+) -> Iterator[AttemptRunner | Attempt]:
     # A round at a time, so that a run that is cut short has tried every case as often.
     todo = ((case, number) for number in range(1, repeat + 1) for case in cases)
     news, taking, stop = _News(), threading.Lock(), setting.cancelled
@@ -106,7 +106,7 @@ def _work(
             with taking:
                 if not (taken := next(todo, None)):
                     break
-            news.put(attempt := Try(setting, *taken))
+            news.put(attempt := AttemptRunner(setting, *taken))
             if result := _result(attempt):
                 news.put(result)
         news.put(None)
@@ -136,7 +136,7 @@ def _work(
         stop.set()
 
 
-def _result(attempt: Try) -> Attempt | None:
+def _result(attempt: AttemptRunner) -> Attempt | None:
     try:
         return attempt.run()
     except Exception as error:
@@ -144,6 +144,6 @@ def _result(attempt: Try) -> Attempt | None:
         return Attempt(case_id=attempt.case.id, number=attempt.number, ok=False, error=cause)
 
 
-def _generation(attempt: Try) -> str | None:
+def _generation(attempt: AttemptRunner) -> str | None:
     started = (each.data for each in attempt.trial.events)
     return next((each.generation for each in started if isinstance(each, SessionStarted)), None)

@@ -33,7 +33,7 @@ class Subject:
         return http
 
 
-class Over(BaseException):
+class AttemptOver(BaseException):
     """The attempt has ended, so what is left of its code must start nothing more."""
 
 
@@ -64,18 +64,18 @@ class _Marked(Client):
     def _persist(self, attempt: Callable[[], Any]) -> Any:
         def unless_over() -> Any:
             if self.over.is_set():
-                raise Over
+                raise AttemptOver
             return attempt()
 
         return super()._persist(unless_over)
 
     def lines(self, path: str, **query: Any) -> Iterator[Any]:
         if self.over.is_set():
-            raise Over
+            raise AttemptOver
         return super().lines(path, **query)
 
 
-class ServerLink:
+class ServerClient:
     def __init__(
         self, subject: Subject, http: httpx.Client, trial: str, title: str, live: bool
     ) -> None:
@@ -163,7 +163,7 @@ class ServerLink:
 
     def _go_on(self) -> None:
         if self._client.over.is_set():
-            raise Over
+            raise AttemptOver
 
     def _read_below(self, new: list[Event], known: list[str]) -> None:
         """Read subagents' sessions. A peer's belongs to another agent, and is its own affair."""

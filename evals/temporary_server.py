@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentserve.providers.recordings import DESK
+from agentserve.providers.recordings import FOLDER_VARIABLE
 from agentserve.server.handle import Server, serve
 
 # These may be set for the real server, and must not lead this one to its data.
@@ -19,7 +19,7 @@ _NOT_INHERITED = dict.fromkeys(
         "AGENTSERVE_ALLOW_ANONYMOUS",
         "AGENTSERVE_RELOAD",
         "AGENTSERVE_MODE",
-        DESK,
+        FOLDER_VARIABLE,
         # A node's part in a cluster. This server has none, and does everything itself.
         "AGENTSERVE_REQUESTS",
         "AGENTSERVE_TURNS",
@@ -30,7 +30,7 @@ _NOT_INHERITED = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Throwaway:
+class TemporaryServer:
     """An agent is at `{server.url}/{slug}`. `desk` is the folder for a `Taping`."""
 
     server: Server
@@ -39,15 +39,15 @@ class Throwaway:
 
 
 @contextmanager
-def throwaway(
+def temporary_server(
     folder: Path, *, taped: bool = False, env: Mapping[str, str | None] | None = None
-) -> Iterator[Throwaway]:
+) -> Iterator[TemporaryServer]:
     """Serve a folder on a temporary state root. Raises `agentserve.config.StartError`."""
     with tempfile.TemporaryDirectory(prefix="agentserve-eval-", ignore_cleanup_errors=True) as name:
         desk, token = Path(name), secrets.token_urlsafe(32)
         server = serve(
             folder,
-            env={**(env or {}), **_NOT_INHERITED, DESK: name if taped else None},
+            env={**(env or {}), **_NOT_INHERITED, FOLDER_VARIABLE: name if taped else None},
             state_root=desk / "state",
             host="127.0.0.1",
             port=0,
@@ -59,4 +59,4 @@ def throwaway(
             shutdown_grace_seconds=1,
         )
         with server:
-            yield Throwaway(server, token, desk)
+            yield TemporaryServer(server, token, desk)

@@ -27,7 +27,7 @@ _KEYS_PER_QUERY = 900
 
 
 @dataclass(eq=False)
-class Watch:
+class CredentialWatch:
     """`refusal` says why the caller is no longer admitted."""
 
     credential: Credential
@@ -38,16 +38,16 @@ class Watch:
     refusal: Refusal | None = None
 
 
-_watches: set[Watch] = set()
+_watches: set[CredentialWatch] = set()
 
 
 @contextmanager
 def watch(
     caller: Caller, readmit: Callable[[], Caller], end: Callable[[], None]
-) -> Iterator[Watch]:
+) -> Iterator[CredentialWatch]:
     """Call `readmit` in the pool when the caller's credential changes, and `end` if it refuses."""
     now = asyncio.get_running_loop().time()
-    entry = Watch(caller.credential, readmit, end, caller.credential.state, now)
+    entry = CredentialWatch(caller.credential, readmit, end, caller.credential.state, now)
     _watches.add(entry)
     try:
         yield entry
@@ -63,7 +63,7 @@ async def poll() -> None:
                 await _check(watches)
 
 
-async def _check(watches: list[Watch]) -> None:
+async def _check(watches: list[CredentialWatch]) -> None:
     states = await in_pool(read_states, {each.credential for each in watches})
     stale = asyncio.get_running_loop().time() - _READMIT_SECONDS
     changed = [each for each in watches if states.get(each.credential) != each.state]
@@ -72,7 +72,7 @@ async def _check(watches: list[Watch]) -> None:
     await asyncio.gather(*(_readmit(e, states.get(e.credential)) for e in {*changed, *due}))
 
 
-async def _readmit(entry: Watch, state: object) -> None:
+async def _readmit(entry: CredentialWatch, state: object) -> None:
     try:
         credential = (await in_pool(entry.readmit)).credential
     except Exception as error:

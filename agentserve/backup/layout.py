@@ -35,7 +35,7 @@ def is_copied(name: str) -> bool:
     return is_data(name) and not any(fnmatchcase(name, pattern) for pattern in _NOT_COPIED)
 
 
-def refuse_half_restored() -> None:
+def refuse_incomplete_restore() -> None:
     """Half a restore may hold turns that have not been ended yet, and they would run again."""
     root = get_config().state
     if (root / UNFINISHED).exists():

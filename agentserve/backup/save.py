@@ -22,7 +22,7 @@ from agentserve.harness.workspace.writes import flush
 from agentserve.state import DATABASE_FILE
 
 
-def save(target: Path) -> workspaces.Outside:
+def save(target: Path) -> workspaces.ExternalWorkspaces:
     """`target` appears whole or not at all, and only its owner can read it."""
     root, url = get_config().state, get_config().database_url
     target = target.resolve()
@@ -34,7 +34,7 @@ def save(target: Path) -> workspaces.Outside:
         raise BackupError(f"{target} is not a file. Give the backup's own name.")
     if not target.parent.is_dir():
         raise BackupError(f"There is no folder {target.parent}. Create it first.")
-    layout.refuse_half_restored()
+    layout.refuse_incomplete_restore()
     manifest = archive.Manifest(
         format=archive.FORMAT,
         version=archive.VERSION,

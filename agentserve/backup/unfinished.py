@@ -54,7 +54,7 @@ def _end(turn: Turn, tx: Transaction) -> None:
     for call in TurnState.of(log.turn_records(turn.uid, turn.first_index)).calls.values():
         if _may_have_written(call) and not log.dry_run:
             _close_as_unknown(tx, log, turn.uid, call)
-    turn_end.give_up(tx, log, turn.uid, _RESTORED)
+    turn_end.fail_turn(tx, log, turn.uid, _RESTORED)
 
 
 def _may_have_written(call: OpenCall) -> bool:

@@ -20,7 +20,7 @@ LOCATIONS_FILE = "workspace-locations.json"
 
 
 @dataclass
-class Outside:
+class ExternalWorkspaces:
     own: dict[str, Path] = field(default_factory=dict)
     shared: set[Path] = field(default_factory=set)
     missing_parents: set[Path] = field(default_factory=set)
@@ -29,8 +29,8 @@ class Outside:
         return json.dumps({slot: str(folder) for slot, folder in self.own.items()}).encode()
 
 
-def find_outside(root: Path) -> Outside:
-    found = Outside()
+def find_outside(root: Path) -> ExternalWorkspaces:
+    found = ExternalWorkspaces()
     for slot in _slots(root):
         if (folder := _target(root / slot)) is None:
             continue

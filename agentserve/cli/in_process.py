@@ -26,7 +26,7 @@ def stored_secrets(slug: str) -> Mapping[str, str]:
     from agentserve.bootstrap import prepare
 
     prepare()
-    from agentserve.secrets.store import vault
+    from agentserve.secrets.store import secret_store
 
-    vault.refresh()
-    return vault.for_agent(slug)
+    secret_store.refresh()
+    return secret_store.for_agent(slug)

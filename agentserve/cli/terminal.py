@@ -23,19 +23,19 @@ class WrongUsage(Failure):
     exit_code = 2
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out each character that a terminal would obey."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(text: str = "", end: str = "\n") -> None:
     """Print a result."""
-    print(harmless(text), end=end, flush=True)
+    print(escape_controls(text), end=end, flush=True)
 
 
 def note(text: str = "", end: str = "\n") -> None:
     """Print progress, a prompt or an error."""
-    print(harmless(text), end=end, file=sys.stderr, flush=True)
+    print(escape_controls(text), end=end, file=sys.stderr, flush=True)
 
 
 def say_json(value: Any) -> None:
@@ -52,7 +52,9 @@ def say_result(value: Any, text: str, json: bool) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print one line a row. Nothing is cut or wrapped, so an id can always be copied."""
-    lines = [[harmless(re.sub("[\r\n\t]", " ", str(c))) for c in row] for row in (header, *rows)]
+    lines = [
+        [escape_controls(re.sub("[\r\n\t]", " ", str(c))) for c in row] for row in (header, *rows)
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(map(str.ljust, line, widths)).rstrip())

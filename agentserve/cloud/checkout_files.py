@@ -22,7 +22,7 @@ _MARK = ".git/agentserve.json"
 _MOST_MARK_BYTES = 2**22
 
 
-class Mark(BaseModel):
+class CheckoutState(BaseModel):
     """It travels with the files, into forks and backups. The model can write it too."""
 
     commit: Annotated[str, Field(pattern="^[0-9a-f]{40}$")]
@@ -30,19 +30,19 @@ class Mark(BaseModel):
     ignored: list[str]
 
 
-def read_mark(folder: Path) -> Mark | None:
+def read_state(folder: Path) -> CheckoutState | None:
     with suppress(OSError, ValueError), open_file(folder / _MARK) as file:
-        return Mark.model_validate_json(file.read(_MOST_MARK_BYTES) or b"")
+        return CheckoutState.model_validate_json(file.read(_MOST_MARK_BYTES) or b"")
     return None
 
 
-def strangers(folder: Path) -> list[str]:
+def ignore_patterns(folder: Path) -> list[str]:
     """Patterns for what the server and the caller put in a folder: no push is to add those."""
     names = (re.sub(r"([\\*?\[ ])", r"\\\1", str(path)) for path in _files(folder, Path()))
     return [f"/{OUTPUT_FOLDER}/", *(f"/{name}" for name in names if name.isprintable())]
 
 
-def set_head(folder: Path, dressed: Path, branch: str, mark: Mark) -> None:
+def set_head(folder: Path, dressed: Path, branch: str, mark: CheckoutState) -> None:
     """Bring a checkout's `.git` to a commit, whose objects and index are in `dressed`."""
     copy_tree(dressed / "objects", folder / ".git/objects")
     files = {
@@ -54,7 +54,7 @@ def set_head(folder: Path, dressed: Path, branch: str, mark: Mark) -> None:
         replace_file(folder / name, content)
 
 
-def write_mark(folder: Path, mark: Mark) -> None:
+def write_state(folder: Path, mark: CheckoutState) -> None:
     replace_file(folder / _MARK, mark.model_dump_json().encode())
 
 

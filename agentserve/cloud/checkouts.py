@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from agentserve.cloud import checkout_files
-from agentserve.cloud.checkout_files import Mark
+from agentserve.cloud.checkout_files import CheckoutState
 from agentserve.cloud.credentials import remote_for
 from agentserve.cloud.git import Cache, Git, Remote, locked
-from agentserve.cloud.scratch_repository import Bench, furnish
+from agentserve.cloud.scratch_repository import ScratchRepository, write_git_info
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.harness.workspace.writes import real_path
 from agentserve.loader import Project
@@ -25,7 +25,7 @@ from agentserve.sdk.tools.decorator import ToolError
 from agentserve.text.sanitize import clean
 from sessions.lifecycle import subagents
 from sessions.log.records import read_records
-from sessions.turns.journal import patiently
+from sessions.turns.journal import retry_on_outage
 from sessions.workspaces.folders import workspace_of
 
 _AUTHOR = re.compile(r"([^<>\x00-\x1f]+) <([^<>\s\x00]+)>")
@@ -34,7 +34,7 @@ _AUTHOR = re.compile(r"([^<>\x00-\x1f]+) <([^<>\s\x00]+)>")
 async def checkouts_of(project: Project, ctx: Context) -> "list[Checkout]":
     """Those that the session was started with, whether or not they are made yet."""
     cloud = project.agent.cloud or Cloud()
-    found = await patiently(_choice, ctx.session.id) if ctx.session.id else None
+    found = await retry_on_outage(_choice, ctx.session.id) if ctx.session.id else None
     if found is None:
         return []
     top_id, choice = found
@@ -85,7 +85,7 @@ class Checkout:
         self._cache = Cache(project.slug, repo.url)
 
     def is_made(self) -> bool:
-        return checkout_files.read_mark(self.path) is not None
+        return checkout_files.read_state(self.path) is not None
 
     async def make(self) -> None:
         # Beside the workspace, where no command reaches and a rename is enough to move it in.
@@ -97,7 +97,7 @@ class Checkout:
                     if self.is_made():
                         return
                     # One that a crash left half moved is finished, though the ref may have moved.
-                    if not checkout_files.read_mark(ready):
+                    if not checkout_files.read_state(ready):
                         await asyncio.to_thread(remove_tree, stage)
                         await self._draft(stage, draft)
                         draft.rename(ready)
@@ -154,11 +154,12 @@ class Checkout:
 
     async def _draft(self, stage: Path, draft: Path) -> None:
         commit = await self._fetch(self.ref or "HEAD")
-        mark = Mark(
-            commit=commit, ignored=await asyncio.to_thread(checkout_files.strangers, self.path)
+        mark = CheckoutState(
+            commit=commit,
+            ignored=await asyncio.to_thread(checkout_files.ignore_patterns, self.path),
         )
         await asyncio.to_thread(draft.mkdir, parents=True)
-        bench, own = Bench(stage / "bench", draft), Git(draft / ".git")
+        bench, own = ScratchRepository(stage / "bench", draft), Git(draft / ".git")
         await bench.open(self._cache)
         await bench.in_tree("read-tree", "--reset", "-u", commit, failure="Cannot write the files.")
         await own.create()
@@ -166,21 +167,21 @@ class Checkout:
         settings = {"core.bare": "false", "user.name": name, "user.email": email}
         for key, value in (settings | {"remote.origin.url": self.url}).items():
             await own("config", key, value)
-        furnish(own.folder, mark.ignored)
+        write_git_info(own.folder, mark.ignored)
         await bench.dress(own.folder, commit, None)
         await asyncio.to_thread(checkout_files.set_head, draft, own.folder, self._branch, mark)
-        await asyncio.to_thread(checkout_files.write_mark, draft, mark)
+        await asyncio.to_thread(checkout_files.write_state, draft, mark)
 
     @asynccontextmanager
-    async def _bench(self) -> AsyncIterator[tuple[Bench, Mark]]:
+    async def _bench(self) -> AsyncIterator[tuple[ScratchRepository, CheckoutState]]:
         with _reporting(), tempfile.TemporaryDirectory(prefix="agentserve-") as scratch:
             async with locked(self._slug, self._workspace.name):
-                if (mark := checkout_files.read_mark(self.path)) is None:
+                if (mark := checkout_files.read_state(self.path)) is None:
                     cure = "The session's next turn makes it, and keeps the files."
                     raise ToolError(f"The checkout of {self.name} has no usable .git. {cure}")
                 # Another node may have made the checkout, or pushed from it.
                 await self._fetch(mark.commit)
-                bench = Bench(real_path(Path(scratch, "bench")), self.path)
+                bench = ScratchRepository(real_path(Path(scratch, "bench")), self.path)
                 await bench.open(self._cache, mark.ignored)
                 yield bench, mark
 
@@ -218,15 +219,15 @@ class Checkout:
             moved = "It has commits that the checkout lacks. Update it, or push to another branch."
             raise ToolError(f"{failure} {moved}") from None
 
-    async def _check_is_ahead(self, git: Git, commit: str, mark: Mark) -> None:
+    async def _check_is_ahead(self, git: Git, commit: str, mark: CheckoutState) -> None:
         """Moving sideways would take what was pushed to another branch out of the files."""
         if await git.line("rev-list", "--max-count=1", mark.commit, "--not", commit):
             ref, cure = self.ref or "The default branch", "Start a new session."
             raise ToolError(f"{ref} lacks the checkout's commit {mark.commit[:12]}. {cure}")
 
-    async def _move_to(self, bench: Bench, commit: str, old: Mark) -> None:
+    async def _move_to(self, bench: ScratchRepository, commit: str, old: CheckoutState) -> None:
         mark = old.model_copy(update={"commit": commit})
-        await asyncio.to_thread(checkout_files.write_mark, self.path, mark)
+        await asyncio.to_thread(checkout_files.write_state, self.path, mark)
         dressed = bench.git.folder / "dressed"
         await bench.dress(dressed, commit, old.commit)
         # This is only for the model's `git status`, and the model may have broken its `.git`.

@@ -11,12 +11,20 @@ from functools import partial
 
 from agentserve import jobs
 from agentserve.cloud import job
-from agentserve.cloud.job_socket import Committed, Link, Order, Signal, Source, Started, Unloadable
+from agentserve.cloud.job_socket import (
+    Committed,
+    JobSocket,
+    Signal,
+    Source,
+    Started,
+    TurnRequest,
+    Unloadable,
+)
 from agentserve.cloud.loop import CloudLoop
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.harness.tools.shell import Bash
 from agentserve.masking.maskers import mask
-from agentserve.providers.recordings import DESK
+from agentserve.providers.recordings import FOLDER_VARIABLE
 from agentserve.sdk.events import TurnFailed
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN
@@ -43,12 +51,12 @@ _deaths: OrderedDict[str, int] = OrderedDict()
 
 async def run(claim: Claim) -> None:
     """Return when the turn's job has ended. Being cancelled ends the job."""
-    if DESK in os.environ:
+    if FOLDER_VARIABLE in os.environ:
         # An eval's tape is in this process's memory, and spans all of an attempt's turns.
         return await CloudLoop.of(claim, runner.services).run_to_end()
     if runner.services.stopping:
         return
-    watch = _Watch(claim)
+    watch = _JobMonitor(claim)
     following = asyncio.create_task(watch.follow())
     Bash.with_network += claim.top.commands_have_network
     try:
@@ -62,12 +70,12 @@ async def run(claim: Claim) -> None:
     following.result()
 
 
-class _Watch:
+class _JobMonitor:
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
         self._loop = asyncio.get_running_loop()
-        self._connected: asyncio.Future[Link | None] = self._loop.create_future()
-        self._link: Link | None = None
+        self._connected: asyncio.Future[JobSocket | None] = self._loop.create_future()
+        self._link: JobSocket | None = None
         self._pid = 0
         self._ending = self._done = self._stored = False
         self._killing: asyncio.TimerHandle | None = None
@@ -88,7 +96,7 @@ class _Watch:
             # The folder is for this user alone, and no sandbox has it.
             with tempfile.TemporaryDirectory(prefix="agentserve-") as folder:
                 path = f"{folder}/turn"
-                server = await asyncio.start_unix_server(lambda *s: self._give(Link(*s)), path)
+                server = await asyncio.start_unix_server(lambda *s: self._give(JobSocket(*s)), path)
                 try:
                     job_id = await in_pool(jobs.enqueue_here, runner.node, job.run_turn, path)
                     late = self._loop.call_later(_START_SECONDS, self._give, None)
@@ -106,13 +114,13 @@ class _Watch:
                 await in_pool(jobs.withdraw, runner.node, job_id)
         await self._count_death()
 
-    def _give(self, link: Link | None) -> None:
+    def _give(self, link: JobSocket | None) -> None:
         if not self._connected.done():
             self._connected.set_result(link)
         elif link:
             link.close()
 
-    async def _converse(self, link: Link) -> None:
+    async def _converse(self, link: JobSocket) -> None:
         claim, self._link = self._claim, link
         try:
             if self._ending:
@@ -120,7 +128,7 @@ class _Watch:
             sources = {slug: _source(mount, claim) for slug, mount in catalog.mounts.items()}
             said = claim.token, claim.turn_id, claim.log, claim.channel_state
             sent = claim.sender, claim.has_files
-            link.send(Order(*said, *sent, claim.top.generation, sources, catalog.origin))
+            link.send(TurnRequest(*said, *sent, claim.top.generation, sources, catalog.origin))
             while not self._done and (message := await link.receive()):
                 match message:
                     case Started():
@@ -172,7 +180,9 @@ class _Watch:
         logger.warning("The turn failed with %s: %s", code, message)
 
         def fail(tx: Transaction) -> None:
-            turn_end.give_up(tx, tx.open_claimed(claim.log.id, claim.token), claim.turn_id, failure)
+            turn_end.fail_turn(
+                tx, tx.open_claimed(claim.log.id, claim.token), claim.turn_id, failure
+            )
 
         with suppress(*DATABASE_DOWN):
             await writer.arun(fail, claim.log.id)

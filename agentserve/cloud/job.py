@@ -8,9 +8,17 @@ from functools import partial
 
 from agentserve import logs
 from agentserve.cloud import job_catalog
-from agentserve.cloud.job_socket import Committed, Link, Message, Order, Signal, Started, Unloadable
+from agentserve.cloud.job_socket import (
+    Committed,
+    JobSocket,
+    Message,
+    Signal,
+    Started,
+    TurnRequest,
+    Unloadable,
+)
 from agentserve.cloud.loop import CloudLoop
-from agentserve.connections.manager import hub
+from agentserve.connections.manager import connection_manager
 from agentserve.deployments.catalog import catalog
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
@@ -19,7 +27,7 @@ from channels_app.deliveries import rows
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
-from sessions.turns.journal import patiently
+from sessions.turns.journal import retry_on_outage
 from sessions.turns.services import Services
 
 _REFRESH_SECONDS = 1
@@ -32,17 +40,17 @@ def run_turn(socket: str) -> None:
 
 async def _attend(socket: str) -> None:
     try:
-        link = Link(*await asyncio.open_unix_connection(socket))
+        link = JobSocket(*await asyncio.open_unix_connection(socket))
     except (FileNotFoundError, ConnectionRefusedError):
         return  # The turn was stopped while the job waited, or the node has restarted since.
     link.send(Started(os.getpid()))
-    if isinstance(order := await link.receive(), Order):
+    if isinstance(order := await link.receive(), TurnRequest):
         logs.bind(agent=order.log.agent, sessionId=order.log.id, turnId=order.turn_id)
         await _Job(order, link).run()
 
 
 class _Job:
-    def __init__(self, order: Order, link: Link) -> None:
+    def __init__(self, order: TurnRequest, link: JobSocket) -> None:
         self._order, self._link = order, link
         self._services = Services()
         self._turn: CloudLoop | None = None
@@ -53,7 +61,10 @@ class _Job:
         rows.listeners.append(partial(self._tell, Signal.DELIVERIES))
         working = asyncio.create_task(self._work())
         obeying = asyncio.create_task(self._obey(working))
-        chores = [asyncio.create_task(hub.keep()), asyncio.create_task(_follow_secrets())]
+        chores = [
+            asyncio.create_task(connection_manager.keep()),
+            asyncio.create_task(_follow_secrets()),
+        ]
         await asyncio.wait([working])
         for chore in chores:
             chore.cancel()
@@ -67,7 +78,7 @@ class _Job:
         order, log = self._order, self._order.log
         catalog.origin = order.origin
         try:
-            top = await patiently(job_catalog.mount_for, order)
+            top = await retry_on_outage(job_catalog.mount_for, order)
         except Refusal as refusal:
             return self._link.send(Unloadable(str(refusal)))
         await reporter.join_calls()

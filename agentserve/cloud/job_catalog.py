@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agentserve.cloud.job_socket import Order, Source
+from agentserve.cloud.job_socket import Source, TurnRequest
 from agentserve.deployments import load
 from agentserve.deployments.catalog import Mount, agent_folders, catalog
 from agentserve.deployments.models import Generation
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.loader import Problem, Project
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from sessions.lifecycle import subagents
 
 
 def refresh() -> None:
-    """Read the secrets and the shared connections, as the keeper does in a server."""
-    vault.refresh()
-    for follow in keeper.followers:
+    """Read the secrets and the shared connections, as the reconciler does in a server."""
+    secret_store.refresh()
+    for follow in reconciler.followers:
         follow()
 
 
-def mount_for(order: Order) -> Project:
+def mount_for(order: TurnRequest) -> Project:
     """Return the turn's top agent. Raises Refusal if it does not load here."""
     refresh()
     slug, sources = order.log.agent, order.sources

@@ -25,7 +25,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Order:
+class TurnRequest:
     """A claim, less its projects, which the job has to load."""
 
     token: str
@@ -64,10 +64,10 @@ class Committed(Transaction):
         self.queue_changed, self.enqueued, self.revoked = tx.queue_changed, tx.enqueued, tx.revoked
 
 
-Message = Order | Signal | Started | Unloadable | Committed
+Message = TurnRequest | Signal | Started | Unloadable | Committed
 
 
-class Link:
+class JobSocket:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 

@@ -16,7 +16,7 @@ _SUBMODULE = "160000 "
 _NO_OBJECT = "0" * 40
 
 
-class Bench:
+class ScratchRepository:
     def __init__(self, folder: Path, tree: Path) -> None:
         self.git, self._tree = Git(folder), {"GIT_WORK_TREE": str(tree)}
 
@@ -66,7 +66,7 @@ class Bench:
             )
 
 
-def furnish(folder: Path, ignored: Sequence[str]) -> None:
+def write_git_info(folder: Path, ignored: Sequence[str]) -> None:
     """Give a new `.git` the bench's view of the files, so that `git status` agrees with a push."""
     _write(folder, _info(ignored))
 

@@ -9,9 +9,9 @@ class ConnectionsConfig(AppConfig):
         from agentserve.connections.models import OAuthRecord, SharedConnection
         from agentserve.connections.registry import registry
         from agentserve.deployments.actions import deleted
-        from agentserve.deployments.reconciler import keeper
+        from agentserve.deployments.reconciler import reconciler
         from agentserve.secrets import encryption
 
         encryption.COLUMNS += [(SharedConnection, "credential"), (OAuthRecord, "ciphertext")]
-        keeper.followers.append(registry.refresh)
+        reconciler.followers.append(registry.refresh)
         deleted.connect(actions.forget_agent)

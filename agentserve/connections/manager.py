@@ -13,7 +13,7 @@ from agentserve.connections.registry import Declared, registry
 from agentserve.connections.store import DatabaseStore
 from agentserve.deployments import load
 from agentserve.deployments.catalog import catalog
-from agentserve.harness.mcp_client.connection import Link, wait_for_closed_links
+from agentserve.harness.mcp_client.connection import McpConnection, wait_for_closed_connections
 from agentserve.harness.mcp_client.tools import tools_of
 from agentserve.loader import Project
 from agentserve.sdk.mcp import McpError
@@ -21,16 +21,16 @@ from agentserve.sdk.mcp import McpError
 _SWEEP_SECONDS = 0.5
 
 
-class Kit:
+class ConnectedTools:
     """The links of one loaded agent or subagent. All of its sessions share them."""
 
     def __init__(self, project: Project) -> None:
         self.declared = Declared(project)
         self.stopped = False
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, McpConnection] = {}
         self._equipped: WeakKeyDictionary[Project, tuple[object, Project]] = WeakKeyDictionary()
 
-    def links(self) -> dict[str, Link]:
+    def links(self) -> dict[str, McpConnection]:
         """A link is replaced when its settings, secrets or sign-in have changed."""
         remotes = registry.remotes(self.declared)
         for name, link in list(self._links.items()):
@@ -38,10 +38,12 @@ class Kit:
                 self._links.pop(name).close()
         for name in remotes.keys() - self._links.keys():
             log = logging.getLogger(f"agentserve.agent.{self.declared.slug}")
-            self._links[name] = Link(remotes[name], DatabaseStore(remotes[name].owner, name), log)
+            self._links[name] = McpConnection(
+                remotes[name], DatabaseStore(remotes[name].owner, name), log
+            )
         return dict(sorted(self._links.items()))
 
-    def wake(self, leave: Container[str] = ()) -> list[Link]:
+    def wake(self, leave: Container[str] = ()) -> list[McpConnection]:
         """Connect to the servers, and return the links whose first attempt is under way."""
         return [link for name, link in self.links().items() if name not in leave and link.wake()]
 
@@ -57,7 +59,7 @@ class Kit:
         while self._links:
             self._links.popitem()[1].close()
 
-    def _equip(self, project: Project, links: dict[str, Link]) -> Project:
+    def _equip(self, project: Project, links: dict[str, McpConnection]) -> Project:
         tools, connections, notes = dict(project.tools), dict(project.connections), []
         for name, link in links.items():
             if name not in project.host_connections:
@@ -74,15 +76,15 @@ class Kit:
             standings={name: link.standing for name, link in links.items()},
         )
 
-    def _link(self, name: str) -> Link:
+    def _link(self, name: str) -> McpConnection:
         if link := self.links().get(name):
             return link
         raise McpError(f"The MCP server {name} is no longer attached to this agent.")
 
 
-class Hub:
+class ConnectionManager:
     def __init__(self) -> None:
-        self._kits: dict[tuple[str, str], Kit] = {}
+        self._kits: dict[tuple[str, str], ConnectedTools] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def concerns(self, project: Project) -> bool:
@@ -115,19 +117,19 @@ class Hub:
             return project
         return asyncio.run_coroutine_threadsafe(self.survey(project, seconds), self._loop).result()
 
-    def links(self, project: Project) -> dict[str, Link]:
+    def links(self, project: Project) -> dict[str, McpConnection]:
         return self._kit(project).links()
 
     async def close(self) -> None:
         while self._kits:
             self._kits.popitem()[1].close()
-        await wait_for_closed_links()
+        await wait_for_closed_connections()
 
-    def _kit(self, project: Project) -> Kit:
+    def _kit(self, project: Project) -> ConnectedTools:
         # Not the project itself, of which a turn may have a copy.
         key = project.package, project.subagent
         if key not in self._kits:
-            self._kits[key] = Kit(project)
+            self._kits[key] = ConnectedTools(project)
         return self._kits[key]
 
     async def keep(self) -> None:
@@ -151,7 +153,7 @@ def _has_servers(project: Project) -> bool:
     return bool(project.connections or project.host_connections or attached)
 
 
-async def _ready(links: list[Link], seconds: float | None = None) -> None:
+async def _ready(links: list[McpConnection], seconds: float | None = None) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(asyncio.gather(*(link.ready() for link in links)), seconds)
 
@@ -161,4 +163,4 @@ def _is_stopped(slug: str) -> bool:
     return mount is not None and mount.stopped
 
 
-hub = Hub()
+connection_manager = ConnectionManager()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader import Project
-from agentserve.sdk.connections import Standing
+from agentserve.sdk.connections import ConnectionStatus
 from agentserve.web.errors import Refusal
 
 
@@ -28,13 +28,13 @@ def introduce(project: Project) -> Project:
     for name, tool in project.tools.items():
         if isinstance(tool, PeerTool) and (peer := mounted.get(tool.slug)):
             tools[name] = PeerTool(name, tool.connection, peer.agent.description)
-    standings = {name: _standing(slug) for name, slug in peers.items()}
+    standings = {name: _status(slug) for name, slug in peers.items()}
     return replace(project, tools=tools, standings=project.standings | standings)
 
 
-def _standing(slug: str) -> Standing:
+def _status(slug: str) -> ConnectionStatus:
     try:
         find_peer(slug)
     except Refusal as refusal:
-        return Standing("failed", str(refusal))
-    return Standing("connected", tool_count=1)
+        return ConnectionStatus("failed", str(refusal))
+    return ConnectionStatus("connected", tool_count=1)

@@ -17,7 +17,7 @@ from agentserve.connections import actions
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import Declared, registry, shared_remote
 from agentserve.connections.store import DatabaseStore
-from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.text.error_hints import hint
@@ -85,7 +85,7 @@ def sign_out(remote: Remote, actor: str) -> bool:
     return revoked
 
 
-def try_out(remote: Remote) -> Listing:
+def test_connection(remote: Remote) -> Listing:
     """Connect once, and return the server's tools."""
     from agentserve.harness.mcp_client.session import Session
 
@@ -100,7 +100,7 @@ def try_out(remote: Remote) -> Listing:
     except TimeoutError:
         late = f"It has not answered in {remote.connection.connect_timeout:g} s."
         raise Refusal("unavailable", late) from None
-    except Fault as fault:
+    except ConnectionFailure as fault:
         raise Refusal("unavailable", str(fault)) from None
 
 
@@ -126,6 +126,6 @@ def _with_auth(remote: Remote, step: Callable[["UserAuth"], Awaitable[T]]) -> T:
         )
     except OAuthError as error:
         message = f"The sign-in to {remote.name} failed: {error}. {error.description or ''}"
-    except (Fault, ValueError) as error:
+    except (ConnectionFailure, ValueError) as error:
         message = f"The sign-in to {remote.name} failed: {error}"
     raise Refusal("conflict", mask(clean(message)).strip()[:1000])

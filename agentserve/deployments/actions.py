@@ -19,7 +19,7 @@ from agentserve.deployments.builds import BUILD_SECONDS, build
 from agentserve.deployments.catalog import agent_folders
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Secret, Source, Token
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.git_urls import has_password
 from agentserve.secrets.encryption import encrypt
@@ -145,7 +145,7 @@ def delete(slug: str, actor: str) -> None:
         LogLine.objects.filter(agent=slug).delete()
         deployment.delete()
         audit.record(actor, "delete", slug)
-        transaction.on_commit(keeper.sync)
+        transaction.on_commit(reconciler.sync)
         transaction.on_commit(lambda: deleted.send(Deployment, slug=slug, actor=actor))
 
 
@@ -166,7 +166,7 @@ def _changing(slug: str, *, create: bool = False) -> Iterator[Deployment]:
         deployment = _locked(slug)
         yield deployment
         deployment.save()
-        transaction.on_commit(keeper.sync)
+        transaction.on_commit(reconciler.sync)
 
 
 def _locked(slug: str) -> Deployment:
@@ -213,7 +213,7 @@ def _queue_build(deployment: Deployment, actor: str, source: str, **origin: Any)
 def _set_gate(deployment: Deployment, actor: str, gate: bool | None) -> None:
     if gate is not None and gate != deployment.gate:
         deployment.gate = gate
-        # The evals come before the question of a restart, which the keeper then asks again.
+        # The evals come before the question of a restart, which the reconciler then asks again.
         deployment.restart_reason = "" if gate else deployment.restart_reason
         audit.record(actor, "gate.on" if gate else "gate.off", deployment.slug)
 

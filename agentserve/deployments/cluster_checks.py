@@ -19,7 +19,7 @@ from agentserve import node_health, state
 from agentserve.config import StartError, get_config
 from agentserve.deployments.models import NodeKeys, SharedRoot
 from agentserve.secrets import encryption
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -28,7 +28,7 @@ logger = logging.getLogger("agentserve.cluster")
 _ADOPT = "agentserve manage adopt_state_root"
 
 
-class Watch:
+class ClusterChecks:
     """Keeps `standing.faults` current, and tells `problems`, which operators see."""
 
     def __init__(self, node: str, problems: dict[str, str]) -> None:
@@ -120,8 +120,8 @@ class Watch:
                 logger.info("This node now shares the cluster's state root and keys.")
             node_health.faults = faults
         said = list(faults.values())
-        if vault.unreadable and not faults:
-            names = ", ".join(vault.unreadable)
+        if secret_store.unreadable and not faults:
+            names = ", ".join(secret_store.unreadable)
             said.append(f"No key of this node decrypts {names}. Add the key, or set the value.")
         if said:
             self._problems["sharing"] = " ".join(said)

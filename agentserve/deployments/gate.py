@@ -41,7 +41,7 @@ def say(slug: str, number: int, line: str, *, indent: bool = False) -> None:
 @transaction.atomic
 def settle(slug: str, number: int, failure: str) -> None:
     """With no `failure` the generation may go live."""
-    # The lock orders this with the keeper, which may be making it live with the gate turned off.
+    # The lock orders this with the reconciler, which may be making it live with the gate off.
     Deployment.objects.select_for_update().filter(slug=slug).first()
     examined, cause = _examined(slug, number), one_line(failure)
     if not failure:

@@ -9,7 +9,7 @@ from agentserve.access.callers import Caller
 from agentserve.deployments import load
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Generation
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import Refusal
 
 HEADER = "X-Agent-Generation"
@@ -51,5 +51,5 @@ def _loaded(slug: str, number: str) -> Mount:
         generation = built_generation(slug, int(number))
         if changed := load.changed_packages(generation):
             raise Refusal("conflict", f"This server cannot load it without a restart: {changed}.")
-    other, mount = keeper.hold(slug, number), catalog.get(slug)
+    other, mount = reconciler.hold(slug, number), catalog.get(slug)
     return replace(other, deployed=True, stopped=mount.stopped and number != mount.candidate)

@@ -20,7 +20,7 @@ from agentserve.deployments.models import Generation
 from agentserve.loader import LoadError, Problem, Project, load
 from agentserve.loader.declarations.subagents import as_generation
 from agentserve.loader.modules import forget
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 
 logger = logging.getLogger("agentserve.catalog")
 
@@ -109,7 +109,7 @@ def _mount(slug: str, folder: Path, generation: str) -> Mount:
 
 def _load(slug: str, folder: Path, generation: str) -> Mount:
     try:
-        project = load(folder, slug, vault.for_agent(slug))
+        project = load(folder, slug, secret_store.for_agent(slug))
     except LoadError as error:
         return Mount(slug, None, error.problems)
     project = as_generation(project, generation or project.generation)

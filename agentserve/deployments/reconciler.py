@@ -27,7 +27,7 @@ from agentserve.deployments.models import Deployment, Generation
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -39,7 +39,7 @@ _POLLS_A_SWEEP = 6
 _HOLD_SECONDS = 60
 
 
-class Keeper:
+class Reconciler:
     def __init__(self) -> None:
         self.serving = False
         # The sessions app says which generations unfinished turns are on, as (slug, generation).
@@ -95,7 +95,7 @@ class Keeper:
         if not self.serving:
             return
         with self._syncing:
-            vault.refresh()
+            secret_store.refresh()
             for follow in self.followers:
                 follow()
             self._wanted = set()
@@ -193,7 +193,7 @@ class Keeper:
         return self._cached(generation.id, slug, lambda: load.mount_generation(slug, generation))
 
     def _cached(self, what: object, slug: str, load: Callable[[], Mount]) -> Mount:
-        stored = vault.for_agent(slug)
+        stored = secret_store.for_agent(slug)
         # Loading chooses the default model by these, and checks that a limit has its prices.
         key = (what, *map(stored.get, MODEL_SETTINGS))
         self._wanted.add(key)
@@ -231,4 +231,4 @@ def _record_outcome(deployment: Deployment, wanted: Generation, problem: str) ->
     logger.info("%s is live on %s", deployment.slug, wanted, extra={"agent": deployment.slug})
 
 
-keeper = Keeper()
+reconciler = Reconciler()

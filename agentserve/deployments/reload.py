@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentserve.config import StartError, get_config
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -31,7 +31,7 @@ async def reload_on_save() -> None:
     async for changes in awatch(served, watch_filter=matters, ignore_permission_denied=True):
         before = catalog.projects()
         try:
-            await in_pool(keeper.rescan, [Path(name) for _, name in changes])
+            await in_pool(reconciler.rescan, [Path(name) for _, name in changes])
         except (StartError, *DATABASE_DOWN) as error:
             logger.error("%s", error)
         for slug, project in catalog.projects().items():

@@ -17,7 +17,7 @@ from agentserve.loader.declarations.schedules import load_schedules
 from agentserve.loader.declarations.subagents import find_subagents, inherit, offer_task
 from agentserve.loader.declarations.telemetry import load_telemetry
 from agentserve.loader.declarations.tools import load_tools
-from agentserve.loader.declarations.workspace_setup import load_surroundings
+from agentserve.loader.declarations.workspace_setup import load_workspace_setup
 from agentserve.loader.modules import Modules, forget
 from agentserve.loader.problems import LoadError, Problem, Report
 from agentserve.loader.project import Project
@@ -104,7 +104,7 @@ def _load_inside(
         agent = inherit(agent, parent, snapshot)
     register_env(unstored, agent.secrets)
     model = resolve_model(agent, env, report)
-    surroundings = load_surroundings(snapshot, agent)
+    surroundings = load_workspace_setup(snapshot, agent)
     instructions = mask(surroundings.instructions(load_instructions(modules)))
     tools = load_tools(modules, agent, surroundings)
     connections, host_connections = load_connections(modules, agent, slug)

@@ -13,7 +13,7 @@ from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.loader.problems import Problem
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
-from agentserve.sdk.connections import Connection, Standing
+from agentserve.sdk.connections import Connection, ConnectionStatus
 from agentserve.sdk.experiments import Experiment
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.secrets import Secrets
@@ -38,7 +38,7 @@ class Project:
     """The module name that this load's Python files are imported under."""
     connections: dict[str, Connection] = field(default_factory=dict)
     host_connections: dict[str, Connection] = field(default_factory=dict)
-    standings: dict[str, Standing] = field(default_factory=dict)
+    standings: dict[str, ConnectionStatus] = field(default_factory=dict)
     """How the connections were doing when a running server added their tools."""
     channels: dict[str, Channel] = field(default_factory=dict)
     hooks: dict[str, Hook] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Project:
     def explain_missing(self, tool: str) -> str:
         """Why there is no tool of this name."""
         connection = tool.partition("__")[0]
-        if error := self.standings.get(connection, Standing()).error:
+        if error := self.standings.get(connection, ConnectionStatus()).error:
             return f"The MCP server {connection} is unavailable, and so is {tool!r}. {error}"
         known = ", ".join(self.tools) or "none"
         return f"There is no tool named {tool!r}. The tools are: {known}."
@@ -153,7 +153,7 @@ class Project:
             "cloud": agent.cloud and agent.cloud.describe(),
             "connections": [
                 {"name": name, "hostOnly": name in self.host_connections}
-                | each.describe(self.standings.get(name, Standing()))
+                | each.describe(self.standings.get(name, ConnectionStatus()))
                 for name, each in (self.connections | self.host_connections).items()
             ],
             "channels": [{"id": name, **each.describe()} for name, each in self.channels.items()],

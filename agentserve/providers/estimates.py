@@ -8,7 +8,7 @@ from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
 from agentserve.providers.context_window.sizes import BYTES_PER_TOKEN, message_size
 from agentserve.providers.parts import Request
-from agentserve.providers.prices import Tariff
+from agentserve.providers.prices import Rates
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 
@@ -36,7 +36,7 @@ class Estimate:
 
     model: Model
     url: str
-    tariff: Tariff
+    tariff: Rates
     sent: int
 
     def cost(self, output_tokens: int) -> float:

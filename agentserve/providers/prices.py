@@ -12,7 +12,7 @@ from agentserve.sdk.events import Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
+class Rates:
     calculate: Callable[[Usage], float] | None
     window: int | None
 
@@ -30,17 +30,17 @@ class Tariff:
             return None
 
 
-_UNLISTED = Tariff(None, None)
-_FREE = Tariff(lambda _: 0.0, None)
+_UNLISTED = Rates(None, None)
+_FREE = Rates(lambda _: 0.0, None)
 
 
 class Prices:
     """Looks each model up once, in a thread: loading the list takes half a second."""
 
     def __init__(self) -> None:
-        self._tariffs: dict[tuple[object, ...], asyncio.Future[Tariff]] = {}
+        self._tariffs: dict[tuple[object, ...], asyncio.Future[Rates]] = {}
 
-    def tariff(self, model: Model, url: object) -> asyncio.Future[Tariff]:
+    def tariff(self, model: Model, url: object) -> asyncio.Future[Rates]:
         """Start the look-up, if need be. The future is shared, so await it through a shield."""
         key = (model.id, model.price, url)
         if (found := self._tariffs.get(key)) is None:
@@ -49,7 +49,7 @@ class Prices:
         return found
 
 
-def tariff(model: Model, env: Mapping[str, str]) -> Tariff:
+def tariff(model: Model, env: Mapping[str, str]) -> Rates:
     """Blocks while the list loads."""
     return _FREE if model.provider == "local" else _tariff_at(model, base_url(model, env))
 
@@ -61,9 +61,9 @@ def why_unlimited(model_id: str) -> str:
     )
 
 
-def _tariff_at(model: Model, url: str) -> Tariff:
+def _tariff_at(model: Model, url: str) -> Rates:
     listed = _listed(model.provider, model.name, url)
-    return Tariff(partial(_calculate, model.price), listed.window) if model.price else listed
+    return Rates(partial(_calculate, model.price), listed.window) if model.price else listed
 
 
 def _calculate(price: Price, usage: Usage) -> float:
@@ -77,7 +77,7 @@ def _calculate(price: Price, usage: Usage) -> float:
 
 
 @lru_cache(maxsize=256)
-def _listed(prefix: str, name: str, url: str) -> Tariff:
+def _listed(prefix: str, name: str, url: str) -> Rates:
     # Any server can host an open model under its usual name, so `chat:` is priced by host alone.
     found = origin(url)
     if prefix == "chat" and (not found or found[1] in ("127.0.0.1", "localhost", "::1")):
@@ -101,4 +101,4 @@ def _listed(prefix: str, name: str, url: str) -> Tariff:
         tokens = genai_prices.Usage(**usage.model_dump(by_alias=False))
         return float(listed.calc_price(tokens, provider).total_price)
 
-    return Tariff(calculate, listed.context_window)
+    return Rates(calculate, listed.context_window)

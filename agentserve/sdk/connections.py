@@ -45,7 +45,7 @@ def check_headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ConnectionStatus:
     """How a connection is doing on this node."""
 
     state: Literal["idle", "connecting", "connected", "needs_sign_in", "failed"] = "idle"
@@ -164,7 +164,7 @@ class Connection(Options):
             return "{}://{}".format(*urlsplit(self.url))
         return PurePath(self.command[0]).name if self.command else f"the agent {self.agent}"
 
-    def describe(self, standing: Standing) -> dict[str, Any]:
+    def describe(self, standing: ConnectionStatus) -> dict[str, Any]:
         return {
             "kind": "http" if self.url else "stdio" if self.command else "agent",
             "place": self.place,

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from agentserve.access import audit
 from agentserve.deployments.models import Secret
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.hosted_providers import (
     BY_KEY_NAME,
     BY_URL_NAME,
@@ -23,7 +23,7 @@ from agentserve.hosted_providers import (
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import PROVIDERS, Model
 from agentserve.secrets.encryption import decrypt, encrypt
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
@@ -60,8 +60,8 @@ def set_secrets(agent: str, values: Mapping[str, str | None], actor: str) -> Non
             _keep_keys_from_new_host(agent, url_name, checked)
         for name, value in checked.items():
             _write(agent, name, value, actor)
-        transaction.on_commit(vault.refresh)
-        transaction.on_commit(keeper.sync)
+        transaction.on_commit(secret_store.refresh)
+        transaction.on_commit(reconciler.sync)
 
 
 def list_secrets(agent: str | None = None) -> QuerySet[Secret]:

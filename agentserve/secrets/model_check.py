@@ -12,7 +12,7 @@ from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Request, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.text.error_hints import reason
 
 TEST_SECONDS = 30
@@ -35,7 +35,7 @@ async def test_model(model_id: str, agent: str = "") -> tuple[bool, str]:
     # One of the agent's own models is tried at its own address, with its own key.
     own = (each for each in project.reachable_models if each.id == model.id) if project else ()
     model = next(iter(own), model).model_copy(update={"fallback": []})
-    stored = {**vault.for_agent(agent), "AGENTSERVE_MODEL_RETRIES": "0"}
+    stored = {**secret_store.for_agent(agent), "AGENTSERVE_MODEL_RETRIES": "0"}
     env = replace(Environment.of(project.env if project else os.environ), stored=stored)
     client = ModelClient()
     try:

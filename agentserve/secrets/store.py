@@ -14,7 +14,7 @@ from agentserve.secrets.encryption import decrypt
 logger = logging.getLogger("agentserve.secrets")
 
 
-class Vault:
+class SecretStore:
     def __init__(self) -> None:
         self.values: dict[tuple[str, str], str] = {}
         self.unreadable: list[str] = []
@@ -52,11 +52,11 @@ class Vault:
 
 
 class _AgentView(Mapping[str, str]):
-    def __init__(self, vault: Vault, slug: str) -> None:
-        self._vault, self._slug = vault, slug
+    def __init__(self, store: SecretStore, slug: str) -> None:
+        self._store, self._slug = store, slug
 
     def __getitem__(self, name: str) -> str:
-        values = self._vault.values
+        values = self._store.values
         for agent in (self._slug, ""):
             if (agent, name) in values:
                 return values[agent, name]
@@ -66,7 +66,7 @@ class _AgentView(Mapping[str, str]):
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
-        names = {name for agent, name in self._vault.values if agent in ("", self._slug)}
+        names = {name for agent, name in self._store.values if agent in ("", self._slug)}
         return iter(names | {each.key_name for each in HOSTED if each.url_name in names})
 
     def __len__(self) -> int:
@@ -83,4 +83,4 @@ def _mask_the_servers_own() -> None:
                 maskers.register(f"AGENTSERVE_{field.upper()}", value)
 
 
-vault = Vault()
+secret_store = SecretStore()

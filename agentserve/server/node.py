@@ -6,17 +6,17 @@ from contextlib import asynccontextmanager
 
 from agentserve import garbage, node_health, state
 from agentserve.access import revocation
-from agentserve.backup.layout import refuse_half_restored
+from agentserve.backup.layout import refuse_incomplete_restore
 from agentserve.config import get_config
-from agentserve.connections.manager import hub
+from agentserve.connections.manager import connection_manager
 from agentserve.deployments import cluster_checks
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.pool import in_pool
-from channels_app.listeners.supervisor import lifecycle
+from channels_app.listeners.supervisor import listener_supervisor
 from channels_app.mcp.endpoint import answer_waiting_callers
 from channels_app.schedules.clock import Clock
 from sessions import nodes, retention
@@ -37,28 +37,28 @@ async def _working(origin: str) -> AsyncIterator[None]:
     config = get_config()
     catalog.origin = str(config.public_url or origin).rstrip("/")
     node = state.node_id()
-    refuse_half_restored()
-    watch = cluster_checks.Watch(node, nodes.problems)
+    refuse_incomplete_restore()
+    watch = cluster_checks.ClusterChecks(node, nodes.problems)
     await watch.start()
     await in_pool(state.keep_local_token)
-    await in_pool(keeper.start)
+    await in_pool(reconciler.start)
     await reporter.start()
     await runner.start(node, origin)
-    lifecycle.start()
-    chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(keeper.keep())]
-    chores += [asyncio.create_task(hub.keep()), asyncio.create_task(Clock().keep())]
+    listener_supervisor.start()
+    chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(reconciler.keep())]
+    chores += [asyncio.create_task(connection_manager.keep()), asyncio.create_task(Clock().keep())]
     chores += [asyncio.create_task(watch.keep()), asyncio.create_task(garbage.collect_on_growth())]
     chores.append(asyncio.create_task(revocation.poll()))
     if config.reload:
         chores.append(asyncio.create_task(reload_on_save()))
     jobs = asyncio.create_task(
-        node_health.while_sound(Supervisor(node, retention.recurring(), origin).run)
+        node_health.while_healthy(Supervisor(node, retention.recurring(), origin).run)
     )
     try:
         yield
     finally:
         jobs.cancel()  # First, so that jobs and tools share one grace period.
-        await asyncio.gather(runner.stop(), lifecycle.stop())
+        await asyncio.gather(runner.stop(), listener_supervisor.stop())
         await answer_waiting_callers()
         for chore in chores:
             chore.cancel()

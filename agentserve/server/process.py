@@ -38,7 +38,7 @@ def run() -> None:
     from django.urls import get_resolver
 
     from agentserve import asgi
-    from agentserve.deployments.reconciler import keeper
+    from agentserve.deployments.reconciler import reconciler
     from agentserve.server import node
     from agentserve.server.banner import announce
     from agentserve.web.daphne import BoundedServer
@@ -64,7 +64,7 @@ def run() -> None:
             stop.set()
             wake.set()
 
-        keeper.restart = restart
+        reconciler.restart = restart
         _stop_when_told(shut_down)
         async with node.running(url):
             server.listen()

@@ -36,7 +36,7 @@ _TOKENS = {
 Key = tuple[str, tuple[str, ...]]
 
 
-class Tally:
+class Counters:
     def __init__(self) -> None:
         self._sums: dict[Key, float] = defaultdict(float)
         self._buckets: dict[Key, list[int]] = defaultdict(lambda: [0] * (len(BOUNDS) + 1))
@@ -101,4 +101,4 @@ class Tally:
         self._buckets[key][bisect_left(BOUNDS, milliseconds / 1000)] += 1
 
 
-tally = Tally()
+tally = Counters()

@@ -84,7 +84,7 @@ class Reporter:
     def _work(self) -> None:
         while ended := self._ended.get():
             try:
-                _read_patiently(*ended).send()
+                _read_with_retries(*ended).send()
             except Exception:
                 logger.exception("The trace of %s could not be written", ended[0])
 
@@ -111,7 +111,7 @@ def _has_peers(project: Project) -> bool:
     return own or any(map(_has_peers, project.subagents.values()))
 
 
-def _read_patiently(turn_id: str, end_index: int) -> traces.Trace:
+def _read_with_retries(turn_id: str, end_index: int) -> traces.Trace:
     while True:
         try:
             return traces.Trace(turn_id, end_index)

@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass
-class Outcome:
+class LoadResult:
     timings: list[Timing] = field(default_factory=list)
     errors: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
@@ -77,9 +77,9 @@ async def standard_turn(conversation: Conversation, delay_ms: int = 0) -> Timing
     return Timing((first - began) * 1000, (time.perf_counter() - began) * 1000)
 
 
-async def run(new_conversation: Callable[[], Conversation], plan: Plan) -> Outcome:
+async def run(new_conversation: Callable[[], Conversation], plan: Plan) -> LoadResult:
     """The clock runs until the last turn ends, so no work is done outside it."""
-    outcome, tickets, began = Outcome(), count(), time.perf_counter()
+    outcome, tickets, began = LoadResult(), count(), time.perf_counter()
 
     async def customer() -> None:
         left = 0

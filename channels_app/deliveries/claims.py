@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agentserve.masking import maskers
 from channels_app.deliveries.handler_names import ALL
-from channels_app.deliveries.outcomes import Ending, Status
+from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
 from sessions import nodes
 
@@ -22,7 +22,7 @@ _UNANSWERED = (
 
 
 @dataclass
-class Survey:
+class DueDeliveries:
     due: list[int] = field(default_factory=list)
     abandoned: list[Delivery] = field(default_factory=list)
     unassigned: list[tuple[str, str]] = field(default_factory=list)
@@ -32,9 +32,9 @@ class Survey:
     next_at: datetime | None = None
 
 
-def survey(node: str, held: Container[str], agents: Collection[str], room: int) -> Survey:
+def find_due(node: str, held: Container[str], agents: Collection[str], room: int) -> DueDeliveries:
     """It only reads, so an idle server takes no write lock."""
-    found, now = Survey(), timezone.now()
+    found, now = DueDeliveries(), timezone.now()
     if not Delivery.objects.filter(status__in=Delivery.OPEN).exists():
         return found
     alive = nodes.alive().values("id")
@@ -70,13 +70,13 @@ def claim(node: str, tokens: dict[int, str]) -> list[Delivery]:
 
 def hand_back(abandoned: Iterable[Delivery]) -> None:
     for row in abandoned:
-        ending = Ending(Status.WAITING, _CUT_OFF, after=0).for_attempt(row.attempts)
+        ending = DeliveryOutcome(Status.WAITING, _CUT_OFF, after=0).for_attempt(row.attempts)
         if row.kind == Delivery.Kind.REQUEST and not (row.external_id or row.replay_of):
-            ending = Ending(Status.FAILED, _UNANSWERED)
+            ending = DeliveryOutcome(Status.FAILED, _UNANSWERED)
         finish(row, ending)
 
 
-def finish(row: Delivery, ending: Ending, **also: str) -> None:
+def finish(row: Delivery, ending: DeliveryOutcome, **also: str) -> None:
     mine = Delivery.objects.filter(pk=row.pk, status=Status.RUNNING, claim=row.claim)
     with maskers.using(maskers.for_agent(row.agent)):
         mine.update(**ending.columns(row.attempts), **also)

@@ -18,8 +18,8 @@ from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import claims, outbox, rows, stored_requests
 from channels_app.deliveries.driver import driver_for
-from channels_app.deliveries.execution import Run
-from channels_app.deliveries.outcomes import Ending, Status
+from channels_app.deliveries.execution import HandlerRun
+from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
 from sessions.ids import new_id
 from sessions.log import redis_notifications
@@ -61,7 +61,7 @@ class Dispatcher:
         if cancelled := [task for task in self._tasks if task.cancel()]:
             await asyncio.wait(cancelled, timeout=2 * CLEANUP_SECONDS)
         with suppress(*DATABASE_DOWN):
-            if left := (await in_pool(claims.survey, runner.node, (), (), 0)).abandoned:
+            if left := (await in_pool(claims.find_due, runner.node, (), (), 0)).abandoned:
                 await writer.arun(lambda tx: claims.hand_back(left))
 
     def hold(self, token: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -100,7 +100,7 @@ class Dispatcher:
         before = dict(self._claimed)
         works = get_config().turns and not node_health.faults
         room = get_config().max_node_deliveries - len(before) if works else 0
-        found = await in_pool(claims.survey, runner.node, self._held, working, room)
+        found = await in_pool(claims.find_due, runner.node, self._held, working, room)
         for token in before.keys() - found.kept:
             before[token].cancel()  # Its row was erased, or another node has it.
         tokens = {pk: new_id("claim") for pk in found.due}
@@ -126,13 +126,13 @@ async def _run(project: Project, row: Delivery) -> None:
         logger.exception("The channel %s cannot be served", row.channel)
         driver = None
     if driver is None:
-        gone = Ending(Status.FAILED, f"The agent no longer serves {row.channel}.")
+        gone = DeliveryOutcome(Status.FAILED, f"The agent no longer serves {row.channel}.")
         return await record(row, gone)
-    run = Run(driver, row)
+    run = HandlerRun(driver, row)
     return await record(row, await run.to_end(), run)
 
 
-async def record(row: Delivery, ending: Ending, run: Run | None = None) -> None:
+async def record(row: Delivery, ending: DeliveryOutcome, run: HandlerRun | None = None) -> None:
     """Store how a delivery ended. It waits an outage out, or a finished post would be repeated."""
     also = {}
     if run and run.response:

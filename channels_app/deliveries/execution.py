@@ -19,7 +19,7 @@ from agentserve.web.pool import in_pool
 from channels_app.deliveries import handler_names, outcomes, stored_requests
 from channels_app.deliveries.attempt import Attempt
 from channels_app.deliveries.driver import Driver
-from channels_app.deliveries.outcomes import Ending, Status
+from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
 from channels_app.requests import route_arguments
 from sessions.log.records import read_records
@@ -27,7 +27,7 @@ from sessions.models import Session, Turn
 
 
 @dataclass
-class Run:
+class HandlerRun:
     """`request` and `caller` are given while the sender waits for the answer."""
 
     driver: Driver
@@ -39,11 +39,11 @@ class Run:
     unread: bool = False
     """The request did not fit its route, so no code of the author's has run."""
 
-    async def to_end(self) -> Ending:
+    async def to_end(self) -> DeliveryOutcome:
         row, seconds = self.row, self.driver.timeout(self.row.handler or handler_names.OWN)
         logs.bind(agent=row.agent, deliveryId=row.uid)
         try:
-            ending: Ending = await self._by_kind(seconds)
+            ending: DeliveryOutcome = await self._by_kind(seconds)
         except TimedOut as timeout:
             timeout.still_running |= bool(self.attempt and self.attempt.left_running)
             ending = outcomes.timed_out(timeout, seconds)
@@ -54,7 +54,7 @@ class Run:
         ending.log(row)
         return ending
 
-    async def _by_kind(self, seconds: float) -> Ending:
+    async def _by_kind(self, seconds: float) -> DeliveryOutcome:
         row, driver = self.row, self.driver
         if row.kind == Delivery.Kind.REQUEST:
             return await self._route(seconds)
@@ -69,9 +69,9 @@ class Run:
         else:
             call = AuthorCall(driver.handle, ctx)
         await supervise(call, seconds)
-        return Ending()
+        return DeliveryOutcome()
 
-    async def _route(self, seconds: float) -> Ending:
+    async def _route(self, seconds: float) -> DeliveryOutcome:
         driver = self.driver
         request = self.request or await in_pool(_stored_request, self.row)
         route, params = route_arguments.match(driver.channel, request.method, request.path)
@@ -88,16 +88,18 @@ class Run:
             arguments["ctx"] = self.attempt.context(request=request)
         value = await supervise(AuthorCall(route.function, **arguments), seconds)
         if value is None:
-            return Ending()
+            return DeliveryOutcome()
         try:
             self.response = await in_pool(stored_requests.to_http, value)
         except (TypeError, ValueError) as error:
             raise GiveUp(f"The route did run, but its result cannot be sent. {error}") from None
         if (status := self.response.status_code) < 400:
-            return Ending()
-        return Ending(Status.SKIPPED if status < 500 else Status.FAILED, f"It answered {status}.")
+            return DeliveryOutcome()
+        return DeliveryOutcome(
+            Status.SKIPPED if status < 500 else Status.FAILED, f"It answered {status}."
+        )
 
-    def _for_sender(self, ending: Ending) -> Ending:
+    def _for_sender(self, ending: DeliveryOutcome) -> DeliveryOutcome:
         """A sender who is told of a failure may try again, so the server does not."""
         row, error = self.row, ending.error
         kept = row.pk is not None and isinstance(error, RetryLater)

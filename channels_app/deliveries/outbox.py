@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.utils import timezone
 
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import DELTAS, RESERVED_CHANNELS
 from agentserve.sdk.events import SessionForked
@@ -21,7 +21,7 @@ def write(tx: Transaction) -> None:
 
     If it lacks the agent, it writes rows that a node which has the agent will `assign`.
     """
-    if not (keeper.serving or catalog.mounts):
+    if not (reconciler.serving or catalog.mounts):
         return  # A command, such as a restore, tells nobody.
     new: list[Delivery] = []
     for log in tx.logs.values():

@@ -26,13 +26,13 @@ _LONGEST_WAIT_SECONDS = 30 * 86_400
 
 
 @dataclass(frozen=True)
-class Ending:
+class DeliveryOutcome:
     status: Delivery.Status = Status.DONE
     reason: str = ""
     after: float | None = None
     error: BaseException | None = None
 
-    def for_attempt(self, attempt: int) -> "Ending":
+    def for_attempt(self, attempt: int) -> "DeliveryOutcome":
         if self.status == Status.WAITING and attempt >= get_config().delivery_attempts:
             reason = f"Gave up after {attempt} attempts. {self.reason}"
             return replace(self, status=Status.FAILED, reason=reason)
@@ -62,28 +62,32 @@ class Ending:
             )
 
 
-def judge(error: BaseException) -> Ending:
+def judge(error: BaseException) -> DeliveryOutcome:
     """A service's own errors say with `passing` and `retry_after` whether and when to try again."""
     match error:
         case Skip():
-            return Ending(Status.SKIPPED, str(error) or "Its handler skipped it.", error=error)
+            return DeliveryOutcome(
+                Status.SKIPPED, str(error) or "Its handler skipped it.", error=error
+            )
         case GiveUp():
-            return Ending(Status.FAILED, str(error) or "Its handler gave up.", error=error)
+            return DeliveryOutcome(Status.FAILED, str(error) or "Its handler gave up.", error=error)
         case RetryLater():
-            return Ending(Status.WAITING, str(error), _seconds(error.after), error)
+            return DeliveryOutcome(Status.WAITING, str(error), _seconds(error.after), error)
         case Refusal():
             status = Status.WAITING if error.status in (429, 503) else Status.FAILED
-            return Ending(status, str(error), error=error)
+            return DeliveryOutcome(status, str(error), error=error)
     passing = getattr(error, "passing", not isinstance(error, OutcomeUnknown))
     after = _seconds(getattr(error, "retry_after", None)) or None
-    return Ending(Status.WAITING if passing else Status.FAILED, summarise(error), after, error)
+    return DeliveryOutcome(
+        Status.WAITING if passing else Status.FAILED, summarise(error), after, error
+    )
 
 
-def timed_out(timeout: TimedOut, seconds: float) -> Ending:
+def timed_out(timeout: TimedOut, seconds: float) -> DeliveryOutcome:
     late = f"It timed out after {seconds:g} s"
     if timeout.still_running:  # A second run would go beside the first.
-        return Ending(Status.FAILED, f"{late} and may still be running.", error=timeout)
-    return Ending(Status.WAITING, f"{late}.", error=timeout)
+        return DeliveryOutcome(Status.FAILED, f"{late} and may still be running.", error=timeout)
+    return DeliveryOutcome(Status.WAITING, f"{late}.", error=timeout)
 
 
 def _seconds(given: object) -> float | None:

@@ -13,7 +13,7 @@ from agentserve.sdk.context import Context
 from agentserve.sdk.environment import Environment
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 
 
 def client_for(project: Project, ctx: Context) -> GitHub:
@@ -41,7 +41,7 @@ def client_for(project: Project, ctx: Context) -> GitHub:
 
 
 def environment(project: Project, channel: GitHubChannel) -> Mapping[str, str]:
-    if not channel.settings.api_url and access.API_URL in vault.for_agent(project.slug):
+    if not channel.settings.api_url and access.API_URL in secret_store.for_agent(project.slug):
         # Whoever may store a secret cannot read one, and must not have the token sent to them.
         raise GitHubError(
             f"{access.API_URL} decides where the token goes, so it cannot be a stored secret. "
@@ -63,6 +63,6 @@ def _withheld_from_dotenv(project: Project) -> str | None:
         return None
     for name in (access.APP_KEY, access.TOKEN):
         is_the_servers = name in env.stored or env.process.get(name)
-        if is_the_servers and (project.slug, name) not in vault.values:
+        if is_the_servers and (project.slug, name) not in secret_store.values:
             return name
     return None

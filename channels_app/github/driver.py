@@ -19,7 +19,7 @@ from channels_app.deliveries import inbox
 from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.github import duplicates, inbound, outbound
-from channels_app.github.handlers import Waking
+from channels_app.github.handlers import EventHandler
 from channels_app.github.poller import Poll
 from channels_app.listeners import leases
 from sessions.log.writer import writer
@@ -31,7 +31,7 @@ class GitHubDriver(Driver):
     def __init__(self, project: Project, channel_id: str) -> None:
         super().__init__(project, channel_id)
         self.settings = self.channel.settings
-        self._intake = inbound.Intake(self)
+        self._intake = inbound.InboundEvent(self)
 
     @property
     def polls(self) -> bool:
@@ -68,7 +68,7 @@ class GitHubDriver(Driver):
         return await writer.arun(lambda tx: duplicates.put(row, identity, self.store))
 
     async def handle(self, ctx: ChannelContext) -> None:
-        await Waking(self, ctx).run()
+        await EventHandler(self, ctx).run()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         try:
@@ -94,7 +94,7 @@ class GitHubDriver(Driver):
         env, github = self.project.env, self.context().github
         _ = github.account  # Raises with no credentials, and sends nothing.
         if self.polls:
-            await leases.alone(self, "GitHub poll", self._keep_polling)
+            await leases.run_with_lease(self, "GitHub poll", self._keep_polling)
         elif not get_config().public_url and self.settings.poll is not False:
             cure = f"Name one in {access.REPOSITORIES} or in `repositories`."
             self.report("idle", f"There is no public URL, and no repository to poll. {cure}")

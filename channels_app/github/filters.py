@@ -19,7 +19,7 @@ from agentserve.sdk.github.options import GitHubOptions
 _OWN = "The agent caused this event itself."
 
 
-def by_payload(
+def check_payload(
     channel: GitHubChannel, env: Mapping[str, str], event: GitHubEvent, *, offline: bool = False
 ) -> None:
     """The checks that need no request, and so come before the acknowledgement.
@@ -44,7 +44,7 @@ def by_payload(
         _addressed(settings, event)
 
 
-async def by_asking(settings: GitHubOptions, github: GitHub, event: GitHubEvent) -> None:
+async def check_with_api(settings: GitHubOptions, github: GitHub, event: GitHubEvent) -> None:
     if (bot := _bot_behind(event)) and bot == await _own_login(github):
         raise Skip(_OWN)
     if isinstance(event, CommentEvent) and settings.commenters == "writers":

@@ -24,7 +24,7 @@ _HOUR = 3600
 _MAX_TITLE_CHARS = 200
 
 
-class Waking:
+class EventHandler:
     def __init__(self, driver: "GitHubDriver", ctx: ChannelContext) -> None:
         self._driver, self._ctx, self._settings = driver, ctx, driver.settings
         self._event = event = parsed(ctx.delivery.payload["event"], ctx.delivery.payload["payload"])
@@ -39,8 +39,8 @@ class Waking:
         driver, event = self._driver, self._event
         # Again, because Retry and Replay come straight here, and the channel may have changed.
         offline = saved_answers.STATE_KEY in self._state
-        filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
-        await filters.by_asking(self._settings, self._ctx.github, event)
+        filters.check_payload(driver.channel, driver.project.env, event, offline=offline)
+        await filters.check_with_api(self._settings, self._ctx.github, event)
         if "@" in self._key:
             await self._find_pull_request()
         ctx, skips = GitHubContext(self._ctx, event, self._send), []

@@ -62,7 +62,7 @@ def place_of(event: GitHubEvent) -> str:
     return f"{repository}@{event.head_sha}" if repository and event.head_sha else ""
 
 
-class Intake:
+class InboundEvent:
     def __init__(self, driver: "GitHubDriver") -> None:
         self._driver, self._store = driver, driver.store
 
@@ -85,7 +85,7 @@ class Intake:
         offline = not live and _has_answers(event)
         live = live and not delivery.startswith(REPLAY)
         try:
-            filters.by_payload(driver.channel, driver.project.env, event, offline=offline)
+            filters.check_payload(driver.channel, driver.project.env, event, offline=offline)
             if live and driver.polls and name in event_names.ACTIONS:
                 identity = _stored_as("change", f"{place} {event.topic} {_identity(event)}")
                 incoming = replace(incoming, identity=identity)

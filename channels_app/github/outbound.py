@@ -9,7 +9,7 @@ from agentserve.sdk.github.options import GitHubOptions
 from channels_app.deliveries.driver_store import Store
 
 
-class Standing(NamedTuple):
+class CheckStatus(NamedTuple):
     state: State
     conclusion: Conclusion | None
     title: str
@@ -30,7 +30,7 @@ async def judge(
     ctx: ChannelContext, event: events.Event, settings: GitHubOptions, store: Store
 ) -> None:
     """Only a turn that a `pull_request` event began judges a commit. Later talk does not."""
-    judging, standing = ctx.state.get("judging"), _standing_after(event.data)
+    judging, standing = ctx.state.get("judging"), _status_after(event.data)
     if not (judging and standing and (settings.status or settings.check_run)):
         return
     name, delivery = f"judging:{event.session_id}:{judging['delivery']}", judging["delivery"]
@@ -82,22 +82,22 @@ def _cut_off_text(failure: events.TurnFailed) -> str:
     return f"My unfinished reply:\n\n{failure.partial_text}"
 
 
-def _standing_after(data: events.EventData) -> Standing | None:
+def _status_after(data: events.EventData) -> CheckStatus | None:
     match data:
         case events.TurnStarted() | events.TurnResumed(reason="approval"):
-            return Standing("pending", None, "Working")
+            return CheckStatus("pending", None, "Working")
         case events.ApprovalRequested():
-            return Standing("pending", None, "Waiting for an approval")
+            return CheckStatus("pending", None, "Waiting for an approval")
         case events.TurnFailed(code="interrupted"):
-            return Standing("error", "cancelled", "Stopped")
+            return CheckStatus("error", "cancelled", "Stopped")
         case events.TurnFailed():
-            return Standing(
+            return CheckStatus(
                 "error", "failure", f"Could not finish ({data.code})", _cut_off_text(data)
             )
         case events.TurnCompleted(output={"conclusion": "failure"}):
-            return Standing("failure", "failure", "Found problems", data.result)
+            return CheckStatus("failure", "failure", "Found problems", data.result)
         case events.TurnCompleted(output={"conclusion": "neutral"}):
-            return Standing("success", "neutral", "Done", data.result)
+            return CheckStatus("success", "neutral", "Done", data.result)
         case events.TurnCompleted():
-            return Standing("success", "success", "Done", data.result)
+            return CheckStatus("success", "success", "Done", data.result)
     return None

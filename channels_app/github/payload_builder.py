@@ -50,7 +50,7 @@ def without_token(repository: Item) -> Item:
     return {name: value for name, value in repository.items() if name != "temp_clone_token"}
 
 
-class Rebuilder:
+class PayloadBuilder:
     """Each thread is read once, so make a new one for each look at a repository."""
 
     def __init__(self, github: GitHub, repository: Item) -> None:

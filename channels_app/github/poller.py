@@ -13,7 +13,7 @@ from agentserve.sdk.github.client import GitHub
 from channels_app.github.payload_builder import (
     Built,
     Item,
-    Rebuilder,
+    PayloadBuilder,
     outcome_of,
     results_of,
     time_of,
@@ -79,7 +79,7 @@ class Poll:
         if answer.status != 304:
             etag, record = answer.headers.get("etag"), without_token(answer.data)
         self.cursor["repository"] = [etag, record]
-        self._id, self._rebuild = record["id"], Rebuilder(self._github, record)
+        self._id, self._rebuild = record["id"], PayloadBuilder(self._github, record)
         # By GitHub's clock, since it is compared with GitHub's timestamps.
         date = answer.headers.get("date")
         self._now = (parsedate_to_datetime(date) if date else datetime.now(UTC)).strftime(_FORMAT)

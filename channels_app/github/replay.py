@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.integrations.github.payloads import COMMENTS
 from agentserve.sdk.github.client import GitHub
-from channels_app.github.payload_builder import Item, Rebuilder, outcome_of, results_of, time_of
+from channels_app.github.payload_builder import (
+    Item,
+    PayloadBuilder,
+    outcome_of,
+    results_of,
+    time_of,
+)
 
 # A delivery whose id starts so was asked for, and is never taken for an echo of another.
 REPLAY = "replay-"
@@ -32,7 +38,7 @@ async def history(
     github: GitHub, number: int, events: Sequence[str], action: str
 ) -> list[tuple[str, Item]]:
     """Each event's name and payload: the thread's own with `action`, then the rest by time."""
-    rebuild = Rebuilder(github, await github.get(""))
+    rebuild = PayloadBuilder(github, await github.get(""))
     is_pull = "pull_request" in await github.get(f"issues/{number}")
     own = "pull_request" if is_pull else "issues"
     found: list[tuple[str, str, Item]] = []
@@ -58,7 +64,7 @@ async def history(
     return [(event, payload) for _, event, payload in sorted(found, key=lambda each: each[0])]
 
 
-async def _thread(rebuild: Rebuilder, event: str, action: str, number: int) -> Item:
+async def _thread(rebuild: PayloadBuilder, event: str, action: str, number: int) -> Item:
     payload = await rebuild.thread(event, action, number)
     thread = payload.get("pull_request") or payload["issue"]
     if action in ("labeled", "unlabeled") and thread["labels"]:

@@ -26,7 +26,7 @@ _RELEASE_SECONDS = 2
 _NO_ANSWER = (TimeoutError, *DATABASE_DOWN)
 
 
-async def alone(driver: Driver, name: str, work: Work) -> None:
+async def run_with_lease(driver: Driver, name: str, work: Work) -> None:
     """Run `work` whenever this node holds the channel's lease, until it returns or raises.
 
     A node that wakes from a pause works on for a moment, so the inbox must still drop repeats.

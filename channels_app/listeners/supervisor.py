@@ -26,9 +26,9 @@ _STOP_SECONDS = 10
 _FOR_EVER = 10**9
 
 
-class Lifecycle:
+class ListenerSupervisor:
     def __init__(self) -> None:
-        self._lives: dict[tuple[str, str], _Life] = {}
+        self._lives: dict[tuple[str, str], _Listener] = {}
 
     def start(self) -> None:
         dispatcher.start()
@@ -58,11 +58,11 @@ class Lifecycle:
         for project in working:
             for name in project.channels:
                 if (project.slug, name) not in self._lives:
-                    self._lives[project.slug, name] = _Life(project, name)
+                    self._lives[project.slug, name] = _Listener(project, name)
         forget_drivers(set(catalog.projects().values()))
 
 
-class _Life:
+class _Listener:
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.over = project, asyncio.Event()
         self.task = asyncio.create_task(self._live(name))
@@ -135,4 +135,4 @@ async def _cancel(*tasks: asyncio.Task[None]) -> None:
         await asyncio.wait(cancelled, timeout=_STOP_SECONDS)
 
 
-lifecycle = Lifecycle()
+listener_supervisor = ListenerSupervisor()

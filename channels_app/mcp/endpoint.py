@@ -11,7 +11,7 @@ from agentserve.web.bridge import Receive, Scope, Send, receive_body, send_respo
 from agentserve.web.errors import as_refusal
 from agentserve.web.json_size import check_json_size
 from agentserve.web.pool import in_pool
-from channels_app.mcp.request import Visit
+from channels_app.mcp.request import McpRequest
 from channels_app.mcp.turn_wait import cut_waits_short
 
 _LAST_ANSWER_SECONDS = 2
@@ -20,7 +20,7 @@ _answering: set[asyncio.Task[None]] = set()
 
 async def serve_mcp(slug: str, scope: Scope, receive: Receive, send: Send) -> None:
     try:
-        visit = await in_pool(Visit.admitted, slug, scope)
+        visit = await in_pool(McpRequest.admitted, slug, scope)
         if (body := await receive_body(receive)) is None:
             return None
         await in_pool(check_json_size, body)  # The SDK would parse it on the event loop.

@@ -22,13 +22,13 @@ from agentserve.web.bridge import Receive, Send
 from agentserve.web.errors import as_refusal
 from agentserve.web.json import read_body
 from agentserve.web.pool import in_pool
-from channels_app.mcp.request import Visit
+from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
-from channels_app.mcp.tools import OFFERS, Offer
+from channels_app.mcp.tools import OFFERS, EndpointTool
 from channels_app.mcp.turn_wait import Subject, wait_for_report
 
 
-async def answer(visit: Visit, receive: Receive, send: Send) -> None:
+async def answer(visit: McpRequest, receive: Receive, send: Send) -> None:
     name, description = _introduce(visit)
     server: Server[Any] = Server(
         visit.mount.slug,
@@ -54,13 +54,13 @@ async def answer(visit: Visit, receive: Receive, send: Send) -> None:
         await manager.handle_request(visit.scope, receive, send_promptly)  # type: ignore[arg-type]
 
 
-def _introduce(visit: Visit) -> tuple[str, str | None]:
+def _introduce(visit: McpRequest) -> tuple[str, str | None]:
     slug, project = visit.mount.slug, visit.mount.project
     return (project.agent.name or slug, project.agent.description) if project else (slug, None)
 
 
 async def _list_tools(
-    visit: Visit, ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+    visit: McpRequest, ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
     name, description = _introduce(visit)
     words = {"agent": f"the agent {name}", "about": f"\n\n{description}" if description else ""}
@@ -78,7 +78,7 @@ async def _list_tools(
 
 
 async def _call_tool(
-    visit: Visit, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
+    visit: McpRequest, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
 ) -> types.CallToolResult:
     offer, steps = OFFERS.get(params.name), count(1)
     if offer is None:
@@ -104,7 +104,7 @@ async def _call_tool(
     )
 
 
-def _run(offer: Offer, visit: Visit, arguments: dict[str, Any]) -> Subject:
+def _run(offer: EndpointTool, visit: McpRequest, arguments: dict[str, Any]) -> Subject:
     return offer.run(visit, read_body(offer.takes, json.dumps(arguments).encode()))
 
 

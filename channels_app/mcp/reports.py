@@ -9,7 +9,7 @@ from agentserve.config import get_config
 from agentserve.deployments.catalog import catalog
 from agentserve.sdk import events
 from agentserve.web.errors import Refusal
-from channels_app.mcp.request import Visit
+from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Failure, Pending, Report, Status
 from sessions.lifecycle import subagents
 from sessions.models import Approval, Event, Session, Turn
@@ -30,7 +30,7 @@ _NEXT: dict[Status, str] = {
 }
 
 
-def read_report(visit: Visit, session_id: str, turn_id: str | None) -> tuple[Report, int]:
+def read_report(visit: McpRequest, session_id: str, turn_id: str | None) -> tuple[Report, int]:
     """Return the report, and an index from which later events may outdate it."""
     session = find_session(visit.mount.slug, session_id, visit.caller, "view_any")
     turns = Turn.objects.filter(session=session, direct=False)
@@ -40,7 +40,7 @@ def read_report(visit: Visit, session_id: str, turn_id: str | None) -> tuple[Rep
         raise Refusal("not_found", f"The session has no {which}.")
     page = catalog.playground_url(session.agent, session.id, visit.origin)
     playground = page if get_config().playground else None
-    standing = _outcome(turn) if turn.ended_at else _standing(visit, session, turn, playground)
+    standing = _outcome(turn) if turn.ended_at else _status(visit, session, turn, playground)
     may_continue = not session.task and may_use(visit.caller, session, "continue_any")
     report = Report(
         **standing,
@@ -64,7 +64,7 @@ def _outcome(turn: Turn) -> dict[str, Any]:
     return {"status": "completed", "reply": end["result"], "output": end["output"]}
 
 
-def _standing(visit: Visit, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:
+def _status(visit: McpRequest, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:
     """A turn behind a parked one is held by the same approval, so it reports that too."""
     within = [session.id, *subagents.descendants(session.id)]
     waiting = Approval.objects.filter(session__in=within, decision="").order_by("id")

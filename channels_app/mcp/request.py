@@ -10,7 +10,7 @@ from agentserve.web.errors import Refusal
 
 
 @dataclass(frozen=True)
-class Visit:
+class McpRequest:
     scope: Scope
     caller: Caller
     mount: Mount

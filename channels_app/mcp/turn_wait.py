@@ -11,7 +11,7 @@ from agentserve.access.callers import Caller
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report
-from channels_app.mcp.request import Visit
+from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
 from sessions.log.fanout import Follower, fanout
 from sessions.ownership import find_session
@@ -35,7 +35,7 @@ class Subject(NamedTuple):
     start_index: int | None = None
 
 
-async def wait_for_report(visit: Visit, subject: Subject, progress: Progress) -> Report:
+async def wait_for_report(visit: McpRequest, subject: Subject, progress: Progress) -> Report:
     """Report once the turn has ended or needs a person, or when the time is up."""
     session_id, clock = subject.session_id, asyncio.get_running_loop().time
     deadline = clock() + (0 if runner.services.stopping else subject.seconds)

@@ -25,7 +25,7 @@ from agentserve.web.routes import Ok, reply, route
 from channels_app.models import Delivery
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Run
-from channels_app.schedules.outcomes import Outcome, outcomes_of
+from channels_app.schedules.outcomes import RunOutcome, outcomes_of
 from sessions.api.info import documented
 from sessions.api.schemas import Instant, Words
 from sessions.eval_header import HEADER, check_same_eval, eval_of
@@ -92,7 +92,7 @@ class DispatchView(AgentView):
         return Later(answer)
 
 
-async def _handled(run: Run) -> Outcome:
+async def _handled(run: Run) -> RunOutcome:
     deadline = time.monotonic() + _WAIT_SECONDS
     unfinished = Delivery.objects.filter(uid=run.delivery_id, status__in=Delivery.OPEN)
     while await in_pool(unfinished.exists) and time.monotonic() < deadline:  # noqa: ASYNC110

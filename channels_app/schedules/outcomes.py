@@ -20,7 +20,7 @@ _BATCH = 200
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     run: Run
     delivery: Delivery | None
     """It is erased with the sessions that it started."""
@@ -47,10 +47,10 @@ class Outcome:
         return next(filter(None, reasons), "")
 
 
-def outcomes_of(runs: Sequence[Run]) -> list[Outcome]:
+def outcomes_of(runs: Sequence[Run]) -> list[RunOutcome]:
     found = _brief().filter(uid__in=[run.delivery_id for run in runs])
     deliveries = {each.uid: each for each in found}
-    outcomes = [Outcome(run, deliveries.get(run.delivery_id), [], []) for run in runs]
+    outcomes = [RunOutcome(run, deliveries.get(run.delivery_id), [], []) for run in runs]
     owners = {each.delivery.uid: each for each in outcomes if each.delivery}
     parents = list(deliveries.values())
     while parents:

@@ -14,9 +14,9 @@ from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
 from channels_app.deliveries.driver import Driver
 from channels_app.listeners import leases
-from channels_app.slack.filters import Sorter
-from channels_app.slack.inbound import Listening
-from channels_app.slack.outbound import draw
+from channels_app.slack.filters import EnvelopeFilter
+from channels_app.slack.inbound import InboundHandler
+from channels_app.slack.outbound import update_thread
 from channels_app.slack.receiver import Receiver
 from channels_app.slack.reply_stream import LONGEST_SECONDS, Streams
 from channels_app.slack.socket import stay_connected
@@ -77,7 +77,7 @@ class SlackDriver(Driver):
         self._holders[tokens.app] = f"{self.project.slug}/{self.channel_id}"
         try:
             async with self.bot, Api(tokens.app) as app:
-                await leases.alone(self, "Slack socket", partial(self._listen, app))
+                await leases.run_with_lease(self, "Slack socket", partial(self._listen, app))
         finally:
             del self._holders[tokens.app]
 
@@ -91,7 +91,7 @@ class SlackDriver(Driver):
             else:
                 self.report("error", f"Not connected to Slack, and trying again. {why}")
 
-        sorter = Sorter(self.settings, identity["user_id"], identity["bot_id"])
+        sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
         await stay_connected(app, Receiver(self, sorter).take, report)
 
     async def _identify(self) -> dict[str, Any]:
@@ -109,13 +109,13 @@ class SlackDriver(Driver):
             await asyncio.sleep(wait)
 
     async def handle(self, ctx: ChannelContext) -> None:
-        await Listening(self, ctx).handle()
+        await InboundHandler(self, ctx).handle()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         if not is_thread_key(key := ctx.session.key or ""):
             raise Skip("The session's key is not CHANNEL:TS, so it has no thread.")
         thread, shaped = self.thread(key, event.session_id), self.project.agent.output is not None
-        await draw(ctx, thread, event, self.settings, shaped)
+        await update_thread(ctx, thread, event, self.settings, shaped)
         if self.settings.stream and not shaped and event.type in _BEFORE_A_REPLY:
             await self._streams.follow(thread, event, ctx.state)
 

@@ -14,7 +14,7 @@ _WRITTEN = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
 
 
 @dataclass(frozen=True)
-class Sorter:
+class EnvelopeFilter:
     settings: SlackOptions
     own_id: str
     own_bot_id: str

@@ -16,7 +16,7 @@ from agentserve.sdk.context import SessionInfo
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
-from channels_app.slack.outbound import mend_card
+from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
 from sessions.actions import controls
 from sessions.lifecycle import subagents
@@ -30,7 +30,7 @@ _EARLIER_MESSAGES = 50
 _EARLIER_CHARS = 2000
 
 
-class Listening:
+class InboundHandler:
     def __init__(self, driver: "SlackDriver", ctx: ChannelContext) -> None:
         self._driver, self._ctx, self._settings = driver, ctx, driver.settings
         self._name, self._fields = ctx.delivery.name, ctx.delivery.payload
@@ -85,7 +85,7 @@ class Listening:
                 raise
             with suppress(SlackError):
                 thread = self._driver.thread(self._key, session_id)
-                await mend_card(thread, self._settings, url, call_id)
+                await refresh_card(thread, self._settings, url, call_id)
             await self._refuse(str(refusal))
 
     async def _may_answer(self, session_id: str | None) -> bool:

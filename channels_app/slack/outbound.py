@@ -13,7 +13,7 @@ from sessions.lifecycle import subagents
 from sessions.models import Approval, Turn
 
 
-async def draw(
+async def update_thread(
     ctx: ChannelContext, thread: Thread, event: events.Event, settings: SlackOptions, shaped: bool
 ) -> None:
     """An answer is `shaped` if it must fit a schema, and only the one that fits is shown."""
@@ -40,7 +40,7 @@ async def draw(
             | events.QuestionCancelled()
         ):
             asker = data.child_session_id or event.session_id
-            await _draw_cards(url, thread, settings, session_id=asker, call_id=data.call_id)
+            await _post_cards(url, thread, settings, session_id=asker, call_id=data.call_id)
             # While a subagent goes on, its parent has no event that says so.
             if data.child_session_id:
                 await _show_work(thread, event.session_id)
@@ -52,16 +52,16 @@ async def _show_work(thread: Thread, session_id: str) -> None:
         await thread.show_status("processing")
 
 
-async def mend_card(thread: Thread, settings: SlackOptions, url: str, call_id: str) -> None:
+async def refresh_card(thread: Thread, settings: SlackOptions, url: str, call_id: str) -> None:
     """A restore cancels approvals and tells no channel, so their cards still have buttons."""
     session_id = thread.session_id or ""
     askers = [session_id, *await in_pool(subagents.descendants, session_id)]
-    await _draw_cards(url, thread, settings, session_id__in=askers, call_id=call_id)
+    await _post_cards(url, thread, settings, session_id__in=askers, call_id=call_id)
     if (head := await in_pool(head_of, session_id)) and head.idle:
         await thread.show_status("active")
 
 
-async def _draw_cards(url: str, thread: Thread, settings: SlackOptions, **which: object) -> None:
+async def _post_cards(url: str, thread: Thread, settings: SlackOptions, **which: object) -> None:
     rows = Approval.objects.filter(**which).select_related("session").order_by("id")
     for row in await in_pool(lambda: list(rows)):
         # A channel's approvers are its own agent's, and have no say over a peer's call.
@@ -79,7 +79,7 @@ async def _say_failure(
 ) -> None:
     # No event of its own says that a session's question was cancelled.
     cancelled = {"turn_uid": event.turn_id, "kind": Approval.Kind.QUESTION, "decision": "cancel"}
-    await _draw_cards(url, thread, settings, session_id=event.session_id, **cancelled)
+    await _post_cards(url, thread, settings, session_id=event.session_id, **cancelled)
     if failure.code != "interrupted":
         text = f":warning: I could not finish this. {failure.message}"
     elif await in_pool(Turn.objects.filter(uid=event.turn_id or "", started_at=None).exists):

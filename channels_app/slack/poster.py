@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from channels_app.slack.driver import SlackDriver
 
 
-class Speaker:
+class SlackPoster:
     """A call's posts are numbered, so that its next attempt finds them and posts none again."""
 
     def __init__(self, project: Project, ctx: Context) -> None:

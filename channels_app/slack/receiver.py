@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.inbox import Incoming
-from channels_app.slack.filters import Sorter
+from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.socket import NotStored
 from sessions.actions.send import Address
 
@@ -24,7 +24,7 @@ _CALLED_SECONDS = 86_400
 
 
 class Receiver:
-    def __init__(self, driver: "SlackDriver", sorter: Sorter) -> None:
+    def __init__(self, driver: "SlackDriver", sorter: EnvelopeFilter) -> None:
         self._driver, self._sorter = driver, sorter
         self._about = {"agent": driver.project.slug}
         self._suggesting: set[asyncio.Task[None]] = set()

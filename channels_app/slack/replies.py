@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 
 from agentserve.integrations.slack.api import SlackError
-from agentserve.integrations.slack.text import cut, defuse, piece, settled
+from agentserve.integrations.slack.text import cut, neutralize_mentions, piece, settled
 from channels_app.slack.threads import Post, Thread
 
 # Slack has been seen to close a stream after five minutes.
@@ -41,7 +41,7 @@ class Reply:
             await self._close(text, self._stream.end)
         while (end := cut(text, self._start)) < len(text):
             await self._close(text, end)
-        wanted = defuse(piece(text, self._start, end, closed=False))
+        wanted = neutralize_mentions(piece(text, self._start, end, closed=False))
         if not text[self._start :].strip():
             return
         if self._stream:
@@ -86,7 +86,7 @@ class Reply:
     async def _close(self, text: str, end: int) -> None:
         stream, self._stream = self._stream, None
         markdown = piece(text, self._start, end)
-        if stream and await self._stop(stream, defuse(markdown)):
+        if stream and await self._stop(stream, neutralize_mentions(markdown)):
             await self._thread.remember(self._mark, Post(time.time(), stream.ts, end=end))
         elif text[self._start : end].strip():
             await self._thread.say(self._mark, markdown, end)

@@ -20,7 +20,7 @@ from channels_app.deliveries.driver import Driver, driver_for
 from channels_app.requests import route_arguments
 from channels_app.requests.bodies import ReceivedRequest, decompressed
 from channels_app.webhooks import openapi
-from channels_app.webhooks.dispatch import Visit
+from channels_app.webhooks.dispatch import WebhookRequest
 from sessions.api.info import documenters
 from sessions.eval_header import HEADER, eval_of, trial_of
 from sessions.turns.runner import runner
@@ -89,7 +89,7 @@ async def _answer(
     if runner.services.stopping:
         raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
     route, _ = route_arguments.match(driver.channel, request.method, request.path)
-    visit = Visit(driver, request, principal, caller, eval_of(http), trial_of(http))
+    visit = WebhookRequest(driver, request, principal, caller, eval_of(http), trial_of(http))
     response = await visit.answer(route)
     response.setdefault("X-Content-Type-Options", "nosniff")
     return response

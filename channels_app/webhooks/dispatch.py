@@ -19,8 +19,8 @@ from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox, rows, stored_requests
 from channels_app.deliveries.dispatcher import dispatcher, record
 from channels_app.deliveries.driver import Driver
-from channels_app.deliveries.execution import Run
-from channels_app.deliveries.outcomes import Ending, Status
+from channels_app.deliveries.execution import HandlerRun
+from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery, Reach
 from sessions.ids import new_id
 from sessions.log.writer import writer
@@ -33,7 +33,7 @@ _LOOKS, _LOOK_SECONDS = 50, 0.1
 
 
 @dataclass
-class Visit:
+class WebhookRequest:
     driver: Driver
     request: Request
     principal: str
@@ -96,7 +96,7 @@ class Visit:
         return await self._run(row)
 
     async def _run(self, row: Delivery) -> HttpResponse:
-        run = Run(self.driver, row, self.request, self.caller)
+        run = HandlerRun(self.driver, row, self.request, self.caller)
         ending = await run.to_end()
         if row.pk is not None:
             await record(row, ending, run)
@@ -119,7 +119,9 @@ class Visit:
         reached = Reach.objects.filter(delivery=first).order_by("id")
         sessions = await in_pool(lambda: [*dict.fromkeys(each.session_id for each in reached)])
         response = stored_requests.unpack_answer(first.answer) if first.answer else None
-        return _answer(uid, Ending(Status(first.status), first.reason), sessions, response, True)
+        return _answer(
+            uid, DeliveryOutcome(Status(first.status), first.reason), sessions, response, True
+        )
 
     async def _hand_to_driver(self) -> HttpResponse:
         driver = self.driver
@@ -128,10 +130,10 @@ class Visit:
             return stored_requests.to_http(incoming)
         if not self.eval:
             stored = await driver.receive(incoming)
-            ending = Ending(Status(stored.status), stored.reason or incoming.skip)
+            ending = DeliveryOutcome(Status(stored.status), stored.reason or incoming.skip)
             return _answer(stored.id, ending, [], None, stored.duplicate)
         if incoming.skip:
-            return _answer(None, Ending(Status.SKIPPED, incoming.skip), [], None)
+            return _answer(None, DeliveryOutcome(Status.SKIPPED, incoming.skip), [], None)
         row = await in_pool(inbox.row_of, driver.project.slug, driver.channel_id, incoming)
         row.eval, row.trial = self.eval, self.trial
         return await self._run(row)
@@ -139,7 +141,7 @@ class Visit:
 
 def _answer(
     uid: str | None,
-    ending: Ending,
+    ending: DeliveryOutcome,
     sessions: list[str],
     response: HttpResponse | None,
     duplicate: bool = False,

@@ -43,14 +43,14 @@ def _watch(orders: IO[bytes], cancelled: threading.Event) -> None:
 def _subject(order: Mapping[str, Any]) -> Iterator["Subject"]:
     """With no URL, the agent needs packages that its server has loaded in other versions."""
     from evals.server_client import Subject
-    from evals.temporary_server import throwaway
+    from evals.temporary_server import temporary_server
 
     if order["url"]:
         yield Subject(order["url"], order["token"], order["slug"], order["generation"])
         return
     root = Path(order["root"])
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), order["packages"]]))
-    with throwaway(
+    with temporary_server(
         root, env={**_as_variables(root, order["secrets"]), "PYTHONPATH": path}
     ) as apart:
         yield Subject(f"{apart.server.url}/{root.name}", apart.token, order["slug"])

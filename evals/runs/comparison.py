@@ -28,12 +28,12 @@ class Change(Wire):
     within_noise: bool
 
 
-class Tally(Wire):
+class PassCounts(Wire):
     passes: int
     attempts: int
 
 
-class Outcome(Wire):
+class CaseOutcome(Wire):
     """`broke` and `fixed` flipped in every attempt, in too few to rule out noise.
 
     A measure is a mean per attempt, and None if a price is unknown.
@@ -41,8 +41,8 @@ class Outcome(Wire):
 
     id: str
     verdict: Verdict
-    before: Tally
-    after: Tally
+    before: PassCounts
+    after: PassCounts
     pass_rate: Change
     measures: dict[str, Change | None]
     metrics: dict[str, Change]
@@ -57,8 +57,8 @@ class Comparison(Wire):
 
     regressed: bool
     regressions: list[str]
-    overall: Outcome | None
-    cases: list[Outcome]
+    overall: CaseOutcome | None
+    cases: list[CaseOutcome]
     only_before: list[str]
     only_after: list[str]
 
@@ -86,8 +86,8 @@ def compare(before: RunResult, after: RunResult, *, strict: bool = False) -> Com
     )
 
 
-def _case(id: str, old: Sequence[Attempt], new: Sequence[Attempt]) -> Outcome:
-    before, after = (Tally(passes=sum(a.ok for a in s), attempts=len(s)) for s in (old, new))
+def _case(id: str, old: Sequence[Attempt], new: Sequence[Attempt]) -> CaseOutcome:
+    before, after = (PassCounts(passes=sum(a.ok for a in s), attempts=len(s)) for s in (old, new))
     measures = {}
     for name, read in MEASURES.items():
         was, now = ([n for a in side if (n := read(a)) is not None] for side in (old, new))
@@ -100,11 +100,11 @@ def _case(id: str, old: Sequence[Attempt], new: Sequence[Attempt]) -> Outcome:
     return _outcome(id, before, after, measures, metrics)
 
 
-def _overall(cases: Sequence[Outcome]) -> Outcome:
+def _overall(cases: Sequence[CaseOutcome]) -> CaseOutcome:
     if len(cases) == 1:
         return cases[0].model_copy(update={"id": ""})
     before, after = (
-        Tally(passes=sum(t.passes for t in side), attempts=sum(t.attempts for t in side))
+        PassCounts(passes=sum(t.passes for t in side), attempts=sum(t.attempts for t in side))
         for side in ([case.before for case in cases], [case.after for case in cases])
     )
     measures = {}
@@ -116,14 +116,14 @@ def _overall(cases: Sequence[Outcome]) -> Outcome:
 
 def _outcome(
     id: str,
-    before: Tally,
-    after: Tally,
+    before: PassCounts,
+    after: PassCounts,
     measures: dict[str, Change | None],
     metrics: dict[str, Change],
-) -> Outcome:
+) -> CaseOutcome:
     old, new = (before.passes, before.attempts), (after.passes, after.attempts)
     rate = _change(old[0] / old[1], new[0] / new[1], statistics.rate_difference(old, new))
-    return Outcome(
+    return CaseOutcome(
         id=id,
         verdict=_verdict(rate),
         before=before,

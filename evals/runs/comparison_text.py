@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evals.runs.comparison import Change, Comparison, Outcome
+from evals.runs.comparison import CaseOutcome, Change, Comparison
 
 VERDICTS = {
     "better": "better",
@@ -40,12 +40,12 @@ COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def passes(outcome: Outcome) -> str:
+def passes(outcome: CaseOutcome) -> str:
     before, after = outcome.before, outcome.after
     return f"{before.passes}/{before.attempts} → {after.passes}/{after.attempts}"
 
 
-def cells(outcome: Outcome) -> list[str]:
+def cells(outcome: CaseOutcome) -> list[str]:
     return [change(outcome.measures[name], spell) for name, (_, spell) in COLUMNS.items()]
 
 

@@ -19,7 +19,7 @@ from agentserve.deployments import gate
 from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Generation
 from agentserve.masking import maskers
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.text.error_hints import summarise
 from evals.models import Run
 from evals.results import Attempt
@@ -57,7 +57,7 @@ def perform(run_id: str) -> None:
         actions.end(run_id, Run.Status.INTERRUPTED, _CUT_OFF)
         return
     try:
-        _Watch(Run.objects.get(id=run_id)).to_end()
+        _RunMonitor(Run.objects.get(id=run_id)).to_end()
     except TimeoutException:
         hours = jobs.LONGEST_TIMEOUT // 3600
         actions.end(run_id, Run.Status.ERROR, f"The run did not finish in {hours} hours.")
@@ -80,7 +80,7 @@ def end_abandoned() -> None:
             actions.end(run_id, Run.Status.INTERRUPTED, _CUT_OFF)
 
 
-class _Watch:
+class _RunMonitor:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.row = Run.objects.filter(id=run.id, status=Run.Status.RUNNING)
@@ -88,7 +88,7 @@ class _Watch:
         self.verdicts: list[bool] = []
 
     def to_end(self) -> None:
-        vault.refresh()
+        secret_store.refresh()
         with Child(self.run.agent, self._files(), self._order()) as child:
             for report in child.reports():
                 if ending := self._hear(report) or self._look(child):

@@ -15,7 +15,7 @@ from typing import Any, Self
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
 from agentserve.masking.maskers import mask
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 
 _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 15
@@ -38,7 +38,7 @@ class Files:
 
 class Child:
     def __init__(self, slug: str, files: Files, order: Mapping[str, Any]) -> None:
-        secrets = dict(vault.for_agent(slug))
+        secrets = dict(secret_store.for_agent(slug))
         whole = {
             "slug": slug,
             "root": str(files.root),

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
 from agentserve.access.callers import Caller, origin_of
-from agentserve.connections.manager import hub
+from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.tools.shell import Script
@@ -51,10 +51,12 @@ class OpenApiView(AgentView):
 
 def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -> HttpResponse:
     async def answer() -> HttpResponse:
-        surveyed = await hub.survey(project)
+        surveyed = await connection_manager.survey(project)
         return await in_pool(lambda: JsonResponse(describe(surveyed)))
 
-    return Later(answer) if hub.concerns(project) else JsonResponse(describe(project))
+    return (
+        Later(answer) if connection_manager.concerns(project) else JsonResponse(describe(project))
+    )
 
 
 @cache

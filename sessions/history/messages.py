@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from agentserve.providers.context_window.budget import Fill, estimate
-from agentserve.providers.context_window.cuts import Recap
+from agentserve.providers.context_window.budget import ContextUsage, estimate
+from agentserve.providers.context_window.cuts import Summary
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
@@ -23,7 +23,7 @@ class History:
 
     def __init__(self) -> None:
         self.next_index = 0
-        self.recap = Recap()
+        self.recap = Summary()
         self.through_index: int | None = None  # The last event that the recap stands for.
         self.recent: list[Message] = []  # The messages after it.
         self.indexes: list[int] = []  # The event at which each of those joined.
@@ -56,10 +56,10 @@ class History:
     def messages(self) -> list[Message]:
         return self.recap.before(self.recent)
 
-    def fill(self, prompt_size: int) -> Fill:
+    def fill(self, prompt_size: int) -> ContextUsage:
         """Size the next request: the provider's last count, and an estimate of what came since."""
         tokens, size_then = self._counted or (estimate(prompt_size), 0)
-        return Fill(tokens + estimate(self._size - size_then), prompt_size, self._size)
+        return ContextUsage(tokens + estimate(self._size - size_then), prompt_size, self._size)
 
     def extend(self, records: Iterable[Record]) -> None:
         for record in records:

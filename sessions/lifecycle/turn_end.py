@@ -38,7 +38,7 @@ def complete(
     move_on(tx, log, turn_id)
 
 
-def give_up(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed) -> None:
+def fail_turn(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed) -> None:
     _fail(tx, log, Turn.objects.get(uid=turn_id), failure, by=None)
     move_on(tx, log, turn_id)
 

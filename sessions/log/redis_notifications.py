@@ -27,7 +27,7 @@ _RETRY_SECONDS = 1
 # By topic. Each is called on the event loop, with what another process has sent.
 listeners: dict[str, Callable[[Any], object]] = {}
 
-_link: "_Link | None" = None
+_link: "_RedisConnection | None" = None
 
 
 def is_connected() -> bool:
@@ -47,7 +47,7 @@ async def connected() -> AsyncIterator[None]:
     if not (config.redis_url and config.database_url):
         yield
         return
-    _link = _Link(config.redis_url.get_secret_value())
+    _link = _RedisConnection(config.redis_url.get_secret_value())
     keeping = asyncio.create_task(_link.keep())
     try:
         yield
@@ -59,7 +59,7 @@ async def connected() -> AsyncIterator[None]:
         keeping.cancel()
 
 
-class _Link:
+class _RedisConnection:
     def __init__(self, url: str) -> None:
         try:
             from channels_redis.pubsub import RedisPubSubChannelLayer, RedisPubSubLoopLayer

@@ -13,7 +13,7 @@ from sessions.lifecycle import subagents
 from sessions.lifecycle.queue import Claim
 from sessions.log import spend
 from sessions.models import Spend
-from sessions.turns.journal import patiently
+from sessions.turns.journal import retry_on_outage
 
 
 class OverBudget(Exception):
@@ -43,7 +43,7 @@ class Balance:
 async def limits_over(claim: Claim) -> dict[str, float]:
     """Return the limits that a session's calls count against, by the session that has each."""
     log = claim.log
-    limits = await patiently(_limits_above, claim, log.parent_id) if log.parent_id else {}
+    limits = await retry_on_outage(_limits_above, claim, log.parent_id) if log.parent_id else {}
     limits[log.id] = claim.project.agent.limits.usd_per_session
     return {session_id: usd for session_id, usd in limits.items() if usd is not None}
 

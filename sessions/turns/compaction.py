@@ -11,7 +11,7 @@ from typing import Literal
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window import summaries
-from agentserve.providers.context_window.budget import Fill
+from agentserve.providers.context_window.budget import ContextUsage
 from agentserve.providers.context_window.cuts import Cut, cut
 from agentserve.providers.context_window.sizes import clip, message_size
 from agentserve.providers.parts import Message, ModelError, Notice, Part, Reply
@@ -82,7 +82,7 @@ class Compactor:
 
     async def _compact(
         self,
-        fill: Fill,
+        fill: ContextUsage,
         window: int | None,
         room: int,
         reason: Literal["window", "overflow"],

@@ -35,7 +35,7 @@ from sessions.workspaces.folders import seed, unavailable, workspace_of
 _WORKSPACE_WRITERS = ("edit", "shell")
 
 
-class Host(Protocol):
+class CallRunner(Protocol):
     """The runner, which would close a logged call that it does not know to be alive."""
 
     node: str
@@ -45,7 +45,7 @@ class Host(Protocol):
 
 @dataclass
 class DirectCall:
-    host: Host
+    host: CallRunner
     project: Project
     tool: Tool
     action: Action
@@ -58,7 +58,7 @@ class DirectCall:
 
     @classmethod
     def checked(
-        cls, host: Host, project: Project, name: str, input: object, session: SessionInfo
+        cls, host: CallRunner, project: Project, name: str, input: object, session: SessionInfo
     ) -> "DirectCall":
         tool = project.tool_for(name, input)
         if tool is None:

@@ -36,7 +36,7 @@ class Journal:
     async def open(self) -> None:
         log, start = self.claim.log, self.history.next_index
         if log.next_index - start > _FEW_EVENTS:
-            later = await patiently(History.from_checkpoint, log.id, start, log.next_index)
+            later = await retry_on_outage(History.from_checkpoint, log.id, start, log.next_index)
             self.history = later or self.history
         await self._absorb(log.fresh, log.next_index)
         self.turn = self.history.open_turns[self.claim.turn_id]
@@ -80,14 +80,16 @@ class Journal:
         """Fold the log up to `end`. `fresh` is its tail, and others may have written before it."""
         history, gap_end = self.history, end - len(fresh)
         while history.next_index < gap_end:
-            gap = await patiently(read_records, self.claim.log.id, history.next_index, gap_end)
+            gap = await retry_on_outage(
+                read_records, self.claim.log.id, history.next_index, gap_end
+            )
             if not gap:
                 raise LostClaim  # The session was erased.
             history.extend(gap)
         history.extend(fresh)
 
 
-async def patiently(read: Callable[..., T], *arguments: Any) -> T:
+async def retry_on_outage(read: Callable[..., T], *arguments: Any) -> T:
     """Read from the database, waiting out an outage."""
     while True:
         try:

@@ -19,12 +19,12 @@ from sessions.log import spend
 from sessions.log.transaction import Draft, Log, Transaction, WithPrivate
 from sessions.turns.budgets import OverBudget
 from sessions.turns.compaction import Compactor
-from sessions.turns.journal import Journal, patiently
+from sessions.turns.journal import Journal, retry_on_outage
 from sessions.turns.live_reply import LiveReply
 from sessions.turns.metered_client import MeteredClient
 from sessions.turns.output import read_answer
 from sessions.turns.services import Services
-from sessions.turns.tool_calls import Calls
+from sessions.turns.tool_calls import ToolCalls
 from sessions.turns.turn_files import write_message_files
 
 _MOST_CRASHES = 10
@@ -72,7 +72,7 @@ class Loop:
 
     async def fail(self, code: str, message: str) -> None:
         failure, turn_id = _failed(code, message), self.journal.claim.turn_id
-        await self.journal.commit(lambda tx, log: turn_end.give_up(tx, log, turn_id, failure))
+        await self.journal.commit(lambda tx, log: turn_end.fail_turn(tx, log, turn_id, failure))
 
     async def _write_files(self) -> None:
         if self.journal.claim.has_files and (refusal := await write_message_files(self.journal)):
@@ -80,7 +80,7 @@ class Loop:
 
     async def _steps(self) -> None:
         self.project = await self.services.equip(self.project)
-        turn, calls = self.journal.turn, Calls(self.journal, self.services, self.project)
+        turn, calls = self.journal.turn, ToolCalls(self.journal, self.services, self.project)
         compactor = Compactor(self.journal, self.models, self.project)
         await self._choose_prompt()
         if turn.crashes > _MOST_CRASHES:
@@ -101,7 +101,7 @@ class Loop:
         self.prompt = prompt_for(self.project, self.journal.claim.log.as_of)
         signed = self.journal.history.signed_prompt
         if signed and signed != self.prompt.digest:
-            self.prompt = await patiently(stored_prompt, signed)
+            self.prompt = await retry_on_outage(stored_prompt, signed)
 
     def _check_limits(self) -> None:
         limits = self.project.agent.limits
@@ -110,7 +110,7 @@ class Loop:
         if self.journal.turn.steps >= limits.steps:
             raise TurnFailure("step_limit", f"The turn reached its limit of {limits.steps} steps.")
 
-    async def _ask_model(self, compactor: Compactor, calls: Calls) -> None:
+    async def _ask_model(self, compactor: Compactor, calls: ToolCalls) -> None:
         request = self.prompt.with_history(self.journal.history)
         live, began = LiveReply(self.journal), time.monotonic()
         try:
@@ -138,7 +138,11 @@ class Loop:
         await self._record(reply, completed, drafts, calls)
 
     async def _record(
-        self, reply: Reply, completed: events.MessageCompleted, drafts: list[Draft], calls: Calls
+        self,
+        reply: Reply,
+        completed: events.MessageCompleted,
+        drafts: list[Draft],
+        calls: ToolCalls,
     ) -> None:
         """Store a reply together with what follows from it: its calls' start, or the turn's end."""
         private: dict[str, Any] = {"prompt": self.prompt.digest}
@@ -161,7 +165,7 @@ class Loop:
             self.prompt.store(tx)
             log.append(turn_id, *drafts)
             if failure:
-                turn_end.give_up(tx, log, turn_id, failure)
+                turn_end.fail_turn(tx, log, turn_id, failure)
             elif answer is None:
                 calls.begin(step, tx, log)
             elif not answer.misfit:

@@ -15,7 +15,7 @@ from agentserve.web.errors import Refusal
 from sessions.lifecycle import call_results, experiment_conditions, queue, session_start, subagents
 from sessions.log.transaction import Log, Transaction
 from sessions.models import Session
-from sessions.turns.journal import patiently
+from sessions.turns.journal import retry_on_outage
 from sessions.workspaces import folders
 
 MAX_DEPTH = 3
@@ -24,7 +24,7 @@ MAX_DEPTH = 3
 async def prepare(caller: Log, action: Action, slug: str) -> ActionResult | None:
     """Give the peer its workspace, or return why the call cannot be made."""
     try:
-        await patiently(_prepare, caller, slug)
+        await retry_on_outage(_prepare, caller, slug)
     except Refusal as refusal:
         return _refused(action, refusal)
     return None

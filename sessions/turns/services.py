@@ -12,12 +12,12 @@ from typing import Any, ClassVar, cast
 
 from agentserve import Context, SessionInfo
 from agentserve.config import get_config
-from agentserve.connections.manager import hub
+from agentserve.connections.manager import connection_manager
 from agentserve.deployments.catalog import catalog
 from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient
-from agentserve.providers.recordings import DESK
+from agentserve.providers.recordings import FOLDER_VARIABLE
 from agentserve.sdk.kv import Store
 from agentserve.sdk.mcp import Mcp
 from sessions.lifecycle.queue import Claim
@@ -42,15 +42,17 @@ class Services:
 
     async def equip(self, project: Project) -> Project:
         """Return the project with the tools that are known only while it runs."""
-        return await hub.equip(project)
+        return await connection_manager.equip(project)
 
     def models_for(self, project: Project, log: Log) -> ModelClient:
         """On the server that `eval --record` or `--replay` starts, a tape stands in between."""
-        if not (log.eval and (desk := os.environ.get(DESK))):
+        if not (log.eval and (desk := os.environ.get(FOLDER_VARIABLE))):
             return self.models
-        from agentserve.providers.recordings.shared_folder import tape_of
+        from agentserve.providers.recordings.shared_folder import recorder_of
 
-        return tape_of(desk, log.trial).client(self.models, project.agent.model, log.id, log.key)
+        return recorder_of(desk, log.trial).client(
+            self.models, project.agent.model, log.id, log.key
+        )
 
     def context(
         self,
@@ -77,7 +79,7 @@ class Services:
             "http": partial(self.clients.get, project.agent.egress_domains),
             "log": logging.getLogger(f"agentserve.agent.{project.slug}"),
             "store": Services.open_store(project.slug, session),
-            "mcp": Mcp(partial(hub.links, project), dry_run=session.dry_run),
+            "mcp": Mcp(partial(connection_manager.links, project), dry_run=session.dry_run),
             "hidden": [get_config().state],
             "parts": lambda name, ctx: Services.parts[name](project, ctx),
         }
@@ -85,7 +87,7 @@ class Services:
     async def close(self) -> None:
         await self.models.aclose()
         await self.clients.aclose()
-        await hub.close()
+        await connection_manager.close()
 
 
 def session_info(session: Log | Session, sender: str | None = None) -> SessionInfo:

@@ -40,7 +40,7 @@ MAX_CHILDREN_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RunCall:
     action: Action
     tool: Tool
     arguments: dict[str, Any]
@@ -48,7 +48,7 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class WaitingCall:
     """A call that needs a person or a subagent. `ask` is None once they have been asked."""
 
     action: Action
@@ -60,13 +60,13 @@ class Wait:
 class Step:
     """What can be done about the open calls at this moment."""
 
-    waits: list[Wait]
+    waits: list[WaitingCall]
     settled: list[ActionResult] = field(default_factory=list)
-    batch: list[Run] = field(default_factory=list)
-    jobs: list[Run] = field(default_factory=list)
+    batch: list[RunCall] = field(default_factory=list)
+    jobs: list[RunCall] = field(default_factory=list)
 
 
-class Calls:
+class ToolCalls:
     def __init__(self, journal: Journal, services: Services, project: Project) -> None:
         self.journal = journal
         self.services = services
@@ -98,7 +98,7 @@ class Calls:
 
     async def _next_step(self, open_calls: list[OpenCall]) -> Step:
         # A subagent at work counts as a read under way.
-        away = [Wait(call.action, None, None) for call in open_calls if call.delegated]
+        away = [WaitingCall(call.action, None, None) for call in open_calls if call.delegated]
         step = Step(away[:1])
         batch, jobs = step.batch, step.jobs
         for call in open_calls:
@@ -111,7 +111,7 @@ class Calls:
             plan = await self._plan(call, tool)
             if isinstance(plan, ActionResult):
                 step.settled.append(plan)
-            elif isinstance(plan, Wait):
+            elif isinstance(plan, WaitingCall):
                 step.waits.append(plan)
                 break
             elif isinstance(tool, TaskTool | PeerTool):
@@ -151,20 +151,22 @@ class Calls:
     def _tool(self, call: OpenCall) -> Tool | None:
         return self.project.tool_for(call.action.tool_name, call.action.input)
 
-    async def _plan(self, call: OpenCall, tool: Tool | None) -> ActionResult | Run | Wait:
+    async def _plan(
+        self, call: OpenCall, tool: Tool | None
+    ) -> ActionResult | RunCall | WaitingCall:
         action = call.action
         if call.answer is not None:
             return call_results.result(action, "completed", call.answer)
         if child := call.child:
             if child.status is None:
-                return Wait(action, None, None)
+                return WaitingCall(action, None, None)
             limit = get_config().max_tool_output_chars
             output = await fit(child.output, self._context(action), limit)
             return call_results.result(action, child.status, output, duration_ms=child.duration_ms)
         if refusal := call_results.refused(call):
             return refusal
         if call.pending:
-            return Wait(action, None, "question" if call.is_question else "approval")
+            return WaitingCall(action, None, "question" if call.is_question else "approval")
         if call.started and not (
             call.started["repeatable"] and tool and call_results.repeatable(tool)
         ):
@@ -184,7 +186,9 @@ class Calls:
                 return call_results.lost(action)
             return call_results.result(action, "failed", mask(f"The call did not run. {error}"))
         if tool is ASK:
-            return Wait(action, QuestionRequested(call_id=action.call_id, **arguments), "question")
+            return WaitingCall(
+                action, QuestionRequested(call_id=action.call_id, **arguments), "question"
+            )
         if isinstance(tool, PeerTool) and (
             refusal := await peers.prepare(self.session, action, tool.slug)
         ):
@@ -196,20 +200,22 @@ class Calls:
             expires_at = datetime.now(UTC) + timedelta(seconds=tool.approval_timeout)
             whole = {"input": to_show(tool, input, arguments)}
             asked = ApprovalRequested(**dict(action) | whole, expires_at=expires_at)
-            return Wait(action, asked, "approval")
+            return WaitingCall(action, asked, "approval")
         if stubbed:
             stub = await stub_result(tool, arguments)
             return call_results.result(action, "completed", stub, stubbed=True)
         if isinstance(tool, PeerTool):
             joins = await peers.experiments(self.session, tool.slug, arguments["message"])
-            return Run(action, tool, arguments, tuple(joins))
-        return Run(action, tool, arguments)
+            return RunCall(action, tool, arguments, tuple(joins))
+        return RunCall(action, tool, arguments)
 
-    async def _park(self, first: Wait, open_calls: list[OpenCall], seen: int) -> bool:
+    async def _park(self, first: WaitingCall, open_calls: list[OpenCall], seen: int) -> bool:
         """Ask about every call of the step at once, so that a person decides them together."""
         later = [call for call in open_calls if call.action is not first.action]
         plans = [first, *[await self._plan(c, self._tool(c)) for c in later]]
-        asks = [(plan.action, plan.ask) for plan in plans if isinstance(plan, Wait) and plan.ask]
+        asks = [
+            (plan.action, plan.ask) for plan in plans if isinstance(plan, WaitingCall) and plan.ask
+        ]
         waiting = SessionWaiting(reason=first.reason) if first.reason else None
         turn_id = self.journal.claim.turn_id
 
@@ -221,7 +227,7 @@ class Calls:
 
         return await self.journal.commit(park)
 
-    async def _run(self, run: Run) -> None:
+    async def _run(self, run: RunCall) -> None:
         action = run.action
 
         async def progress(text: str) -> None:

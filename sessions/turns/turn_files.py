@@ -7,14 +7,14 @@ from agentserve.config import get_config
 from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.web.errors import Refusal
 from sessions.lifecycle.queue import Claim
-from sessions.turns.journal import Journal, patiently
+from sessions.turns.journal import Journal, retry_on_outage
 from sessions.workspaces import folders, message_files
 
 
 async def write_message_files(journal: Journal) -> Refusal | None:
     """Return why files could not be written, if so. They are dropped, or no turn could follow."""
     refusal = None
-    for row_id in await patiently(message_files.due, journal.claim.log):
+    for row_id in await retry_on_outage(message_files.due, journal.claim.log):
         # A stop cannot end the thread that writes, so the lock has to outlast this turn's task.
         refusal = await asyncio.shield(_write(journal.claim, row_id)) or refusal
         await journal.commit(partial(message_files.forget, row_id))
@@ -25,7 +25,7 @@ async def _write(claim: Claim, row_id: int) -> Refusal | None:
     folders.require_shared()
     async with file_lock(get_config().state / "cache" / "locks" / f"{claim.log.top_id}.lock"):
         try:
-            await patiently(message_files.write, claim.log.id, claim.token, row_id)
+            await retry_on_outage(message_files.write, claim.log.id, claim.token, row_id)
         except Refusal as refusal:
             return refusal
     return None

@@ -13,7 +13,7 @@ from agentserve import node_health
 from agentserve.config import get_config
 from agentserve.harness.workspace.file_masker import mark_files
 from agentserve.harness.workspace.trees import copy_tree, remove_tree
-from agentserve.harness.workspace.visibility import View, is_env_file
+from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
 from agentserve.harness.workspace.writes import file_targets, flush, real_path, write_files
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent
@@ -78,8 +78,8 @@ def _for_files(agent: str, session_id: str) -> Iterator[tuple[Path, Callable[[Pa
         raise Refusal("invalid_request", f"workspaceFiles: {error}") from None
 
 
-def view_of(workspace: Path) -> View:
-    return View(workspace.resolve(), [get_config().state])
+def view_of(workspace: Path) -> VisibleFiles:
+    return VisibleFiles(workspace.resolve(), [get_config().state])
 
 
 def copy_workspace(agent: str, source_id: str, target_id: str) -> None:

@@ -24,7 +24,7 @@ def store(payload, **options):
 
 
 def due(node="here"):
-    found = Delivery.objects.filter(id__in=claims.survey(node, (), ["desk"], 10).due)
+    found = Delivery.objects.filter(id__in=claims.find_due(node, (), ["desk"], 10).due)
     return [json.loads(row.payload) for row in found.order_by("id")]
 
 
@@ -43,12 +43,12 @@ def test_a_lane_runs_in_order_and_holds_up_no_other():
 def test_a_dead_nodes_delivery_is_taken_over_and_its_late_end_is_ignored():
     [running] = claims.claim("there", {store("work").pk: "theirs"})
     node = Node.objects.create(id="there", seen_at=timezone.now())
-    assert claims.survey("here", (), ["desk"], 10).abandoned == []
+    assert claims.find_due("here", (), ["desk"], 10).abandoned == []
 
     node.seen_at -= timedelta(hours=1)
     node.save()
-    claims.hand_back(claims.survey("here", (), ["desk"], 10).abandoned)
-    claims.finish(running, outcomes.Ending())
+    claims.hand_back(claims.find_due("here", (), ["desk"], 10).abandoned)
+    claims.finish(running, outcomes.DeliveryOutcome())
     assert due() == ["work"]
 
 

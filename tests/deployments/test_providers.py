@@ -5,7 +5,7 @@ import pytest
 from agentserve.deployments.models import Secret
 from agentserve.secrets import model_check
 from agentserve.secrets.actions import plain_setting, set_secret, set_secrets, unset_secret
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.testing import fail, say
 from agentserve.web.errors import Refusal
 
@@ -16,7 +16,7 @@ URL, KEY = "OPENAI_BASE_URL", "OPENAI_API_KEY"
 def store(transactional_db):
     yield
     Secret.objects.all().delete()
-    vault.refresh()
+    secret_store.refresh()
 
 
 def press_test(model_id, agent=""):

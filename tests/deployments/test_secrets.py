@@ -24,7 +24,7 @@ from agentserve.secrets.actions import (
     set_secrets,
     unset_secret,
 )
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.testing import call, calls, fail, say
 from agentserve.web.errors import Refusal
 from tests.servers import data, eventually, ok
@@ -301,15 +301,18 @@ def store(transactional_db):
     yield keys_file
     keys_file.unlink(missing_ok=True)
     Secret.objects.all().delete()
-    vault.refresh()
+    secret_store.refresh()
 
 
 def test_a_change_holds_at_once_is_audited_and_the_old_value_stays_masked(store):
-    seen = vault.for_agent("later")
+    seen = secret_store.for_agent("later")
     set_secret("", "KEY", "value-for-all", "ann")
     set_secret("later", "KEY", "value-number-1", "ann")
     set_secret("later", "KEY", "value-number-2", "bob")
-    assert (seen["KEY"], vault.for_agent("other")["KEY"]) == ("value-number-2", "value-for-all")
+    assert (seen["KEY"], secret_store.for_agent("other")["KEY"]) == (
+        "value-number-2",
+        "value-for-all",
+    )
     assert [(row.agent, row.updated_by) for row in list_secrets()] == [
         ("", "ann"),
         ("later", "bob"),
@@ -398,9 +401,11 @@ def test_keys_from_the_environment_rotate_to_the_first_one(store, monkeypatch):
     assert readable() == values and not store.exists()
 
     use("the-old-key")
-    vault.refresh()
+    secret_store.refresh()
     assert readable() == [None] * 3
-    assert vault.for_agent("shop")["A"] == "first value", "a node behind on its keys serves on"
+    assert secret_store.for_agent("shop")["A"] == "first value", (
+        "a node behind on its keys serves on"
+    )
 
 
 def test_a_cluster_is_refused_a_key_that_only_one_node_would_have(store, monkeypatch):

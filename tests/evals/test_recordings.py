@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from agentserve.providers.recordings import DESK
-from evals.recordings import Taping
+from agentserve.providers.recordings import FOLDER_VARIABLE
+from evals.recordings import CaseRecordings
 from tests.evals.clerk import CLERK, ENV, SECRET, by_name, faults, run_all, write
 
 WORLD = """
@@ -25,7 +25,7 @@ def studio(make_site, obedient, tmp_path_factory):
     folder = shutil.copytree(CLERK, desk / "clerk")
     with (folder / "agent/agent.toml").open("a") as settings:
         settings.write('model = { id = "chat:scripted", context_window = 3000 }\n')
-    site = make_site(folder, obedient.env | ENV | {DESK: str(desk)})
+    site = make_site(folder, obedient.env | ENV | {FOLDER_VARIABLE: str(desk)})
     site.desk = desk
     yield site
     site.close()
@@ -36,7 +36,7 @@ def tape(studio, obedient, tmp_path):
     def run(mode, source=None, **options):
         write(tmp_path, {"evals/a.py": source} if source else {})
         asked = len(obedient.requests)
-        taping = partial(Taping, mode, desk=studio.desk, state=studio.state_root)
+        taping = partial(CaseRecordings, mode, desk=studio.desk, state=studio.state_root)
         env = obedient.env if mode == "record" else {}
         result = run_all(tmp_path, studio, taping, env=env, **options)
         assert (len(obedient.requests) > asked) == (mode == "record")

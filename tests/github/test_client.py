@@ -8,7 +8,7 @@ from agentserve import Context, GitHubChannel, GitHubError, OutcomeUnknown, Sess
 from agentserve.integrations.github import markdown
 from agentserve.loader import load
 from agentserve.masking.maskers import Masker, mask
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from channels_app.github.clients import client_for
 from channels_app.github.replay import headers_for
 from tests.github.hosting import EXAMPLE
@@ -180,8 +180,8 @@ def test_deliveries_are_signed_as_in_githubs_own_example():
 
 
 def test_a_stored_secret_cannot_send_the_token_to_another_host(monkeypatch):
-    monkeypatch.setattr(vault, "values", {("", "GITHUB_API_URL"): "https://github.example"})
-    project = load(EXAMPLE, stored=vault.for_agent("pr-reviewer"))
+    monkeypatch.setattr(secret_store, "values", {("", "GITHUB_API_URL"): "https://github.example"})
+    project = load(EXAMPLE, stored=secret_store.for_agent("pr-reviewer"))
     with pytest.raises(GitHubError, match="cannot be a stored secret"):
         client_for(project, Context())
 

@@ -28,7 +28,7 @@ from django.utils import timezone
 
 from agentserve.access.callers import Caller
 from agentserve.deployments.catalog import catalog
-from agentserve.deployments.reconciler import keeper
+from agentserve.deployments.reconciler import reconciler
 from agentserve.providers.parts import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
@@ -253,7 +253,7 @@ def outcome_after(crashes):
 if __name__ == "__main__":
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
-        keeper.start()
+        reconciler.start()
         project, node = catalog.get("till").working(), SteppedNode()
         assert (outcome_after(10), outcome_after(11)) == ("", "crash_loop")
         run_state_machine_as_test(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.crash_audit import FAULTS, faults_of
-from benchmarks.crash_load import Model, Visit
+from benchmarks.crash_load import CustomerSession, Model
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,6 +39,6 @@ def test_the_audit_notices_every_kind_of_fault():
         {"index": index, "type": kind, "turnId": "t", "at": "2026-01-01T00:00:00Z", "data": data}
         for index, (kind, data) in enumerate(kinds.items())
     ]
-    visit = Visit(accepted=["Hi", "Lost"], decided={"c": "deny"}, streamed=log[1:])
+    visit = CustomerSession(accepted=["Hi", "Lost"], decided={"c": "deny"}, streamed=log[1:])
     found = faults_of(visit, log, {"t": ["c", "c"]}, Model({("Hi", 0): float("inf")}))
     assert {kind for kind, _ in found} == set(FAULTS)

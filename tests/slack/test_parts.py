@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 
 from agentserve.config import get_config
 from agentserve.integrations.slack.api import Api
-from agentserve.integrations.slack.text import MAX_CHARS, defuse, escape, settled, split
+from agentserve.integrations.slack.text import (
+    MAX_CHARS,
+    escape,
+    neutralize_mentions,
+    settled,
+    split,
+)
 from channels_app.slack import replies
 from channels_app.slack.socket import NotStored, stay_connected
 from channels_app.slack.threads import Thread
@@ -22,14 +28,14 @@ BITS = ["<", "!", "@", ">", "channel", "here", "U1", " ", "\n", "&", "語", "```
 @example("語@channel語")
 @given(st.lists(st.sampled_from(BITS), max_size=12).map("".join))
 def test_no_text_notifies_anyone_however_it_is_cut(text):
-    assert not NOTIFYING.search(escape(text)) and not NOTIFYING.search(defuse(text))
+    assert not NOTIFYING.search(escape(text)) and not NOTIFYING.search(neutralize_mentions(text))
     for end in range(len(text)):
-        assert defuse(text).startswith(defuse(settled(text[:end])))
+        assert neutralize_mentions(text).startswith(neutralize_mentions(settled(text[:end])))
 
 
 def test_code_and_addresses_are_left_as_they_are():
     text = "`a < b && c` <!DOCTYPE html> <!-- note --> ann@here.test"
-    assert defuse(text) == text
+    assert neutralize_mentions(text) == text
 
 
 @pytest.mark.parametrize("unit", ["word ", "&", "語", "line\n\n"])

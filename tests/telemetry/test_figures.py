@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from agentserve.access.tokens import create_token
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.sdk.events import Action, ActionStarted
-from agentserve.telemetry.counters import MOST_NAMES, OTHER, Tally
+from agentserve.telemetry.counters import MOST_NAMES, OTHER, Counters
 from sessions.lifecycle import call_results
 from sessions.log.transaction import Log, Transaction
 from tests.servers import error_of
@@ -77,7 +77,7 @@ def test_no_table_is_read_whole(client):
 
 
 def test_an_agents_tool_names_are_bounded():
-    tally, tx = Tally(), Transaction()
+    tally, tx = Counters(), Transaction()
     log = tx.logs["ses"] = Log("ses", "disk", "http", "owner", False, None, "key")
     for number in range(MOST_NAMES + 50):
         action = Action(call_id=f"call{number}", tool_name=f"server__tool{number}", input={})

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = Typer(help="Sign in to MCP servers.", no_args_is_help=True, rich_markup_mode=None)
 
 
-class _Keeper(Protocol):
+class _SignInStore(Protocol):
     """Whoever keeps the tokens. They have one home, since a refresh token may work only once."""
 
     def start(self, port: int) -> tuple[str, str]: ...
@@ -61,22 +61,22 @@ def oauth(
         _on_server(url, bearer_token, slug or only_agent(folder, None).resolve().name, name)
         if store
         else _in_state_root(Target(folder, state_root, None, None, slug, False), name)
-    ) as keeper:
+    ) as sign_ins:
         if sign_out:
-            revoked = keeper.sign_out()
+            revoked = sign_ins.sign_out()
             done = f"Signed out of {name}." + " Its tokens are revoked." * revoked
         else:
-            from agentserve.cli.remote.oauth_callback import Loopback
+            from agentserve.cli.remote.oauth_callback import CallbackServer
 
-            with Loopback(port) as loopback:
-                address, state = keeper.start(loopback.server_port)
-                keeper.finish(loopback.await_return(address, state, open_browser=not no_browser))
+            with CallbackServer(port) as loopback:
+                address, state = sign_ins.start(loopback.server_port)
+                sign_ins.finish(loopback.await_return(address, state, open_browser=not no_browser))
             done = f"Signed in to {name}."
     say_result({"ok": True, "name": name, "signedIn": not sign_out}, done, json)
 
 
 @contextmanager
-def _on_server(url: str | None, token: str | None, slug: str, name: str) -> Iterator[_Keeper]:
+def _on_server(url: str | None, token: str | None, slug: str, name: str) -> Iterator[_SignInStore]:
     path = f"/v1/agents/{checked_slug(slug)}/connections/{quote(name, safe='')}/oauth"
     with manage(url, token) as server:
         yield _Server(server.client, path)
@@ -98,7 +98,7 @@ class _Server:
 
 
 @contextmanager
-def _in_state_root(target: Target, name: str) -> Iterator[_Keeper]:
+def _in_state_root(target: Target, name: str) -> Iterator[_SignInStore]:
     path = only_agent(target.folder, target.slug)
     with settings_from(dir=target.served, state_root=target.state):
         project = loaded(path, stored_secrets(path.name))

@@ -14,7 +14,7 @@ from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
 from agentserve.loader import Project
 from agentserve.loader.declarations.channels import id_fault
-from agentserve.sdk.slack.channel_template import starter
+from agentserve.sdk.slack.channel_template import channel_source
 from agentserve.sdk.slack.options import SlackOptions
 from channels_app.slack import manifest as manifests
 
@@ -50,7 +50,7 @@ def init(
     if fault := id_fault(channel):
         raise WrongUsage(f"--channel: {fault}.")
     try:
-        text = starter(approvers or (), env_prefix)
+        text = channel_source(approvers or (), env_prefix)
     except ValidationError as invalid:
         faults = (f"{_FLAGS[str(e['loc'][0])]}: {e['msg']}." for e in invalid.errors())
         raise WrongUsage(" ".join(faults)) from None

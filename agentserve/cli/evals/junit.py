@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agentserve.cli.evals.report import details
-from agentserve.cli.terminal import Failure, harmless
+from agentserve.cli.terminal import Failure, escape_controls
 from evals.results import CaseResult, RunResult
 
 
@@ -48,4 +48,4 @@ def _cause(case: CaseResult) -> tuple[str, str]:
 
 def _fit(text: str) -> str:
     """XML has no way to write most control characters."""
-    return harmless(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+    return escape_controls(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")

@@ -7,7 +7,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
-from agentserve.cli.terminal import harmless, note
+from agentserve.cli.terminal import escape_controls, note
 from evals.results import Attempt
 
 
@@ -57,4 +57,4 @@ class Progress:
     def _draw(self) -> None:
         names = ", ".join(dict.fromkeys(case_id for case_id, _ in self._running))
         text = f"{self._failed} failed  " * bool(self._failed) + names
-        self._bar.update(self._task, completed=self._done, description=harmless(text))
+        self._bar.update(self._task, completed=self._done, description=escape_controls(text))

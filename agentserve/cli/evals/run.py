@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from agentserve.cli.evals.project import project_of
-from agentserve.cli.evals.store_run import keep
+from agentserve.cli.evals.store_run import store_run
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, WrongUsage, note, say_json, say_table
@@ -98,10 +98,10 @@ def run(
             for line in unmatched:
                 note(line)
         if cases and not listing:
-            from agentserve.cli.evals.servers import Plan, carry_out
+            from agentserve.cli.evals.servers import Plan, run_plan
 
             plan = Plan(suite, cases, mode, repeat, timeout_ms, concurrency, not no_stream, verbose)
-            result = carry_out(plan, target, root.name)
+            result = run_plan(plan, target, root.name)
     if listing:
         return _list(cases, json)
     if result is None:
@@ -114,7 +114,7 @@ def run(
     from agentserve.cli.evals.junit import write_junit
     from agentserve.cli.evals.report import as_json, print_result
 
-    run_id = keep(result, target, name) if result.results else None
+    run_id = store_run(result, target, name) if result.results else None
     if json:
         say_json({"runId": run_id, **as_json(result)})
     else:

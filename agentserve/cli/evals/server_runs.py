@@ -115,7 +115,7 @@ def cancel(
     with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
         agent = only(agents)
         answer = agent.client.post_once(agent.path("evals", "runs", run, "cancel"))
-    say_result(answer, _standing(answer), json)
+    say_result(answer, _status(answer), json)
 
 
 def delete(
@@ -169,12 +169,12 @@ def _report(run: Any, json: bool, *, judge: bool) -> None:
         if run["result"]["results"]:
             stored = run["result"] | {"cancelled": run["status"] == "cancelled"}
             print_result(RunResult.model_validate(stored))
-        say(_standing(run))
+        say(_status(run))
     if judge and run["status"] != "passed":
         raise Exit(1)
 
 
-def _standing(run: Any) -> str:
+def _status(run: Any) -> str:
     progress = f"{run['attempts']} of {run['planned']} attempts ended, {run['passes']} passed"
     problem = f"\n{run['problem']}" if run["problem"] else ""
     return f"{run['id']}: {run['status']}{f' ({progress})' * bool(run['planned'])}.{problem}"

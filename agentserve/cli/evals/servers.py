@@ -16,10 +16,10 @@ from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import Suite
 from agentserve.loader.problems import Report
 from agentserve.sdk.evals.cases import Case
-from evals.recordings import FOLDER, Taping
+from evals.recordings import FOLDER, CaseRecordings
 from evals.results import Attempt, RunResult
 from evals.runner import Subject, run
-from evals.temporary_server import Throwaway, throwaway
+from evals.temporary_server import TemporaryServer, temporary_server
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,16 @@ class Plan:
     verbose: bool
 
 
-def carry_out(plan: Plan, target: Target, slug: str) -> RunResult:
+def run_plan(plan: Plan, target: Target, slug: str) -> RunResult:
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(len(plan.cases) * plan.repeat, plan.stream))
         own, reached, taping = None, target, None
         if not (target.url or target.prod):
             own = stack.enter_context(_own_server(plan, target))
             reached = replace(target, url=own.server.url, token=own.token, slug=slug)
-            taping = plan.mode and Taping(plan.mode, plan.suite, own.desk, own.server.state_root)
+            taping = plan.mode and CaseRecordings(
+                plan.mode, plan.suite, own.desk, own.server.state_root
+            )
         agents = stack.enter_context(connect(reached))
         agent = only([each for each in agents if each.slug == slug] or agents)
         agent.info()  # An agent that does not load is reported once, not by every case.
@@ -71,17 +73,17 @@ def carry_out(plan: Plan, target: Target, slug: str) -> RunResult:
 
 
 @contextmanager
-def _own_server(plan: Plan, target: Target) -> Iterator[Throwaway]:
+def _own_server(plan: Plan, target: Target) -> Iterator[TemporaryServer]:
     with ExitStack() as stack:
         try:
-            own = stack.enter_context(throwaway(target.served, taped=bool(plan.mode)))
+            own = stack.enter_context(temporary_server(target.served, taped=bool(plan.mode)))
         except StartError as error:
             raise Failure(str(error)) from None
         yield own
 
 
 def _with_saved_traces(
-    result: RunResult, agent: AgentClient, target: Target, own: Throwaway, all_of_them: bool
+    result: RunResult, agent: AgentClient, target: Target, own: TemporaryServer, all_of_them: bool
 ) -> RunResult:
     """The server is about to go, and its links with it."""
     if own.server.process.poll() is not None:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from evals.results import RunResult
 
 
-def keep(result: "RunResult", target: Target, name: str = "") -> str | None:
+def store_run(result: "RunResult", target: Target, name: str = "") -> str | None:
     """Store a run where `eval status` will look for it. A failure to do so fails no eval."""
     from evals.runs import offline_runs
 

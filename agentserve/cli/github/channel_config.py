@@ -28,7 +28,7 @@ ChannelId = Annotated[
 
 
 @dataclass(frozen=True)
-class Setting:
+class ChannelConfig:
     """Outside an agent's folder it has no `slug` or `id`, a default channel and the environment."""
 
     channel: "GitHubChannel"
@@ -58,7 +58,7 @@ class Setting:
             raise Failure(str(error)) from None
 
 
-def find(target: Target, channel_id: str | None) -> Setting:
+def find(target: Target, channel_id: str | None) -> ChannelConfig:
     from agentserve.sdk.github.channel import GitHubChannel
 
     found, broken = [], []
@@ -70,7 +70,7 @@ def find(target: Target, channel_id: str | None) -> Setting:
             broken.append(f"{path.name} does not load:\n{error}")
             continue
         found += [
-            Setting(channel, channel.environment(project.env), project.slug, name)
+            ChannelConfig(channel, channel.environment(project.env), project.slug, name)
             for name, channel in project.channels.items()
             if isinstance(channel, GitHubChannel) and channel_id in (None, name)
         ]
@@ -78,11 +78,11 @@ def find(target: Target, channel_id: str | None) -> Setting:
         raise Failure("\n".join(broken))
     if len(found) > 1:
         raise _several([(each.slug, each.id) for each in found])
-    return found[0] if found else Setting(GitHubChannel(), os.environ, id=channel_id)
+    return found[0] if found else ChannelConfig(GitHubChannel(), os.environ, id=channel_id)
 
 
 @contextmanager
-def route(target: Target, setting: Setting) -> Iterator[Send]:
+def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
     """Yield what posts one delivery to the channel, on a server that is already running."""
     from agentserve.client import ApiError
 

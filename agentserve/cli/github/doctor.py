@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from agentserve.cli.github.channel_config import ChannelId, Setting, find, route
+from agentserve.cli.github.channel_config import ChannelConfig, ChannelId, find, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, Token, Url
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import Failure, say_json, say_table
@@ -52,7 +52,7 @@ def doctor(
     raise Exit(0 if ok else 1)
 
 
-def _ping(target: Target, setting: Setting) -> "Finding":
+def _ping(target: Target, setting: ChannelConfig) -> "Finding":
     from channels_app.github.doctor import Finding
     from channels_app.github.replay import headers_for
 

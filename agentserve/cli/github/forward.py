@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from agentserve.cli.github.channel_config import (
+    ChannelConfig,
     ChannelId,
-    Setting,
     check_known,
     find,
     names,
@@ -85,7 +85,7 @@ def forward(
             relay(setting.env, chosen, wanted, deliver)
 
 
-def _repositories(setting: Setting, given: list[str] | None) -> list[str]:
+def _repositories(setting: ChannelConfig, given: list[str] | None) -> list[str]:
     from agentserve.integrations.github.access import REPOSITORY
     from agentserve.integrations.github.errors import GitHubError
 

@@ -11,7 +11,7 @@ from agentserve.cli.terminal import Failure, note
 _WAIT_SECONDS = 600
 
 
-class Loopback(ThreadingHTTPServer):
+class CallbackServer(ThreadingHTTPServer):
     def __init__(self, port: int) -> None:
         self.state = ""
         self.returns: queue.Queue[str] = queue.Queue()
@@ -37,7 +37,7 @@ class Loopback(ThreadingHTTPServer):
 
 
 class _Callback(BaseHTTPRequestHandler):
-    server: Loopback
+    server: CallbackServer
 
     def do_GET(self) -> None:
         if parse_qs(urlsplit(self.path).query).get("state") != [self.server.state]:

@@ -20,7 +20,7 @@ from agentserve.web.errors import Refusal
 from channels_app.schedules import actions
 from channels_app.schedules.clock import fires_schedules
 from channels_app.schedules.models import MAX_COUNTED_MISSES, Run, Schedule
-from channels_app.schedules.outcomes import Outcome, outcomes_of
+from channels_app.schedules.outcomes import RunOutcome, outcomes_of
 
 _RUNS_A_PAGE = 50
 _LATE_SECONDS = 60
@@ -126,7 +126,7 @@ class ScheduleAdmin(ReadOnlyAdmin):
         return None
 
 
-def _run_row(outcome: Outcome) -> dict[str, Any]:
+def _run_row(outcome: RunOutcome) -> dict[str, Any]:
     run = outcome.run
     late = run.slot and (run.created_at - run.slot).total_seconds() > _LATE_SECONDS
     return {

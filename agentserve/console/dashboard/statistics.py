@@ -44,7 +44,7 @@ SPANS = {
 
 
 @dataclass
-class Tally:
+class Totals:
     turns: int = 0
     completed: int = 0
     failures: int = 0
@@ -71,12 +71,12 @@ class Tally:
 class Activity:
     """One agent over a span. `run_times` holds each bin's longest time and its count."""
 
-    steps: dict[int, Tally] = field(default_factory=dict)
+    steps: dict[int, Totals] = field(default_factory=dict)
     run_times: list[tuple[int, int]] = field(default_factory=list)
 
     @property
-    def total(self) -> Tally:
-        return Tally.of(self.steps.values())
+    def total(self) -> Totals:
+        return Totals.of(self.steps.values())
 
 
 class _UnixTime(Func):
@@ -104,7 +104,7 @@ def activity(starts: range) -> dict[str, Activity]:
     )
     for row in steps:
         agent, start = row.pop("agent"), row.pop("step") * starts.step
-        agents[agent].steps[start] = Tally(**row)
+        agents[agent].steps[start] = Totals(**row)
     calls: Iterable[Any] = (
         Spend.objects.filter(at__gte=since)
         .values("agent", step=_UnixTime("at") / starts.step)
@@ -115,7 +115,7 @@ def activity(starts: range) -> dict[str, Activity]:
         )
     )
     for row in calls:
-        tally = agents[row["agent"]].steps.setdefault(row["step"] * starts.step, Tally())
+        tally = agents[row["agent"]].steps.setdefault(row["step"] * starts.step, Totals())
         tally.tokens, tally.known_usd = row["tokens"], row["known_usd"]
         tally.unpriced = row["unpriced"]
     size = Floor(Ln(Cast("run_ms", FloatField()) + 1.0) * _BINS_PER_E)

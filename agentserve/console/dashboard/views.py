@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from agentserve.console import display
 from agentserve.console.dashboard import statistics
-from agentserve.console.dashboard.statistics import Activity, Tally
+from agentserve.console.dashboard.statistics import Activity, Totals
 from agentserve.console.pages import render_page, require
 from agentserve.deployments.catalog import catalog
 
@@ -29,7 +29,7 @@ def page(request: HttpRequest) -> HttpResponse:
         chosen=chosen,
         now=statistics.right_now(),
         overall=_summary(_merge(list(active.values()))),
-        agents=[_summary(activity) | _standing(slug) for slug, activity in agents.items()],
+        agents=[_summary(activity) | _status(slug) for slug, activity in agents.items()],
         broken=[mount for mount in catalog.mounts.values() if mount.problems],
         charts={"starts": list(starts), "series": _series(active, starts)},
     )
@@ -50,7 +50,7 @@ def _summary(activity: Activity) -> dict[str, Any]:
     }
 
 
-def _standing(slug: str) -> dict[str, Any]:
+def _status(slug: str) -> dict[str, Any]:
     mount = catalog.mounts.get(slug)
     if mount is None:
         return {"slug": slug, "flag": "not served"}
@@ -62,7 +62,7 @@ def _merge(activities: list[Activity]) -> Activity:
     starts = {start for activity in activities for start in activity.steps}
     return Activity(
         {
-            start: Tally.of(a.steps[start] for a in activities if start in a.steps)
+            start: Totals.of(a.steps[start] for a in activities if start in a.steps)
             for start in starts
         },
         [found for activity in activities for found in activity.run_times],
@@ -76,7 +76,7 @@ def _series(agents: dict[str, Activity], starts: range) -> list[dict[str, Any]]:
         drawn[_SERIES - 1 :] = [(f"{len(rest)} others", _merge(rest))]
     series = []
     for name, activity in drawn:
-        steps = [activity.steps.get(start) or Tally() for start in starts]
+        steps = [activity.steps.get(start) or Totals() for start in starts]
         series.append(
             {
                 "name": name,

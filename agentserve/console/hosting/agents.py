@@ -12,7 +12,7 @@ from agentserve.deployments.builds.validation import missing_secrets_in
 from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 
 _TONES = {"live": "good", "deploying": "busy", "needs restart": "wait", "stopped": "plain"}
 _TIME_TO_LOAD = timedelta(minutes=1)
@@ -81,7 +81,7 @@ class Hosted:
     @property
     def missing_secrets(self) -> list[str]:
         values = self.project.env if self.project else {}
-        stored = vault.for_agent(self.slug)
+        stored = secret_store.for_agent(self.slug)
         return [n for n in self.declared_secrets if not (stored.get(n) or values.get(n))]
 
 

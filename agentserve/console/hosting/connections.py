@@ -113,7 +113,7 @@ def _connect(request: HttpRequest, remote: Remote) -> HttpResponse:
 
 
 def _tried(remote: Remote) -> str:
-    listing = sign_in.try_out(remote)
+    listing = sign_in.test_connection(remote)
     rules = Rules(remote.name, remote.connection, listing.tools)
     allowed = [tool.name for tool in rules.allowed]
     shown = ", ".join(name[:128] for name in allowed[:_MOST_NAMES_SHOWN])

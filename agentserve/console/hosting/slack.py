@@ -21,7 +21,7 @@ from agentserve.loader import Project
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
 from agentserve.secrets import actions
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from channels_app.slack.doctor import examine
@@ -46,7 +46,7 @@ class TokensForm(forms.Form):
     def __init__(self, data: Any, subject: _Subject) -> None:
         super().__init__(data)
         self._names = subject.channel.settings.token_names
-        env, stored = subject.project.env, vault.for_agent(subject.project.slug)
+        env, stored = subject.project.env, secret_store.for_agent(subject.project.slug)
         labels = ("Bot token", "App token")
         for name, label, start, hint in zip(self._names, labels, KINDS, _HINTS, strict=True):
             field = self.fields[name] = password(f"{label} ({name})", hint)

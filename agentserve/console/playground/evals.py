@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentserve.console.conditional_get import stamp
-from agentserve.console.playground.request import Visit
+from agentserve.console.playground.request import PlaygroundRequest
 from evals import statistics
 from evals.models import Run
 from evals.results import CaseResult
@@ -19,7 +19,7 @@ _MOST_BARS = 30
 _TONES = {"better": "completed", "fixed": "completed", "worse": "failed", "broke": "failed"}
 
 
-def tab(visit: Visit) -> dict[str, Any]:
+def tab(visit: PlaygroundRequest) -> dict[str, Any]:
     context = changing(visit)
     if context["part"] != "runs" or not visit.mount.project:
         return context
@@ -28,7 +28,7 @@ def tab(visit: Visit) -> dict[str, Any]:
     return context | {"listed": found, "tags": tags, "most_repeats": MOST_REPEATS}
 
 
-def changing(visit: Visit) -> dict[str, Any]:
+def changing(visit: PlaygroundRequest) -> dict[str, Any]:
     """The part that a page asks for again while a run is open. `stamp` changes when it does."""
     require(visit.caller, "view_evals")
     address = visit.address
@@ -44,7 +44,7 @@ def changing(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _runs(visit: Visit) -> dict[str, Any]:
+def _runs(visit: PlaygroundRequest) -> dict[str, Any]:
     page, older = records.page_of(visit.mount.slug, visit.address.older, _PAGE)
     runs = records.summarise(page, visit.origin)
     judged = [run for run in runs if run.status in ("passed", "failed") and run.attempts]
@@ -68,7 +68,7 @@ def _trends(runs: list[RunSummary]) -> dict[str, Any]:
     }
 
 
-def _run(visit: Visit) -> dict[str, Any]:
+def _run(visit: PlaygroundRequest) -> dict[str, Any]:
     run = records.find(visit.mount.slug, visit.address.run)
     [summary] = records.summarise([run], visit.origin)
     ended = {case.id: case for case in records.result_of(run).results}
@@ -99,7 +99,7 @@ def _case(id: str, result: CaseResult | None) -> dict[str, Any]:
     }
 
 
-def _comparison(visit: Visit) -> dict[str, Any]:
+def _comparison(visit: PlaygroundRequest) -> dict[str, Any]:
     pair = visit.address.before or "previous", visit.address.after or "latest"
     found = records.compared(visit.mount.slug, *pair, visit.origin)
     whole = [found.overall] if found.overall and found.cases[1:] else []

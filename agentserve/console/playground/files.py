@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agentserve.console.playground.markdown import render_code
-from agentserve.console.playground.request import Visit
+from agentserve.console.playground.request import PlaygroundRequest
 from agentserve.harness.workspace.visibility import SNIFF_BYTES
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
@@ -14,7 +14,7 @@ _MOST_ENTRIES = 1000
 _MOST_CHARS = 200_000
 
 
-def browse(visit: Visit) -> dict[str, Any]:
+def browse(visit: PlaygroundRequest) -> dict[str, Any]:
     if visit.session is None:
         return {}
     context: dict[str, Any] = {}

@@ -39,7 +39,7 @@ class Address(Query):
 
 
 @dataclass(frozen=True)
-class Visit:
+class PlaygroundRequest:
     caller: Caller
     mount: Mount
     address: Address

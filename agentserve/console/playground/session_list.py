@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Q
 
 from agentserve.console.conditional_get import stamp
-from agentserve.console.playground.request import Visit
+from agentserve.console.playground.request import PlaygroundRequest
 from sessions.models import Session
 from sessions.ownership import visible_sessions
 from sessions.session_list import on_channel, page_of
@@ -32,7 +32,7 @@ class Listing:
     """Changes when the list or the agent does, so that an idle page is sent nothing."""
 
 
-def list_sessions(visit: Visit) -> Listing:
+def list_sessions(visit: PlaygroundRequest) -> Listing:
     (sessions, older), mount = _find(visit), visit.mount
     rows = [(s.id, s.status, s.waiting_for) for s in sessions]
     agent = (mount.project and mount.project.generation, mount.problems, mount.stopped)
@@ -49,7 +49,7 @@ def channels(slug: str) -> list[str]:
     return found[1:]
 
 
-def _find(visit: Visit) -> tuple[list[Session], str | None]:
+def _find(visit: PlaygroundRequest) -> tuple[list[Session], str | None]:
     if not (visit.may_chat or visit.caller.can("view_any")):
         return [], None
     wanted = visit.address

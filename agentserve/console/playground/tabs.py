@@ -6,10 +6,10 @@ from typing import Any
 
 from agentserve.access.agent_info import describe_for, may_inspect
 from agentserve.config import get_config
-from agentserve.connections.manager import hub
+from agentserve.connections.manager import connection_manager
 from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
-from agentserve.console.playground.request import Visit
+from agentserve.console.playground.request import PlaygroundRequest
 from agentserve.console.playground.schema_form import fields_of
 from agentserve.harness.tools.shell import Command
 from agentserve.web.errors import Refusal
@@ -21,24 +21,26 @@ _MCP_SECONDS = 5
 @dataclass(frozen=True)
 class Tab:
     label: str
-    context: Callable[[Visit], dict[str, Any]]
+    context: Callable[[PlaygroundRequest], dict[str, Any]]
 
 
-def _conversation(visit: Visit) -> dict[str, Any]:
+def _conversation(visit: PlaygroundRequest) -> dict[str, Any]:
     return {"window": visit.session and windows.latest(visit.session), **_agent(visit, 0)}
 
 
-def _agent(visit: Visit, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
+def _agent(visit: PlaygroundRequest, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
     project = visit.mount.project
-    return {"info": project and describe_for(visit.caller, hub.look(project, seconds))}
+    return {
+        "info": project and describe_for(visit.caller, connection_manager.look(project, seconds))
+    }
 
 
-def _require_inspection(visit: Visit) -> None:
+def _require_inspection(visit: PlaygroundRequest) -> None:
     if not may_inspect(visit.caller):
         raise Refusal("forbidden", "This view needs the right to chat, view sessions or deploy.")
 
 
-def _surface(visit: Visit) -> dict[str, Any]:
+def _surface(visit: PlaygroundRequest) -> dict[str, Any]:
     _require_inspection(visit)
     if not (project := visit.mount.project):
         return {}
@@ -50,7 +52,7 @@ def _surface(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _tools(visit: Visit) -> dict[str, Any]:
+def _tools(visit: PlaygroundRequest) -> dict[str, Any]:
     if not visit.may_call_tools:
         _require_inspection(visit)
     context = _agent(visit)
@@ -66,7 +68,7 @@ def _tools(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _channels(visit: Visit) -> dict[str, Any]:
+def _channels(visit: PlaygroundRequest) -> dict[str, Any]:
     _require_inspection(visit)
     context = _agent(visit, 0)
     routes = []
@@ -93,7 +95,7 @@ TABS = {
 }
 
 
-def tabs_for(visit: Visit) -> dict[str, Tab]:
+def tabs_for(visit: PlaygroundRequest) -> dict[str, Tab]:
     project, inspects = visit.mount.project, may_inspect(visit.caller)
     shown = {
         "tools": inspects or visit.may_call_tools,

@@ -12,7 +12,7 @@ from agentserve.console.conditional_get import unchanged
 from agentserve.console.playground import evals, session_list, windows
 from agentserve.console.playground.inspector import inspect
 from agentserve.console.playground.pages import page, show
-from agentserve.console.playground.request import Address, Visit
+from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.tabs import find_tab, tabs_for
 from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
@@ -55,7 +55,7 @@ def front(request: HttpRequest, slug: str) -> HttpResponse:
 @page
 def playground(request: HttpRequest, slug: str) -> HttpResponse:
     try:
-        visit = Visit.of(request, slug)
+        visit = PlaygroundRequest.of(request, slug)
     except Refusal as refusal:
         if refusal.code == "not_found" and (url := _with_peer(request, slug)):
             return HttpResponseRedirect(url)
@@ -77,7 +77,7 @@ def playground(request: HttpRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def sessions(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = Visit.of(request, slug, with_session=False)
+    visit = PlaygroundRequest.of(request, slug, with_session=False)
     listing = session_list.list_sessions(visit)
     if listing.version == request.GET.get("version"):
         return unchanged()
@@ -86,7 +86,7 @@ def sessions(request: HttpRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def entries(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = Visit.of(request, slug)
+    visit = PlaygroundRequest.of(request, slug)
     wanted, session = read_query(_Range, request.GET), _session(visit)
     if wanted.since is None:
         window = windows.latest(session, wanted.before)
@@ -97,14 +97,14 @@ def entries(request: HttpRequest, slug: str) -> HttpResponse:
 
 @require_safe
 def step(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = Visit.of(request, slug)
+    visit = PlaygroundRequest.of(request, slug)
     found = inspect(_session(visit), visit.address.event or 0)
     return show(request, "inspector", {"visit": visit, "step": found})
 
 
 @require_safe
 def eval_runs(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = Visit.of(request, slug)
+    visit = PlaygroundRequest.of(request, slug)
     context = evals.changing(visit)
     if context["stamp"] == request.GET.get("stamp"):
         return unchanged()
@@ -119,7 +119,7 @@ def _with_peer(request: HttpRequest, slug: str) -> str | None:
     return agent and f"/{agent}/playground?{request.GET.urlencode()}"
 
 
-def _session(visit: Visit) -> Session:
+def _session(visit: PlaygroundRequest) -> Session:
     if visit.session is None:
         raise Refusal("invalid_request", "sessionId: Name a session.")
     return visit.session

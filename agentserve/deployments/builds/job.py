@@ -1,4 +1,4 @@
-"""The build job: fetch, install, validate, store. The keeper then makes the result live."""
+"""The build job: fetch, install, validate, store. The reconciler then makes the result live."""
 
 import logging
 import shutil
@@ -31,7 +31,7 @@ from agentserve.deployments.builds.validation import validate
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.secrets.encryption import decrypt
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 from agentserve.text.error_hints import summarise
 
 logger = logging.getLogger("agentserve.builds")
@@ -48,7 +48,7 @@ def build(generation_id: int) -> None:
         return
     progress.row.update(status=Generation.Status.BUILDING)
     try:
-        vault.refresh()  # So that the log is masked from its first line.
+        secret_store.refresh()  # So that the log is masked from its first line.
         again = ", again after an interruption" if generation.log else ""
         progress.say(f"Building {generation} of {generation.deployment.slug}{again}")
         with tempfile.TemporaryDirectory(dir=_scratch(), ignore_cleanup_errors=True) as folder:
@@ -143,10 +143,10 @@ def _credential(generation: Generation) -> str:
     return credential
 
 
-def _held_by_others(generation: Generation) -> dict[str, packages.Held]:
+def _held_by_others(generation: Generation) -> dict[str, packages.PinnedPackage]:
     others = Deployment.objects.exclude(id=generation.deployment_id).exclude(active=None)
     return {
-        name: packages.Held(version, f"the agent {slug}")
+        name: packages.PinnedPackage(version, f"the agent {slug}")
         for slug, versions in others.values_list("slug", "active__packages")
         for name, version in versions.items()
     }

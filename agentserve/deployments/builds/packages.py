@@ -26,7 +26,7 @@ _NEED = re.compile(r"^\s+(?:The user requested|(\S+ \S+) depends on) (([\w.-]+).
 
 
 @dataclass(frozen=True)
-class Held:
+class PinnedPackage:
     """A version that the build cannot change, and who runs on it."""
 
     version: str
@@ -45,7 +45,7 @@ def resolve(
     progress: Progress,
     root: Path,
     lines: list[Line],
-    others: Mapping[str, Held],
+    others: Mapping[str, PinnedPackage],
     present: Mapping[str, str],
 ) -> Plan:
     """Keep the agent's `present` versions wherever they fit, since a change costs a restart."""
@@ -54,7 +54,10 @@ def resolve(
         return Plan({}, [])
     progress.say("Resolving dependencies")
     host = host_versions()
-    held = {**others, **{name: Held(version, "the server") for name, version in host.items()}}
+    held = {
+        **others,
+        **{name: PinnedPackage(version, "the server") for name, version in host.items()},
+    }
     _refuse_plain_clashes(wanted, held)
     unfit = {line.name for line in wanted if _excludes(line, present.get(line.name))}
     preferred = {name: present[name] for name in present.keys() - held.keys() - unfit}
@@ -103,7 +106,7 @@ def _excludes(line: Line, version: str | None) -> bool:
     return not line.requirement.specifier.contains(version, prereleases=True)
 
 
-def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, Held]) -> None:
+def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, PinnedPackage]) -> None:
     clashes = [
         _word("The agent", str(line.requirement), line.name, held[line.name])
         for line in wanted
@@ -113,7 +116,7 @@ def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, Held]) -> None:
         raise BuildError(" ".join(clashes))
 
 
-def _clash(output: str, blamed: Iterable[str], held: Mapping[str, Held]) -> str:
+def _clash(output: str, blamed: Iterable[str], held: Mapping[str, PinnedPackage]) -> str:
     """Reword pip's account of a conflict, which calls the host's versions the user's wish."""
     needs = _NEED.findall(output.partition("The conflict is caused by:")[2])
     clashes = (
@@ -125,7 +128,7 @@ def _clash(output: str, blamed: Iterable[str], held: Mapping[str, Held]) -> str:
     return " ".join(dict.fromkeys(clashes))
 
 
-def _word(who: str, need: str, name: str, held: Held) -> str:
+def _word(who: str, need: str, name: str, held: PinnedPackage) -> str:
     return f"{who} needs {need}, and {held.holder} runs on {name} {held.version}."
 
 

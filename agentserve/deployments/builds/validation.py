@@ -9,7 +9,7 @@ from pathlib import Path
 from agentserve.config import get_config
 from agentserve.deployments.builds import children
 from agentserve.deployments.builds.progress import BuildError, Progress
-from agentserve.secrets.store import vault
+from agentserve.secrets.store import secret_store
 
 _PROBE = Path(__file__).with_name("probe.py")
 
@@ -18,11 +18,11 @@ def validate(progress: Progress, slug: str, root: Path, packages: Path) -> None:
     progress.say("Validating")
     if not (root / "agent").is_dir():
         raise BuildError(_no_agent(root))
-    vault.refresh()
+    secret_store.refresh()
     seconds, file = get_config().import_seconds, root.with_name("verdict.json")
     order = {
         "slug": slug,
-        "secrets": dict(vault.for_agent(slug)),
+        "secrets": dict(secret_store.for_agent(slug)),
         "packages": str(packages),
         "verdict": str(file),
         "deadline": time.time() + seconds * 0.9,

@@ -12,7 +12,7 @@ from agentserve.deployments.form.text import Typed, tidy
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
 from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
-from agentserve.sdk.slack.channel_template import starter
+from agentserve.sdk.slack.channel_template import channel_source
 from agentserve.sdk.slack.options import UserId
 from agentserve.text.error_hints import hint, reason
 
@@ -111,5 +111,9 @@ class AgentForm(Options):
             **{f"agent/skills/{skill.name}/SKILL.md": skill.text() for skill in self.skills},
             **{f"agent/mcp_connections/{each.name}.toml": each.text() for each in self.connections},
             **{f"agent/schedules/{each.name}.md": each.text() for each in self.schedules},
-            **({"agent/channels/slack.py": starter(self.slack_approvers)} if self.slack else {}),
+            **(
+                {"agent/channels/slack.py": channel_source(self.slack_approvers)}
+                if self.slack
+                else {}
+            ),
         }

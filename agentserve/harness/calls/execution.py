@@ -28,7 +28,7 @@ _tasks: set[asyncio.Task[Any]] = set()
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CallOutcome:
     status: ActionStatus
     output: Any
     duration_ms: int
@@ -48,14 +48,14 @@ class TimedOut(Exception):
 
 async def run_tool(
     tool: Tool, arguments: dict[str, Any], ctx: Context, *, max_output: int
-) -> Outcome:
+) -> CallOutcome:
     """Run a tool on validated arguments. Raises only if the caller itself is cancelled."""
     started = time.monotonic()
     status, output = await _attempt(tool, arguments, ctx)
     duration_ms = round((time.monotonic() - started) * 1000)
     # Masked first, since a cut could leave half a secret, which nothing would know again.
     output = clean(output) if isinstance(tool, FileTool) else mask(clean(output))
-    return Outcome(status, await fit(output, ctx, max_output), duration_ms)
+    return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
 
 
 async def _attempt(tool: Tool, arguments: dict[str, Any], ctx: Context) -> tuple[ActionStatus, Any]:

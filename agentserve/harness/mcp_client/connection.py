@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
 from agentserve.harness.mcp_client.rules import Rules
 from agentserve.masking import maskers
-from agentserve.sdk.connections import Standing
+from agentserve.sdk.connections import ConnectionStatus
 from agentserve.sdk.mcp import McpError, McpResult, McpTool
 from agentserve.text.error_hints import hint, summarise
 
@@ -50,10 +50,10 @@ class _Attempt:
         self.scope = anyio.CancelScope()
 
 
-class Link:
+class McpConnection:
     def __init__(self, remote: Remote, store: "OAuthStore", log: logging.Logger) -> None:
         self.remote = remote
-        self.standing = Standing()
+        self.standing = ConnectionStatus()
         self.listed: list[McpTool] = []
         """Every tool that the server has. It is replaced when it changes, and else stays."""
         self.rules = Rules(remote.name, remote.connection, [])
@@ -76,7 +76,7 @@ class Link:
     async def ready(self) -> None:
         """Wait for the tools, but only at first: later attempts hold nobody up."""
         if self.wake():
-            with suppress(Fault):
+            with suppress(ConnectionFailure):
                 await self._session()
 
     async def tools(self) -> list[McpTool]:
@@ -138,11 +138,11 @@ class Link:
             attempt = await self._session()
             try:
                 return await self._send(attempt, send)
-            except Fault as fault:
+            except ConnectionFailure as fault:
                 if not fault.broken or (fault.may_have_run and not repeatable):
                     raise
             return await self._send(await self._session(), send)
-        except Fault as fault:
+        except ConnectionFailure as fault:
             message = f"The MCP server {self.remote.name} failed. {fault}"
             raise McpError(message, may_have_run=fault.may_have_run) from None
 
@@ -151,7 +151,7 @@ class Link:
         attempt.calls += 1
         try:
             return await send(attempt.session)
-        except Fault as fault:
+        except ConnectionFailure as fault:
             if fault.broken:
                 attempt.over.set()
             raise
@@ -162,16 +162,16 @@ class Link:
 
     async def _session(self) -> _Attempt:
         if self._closed:
-            raise Fault("Its settings have changed, or its agent has stopped.")
+            raise ConnectionFailure("Its settings have changed, or its agent has stopped.")
         attempt, seconds = self._open(), self.remote.connection.connect_timeout
         if not attempt.settled.is_set():
             await attempt.dialling.wait()
             with anyio.move_on_after(attempt.began + seconds - time.monotonic()):
                 await attempt.settled.wait()
         if not attempt.settled.is_set():
-            self._fail(Fault(f"It has not answered in {seconds:g} s."))
+            self._fail(ConnectionFailure(f"It has not answered in {seconds:g} s."))
         if attempt.over.is_set() or not attempt.session:
-            raise Fault(self.standing.error or "The connection was lost.")
+            raise ConnectionFailure(self.standing.error or "The connection was lost.")
         return attempt
 
     def _open(self) -> _Attempt:
@@ -179,7 +179,7 @@ class Link:
             if self._retry:
                 self._retry.cancel()
             if self.standing.state == "idle":
-                self.standing = Standing("connecting")
+                self.standing = ConnectionStatus("connecting")
             self._attempt = _Attempt()
             _spawn(self._hold(self._attempt), self.remote.owner)
         return self._attempt
@@ -189,13 +189,13 @@ class Link:
             with attempt.scope:
                 await self._serve(attempt)
             if not (attempt.session or self._closed):
-                self._fail(Fault("It does not answer."))
-        except Fault as fault:
+                self._fail(ConnectionFailure("It does not answer."))
+        except ConnectionFailure as fault:
             if not attempt.session:
                 self._fail(fault)
         except Exception as error:
             self._log.exception("The MCP client failed")
-            self._fail(Fault(summarise(error)))
+            self._fail(ConnectionFailure(summarise(error)))
         finally:
             attempt.over.set()
             attempt.dialling.set()
@@ -248,13 +248,17 @@ class Link:
         if warnings != self.standing.warnings:
             for warning in warnings:
                 self._log.warning("%s: %s", self.remote.name, warning)
-        self.standing = Standing("connected", None, len(self.rules.allowed), protocol, warnings)
+        self.standing = ConnectionStatus(
+            "connected", None, len(self.rules.allowed), protocol, warnings
+        )
         self._listed_at = time.monotonic()
 
-    def _fail(self, fault: Fault) -> None:
+    def _fail(self, fault: ConnectionFailure) -> None:
         if str(fault) != self.standing.error:
             self._log.warning("The MCP server %s is unavailable. %s", self.remote.name, fault)
-        self.standing = Standing("needs_sign_in" if fault.needs_sign_in else "failed", str(fault))
+        self.standing = ConnectionStatus(
+            "needs_sign_in" if fault.needs_sign_in else "failed", str(fault)
+        )
         self._set_listed([])
         self._listed_at = math.inf
 
@@ -264,7 +268,7 @@ class Link:
             self.rules = Rules(self.remote.name, self.remote.connection, tools)
 
 
-async def wait_for_closed_links() -> None:
+async def wait_for_closed_connections() -> None:
     if _tasks:
         await asyncio.wait(_tasks, timeout=CLOSING_SECONDS)
 

@@ -10,7 +10,7 @@ from mcp.client.oauth import OAuthStore
 from mcp.client.streamable_http import streamable_http_client
 
 from agentserve.harness.mcp_client.oauth import auth_for, certificates
-from agentserve.harness.mcp_client.remote import Fault, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, Remote
 from agentserve.harness.sandbox.egress import EgressError, check_url
 from agentserve.masking.maskers import Masker
 
@@ -56,7 +56,7 @@ async def http_transport(
         # Once is enough, since the SDK follows no redirect to another origin.
         check_url(url, remote.egress_domains)
     except EgressError as refusal:
-        raise Fault(str(refusal)) from None
+        raise ConnectionFailure(str(refusal)) from None
 
     async def check(response: httpx2.Response) -> None:
         if _is_telling(response, with_oauth=oauth is not None):
@@ -87,7 +87,9 @@ def _headers(remote: Remote) -> dict[str, str]:
     headers = {name: remote.fill(text).strip() for name, text in remote.connection.headers.items()}
     for name, value in headers.items():
         if not (value.isascii() and value.isprintable()):
-            raise Fault(f"The secret in the header {name} is not one line of ASCII. Set it again.")
+            raise ConnectionFailure(
+                f"The secret in the header {name} is not one line of ASCII. Set it again."
+            )
     return headers
 
 

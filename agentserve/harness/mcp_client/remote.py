@@ -9,7 +9,7 @@ from agentserve.sdk.connections import SECRET_REFERENCE, Connection
 from agentserve.sdk.mcp import McpError, McpTool
 
 
-class Fault(McpError):
+class ConnectionFailure(McpError):
     """`broken` means that the session is of no more use, and a new one may do."""
 
     def __init__(
@@ -55,5 +55,5 @@ class Remote:
         """Put each secret's value in place of its `${NAME}`."""
         for name in SECRET_REFERENCE.findall(text):
             if name not in self.secrets:
-                raise Fault(f"The secret {name} is not set.")
+                raise ConnectionFailure(f"The secret {name} is not set.")
         return SECRET_REFERENCE.sub(lambda reference: self.secrets[reference[1]], text)

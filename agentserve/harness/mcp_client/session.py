@@ -1,4 +1,4 @@
-"""One session with a server, of either protocol generation. Whatever goes wrong is a Fault."""
+"""One session with a server, of either protocol generation. Whatever goes wrong is one error."""
 
 import logging
 from collections import deque
@@ -15,7 +15,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthStore
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentserve.harness.mcp_client.http import StatusError, TokenMasker, http_transport
-from agentserve.harness.mcp_client.remote import Fault, Listing, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
 from agentserve.harness.mcp_client.repairs import Repairs
 from agentserve.harness.mcp_client.results import result_of
 from agentserve.harness.mcp_client.stdio import stdio_transport
@@ -83,11 +83,13 @@ class Session:
         while not whole:
             try:
                 if len(found) > MAX_TOOLS or len(cursors) > MAX_PAGES:
-                    raise Fault(f"The limit is {MAX_TOOLS:,} tools and {MAX_PAGES:,} pages.")
+                    raise ConnectionFailure(
+                        f"The limit is {MAX_TOOLS:,} tools and {MAX_PAGES:,} pages."
+                    )
                 if cursors.count(cursors[-1]) > 1:
-                    raise Fault("It gave the same cursor twice.")
+                    raise ConnectionFailure("It gave the same cursor twice.")
                 page = await self._page(cursors[-1])
-            except Fault as fault:
+            except ConnectionFailure as fault:
                 if len(cursors) == 1:
                     raise
                 problems.append(f"Page {len(cursors)} of its tools is missing. {fault}")
@@ -103,7 +105,7 @@ class Session:
         seconds = None if cursor is None else self._remote.connection.connect_timeout
         with anyio.move_on_after(seconds), self._explained():
             return await self._client.list_tools(cursor=cursor)
-        raise Fault(f"It has not answered in {seconds:g} s.")
+        raise ConnectionFailure(f"It has not answered in {seconds:g} s.")
 
     async def call(
         self, tool: str, input: dict[str, Any], on_progress: Callable[[str], Awaitable[None]] | None
@@ -138,39 +140,47 @@ class Session:
             error: BaseException = raised
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            fault = error if isinstance(error, Fault) else self._fault(error)
+            fault = error if isinstance(error, ConnectionFailure) else self._fault(error)
             fault.args = (mask(self._tokens.mask(clean(str(fault))))[:1000],)
             raise fault from None
 
-    def _fault(self, error: BaseException) -> Fault:
+    def _fault(self, error: BaseException) -> ConnectionFailure:
         if isinstance(error, AuthorizationRequiredError):
             if error.challenge and error.challenge.insufficient_scope:
-                return Fault("It needs more scopes. Add them to the connection, and sign in again.")
+                return ConnectionFailure(
+                    "It needs more scopes. Add them to the connection, and sign in again."
+                )
             cure = f"Press Connect in the admin, or run `agentserve mcp oauth {self._remote.name}`."
-            return Fault(f"It needs a sign-in. {cure}", broken=True, needs_sign_in=True)
+            return ConnectionFailure(f"It needs a sign-in. {cure}", broken=True, needs_sign_in=True)
         if isinstance(error, OAuthError):
-            return Fault(f"OAuth failed: {error}")
+            return ConnectionFailure(f"OAuth failed: {error}")
         if isinstance(error, SessionNotFoundError):
-            return Fault("It has forgotten the session.", broken=True)
+            return ConnectionFailure("It has forgotten the session.", broken=True)
         if isinstance(error, ConnectionClosedError):
             return self._closed(error.__cause__)
         if isinstance(error, MCPError):
-            return Fault(f"It answered: {error}", may_have_run=error.code not in _NOT_RUN)
-        return Fault(summarise(error), may_have_run=True)
+            return ConnectionFailure(
+                f"It answered: {error}", may_have_run=error.code not in _NOT_RUN
+            )
+        return ConnectionFailure(summarise(error), may_have_run=True)
 
-    def _closed(self, cause: BaseException | None) -> Fault:
+    def _closed(self, cause: BaseException | None) -> ConnectionFailure:
         if isinstance(cause, StatusError):
             cure = " Check its credentials, or turn OAuth on." if cause.status in (401, 403) else ""
             message = f"It answered HTTP {cause.status}.{cure} {cause}".strip()
-            return Fault(message, may_have_run=cause.status >= 500, broken=cause.status != 429)
+            return ConnectionFailure(
+                message, may_have_run=cause.status >= 500, broken=cause.status != 429
+            )
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             message = f"{self._remote.connection.place} cannot be reached. {summarise(cause)}"
             # A GET tries to resume a call that has begun.
-            return Fault(message, may_have_run=cause.request.method != "POST", broken=True)
+            return ConnectionFailure(
+                message, may_have_run=cause.request.method != "POST", broken=True
+            )
         if self._remote.connection.url:
-            return Fault("The connection was lost.", may_have_run=True, broken=True)
+            return ConnectionFailure("The connection was lost.", may_have_run=True, broken=True)
         last = f" Its last lines: {' | '.join(self._last_words)}" if self._last_words else ""
-        return Fault(f"Its process ended.{last}", may_have_run=True, broken=True)
+        return ConnectionFailure(f"Its process ended.{last}", may_have_run=True, broken=True)
 
 
 def _tool(tool: types.Tool) -> McpTool:

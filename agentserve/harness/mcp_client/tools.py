@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from agentserve.harness.mcp_client.connection import Link
+from agentserve.harness.mcp_client.connection import McpConnection
 from agentserve.harness.mcp_client.results import output_of
 from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
@@ -27,10 +27,10 @@ from agentserve.text.sanitize import clean
 
 MAX_DESCRIPTION_CHARS = 8000
 
-FindLink = Callable[[], Link]
+FindLink = Callable[[], McpConnection]
 
 
-def tools_of(link: Link, current: FindLink, taken: Container[str]) -> list[Tool]:
+def tools_of(link: McpConnection, current: FindLink, taken: Container[str]) -> list[Tool]:
     """A call goes through `current()`, since a secret may change while a turn runs."""
     name, connection, rules = link.remote.name, link.remote.connection, link.rules
     allowed = {tool.name: tool for tool in rules.allowed}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agentserve.harness.processes import MAX_PROCESSES, Launch
 from agentserve.harness.workspace.safe_open import open_folder
-from agentserve.harness.workspace.visibility import View, is_env_file
+from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
 from agentserve.sdk.context import Context
 from agentserve.sdk.sandbox import Sandbox
 from agentserve.sdk.tools.decorator import ToolError
@@ -43,7 +43,7 @@ _OPT_OUT = "set sandbox=False to run commands with all the rights of the server"
 
 
 @dataclass(frozen=True)
-class Walls:
+class SandboxSpec:
     """What one agent's commands may see and use."""
 
     sandbox: Sandbox
@@ -69,8 +69,8 @@ class Walls:
         mounts.system([*self.private, *ctx.hidden], network=self.sandbox.network)
         for place, folder in self.shown.items():
             with suppress(FileNotFoundError):
-                mounts.tree(View(folder, ctx.hidden), place, writes=False)
-        mounts.tree(View.of(ctx), WORKSPACE, writes=writes)
+                mounts.tree(VisibleFiles(folder, ctx.hidden), place, writes=False)
+        mounts.tree(VisibleFiles.of(ctx), WORKSPACE, writes=writes)
         mounts.add("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE)
         # Threads count as processes here. A lower limit that is in force already stays.
         limits = f"ulimit -c 0 -d {self.sandbox.memory_mb * 1024} -u {8 * MAX_PROCESSES}"
@@ -112,7 +112,7 @@ class _Mounts:
         for name in ("resolv.conf", "hosts") if network else ():
             self.add("--ro-bind-try", f"/etc/{name}", f"/etc/{name}")
 
-    def tree(self, view: View, place: Path, *, writes: bool) -> None:
+    def tree(self, view: VisibleFiles, place: Path, *, writes: bool) -> None:
         """Mount a folder, less what the file tools may not see of it either."""
         if view.is_private(view.root):
             raise ToolError("The workspace is the server's own data, which commands cannot use.")
@@ -136,7 +136,7 @@ class _Mounts:
             self.add("--ro-bind", "/dev/null", place)
 
 
-def _private(view: View) -> Iterator[tuple[Path, bool]]:
+def _private(view: VisibleFiles) -> Iterator[tuple[Path, bool]]:
     """What has to be covered under a root, and whether each is a folder."""
     pending = [view.root]
     while pending:
@@ -201,7 +201,7 @@ _working: set[str] = set()
 def _try() -> str:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as held:
         ctx = Context(workspace=Path(folder))
-        launch = Walls(Sandbox()).launch(["-c", ":"], ctx, held, writes=True)
+        launch = SandboxSpec(Sandbox()).launch(["-c", ":"], ctx, held, writes=True)
         try:
             done = subprocess.run(
                 launch.command,

@@ -1,6 +1,6 @@
 """The tools that `Agent(tools=[...])` chooses from."""
 
-from agentserve.harness.sandbox.bubblewrap import Walls
+from agentserve.harness.sandbox.bubblewrap import SandboxSpec
 from agentserve.harness.tools.ask import ASK
 from agentserve.harness.tools.files import FileTool, edit, read
 from agentserve.harness.tools.memory import MEMORY
@@ -20,7 +20,7 @@ BUILTINS: dict[str, Tool] = {
     "grep": FileTool(grep, _READS, builtin=True),
     "edit": FileTool(edit, ToolOptions(effect="write"), builtin=True),
     "task": TASK,
-    "shell": Shell(Bash(Walls(Sandbox.model_construct()))),
+    "shell": Shell(Bash(SandboxSpec(Sandbox.model_construct()))),
     "ask": ASK,
     "memory": MEMORY,
     **REMINDERS,

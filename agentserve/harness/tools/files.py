@@ -8,7 +8,7 @@ from typing import Annotated, BinaryIO
 from pydantic import Field
 
 from agentserve.harness.workspace import file_masker
-from agentserve.harness.workspace.visibility import View, open_regular, reporting
+from agentserve.harness.workspace.visibility import VisibleFiles, open_regular, reporting
 from agentserve.harness.workspace.writes import path_fault, replace_file
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
@@ -27,7 +27,7 @@ class FileTool(Tool):
     """Masks its own output, file by file, since a caller's file must come back as it was sent."""
 
 
-def pieces(file: BinaryIO, view: View) -> Iterator[tuple[int, int, str]]:
+def pieces(file: BinaryIO, view: VisibleFiles) -> Iterator[tuple[int, int, str]]:
     """Yield line number, column and text. A huge line comes in pieces, so memory stays bounded."""
     number = column = 1
     with io.TextIOWrapper(file, encoding=ENCODING, errors="replace") as text:
@@ -46,10 +46,12 @@ def read(
 ) -> str:
     """Read a text file in the workspace. Each line comes after its number and a tab."""
     with reporting(path):
-        return read_page(View.of(ctx), path, offset, limit, column)
+        return read_page(VisibleFiles.of(ctx), path, offset, limit, column)
 
 
-def read_page(view: View, path: str, offset: int, limit: int = PAGE_LINES, column: int = 1) -> str:
+def read_page(
+    view: VisibleFiles, path: str, offset: int, limit: int = PAGE_LINES, column: int = 1
+) -> str:
     shown: dict[int, str] = {}
     room = PAGE_CHARS
     number = 0
@@ -88,7 +90,7 @@ def edit(
 ) -> str:
     """Create a text file in the workspace, or replace text in one."""
     with reporting(path):
-        view, masker = View.of(ctx), maskers.current()
+        view, masker = VisibleFiles.of(ctx), maskers.current()
         target = view.locate(path)
         if not old_text and not target.exists():
             if fault := path_fault(view.name(target)):

@@ -7,7 +7,7 @@ from typing import Annotated
 from agentserve.harness.tools.files import PAGE_CHARS, Position, pieces
 from agentserve.harness.tools.patterns import compile_glob, compile_regex
 from agentserve.harness.workspace.file_masker import FileMasker, shown_path
-from agentserve.harness.workspace.visibility import View, open_regular, reporting
+from agentserve.harness.workspace.visibility import VisibleFiles, open_regular, reporting
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.decorator import ToolError
@@ -21,7 +21,7 @@ Offset = Annotated[Position, "First result."]
 def ls(ctx: Context, path: str = ".", offset: Offset = 1) -> str:
     """List a folder in the workspace. Folders end with a slash."""
     with reporting(path):
-        view = View.of(ctx)
+        view = VisibleFiles.of(ctx)
         rows = (_describe(*entry) for entry in view.entries(view.locate(path)))
         return _page(rows, offset, "The folder is empty.")
 
@@ -31,7 +31,7 @@ def glob(ctx: Context, pattern: str, path: str = ".", offset: Offset = 1) -> str
     if pattern.startswith("/") or ".." in pattern.split("/"):
         raise ToolError("The pattern must be relative, with no '..'. Give the folder as path.")
     with reporting(path):
-        view = View.of(ctx)
+        view = VisibleFiles.of(ctx)
         found = _matching(view, view.locate(path), pattern)
         rows = (_shown(view.name(each)) for each, _ in found)
         return _page(rows, offset, "No files match.")
@@ -67,14 +67,14 @@ def grep(
                 skipped += 1
 
     with reporting(path):
-        view = View.of(ctx)
+        view = VisibleFiles.of(ctx)
         top = view.locate(path)
         rows = search_folder(top) if top.is_dir() else search(view.name(top), top)
         page = _page(rows, offset, "No matches.")
     return f"{page}\n[Binary or unreadable files skipped: {skipped}]" if skipped else page
 
 
-def _matching(view: View, top: Path, pattern: str) -> Iterator[tuple[Path, Path]]:
+def _matching(view: VisibleFiles, top: Path, pattern: str) -> Iterator[tuple[Path, Path]]:
     wanted = compile_glob(pattern)
     for path, real in view.files(top):
         name = path.relative_to(top).as_posix()

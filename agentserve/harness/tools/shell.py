@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from agentserve.harness import processes
 from agentserve.harness.processes import Finished, Launch
-from agentserve.harness.sandbox.bubblewrap import WORKSPACE, Walls
+from agentserve.harness.sandbox.bubblewrap import WORKSPACE, SandboxSpec
 from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
 from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox, ScriptTool
@@ -37,7 +37,7 @@ _CONTEXT = "\0ctx"
 class Bash:
     """Runs one agent's commands. With no `walls` they run on the host."""
 
-    walls: Walls | None
+    walls: SandboxSpec | None
     env: Mapping[str, str] = field(default_factory=dict)
     with_network: ClassVar[int] = 0
     """How many commands that have network are running in this process."""

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agentserve.harness.tools.files import Position, read_page
-from agentserve.harness.workspace.visibility import View, reporting
+from agentserve.harness.workspace.visibility import VisibleFiles, reporting
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 from agentserve.text.error_hints import hint
@@ -67,7 +67,7 @@ def skill_tool(skills: Mapping[str, Skill], places: Mapping[str, Path]) -> Tool:
             if file not in ("", MAIN_FILE):
                 raise ToolError(f"The skill {name} has no files. Leave file out.")
             return found.body
-        view = View(found.folder, ctx.hidden, "skill's folder")
+        view = VisibleFiles(found.folder, ctx.hidden, "skill's folder")
         with reporting(file or name):
             if file:
                 return read_page(view, file, offset, column=column)
@@ -85,7 +85,7 @@ def skill_tool(skills: Mapping[str, Skill], places: Mapping[str, Path]) -> Tool:
     return Tool(function, ToolOptions(effect="read"), name="skill", builtin=True)
 
 
-def _files(view: View, place: Path | None) -> str:
+def _files(view: VisibleFiles, place: Path | None) -> str:
     every = (view.name(path) for path, _ in view.files(view.root))
     wanted = (name for name in every if name != MAIN_FILE and "__pycache__/" not in name)
     names = list(islice(wanted, _LISTED_FILES + 1))

@@ -21,7 +21,7 @@ def is_env_file(name: str) -> bool:
     return name.lower().startswith(".env")
 
 
-class View:
+class VisibleFiles:
     """One call's view of a real folder: no way out, no `.env*`, no hidden path, and a deadline."""
 
     def __init__(self, root: Path, hidden: Sequence[Path], noun: str = "workspace") -> None:

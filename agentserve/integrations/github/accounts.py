@@ -14,7 +14,7 @@ import httpx
 
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError, NoCredentials
-from agentserve.integrations.github.transport import Allowance, exchange
+from agentserve.integrations.github.transport import RateLimiter, exchange
 from agentserve.masking import maskers
 
 PUBLIC_API = "https://api.github.com"
@@ -27,11 +27,11 @@ NO_CREDENTIALS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Pass:
+class AccessToken:
     """A token, and the rate limit that its requests count against."""
 
     token: str
-    allowance: Allowance
+    allowance: RateLimiter
 
 
 class Account:
@@ -42,15 +42,15 @@ class Account:
     def __init__(self, api_url: str, token: str = "") -> None:
         self.api_url = api_url
         self._token = token
-        self._allowance = Allowance()
+        self._allowance = RateLimiter()
         self._login = ""
 
     async def admit(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
-    ) -> Pass:
-        return Pass(self._token, self._allowance)
+    ) -> AccessToken:
+        return AccessToken(self._token, self._allowance)
 
-    def forget(self, refused: Pass) -> bool:
+    def forget(self, refused: AccessToken) -> bool:
         """Drop a token that GitHub refused, and say whether there may be another."""
         return False
 
@@ -67,7 +67,7 @@ class Account:
         return self._login
 
     async def _ask(
-        self, http: httpx.AsyncClient, held: Pass, method: str, path: str, body: Any = None
+        self, http: httpx.AsyncClient, held: AccessToken, method: str, path: str, body: Any = None
     ) -> Any:
         url = httpx.URL(self.api_url + path)
         sent = exchange(http, held.allowance, method, url, held.token, write=False, body=body)
@@ -83,11 +83,11 @@ class Cli(Account):
 
     async def admit(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
-    ) -> Pass:
+    ) -> AccessToken:
         self._token = self._token or await asyncio.to_thread(self._read_token)
-        return Pass(self._token, self._allowance)
+        return AccessToken(self._token, self._allowance)
 
-    def forget(self, refused: Pass) -> bool:
+    def forget(self, refused: AccessToken) -> bool:
         self._token = self._login = ""
         return True
 
@@ -114,13 +114,13 @@ class App(Account):
     def __init__(self, api_url: str, app_id: str, key: str) -> None:
         super().__init__(api_url)
         self.app_id, self._key = app_id, key
-        self._minted: dict[object, tuple[Pass, float]] = {}
+        self._minted: dict[object, tuple[AccessToken, float]] = {}
         self._minting: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._installations: defaultdict[int, Allowance] = defaultdict(Allowance)
+        self._installations: defaultdict[int, RateLimiter] = defaultdict(RateLimiter)
 
     async def admit(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
-    ) -> Pass:
+    ) -> AccessToken:
         scope = (repository and repository.lower(), frozenset(permissions.items()))
         async with self._minting[scope]:
             if scope not in self._minted or self._minted[scope][1] < time.time():
@@ -128,7 +128,7 @@ class App(Account):
                 self._minted[scope] = held, time.time() + TOKEN_SECONDS
             return self._minted[scope][0]
 
-    def forget(self, refused: Pass) -> bool:
+    def forget(self, refused: AccessToken) -> bool:
         self._minted = {k: kept for k, kept in self._minted.items() if kept[0] is not refused}
         return True
 
@@ -157,7 +157,7 @@ class App(Account):
 
     async def _mint(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
-    ) -> Pass:
+    ) -> AccessToken:
         installed = await self.installation(http, repository)
         body: dict[str, Any] = {
             "permissions": access.narrowed(permissions, installed["permissions"])
@@ -167,7 +167,7 @@ class App(Account):
         path = f"/app/installations/{installed['id']}/access_tokens"
         token = (await self._as_app(http, "POST", path, body))["token"]
         maskers.register("GITHUB_INSTALLATION_TOKEN", token)
-        return Pass(token, self._installations[installed["id"]])
+        return AccessToken(token, self._installations[installed["id"]])
 
     async def _as_app(
         self, http: httpx.AsyncClient, method: str, path: str, body: Any = None
@@ -182,7 +182,7 @@ class App(Account):
             raise GitHubError(
                 f"{access.APP_KEY} is not an RSA private key. Give the text of the App's .pem file."
             ) from None
-        return await self._ask(http, Pass(signed, self._allowance), method, path, body)
+        return await self._ask(http, AccessToken(signed, self._allowance), method, path, body)
 
 
 def api_url_of(env: Mapping[str, str]) -> str:

@@ -80,7 +80,7 @@ class Comment(Payload):
     in_reply_to_id: int | None = None
 
 
-class Run(Payload):
+class CiRun(Payload):
     """A check suite, a check run or a workflow run. `pull_requests` leaves out those of forks."""
 
     id: int
@@ -167,8 +167,8 @@ class CommentEvent(RepositoryEvent):
 
 class RunEvent(RepositoryEvent):
     @property
-    def run(self) -> Run:
-        run: Run = getattr(self, self.event)
+    def run(self) -> CiRun:
+        run: CiRun = getattr(self, self.event)
         return run
 
     @property
@@ -186,15 +186,15 @@ class RunEvent(RepositoryEvent):
 
 
 class CheckSuiteEvent(RunEvent):
-    check_suite: Run
+    check_suite: CiRun
 
 
 class CheckRunEvent(RunEvent):
-    check_run: Run
+    check_run: CiRun
 
 
 class WorkflowRunEvent(RunEvent):
-    workflow_run: Run
+    workflow_run: CiRun
 
 
 class StatusEvent(RepositoryEvent):

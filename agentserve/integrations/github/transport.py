@@ -32,7 +32,7 @@ class Answer:
 
 
 @dataclass
-class Allowance:
+class RateLimiter:
     """What one account may still ask of GitHub, as far as this process knows."""
 
     blocked_until: float = 0
@@ -53,7 +53,7 @@ class Allowance:
 
 async def exchange(
     http: httpx.AsyncClient,
-    allowance: Allowance,
+    allowance: RateLimiter,
     method: str,
     url: httpx.URL,
     token: str,

@@ -26,7 +26,7 @@ def escape(text: str) -> str:
     return _BARE.sub(f"@{_WORD_JOINER}", html.escape(text, quote=False))
 
 
-def defuse(markdown: str) -> str:
+def neutralize_mentions(markdown: str) -> str:
     """For Markdown fields, where escaping every `<` and `&` would spoil code and links."""
     return _BARE.sub(f"@{_WORD_JOINER}", _TOKEN.sub("&lt;", markdown))
 
@@ -70,7 +70,10 @@ def split(text: str) -> list[str]:
 
 def as_message(markdown: str) -> dict[str, Any]:
     """Return the fields of a message. `text` is what notifications and screen readers show."""
-    return {"text": escape(markdown), "blocks": [{"type": "markdown", "text": defuse(markdown)}]}
+    return {
+        "text": escape(markdown),
+        "blocks": [{"type": "markdown", "text": neutralize_mentions(markdown)}],
+    }
 
 
 def readable(text: str, own_id: str) -> str:

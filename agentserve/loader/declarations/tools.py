@@ -13,7 +13,7 @@ from agentserve.harness.tools.memory import SHARED_MEMORY
 from agentserve.harness.tools.shell import Command, Script, Shell
 from agentserve.harness.tools.skills import skill_tool
 from agentserve.loader.declarations.config import settings_file
-from agentserve.loader.declarations.workspace_setup import Surroundings
+from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
 from agentserve.loader.modules import Modules
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot
@@ -26,7 +26,7 @@ from agentserve.text.error_hints import hint
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def load_tools(modules: Modules, agent: Agent, surroundings: Surroundings) -> dict[str, Tool]:
+def load_tools(modules: Modules, agent: Agent, surroundings: WorkspaceSetup) -> dict[str, Tool]:
     report = modules.snapshot.report
     tools = {name: BUILTINS[name] for choice in agent.tools for name in tool_names(choice)}
     if agent.shared_memory and "memory" in tools:

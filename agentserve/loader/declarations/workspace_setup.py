@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentserve.harness.sandbox.bubblewrap import Walls
+from agentserve.harness.sandbox.bubblewrap import SandboxSpec
 from agentserve.harness.tools.shell import Bash
 from agentserve.harness.tools.skills import Skill, catalogue
 from agentserve.loader.declarations.repository import Repository
@@ -16,7 +16,7 @@ from agentserve.text.sanitize import clean
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class WorkspaceSetup:
     workspaces: Workspaces
     skills: dict[str, Skill]
     guides: str
@@ -34,12 +34,12 @@ class Surroundings:
         }
 
 
-def load_surroundings(snapshot: Snapshot, agent: Agent) -> Surroundings:
+def load_workspace_setup(snapshot: Snapshot, agent: Agent) -> WorkspaceSetup:
     workspaces = load_workspaces(snapshot, agent)
     repository = Repository(workspaces, snapshot.report)
     skills = load_skills(snapshot, repository)
     shown = {skill.place: skill.folder for skill in skills.values() if skill.folder}
     private = [snapshot.root, *filter(None, (workspaces.parent, workspaces.shared))]
-    walls = Walls(agent.sandbox, shown, private) if agent.sandbox else None
+    walls = SandboxSpec(agent.sandbox, shown, private) if agent.sandbox else None
     bash = Bash(walls, agent.cloud.env if agent.cloud else {})
-    return Surroundings(workspaces, skills, repository.guides(), bash)
+    return WorkspaceSetup(workspaces, skills, repository.guides(), bash)

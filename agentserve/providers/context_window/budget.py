@@ -14,7 +14,7 @@ _DENSEST, _SPARSEST = 1, 5  # Bytes per token.
 
 
 @dataclass(frozen=True, slots=True)
-class Fill:
+class ContextUsage:
     """A request of `tokens`, with `prompt_size` bytes of instructions and tools."""
 
     tokens: int

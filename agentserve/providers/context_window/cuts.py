@@ -19,7 +19,7 @@ _SHORTEST_SUMMARY, _LONGEST_SUMMARY = 400, 16_000
 
 
 @dataclass(frozen=True, slots=True)
-class Recap:
+class Summary:
     """What stands in for the messages that were cut."""
 
     summary: str = ""
@@ -57,11 +57,11 @@ class Cut:
     folded: int
     kept: list[Message]
     shortened: int
-    recap: Recap  # Still with the earlier summary.
+    recap: Summary  # Still with the earlier summary.
     summary_size: int
 
 
-def cut(recap: Recap, messages: Sequence[Message], room: int) -> Cut:
+def cut(recap: Summary, messages: Sequence[Message], room: int) -> Cut:
     """Fit a conversation in `room` bytes. A reply and the results of its calls are never parted."""
     starts = [n for n, message in enumerate(messages) if not isinstance(message, ToolResult)]
     sizes = [message_size(message) for message in messages]
@@ -86,7 +86,7 @@ def cut(recap: Recap, messages: Sequence[Message], room: int) -> Cut:
         quoted = len(kept)
     kept = [replace(m, native=None) if isinstance(m, AssistantMessage) else m for m in kept]
     length = min(max(int(room * _SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
-    return Cut(folded, kept, shortened, Recap(recap.summary, request, quoted), length)
+    return Cut(folded, kept, shortened, Summary(recap.summary, request, quoted), length)
 
 
 def _shorten(messages: Sequence[Message], most: int) -> list[Message]:

@@ -30,7 +30,7 @@ def rewrite(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-class Blanks:
+class Placeholders:
     """Puts `{{id:1}}` for what changes in one session's requests, and fills that in in replies.
 
     Each occurrence has its own number, so two values that happen to be equal change nothing.

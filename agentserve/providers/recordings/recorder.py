@@ -15,7 +15,7 @@ from agentserve.providers import parts
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Reply, Request, TextDelta
 from agentserve.providers.recordings.format import Answer, Call, Overflow, Part, Step, Track
-from agentserve.providers.recordings.placeholders import DATE, Blanks, rewrite
+from agentserve.providers.recordings.placeholders import DATE, Placeholders, rewrite
 from agentserve.providers.recordings.requests import as_text, difference, what_is_new
 from agentserve.providers.wire.exchange import action
 from agentserve.sdk.agent import Model
@@ -24,7 +24,7 @@ from agentserve.text.sanitize import clean
 DRIFT = "replay_drift"
 
 
-class Orders(Part):
+class RecorderOptions(Part):
     """`play` is what to answer from. With None, models are asked."""
 
     play: list[Track] | None = None
@@ -32,20 +32,22 @@ class Orders(Part):
     ignored: list[str] = []
 
 
-class Outcome(Part):
+class RecorderResult(Part):
     recorded: list[Track] = []
     played: int = 0
     problems: list[str] = []
     """Requests that drifted, or that no model answered."""
 
 
-class Tape:
-    def __init__(self, orders: Orders, changed: Callable[[Outcome], object] | None = None) -> None:
-        self.orders, self.outcome = orders, Outcome()
+class AttemptRecorder:
+    def __init__(
+        self, orders: RecorderOptions, changed: Callable[[RecorderResult], object] | None = None
+    ) -> None:
+        self.orders, self.outcome = orders, RecorderResult()
         self.unplayed = list(orders.play or [])
         self.calls: dict[str, Call] = {}
         self._changed = changed
-        self._clients: dict[str, _Taped] = {}
+        self._clients: dict[str, _RecordedClient] = {}
 
     def client(
         self, models: ModelClient, declared: Model | None, session: str, call_id: str = ""
@@ -62,12 +64,12 @@ class Tape:
             self._changed(self.outcome)
 
 
-class _Taped(ModelClient):
+class _RecordedClient(ModelClient):
     def __init__(
-        self, tape: Tape, models: ModelClient, declared: Model | None, call: Call | None
+        self, tape: AttemptRecorder, models: ModelClient, declared: Model | None, call: Call | None
     ) -> None:
         self.tape, self.models, self.declared, self.call = tape, models, declared, call
-        self.blanks = Blanks(tape.orders.folders, tape.orders.ignored)
+        self.blanks = Placeholders(tape.orders.folders, tape.orders.ignored)
         self.track: Track | None = None
         self.last: tuple[Request, Model | None] | None = None
         self.context_window: int | None = None
@@ -80,7 +82,7 @@ class _Taped(ModelClient):
         }
 
 
-class _Recorder(_Taped):
+class _Recorder(_RecordedClient):
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
         window = await self.models.window(model, env, tokens)
         self.context_window = window or self.context_window
@@ -145,7 +147,7 @@ class _Recorder(_Taped):
         self.tape.note()
 
 
-class _Player(_Taped):
+class _Player(_RecordedClient):
     played = 0
     drift: str | None = None
 
@@ -203,7 +205,7 @@ class _Player(_Taped):
         def likeness(track: Track) -> tuple[bool, float]:
             first = track.steps[0]
             recorded = as_text(first.sent)
-            now = Blanks([], []).set_back(sent, recorded, first.recorded_at)
+            now = Placeholders([], []).set_back(sent, recorded, first.recorded_at)
             words = difflib.SequenceMatcher(None, recorded.split(), now.split())
             return now == recorded, words.quick_ratio()
 

@@ -3,31 +3,39 @@
 from functools import cache
 from pathlib import Path
 
-from agentserve.providers.recordings.recorder import Orders, Outcome, Tape
+from agentserve.providers.recordings.recorder import (
+    AttemptRecorder,
+    RecorderOptions,
+    RecorderResult,
+)
 
 
-class Desk:
+class SharedFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def order(self, trial: str, orders: Orders) -> None:
+    def order(self, trial: str, orders: RecorderOptions) -> None:
         (self.folder / f"{trial}.orders").write_text(orders.model_dump_json(), encoding="utf-8")
 
-    def outcome(self, trial: str) -> Outcome:
+    def outcome(self, trial: str) -> RecorderResult:
         path = self.folder / f"{trial}.outcome"
-        return Outcome.model_validate_json(path.read_bytes()) if path.exists() else Outcome()
+        return (
+            RecorderResult.model_validate_json(path.read_bytes())
+            if path.exists()
+            else RecorderResult()
+        )
 
 
 @cache
-def tape_of(folder: str, trial: str) -> Tape:
+def recorder_of(folder: str, trial: str) -> AttemptRecorder:
     """The server's side. A session that no attempt started gets an empty tape, and so no model."""
     path = Path(folder, f"{trial}.orders")
     if not path.exists():
-        return Tape(Orders(play=[]))
+        return AttemptRecorder(RecorderOptions(play=[]))
 
-    def save(outcome: Outcome) -> None:
+    def save(outcome: RecorderResult) -> None:
         draft = path.with_suffix(".draft")
         draft.write_text(outcome.model_dump_json(), encoding="utf-8")
         draft.replace(path.with_suffix(".outcome"))
 
-    return Tape(Orders.model_validate_json(path.read_bytes()), save)
+    return AttemptRecorder(RecorderOptions.model_validate_json(path.read_bytes()), save)

@@ -84,7 +84,7 @@ class SyncTurnHandle(_Committed):
         return self._ctx._wait(lambda: self._watch(timeout))
 
 
-class Host(Protocol):
+class ChannelBackend(Protocol):
     """The server's side of a channel's context."""
 
     @property
@@ -103,7 +103,7 @@ class ChannelContext(Context):
     def __init__(
         self,
         *,
-        host: Host | None = None,
+        host: ChannelBackend | None = None,
         request: Request | None = None,
         delivery: DeliveryInfo | None = None,
         principal: str = "anonymous",
@@ -116,7 +116,7 @@ class ChannelContext(Context):
         self._given_host = host
 
     @property
-    def _host(self) -> Host:
+    def _host(self) -> ChannelBackend:
         if self._given_host is None:
             raise RuntimeError("This needs a server. In a test, pass ChannelContext(host=...).")
         return self._given_host

@@ -13,7 +13,7 @@ from agentserve.sdk.evals.verdicts import Check
 
 
 @dataclass
-class Ledger:
+class CheckResults:
     root: Path
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
@@ -47,10 +47,10 @@ class Ledger:
         return f"evals/{path.removeprefix(folder)}:{line}" if path.startswith(folder) else None
 
 
-current: ContextVar[Ledger] = ContextVar("ledger")
+current: ContextVar[CheckResults] = ContextVar("ledger")
 
 
-class Unmet(AssertionError):
+class CheckFailed(AssertionError):
     """A failed `assert`. It counts only if it ends the case, since the author may catch it."""
 
     def __init__(self, message: str, check: Check | None) -> None:
@@ -73,10 +73,10 @@ class Assertion:
         if ledger := current.get(None):
             ledger.add_once(ledger.verdict("assert", True, self._source, "true"))
 
-    def failed(self, *message: object) -> Unmet:
+    def failed(self, *message: object) -> CheckFailed:
         shown = {source: show(value) for source, value in self._operands.items()}
         values = [f"{source} is {value}" for source, value in shown.items() if source != value]
         actual = "\n".join([*map(str, message), *values]) or "false"
         ledger = current.get(None)
         check = ledger.verdict("assert", False, self._source, actual) if ledger else None
-        return Unmet(f"{self._source}: {actual}", check)
+        return CheckFailed(f"{self._source}: {actual}", check)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from agentserve.sdk import events
-from agentserve.sdk.evals.check_results import Ledger
+from agentserve.sdk.evals.check_results import CheckResults
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.evals.verdicts import ToolCall
 from agentserve.sdk.events import ActionStatus, Event
@@ -21,7 +21,7 @@ _ANY: Any = object()
 class Checks:
     """A check that fails is noted and returns False, and the case goes on."""
 
-    def __init__(self, ledger: Ledger, tool_names: Callable[[], list[str]]) -> None:
+    def __init__(self, ledger: CheckResults, tool_names: Callable[[], list[str]]) -> None:
         self._ledger, self._tool_names = ledger, tool_names
         self._below: dict[str, list[Event]] = {}
         self.events: list[Event] = []

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from agentserve.masking.maskers import mask
 from agentserve.sdk import events
-from agentserve.sdk.evals.check_results import Ledger, Unmet
+from agentserve.sdk.evals.check_results import CheckFailed, CheckResults
 from agentserve.sdk.evals.checks import Checks, Turn
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.matchers import cut, matches, show
@@ -25,7 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Link(Protocol):
+class TrialClient(Protocol):
     """How a trial reaches its server. Each call blocks."""
 
     live: bool
@@ -64,7 +64,7 @@ def _awaited(
 class Trial(Checks):
     """What a case is given. Its own checks cover the whole case, and a turn's only that turn."""
 
-    def __init__(self, ledger: Ledger, link: Link, judge: Judge) -> None:
+    def __init__(self, ledger: CheckResults, link: TrialClient, judge: Judge) -> None:
         super().__init__(ledger, link.tool_names)
         self._link, self._judge, self._below = link, judge, link.below
         self._turns: dict[str, Turn] = {}
@@ -200,7 +200,7 @@ class Trial(Checks):
         wanted = "an answer" if name == "answer" else f"approval{f' of {tool}' * bool(tool)}"
         wanted += f" for {show(like)}" * (like is not None)
         check = self._ledger.verdict(name, False, f"the turn waits for {wanted}", self._standing())
-        raise Unmet(f"There is nothing to {name}: {check.actual}", check)
+        raise CheckFailed(f"There is nothing to {name}: {check.actual}", check)
 
     async def _follow(self, turn: Turn, session_id: str) -> Turn:
         self.session_id, self._turns[session_id], turn._below = session_id, turn, self._below

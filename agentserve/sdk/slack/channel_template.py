@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from agentserve.sdk.slack.channel import SlackChannel
 
 
-def starter(approvers: Sequence[str] = (), env_prefix: str = "SLACK") -> str:
+def channel_source(approvers: Sequence[str] = (), env_prefix: str = "SLACK") -> str:
     """Raises pydantic's ValidationError for a value that the channel would refuse."""
     names = SlackChannel(env_prefix=env_prefix, approvers=approvers).settings.token_names
     return f"""\

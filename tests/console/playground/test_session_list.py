@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentserve.access.callers import Caller
-from agentserve.console.playground.request import Address, Visit
+from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.session_list import channels, list_sessions
 from agentserve.deployments.catalog import Mount
 from sessions.models import Session
@@ -15,7 +15,9 @@ pytestmark = pytest.mark.sql
 
 def listing(*rights, **address):
     caller = Caller("me", frozenset(rights))
-    return list_sessions(Visit(caller, Mount("shop", None), Address(**address), None, ""))
+    return list_sessions(
+        PlaygroundRequest(caller, Mount("shop", None), Address(**address), None, "")
+    )
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentserve.cli.evals.store_run import keep
+from agentserve.cli.evals.store_run import store_run
 from agentserve.cli.remote.connection import Target
 from tests.deployments.hosting import INSTRUCTIONS, live, packed
 from tests.evals.runs.desk import case, ended, made, read, start, waiting, write
@@ -69,10 +69,10 @@ def test_a_local_run_waits_in_the_state_root_and_a_remote_one_is_handed_in(host)
     local = Target(host.folder / "desk", host.site.state_root, None, None, None, False)
     remote = Target(host.folder, None, host.site.url, host.site.local_token, "desk", False)
     spool = host.site.state_root / "eval-runs"
-    first = keep(made({"a": "++"}), local, "base")
+    first = store_run(made({"a": "++"}), local, "base")
     (spool / "torn.json").write_text("{")
     assert read(host.desk, "base")["id"] == first
-    second = keep(made({"a": "--"}), remote)
+    second = store_run(made({"a": "--"}), remote)
     found = ok(host.desk.get("/evals/compare"))
     assert (found["before"]["id"], found["after"]["id"]) == (first, second)
     assert (found["before"]["name"], found["regressions"]) == ("base", ["a"])
