@@ -40,7 +40,7 @@ class SampleDriver(Driver):
 
 
 async def take(ctx: ChannelContext, span: list[int], **known: Any) -> None:
-    """Stored deliveries name this function, so it must keep its place."""
+    """Stored deliveries name this function, so moving it takes a migration."""
     session_id = ctx.session.id or ""
     enrolment, values = await in_pool(_stored, session_id, known["experiment"], known["turn_id"])
     experiment = catalog.get(enrolment.agent).loaded().experiments.get(enrolment.experiment)
