@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import Any, Unpack, cast
 from urllib.parse import unquote_plus
 
 from django.utils import timezone
@@ -22,6 +22,7 @@ from agentserve.sdk.channels.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import context_send, handler_names, inbox, rows
+from channels_app.deliveries.driver import Driver
 from channels_app.models import Delivery, Reach
 from sessions.actions.send import Address
 from sessions.log.transaction import LostClaim, Transaction
@@ -32,9 +33,6 @@ from sessions.turns.runner import runner
 from sessions.turns.services import session_info
 from sessions.workspaces.folders import workspace_of
 
-if TYPE_CHECKING:
-    from channels_app.deliveries.driver import Driver
-
 # The note of a write tool's call that has begun and not ended.
 BEGUN = {"outcome": "unknown"}
 
@@ -44,7 +42,7 @@ class Attempt:
 
     def __init__(
         self,
-        driver: "Driver",
+        driver: Driver,
         row: Delivery,
         session: Session | None = None,
         state: Mapping[str, Any] | None = None,
@@ -240,6 +238,13 @@ class Attempt:
         stem = f"{what} {rows.digest(*details)[:12]}"
         self._calls[stem] += 1
         return f"{stem} #{self._calls[stem]}"
+
+
+def standalone_context(driver: Driver, principal: str | None = None) -> ChannelContext:
+    """Return a context that belongs to no delivery."""
+    own = driver.project.slug, driver.channel_id
+    row = rows.new_row(Delivery.Kind.INCOMING, *own, None, principal=principal or "")
+    return Attempt(driver, row).context()
 
 
 def attempt_of(ctx: ChannelContext) -> Attempt:

@@ -18,12 +18,10 @@ from agentserve.sdk.secrets import Secrets
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app.deliveries import inbox, rows
-from channels_app.deliveries.attempt import Attempt
+from channels_app.deliveries import inbox
 from channels_app.deliveries.driver_store import Store
 from channels_app.deliveries.handler_names import OWN
 from channels_app.deliveries.inbox import Incoming, Stored
-from channels_app.models import Delivery
 from sessions.log.writer import writer
 
 logger = logging.getLogger("agentserve.channels")
@@ -103,12 +101,6 @@ class Driver:
             self.channel.health = health
             level = logging.WARNING if state == "error" else logging.INFO
             logger.log(level, "%s: %s", self, text, extra={"agent": self.project.slug})
-
-    def context(self, *, principal: str | None = None) -> ChannelContext:
-        """Return a context that belongs to no delivery."""
-        own = self.project.slug, self.channel_id
-        row = rows.new_row(Delivery.Kind.INCOMING, *own, None, principal=principal or "")
-        return Attempt(self, row).context()
 
     def __str__(self) -> str:
         return f"{self.project.slug}'s channel {self.channel_id}"

@@ -16,6 +16,7 @@ from agentserve.sdk.github.client import GitHub
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox
+from channels_app.deliveries.attempt import standalone_context
 from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.github import duplicates, inbound, outbound
@@ -31,13 +32,7 @@ class GitHubDriver(Driver):
     def __init__(self, project: Project, channel_id: str) -> None:
         super().__init__(project, channel_id)
         self.settings = self.channel.settings
-        self._intake = inbound.InboundEvent(self)
-
-    @property
-    def polls(self) -> bool:
-        poll = self.settings.poll
-        wanted = not get_config().public_url if poll is None else poll
-        return wanted and bool(self.settings.named(self.project.env))
+        self._intake = inbound.InboundEvent(project, self.channel, self.store)
 
     async def admit(self, request: Request) -> str:
         sent = request.headers.get("X-Hub-Signature-256", "")
@@ -68,7 +63,7 @@ class GitHubDriver(Driver):
         return await writer.arun(lambda tx: duplicates.put(row, identity, self.store))
 
     async def handle(self, ctx: ChannelContext) -> None:
-        await EventHandler(self, ctx).run()
+        await EventHandler(self.project, self.channel, self.store, ctx).run()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         try:
@@ -91,9 +86,9 @@ class GitHubDriver(Driver):
             await asyncio.sleep(self.settings.poll_interval)
 
     async def _round(self) -> None:
-        env, github = self.project.env, self.context().github
+        env, github = self.project.env, standalone_context(self).github
         _ = github.account  # Raises with no credentials, and sends nothing.
-        if self.polls:
+        if inbound.polls(self.project, self.channel):
             await leases.run_with_lease(self, "GitHub poll", self._keep_polling)
         elif not get_config().public_url and self.settings.poll is not False:
             cure = f"Name one in {access.REPOSITORIES} or in `repositories`."
@@ -105,8 +100,10 @@ class GitHubDriver(Driver):
             self.report("idle", f"{self.settings.secret} is not set, so GitHub cannot deliver.")
 
     async def _keep_polling(self) -> None:
-        while self.polls:
-            await self._poll_all(self.context().github, self.settings.named(self.project.env))
+        while inbound.polls(self.project, self.channel):
+            await self._poll_all(
+                standalone_context(self).github, self.settings.named(self.project.env)
+            )
             await asyncio.sleep(self.settings.poll_interval)
 
     async def _poll_all(self, github: GitHub, names: list[str]) -> None:

@@ -4,29 +4,32 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentserve.integrations.github import saved_answers
 from agentserve.integrations.github.errors import GitHubError, NoCredentials
 from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
+from agentserve.loader import Project
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import Skip
+from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
 from agentserve.sdk.github.context import GitHubContext
 from channels_app.deliveries.attempt import attempt_of
+from channels_app.deliveries.driver_store import Store
 from channels_app.github import filters
 from channels_app.github.inbound import parsed, place_of
-
-if TYPE_CHECKING:
-    from channels_app.github.driver import GitHubDriver
 
 _HOUR = 3600
 _MAX_TITLE_CHARS = 200
 
 
 class EventHandler:
-    def __init__(self, driver: "GitHubDriver", ctx: ChannelContext) -> None:
-        self._driver, self._ctx, self._settings = driver, ctx, driver.settings
+    def __init__(
+        self, project: Project, channel: GitHubChannel, store: Store, ctx: ChannelContext
+    ) -> None:
+        self._project, self._channel, self._store = project, channel, store
+        self._ctx, self._settings = ctx, channel.settings
         self._event = event = parsed(ctx.delivery.payload["event"], ctx.delivery.payload["payload"])
         self._key, self._state = place_of(event), _state_of(event)
         if ctx.session.eval and (answers := saved_answers.answers_of(event)):
@@ -36,15 +39,15 @@ class EventHandler:
         ctx.state = MappingProxyType(self._state)
 
     async def run(self) -> None:
-        driver, event = self._driver, self._event
+        channel, event = self._channel, self._event
         # Again, because Retry and Replay come straight here, and the channel may have changed.
         offline = saved_answers.STATE_KEY in self._state
-        filters.check_payload(driver.channel, driver.project.env, event, offline=offline)
+        filters.check_payload(channel, self._project.env, event, offline=offline)
         await filters.check_with_api(self._settings, self._ctx.github, event)
         if "@" in self._key:
             await self._find_pull_request()
         ctx, skips = GitHubContext(self._ctx, event, self._send), []
-        listeners = driver.channel.listening(event.event, event.verb)
+        listeners = channel.listening(event.event, event.verb)
         for listener in listeners:
             try:
                 await attempt_of(self._ctx).call(listener.function, ctx, event)
@@ -88,7 +91,7 @@ class EventHandler:
         limit, delivery = self._settings.max_turns_per_hour, self._ctx.delivery.id
         if not (limit and self._key):
             return
-        store, name, now = self._driver.store, f"turns:{self._key}", time.time()
+        store, name, now = self._store, f"turns:{self._key}", time.time()
         recent = {k: at for k, at in (await store.get(name, {})).items() if at > now - _HOUR}
         if delivery not in recent and len(recent) >= limit:
             raise Skip(f"{self._key} has had its {limit} turns for this hour (max_turns_per_hour).")

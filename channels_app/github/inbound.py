@@ -3,26 +3,27 @@
 import hashlib
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from pydantic import ValidationError
 
+from agentserve.config import get_config
 from agentserve.integrations.github import event_names, payloads, saved_answers
 from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, RunEvent, StatusEvent
+from agentserve.loader import Project
 from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.text.error_hints import explain
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json
 from agentserve.web.pool import in_pool
+from channels_app.deliveries.driver_store import Store
 from channels_app.github import filters
 from channels_app.github.duplicates import REMEMBER_SECONDS, Change
 from channels_app.github.replay import REPLAY
-
-if TYPE_CHECKING:
-    from channels_app.github.driver import GitHubDriver
 
 _MAX_ID_CHARS = 200
 
@@ -62,16 +63,22 @@ def place_of(event: GitHubEvent) -> str:
     return f"{repository}@{event.head_sha}" if repository and event.head_sha else ""
 
 
+def polls(project: Project, channel: GitHubChannel) -> bool:
+    poll = channel.settings.poll
+    wanted = not get_config().public_url if poll is None else poll
+    return wanted and bool(channel.settings.named(project.env))
+
+
 class InboundEvent:
-    def __init__(self, driver: "GitHubDriver") -> None:
-        self._driver, self._store = driver, driver.store
+    def __init__(self, project: Project, channel: GitHubChannel, store: Store) -> None:
+        self._project, self._channel, self._store = project, channel, store
 
     async def incoming(
         self, delivery: str, name: str, payload: dict[str, Any], *, live: bool = True
     ) -> Change:
         """Unless it is `live`, as in an eval, it leaves no trace for later deliveries to meet."""
         # A payload may have 25 MB.
-        driver, event = self._driver, await in_pool(parsed, name, payload)
+        channel, event = self._channel, await in_pool(parsed, name, payload)
         place, thread = place_of(event), event.thread
         where = place or (event.repository.full_name if event.repository else "")
         incoming = Change(
@@ -85,20 +92,20 @@ class InboundEvent:
         offline = not live and _has_answers(event)
         live = live and not delivery.startswith(REPLAY)
         try:
-            filters.check_payload(driver.channel, driver.project.env, event, offline=offline)
-            if live and driver.polls and name in event_names.ACTIONS:
+            filters.check_payload(channel, self._project.env, event, offline=offline)
+            if live and polls(self._project, channel) and name in event_names.ACTIONS:
                 identity = _stored_as("change", f"{place} {event.topic} {_identity(event)}")
                 incoming = replace(incoming, identity=identity)
             if live and (key := self._debounce_key(event)):
                 await self._refuse_overtaken(key, event)
-                return replace(incoming, debounce=key, delay=driver.settings.debounce)
+                return replace(incoming, debounce=key, delay=channel.settings.debounce)
         except Skip as skip:
             return replace(incoming, skip=str(skip))
         return incoming
 
     def _debounce_key(self, event: GitHubEvent) -> str:
         """Events replace each other only if the same handlers would hear the same news."""
-        channel, place = self._driver.channel, place_of(event)
+        channel, place = self._channel, place_of(event)
         each_counts = isinstance(event, CommentEvent) or event.event not in event_names.ACTIONS
         if each_counts or not channel.settings.debounce:
             return ""

@@ -15,6 +15,7 @@ from agentserve.loader import Project
 from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
+from channels_app.deliveries.attempt import standalone_context
 from channels_app.deliveries.dispatcher import dispatcher
 from channels_app.deliveries.driver import Driver, driver_for, forget_drivers
 
@@ -92,7 +93,7 @@ class _Listener:
 async def _call(driver: Driver, function: Callable[..., Any], seconds: float) -> None:
     name = getattr(function, "__name__", "A function")
     try:
-        await supervise(AuthorCall(function, driver.context()), seconds)
+        await supervise(AuthorCall(function, standalone_context(driver)), seconds)
     except Raised as raised:
         logger.error("%s of %s raised", name, driver, exc_info=raised.error)
         driver.report("error", f"{name} raised {summarise(raised.error)}")

@@ -1,7 +1,6 @@
 """The server's half of a `SlackChannel`: envelopes into the inbox, and events into threads."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,21 +10,20 @@ from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.events import Event
 from agentserve.sdk.slack.channel import SlackChannel
-from agentserve.sdk.slack.options import KINDS, token_fault
 from channels_app.deliveries.driver import Driver
 from channels_app.listeners import leases
+from channels_app.slack.bot import SlackBot
 from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.inbound import InboundHandler
 from channels_app.slack.outbound import update_thread
 from channels_app.slack.receiver import Receiver
 from channels_app.slack.reply_stream import LONGEST_SECONDS, Streams
 from channels_app.slack.socket import stay_connected
-from channels_app.slack.threads import Thread, is_thread_key
+from channels_app.slack.threads import is_thread_key
 
 _BEFORE_A_REPLY = ("turn.started", "turn.resumed", "action.result", "message.discarded")
 _TOKEN_RETRY_SECONDS = 60
 _SHARED_RETRY_SECONDS = 1
-_NAME_SECONDS = 86_400
 
 
 class SlackDriver(Driver):
@@ -36,33 +34,8 @@ class SlackDriver(Driver):
     def __init__(self, project: Project, channel_id: str) -> None:
         super().__init__(project, channel_id)
         self.settings = self.channel.settings
-        self._bot: Api | None = None
+        self.bot = SlackBot(project.slug, self.channel, self.secrets, self.store)
         self._streams = Streams()
-
-    @property
-    def bot(self) -> Api:
-        token, name = self.settings.tokens(self.secrets).bot, self.settings.token_names.bot
-        if fault := token_fault(token, KINDS.bot):
-            raise SlackError("auth.test", "not_authed", f"{name} {fault}.")
-        if self._bot is None or self._bot.client.token != token:
-            self._bot = Api(token)
-        return self._bot
-
-    def thread(self, key: str, session_id: str | None = None) -> Thread:
-        channel, _, ts = key.partition(":")
-        return Thread(self.bot, self.store, channel, ts or None, session_id)
-
-    async def name_of(self, user: str) -> str:
-        """A name is a nicety, so without one the member's ID will do."""
-        if known := await self.store.get(f"name:{user}"):
-            return str(known)
-        with suppress(SlackError):
-            member = (await self.bot.call("users.info", patient=False, user=user))["user"]
-            profile = member.get("profile", {})
-            name = profile.get("display_name") or profile.get("real_name") or user
-            await self.store.set(f"name:{user}", name, ttl=_NAME_SECONDS)
-            return str(name)
-        return user
 
     async def run(self) -> None:
         tokens = self.settings.tokens(self.secrets)
@@ -76,7 +49,7 @@ class SlackDriver(Driver):
             await asyncio.sleep(_SHARED_RETRY_SECONDS)
         self._holders[tokens.app] = f"{self.project.slug}/{self.channel_id}"
         try:
-            async with self.bot, Api(tokens.app) as app:
+            async with self.bot.api, Api(tokens.app) as app:
                 await leases.run_with_lease(self, "Slack socket", partial(self._listen, app))
         finally:
             del self._holders[tokens.app]
@@ -92,14 +65,14 @@ class SlackDriver(Driver):
                 self.report("error", f"Not connected to Slack, and trying again. {why}")
 
         sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
-        await stay_connected(app, Receiver(self, sorter).take, report)
+        await stay_connected(app, Receiver(self, self.bot, sorter).take, report)
 
     async def _identify(self) -> dict[str, Any]:
         """A refused token is no fault of the code, and a new one restarts the channel anyway."""
         wait = 0.5
         while True:
             try:
-                return await self.bot.call("auth.test")
+                return await self.bot.api.call("auth.test")
             except SlackError as error:
                 name = self.settings.token_names.bot
                 self.report("error", f"Not connected to Slack with {name}. {error}")
@@ -109,12 +82,13 @@ class SlackDriver(Driver):
             await asyncio.sleep(wait)
 
     async def handle(self, ctx: ChannelContext) -> None:
-        await InboundHandler(self, ctx).handle()
+        await InboundHandler(self.bot, ctx).handle()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         if not is_thread_key(key := ctx.session.key or ""):
             raise Skip("The session's key is not CHANNEL:TS, so it has no thread.")
-        thread, shaped = self.thread(key, event.session_id), self.project.agent.output is not None
+        thread = self.bot.thread(key, event.session_id)
+        shaped = self.project.agent.output is not None
         await update_thread(ctx, thread, event, self.settings, shaped)
         if self.settings.stream and not shaped and event.type in _BEFORE_A_REPLY:
             await self._streams.follow(thread, event, ctx.state)

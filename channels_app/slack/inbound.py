@@ -4,7 +4,6 @@ import json
 from collections import deque
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from agentserve.access.callers import Caller
 from agentserve.integrations.slack.api import SlackError
@@ -16,6 +15,7 @@ from agentserve.sdk.context import SessionInfo
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
+from channels_app.slack.bot import SlackBot
 from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
 from sessions.actions import controls
@@ -23,20 +23,17 @@ from sessions.lifecycle import subagents
 from sessions.message import Message
 from sessions.models import Approval, Turn
 
-if TYPE_CHECKING:
-    from channels_app.slack.driver import SlackDriver
-
 _EARLIER_MESSAGES = 50
 _EARLIER_CHARS = 2000
 
 
 class InboundHandler:
-    def __init__(self, driver: "SlackDriver", ctx: ChannelContext) -> None:
-        self._driver, self._ctx, self._settings = driver, ctx, driver.settings
+    def __init__(self, bot: SlackBot, ctx: ChannelContext) -> None:
+        self._bot, self._ctx, self._settings = bot, ctx, bot.settings
         self._name, self._fields = ctx.delivery.name, ctx.delivery.payload
         self._user: str = self._fields["user"]
         self._key = thread_key(self._fields["channel"], self._fields["thread"])
-        self._thread = driver.thread(self._key)
+        self._thread = bot.thread(self._key)
 
     async def handle(self) -> None:
         session = await self._ctx.find(self._key)
@@ -77,14 +74,14 @@ class InboundHandler:
             elif self._user not in self._settings.approvers:
                 await self._refuse("You are not among this agent's approvers.")
             else:
-                caller = Caller(by, frozenset({"approve"}), self._driver.project.slug)
+                caller = Caller(by, frozenset({"approve"}), self._bot.agent)
                 decide = partial(controls.resolve_approval, session_id, call_id)
                 await in_pool(decide, "approve" if action == cards.APPROVE else "deny", caller)
         except Refusal as refusal:
             if refusal.code not in ("already_resolved", "not_found", "forbidden"):
                 raise
             with suppress(SlackError):
-                thread = self._driver.thread(self._key, session_id)
+                thread = self._bot.thread(self._key, session_id)
                 await refresh_card(thread, self._settings, url, call_id)
             await self._refuse(str(refusal))
 
@@ -100,14 +97,14 @@ class InboundHandler:
         if "sent" not in ctx.notes:
             await self._commit(session)
         if notice := ctx.notes["sent"]["notice"]:
-            thread = self._driver.thread(self._key, ctx.notes["sent"]["sessionId"])
+            thread = self._bot.thread(self._key, ctx.notes["sent"]["sessionId"])
             await thread.say(f"{fields['channel']}:{fields['ts']}", notice)
 
     async def _commit(self, session: SessionInfo | None) -> None:
         ctx, fields = self._ctx, self._fields
         text = fields["text"] or "[A message with no text]"
         if self._name != "direct":
-            text = f"{fields.get('bot') or await self._driver.name_of(self._user)}: {text}"
+            text = f"{fields.get('bot') or await self._bot.name_of(self._user)}: {text}"
         if session is None and fields["ts"] != fields["thread"]:
             text = f"{await self._earlier()}{text}"
         state = {name: fields.get(name) for name in ("channel", "thread", "ts", "user", "team")}
@@ -152,7 +149,7 @@ class InboundHandler:
             elif is_from_bot(message):
                 name = message.get("username") or "A bot"
             else:
-                name = await self._driver.name_of(message["user"])
+                name = await self._bot.name_of(message["user"])
             lines.append(f"{name}: {text_of(message, own_id)[:_EARLIER_CHARS]}\n")
         return f"[Earlier in this thread]\n{''.join(lines)}\n[The new message]\n"
 

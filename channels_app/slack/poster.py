@@ -11,7 +11,7 @@ from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.context import Context
 from agentserve.tool_errors import OutcomeUnknown, ToolError
-from channels_app.deliveries.attempt import attempt_of
+from channels_app.deliveries.attempt import attempt_of, standalone_context
 from channels_app.deliveries.driver import driver_for
 from channels_app.slack.manifest import slack_channels
 from channels_app.slack.threads import CONVERSATION, is_thread_key, thread_key
@@ -44,7 +44,7 @@ class SlackPoster:
         mark = f"{self._ctx.call_id}:{next(self._numbers)}:{key}"
         try:
             for number, piece in enumerate(pieces):
-                ts = await driver.thread(key).say(f"{mark}:{number}", piece)
+                ts = await driver.bot.thread(key).say(f"{mark}:{number}", piece)
                 # What does not fit one message goes under it.
                 first, key = first or ts, thread_key(channel, thread or first or ts)
         except SlackError as error:
@@ -57,16 +57,12 @@ class SlackPoster:
         if (ts := await self.post(channel, heading, None, via)) is None:
             return None
         key = thread_key(channel, ts)
-        sent = await (
-            self._driver(via)
-            .context(principal=self._ctx.session.sender)
-            .send(
-                message,
-                key=key,
-                state={"channel": channel, "thread": ts},
-                title=heading[:200],
-                idempotency_key=key,
-            )
+        sent = await standalone_context(self._driver(via), self._ctx.session.sender).send(
+            message,
+            key=key,
+            state={"channel": channel, "thread": ts},
+            title=heading[:200],
+            idempotency_key=key,
         )
         if isinstance(self._ctx, ChannelContext):
             await attempt_of(self._ctx).reached(sent.session_id)

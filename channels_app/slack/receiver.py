@@ -3,17 +3,16 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
+from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming
+from channels_app.slack.bot import SlackBot
 from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.socket import NotStored
 from sessions.actions.send import Address
-
-if TYPE_CHECKING:
-    from channels_app.slack.driver import SlackDriver
 
 logger = logging.getLogger("agentserve.slack")
 
@@ -24,8 +23,8 @@ _CALLED_SECONDS = 86_400
 
 
 class Receiver:
-    def __init__(self, driver: "SlackDriver", sorter: EnvelopeFilter) -> None:
-        self._driver, self._sorter = driver, sorter
+    def __init__(self, driver: Driver, bot: SlackBot, sorter: EnvelopeFilter) -> None:
+        self._driver, self._bot, self._sorter = driver, bot, sorter
         self._about = {"agent": driver.project.slug}
         self._suggesting: set[asyncio.Task[None]] = set()
 
@@ -67,7 +66,7 @@ class Receiver:
             return
         if incoming.name == "reply" and not await self._has_thread(incoming.lane):
             return
-        if incoming.name in ("mention", "watched") and driver.settings.thread_replies:
+        if incoming.name in ("mention", "watched") and self._bot.settings.thread_replies:
             await store.set(f"called:{incoming.lane}", True, ttl=_CALLED_SECONDS)
         await driver.receive(incoming)
 
@@ -76,9 +75,7 @@ class Receiver:
         return bool(await self._driver.store.get(f"called:{key}") or await in_pool(address.session))
 
     async def _suggest(self, channel: str) -> None:
-        if prompts := self._driver.settings.suggested_prompts:
+        if prompts := self._bot.settings.suggested_prompts:
             method = "assistant.threads.setSuggestedPrompts"
             with suppress(SlackError):
-                await self._driver.bot.call(
-                    method, patient=False, channel_id=channel, prompts=prompts
-                )
+                await self._bot.api.call(method, patient=False, channel_id=channel, prompts=prompts)

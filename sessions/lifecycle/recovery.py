@@ -9,7 +9,6 @@ from sessions.history.turn_state import TurnState
 from sessions.lifecycle import queue, turn_end
 from sessions.log.transaction import Transaction
 from sessions.models import Turn
-from sessions.turns import direct_calls
 
 _HELD = (Turn.State.RUNNING, Turn.State.CALLING)
 
@@ -37,7 +36,7 @@ def reconcile(tx: Transaction, node: str, held: Container[str], reason: str) -> 
             # The row may have changed before the lock, or earlier in this transaction.
             if log.claim == claim:
                 queue.requeue(tx, log, turn_id, Turn.State.RUNNING, reason)
-        elif direct_calls.end_call(turn_id, "unknown"):
+        elif turn_end.end_direct_call(turn_id, "unknown"):
             start = Turn.objects.get(uid=turn_id).first_index
             left = TurnState.of(log.turn_records(turn_id, start))
             left.abandon()

@@ -82,6 +82,18 @@ def close_open(
         log.append(turn_id, call_results.cut_short(call, forked=forked))
 
 
+def end_direct_call(turn_id: str, status: str) -> bool:
+    """Mark a direct call as ended. Only the first to do so may log its result."""
+    failed = status != "completed"
+    return bool(
+        Turn.objects.filter(uid=turn_id, state=Turn.State.CALLING).update(
+            state=Turn.State.FAILED if failed else Turn.State.COMPLETED,
+            failure=status if failed else "",
+            ended_at=datetime.now(UTC),
+        )
+    )
+
+
 def _withdrawn(call: OpenCall, by: str | None) -> ApprovalResolved | QuestionCancelled:
     return _cancelled(call.action.call_id, None if call.is_question else call.action.tool_name, by)
 

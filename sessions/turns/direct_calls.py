@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -25,7 +24,7 @@ from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsR
 from agentserve.sdk.tools.decorator import InvalidInput
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from sessions.ids import new_id
-from sessions.lifecycle import call_results, queue
+from sessions.lifecycle import call_results, queue, turn_end
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Turn
@@ -161,7 +160,7 @@ class DirectCall:
         def note(data: EventData, tx: Transaction) -> None:
             log = tx.open(session_id)
             if isinstance(data, ActionResult):
-                still_open = end_call(turn_id, data.status)
+                still_open = turn_end.end_direct_call(turn_id, data.status)
                 tx.queue_changed |= bool(log.queued)  # A turn may have waited for this call.
             else:
                 still_open = Turn.objects.filter(uid=turn_id, state=Turn.State.CALLING).exists()
@@ -196,15 +195,3 @@ class DirectCall:
         limit = sys.maxsize if self.scratch else get_config().max_tool_output_chars
         done = await run_tool(self.tool, self.arguments, ctx, max_output=limit)
         return call_results.result(action, done.status, done.output, duration_ms=done.duration_ms)
-
-
-def end_call(turn_id: str, status: str) -> bool:
-    """Mark a direct call as ended. Only the first to do so may log its result."""
-    failed = status != "completed"
-    return bool(
-        Turn.objects.filter(uid=turn_id, state=Turn.State.CALLING).update(
-            state=Turn.State.FAILED if failed else Turn.State.COMPLETED,
-            failure=status if failed else "",
-            ended_at=datetime.now(UTC),
-        )
-    )
