@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from agentserve.config import get_config
 from agentserve.console import manual
@@ -8,6 +8,8 @@ from agentserve.console.playground import urls as playground
 from agentserve.deployments.api import AgentList
 from agentserve.deployments.catalog import agent_folders
 from agentserve.telemetry.api import Metrics
+from channels_app.webhooks.openapi import add_channels
+from sessions.api.info import OpenApiView
 
 handler400 = "agentserve.web.errors.bad_request"
 handler404 = "agentserve.console.playground.pages.not_found"
@@ -21,12 +23,20 @@ def per_agent(routes: Any) -> Any:
     return path("<slug:slug>/", include(routes))
 
 
+# The routes that an agent's OpenAPI document describes, its own among them.
+agent_api: list[URLPattern | URLResolver] = [
+    path("", include("sessions.api.urls")),
+    path("", include("channels_app.schedules.api")),
+    path("", include("evals.runs.api")),
+]
+agent_api.append(
+    path("v1/openapi.json", OpenApiView.as_view(patterns=agent_api, add_channels=add_channels))
+)
+
 urlpatterns = [
     *(manual.urlpatterns if get_config().docs else ()),
-    per_agent("sessions.api.urls"),
+    per_agent(agent_api),
     per_agent("channels_app.webhooks.api"),
-    per_agent("channels_app.schedules.api"),
-    per_agent("evals.runs.api"),
     path("v1/agents", AgentList.as_view()),
     path("", include("agentserve.deployments.management_api.urls")),
     path("", include("agentserve.connections.api")),

@@ -26,7 +26,6 @@ from channels_app.models import Delivery
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Run
 from channels_app.schedules.outcomes import RunOutcome, outcomes_of
-from sessions.api.info import documented
 from sessions.api.schemas import Instant, Words
 from sessions.eval_header import HEADER, check_same_eval, eval_of
 from sessions.ownership import find_session
@@ -146,4 +145,3 @@ urlpatterns = [
     path("v1/session/<str:sessionId>/reminders", RemindersView.as_view()),
     path("v1/session/<str:sessionId>/reminders/<str:id>", ReminderView.as_view()),
 ]
-documented.extend(urlpatterns)

@@ -19,9 +19,7 @@ from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver, driver_for
 from channels_app.requests import route_arguments
 from channels_app.requests.bodies import ReceivedRequest, decompressed
-from channels_app.webhooks import openapi
 from channels_app.webhooks.dispatch import WebhookRequest
-from sessions.api.info import documenters
 from sessions.eval_header import HEADER, eval_of, trial_of
 from sessions.turns.runner import runner
 
@@ -108,4 +106,3 @@ def _chatter(http: HttpRequest, driver: Driver) -> Caller:
 
 
 urlpatterns = [re_path(r"^v1/channels/(?P<channel>[^/]+)(?P<path>/[\s\S]*)?\Z", channel_view)]
-documenters.append(openapi.add_channels)

@@ -19,7 +19,6 @@ from evals import case_writer
 from evals.models import Run
 from evals.runs import actions, cases, job, offline_runs, records, schemas
 from evals.runs.message_inputs import sent_with_messages
-from sessions.api.info import documented
 from sessions.log.records import read_records
 from sessions.ownership import find_session
 
@@ -179,4 +178,3 @@ urlpatterns = [
     path("v1/evals/compare", CompareView.as_view()),
     path("v1/session/<str:sessionId>/eval", SaveView.as_view()),
 ]
-documented.extend(urlpatterns)

@@ -2,18 +2,18 @@
 
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 from django.http import HttpResponse, JsonResponse
-from django.urls import URLPattern, get_resolver
+from django.urls import URLPattern, URLResolver
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
-from agentserve.access.callers import Caller, origin_of
+from agentserve.access.callers import origin_of
 from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
@@ -22,10 +22,6 @@ from agentserve.loader import Project
 from agentserve.web.bridge import Later
 from agentserve.web.pool import in_pool
 from agentserve.web.routes import route
-
-# Higher apps add their routes to an agent's OpenAPI document.
-documenters: list[Callable[[dict[str, Any], Project], None]] = []
-documented: list[URLPattern] = []
 
 
 class InfoView(AgentView):
@@ -37,16 +33,29 @@ class InfoView(AgentView):
 
 
 class OpenApiView(AgentView):
+    # `agentserve.urls` gives both, because later apps have routes under an agent too.
+    patterns: Sequence[URLPattern | URLResolver] = ()
+    add_channels: Callable[[dict[str, Any], Project], None] | None = None
+
     @route("getOpenApi", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read this document."""
         project = self.mount.loaded()
-        document = copy.deepcopy(_common_document())
+        document = copy.deepcopy(_common_document(*self.patterns))
         document["info"] = {"title": project.agent.name or slug, "version": __version__}
         document["servers"] = [{"url": origin_of(request) + catalog.prefix(slug)}]
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]
-        return _surveyed(project, partial(_with_tools, document, self.caller))
+        return _surveyed(project, partial(self._complete, document))
+
+    def _complete(self, document: dict[str, Any], project: Project) -> dict[str, Any]:
+        inspects = may_inspect(self.caller)
+        for tool in project.tools.values() if inspects or self.caller.can("tools") else ():
+            if not isinstance(tool, Script):
+                _add_tool(document, tool)
+        if inspects and self.add_channels:
+            self.add_channels(document, project)
+        return document
 
 
 def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -> HttpResponse:
@@ -60,21 +69,11 @@ def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -
 
 
 @cache
-def _common_document() -> dict[str, Any]:
+def _common_document(*patterns: URLPattern | URLResolver) -> dict[str, Any]:
     from drf_spectacular.generators import SchemaGenerator
 
-    patterns = [*get_resolver("sessions.api.urls").url_patterns, *documented]
     generator = SchemaGenerator(patterns=patterns)  # type: ignore[no-untyped-call]
     return dict(generator.get_schema(public=True))  # type: ignore[no-untyped-call]
-
-
-def _with_tools(document: dict[str, Any], caller: Caller, project: Project) -> dict[str, Any]:
-    for tool in project.tools.values() if may_inspect(caller) or caller.can("tools") else ():
-        if not isinstance(tool, Script):
-            _add_tool(document, tool)
-    for add in documenters if may_inspect(caller) else ():
-        add(document, project)
-    return document
 
 
 def add_schema(document: dict[str, Any], name: str, schema: Any) -> dict[str, str]:

@@ -23,5 +23,4 @@ urlpatterns = [
     path("v1/approvals", decisions.AgentApprovalsView.as_view()),
     path("v1/tools/<str:name>", tools.ToolView.as_view()),
     path("v1/info", info.InfoView.as_view()),
-    path("v1/openapi.json", info.OpenApiView.as_view()),
 ]
