@@ -8,7 +8,8 @@ from tests.slack.desk import chat_of, health, heard
 from tests.slack.web_api import ALERTS, ANN, BOB, BOT, CYD, DIRECT, GENERAL, NAMES
 
 END_THE_WAIT = """
-from channels_app import actions, models
+from channels_app import models
+from channels_app.deliveries import actions
 for row in models.Delivery.objects.filter(name="watched", status="waiting"):
     print(f"{row.summary}, in {(row.due_at - row.created_at).seconds // 60} minutes")
     actions.retry(row.uid, "test")
