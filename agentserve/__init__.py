@@ -117,7 +117,7 @@ if TYPE_CHECKING:
     from agentserve.sdk.evals.trial import Trial
     from agentserve.sdk.github.channel import GitHubChannel
     from agentserve.sdk.github.context import GitHubContext
-    from agentserve.server.handle import serve
+    from agentserve.server_handle import serve
 else:
     # A tool's unit test should not pay for httpx, nor an agent for a channel that it lacks.
     _LATE = {

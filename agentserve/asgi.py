@@ -11,8 +11,8 @@ bootstrap.prepare()
 from django.conf import settings
 
 from agentserve.access import job_tokens
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.server import health, node
 from agentserve.web.bridge import DjangoBridge, Receive, Scope, Send, send_response
 from agentserve.web.errors import Refusal

@@ -2,11 +2,11 @@ from typing import Any
 
 from django.urls import URLPattern, URLResolver, include, path
 
+from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.console import manual
 from agentserve.console.playground import urls as playground
 from agentserve.deployments.api import AgentList
-from agentserve.deployments.catalog import agent_folders
 from agentserve.telemetry.api import Metrics
 from channels_app.webhooks.openapi import add_channels
 from sessions.api.info import OpenApiView

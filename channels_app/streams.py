@@ -11,7 +11,7 @@ from channels.consumer import AsyncConsumer
 
 from agentserve.access import revocation
 from agentserve.access.callers import Caller, admit
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.json import read_query

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentserve.providers.recordings import FOLDER_VARIABLE
-from agentserve.server.handle import Server, serve
+from agentserve.server_handle import Server, serve
 
 # These may be set for the real server, and must not lead this one to its data.
 _NOT_INHERITED = dict.fromkeys(

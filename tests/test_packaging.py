@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from agentserve.server.handle import announced
+from agentserve.server_handle import announced
 from agentserve.testing import ScriptedModel, call, say
 from tests.cli.shell import agentserve, environment, eventually, printed, started
 

@@ -13,8 +13,8 @@ from rest_framework.authentication import CSRFCheck
 from agentserve.access import job_tokens, local_token, loopback
 from agentserve.access.staff import principal_of
 from agentserve.access.tokens import digest, find_token
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Token
 from agentserve.harness.tools.shell import Bash
 from agentserve.web.errors import Refusal

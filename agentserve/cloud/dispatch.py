@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from agentserve import jobs
+from agentserve.catalog import Mount, catalog
 from agentserve.cloud import job
 from agentserve.cloud.job_socket import (
     Committed,
@@ -21,7 +22,6 @@ from agentserve.cloud.job_socket import (
     Unloadable,
 )
 from agentserve.cloud.loop import CloudLoop
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.harness.tools.shell import Bash
 from agentserve.masking.maskers import mask
 from agentserve.providers.recordings import FOLDER_VARIABLE

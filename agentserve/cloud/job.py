@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from agentserve import logs
+from agentserve.catalog import catalog
 from agentserve.cloud import job_catalog
 from agentserve.cloud.job_socket import (
     Committed,
@@ -19,7 +20,6 @@ from agentserve.cloud.job_socket import (
 )
 from agentserve.cloud.loop import CloudLoop
 from agentserve.connections.manager import connection_manager
-from agentserve.deployments.catalog import catalog
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from agentserve.catalog import Mount, agent_folders, catalog
 from agentserve.cloud.job_socket import Source, TurnRequest
 from agentserve.deployments import load
-from agentserve.deployments.catalog import Mount, agent_folders, catalog
 from agentserve.deployments.models import Generation
 from agentserve.deployments.reconciler import reconciler
 from agentserve.loader import Problem, Project

@@ -8,9 +8,9 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from agentserve.access import audit
+from agentserve.catalog import catalog
 from agentserve.connections.models import OAuthRecord, SharedConnection, SignIn
 from agentserve.connections.registry import CREDENTIAL, registry
-from agentserve.deployments.catalog import catalog
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
 from agentserve.secrets.encryption import encrypt
 from agentserve.text.error_hints import reason

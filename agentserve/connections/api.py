@@ -5,8 +5,8 @@ from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 
+from agentserve.catalog import catalog
 from agentserve.connections import sign_in
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.web.json import Body, read_body

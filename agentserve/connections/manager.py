@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from agentserve.catalog import catalog
 from agentserve.connections.peers import introduce
 from agentserve.connections.registry import Declared, registry
 from agentserve.connections.store import DatabaseStore
 from agentserve.deployments import load
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.mcp_client.connection import McpConnection, wait_for_closed_connections
 from agentserve.harness.mcp_client.tools import tools_of
 from agentserve.loader import Project

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader import Project
 from agentserve.sdk.connections import ConnectionStatus

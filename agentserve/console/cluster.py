@@ -11,10 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django_q.models import OrmQ
 
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.pages import render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.jobs import alarms, routes
 from channels_app.models import Delivery, Lease
 from sessions import nodes

@@ -8,9 +8,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, re_path
 from django.utils import timezone
 
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.pages import View, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.loader.folder import SLUG
 from agentserve.sdk.names import NAME
 from channels_app.models import Delivery

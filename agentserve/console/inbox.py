@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from agentserve.access.callers import Caller
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.pages import principal, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from sessions.actions import controls
 from sessions.models import Approval

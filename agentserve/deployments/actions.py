@@ -13,10 +13,10 @@ from django.dispatch import Signal
 
 from agentserve import jobs
 from agentserve.access import audit, tokens
+from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.deployments import archives
 from agentserve.deployments.builds import BUILD_SECONDS, build
-from agentserve.deployments.catalog import agent_folders
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Secret, Source, Token
 from agentserve.deployments.reconciler import reconciler

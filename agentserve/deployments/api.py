@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from agentserve.access.callers import Caller, admit
-from agentserve.deployments.catalog import Mount, catalog
+from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
 
 

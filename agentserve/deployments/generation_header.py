@@ -6,8 +6,8 @@ from dataclasses import replace
 from django.http import HttpRequest
 
 from agentserve.access.callers import Caller
+from agentserve.catalog import Mount, catalog
 from agentserve.deployments import load
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Generation
 from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import Refusal

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
+from agentserve.catalog import catalog
 from agentserve.config import StartError, get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool

@@ -9,8 +9,8 @@ from django.db.models.functions import Collate, Left
 from django.utils import timezone
 
 from agentserve import SessionInfo
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.memory.models import DryRunEntry, Entry
 from agentserve.sdk.kv import Condition
 from agentserve.web.errors import Refusal

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.masking.maskers import mask
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Request, UserMessage

@@ -5,9 +5,9 @@ import sys
 from urllib.parse import urlsplit
 
 from agentserve.access import local_token, loopback
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.auth import dev_login, first_admin
-from agentserve.deployments.catalog import catalog
 from agentserve.providers import local
 
 logger = logging.getLogger("agentserve.server")

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agentserve.access.callers import admit
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.telemetry.prometheus import Figures, Outage
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 

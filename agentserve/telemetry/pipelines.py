@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.loader import Project
 from agentserve.loader.declarations.telemetry import Export
 

@@ -15,7 +15,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from agentserve.deployments.catalog import Mount
+from agentserve.catalog import Mount
 from agentserve.telemetry.counters import BOUNDS, tally
 from agentserve.web.errors import DATABASE_DOWN
 from channels_app.models import Delivery

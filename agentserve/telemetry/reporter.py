@@ -16,7 +16,7 @@ from queue import SimpleQueue
 
 from django.db import connection
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.loader import Project
 from agentserve.telemetry import traces
 from agentserve.telemetry.counters import tally

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.sdk import events
 from sessions.history.turn_state import TurnState
 from sessions.log.records import Record

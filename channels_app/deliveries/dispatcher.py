@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from django.utils import timezone
 
 from agentserve import node_health
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from django.utils import timezone
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.deployments.reconciler import reconciler
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import DELTAS, RESERVED_CHANNELS

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.hosted_providers import origin
 from agentserve.integrations.github import access, saved_answers
 from agentserve.integrations.github.accounts import PUBLIC_API

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError, NoCredentials
 from agentserve.loader import Project

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from agentserve import logs, node_health
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS, Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.loader import Project

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.urls import reverse
 
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.sdk import events
 from agentserve.web.errors import Refusal
 from channels_app.mcp.request import McpRequest

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from agentserve.access.callers import Caller, admit, origin_of
-from agentserve.deployments.catalog import Mount, catalog
+from agentserve.catalog import Mount, catalog
 from agentserve.web.bridge import Scope, make_request
 from agentserve.web.errors import Refusal
 

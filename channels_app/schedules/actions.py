@@ -9,7 +9,7 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from agentserve.access import audit
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.jobs.alarms import set_alarm
 from agentserve.loader import Project
 from agentserve.text.error_hints import hint

@@ -12,9 +12,9 @@ from pydantic import Field
 from rest_framework.request import Request
 
 from agentserve.access.callers import origin_of
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.deployments.api import AgentView
-from agentserve.deployments.catalog import catalog
 from agentserve.sdk.events import Wire
 from agentserve.sdk.reminders import ReminderRequest
 from agentserve.web.bridge import Later

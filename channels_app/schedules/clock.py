@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.jobs import alarms
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN

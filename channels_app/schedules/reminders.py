@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from agentserve import SessionInfo
 from agentserve.access import audit
+from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.sdk import reminders as sdk
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool

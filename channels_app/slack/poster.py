@@ -3,7 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING, cast
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.integrations.slack.api import SlackError
 from agentserve.integrations.slack.text import split
 from agentserve.loader import Project

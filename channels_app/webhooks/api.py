@@ -9,8 +9,8 @@ from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
 from agentserve.access.callers import Caller, admit, is_from_loopback
+from agentserve.catalog import Mount, catalog
 from agentserve.deployments import generation_header
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.sdk.channels.requests import Fields, Headers, Request
 from agentserve.text.error_hints import hint
 from agentserve.web.bridge import Later

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import F
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.sdk.events import TurnCompleted, TurnFailed
 from channels_app.deliveries import rows
 from channels_app.models import Delivery

@@ -8,10 +8,10 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import Caller, Right, origin_of
+from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
-from agentserve.deployments.catalog import Mount
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
 from agentserve.web.routes import Ok, reply, route

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives
-from agentserve.deployments.catalog import Mount
 from agentserve.deployments.generation_header import built_generation
 from evals.runs.launcher import Child, Files
 from evals.runs.schemas import Cases, CaseSummary

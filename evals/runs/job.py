@@ -14,9 +14,9 @@ from django_q.models import OrmQ
 
 from agentserve import jobs
 from agentserve.access import job_tokens
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.deployments import gate
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import Generation
 from agentserve.masking import maskers
 from agentserve.secrets.store import secret_store

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt, CaseResult, RunResult

@@ -8,8 +8,8 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import Caller, origin_of
+from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
-from agentserve.deployments.catalog import catalog
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query

@@ -16,7 +16,6 @@ from agentserve.access.agent_info import describe_for, may_inspect
 from agentserve.access.callers import origin_of
 from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later

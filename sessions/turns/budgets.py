@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q, Sum
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from sessions.lifecycle import subagents
 from sessions.lifecycle.queue import Claim
 from sessions.log import spend

@@ -6,8 +6,8 @@ slot, a stop and the cost pass between the two, and a crash cannot repeat the re
 
 from collections.abc import Sequence
 
+from agentserve.catalog import catalog
 from agentserve.connections.peers import find_peer
-from agentserve.deployments.catalog import catalog
 from agentserve.masking.maskers import mask
 from agentserve.sdk.events import Action, ActionResult, SubagentStarted
 from agentserve.sdk.experiments import NewSession

@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 
 from agentserve import logs, node_health
+from agentserve.catalog import catalog
 from agentserve.config import Pool, get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.web.errors import DATABASE_DOWN
 from sessions import nodes

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, ClassVar, cast
 
 from agentserve import Context, SessionInfo
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.connections.manager import connection_manager
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from agentserve.access.callers import Caller
+from agentserve.catalog import Mount
 from agentserve.config import get_config
-from agentserve.deployments.catalog import Mount
 from agentserve.harness.workspace.file_masker import FileMasker, shown_path
 from agentserve.harness.workspace.safe_open import open_file
 from agentserve.masking import maskers

@@ -3,7 +3,7 @@ import socket
 import httpx
 import pytest
 
-from agentserve.server.handle import announced
+from agentserve.server_handle import announced
 from tests.cli.shell import agentserve, eventually, printed, started, write_shop
 
 pytestmark = pytest.mark.sqlite

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 
-from agentserve.server.handle import Server
+from agentserve.server_handle import Server
 from tests.servers import Site, eventually
 
 LEASE = 3

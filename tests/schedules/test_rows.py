@@ -12,8 +12,8 @@ from django.db import connection
 from django.utils import timezone
 from django_q.models import Schedule as Alarm
 
+from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.jobs.schedules import fire_due
 from agentserve.loader import load

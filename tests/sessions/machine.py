@@ -27,7 +27,7 @@ bootstrap.prepare()
 from django.utils import timezone
 
 from agentserve.access.callers import Caller
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.deployments.reconciler import reconciler
 from agentserve.providers.parts import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses

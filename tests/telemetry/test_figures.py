@@ -6,7 +6,7 @@ from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from agentserve.access.tokens import create_token
-from agentserve.deployments.catalog import Mount, catalog
+from agentserve.catalog import Mount, catalog
 from agentserve.sdk.events import Action, ActionStarted
 from agentserve.telemetry.counters import MOST_NAMES, OTHER, Counters
 from sessions.lifecycle import call_results

@@ -14,7 +14,7 @@ from typer import Argument, Option, launch
 from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
 from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_table
-from agentserve.server.handle import announced, serve
+from agentserve.server_handle import announced, serve
 
 NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
 

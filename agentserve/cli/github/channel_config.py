@@ -13,7 +13,7 @@ from agentserve.cli.project.folders import loaded
 from agentserve.cli.remote.connection import Target, connect
 from agentserve.cli.terminal import Failure, WrongUsage
 from agentserve.loader import find_agents
-from agentserve.server.handle import announced
+from agentserve.server_handle import announced
 
 if TYPE_CHECKING:
     from agentserve.sdk.github.channel import GitHubChannel

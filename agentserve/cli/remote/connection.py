@@ -14,7 +14,7 @@ from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import Failure, WrongUsage
 from agentserve.loader import LoadError, find_agents
-from agentserve.server.handle import Server, announced, serve
+from agentserve.server_handle import Server, announced, serve
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient, ApiError

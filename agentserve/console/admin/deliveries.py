@@ -13,10 +13,10 @@ from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, re_path
 from django.views.decorators.http import require_POST
 
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.masking.maskers import Masker, for_agent
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import actions, turn_outcomes

@@ -12,10 +12,10 @@ from django.urls import URLPattern, re_path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import paged, principal, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from channels_app.schedules import actions
 from channels_app.schedules.clock import fires_schedules

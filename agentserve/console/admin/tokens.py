@@ -12,10 +12,10 @@ from django.utils import timezone
 from unfold import widgets
 
 from agentserve.access.tokens import create_token, revoke_tokens
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.models import SCOPES, Token
 
 

@@ -17,9 +17,9 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
 from agentserve.access.loopback import not_direct_loopback
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.pages import render_page
-from agentserve.deployments.catalog import catalog
 
 # No form accepts this name, so it cannot be a person's account.
 USERNAME = "dev (local)"

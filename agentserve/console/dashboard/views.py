@@ -4,11 +4,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
+from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.dashboard import statistics
 from agentserve.console.dashboard.statistics import Activity, Totals
 from agentserve.console.pages import render_page, require
-from agentserve.deployments.catalog import catalog
 
 # More colours than this cannot be told apart, so quieter agents are drawn as one.
 _SERIES = 6

@@ -7,9 +7,9 @@ from django.http import Http404, HttpRequest
 from django.utils import timezone
 
 from agentserve.access.callers import origin_of
+from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments.builds.validation import missing_secrets_in
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from agentserve.secrets.store import secret_store

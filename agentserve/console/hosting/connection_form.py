@@ -5,11 +5,11 @@ from typing import Any
 from django import forms
 from unfold import widgets
 
+from agentserve.catalog import catalog
 from agentserve.connections import actions
 from agentserve.connections.models import SharedConnection
 from agentserve.connections.registry import CREDENTIAL
 from agentserve.console.hosting.fields import line, password, tick
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.form import APPROVAL_RULES
 
 _REFERENCE = f"${{{CREDENTIAL}}}"

@@ -10,13 +10,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from agentserve.access.callers import origin_of
+from agentserve.catalog import catalog
 from agentserve.connections import actions, sign_in
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import shared_remote
 from agentserve.console.hosting.base import add_refusal, show
 from agentserve.console.hosting.connection_form import ConnectionForm
 from agentserve.console.pages import principal, require
-from agentserve.deployments.catalog import catalog
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.harness.mcp_client.rules import Rules
 from agentserve.web.errors import Refusal

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from pydantic import ConfigDict, Field
 
 from agentserve.access.callers import Caller, admit, origin_of
-from agentserve.deployments.catalog import Mount, catalog
+from agentserve.catalog import Mount, catalog
 from agentserve.web.json import Query, read_query
 from sessions.api.schemas import Index
 from sessions.models import Session

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 from pydantic import ConfigDict, Field
 
 from agentserve.access.callers import admit
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.conditional_get import unchanged
 from agentserve.console.playground import evals, session_list, windows
@@ -14,7 +15,6 @@ from agentserve.console.playground.inspector import inspect
 from agentserve.console.playground.pages import page, show
 from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.tabs import find_tab, tabs_for
-from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Query, read_query
 from evals.runs.api import writes_cases

@@ -7,8 +7,8 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import origin_of
+from agentserve.catalog import catalog
 from agentserve.deployments import actions
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Deployment

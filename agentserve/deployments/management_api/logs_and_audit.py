@@ -3,8 +3,8 @@
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.catalog import catalog
 from agentserve.deployments import runtime_logs
-from agentserve.deployments.catalog import catalog
 from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import AuditEntry

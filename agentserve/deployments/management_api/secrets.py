@@ -5,8 +5,8 @@ from rest_framework.request import Request
 
 from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
+from agentserve.deployments.slug_hints import unknown_agent_warning
 from agentserve.secrets import actions
-from agentserve.secrets.slug_hints import unknown_agent_warning
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Shape, read_body
 from agentserve.web.routes import Ok, reply, route

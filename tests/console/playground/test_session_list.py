@@ -5,9 +5,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentserve.access.callers import Caller
+from agentserve.catalog import Mount
 from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.session_list import channels, list_sessions
-from agentserve.deployments.catalog import Mount
 from sessions.models import Session
 
 pytestmark = pytest.mark.sql

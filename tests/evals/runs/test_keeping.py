@@ -8,9 +8,9 @@ from django_q.models import OrmQ
 
 from agentserve.access import job_tokens
 from agentserve.access.callers import token_holder
+from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments import gate
-from agentserve.deployments.catalog import Mount, catalog
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agentserve.access import loopback
 from agentserve.access.tokens import create_token
-from agentserve.deployments.catalog import agent_folders
+from agentserve.catalog import agent_folders
 from agentserve.deployments.models import SCOPES, Deployment
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.deployments.models import Deployment
 from agentserve.text.error_hints import nearest
 
