@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from channels.consumer import AsyncConsumer
 
 from agentserve.access import revocation
-from agentserve.access.callers import Caller, admit
+from agentserve.access.authentication import admit
+from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
 from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
 from agentserve.web.errors import Refusal, as_refusal

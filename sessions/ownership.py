@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from django.db import connection
 from django.db.models import QuerySet
 
-from agentserve.access.callers import Caller, Right
+from agentserve.access.callers import Caller
+from agentserve.access.rights import Right
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import no_session
 from sessions.models import Approval, Session

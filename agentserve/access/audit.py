@@ -1,6 +1,6 @@
 from typing import Any
 
-from agentserve.deployments.models import AuditEntry
+from agentserve.access.models import AuditEntry
 
 
 def record(actor: str, action: str, agent: str = "", **detail: Any) -> None:

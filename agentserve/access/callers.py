@@ -1,66 +1,14 @@
-"""Who is calling. One policy guards HTTP, WebSockets and the pages."""
+"""A caller: who it is, what admitted it, and what it may do."""
 
-import hmac
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
-from django.conf import settings
-from django.contrib.auth import get_user
-from django.contrib.sessions.backends.db import SessionStore
-from django.http import HttpRequest
-from rest_framework.authentication import CSRFCheck
-
-from agentserve.access import job_tokens, local_token, loopback
-from agentserve.access.staff import principal_of
-from agentserve.access.tokens import digest, find_token
+from agentserve.access.rights import EVAL_RIGHTS, Right
 from agentserve.catalog import catalog
-from agentserve.config import get_config
-from agentserve.deployments.models import Token
-from agentserve.harness.tools.shell import Bash
 from agentserve.web.errors import Refusal
 
-# A token has the first five as its scopes. The next three reach someone else's sessions.
-Right = Literal[
-    "chat",
-    "tools",
-    "approve",
-    "deploy",
-    "metrics",
-    "view_any",
-    "continue_any",
-    "delete_any",
-    "any_generation",
-    "view_evals",
-    "run_evals",
-    "delete_evals",
-]
-
-_STAFF_RIGHTS: dict[Right, str] = {
-    "chat": "agent_sessions.add_session",
-    "tools": "agent_sessions.add_session",
-    "approve": "agent_sessions.decide_approval",
-    "deploy": "deployments.deploy",
-    "view_any": "agent_sessions.view_session",
-    "continue_any": "agent_sessions.change_session",
-    "delete_any": "agent_sessions.delete_session",
-    "view_evals": "evals.view_run",
-    "run_evals": "evals.add_run",
-    "delete_evals": "evals.delete_run",
-}
-_EVAL_RIGHTS: frozenset[Right] = frozenset({"view_evals", "run_evals", "delete_evals"})
-_OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve"})
-_DEV_RIGHTS: frozenset[Right] = frozenset({"view_any", "continue_any", "delete_any"})
-# A channel may give an eval's session another owner, and the eval still has to follow it.
-_PASS_RIGHTS: frozenset[Right] = _OPEN_RIGHTS | {
-    "view_any",
-    "continue_any",
-    "any_generation",
-    "run_evals",
-}
-_UNPROVEN = ("loopback", "anonymous")
-_SEND_A_TOKEN = "Send a token as `Authorization: Bearer TOKEN`, or sign in."
-_TRUST_ENDED = "This server has had a token or a staff login, so loopback needs a credential too."
-_LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this machine."
+UNPROVEN = ("loopback", "anonymous")
+SEND_A_TOKEN = "Send a token as `Authorization: Bearer TOKEN`, or sign in."
 
 
 @dataclass(frozen=True)
@@ -82,7 +30,7 @@ class Caller:
     credential: Credential = field(default=Credential(), compare=False)
 
     def can(self, right: Right) -> bool:
-        if right in _EVAL_RIGHTS and not self.principal.startswith("user:"):
+        if right in EVAL_RIGHTS and not self.principal.startswith("user:"):
             # Evals chat and approve, so such a caller could run them from anywhere.
             return "deploy" in self.rights or self.rights >= {"chat", "approve"}
         return right in self.rights
@@ -92,132 +40,24 @@ class Caller:
             raise self.refusal(right, f"This needs the right to {right}, which the caller lacks.")
 
     def refusal(self, right: Right, message: str) -> Refusal:
-        if right == "approve" and self.principal in _UNPROVEN:
+        if right == "approve" and self.principal in UNPROVEN:
             why = "While an agent can run commands with network, approving needs a credential."
-            return Refusal("unauthenticated", f"{why} {_SEND_A_TOKEN}")
+            return Refusal("unauthenticated", f"{why} {SEND_A_TOKEN}")
         if right == "tools":
             message = "Calling a tool directly needs the scope tools, or add_session for staff."
         return Refusal("forbidden", message)
 
     def reaches(self, slug: str) -> bool:
-        if self.principal in _UNPROVEN and not self.only_agent:
+        if self.principal in UNPROVEN and not self.only_agent:
             return not catalog.is_deployed(slug)
         return self.only_agent in ("", slug)
 
 
-def admit(request: HttpRequest, slug: str = "") -> Caller:
-    """Return the caller of an agent's route, or of the server's own with no slug."""
-    caller = _identify(request)
-    if slug and not caller.reaches(slug):
-        if caller.principal in _UNPROVEN:
-            raise Refusal(
-                "unauthenticated", f"A deployed agent needs a credential. {_SEND_A_TOKEN}"
-            )
-        raise Refusal("forbidden", f"The token is for the agent {caller.only_agent} only.")
-    if get_config().dev and caller.can("chat"):
-        return replace(caller, rights=caller.rights | _DEV_RIGHTS)
-    return caller
+def __getattr__(name: str) -> object:
+    """These have moved. This goes once the last import has."""
+    from importlib import import_module
 
-
-def token_holder(value: str) -> Caller:
-    shared = get_config().bearer_token
-    if shared and hmac.compare_digest(digest(value), digest(shared.get_secret_value())):
-        return Caller("bearer", _OPEN_RIGHTS)
-    if value.startswith(job_tokens.PREFIX):
-        principal, agent = job_tokens.read(value)
-        return Caller(principal, _PASS_RIGHTS, agent, Credential("pass", value))
-    token = find_token(value)
-    credential = Credential("token", token.digest, state=token_state(token))
-    return Caller(token.principal, frozenset(token.scopes), token.agent, credential)
-
-
-def token_state(token: Token) -> object:
-    return token.scopes, token.agent
-
-
-def is_from_loopback(request: HttpRequest) -> bool:
-    """Whether a request counts as local, whatever other credential it has."""
-    if loopback.not_direct_loopback(request) or not loopback.is_allowed():
-        return False
-    return bool(_local_token(request)) or loopback.is_trusted()
-
-
-def origin_of(request: HttpRequest) -> str:
-    """The server's address as this caller should use it."""
-    if public := get_config().public_url:
-        return str(public).rstrip("/")
-    return f"{request.scheme}://{request.get_host()}"
-
-
-def _identify(request: HttpRequest) -> Caller:
-    # The local token gives no rights of its own. It only keeps a loopback caller trusted.
-    value = _sent_token(request)
-    if value is not None and not loopback.is_local_token(value):
-        return token_holder(value)
-    # A browser adds cookies and its own address to any page's requests, unasked.
-    if _from_foreign_page(request):
-        raise Refusal("unauthenticated", f"The request has a foreign Origin. {_SEND_A_TOKEN}")
-    if staff := _staff(request):
-        return staff
-    value = request.COOKIES.get(settings.TOKEN_COOKIE_NAME)
-    if value and not loopback.is_local_token(value):
-        return token_holder(value)
-    if get_config().allow_anonymous:
-        return _unproven("anonymous")
-    if not loopback.is_allowed():
-        raise Refusal("unauthenticated", f"This server needs a credential. {_SEND_A_TOKEN}")
-    if why := loopback.not_direct_loopback(request):
-        raise Refusal("unauthenticated", f"The request needs a credential: {why}. {_SEND_A_TOKEN}")
-    if not ((key := _local_token(request)) or loopback.is_trusted()):
-        raise Refusal("unauthenticated", f"{_TRUST_ENDED} {_SEND_A_TOKEN} {_LOCAL_TOKEN}")
-    return replace(_unproven("loopback"), credential=Credential("loopback", key))
-
-
-def _local_token(request: HttpRequest) -> str:
-    sent = _sent_token(request), request.COOKIES.get(settings.TOKEN_COOKIE_NAME)
-    return next((value for value in sent if value and loopback.is_local_token(value)), "")
-
-
-def _unproven(principal: str) -> Caller:
-    """A command with network could call this server too, and approve its own agent's calls."""
-    projects = (
-        project
-        for mount in catalog.mounts.values()
-        for project in (mount.project, *mount.earlier.values())
-    )
-    # A command may still be running on a version of its agent that has been replaced.
-    exposed = Bash.with_network or any(each and each.commands_have_network for each in projects)
-    return Caller(principal, _OPEN_RIGHTS - {"approve"} if exposed else _OPEN_RIGHTS)
-
-
-def _sent_token(request: HttpRequest) -> str | None:
-    if alias := request.META.get("HTTP_X_AGENT_ALIAS_TOKEN"):
-        return str(alias).strip()
-    scheme, _, value = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-    return value.strip() if scheme.lower() == "bearer" else None
-
-
-def _staff(request: HttpRequest) -> Caller | None:
-    key = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
-    if not key:
-        return None
-    if not hasattr(request, "session"):  # Streams pass through no middleware.
-        request.session = SessionStore(key)
-    user = get_user(request)
-    if not user.is_staff:
-        return None
-    check = CSRFCheck(lambda request: None)  # type: ignore[arg-type]
-    check.process_request(request)
-    if reason := check.process_view(request, None, (), {}):  # type: ignore[arg-type]
-        raise Refusal("forbidden", f"The CSRF check failed: {reason} Reload the page.")
-    rights = frozenset(right for right, name in _STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(principal_of(user), rights, credential=Credential("login", key, user.pk))
-
-
-def _from_foreign_page(request: HttpRequest) -> bool:
-    origin = request.META.get("HTTP_ORIGIN")
-    if origin is None:
-        return False
-    own_hosts = (request.META.get("HTTP_HOST"), request.META.get("HTTP_X_FORWARDED_HOST"))
-    host = origin.partition("://")[2]
-    return not (host and host in own_hosts) and origin not in settings.CSRF_TRUSTED_ORIGINS
+    home = "web.origin" if name == "origin_of" else "access.authentication"
+    if name not in ("origin_of", "admit", "is_from_loopback", "token_holder"):
+        raise AttributeError(name)
+    return getattr(import_module(f"agentserve.{home}"), name)

@@ -11,8 +11,8 @@ from django.db import connection
 from django.http import HttpRequest
 
 from agentserve.access import local_token
+from agentserve.access.models import FirstCredential, Token
 from agentserve.config import get_config
-from agentserve.deployments.models import FirstCredential, Token
 
 _FORWARDING = ("HTTP_X_FORWARDED", "HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_REAL_IP", "HTTP_CF_")
 

@@ -15,8 +15,9 @@ from django.contrib.sessions.models import Session as Login
 from django.utils import timezone
 
 from agentserve.access import job_tokens, loopback
-from agentserve.access.callers import Caller, Credential, token_state
-from agentserve.deployments.models import Token
+from agentserve.access.authentication import token_state
+from agentserve.access.callers import Caller, Credential
+from agentserve.access.models import Token
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool
 

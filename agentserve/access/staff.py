@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser
 
-from agentserve.deployments.models import StaffPrincipal
+from agentserve.access.models import StaffPrincipal
 
 
 def principal_of(user: AbstractBaseUser | AnonymousUser) -> str:

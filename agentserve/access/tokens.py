@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve.access import audit
-from agentserve.deployments.models import Token
+from agentserve.access.models import Token
 from agentserve.web.errors import Refusal
 
 

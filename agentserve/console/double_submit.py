@@ -23,7 +23,7 @@ from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
 
-from agentserve.access.callers import admit
+from agentserve.access.authentication import admit
 from agentserve.console.models import Press
 from agentserve.console.pages import render_page
 from agentserve.web.bridge import Later

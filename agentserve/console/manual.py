@@ -9,12 +9,12 @@ from django.urls import path
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from agentserve.access.callers import origin_of
 from agentserve.console.playground import markdown
 from agentserve.console.playground.pages import page, show
 from agentserve.manual.pages import FOLDER, INDEX, Page, headings, pages
 from agentserve.manual.search import search
 from agentserve.web.errors import Refusal
+from agentserve.web.origin import origin_of
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

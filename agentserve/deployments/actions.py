@@ -13,16 +13,18 @@ from django.dispatch import Signal
 
 from agentserve import jobs
 from agentserve.access import audit, tokens
+from agentserve.access.models import Token
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.deployments import archives
 from agentserve.deployments.builds import BUILD_SECONDS, build
 from agentserve.deployments.form import AgentForm
-from agentserve.deployments.models import Deployment, Generation, LogLine, Secret, Source, Token
+from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.git_urls import has_password
 from agentserve.secrets.encryption import encrypt
+from agentserve.secrets.models import Secret
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 

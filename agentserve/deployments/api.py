@@ -6,7 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from agentserve.access.callers import Caller, admit
+from agentserve.access.authentication import admit
+from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
 

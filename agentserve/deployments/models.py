@@ -1,8 +1,7 @@
-from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-SCOPES = ("chat", "tools", "approve", "deploy", "metrics")
+from agentserve.access.models import Token
 
 
 class Source(models.TextChoices):
@@ -24,7 +23,7 @@ class Deployment(models.Model):
     stopped = models.BooleanField(default=False)
     gate = models.BooleanField(default=False, help_text="A new generation must pass smoke evals.")
     git_credential = models.TextField(blank=True, help_text="Encrypted.")
-    token = models.ForeignKey("Token", models.SET_NULL, null=True, related_name="+")
+    token = models.ForeignKey(Token, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -95,37 +94,6 @@ class Generation(models.Model):
         return f"generation {self.number}"
 
 
-class Secret(models.Model):
-    agent = models.CharField(max_length=100, blank=True, help_text="Empty when all share it.")
-    name = models.CharField(max_length=200)
-    ciphertext = models.TextField()
-    updated_by = models.CharField(max_length=200)
-    updated_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["agent", "name"], name="one_secret_a_name")]
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class AuditEntry(models.Model):
-    """Who changed what. It outlives the thing that it is about, and never holds a secret."""
-
-    at = models.DateTimeField(default=timezone.now)
-    actor = models.CharField(max_length=200)
-    action = models.CharField(max_length=40)
-    agent = models.CharField(max_length=100, blank=True)
-    detail = models.JSONField(default=dict)
-
-    class Meta:
-        indexes = [models.Index(fields=["agent", "id"], name="audit_by_agent")]
-        verbose_name_plural = "audit entries"
-
-    def __str__(self) -> str:
-        return f"{self.actor} {self.action}"
-
-
 class LogLine(models.Model):
     """One of an agent's latest runtime log lines."""
 
@@ -141,54 +109,6 @@ class LogLine(models.Model):
 
     def __str__(self) -> str:
         return self.message
-
-
-class Token(models.Model):
-    """A caller's credential. Only its hash is stored."""
-
-    name = models.CharField(max_length=100)
-    digest = models.CharField(max_length=64, unique=True, editable=False)
-    hint = models.CharField("starts with", max_length=12, editable=False)
-    agent = models.CharField(max_length=100, blank=True, help_text="Leave empty for every agent.")
-    scopes = models.JSONField(default=list)
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
-    expires_at = models.DateTimeField(null=True, blank=True)
-    revoked_at = models.DateTimeField(null=True, editable=False)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def principal(self) -> str:
-        """Names can repeat, so the row's number tells two tokens apart."""
-        return f"token:{self.name}#{self.pk}"
-
-
-class FirstCredential(models.Model):
-    """When the first token or staff login was made. Its one row outlasts them all."""
-
-    at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.at.isoformat()
-
-
-class StaffPrincipal(models.Model):
-    """What an account owns things as. The row stays when the account goes, to keep it taken."""
-
-    principal = models.CharField(primary_key=True, max_length=200)
-    user = models.OneToOneField(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
-    )
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.principal
 
 
 class SharedRoot(models.Model):

@@ -17,12 +17,12 @@ from django.utils import timezone
 
 from agentserve import node_health
 from agentserve.access import audit
-from agentserve.catalog import Mount, agent_folders, catalog
 from agentserve.config import get_config
 from agentserve.deployments import archives, gate, load
 from agentserve.deployments.builds import fail_abandoned
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
+from agentserve.deployments.catalog import Mount, agent_folders, catalog
 from agentserve.deployments.models import Deployment, Generation
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.loader import Problem

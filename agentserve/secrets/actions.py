@@ -6,12 +6,11 @@ from urllib.parse import urlsplit
 
 from django.db import connection, transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import ValidationError
 
 from agentserve.access import audit
-from agentserve.deployments.models import Secret
-from agentserve.deployments.reconciler import reconciler
 from agentserve.hosted_providers import (
     BY_KEY_NAME,
     BY_URL_NAME,
@@ -23,6 +22,7 @@ from agentserve.hosted_providers import (
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import PROVIDERS, Model
 from agentserve.secrets.encryption import decrypt, encrypt
+from agentserve.secrets.models import Secret
 from agentserve.secrets.store import secret_store
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
@@ -32,6 +32,9 @@ MAX_VALUE_CHARS = 32_768
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CHANGE_LOCK = 0x736563726574
+
+# Sent after a change has been committed, so that agents are loaded again with the new values.
+secrets_changed = Signal()
 
 
 def set_secret(agent: str, name: str, value: str, actor: str) -> None:
@@ -61,7 +64,7 @@ def set_secrets(agent: str, values: Mapping[str, str | None], actor: str) -> Non
         for name, value in checked.items():
             _write(agent, name, value, actor)
         transaction.on_commit(secret_store.refresh)
-        transaction.on_commit(reconciler.sync)
+        transaction.on_commit(lambda: secrets_changed.send(Secret))
 
 
 def list_secrets(agent: str | None = None) -> QuerySet[Secret]:

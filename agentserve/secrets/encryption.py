@@ -12,13 +12,13 @@ from django.db.models import Model
 from filelock import FileLock
 
 from agentserve.config import get_config
-from agentserve.deployments.models import Deployment, Secret
 from agentserve.harness.workspace.writes import replace_file
+from agentserve.secrets.models import Secret
 
 KEYS_FILE = "encryption.keys"
 
 # What a rotation rewrites. An app with an encrypted column adds it in `AppConfig.ready()`.
-COLUMNS: list[tuple[type[Model], str]] = [(Secret, "ciphertext"), (Deployment, "git_credential")]
+COLUMNS: list[tuple[type[Model], str]] = [(Secret, "ciphertext")]
 
 
 class RotationError(Exception):

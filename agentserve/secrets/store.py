@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterator, Mapping
 
 from agentserve.config import get_config
-from agentserve.deployments.models import Secret
 from agentserve.hosted_providers import BY_KEY_NAME, HOSTED
 from agentserve.masking import maskers
 from agentserve.secrets.encryption import decrypt
+from agentserve.secrets.models import Secret
 
 logger = logging.getLogger("agentserve.secrets")
 

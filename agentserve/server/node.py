@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from agentserve import garbage, node_health, state
 from agentserve.access import revocation
 from agentserve.backup.layout import refuse_incomplete_restore
-from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.connections.manager import connection_manager
 from agentserve.deployments import cluster_checks
+from agentserve.deployments.catalog import catalog
 from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor

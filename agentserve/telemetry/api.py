@@ -6,7 +6,7 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from agentserve.access.callers import admit
+from agentserve.access.authentication import admit
 from agentserve.catalog import catalog
 from agentserve.telemetry.prometheus import Figures, Outage
 from agentserve.web.errors import DATABASE_DOWN, Refusal

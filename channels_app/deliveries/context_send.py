@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agentserve.catalog import catalog
+from agentserve.deployments.catalog import catalog
 from agentserve.harness.calls.results import to_json
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from agentserve.access.callers import Caller, admit, origin_of
+from agentserve.access.authentication import admit
+from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
 from agentserve.web.bridge import Scope, make_request
 from agentserve.web.errors import Refusal
+from agentserve.web.origin import origin_of
 
 
 @dataclass(frozen=True)

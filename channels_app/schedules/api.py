@@ -11,7 +11,6 @@ from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 
-from agentserve.access.callers import origin_of
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.deployments.api import AgentView
@@ -20,6 +19,7 @@ from agentserve.sdk.reminders import ReminderRequest
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body, read_body
+from agentserve.web.origin import origin_of
 from agentserve.web.pool import in_pool
 from agentserve.web.routes import Ok, reply, route
 from channels_app.models import Delivery

@@ -8,7 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
-from agentserve.access.callers import Caller, admit, is_from_loopback
+from agentserve.access.authentication import admit, is_from_loopback
+from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments import generation_header
 from agentserve.sdk.channels.requests import Fields, Headers, Request

@@ -7,13 +7,15 @@ from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.access.callers import Caller, Right, origin_of
+from agentserve.access.callers import Caller
+from agentserve.access.rights import Right
 from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
+from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
 from evals import case_writer
 from evals.models import Run

@@ -7,12 +7,13 @@ from django.http import HttpResponse, JsonResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.access.callers import Caller, origin_of
+from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
+from agentserve.web.origin import origin_of
 from agentserve.web.routes import reply, route
 from sessions.api import schemas
 from sessions.history.costs import session_cost

@@ -13,12 +13,13 @@ from rest_framework.request import Request
 
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
-from agentserve.access.callers import origin_of
+from agentserve.catalog import catalog
 from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
 from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
 from agentserve.web.bridge import Later
+from agentserve.web.origin import origin_of
 from agentserve.web.pool import in_pool
 from agentserve.web.routes import route
 

@@ -12,9 +12,9 @@ from django.utils import timezone
 from websockets.exceptions import ConnectionClosedError
 
 from agentserve.access import revocation
-from agentserve.access.callers import admit, token_holder
+from agentserve.access.authentication import admit, token_holder
+from agentserve.access.models import Token
 from agentserve.access.tokens import create_token
-from agentserve.deployments.models import Token
 from agentserve.testing import call, say
 from tests.channels_app.mcp_caller import use
 from tests.channels_app.test_streams import socket_for
@@ -28,7 +28,7 @@ STAFF = ("disabled", "demoted", "deleted")
 IMPORTS = """
 from django.contrib.auth.models import Group, User
 from django.utils import timezone
-from agentserve.deployments.models import Token
+from agentserve.access.models import Token
 from agentserve.access.tokens import create_token, revoke_tokens
 """
 GIVE = f"""{IMPORTS}

@@ -8,9 +8,9 @@ from django.test import Client
 from django.utils import timezone
 from websockets.exceptions import InvalidStatus
 
-from agentserve.access.callers import admit
+from agentserve.access.authentication import admit
+from agentserve.access.models import Token
 from agentserve.access.tokens import create_token, revoke_tokens
-from agentserve.deployments.models import Token
 from agentserve.testing import call, say
 from agentserve.web.errors import Refusal
 from tests.channels_app.test_streams import socket_for

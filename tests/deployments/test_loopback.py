@@ -6,16 +6,16 @@ import tarfile
 import pytest
 from django.contrib.auth.models import User
 
-from agentserve.access.callers import admit, is_from_loopback
+from agentserve.access.authentication import admit, is_from_loopback
+from agentserve.access.models import Token
 from agentserve.access.tokens import create_token
 from agentserve.cli.remote.connection import Target
-from agentserve.deployments.models import Token
 from agentserve.testing import say
 from agentserve.web.errors import Refusal
 from tests.cli.shell import agentserve
 from tests.servers import AGENTS, Chat, error_of, ok
 
-DELETE_TOKENS = "from agentserve.deployments.models import Token; Token.objects.all().delete()"
+DELETE_TOKENS = "from agentserve.access.models import Token; Token.objects.all().delete()"
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from agentserve.deployments.models import Secret
 from agentserve.secrets import model_check
 from agentserve.secrets.actions import plain_setting, set_secret, set_secrets, unset_secret
+from agentserve.secrets.models import Secret
 from agentserve.secrets.store import secret_store
 from agentserve.testing import fail, say
 from agentserve.web.errors import Refusal

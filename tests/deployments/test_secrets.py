@@ -12,8 +12,9 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from pydantic import SecretStr
 
+from agentserve.access.models import AuditEntry
 from agentserve.config import get_config
-from agentserve.deployments.models import AuditEntry, Deployment, Secret
+from agentserve.deployments.models import Deployment
 from agentserve.loader import LoadError, load
 from agentserve.masking.maskers import mask
 from agentserve.secrets import encryption
@@ -24,6 +25,7 @@ from agentserve.secrets.actions import (
     set_secrets,
     unset_secret,
 )
+from agentserve.secrets.models import Secret
 from agentserve.secrets.store import secret_store
 from agentserve.testing import call, calls, fail, say
 from agentserve.web.errors import Refusal

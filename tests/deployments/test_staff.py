@@ -9,8 +9,8 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from agentserve.access import loopback
+from agentserve.access.models import FirstCredential, StaffPrincipal, Token
 from agentserve.access.staff import principal_of
-from agentserve.deployments.models import FirstCredential, StaffPrincipal, Token
 from agentserve.memory.models import Entry
 from agentserve.testing import say
 from sessions.models import Session

@@ -3,9 +3,9 @@
 from django.contrib import admin
 from django.db.models import Q
 
+from agentserve.access.models import AuditEntry
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.deployments.models import AuditEntry
 
 
 class KindFilter(ConditionFilter):

@@ -14,11 +14,11 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display, exports, transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import paged, principal, render_page, require
+from agentserve.deployments.catalog import catalog
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.actions import controls

@@ -11,12 +11,13 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from unfold import widgets
 
+from agentserve.access.models import Token
+from agentserve.access.rights import SCOPES
 from agentserve.access.tokens import create_token, revoke_tokens
 from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin
 from agentserve.console.pages import principal, render_page, require
-from agentserve.deployments.models import SCOPES, Token
 
 
 def _agents() -> list[tuple[str, str]]:
@@ -35,8 +36,7 @@ class TokenForm(forms.Form):
     scopes = forms.MultipleChoiceField(
         choices=[(scope, scope) for scope in SCOPES],
         initial=["chat"],
-        help_text="chat: its own sessions. tools: calls tools directly. approve: any approval. "
-        "deploy: runs code on the server. metrics: reads /metrics.",
+        help_text=" ".join(f"{scope}: {meaning}." for scope, meaning in SCOPES.items()),
         widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
     days = forms.IntegerField(

@@ -13,10 +13,10 @@ from django.utils import timezone
 from unfold import forms, widgets
 from unfold.admin import ModelAdmin
 
+from agentserve.access.models import StaffPrincipal
 from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin
 from agentserve.console.auth import dev_login
-from agentserve.deployments.models import StaffPrincipal
 
 admin.site.unregister([User, Group])
 

@@ -6,13 +6,13 @@ from datetime import timedelta
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 
-from agentserve.access.callers import origin_of
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments.builds.validation import missing_secrets_in
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from agentserve.secrets.store import secret_store
+from agentserve.web.origin import origin_of
 
 _TONES = {"live": "good", "deploying": "busy", "needs restart": "wait", "stopped": "plain"}
 _TIME_TO_LOAD = timedelta(minutes=1)

@@ -9,7 +9,6 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from agentserve.access.callers import origin_of
 from agentserve.catalog import catalog
 from agentserve.connections import actions, sign_in
 from agentserve.connections.models import SharedConnection, SignIn
@@ -20,6 +19,7 @@ from agentserve.console.pages import principal, require
 from agentserve.harness.mcp_client.remote import Remote
 from agentserve.harness.mcp_client.rules import Rules
 from agentserve.web.errors import Refusal
+from agentserve.web.origin import origin_of
 
 VIEW = "connections.view_sharedconnection"
 CHANGE = "connections.change_sharedconnection"

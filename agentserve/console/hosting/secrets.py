@@ -9,7 +9,6 @@ from django.shortcuts import redirect
 from agentserve.console.hosting.agents import Hosted, find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
-from agentserve.deployments.models import Secret
 from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
 from agentserve.hosted_providers import MODEL_SETTINGS, PLAIN_SETTINGS
 from agentserve.integrations.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
@@ -17,6 +16,7 @@ from agentserve.loader.folder import slug_fault
 from agentserve.masking.maskers import Masker
 from agentserve.masking.secret_forms import MIN_CHARS, SUBSTRING_CHARS
 from agentserve.secrets import actions
+from agentserve.secrets.models import Secret
 from agentserve.web.errors import Refusal
 
 

@@ -3,7 +3,6 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from agentserve.access.callers import origin_of
 from agentserve.console.hosting.agents import find_deployment
 from agentserve.console.hosting.base import DEPLOY, add_refusal, show
 from agentserve.console.hosting.overview import show_agent
@@ -11,6 +10,7 @@ from agentserve.console.hosting.source_forms import DescriptionForm, GitForm, So
 from agentserve.console.pages import principal, require
 from agentserve.deployments.models import Source
 from agentserve.web.errors import Refusal
+from agentserve.web.origin import origin_of
 
 _FORMS: dict[str, type[SourceForm]] = {Source.FORM: DescriptionForm, Source.GIT: GitForm}
 

@@ -7,9 +7,11 @@ from urllib.parse import urlencode
 from django.http import HttpRequest
 from pydantic import ConfigDict, Field
 
-from agentserve.access.callers import Caller, admit, origin_of
+from agentserve.access.authentication import admit
+from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
 from agentserve.web.json import Query, read_query
+from agentserve.web.origin import origin_of
 from sessions.api.schemas import Index
 from sessions.models import Session
 from sessions.ownership import find_session, may_use

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from agentserve.access.callers import token_holder
+from agentserve.access.authentication import token_holder
 from agentserve.access.loopback import is_local_token
 from agentserve.console.playground.pages import show
 from agentserve.web.errors import Refusal

@@ -6,7 +6,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from pydantic import ConfigDict, Field
 
-from agentserve.access.callers import admit
+from agentserve.access.authentication import admit
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.conditional_get import unchanged

@@ -6,7 +6,6 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.access.callers import origin_of
 from agentserve.catalog import catalog
 from agentserve.deployments import actions
 from agentserve.deployments.management_api import schemas
@@ -14,6 +13,7 @@ from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
+from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
 
 

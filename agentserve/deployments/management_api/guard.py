@@ -5,7 +5,8 @@ from typing import Any
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from agentserve.access.callers import Caller, admit
+from agentserve.access.authentication import admit
+from agentserve.access.callers import Caller
 from agentserve.web.errors import Refusal
 
 

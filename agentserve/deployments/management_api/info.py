@@ -10,10 +10,11 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from agentserve import __version__
-from agentserve.access.callers import admit, origin_of
+from agentserve.access.authentication import admit
 from agentserve.config import get_config
 from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
+from agentserve.web.origin import origin_of
 from agentserve.web.routes import reply, route
 
 _DOCUMENTED = ("agentserve.deployments.management_api.urls", "agentserve.connections.api")

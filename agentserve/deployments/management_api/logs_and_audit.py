@@ -3,11 +3,11 @@
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.models import AuditEntry
 from agentserve.catalog import catalog
 from agentserve.deployments import runtime_logs
 from agentserve.deployments.management_api import schemas
 from agentserve.deployments.management_api.guard import ManagementView
-from agentserve.deployments.models import AuditEntry
 from agentserve.web.json import read_query
 from agentserve.web.routes import reply, route
 

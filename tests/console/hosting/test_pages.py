@@ -2,10 +2,12 @@ import re
 
 from django.contrib.sessions.models import Session
 
+from agentserve.access.models import AuditEntry
 from agentserve.access.tokens import find_token
 from agentserve.deployments import archives
-from agentserve.deployments.models import AuditEntry, Deployment, Generation, Secret
+from agentserve.deployments.models import Deployment, Generation
 from agentserve.secrets.encryption import decrypt
+from agentserve.secrets.models import Secret
 from tests.console.admin.staff import words
 
 NEW, GIT = "/admin/agents/-/new/form/", "/admin/agents/-/new/git/"

@@ -7,7 +7,7 @@ from django.utils import timezone
 from django_q.models import OrmQ
 
 from agentserve.access import job_tokens
-from agentserve.access.callers import token_holder
+from agentserve.access.authentication import token_holder
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments import gate

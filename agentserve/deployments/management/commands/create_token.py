@@ -7,9 +7,10 @@ from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
 from agentserve.access import loopback
+from agentserve.access.rights import SCOPES
 from agentserve.access.tokens import create_token
 from agentserve.catalog import agent_folders
-from agentserve.deployments.models import SCOPES, Deployment
+from agentserve.deployments.models import Deployment
 
 
 class Command(BaseCommand):

@@ -1,0 +1,56 @@
+"""Every right and token scope, and which kind of caller has which.
+
+A new scope is a name in `Right` and a line in `SCOPES`. It needs no migration.
+"""
+
+from typing import Literal
+
+# The rights that end in `_any` reach someone else's sessions.
+Right = Literal[
+    "chat",
+    "tools",
+    "approve",
+    "deploy",
+    "metrics",
+    "view_any",
+    "continue_any",
+    "delete_any",
+    "any_generation",
+    "view_evals",
+    "run_evals",
+    "delete_evals",
+]
+
+# The rights that a token can be given, each with the help that the admin's form shows for it.
+SCOPES: dict[Right, str] = {
+    "chat": "its own sessions",
+    "tools": "calls tools directly",
+    "approve": "any approval",
+    "deploy": "runs code on the server",
+    "metrics": "reads /metrics",
+}
+# The Django permission that gives a staff login each right.
+STAFF_RIGHTS: dict[Right, str] = {
+    "chat": "agent_sessions.add_session",
+    "tools": "agent_sessions.add_session",
+    "approve": "agent_sessions.decide_approval",
+    "deploy": "deployments.deploy",
+    "view_any": "agent_sessions.view_session",
+    "continue_any": "agent_sessions.change_session",
+    "delete_any": "agent_sessions.delete_session",
+    "view_evals": "evals.view_run",
+    "run_evals": "evals.add_run",
+    "delete_evals": "evals.delete_run",
+}
+EVAL_RIGHTS: frozenset[Right] = frozenset({"view_evals", "run_evals", "delete_evals"})
+# Those of the shared bearer token, and of loopback and anonymous callers.
+OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve"})
+# What `--dev` adds for a caller who may chat.
+DEV_RIGHTS: frozenset[Right] = frozenset({"view_any", "continue_any", "delete_any"})
+# A channel may give an eval's session another owner, and the eval still has to follow it.
+JOB_RIGHTS: frozenset[Right] = OPEN_RIGHTS | {
+    "view_any",
+    "continue_any",
+    "any_generation",
+    "run_evals",
+}
