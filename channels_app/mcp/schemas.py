@@ -67,7 +67,9 @@ class Pending(Wire):
 class Failure(Wire):
     code: str
     message: str
-    partial_text: str | None = Field(None, description="A reply that the model did not finish.")
+    partial_text: str | None = Field(
+        None, description="A reply that the model did not finish.", exclude_if=lambda text: not text
+    )
 
 
 class Report(Wire):

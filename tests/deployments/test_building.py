@@ -1,9 +1,9 @@
 """Uploads, and what every source goes through after it is fetched."""
 
 import gzip
-import subprocess
 import tarfile
 
+import psutil
 import pytest
 
 from tests.deployments.hosting import INSTRUCTIONS, entry, failure, live, packed, tool
@@ -92,8 +92,10 @@ def test_an_import_that_hangs_is_named_and_killed_with_what_it_started(operator,
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout.strip()
-    return state and not state.startswith(b"Z")
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_private_files_are_left_out_and_harmless_links_stay(operator):

@@ -192,8 +192,9 @@ def test_only_a_live_case_writes(tmp_path, clerk):
         turn.called_tool("refund", status="denied", output=includes("Too late"))
         turn.no_failed_actions()
     """
+    before = set(clerk.folder.glob("refund-*"))
     assert faults(run_source(tmp_path, clerk, source)) == []
-    assert [path.name for path in clerk.folder.glob("refund-*")] == ["refund-live"]
+    assert set(clerk.folder.glob("refund-*")) - before == {clerk.folder / "refund-live"}
 
 
 def test_each_attempt_has_a_channels_keys_to_itself(tmp_path, clerk):

@@ -16,6 +16,8 @@ from tests.subagents.team import task
 from tests.telemetry.agents import API_KEY, MODULES, SECRETS
 
 CONVENTIONS = {value for name, value in vars(gen_ai_attributes).items() if name.isupper()}
+# The conventions have renamed `cache_creation`, and their Python package has yet to follow.
+CONVENTIONS.add("gen_ai.usage.cache_write.input_tokens")
 CHAT = "chat scripted"
 
 

@@ -44,7 +44,7 @@ earlier = slot.replace(year=slot.year - 1)
 assert rows("schedules.Schedule").filter(next_at=slot).update(next_at=earlier) == 1
 assert rows("django_q.Schedule").filter(name="desk").update(next_run=earlier) == 1
 assert rows("schedules.Reminder").filter(message="Soon").update(due_at=now) == 1
-assert rows("channels_app.Delivery").filter(status="waiting").update(due_at=now) == 3
+assert rows("channels_app.Delivery").filter(status="waiting").update(due_at=now) == 4
 """
 _LIST_FUNCTIONS = """
 import json, pydoc
@@ -198,6 +198,8 @@ def _add_deliveries(site, made):
     eventually(lambda: recorded(site, "reply") and recorded(site, "archive"))
     log = "/admin/channels_app/delivery/"
     eventually(lambda: made.staff["root"].read(log).count("The ticket system is down.") == 3)
+    made.bot.start("Sampled")
+    eventually(lambda: "The warehouse is down." in made.staff["root"].read(log))
 
 
 def _add_schedule_history(site, made):

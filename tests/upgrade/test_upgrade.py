@@ -164,6 +164,10 @@ def test_pending_deliveries_run_once_and_finished_ones_are_not_repeated(old):
     assert deliver(site, "ticket", "d4", "prompt")["sessionIds"] == old.done["sessionIds"]
 
 
+def test_an_experiments_pending_sample_is_taken(old):
+    assert eventually(lambda: recorded(old.site, "sample")) == ["Heard: Sampled"]
+
+
 def test_an_idempotency_key_still_gets_its_first_answer(old):
     def send(message):
         return old.bot.post("/session", json={"message": message}, headers={"Idempotency-Key": "k"})
