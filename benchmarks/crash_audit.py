@@ -1,4 +1,4 @@
-"""Holds the stored log against what customers were told, and against what the tools really did."""
+"""Checks the stored log against what clients were told and what the tools really did."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _WORK = ("message.appended", "action.started", "action.result", "session.waiting
 
 
 @dataclass(frozen=True)
-class Life:
+class ProcessLifetime:
     """One server process, in seconds since the epoch."""
 
     started: float
@@ -33,36 +33,36 @@ class Life:
 
 
 def faults_of(
-    visit: CustomerSession, log: list[Event], ledger: dict[str, list[str]], model: Model
+    session: CustomerSession, log: list[Event], tool_runs: dict[str, list[str]], model: Model
 ) -> Iterator[tuple[str, str]]:
-    """Yield each fault's kind and what it concerns. `ledger` has the call ids of a tag's runs."""
-    if [data["text"] for data in select(log, "message.received")] != visit.accepted:
-        yield "messages lost or doubled", str(visit.accepted)
-    if {d["callId"]: d["decision"] for d in select(log, "approval.resolved")} != visit.decided:
-        yield "decisions lost", str(visit.decided)
-    if log[: len(visit.streamed)] != visit.streamed:
+    """Yield each fault's kind and what it concerns. `tool_runs` has call ids by tag."""
+    if [data["text"] for data in select(log, "message.received")] != session.accepted:
+        yield "messages lost or doubled", str(session.accepted)
+    if {d["callId"]: d["decision"] for d in select(log, "approval.resolved")} != session.decided:
+        yield "decisions lost", str(session.decided)
+    if log[: len(session.streamed)] != session.streamed:
         yield "streamed events missing or changed", ""
-    if visit.stuck or log[-1]["data"] != {"reason": "message"}:
+    if session.stuck or log[-1]["data"] != {"reason": "message"}:
         yield "sessions stuck", log[-1]["type"]
     yield from (("turns failed", data["code"]) for data in select(log, "turn.failed"))
     yield from (("log rules broken", rule) for rule in broken_rules(log))
-    yield from _of_tools(visit, log, ledger)
+    yield from _of_tools(session, log, tool_runs)
     yield from _of_model(log, model)
 
 
 def _of_tools(
-    visit: CustomerSession, log: list[Event], ledger: dict[str, list[str]]
+    session: CustomerSession, log: list[Event], tool_runs: dict[str, list[str]]
 ) -> Iterator[tuple[str, str]]:
     statuses = {data["callId"]: data["status"] for data in select(log, "action.result")}
     starts = Counter(data["callId"] for data in select(log, "action.started"))
     for action in (a for data in select(log, "actions.requested") for a in data["actions"]):
         call_id, tool, tag = action["callId"], action["toolName"], action["input"]["tag"]
-        runs, once_only = ledger.get(tag, []), tool in ("charge", "refund")
+        runs, once_only = tool_runs.get(tag, []), tool in ("charge", "refund")
         if set(runs) - {call_id} or (once_only and len(runs) > 1):
             yield "writes repeated", tag
         if len(runs) > starts[call_id]:
             yield "finished steps repeated", tag
-        if tool == "refund" and visit.decided.get(call_id) != "approve":
+        if tool == "refund" and session.decided.get(call_id) != "approve":
             truthful = statuses.get(call_id) == "denied" and not runs
         elif statuses.get(call_id) == "unknown":
             truthful = once_only
@@ -84,7 +84,7 @@ def _of_model(log: list[Event], model: Model) -> Iterator[tuple[str, str]]:
             steps[text] += 1
 
 
-def recovery_seconds(log: list[Event], lives: list[Life]) -> Iterator[float]:
+def recovery_seconds(log: list[Event], lives: list[ProcessLifetime]) -> Iterator[float]:
     """Yield, for each turn that one of `lives` took back, the time from ready to its next work."""
     for event in log:
         if event["type"] == "turn.resumed" and event["data"]["reason"] == "crash":

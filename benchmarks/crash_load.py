@@ -60,7 +60,7 @@ class Customer:
     """Holds one conversation after another, and retries as a careful client does."""
 
     def __init__(self, url: str, name: str, closing_time: threading.Event) -> None:
-        self.visits: list[CustomerSession] = []
+        self.sessions: list[CustomerSession] = []
         self._name, self._closing_time = name, closing_time
         self._chance = random.Random(name)
         self._http = httpx.Client(base_url=url, timeout=PATIENCE_SECONDS, trust_env=False)
@@ -68,42 +68,44 @@ class Customer:
     def run(self) -> None:
         with self._http:
             while not self._closing_time.is_set():
-                self.visits.append(visit := CustomerSession())
+                self.sessions.append(session := CustomerSession())
                 try:
                     for _ in range(self._chance.randint(1, 3)):
-                        self._send(visit)
+                        self._send(session)
                         if self._chance.random() < 0.3:
-                            self._send(visit)
-                        self._follow(visit)
+                            self._send(session)
+                        self._follow(session)
                 except (TimeoutError, httpx.ReadTimeout):
-                    visit.stuck = True
+                    session.stuck = True
 
-    def _send(self, visit: CustomerSession) -> None:
-        text = f"{self._name}-{len(self.visits)}-{len(visit.accepted)}"
+    def _send(self, session: CustomerSession) -> None:
+        text = f"{self._name}-{len(self.sessions)}-{len(session.accepted)}"
         route, body = "/session", {"message": text}
-        if visit.session_id:
-            route += f"/{visit.session_id}"
-            body |= {"continuationToken": visit.token, "whenBusy": "queue"}
+        if session.session_id:
+            route += f"/{session.session_id}"
+            body |= {"continuationToken": session.token, "whenBusy": "queue"}
         answer = self._post(route, body, {"Idempotency-Key": text}).raise_for_status().json()
-        visit.session_id, visit.token = answer["sessionId"], answer["continuationToken"]
-        visit.accepted.append(text)
+        session.session_id, session.token = answer["sessionId"], answer["continuationToken"]
+        session.accepted.append(text)
 
-    def _follow(self, visit: CustomerSession) -> None:
+    def _follow(self, session: CustomerSession) -> None:
         """Read until every accepted message's turn has ended, deciding approvals on the way."""
-        for event in self._events(visit):
-            visit.streamed.append(event)
+        for event in self._events(session):
+            session.streamed.append(event)
             if event["type"] == "approval.requested":
-                self._decide(visit, event["data"]["callId"])
-            if sum(e["type"] in ENDS for e in visit.streamed) == len(visit.accepted):
+                self._decide(session, event["data"]["callId"])
+            if sum(e["type"] in ENDS for e in session.streamed) == len(session.accepted):
                 return
 
-    def _events(self, visit: CustomerSession) -> Iterator[Event]:
-        route = f"/session/{visit.session_id}/stream"
+    def _events(self, session: CustomerSession) -> Iterator[Event]:
+        route = f"/session/{session.session_id}/stream"
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             with (
                 suppress(httpx.NetworkError, httpx.RemoteProtocolError),
-                self._http.stream("GET", route, params={"startIndex": len(visit.streamed)}) as got,
+                self._http.stream(
+                    "GET", route, params={"startIndex": len(session.streamed)}
+                ) as got,
             ):
                 # A line cut by a kill raises in the transport, so each one here is whole.
                 for line in got.raise_for_status().iter_lines():
@@ -114,14 +116,14 @@ class Customer:
             _check(deadline)
             time.sleep(_RETRY_SECONDS)
 
-    def _decide(self, visit: CustomerSession, call_id: str) -> None:
+    def _decide(self, session: CustomerSession, call_id: str) -> None:
         time.sleep(self._chance.random() * 0.2)
         decision = self._chance.choice(["approve", "approve", "deny"])
-        route = f"/session/{visit.session_id}/approvals/{call_id}"
+        route = f"/session/{session.session_id}/approvals/{call_id}"
         answer = self._post(route, {"decision": decision}, {})
         if answer.status_code != 409:  # An earlier try counted, and its answer was lost.
             answer.raise_for_status()
-        visit.decided[call_id] = decision
+        session.decided[call_id] = decision
 
     def _post(self, route: str, body: dict[str, Any], headers: dict[str, str]) -> httpx.Response:
         deadline = time.monotonic() + PATIENCE_SECONDS

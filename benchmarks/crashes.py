@@ -21,7 +21,7 @@ import httpx
 
 from agentserve import serve
 from agentserve.testing import ScriptedModel
-from benchmarks.crash_audit import FAULTS, Life, faults_of, recovery_seconds, select
+from benchmarks.crash_audit import FAULTS, ProcessLifetime, faults_of, recovery_seconds, select
 from benchmarks.crash_load import Customer, CustomerSession, Model
 from benchmarks.log_rules import Event
 
@@ -32,17 +32,17 @@ _CUSTOMERS = 12
 _LONG_LIFE_EVERY, _LONG_LIFE_SECONDS = 5, 2.5
 
 
-class Victim:
+class RestartingServer:
     """A server that comes back on the same port and state root."""
 
     def __init__(self, state_root: Path, env: dict[str, str]) -> None:
-        self.lives: list[Life] = []
+        self.lives: list[ProcessLifetime] = []
         self._state_root, self._env = state_root, env
         self._start(port=0)
 
     def kill_and_restart(self) -> None:
         self.server.process.kill()
-        self.lives.append(Life(self._started, self._ready, time.time()))
+        self.lives.append(ProcessLifetime(self._started, self._ready, time.time()))
         self.server.close()
         self._start(httpx.URL(self.server.url).port)
 
@@ -52,7 +52,7 @@ class Victim:
         self._ready = (self._state_root / "server.json").stat().st_mtime
 
 
-def run_load(victim: Victim, kills: int, seed: int) -> list[CustomerSession]:
+def run_load(victim: RestartingServer, kills: int, seed: int) -> list[CustomerSession]:
     chance, closing_time = random.Random(seed), threading.Event()
     url = f"{victim.server.url}/till/v1"
     customers = [Customer(url, f"s{seed}c{n}", closing_time) for n in range(_CUSTOMERS)]
@@ -67,7 +67,7 @@ def run_load(victim: Victim, kills: int, seed: int) -> list[CustomerSession]:
             closing_time.set()
     for customer in running:
         customer.result()
-    return [visit for customer in customers for visit in customer.visits]
+    return [session for customer in customers for session in customer.sessions]
 
 
 def read_logs(url: str) -> dict[str, list[Event]]:
@@ -82,7 +82,7 @@ def read_logs(url: str) -> dict[str, list[Event]]:
     return logs
 
 
-def read_ledger(path: Path) -> dict[str, list[str]]:
+def read_tool_runs(path: Path) -> dict[str, list[str]]:
     runs: dict[str, list[str]] = {}
     for tag, call_id in map(str.split, path.read_text().splitlines()):
         runs.setdefault(tag, []).append(call_id)
@@ -90,10 +90,10 @@ def read_ledger(path: Path) -> dict[str, list[str]]:
 
 
 def describe(
-    visits: list[CustomerSession],
+    sessions: list[CustomerSession],
     logs: list[list[Event]],
-    ledger: dict[str, list[str]],
-    lives: list[Life],
+    tool_runs: dict[str, list[str]],
+    lives: list[ProcessLifetime],
 ) -> dict[str, object]:
     events = [event for log in logs for event in log]
     statuses = Counter(data["status"] for data in select(events, "action.result"))
@@ -101,14 +101,14 @@ def describe(
     return {
         "kills": len(lives),
         "sessions": len(logs),
-        "messages accepted": sum(len(visit.accepted) for visit in visits),
-        "events streamed": sum(len(visit.streamed) for visit in visits),
-        "approvals decided": sum(len(visit.decided) for visit in visits),
+        "messages accepted": sum(len(session.accepted) for session in sessions),
+        "events streamed": sum(len(session.streamed) for session in sessions),
+        "approvals decided": sum(len(session.decided) for session in sessions),
         "tool calls": statuses.total(),
         "turns taken back": select(events, "turn.resumed").count({"reason": "crash"}),
         "half replies withdrawn": len(select(events, "message.discarded")),
         "writes reported as unknown": statuses["unknown"],
-        "safe calls run again": sum(len(runs) > 1 for runs in ledger.values()),
+        "safe calls run again": sum(len(runs) > 1 for runs in tool_runs.values()),
         "start to ready": _spread([life.ready - life.started for life in lives]),
         "ready to a turn going on": _spread(
             [seconds for log in logs for seconds in recovery_seconds(log, timed)]
@@ -130,27 +130,30 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     options, model = parser.parse_args(), Model()
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(respond=model.respond) as scripted:
-        ledger_file = Path(folder, "ledger")
-        ledger_file.touch()
-        env = scripted.env | {"AGENTSERVE_MODEL": "chat:scripted", "TILL_LEDGER": str(ledger_file)}
-        victim = Victim(Path(folder, "state"), env)
+        tool_runs_file = Path(folder, "ledger")
+        tool_runs_file.touch()
+        env = scripted.env | {
+            "AGENTSERVE_MODEL": "chat:scripted",
+            "TILL_LEDGER": str(tool_runs_file),
+        }
+        victim = RestartingServer(Path(folder, "state"), env)
         try:
-            visits = run_load(victim, options.kills, options.seed)
+            sessions = run_load(victim, options.kills, options.seed)
             logs = read_logs(victim.server.url)
         finally:
             victim.server.close()
-        ledger = read_ledger(ledger_file)
+        tool_runs = read_tool_runs(tool_runs_file)
 
-    unmatched = logs.keys() ^ {visit.session_id for visit in visits}
+    unmatched = logs.keys() ^ {session.session_id for session in sessions}
     faults = [("messages lost or doubled", session_id) for session_id in unmatched]
-    for visit in visits:
-        if log := logs.get(visit.session_id):
-            found = faults_of(visit, log, ledger, model)
-            faults += [(kind, f"{visit.session_id} {about}") for kind, about in found]
+    for session in sessions:
+        if log := logs.get(session.session_id):
+            found = faults_of(session, log, tool_runs, model)
+            faults += [(kind, f"{session.session_id} {about}") for kind, about in found]
     for kind, about in faults:
         print(f"{kind}: {about}", file=sys.stderr)
     counts = Counter(kind for kind, _ in faults)
-    figures = describe(visits, list(logs.values()), ledger, victim.lives)
+    figures = describe(sessions, list(logs.values()), tool_runs, victim.lives)
     for name, figure in (figures | {kind: counts[kind] for kind in FAULTS}).items():
         print(f"{name}: {figure}")
     return 1 if faults else 0

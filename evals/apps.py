@@ -12,8 +12,8 @@ class EvalsConfig(AppConfig):
         from evals.runs import actions, cleanup, gate, job
         from sessions import retention
 
-        examiners.append(gate.examine)
-        actions.ended.connect(gate.conclude)
+        examiners.append(gate.start_smoke_evals)
+        actions.ended.connect(gate.report_verdict)
         reconciler.sweepers.append(job.end_abandoned)
         retention.sweepers.append(cleanup.erase_old)
         post_delete.connect(cleanup.erase_with_deployment, Deployment)

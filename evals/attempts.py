@@ -22,13 +22,13 @@ from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.evals.check_results import CheckFailed, CheckResults, current
 from agentserve.sdk.evals.fixtures import project_root
 from agentserve.sdk.evals.matchers import cut
-from agentserve.sdk.evals.trial import Trial, forgotten
+from agentserve.sdk.evals.trial import Trial, close_unawaited
 from agentserve.sdk.events import Event, Usage
 from agentserve.text.error_hints import summarise
 from evals.judges import Judges, NoVerdict
 from evals.recordings import CaseRecordings
 from evals.results import Attempt
-from evals.server_client import AttemptOver, ServerClient, Subject
+from evals.server_client import AgentUnderTest, AttemptOver, ServerClient
 
 _NOTHING_CHECKED = "The case checks nothing. Add a check, such as t.succeeded(), or an assert."
 _LOOK_SECONDS = 0.1
@@ -40,10 +40,10 @@ class RunSettings:
     """What the attempts of one run share."""
 
     suite: Suite
-    subject: Subject
+    target: AgentUnderTest
     http: httpx.Client
     judges: Judges
-    taping: CaseRecordings | None
+    recordings: CaseRecordings | None
     timeout_ms: int | None
     cancelled: threading.Event
 
@@ -51,14 +51,14 @@ class RunSettings:
 class AttemptRunner:
     """The case has a thread and a loop to itself, so code that blocks holds up no other case."""
 
-    def __init__(self, setting: RunSettings, case: Case, number: int) -> None:
-        self.setting, self.case, self.number = setting, case, number
+    def __init__(self, settings: RunSettings, case: Case, number: int) -> None:
+        self.settings, self.case, self.number = settings, case, number
         self.name = secrets.token_hex(12)
-        self.ledger = CheckResults(setting.suite.root)
+        self.results = CheckResults(settings.suite.root)
         title = f"Eval {case.id}"
-        self.link = ServerClient(setting.subject, setting.http, self.name, title, case.live)
-        self.trial = Trial(self.ledger, self.link, self._judge)
-        self._tape: AttemptRecorder | None = None
+        self.client = ServerClient(settings.target, settings.http, self.name, title, case.live)
+        self.trial = Trial(self.results, self.client, self._judge)
+        self._recorder: AttemptRecorder | None = None
         self._verdicts = itertools.count()
         self._judging = 0.0
         self._error: str | None = None
@@ -66,29 +66,31 @@ class AttemptRunner:
 
     def run(self) -> Attempt | None:
         """Return None if the run was cancelled first."""
-        setting, case, began = self.setting, self.case, time.monotonic()
+        settings, case, began = self.settings, self.case, time.monotonic()
         try:
-            if setting.taping:
-                self._tape = setting.taping.begin(case.id, self.number, self.name)
+            if settings.recordings:
+                self._recorder = settings.recordings.begin(case.id, self.number, self.name)
         except BadRecording as bad:
             return Attempt(case_id=case.id, number=self.number, ok=False, error=str(bad))
-        limit = setting.timeout_ms or case.timeout_ms or setting.suite.config.timeout_ms
+        limit = settings.timeout_ms or case.timeout_ms or settings.suite.config.timeout_ms
         ended = self._within(limit / 1000)
         error, seconds = self._error, time.monotonic() - began - self._judging
         if not ended:
             error = (
                 f"The case ran past {limit:,} ms. Raise --timeout-ms, or timeout_ms in {CONFIG}."
             )
-        checks = list(self.ledger.checks)
+        checks = list(self.results.checks)
         try:
-            usage, cost, url = self.link.close()
+            usage, cost, url = self.client.close()
         except ApiError as failure:
             usage, cost, url, error = Usage(), None, None, error or failure.message
-        if not ended and setting.cancelled.is_set():
+        if not ended and settings.cancelled.is_set():
             return None
-        if setting.taping and self._tape:
-            spoiled = setting.taping.end(case.id, self.number, self.name, self._tape, not error)
-            error = spoiled or error
+        if settings.recordings and self._recorder:
+            problem = settings.recordings.end(
+                case.id, self.number, self.name, self._recorder, not error
+            )
+            error = problem or error
         error = error or (None if checks else _NOTHING_CHECKED)
         return Attempt(
             case_id=case.id,
@@ -106,9 +108,9 @@ class AttemptRunner:
             duration_ms=round(max(seconds, 0) * 1000),
             usage=usage,
             cost_usd=cost,
-            metrics=dict(self.ledger.metrics),
-            logs=list(self.ledger.logs),
-            session_ids=list(self.link.sessions),
+            metrics=dict(self.results.metrics),
+            logs=list(self.results.logs),
+            session_ids=list(self.client.sessions),
             trace_url=url,
         )
 
@@ -117,7 +119,7 @@ class AttemptRunner:
         thread = threading.Thread(target=self._call, name="eval", daemon=True)
         deadline = time.monotonic() + seconds
         thread.start()
-        while thread.is_alive() and not self.setting.cancelled.is_set():
+        while thread.is_alive() and not self.settings.cancelled.is_set():
             if (left := deadline - time.monotonic()) <= 0:
                 break
             thread.join(min(left, _LOOK_SECONDS))
@@ -128,8 +130,8 @@ class AttemptRunner:
         return False
 
     def _call(self) -> None:
-        current.set(self.ledger)
-        project_root.set(self.ledger.root)
+        current.set(self.results)
+        project_root.set(self.results.root)
         try:
             work = self.case.function(self.trial, *self.case.arguments)
             if inspect.iscoroutine(work):
@@ -141,14 +143,14 @@ class AttemptRunner:
             pass
         except BaseException as error:
             if isinstance(error, CheckFailed) and error.check:
-                self.ledger.checks.append(error.check)
+                self.results.checks.append(error.check)
             else:
                 self._error = self._explain(error)
-        self._error = "\n".join(filter(None, [*forgotten(self.trial), self._error])) or None
+        self._error = "\n".join(filter(None, [*close_unawaited(self.trial), self._error])) or None
 
     def _explain(self, error: BaseException) -> str:
         frames = traceback.walk_tb(error.__traceback__)
-        places = [self.ledger.name(frame.f_code.co_filename, line) for frame, line in frames]
+        places = [self.results.name(frame.f_code.co_filename, line) for frame, line in frames]
         place = next(filter(None, reversed(places)), f"{self.case.file}:{self.case.line}")
         plain = isinstance(error, ApiError | NoVerdict)
         return cut(f"{place}: {error if plain else summarise(error)}", _OUTPUT_CHARS)
@@ -157,6 +159,6 @@ class AttemptRunner:
         began = time.monotonic()
         try:
             number = next(self._verdicts)
-            return await self.setting.judges.ask(rubric, log, model, self._tape, number)
+            return await self.settings.judges.ask(rubric, log, model, self._recorder, number)
         finally:
             self._judging += time.monotonic() - began

@@ -1,4 +1,4 @@
-"""Writes a case that says to an agent what a session said, and checks for what happened then."""
+"""Generates an eval case that repeats a session's messages and checks what happened."""
 
 import re
 import textwrap

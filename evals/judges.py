@@ -52,7 +52,7 @@ class Judges:
         rubric: str,
         log: list[Event],
         name: str | None,
-        tape: AttemptRecorder | None,
+        recorder: AttemptRecorder | None,
         number: int,
     ) -> tuple[bool, str]:
         declared = Model(name) if name else self._suite.config.judge_model
@@ -63,7 +63,7 @@ class Judges:
         request = Request(_INSTRUCTIONS, [question], output_schema=Verdict.model_json_schema())
         models = ModelClient()
         try:
-            client = tape.client(models, declared, str(number)) if tape else models
+            client = recorder.client(models, declared, str(number)) if recorder else models
             reply = await client.complete(model, request, self._env, lambda part: None)
         except ModelError as error:
             raise NoVerdict(f"The judge gave no verdict. {error}") from None
@@ -89,8 +89,8 @@ class Judges:
                 try:
                     unload(project := load(self._suite.root, "judged"))
                 except LoadError as error:
-                    cure = f"The agent's model is unknown here, so set judge_model in {CONFIG}."
-                    raise NoVerdict(f"{cure}\n{error}") from None
+                    advice = f"The agent's model is unknown here, so set judge_model in {CONFIG}."
+                    raise NoVerdict(f"{advice}\n{error}") from None
                 self._own = project.reachable_models
         name = replies[-1].model
         return next((model for model in self._own if model.id == name), None) or Model(name)

@@ -1,4 +1,4 @@
-"""What a run of evals found. `eval --json` prints it, and a stored run keeps it."""
+"""The result of an eval run, as `eval --json` prints it and a stored run keeps it."""
 
 from datetime import datetime
 from typing import Literal

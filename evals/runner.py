@@ -18,9 +18,9 @@ from evals.attempts import AttemptRunner, RunSettings
 from evals.judges import Judges
 from evals.recordings import CaseRecordings
 from evals.results import Attempt, CaseResult, RunResult
-from evals.server_client import Subject
+from evals.server_client import AgentUnderTest
 
-__all__ = ["Subject", "run"]
+__all__ = ["AgentUnderTest", "run"]
 
 _POLL_SECONDS = 0.5
 # How long a cancelled run waits for its turns to be stopped.
@@ -33,13 +33,13 @@ _News = queue.SimpleQueue[AttemptRunner | Attempt | None]
 def run(
     suite: Suite,
     cases: Sequence[Case],
-    subject: Subject,
+    target: AgentUnderTest,
     *,
     repeat: int = 1,
     timeout_ms: int | None = None,
     concurrency: int | None = None,
     env: Mapping[str, str] = os.environ,
-    taping: CaseRecordings | None = None,
+    recordings: CaseRecordings | None = None,
     on_start: Callable[[str, int], object] | None = None,
     on_attempt: Callable[[Attempt], object] | None = None,
     cancelled: Callable[[], bool] | None = None,
@@ -49,15 +49,17 @@ def run(
     The callbacks are called in this thread. `env` has the keys of the judge's model.
     """
     register_env(env)
-    register("token", subject.token or "")
+    register("token", target.token or "")
     started_at, began = datetime.now(UTC), time.monotonic()
     ended: dict[str, list[Attempt]] = {case.id: [] for case in cases}
-    generation, stop = subject.generation, threading.Event()
-    with subject.connect() as http:
-        setting = RunSettings(suite, subject, http, Judges(suite, env), taping, timeout_ms, stop)
+    generation, stop = target.generation, threading.Event()
+    with target.connect() as http:
+        settings = RunSettings(
+            suite, target, http, Judges(suite, env), recordings, timeout_ms, stop
+        )
         running: dict[tuple[str, int], AttemptRunner] = {}
         for news in _work(
-            setting, cases, repeat, concurrency or suite.config.concurrency, cancelled
+            settings, cases, repeat, concurrency or suite.config.concurrency, cancelled
         ):
             if isinstance(news, AttemptRunner):
                 running[news.case.id, news.number] = news
@@ -67,14 +69,14 @@ def run(
             generation = generation or _generation(running[news.case_id, news.number])
             del running[news.case_id, news.number]
             ended[news.case_id].append(news)
-            if taping:
-                taping.save(news.case_id, repeat)
+            if recordings:
+                recordings.save(news.case_id, repeat)
             if on_attempt:
                 on_attempt(news)
     return RunResult(
-        agent=subject.slug or suite.root.name,
+        agent=target.slug or suite.root.name,
         generation=generation,
-        mode=taping.mode if taping else "model",
+        mode=recordings.mode if recordings else "model",
         repeat=repeat,
         started_at=started_at,
         duration_ms=round((time.monotonic() - began) * 1000),
@@ -90,7 +92,7 @@ def run(
 
 
 def _work(
-    setting: RunSettings,
+    settings: RunSettings,
     cases: Sequence[Case],
     repeat: int,
     concurrency: int,
@@ -98,7 +100,7 @@ def _work(
 ) -> Iterator[AttemptRunner | Attempt]:
     # A round at a time, so that a run that is cut short has tried every case as often.
     todo = ((case, number) for number in range(1, repeat + 1) for case in cases)
-    news, taking, stop = _News(), threading.Lock(), setting.cancelled
+    news, taking, stop = _News(), threading.Lock(), settings.cancelled
     workers = min(concurrency, len(cases) * repeat)
 
     def work() -> None:
@@ -106,7 +108,7 @@ def _work(
             with taking:
                 if not (taken := next(todo, None)):
                     break
-            news.put(attempt := AttemptRunner(setting, *taken))
+            news.put(attempt := AttemptRunner(settings, *taken))
             if result := _result(attempt):
                 news.put(result)
         news.put(None)

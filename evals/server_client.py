@@ -1,4 +1,4 @@
-"""Carries one attempt's requests to the server, over its public API."""
+"""The HTTP client with which one eval attempt calls the server."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,7 @@ _TITLE_CHARS = 200
 
 
 @dataclass(frozen=True)
-class Subject:
+class AgentUnderTest:
     """`url` is the agent's own: a server's root only in single mode."""
 
     url: str
@@ -77,11 +77,11 @@ class _Marked(Client):
 
 class ServerClient:
     def __init__(
-        self, subject: Subject, http: httpx.Client, trial: str, title: str, live: bool
+        self, target: AgentUnderTest, http: httpx.Client, trial: str, title: str, live: bool
     ) -> None:
         marks = {"X-Agent-Eval": "live" if live else "dry", "X-Agent-Trial": trial}
-        self._client = _Marked(subject.url, http, marks)
-        self._agent = AgentClient(self._client, subject.slug, "")
+        self._client = _Marked(target.url, http, marks)
+        self._agent = AgentClient(self._client, target.slug, "")
         self._title = title[:_TITLE_CHARS]
         self.live = live
         self.below: dict[str, list[Event]] = {}

@@ -29,7 +29,7 @@ class Difference(Interval):
 
 
 @dataclass(frozen=True)
-class Summary:
+class SampleStats:
     """All that an interval needs to know of some numbers, so a database can supply it."""
 
     count: int
@@ -38,7 +38,7 @@ class Summary:
 
     @classmethod
     def of(cls, values: "Iterable[float] | Self") -> Self:
-        if isinstance(values, Summary):
+        if isinstance(values, SampleStats):
             return cls(values.count, values.mean, values.variance)
         numbers = [float(value) for value in values]
         if not numbers or not all(map(math.isfinite, numbers)):
@@ -70,9 +70,9 @@ def rate_difference(
     return Difference(new - old, max(-1.0, new - old - down), min(1.0, new - old + up))
 
 
-def mean(values: Iterable[float] | Summary, *, confidence: float = CONFIDENCE) -> Interval:
+def mean(values: Iterable[float] | SampleStats, *, confidence: float = CONFIDENCE) -> Interval:
     """Student's interval. One number alone has no bounds."""
-    sample = Summary.of(values)
+    sample = SampleStats.of(values)
     if sample.count < 2:
         return Interval(sample.mean)
     reach = student_t(sample.count - 1, confidence) * math.sqrt(sample.variance / sample.count)
@@ -80,8 +80,8 @@ def mean(values: Iterable[float] | Summary, *, confidence: float = CONFIDENCE) -
 
 
 def mean_difference(
-    before: Iterable[float] | Summary,
-    after: Iterable[float] | Summary,
+    before: Iterable[float] | SampleStats,
+    after: Iterable[float] | SampleStats,
     *,
     confidence: float = CONFIDENCE,
 ) -> Difference:
@@ -89,7 +89,7 @@ def mean_difference(
 
     If neither side varies at all, the interval is the difference itself.
     """
-    old, new = Summary.of(before), Summary.of(after)
+    old, new = SampleStats.of(before), SampleStats.of(after)
     change = new.mean - old.mean
     if min(old.count, new.count) < 2:
         return Difference(change)

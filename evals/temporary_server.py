@@ -31,24 +31,24 @@ _NOT_INHERITED = dict.fromkeys(
 
 @dataclass(frozen=True)
 class TemporaryServer:
-    """An agent is at `{server.url}/{slug}`. `desk` is the folder for a `Taping`."""
+    """An agent is at `{server.url}/{slug}`. `folder` is for `CaseRecordings`."""
 
     server: Server
     token: str
-    desk: Path
+    folder: Path
 
 
 @contextmanager
 def temporary_server(
-    folder: Path, *, taped: bool = False, env: Mapping[str, str | None] | None = None
+    folder: Path, *, recorded: bool = False, env: Mapping[str, str | None] | None = None
 ) -> Iterator[TemporaryServer]:
     """Serve a folder on a temporary state root. Raises `agentserve.config.StartError`."""
     with tempfile.TemporaryDirectory(prefix="agentserve-eval-", ignore_cleanup_errors=True) as name:
-        desk, token = Path(name), secrets.token_urlsafe(32)
+        scratch, token = Path(name), secrets.token_urlsafe(32)
         server = serve(
             folder,
-            env={**(env or {}), **_NOT_INHERITED, FOLDER_VARIABLE: name if taped else None},
-            state_root=desk / "state",
+            env={**(env or {}), **_NOT_INHERITED, FOLDER_VARIABLE: name if recorded else None},
+            state_root=scratch / "state",
             host="127.0.0.1",
             port=0,
             bearer_token=token,
@@ -59,4 +59,4 @@ def temporary_server(
             shutdown_grace_seconds=1,
         )
         with server:
-            yield TemporaryServer(server, token, desk)
+            yield TemporaryServer(server, token, scratch)

@@ -1,4 +1,4 @@
-"""Puts a backup in the place of a state root's data, and keeps what was there.
+"""Restores a backup into a state root, and keeps the data that it replaces.
 
 The swap happens inside the state root, which may be a mount point, and which keeps a replaced
 key and database out of Git and away from tools.
@@ -36,8 +36,8 @@ def restore(source: Path, *, force: bool = False) -> Restored:
     root, url = get_config().state, get_config().database_url
     manifest = archive.check(source)
     if (manifest.database == "postgresql") != bool(url):
-        kind, cure = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
-        raise BackupError(f"{source} holds a {kind} database. {cure} DATABASE_URL to restore it.")
+        kind, advice = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
+        raise BackupError(f"{source} holds a {kind} database. {advice} DATABASE_URL to restore it.")
     postgres = Postgres(url.get_secret_value()) if url else None
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _no_server(root, postgres):

@@ -1,4 +1,4 @@
-"""Ends the work that a backup caught midway.
+"""After a restore, ends the turns and calls that were running at the backup.
 
 The server went on after the backup, and nothing of that is in it. A queued turn may have run and a
 pending refund may have been approved and paid, so to resume either could repeat a write.

@@ -1,4 +1,4 @@
-"""Workspaces outside the state root, which has only a link to each.
+"""Backs up and restores the workspaces that lie outside the state root.
 
 A session's own, under its agent's `cwd`, is saved in the place of its link. A restored state root
 is therefore whole before anything outside it is touched, and stays whole if that fails.

@@ -1,4 +1,4 @@
-"""For the commands that open a state root themselves, with no server in between."""
+"""Sets up the commands that open a state root directly, with no server."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Asks for what must not be on a command line, and for confirmations."""
+"""Prompts for secrets and for confirmations."""
 
 import os
 import select
@@ -60,5 +60,5 @@ def _text(content: bytes) -> str:
     try:
         return decode_text(content)
     except NotTextError:
-        cure = "Save it as UTF-8, or encode binary data as base64."
-        raise WrongUsage(f"The input is not UTF-8 text. {cure}") from None
+        advice = "Save it as UTF-8, or encode binary data as base64."
+        raise WrongUsage(f"The input is not UTF-8 text. {advice}") from None

@@ -1,1 +1,1 @@
-"""MCP connections at run time: those made in the admin, OAuth sign-ins, and the live links."""
+"""MCP connections at run time: those made in the admin, OAuth sign-ins, and the live clients."""

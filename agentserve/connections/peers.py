@@ -1,4 +1,4 @@
-"""The other agents of this server, as a connection to one of them sees it."""
+"""Finds the other agents of this server that a `Connection(agent=...)` names."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def find_peer(slug: str) -> Project:
     return mount.working()
 
 
-def introduce(project: Project) -> Project:
+def add_peer_details(project: Project) -> Project:
     """Add what the loader could not know: how each peer is doing, and what it says of itself."""
     peers = {name: each.agent for name, each in project.connections.items() if each.agent}
     if not peers:
@@ -28,8 +28,10 @@ def introduce(project: Project) -> Project:
     for name, tool in project.tools.items():
         if isinstance(tool, PeerTool) and (peer := mounted.get(tool.slug)):
             tools[name] = PeerTool(name, tool.connection, peer.agent.description)
-    standings = {name: _status(slug) for name, slug in peers.items()}
-    return replace(project, tools=tools, standings=project.standings | standings)
+    connection_statuses = {name: _status(slug) for name, slug in peers.items()}
+    return replace(
+        project, tools=tools, connection_statuses=project.connection_statuses | connection_statuses
+    )
 
 
 def _status(slug: str) -> ConnectionStatus:

@@ -1,11 +1,11 @@
-"""The admin's connections and all sign-ins, as this process last read them."""
+"""An in-memory copy of the admin's MCP connections and of all OAuth sign-ins."""
 
 import threading
 from dataclasses import replace
 from datetime import datetime
 
 from agentserve.connections.models import SharedConnection, SignIn
-from agentserve.harness.mcp_client.remote import Remote
+from agentserve.harness.mcp_client.remote import ServerConfig
 from agentserve.loader import Project
 from agentserve.masking import maskers
 from agentserve.sdk.connections import Connection
@@ -14,10 +14,10 @@ from agentserve.secrets.encryption import decrypt
 CREDENTIAL = "CREDENTIAL"
 
 
-class Registry:
+class ConnectionRegistry:
     def __init__(self) -> None:
         # Each is replaced whole and never changed, so any thread may read it.
-        self.attached: dict[str, list[Remote]] = {}
+        self.attached: dict[str, list[ServerConfig]] = {}
         self._signed_in: dict[tuple[str, str], datetime] = {}
         self._stamps: list[tuple[int, datetime]] = []
         self._reading = threading.Lock()
@@ -29,14 +29,14 @@ class Registry:
             stamps = list(SharedConnection.objects.order_by("id").values_list("id", "updated_at"))
             if stamps == self._stamps:
                 return
-            attached: dict[str, list[Remote]] = {}
+            attached: dict[str, list[ServerConfig]] = {}
             for row in SharedConnection.objects.order_by("name"):
                 remote = shared_remote(row)
                 for slug in row.agents:
                     attached.setdefault(slug, []).append(remote)
             self.attached, self._stamps = attached, stamps
 
-    def remotes(self, declared: "Declared") -> dict[str, Remote]:
+    def remotes(self, declared: "DeclaredConnections") -> dict[str, ServerConfig]:
         """An agent's servers as of now. Its own connection wins over one of the same name."""
         found = {
             remote.name: replace(remote, egress_domains=declared.egress_domains)
@@ -49,7 +49,7 @@ class Registry:
         }
 
 
-class Declared:
+class DeclaredConnections:
     """What a project says of its connections. It outlives the project, and so must not hold it."""
 
     def __init__(self, project: Project) -> None:
@@ -60,10 +60,10 @@ class Declared:
         self._secrets = project.secrets
         self._folder = project.root
 
-    def remotes(self) -> dict[str, Remote]:
+    def remotes(self) -> dict[str, ServerConfig]:
         """A peer, `Connection(agent=...)`, is on this server and is not reached as a remote."""
         return {
-            name: Remote(
+            name: ServerConfig(
                 self.slug,
                 name,
                 connection,
@@ -81,14 +81,14 @@ class Declared:
         }
 
 
-def shared_remote(row: SharedConnection) -> Remote:
+def shared_remote(row: SharedConnection) -> ServerConfig:
     credential = decrypt(row.credential)
     if credential:
         # The token may turn up without the `Bearer` before it.
         for text in (credential, credential.rpartition(" ")[2]):
             maskers.register(f"MCP_{row.name.upper()}", text)
     secrets = {CREDENTIAL: credential} if credential else {}
-    return Remote("", row.name, Connection.model_validate(row.settings), secrets)
+    return ServerConfig("", row.name, Connection.model_validate(row.settings), secrets)
 
 
-registry = Registry()
+registry = ConnectionRegistry()

@@ -15,9 +15,9 @@ from django.utils import timezone
 from agentserve.access import audit
 from agentserve.connections import actions
 from agentserve.connections.models import SharedConnection, SignIn
-from agentserve.connections.registry import Declared, registry, shared_remote
-from agentserve.connections.store import DatabaseStore
-from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
+from agentserve.connections.registry import DeclaredConnections, registry, shared_remote
+from agentserve.connections.store import DatabaseOAuthStore
+from agentserve.harness.mcp_client.remote import ConnectionFailure, ServerConfig, ToolListing
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.text.error_hints import hint
@@ -32,21 +32,21 @@ T = TypeVar("T")
 logger = logging.getLogger("agentserve.connections")
 
 
-def own_remotes(project: Project) -> Iterator[Remote]:
+def own_remotes(project: Project) -> Iterator[ServerConfig]:
     """Those that an agent and its subagents declare."""
-    yield from Declared(project).remotes().values()
+    yield from DeclaredConnections(project).remotes().values()
     for subagent in project.subagents.values():
         yield from own_remotes(subagent)
 
 
-def find_remote(project: Project, name: str) -> Remote:
+def find_remote(project: Project, name: str) -> ServerConfig:
     """One of an agent's connections that uses OAuth, its own or an attached one."""
     rows = [row for row in SharedConnection.objects.all() if project.slug in row.agents]
     remotes = [r for r in (*own_remotes(project), *map(shared_remote, rows)) if r.connection.oauth]
     if found := next((remote for remote in remotes if remote.name == name), None):
         return found
-    cure = hint(name, [remote.name for remote in remotes])
-    raise Refusal("not_found", f"{project.slug} has no OAuth connection {name!r}; {cure}")
+    advice = hint(name, [remote.name for remote in remotes])
+    raise Refusal("not_found", f"{project.slug} has no OAuth connection {name!r}; {advice}")
 
 
 def loopback_uri(port: int) -> str:
@@ -54,14 +54,14 @@ def loopback_uri(port: int) -> str:
     return f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
 
 
-def start(remote: Remote, redirect_uri: str, visitor: str) -> "AuthorizationRequest":
+def start(remote: ServerConfig, redirect_uri: str, visitor: str) -> "AuthorizationRequest":
     """Return where to send the browser. Only the same `visitor` can finish."""
     return _with_auth(
         remote, lambda auth: auth.start_authorization(session_id=visitor, redirect_uri=redirect_uri)
     )
 
 
-def finish(remote: Remote, callback_url: str, visitor: str, actor: str) -> None:
+def finish(remote: ServerConfig, callback_url: str, visitor: str, actor: str) -> None:
     done = _with_auth(
         remote, lambda auth: auth.finish_authorization(callback_url, session_id=visitor)
     )
@@ -73,7 +73,7 @@ def finish(remote: Remote, callback_url: str, visitor: str, actor: str) -> None:
         _record(actor, "connection.sign_in", remote)
 
 
-def sign_out(remote: Remote, actor: str) -> bool:
+def sign_out(remote: ServerConfig, actor: str) -> bool:
     """Delete the tokens, and say whether their issuer revoked them too."""
     try:
         revoked = _with_auth(remote, lambda auth: auth.delete_tokens())
@@ -85,12 +85,12 @@ def sign_out(remote: Remote, actor: str) -> bool:
     return revoked
 
 
-def test_connection(remote: Remote) -> Listing:
+def test_connection(remote: ServerConfig) -> ToolListing:
     """Connect once, and return the server's tools."""
-    from agentserve.harness.mcp_client.session import Session
+    from agentserve.harness.mcp_client.session import McpSession
 
-    async def listing() -> Listing:
-        session, store = Session(remote), DatabaseStore(remote.owner, remote.name)
+    async def listing() -> ToolListing:
+        session, store = McpSession(remote), DatabaseOAuthStore(remote.owner, remote.name)
         with anyio.fail_after(remote.connection.connect_timeout):
             async with session.opened(store, logger, lambda: None, lambda: None):
                 return await session.list_tools()
@@ -104,18 +104,18 @@ def test_connection(remote: Remote) -> Listing:
         raise Refusal("unavailable", str(fault)) from None
 
 
-def _record(actor: str, action: str, remote: Remote) -> None:
+def _record(actor: str, action: str, remote: ServerConfig) -> None:
     audit.record(actor, action, remote.owner, name=remote.name, place=remote.connection.place)
     transaction.on_commit(registry.refresh)
 
 
-def _with_auth(remote: Remote, step: Callable[["UserAuth"], Awaitable[T]]) -> T:
+def _with_auth(remote: ServerConfig, step: Callable[["UserAuth"], Awaitable[T]]) -> T:
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
     from agentserve.harness.mcp_client.oauth import auth_for
 
     async def run() -> T:
-        return await step(auth_for(remote, DatabaseStore(remote.owner, remote.name)))
+        return await step(auth_for(remote, DatabaseOAuthStore(remote.owner, remote.name)))
 
     try:
         return asyncio.run(run())

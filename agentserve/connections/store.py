@@ -1,4 +1,4 @@
-"""The SDK's OAuth store, in the database, so that every process and restart shares it."""
+"""Stores the MCP SDK's OAuth tokens in the database, for all processes to share."""
 
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mcp.client.oauth import StoreKey
 
 
-class DatabaseStore:
+class DatabaseOAuthStore:
     def __init__(self, owner: str, name: str) -> None:
         self._whose = {"owner": owner, "name": name}
 

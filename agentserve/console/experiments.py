@@ -59,7 +59,7 @@ def page(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     chosen = chosen if chosen in _SPANS else "all"
     days = _SPANS[chosen][1]
     since = timezone.now() - timedelta(days=days) if days else None
-    compared = results.compare(variant_totals.arms(slug, name, since), experiment)
+    compared = results.compare(variant_totals.totals_by_variant(slug, name, since), experiment)
     declared = experiment.describe() if experiment else {}
     variants = {each["name"]: each for each in declared.get("variants", ())}
     arms = compared.arms.values()

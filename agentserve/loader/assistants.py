@@ -1,4 +1,4 @@
-"""Tells what agentserve writes for coding assistants from what is meant for the agent.
+"""Separates the files that agentserve writes for coding assistants from the agent's own.
 
 Both live under the same names, `AGENTS.md` and `.agents/skills/`, so ours carry a mark.
 """

@@ -32,8 +32,8 @@ def split(text: str, file: str, report: Report) -> tuple[dict[str, Any], str] | 
     except yaml.MarkedYAMLError as error:
         mark, why = error.problem_mark, error.problem
         line = text[: text.index(head)].count("\n") + mark.line + 1 if mark else 1
-        cure = "write each field as `name: value`, at the start of a line"
-        report.error(file, line, f"the front matter is not valid YAML: {why}; {cure}")
+        advice = "write each field as `name: value`, at the start of a line"
+        report.error(file, line, f"the front matter is not valid YAML: {why}; {advice}")
         return None
     return fields if isinstance(fields, dict) else {}, body
 

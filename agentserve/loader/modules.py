@@ -107,9 +107,9 @@ class Modules:
             if isinstance(error, ValidationError):
                 report_invalid(self._whole, error, file, line)
             else:
-                self._whole.report.error(file, line, self._word(error))
+                self._whole.report.error(file, line, self._describe_error(error))
 
-    def _word(self, error: BaseException) -> str:
+    def _describe_error(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError) and _NOT_UTF_8.search(str(error.msg)):
             return f"is not UTF-8 text; {CURE}"
         if isinstance(error, SyntaxError):

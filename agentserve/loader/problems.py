@@ -1,4 +1,4 @@
-"""What is wrong with an agent folder, and where."""
+"""The errors and warnings that loading an agent folder finds, with file and line."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""A loaded agent."""
+"""`Project`: a loaded agent, with its settings, tools, channels and subagents."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from agentserve.harness.tools.shell import Command, Script
+from agentserve.harness.tools.shell import ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
 from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
@@ -38,7 +38,7 @@ class Project:
     """The module name that this load's Python files are imported under."""
     connections: dict[str, Connection] = field(default_factory=dict)
     host_connections: dict[str, Connection] = field(default_factory=dict)
-    standings: dict[str, ConnectionStatus] = field(default_factory=dict)
+    connection_statuses: dict[str, ConnectionStatus] = field(default_factory=dict)
     """How the connections were doing when a running server added their tools."""
     channels: dict[str, Channel] = field(default_factory=dict)
     hooks: dict[str, Hook] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Project:
     @cached_property
     def commands_have_network(self) -> bool:
         """Whether a command, its own or a subagent's, could call this server."""
-        commands = (tool for tool in self.tools.values() if isinstance(tool, Command))
+        commands = (tool for tool in self.tools.values() if isinstance(tool, ProcessTool))
         return any(tool.bash.limits.network for tool in commands) or any(
             each.commands_have_network for each in self.subagents.values()
         )
@@ -95,7 +95,7 @@ class Project:
     def explain_missing(self, tool: str) -> str:
         """Why there is no tool of this name."""
         connection = tool.partition("__")[0]
-        if error := self.standings.get(connection, ConnectionStatus()).error:
+        if error := self.connection_statuses.get(connection, ConnectionStatus()).error:
             return f"The MCP server {connection} is unavailable, and so is {tool!r}. {error}"
         known = ", ".join(self.tools) or "none"
         return f"There is no tool named {tool!r}. The tools are: {known}."
@@ -153,7 +153,7 @@ class Project:
             "cloud": agent.cloud and agent.cloud.describe(),
             "connections": [
                 {"name": name, "hostOnly": name in self.host_connections}
-                | each.describe(self.standings.get(name, ConnectionStatus()))
+                | each.describe(self.connection_statuses.get(name, ConnectionStatus()))
                 for name, each in (self.connections | self.host_connections).items()
             ],
             "channels": [{"id": name, **each.describe()} for name, each in self.channels.items()],

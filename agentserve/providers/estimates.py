@@ -32,7 +32,7 @@ def estimated_usage(sent: int, received: int) -> Usage:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A request of `sent` bytes, to one model at `url`. Its tariff must be known."""
+    """A request of `sent` bytes, to one model at `url`. Its rates must be known."""
 
     model: Model
     url: str

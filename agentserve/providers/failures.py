@@ -1,4 +1,4 @@
-"""Sorts a provider's errors by what can be done about them."""
+"""Classifies a provider's errors, and says which are worth a retry."""
 
 import json
 import math

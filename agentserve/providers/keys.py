@@ -36,7 +36,7 @@ def key_for(model: Model, variables: Mapping[str, str]) -> Key:
             raise _refusal(f"{name} holds a character that no key has. Copy it again.")
         return Key(value, f"Check {name}.")
 
-    cure = _cure(model, provider)
+    cure = _advice(model, provider)
     withheld = next((home for value, home in keys if value), None)
     why = withheld and f"{name} is for {_host(withheld)}, so it was not sent to {_host(url)}."
     elsewhere = origin(url) != origin(provider.default_url)
@@ -62,7 +62,7 @@ def _given_for(name: str, source: Mapping[str, str], model: Model, env: Environm
     return next(filter(None, urls), provider.default_url)
 
 
-def _cure(model: Model, provider: HostedProvider) -> str:
+def _advice(model: Model, provider: HostedProvider) -> str:
     if model.api_key and model.api_key not in BY_KEY_NAME:
         return "If it is that host's key, give the model a base_url."
     if model.base_url or model.api_key:

@@ -1,4 +1,4 @@
-"""What goes to a model and what comes back, in no provider's wire format."""
+"""The types of a model's request and reply, independent of any wire format."""
 
 from asyncio import Future
 from collections.abc import Callable, Sequence

@@ -45,13 +45,13 @@ class Prices:
         key = (model.id, model.price, url)
         if (found := self._tariffs.get(key)) is None:
             loop = asyncio.get_running_loop()
-            found = self._tariffs[key] = loop.run_in_executor(None, _tariff_at, model, str(url))
+            found = self._tariffs[key] = loop.run_in_executor(None, _rates_at, model, str(url))
         return found
 
 
 def tariff(model: Model, env: Mapping[str, str]) -> Rates:
     """Blocks while the list loads."""
-    return _FREE if model.provider == "local" else _tariff_at(model, base_url(model, env))
+    return _FREE if model.provider == "local" else _rates_at(model, base_url(model, env))
 
 
 def why_unlimited(model_id: str) -> str:
@@ -61,7 +61,7 @@ def why_unlimited(model_id: str) -> str:
     )
 
 
-def _tariff_at(model: Model, url: str) -> Rates:
+def _rates_at(model: Model, url: str) -> Rates:
     listed = _listed(model.provider, model.name, url)
     return Rates(partial(_calculate, model.price), listed.window) if model.price else listed
 

@@ -1,4 +1,4 @@
-"""Learns from a server's refusal in which form it takes a request.
+"""Adapts a request after a server has refused one of its parameters.
 
 A host's name would not tell: the same model is served by its maker, by gateways and on a laptop.
 """

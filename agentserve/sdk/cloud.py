@@ -115,12 +115,12 @@ class Cloud(Options):
     def listed(self, url: str) -> Repo | None:
         return next((repo for repo in self.repos if _identity(repo.url) == _identity(url)), None)
 
-    def choose(self, wish: "Cloud | None" = None) -> CloudChoice:
-        """What a new session checks out. Raises ValueError for a wish beyond these settings."""
-        if wish and wish.env:
+    def choose(self, requested: "Cloud | None" = None) -> CloudChoice:
+        """What a new session checks out. Raises ValueError for a request beyond these settings."""
+        if requested and requested.env:
             raise ValueError("env is the agent's to set. A session may choose only repos")
         chosen: list[RepoChoice] = []
-        for wanted in (wish and wish.repos) or self.repos:
+        for wanted in (requested and requested.repos) or self.repos:
             if (own := self.listed(wanted.url)) is None:
                 known = ", ".join(repo.url for repo in self.repos) or "none"
                 raise ValueError(f"The agent does not list {wanted.url}. It lists: {known}")

@@ -1,4 +1,4 @@
-"""An MCP server that an agent uses."""
+"""`Connection`: declares an MCP server, or another agent, that an agent uses."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -164,15 +164,15 @@ class Connection(Options):
             return "{}://{}".format(*urlsplit(self.url))
         return PurePath(self.command[0]).name if self.command else f"the agent {self.agent}"
 
-    def describe(self, standing: ConnectionStatus) -> dict[str, Any]:
+    def describe(self, status: ConnectionStatus) -> dict[str, Any]:
         return {
             "kind": "http" if self.url else "stdio" if self.command else "agent",
             "place": self.place,
             "description": self.description,
             "oauth": self.oauth is not None,
-            "state": standing.state,
-            "error": standing.error,
-            "toolCount": standing.tool_count,
-            "protocol": standing.protocol,
-            "warnings": list(standing.warnings),
+            "state": status.state,
+            "error": status.error,
+            "toolCount": status.tool_count,
+            "protocol": status.protocol,
+            "warnings": list(status.warnings),
         }

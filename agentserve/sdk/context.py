@@ -1,4 +1,4 @@
-"""What a tool is handed when it runs."""
+"""`Context`: the `ctx` that a tool is given when it runs."""
 
 import asyncio
 import inspect
@@ -16,7 +16,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from agentserve.sdk.checkouts import Checkout, SyncCheckout
-from agentserve.sdk.kv import DictStore, KeyValues, Store, SyncKeyValues
+from agentserve.sdk.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
 from agentserve.sdk.mcp import Mcp, SyncMcp
 from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.secrets import Secrets
@@ -81,7 +81,7 @@ class Context:
         log: "logging.Logger | logging.LoggerAdapter[Any] | None" = None,
         loop: asyncio.AbstractEventLoop | None = None,
         hidden: Sequence[str | Path] = (),
-        store: Store | None = None,
+        store: KeyValueStore | None = None,
         mcp: Mcp | None = None,
         parts: "Callable[[str, Context], Any] | None" = None,
     ) -> None:

@@ -121,8 +121,8 @@ def _check_zone(text: str) -> str:
         return known
     cities = {zone.rpartition("/")[2]: zone for zone in _zones().values() if "Etc/" not in zone}
     match = nearest(name, _zones().values()) if "/" in name else cities.get(name.title())
-    cure = f"did you mean {match!r}?" if match else "write an IANA name, like Europe/Berlin"
-    raise ValueError(f"{text!r} is not a time zone; {cure}")
+    advice = f"did you mean {match!r}?" if match else "write an IANA name, like Europe/Berlin"
+    raise ValueError(f"{text!r} is not a time zone; {advice}")
 
 
 @cache

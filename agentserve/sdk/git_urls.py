@@ -1,4 +1,4 @@
-"""What may pass for a Git URL or a ref. Neither can be taken for an option or a command."""
+"""Validates Git URLs and refs, so that neither can be taken for an option or a command."""
 
 import re
 

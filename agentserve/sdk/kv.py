@@ -19,7 +19,7 @@ SHARED = ""
 Condition = Callable[[str | None], bool]
 
 
-class Store(Protocol):
+class KeyValueStore(Protocol):
     """One agent's values, as JSON text."""
 
     async def read(self, owner: str, key: str) -> str | None: ...
@@ -59,7 +59,7 @@ class DictStore:
 class KeyValues:
     """One owner's values. None is never stored: it stands for a key that is not there."""
 
-    def __init__(self, store: Store, owner: str) -> None:
+    def __init__(self, store: KeyValueStore, owner: str) -> None:
         self._store = store
         self._owner = owner
 

@@ -37,7 +37,7 @@ class McpResult:
     content: list[dict[str, Any]]
 
 
-class Server(Protocol):
+class McpServer(Protocol):
     async def tools(self) -> list[McpTool]: ...
     async def call(self, tool: str, input: dict[str, Any], *, dry_run: bool) -> McpResult: ...
     async def read(self, uri: str) -> McpResult: ...
@@ -47,7 +47,7 @@ class Mcp:
     """No call asks for approval: gate the tool that makes it."""
 
     def __init__(
-        self, servers: Callable[[], Mapping[str, Server]] = dict, *, dry_run: bool = False
+        self, servers: Callable[[], Mapping[str, McpServer]] = dict, *, dry_run: bool = False
     ) -> None:
         self._servers = servers
         self._dry_run = dry_run
@@ -65,7 +65,7 @@ class Mcp:
         """Read a resource."""
         return await self._find(connection).read(uri)
 
-    def _find(self, name: str) -> Server:
+    def _find(self, name: str) -> McpServer:
         servers = self._servers()
         if name not in servers:
             raise McpError(f"There is no MCP connection {name!r}; {hint(name, servers)}")

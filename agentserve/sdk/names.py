@@ -1,4 +1,4 @@
-"""What an author may call a channel, a hook, a schedule, a subagent or an experiment."""
+"""The pattern for the name of a channel, a hook, a schedule, a subagent or an experiment."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The base of what authors configure: frozen, checked at once, and helpful about typos."""
+"""The base class of authors' settings: frozen, validated, and with hints for typos."""
 
 from typing import Annotated, Any, Self
 

@@ -1,4 +1,4 @@
-"""What commands may do, and tools that are a script."""
+"""`Sandbox`, which limits commands, and `ScriptTool`, a tool that is a script."""
 
 import os
 import textwrap

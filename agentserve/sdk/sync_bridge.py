@@ -1,4 +1,4 @@
-"""What the parts of `ctx.sync` run their coroutines with."""
+"""Runs the coroutines behind `ctx.sync` from blocking code."""
 
 import asyncio
 import threading

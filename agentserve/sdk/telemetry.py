@@ -1,4 +1,4 @@
-"""Where an agent's traces and metrics go."""
+"""`Telemetry`: the settings that say where an agent's traces and metrics go."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Self

@@ -1,4 +1,4 @@
-"""GET /metrics."""
+"""The view that serves `GET /metrics`."""
 
 from django.http import HttpResponse
 from prometheus_client.exposition import choose_encoder
@@ -8,7 +8,7 @@ from rest_framework.views import APIView
 
 from agentserve.access.authentication import admit
 from agentserve.catalog import catalog
-from agentserve.telemetry.prometheus import Figures, Outage
+from agentserve.telemetry.prometheus import MetricsCollector, OutageCollector
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 
 # These are the server's own policy. A token or a user is given rights one by one.
@@ -26,8 +26,10 @@ def _figures_for(request: Request) -> Collector:
     try:
         caller = admit(request._request)
     except DATABASE_DOWN:
-        return Outage()
+        return OutageCollector()
     if not (caller.principal in _POLICY or caller.can("metrics") or caller.can("view_any")):
         message = "This needs a token with the metrics scope, or the right to view sessions."
         raise Refusal("forbidden", message)
-    return Figures({slug: mount for slug, mount in catalog.mounts.items() if caller.reaches(slug)})
+    return MetricsCollector(
+        {slug: mount for slug, mount in catalog.mounts.items() if caller.reaches(slug)}
+    )

@@ -1,4 +1,4 @@
-"""What was said in a turn, as span attributes. Only an agent that has opted in gets these."""
+"""Adds a turn's messages to its spans, for agents that have opted in."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 from agentserve.masking.maskers import mask
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
-from agentserve.telemetry.spans import Step
+from agentserve.telemetry.spans import SpanData
 from sessions.history.messages import History
 from sessions.history.prompts import stored_prompt
 from sessions.log.records import Record, read_records
@@ -20,7 +20,7 @@ _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _FINISH_REASONS = {"refusal": "content_filter"}
 
 
-def add_content(turn: Step, records: Sequence[Record]) -> None:
+def add_content(turn: SpanData, records: Sequence[Record]) -> None:
     parsed = [(record, record.parse()) for record in records]
     said = [UserMessage(d.text) for _, d in parsed if isinstance(d, events.MessageReceived)]
     turn.attributes[_INPUT] = _messages(said)
@@ -69,11 +69,11 @@ class _Asked:
 def _messages(messages: Sequence[Message]) -> str:
     """The latest that fit, and always the last."""
     kept: list[str] = []
-    room = MAX_MESSAGES_CHARS
+    remaining = MAX_MESSAGES_CHARS
     for message in reversed(messages):
         text = _json(_message(message))
-        room -= len(text)
-        if kept and room < 0:
+        remaining -= len(text)
+        if kept and remaining < 0:
             break
         kept.append(text)
     return f"[{','.join(reversed(kept))}]"

@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry.metrics import Histogram, Meter
 
-from agentserve.telemetry.spans import AGENT, CHAT, TOOL, Step
+from agentserve.telemetry.spans import AGENT, CHAT, TOOL, SpanData
 
 _CALL_SECONDS = [0.01 * 2**n for n in range(14)]
 _TURN_SECONDS = [0.1 * 2**n for n in range(13)]
@@ -49,7 +49,7 @@ class Instruments:
         self.tokens = histogram("gen_ai.client.token.usage", "{token}", _TOKENS)
         self.cost = meter.create_counter("agentserve.cost", "{USD}", "Estimated cost of models.")
 
-    def record(self, step: Step) -> None:
+    def record(self, step: SpanData) -> None:
         if step.operation not in _LABELS:
             return
         known = step.attributes

@@ -23,7 +23,7 @@ from agentserve import __version__
 from agentserve.loader.declarations.telemetry import Collector, Export, header_names
 from agentserve.masking.maskers import mask
 from agentserve.telemetry.instruments import Instruments
-from agentserve.telemetry.spans import CHAT, Step, span_id, trace_id
+from agentserve.telemetry.spans import CHAT, SpanData, span_id, trace_id
 
 SCOPE = "agentserve"
 
@@ -65,7 +65,7 @@ class Pipeline:
         verdict = self.tracers.sampler.should_sample(parent, number, "")
         return self.sends_traces and verdict.decision is Decision.RECORD_AND_SAMPLE
 
-    def send(self, step: Step, parent: Context, top_turn_id: str) -> Context:
+    def send(self, step: SpanData, parent: Context, top_turn_id: str) -> Context:
         """Hand a step to the exporters, and return the context of the steps inside it."""
         self._instruments.record(step)
         if not self.sends_traces:

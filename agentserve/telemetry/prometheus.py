@@ -41,7 +41,7 @@ _TURN_STATES = {
 }
 
 
-class Figures(Collector):
+class MetricsCollector(Collector):
     """Only open rows are read, each kind through an index, however many closed ones there are."""
 
     def __init__(self, mounts: Mapping[str, Mount]) -> None:
@@ -111,7 +111,7 @@ class Figures(Collector):
         return gauge
 
 
-class Outage(Collector):
+class OutageCollector(Collector):
     """What a caller gets whose credential cannot be checked. `/readyz` tells anyone as much."""
 
     def collect(self) -> Iterator[Metric]:

@@ -29,7 +29,7 @@ _CHOSEN = ("completed", "interrupted", "denied")
 
 
 @dataclass(slots=True)
-class Step:
+class SpanData:
     """A span to be. `key` is its id in the log, and `last` the event that ended it."""
 
     key: str
@@ -38,7 +38,7 @@ class Step:
     last: Record
     attributes: dict[str, Any]
     notes: list[tuple[str, datetime, dict[str, str]]] = field(default_factory=list)
-    children: list["Step"] = field(default_factory=list)
+    children: list["SpanData"] = field(default_factory=list)
     child_session_id: str | None = None
 
     @property
@@ -65,7 +65,7 @@ def tools_of(slug: str, subagent: str) -> Container[str]:
     return project.tools if project else ()
 
 
-def read_turn(session: Session, records: Sequence[Record]) -> Step:
+def read_turn(session: Session, records: Sequence[Record]) -> SpanData:
     """`records` are one turn's, up to its end."""
     reader = _Reader(session, records[0])
     for record in records:
@@ -90,7 +90,7 @@ class _Reader:
         }
         for experiment, variant in session_info(session).abs.items():
             attributes[f"agentserve.variant.{experiment}"] = variant
-        self.turn = Step(first.turn_id, f"{AGENT} {name}", first.at, first, attributes)
+        self.turn = SpanData(first.turn_id, f"{AGENT} {name}", first.at, first, attributes)
         self.tools = tools_of(session.agent, session.subagent)
         self.state, self.model = TurnState(), ""
         self.began: dict[str, datetime] = {}  # By call.
@@ -147,12 +147,12 @@ class _Reader:
 
     def _add(
         self, key: str, name: str, start: datetime, last: Record, more: dict[str, Any]
-    ) -> Step:
-        step = Step(key, name, max(start, self.turn.start), last, self.shared | more)
+    ) -> SpanData:
+        step = SpanData(key, name, max(start, self.turn.start), last, self.shared | more)
         self.turn.children.append(step)
         return step
 
-    def _chat(self, model: str, start: datetime, last: Record, more: dict[str, Any]) -> Step:
+    def _chat(self, model: str, start: datetime, last: Record, more: dict[str, Any]) -> SpanData:
         attributes = {_OPERATION: CHAT, **_model(model), "gen_ai.request.stream": True} | more
         name = f"{CHAT} {attributes['gen_ai.request.model']}"
         key = f"{last.turn_id}/{len(self.turn.children)}"

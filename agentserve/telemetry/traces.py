@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from agentserve.masking import maskers
 from agentserve.telemetry.content import add_content
 from agentserve.telemetry.pipelines import pipelines
-from agentserve.telemetry.spans import Step, read_turn
+from agentserve.telemetry.spans import SpanData, read_turn
 from sessions.log.records import Record, read_records
 from sessions.models import Session, Turn
 
@@ -22,7 +22,7 @@ class Trace:
         from agentserve.telemetry.pipeline import caller_context
 
         self.turn_id = turn_id
-        self.turns: dict[str, tuple[Session, Step]] = {}  # By session.
+        self.turns: dict[str, tuple[Session, SpanData]] = {}  # By session.
         self.top = Turn.objects.select_related("session").filter(uid=turn_id).first()
         records = _records(self.top, end_index) if self.top else []
         self.caller = caller_context(_traceparent(records))

@@ -59,7 +59,7 @@ _TEXT_FRAMES[-1] += _delta({}, "stop") + _TAIL
 _TEXT_PIECES = (_TEXT_HEAD + b"".join(_TEXT_FRAMES)).split(_ID.encode())
 
 
-class Metronome:
+class Pacer:
     """Steps paced replies with one timer a millisecond, in place of one a word."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class Metronome:
 class Connection(asyncio.Protocol):
     """Keep-alive HTTP/1.1. Any GET gives the number of messages in the latest prompt."""
 
-    def __init__(self, metronome: Metronome, latest: Json) -> None:
+    def __init__(self, metronome: Pacer, latest: Json) -> None:
         self._metronome, self._latest = metronome, latest
         self._buffer = bytearray()
 
@@ -142,7 +142,7 @@ def _delay_ms(messages: list[Json]) -> int:
 
 
 async def serve(port: int) -> None:
-    metronome, latest = Metronome(), {"messages": 0}
+    metronome, latest = Pacer(), {"messages": 0}
     server = await asyncio.get_running_loop().create_server(
         lambda: Connection(metronome, latest), "127.0.0.1", port, backlog=2048
     )

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Literal, NamedTuple
 
 from agentserve.integrations.github import access
-from agentserve.integrations.github.accounts import App
+from agentserve.integrations.github.accounts import AppAccount
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
@@ -40,7 +40,7 @@ async def examine(
         yield Finding("credentials", "failed", str(error))
         return
     yield Finding("credentials", "ok", f"{login} at {account.api_url}, from {account.source}.")
-    if not isinstance(account, App):
+    if not isinstance(account, AppAccount):
         text = "Only an App's token can be narrowed. This one keeps all its rights."
         yield Finding("permissions", "warning", text)
         if settings.check_run:
@@ -62,7 +62,7 @@ async def _repository(channel: GitHubChannel, github: GitHub, name: str) -> Asyn
     left = int(answer.headers.get("x-ratelimit-remaining", -1))
     text = "It can be read." + (f" {left:,} requests are left this hour." if left >= 0 else "")
     yield Finding(name, "warning" if 0 <= left < _FEW_REQUESTS else "ok", text)
-    if not isinstance(account := github.account, App):
+    if not isinstance(account := github.account, AppAccount):
         if not answer.data.get("permissions", {}).get("push"):
             text = "The token's holder cannot push, so GitHub will not say who else may."
             yield Finding(name, "warning", text)

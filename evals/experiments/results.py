@@ -1,4 +1,4 @@
-"""Compares each variant with the baseline, and says no more than the data can bear."""
+"""Compares each variant with the baseline, with confidence intervals."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,8 +6,8 @@ from typing import Literal
 
 from agentserve.sdk.experiments import SAMPLE_SIZE, Experiment
 from evals import statistics
-from evals.experiments.variant_totals import Arm
-from evals.statistics import CONFIDENCE, Difference, Interval, Summary
+from evals.experiments.variant_totals import VariantTotals
+from evals.statistics import CONFIDENCE, Difference, Interval, SampleStats
 
 Kind = Literal["rate", "time", "cost", "number"]
 Verdict = Literal[
@@ -52,8 +52,8 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Results:
-    arms: dict[str, Arm]
+class ExperimentResults:
+    arms: dict[str, VariantTotals]
     """The baseline is the first."""
     measures: list[Measure]
     sample_size: int
@@ -68,16 +68,16 @@ class Results:
         return any(each.difference for measure in self.measures for each in measure.figures)
 
 
-def compare(found: dict[str, Arm], experiment: Experiment | None) -> Results:
+def compare(found: dict[str, VariantTotals], experiment: Experiment | None) -> ExperimentResults:
     """`experiment` is None once its file is gone."""
     known = experiment.variants if experiment else [each for each in found if each == "control"]
-    arms = {name: found.get(name) or Arm() for name in (*known, *sorted(found))}
+    arms = {name: found.get(name) or VariantTotals() for name in (*known, *sorted(found))}
     recorded = sorted({name for arm in arms.values() for name in arm.derived})
     metrics = list(experiment.derive) if experiment else recorded
     # Bonferroni: among many comparisons, one would otherwise stand out by chance.
     comparisons = max(len(arms) - 1, 1) * (len(_BUILT_IN) + len(metrics))
     least = experiment.sample_size if experiment else SAMPLE_SIZE
-    judge = _Judge(least, 1 - (1 - CONFIDENCE) / comparisons)
+    judge = _Comparer(least, 1 - (1 - CONFIDENCE) / comparisons)
     unpriced = {name for name, arm in arms.items() if arm.priced < _LEAST_PRICED * arm.turns}
     measures = []
     for key, (title, kind, less_is_better) in _BUILT_IN.items():
@@ -89,17 +89,17 @@ def compare(found: dict[str, Arm], experiment: Experiment | None) -> Results:
         kind = "number" if any(metric in arm.numeric for arm in arms.values()) else "rate"
         samples = {name: arm.derived.get(metric) for name, arm in arms.items()}
         measures.append(Measure(metric, kind, True, judge.figures(samples, kind, False, set())))
-    return Results(arms, measures, least)
+    return ExperimentResults(arms, measures, least)
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Comparer:
     least: int
     confidence: float
 
     def figures(
         self,
-        samples: dict[str, Summary | None],
+        samples: dict[str, SampleStats | None],
         kind: Kind,
         less_is_better: bool,
         unknown: set[str],
@@ -121,7 +121,7 @@ class _Judge:
             )
         return figures
 
-    def _difference(self, old: Summary, new: Summary, kind: Kind) -> Difference | None:
+    def _difference(self, old: SampleStats, new: SampleStats, kind: Kind) -> Difference | None:
         if min(old.count, new.count) < self.least:
             return None
         if kind == "rate":
@@ -131,11 +131,11 @@ class _Judge:
         return statistics.mean_difference(old, new, confidence=self.confidence)
 
 
-def _interval(sample: Summary, kind: Kind) -> Interval:
+def _interval(sample: SampleStats, kind: Kind) -> Interval:
     return statistics.rate(*_rate(sample)) if kind == "rate" else statistics.mean(sample)
 
 
-def _rate(sample: Summary) -> tuple[float, float]:
+def _rate(sample: SampleStats) -> tuple[float, float]:
     """A unit's share varies no more than one yes or no does, so Wilson's errs on the wide side."""
     return sample.mean * sample.count, sample.count
 

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.models import Count
 
 from evals.experiments.models import Enrolment, Metric
-from evals.statistics import Summary
+from evals.statistics import SampleStats
 
 # What is averaged, and over what.
 MEASURES = {
@@ -25,7 +25,7 @@ MEASURES = {
 
 
 @dataclass
-class Arm:
+class VariantTotals:
     """One variant's figures."""
 
     units: int = 0
@@ -33,8 +33,8 @@ class Arm:
     turns: int = 0
     failures: int = 0
     priced: int = 0
-    measures: dict[str, Summary] = field(default_factory=dict)
-    derived: dict[str, Summary] = field(default_factory=dict)
+    measures: dict[str, SampleStats] = field(default_factory=dict)
+    derived: dict[str, SampleStats] = field(default_factory=dict)
     numeric: set[str] = field(default_factory=set)
     """The derived metrics that were ever something other than True or False."""
 
@@ -49,7 +49,9 @@ def has_results(agent: str, experiment: str) -> bool:
     return Enrolment.objects.filter(agent=agent, experiment=experiment).exists()
 
 
-def arms(agent: str, experiment: str, since: datetime | None = None) -> dict[str, Arm]:
+def totals_by_variant(
+    agent: str, experiment: str, since: datetime | None = None
+) -> dict[str, VariantTotals]:
     """`since` leaves out the sessions that began before it."""
     start = connection.ops.adapt_datetimefield_value(since or datetime.fromtimestamp(0, UTC))
     own = Enrolment.objects.filter(agent=agent, experiment=experiment)
@@ -67,11 +69,11 @@ class _Reader:
 
     chosen: list[str | None]
 
-    def arm(self, metrics: list[str]) -> Arm:
+    def arm(self, metrics: list[str]) -> VariantTotals:
         counts = ["1", "turns", "failures", "priced"]
         totals, summaries = self._read("", [], counts, list(MEASURES.values()))
         units, sessions, turns, failures, priced = totals
-        arm = Arm(units, sessions, turns, failures, priced)
+        arm = VariantTotals(units, sessions, turns, failures, priced)
         arm.measures = {name: each for name, each in zip(MEASURES, summaries, strict=True) if each}
         for name in metrics:
             join = "JOIN experiments_metric m ON m.enrolment_id = e.id AND m.name = %s"
@@ -84,7 +86,7 @@ class _Reader:
 
     def _read(
         self, join: str, values: list[str], counts: list[str], averages: list[tuple[str, str]]
-    ) -> tuple[list[int], list[Summary | None]]:
+    ) -> tuple[list[int], list[SampleStats | None]]:
         """Return the number of units and the sums of `counts`, then a summary of each average."""
         inner = [f"SUM({each}) AS c{n}" for n, each in enumerate(counts)]
         outer = ["COUNT(*)", *(f"SUM(c{n})" for n in range(len(counts)))]
@@ -105,8 +107,8 @@ class _Reader:
         return [int(each or 0) for each in row[:first]], summaries
 
 
-def _summary(count: int, total: float, squares: float) -> Summary | None:
+def _summary(count: int, total: float, squares: float) -> SampleStats | None:
     if not count:
         return None
     spread = max(squares - total * total / count, 0.0)
-    return Summary(count, total / count, spread / (count - 1) if count > 1 else 0.0)
+    return SampleStats(count, total / count, spread / (count - 1) if count > 1 else 0.0)

@@ -63,7 +63,7 @@ def add_attempts(run: Run, attempts: Iterable[Attempt]) -> None:
 
 
 @transaction.atomic
-def keep(slug: str, finished: offline_runs.Finished, actor: str) -> Run:
+def store_finished(slug: str, finished: offline_runs.Finished, actor: str) -> Run:
     """Store a run that was made elsewhere, unless it is stored already."""
     result = finished.result
     cases = [{"id": case.id, "tags": case.tags} for case in result.results]
@@ -95,7 +95,7 @@ def adopt_spooled() -> None:
         with suppress(FileNotFoundError):  # Another request was quicker.
             try:
                 finished = offline_runs.Finished.model_validate_json(file.read_bytes())
-                keep(clean(finished.result.agent)[:100], finished, "shell")
+                store_finished(clean(finished.result.agent)[:100], finished, "shell")
             except (ValidationError, Refusal):
                 aside = file.rename(file.with_suffix(".unreadable"))
                 logger.error("%s is not an eval run that can be stored, and was set aside", aside)

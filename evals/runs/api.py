@@ -86,12 +86,12 @@ class RunsView(_RunsView):
             raise Refusal("queue_full", message)
         if not (project.root / "evals").is_dir():
             raise Refusal("conflict", f"{slug} has no evals. They go in evals/, beside agent/.")
-        wish = body.model_dump(by_alias=True, include={"ids", "exact", "tags", "timeout_ms"})
-        wish["hidden"] = project.declared_secrets
+        run_request = body.model_dump(by_alias=True, include={"ids", "exact", "tags", "timeout_ms"})
+        run_request["hidden"] = project.declared_secrets
         run = job.queue(
             slug,
             self.caller.principal,
-            wish if mount.deployed else wish | {"root": str(project.root)},
+            run_request if mount.deployed else run_request | {"root": str(project.root)},
             origin=Run.Origin.SERVER,
             generation=project.generation,
             name=body.name,
@@ -134,7 +134,9 @@ class ResultsView(_RunsView):
         """Store a run that was made elsewhere. `result` is what `agentserve eval --json` prints."""
         require(self.caller, "run_evals")
         finished = read_body(offline_runs.Finished, request.body)
-        return self.detail(actions.keep(slug, finished, self.caller.principal), results=False)
+        return self.detail(
+            actions.store_finished(slug, finished, self.caller.principal), results=False
+        )
 
 
 class CompareView(AgentView):

@@ -1,4 +1,4 @@
-"""An agent's cases. Finding them runs their imports, so a child does it and the answer is kept."""
+"""Lists an agent's eval cases in a child process, and caches the list."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives
 from agentserve.deployments.generation_header import built_generation
-from evals.runs.launcher import Child, Files
+from evals.runs.launcher import EvalFilesLocation, EvalProcess
 from evals.runs.schemas import Cases, CaseSummary
 
 # The last answer for each agent, with what it was for.
@@ -21,10 +21,10 @@ _asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 def cases_of(mount: Mount) -> Cases:
     project = mount.loaded()
-    files = Files(project.root)
+    files = EvalFilesLocation(project.root)
     if mount.deployed:
         try:
-            files = Files.of(built_generation(mount.slug, int(project.generation)))
+            files = EvalFilesLocation.of(built_generation(mount.slug, int(project.generation)))
         except archives.UNREADABLE as error:
             return Cases(cases=[], problems=[f"The generation's archive cannot be read: {error}"])
     if not (files.root / "evals").is_dir():
@@ -48,19 +48,19 @@ def _stamps(root: Path) -> Iterator[tuple[str, int, int]]:
                 yield str(path), (found := path.stat()).st_mtime_ns, found.st_size
 
 
-def _ask(slug: str, files: Files, hidden: list[str]) -> Cases:
+def _ask(slug: str, files: EvalFilesLocation, hidden: list[str]) -> Cases:
     seconds = get_config().import_seconds
     deadline = time.monotonic() + seconds
-    with Child(slug, files, {"hidden": hidden}) as child:
+    with EvalProcess(slug, files, {"hidden": hidden}) as child:
         for report in child.reports():
             if "cases" in report or "problems" in report:
                 cases = [CaseSummary(**case) for case in report.get("cases", ())]
                 return Cases(cases=cases, problems=report.get("problems", []))
             if time.monotonic() > deadline:
                 child.kill()
-                return Cases(cases=[], problems=[late(seconds)])
-        return Cases(cases=[], problems=[child.last_words()])
+                return Cases(cases=[], problems=[import_timeout_message(seconds)])
+        return Cases(cases=[], problems=[child.describe_exit()])
 
 
-def late(seconds: float) -> str:
+def import_timeout_message(seconds: float) -> str:
     return f"An import in evals/ did not finish in {seconds:g} s."

@@ -1,6 +1,6 @@
 """Lists or runs an agent's evals in a process of its own, where their code can harm nothing.
 
-The first line of standard input is the order, which holds secrets. The end of standard input
+The first line of standard input is the request, which holds secrets. The end of standard input
 cancels the run, so the evals also stop when whoever started them dies. Each line of standard
 output is one report, and what the evals print goes to standard error.
 """
@@ -24,7 +24,7 @@ from agentserve.loader.problems import Report
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
-    from evals.server_client import Subject
+    from evals.server_client import AgentUnderTest
 
 _GRACE_SECONDS = 10
 
@@ -33,27 +33,29 @@ def _report(pipe: IO[str], **report: Any) -> None:
     print(json.dumps(mask(report, short=False)), file=pipe, flush=True)
 
 
-def _watch(orders: IO[bytes], cancelled: threading.Event) -> None:
-    orders.read()
+def _cancel_at_eof(stdin: IO[bytes], cancelled: threading.Event) -> None:
+    stdin.read()
     cancelled.set()
     threading.Timer(_GRACE_SECONDS, os._exit, [1]).start()
 
 
 @contextmanager
-def _subject(order: Mapping[str, Any]) -> Iterator["Subject"]:
+def _target(request: Mapping[str, Any]) -> Iterator["AgentUnderTest"]:
     """With no URL, the agent needs packages that its server has loaded in other versions."""
-    from evals.server_client import Subject
+    from evals.server_client import AgentUnderTest
     from evals.temporary_server import temporary_server
 
-    if order["url"]:
-        yield Subject(order["url"], order["token"], order["slug"], order["generation"])
+    if request["url"]:
+        yield AgentUnderTest(
+            request["url"], request["token"], request["slug"], request["generation"]
+        )
         return
-    root = Path(order["root"])
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), order["packages"]]))
+    root = Path(request["root"])
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), request["packages"]]))
     with temporary_server(
-        root, env={**_as_variables(root, order["secrets"]), "PYTHONPATH": path}
+        root, env={**_as_variables(root, request["secrets"]), "PYTHONPATH": path}
     ) as apart:
-        yield Subject(f"{apart.server.url}/{root.name}", apart.token, order["slug"])
+        yield AgentUnderTest(f"{apart.server.url}/{root.name}", apart.token, request["slug"])
 
 
 def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
@@ -70,27 +72,27 @@ def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     return {**stored, **withheld}
 
 
-def _obey(order: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
-    root, report = Path(order["root"]), partial(_report, pipe)
-    env = replace(load_env(root, Report()), stored=order["secrets"])
-    register_env(env, order["hidden"])
+def _execute(request: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
+    root, report = Path(request["root"]), partial(_report, pipe)
+    env = replace(load_env(root, Report()), stored=request["secrets"])
+    register_env(env, request["hidden"])
     with load_evals(root) as suite:
-        cases = suite.select(order.get("ids", ()), order.get("tags", ()))
-        if order.get("exact"):
-            cases = [case for case in cases if case.id in order["ids"]]
+        cases = suite.select(request.get("ids", ()), request.get("tags", ()))
+        if request.get("exact"):
+            cases = [case for case in cases if case.id in request["ids"]]
         fields = ("id", "tags", "description", "live")
         report(cases=[{name: getattr(case, name) for name in fields} for case in cases])
-        if "repeat" not in order or not cases:
+        if "repeat" not in request or not cases:
             return
         from evals.runner import run  # A listing need not wait for the HTTP client.
 
-        with _subject(order) as subject:
+        with _target(request) as target:
             run(
                 suite,
                 cases,
-                subject,
-                repeat=order["repeat"],
-                timeout_ms=order["timeoutMs"],
+                target,
+                repeat=request["repeat"],
+                timeout_ms=request["timeoutMs"],
                 env=env,
                 on_attempt=lambda attempt: report(attempt=attempt.model_dump(mode="json")),
                 cancelled=cancelled.is_set,
@@ -98,16 +100,16 @@ def _obey(order: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -
 
 
 def main() -> None:
-    # The evals and their subprocesses must neither read the order nor write a report.
-    orders, pipe = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    # The evals and their subprocesses must neither read the request nor write a report.
+    stdin, pipe = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    order, cancelled = json.loads(orders.readline()), threading.Event()
-    threading.Thread(target=_watch, args=(orders, cancelled), daemon=True).start()
-    if order["packages"]:
-        sys.path.append(order["packages"])
+    request, cancelled = json.loads(stdin.readline()), threading.Event()
+    threading.Thread(target=_cancel_at_eof, args=(stdin, cancelled), daemon=True).start()
+    if request["packages"]:
+        sys.path.append(request["packages"])
     try:
-        _obey(order, pipe, cancelled)
+        _execute(request, pipe, cancelled)
     except LoadError as error:
         _report(pipe, problems=[str(problem) for problem in error.problems])
     _report(pipe, done=True)

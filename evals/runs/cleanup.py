@@ -1,4 +1,4 @@
-"""What retention and the deletion of an agent mean for stored runs."""
+"""Erases stored eval runs, on retention and when their agent is deleted."""
 
 from datetime import datetime
 from typing import Any

@@ -145,7 +145,7 @@ def _verdict(rate: Change) -> Verdict:
 
 
 def _means(before: Sequence[float], after: Sequence[float]) -> Change:
-    old, new = statistics.Summary.of(before), statistics.Summary.of(after)
+    old, new = statistics.SampleStats.of(before), statistics.SampleStats.of(after)
     return _change(old.mean, new.mean, statistics.mean_difference(old, new))
 
 

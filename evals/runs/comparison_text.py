@@ -1,4 +1,4 @@
-"""A comparison in words, the same on the command line and in the playground."""
+"""Formats a comparison of two runs, for the command line and the playground."""
 
 from collections.abc import Callable
 

@@ -13,7 +13,7 @@ _MOST_NAMED = 20
 _MOST_CHARS = 300
 
 
-def examine(generation: Generation, actor: str, apart: bool) -> None:
+def start_smoke_evals(generation: Generation, actor: str, apart: bool) -> None:
     request = {"tags": [gate.TAG], "timeoutMs": None, "apart": apart}
     slug, number = generation.deployment.slug, generation.number
     if apart:
@@ -21,7 +21,7 @@ def examine(generation: Generation, actor: str, apart: bool) -> None:
     _start(slug, number, actor, request)
 
 
-def conclude(run: Run, **signal: Any) -> None:
+def report_verdict(run: Run, **signal: Any) -> None:
     if run.origin != Run.Origin.GATE:
         return
     slug, number = run.agent, int(run.generation)

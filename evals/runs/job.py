@@ -24,13 +24,13 @@ from agentserve.text.error_hints import summarise
 from evals.models import Run
 from evals.results import Attempt
 from evals.runs import actions
-from evals.runs.cases import late
-from evals.runs.launcher import Child, Files
+from evals.runs.cases import import_timeout_message
+from evals.runs.launcher import EvalFilesLocation, EvalProcess
 from sessions.ids import new_id
 
 logger = logging.getLogger("agentserve.evals")
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _SILENT_LEASES = 4
 _CUT_OFF = (
     "The server or its job stopped during the run. The attempts that had ended are kept. "
@@ -84,26 +84,26 @@ class _RunMonitor:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.row = Run.objects.filter(id=run.id, status=Run.Status.RUNNING)
-        self.began = self.looked = self.beat = time.monotonic()
+        self.began = self.polled = self.beat = time.monotonic()
         self.verdicts: list[bool] = []
 
     def to_end(self) -> None:
         secret_store.refresh()
-        with Child(self.run.agent, self._files(), self._order()) as child:
+        with EvalProcess(self.run.agent, self._files(), self._request()) as child:
             for report in child.reports():
-                if ending := self._hear(report) or self._look(child):
+                if ending := self._on_report(report) or self._poll(child):
                     break
             else:
-                ending = Run.Status.ERROR, child.last_words()
+                ending = Run.Status.ERROR, child.describe_exit()
             actions.end(self.run.id, *ending)
 
-    def _files(self) -> Files:
+    def _files(self) -> EvalFilesLocation:
         if root := self.run.request.get("root"):
-            return Files(Path(root))
+            return EvalFilesLocation(Path(root))
         known = Generation.objects.filter(deployment__slug=self.run.agent)
-        return Files.of(known.get(number=int(self.run.generation)))
+        return EvalFilesLocation.of(known.get(number=int(self.run.generation)))
 
-    def _order(self) -> dict[str, Any]:
+    def _request(self) -> dict[str, Any]:
         run = self.run
         token = job_tokens.issue(run.started_by, run.agent, jobs.LONGEST_TIMEOUT)
         maskers.register("EVAL_TOKEN", token)
@@ -115,7 +115,7 @@ class _RunMonitor:
             "generation": None if "root" in run.request else run.generation,
         }
 
-    def _hear(self, report: dict[str, Any]) -> Ending | None:
+    def _on_report(self, report: dict[str, Any]) -> Ending | None:
         if "problems" in report:
             return Run.Status.ERROR, "The evals do not load: " + "; ".join(report["problems"])
         if "cases" in report:
@@ -133,7 +133,7 @@ class _RunMonitor:
 
     def _store(self, attempt: Attempt) -> Ending | None:
         # What fails because the server is going away says nothing about the agent.
-        if not attempt.ok and _server_is_going():
+        if not attempt.ok and _server_is_stopping():
             return Run.Status.INTERRUPTED, _CUT_OFF
         with transaction.atomic():
             if not self.row.update(seen_at=timezone.now()):
@@ -142,20 +142,20 @@ class _RunMonitor:
         self.verdicts.append(attempt.ok)
         return None
 
-    def _look(self, child: Child) -> Ending | None:
+    def _poll(self, child: EvalProcess) -> Ending | None:
         config, now = get_config(), time.monotonic()
-        if now - self.looked < _LOOK_SECONDS:
+        if now - self.polled < _POLL_SECONDS:
             return None
-        self.looked = now
+        self.polled = now
         if not self.row.exists():
             return Run.Status.CANCELLED, ""
         if not self.run.cases and now - self.began > config.import_seconds:
             child.kill()
-            return Run.Status.ERROR, late(config.import_seconds)
+            return Run.Status.ERROR, import_timeout_message(config.import_seconds)
         if now - self.beat > config.lease_seconds / 3:
             self.beat = now
             self.row.update(seen_at=timezone.now())
-        if _server_is_going():
+        if _server_is_stopping():
             child.kill()  # It could stop no turn, and would only hold up the shutdown.
             return Run.Status.INTERRUPTED, _CUT_OFF
         return None
@@ -169,7 +169,7 @@ class _RunMonitor:
         )
 
 
-def _server_is_going() -> bool:
+def _server_is_stopping() -> bool:
     """A server that is only slow is not."""
     try:
         ready = httpx.get(f"{jobs.node_url()}/readyz", timeout=2, trust_env=False, verify=False)

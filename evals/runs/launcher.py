@@ -17,13 +17,13 @@ from agentserve.deployments.models import Generation
 from agentserve.masking.maskers import mask
 from agentserve.secrets.store import secret_store
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _GRACE_SECONDS = 15
 _LAST_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Files:
+class EvalFilesLocation:
     """Where an agent's evals are on this node, and the packages that they may import."""
 
     root: Path
@@ -36,16 +36,16 @@ class Files:
         return cls(root, archives.unpacked(packages) if packages else None)
 
 
-class Child:
-    def __init__(self, slug: str, files: Files, order: Mapping[str, Any]) -> None:
+class EvalProcess:
+    def __init__(self, slug: str, files: EvalFilesLocation, request: Mapping[str, Any]) -> None:
         secrets = dict(secret_store.for_agent(slug))
         whole = {
             "slug": slug,
             "root": str(files.root),
             "packages": str(files.packages or ""),
             "secrets": secrets,
-            **order,
-            "hidden": [*secrets, *order.get("hidden", ())],
+            **request,
+            "hidden": [*secrets, *request.get("hidden", ())],
         }
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self._process = subprocess.Popen(
@@ -56,17 +56,17 @@ class Child:
             stderr=self._printed,
         )
         assert self._process.stdin and self._process.stdout
-        self._orders, self._reports = self._process.stdin, self._process.stdout
+        self._stdin, self._reports = self._process.stdin, self._process.stdout
         with suppress(BrokenPipeError):
-            self._orders.write(json.dumps(whole).encode() + b"\n")
-            self._orders.flush()
+            self._stdin.write(json.dumps(whole).encode() + b"\n")
+            self._stdin.flush()
 
     def reports(self) -> Iterator[dict[str, Any]]:
         """Yield each report until the process ends, and an empty one whenever it is silent."""
         rest = b""
         while True:
             alive = self._process.poll() is None
-            ready = select.select([self._reports], [], [], _LOOK_SECONDS * alive)[0]
+            ready = select.select([self._reports], [], [], _POLL_SECONDS * alive)[0]
             chunk = os.read(self._reports.fileno(), 2**20) if ready else b""
             # A process that an eval forked may hold the pipe open for longer.
             if not chunk and (ready or not alive):
@@ -74,7 +74,7 @@ class Child:
             *lines, rest = (rest + chunk).split(b"\n")
             yield from map(json.loads, lines or [b"{}"])
 
-    def last_words(self) -> str:
+    def describe_exit(self) -> str:
         """Say how a process ended that never reported `done`."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
@@ -94,7 +94,7 @@ class Child:
     def __exit__(self, *exception: object) -> None:
         """Cancel the run, and give it time to stop the turns that it has open."""
         with suppress(BrokenPipeError):
-            self._orders.close()
+            self._stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.stdin = None
             self._process.communicate(timeout=_GRACE_SECONDS)

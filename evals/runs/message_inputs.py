@@ -1,4 +1,4 @@
-"""What came with a session's messages and is in none of its public events."""
+"""Reads the inputs of a session's messages that its public events leave out."""
 
 import json
 from typing import Any

@@ -52,8 +52,8 @@ def find(slug: str, reference: str) -> Run:
             found = runs.filter(id__endswith=reference)[:1]
     if run := next(iter(found), None):
         return run
-    cure = "`agentserve eval status` lists the runs."
-    raise Refusal("not_found", f"{slug} has no eval run {reference[:100]!r}. {cure}")
+    advice = "`agentserve eval status` lists the runs."
+    raise Refusal("not_found", f"{slug} has no eval run {reference[:100]!r}. {advice}")
 
 
 def summarise(runs: Sequence[Run], origin: str) -> list[schemas.RunSummary]:

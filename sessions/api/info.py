@@ -60,11 +60,11 @@ class OpenApiView(AgentView):
 
 def _surveyed(project: Project, describe: Callable[[Project], dict[str, Any]]) -> HttpResponse:
     async def answer() -> HttpResponse:
-        surveyed = await connection_manager.survey(project)
+        surveyed = await connection_manager.add_all_tools(project)
         return await in_pool(lambda: JsonResponse(describe(surveyed)))
 
     return (
-        Later(answer) if connection_manager.concerns(project) else JsonResponse(describe(project))
+        Later(answer) if connection_manager.applies_to(project) else JsonResponse(describe(project))
     )
 
 

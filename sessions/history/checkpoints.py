@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from agentserve.providers.context_window.cuts import Summary
+from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk.events import Action, CompactionCompleted
 from sessions.log.records import Record, read_records
@@ -32,8 +32,8 @@ class Checkpoint:
         fields = {name: getattr(self, name) for name in self.__slots__}
         return fields | {"kept": [_dump(message) for message in self.kept]}
 
-    def recap(self, summary: str) -> Summary:
-        return Summary(summary, self.request, self.quoted)
+    def history_summary(self, summary: str) -> HistorySummary:
+        return HistorySummary(summary, self.request, self.quoted)
 
 
 def last_checkpoint(session_id: str, start: int, end: int) -> Checkpoint | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from agentserve.providers.context_window.budget import ContextUsage, estimate
-from agentserve.providers.context_window.cuts import Summary
+from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
@@ -23,8 +23,8 @@ class History:
 
     def __init__(self) -> None:
         self.next_index = 0
-        self.recap = Summary()
-        self.through_index: int | None = None  # The last event that the recap stands for.
+        self.history_summary = HistorySummary()
+        self.through_index: int | None = None  # The last event that the summary stands for.
         self.recent: list[Message] = []  # The messages after it.
         self.indexes: list[int] = []  # The event at which each of those joined.
         self.just_compacted = False
@@ -54,7 +54,7 @@ class History:
 
     @property
     def messages(self) -> list[Message]:
-        return self.recap.before(self.recent)
+        return self.history_summary.before(self.recent)
 
     def fill(self, prompt_size: int) -> ContextUsage:
         """Size the next request: the provider's last count, and an estimate of what came since."""
@@ -109,7 +109,7 @@ class History:
             self.just_compacted = False
 
     def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
-        self.recap = checkpoint.recap(compaction.summary)
+        self.history_summary = checkpoint.history_summary(compaction.summary)
         self.through_index = compaction.through_index
         self.recent, self.indexes = checkpoint.kept, checkpoint.indexes
         self._size = sum(map(message_size, self.messages))

@@ -50,14 +50,14 @@ class Compactor:
         window = await self.models.window(model, self.project.env, fill.tokens)
         if window is None or history.just_compacted:
             return False
-        room = fill.room(model, window)
-        if fill.held <= room or room < fill.least_room:
+        budget = fill.message_budget(model, window)
+        if fill.used_bytes <= budget or budget < fill.min_budget:
             return False
         # While the request still fits, an outage is no reason to settle for a poorer summary.
         can_wait = fill.tokens < window * 0.9
         if can_wait and self._put_off:
             return False
-        return await self._compact(fill, window, room, "window", can_wait)
+        return await self._compact(fill, window, budget, "window", can_wait)
 
     async def recover(self, prompt: PromptVersion, overflow: ModelError) -> None:
         """Compact after a request was refused as too long, or raise if that cannot help."""
@@ -65,14 +65,14 @@ class Compactor:
         fill = history.fill(prompt.size)
         listed = await self.models.window(model, self.project.env, fill.tokens)
         window = min(filter(None, [overflow.window, listed]), default=None)
-        room = fill.held if window is None else fill.room(model, window)
+        budget = fill.used_bytes if window is None else fill.message_budget(model, window)
         hopeless = window is not None and fill.prompt_exceeds(window)
-        if room >= fill.held:
+        if budget >= fill.used_bytes:
             # The estimate was wrong, by an unknown amount. Each refusal takes a third off.
-            room = fill.held * 2 // 3
-        hopeless |= history.just_compacted and room < fill.least_room
-        room = max(room, fill.least_room)
-        if hopeless or not await self._compact(fill, window, room, "overflow"):
+            budget = fill.used_bytes * 2 // 3
+        hopeless |= history.just_compacted and budget < fill.min_budget
+        budget = max(budget, fill.min_budget)
+        if hopeless or not await self._compact(fill, window, budget, "overflow"):
             raise ModelError(
                 overflow.code,
                 f"{str(overflow).rstrip('.')}. A shorter conversation would not help: the "
@@ -84,40 +84,47 @@ class Compactor:
         self,
         fill: ContextUsage,
         window: int | None,
-        room: int,
+        budget: int,
         reason: Literal["window", "overflow"],
         can_wait: bool = False,
     ) -> bool:
         history, began = self.journal.history, time.monotonic()
-        plan = cut(history.recap, history.recent, room)
-        summary = _Summary(history.recap.summary)
+        plan = cut(history.history_summary, history.recent, budget)
+        summary = _Summary(history.history_summary.summary)
         if plan.folded:
             readable = int((window or fill.tokens) * fill.density) - plan.summary_size
             summary = await self._summarise(plan, history.recent[: plan.folded], readable)
         if can_wait and summary.error and summary.error.code in _MAY_PASS:
             self._put_off = True
             return False
-        recap = replace(plan.recap, summary=clip(summary.text, plan.summary_size))
-        if plan.kept == history.recent and recap.summary == history.recap.summary:
+        history_summary = replace(
+            plan.history_summary, summary=clip(summary.text, plan.summary_size)
+        )
+        if (
+            plan.kept == history.recent
+            and history_summary.summary == history.history_summary.summary
+        ):
             return False
         reply = summary.reply
         completed = CompactionCompleted(
-            summary=recap.summary,
+            summary=history_summary.summary,
             through_index=history.indexes[plan.folded - 1]
             if plan.folded
             else history.through_index,
             reason=reason,
             shortened=plan.shortened,
             tokens_before=fill.tokens,
-            tokens_after=fill.tokens_with(sum(map(message_size, recap.before(plan.kept)))),
+            tokens_after=fill.tokens_with(
+                sum(map(message_size, history_summary.before(plan.kept)))
+            ),
             model=reply.model if reply and _is_summary(reply) else None,
             usage=reply.usage if reply else Usage(),
             cost_usd=reply.cost_usd if reply else 0,
             duration_ms=round((time.monotonic() - began) * 1000),
         )
         checkpoint = Checkpoint(
-            request=recap.request,
-            quoted=recap.quoted,
+            request=history_summary.request,
+            quoted=history_summary.quoted,
             kept=plan.kept,
             indexes=history.indexes[plan.folded :],
             seen=history.next_index,
@@ -128,7 +135,7 @@ class Compactor:
         return True
 
     async def _summarise(self, plan: Cut, folded: Sequence[Message], most: int) -> _Summary:
-        earlier, length = plan.recap.summary, plan.summary_size
+        earlier, length = plan.history_summary.summary, plan.summary_size
         summary, live = _Summary(""), LiveReply(self.journal)
         model = summaries.summariser(self.project.model)
 

@@ -18,7 +18,7 @@ from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient
 from agentserve.providers.recordings import FOLDER_VARIABLE
-from agentserve.sdk.kv import Store
+from agentserve.sdk.kv import KeyValueStore
 from agentserve.sdk.mcp import Mcp
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Log
@@ -28,7 +28,7 @@ from sessions.models import Session
 @dataclass
 class Services:
     # Given an agent's slug and a session. The memory app, a floor above, sets it.
-    open_store: ClassVar[Callable[[str, SessionInfo], Store]]
+    open_store: ClassVar[Callable[[str, SessionInfo], KeyValueStore]]
     # What higher apps add to every context, such as `ctx.github`. Each is made on first use.
     parts: ClassVar[dict[str, Callable[[Project, Context], Any]]] = {}
     # Given a turn's claim and a call's id, what the tool runs inside. Telemetry sets it.
@@ -42,7 +42,7 @@ class Services:
 
     async def equip(self, project: Project) -> Project:
         """Return the project with the tools that are known only while it runs."""
-        return await connection_manager.equip(project)
+        return await connection_manager.add_tools(project)
 
     def models_for(self, project: Project, log: Log) -> ModelClient:
         """On the server that `eval --record` or `--replay` starts, a tape stands in between."""
@@ -79,7 +79,7 @@ class Services:
             "http": partial(self.clients.get, project.agent.egress_domains),
             "log": logging.getLogger(f"agentserve.agent.{project.slug}"),
             "store": Services.open_store(project.slug, session),
-            "mcp": Mcp(partial(connection_manager.links, project), dry_run=session.dry_run),
+            "mcp": Mcp(partial(connection_manager.clients, project), dry_run=session.dry_run),
             "hidden": [get_config().state],
             "parts": lambda name, ctx: Services.parts[name](project, ctx),
         }

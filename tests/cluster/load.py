@@ -52,7 +52,7 @@ class Load:
 
     @property
     def visits(self):
-        return [visit for customer in self._customers for visit in customer.visits]
+        return [visit for customer in self._customers for visit in customer.sessions]
 
     @contextmanager
     def running(self):

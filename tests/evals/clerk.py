@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentserve.loader.evals.suite import load_evals
 from agentserve.testing import ScriptedModel, call, calls, fail, say
-from evals.runner import Subject, run
+from evals.runner import AgentUnderTest, run
 
 CLERK = Path(__file__).parent / "agents" / "clerk"
 SECRET = "clerk-key-0123456789"
@@ -66,10 +66,12 @@ def write(root, files):
     return root
 
 
-def run_all(root, site, taping=None, **options):
+def run_all(root, site, recordings=None, **options):
     with load_evals(root) as suite:
-        subject = Subject(f"{site.url}/clerk", slug="clerk")
-        return run(suite, suite.cases, subject, taping=taping and taping(suite), **options)
+        subject = AgentUnderTest(f"{site.url}/clerk", slug="clerk")
+        return run(
+            suite, suite.cases, subject, recordings=recordings and recordings(suite), **options
+        )
 
 
 def by_name(result):

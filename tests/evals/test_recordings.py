@@ -36,9 +36,9 @@ def tape(studio, obedient, tmp_path):
     def run(mode, source=None, **options):
         write(tmp_path, {"evals/a.py": source} if source else {})
         asked = len(obedient.requests)
-        taping = partial(CaseRecordings, mode, desk=studio.desk, state=studio.state_root)
+        recordings = partial(CaseRecordings, mode, desk=studio.desk, state=studio.state_root)
         env = obedient.env if mode == "record" else {}
-        result = run_all(tmp_path, studio, taping, env=env, **options)
+        result = run_all(tmp_path, studio, recordings, env=env, **options)
         assert (len(obedient.requests) > asked) == (mode == "record")
         return result
 

@@ -39,7 +39,7 @@ def add(variant, count=1, **fields):
 
 
 def figures(title):
-    compared = results.compare(variant_totals.arms("shop", "concise"), EXPERIMENT)
+    compared = results.compare(variant_totals.totals_by_variant("shop", "concise"), EXPERIMENT)
     return next(each.figures for each in compared.measures if each.title == title)
 
 
@@ -51,7 +51,7 @@ def test_the_databases_sums_give_the_published_intervals():
     Enrolment.objects.update(failures=1)
     add("control", 263 - 81)
 
-    arms = variant_totals.arms("shop", "concise")
+    arms = variant_totals.totals_by_variant("shop", "concise")
     welch = statistics.mean_difference(*(arms[each].derived["score"] for each in sorted(arms)))
     failed = figures("Failure rate")[0].interval
     assert (welch.low, welch.high) == pytest.approx((-3.3654832, 0.2054832), abs=1e-7)

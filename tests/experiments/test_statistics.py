@@ -4,7 +4,7 @@ import pytest
 
 from evals.statistics import (
     Interval,
-    Summary,
+    SampleStats,
     mean,
     mean_difference,
     rate,
@@ -66,7 +66,7 @@ def test_two_fair_coins_differ_at_most_one_time_in_twenty(trials):
 def test_a_mean_and_a_difference_of_means():
     """What R's t.test prints for its data set `sleep`."""
     paired = mean(first - second for first, second in zip(FIRST, SECOND, strict=True))
-    welch = mean_difference(SECOND, Summary.of(FIRST))
+    welch = mean_difference(SECOND, SampleStats.of(FIRST))
 
     assert bounds(paired) == pytest.approx((-2.4598858, -0.7001142), abs=1e-7)
     assert bounds(welch) == pytest.approx((-3.3654832, 0.2054832), abs=1e-7)

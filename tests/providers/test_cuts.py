@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from agentserve.providers.context_window import summaries
 from agentserve.providers.context_window.budget import ContextUsage
-from agentserve.providers.context_window.cuts import Summary, cut
+from agentserve.providers.context_window.cuts import HistorySummary, cut
 from agentserve.providers.context_window.excerpts import transcript
 from agentserve.providers.context_window.sizes import clip, message_size, size
 from agentserve.providers.failures import from_error
@@ -44,16 +44,18 @@ def conversation_of(groups):
 @given(st.lists(groups, min_size=1, max_size=12), texts, st.integers(3000, 60_000))
 def test_any_cut_fits_its_room_and_parts_no_call_from_its_result(groups, earlier, room):
     messages = conversation_of(groups)
-    plan = cut(Summary(), messages, room)
+    plan = cut(HistorySummary(), messages, room)
     folded = messages[: plan.folded]
     summary = summaries.without_a_model(earlier, folded, plan.summary_size)
     asked = summaries.summary_request(earlier, folded, room, plan.summary_size)
 
     assert size(summary) <= plan.summary_size
     assert size(asked.instructions + asked.messages[0].text) <= room
-    assert sum(map(message_size, plan.kept)) + size(summary + plan.recap.request) <= room
+    assert sum(map(message_size, plan.kept)) + size(summary + plan.history_summary.request) <= room
     assert not any(getattr(message, "native", None) for message in plan.kept)
-    sent = Summary(summary, plan.recap.request, plan.recap.quoted).before(plan.kept)
+    sent = HistorySummary(
+        summary, plan.history_summary.request, plan.history_summary.quoted
+    ).before(plan.kept)
     for wire, body in BODIES.items():
         check_request(wire, body(Model(MODELS[wire]), Request("", sent, [WEATHER])))
         check_request(wire, body(Model(MODELS[wire]), asked))
@@ -86,13 +88,14 @@ def test_the_summariser_is_not_told_to_use_tools():
 )
 def test_room_is_left_for_the_reply(model, window, tokens):
     assert (
-        ContextUsage(tokens=100, prompt_size=0, messages_size=400).room(model, window) == tokens * 4
+        ContextUsage(tokens=100, prompt_size=0, messages_size=400).message_budget(model, window)
+        == tokens * 4
     )
 
 
 def test_a_window_full_of_unseen_reasoning_is_not_blamed_on_the_prompt():
     fill = ContextUsage(tokens=8000, prompt_size=8000, messages_size=500)
-    assert fill.least_room < fill.room(Model("chat:m"), 8192) < fill.held
+    assert fill.min_budget < fill.message_budget(Model("chat:m"), 8192) < fill.used_bytes
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`docs` and `playground`: the commands that lead to a page."""
+"""`docs` and `playground`: show the manual, and open the playground."""
 
 import os
 import signal

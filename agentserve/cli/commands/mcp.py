@@ -16,7 +16,7 @@ from agentserve.cli.terminal import Failure, WrongUsage, say_result
 
 if TYPE_CHECKING:
     from agentserve.client import Client
-    from agentserve.harness.mcp_client.remote import Remote
+    from agentserve.harness.mcp_client.remote import ServerConfig
 
 app = Typer(help="Sign in to MCP servers.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -112,7 +112,7 @@ def _in_state_root(target: Target, name: str) -> Iterator[_SignInStore]:
 
 
 class _StateRoot:
-    def __init__(self, remote: "Remote") -> None:
+    def __init__(self, remote: "ServerConfig") -> None:
         from agentserve.connections import sign_in
 
         self._steps, self._remote, self._actor = sign_in, remote, "command line"

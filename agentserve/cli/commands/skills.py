@@ -61,8 +61,8 @@ def install_skills(
         try:
             outcomes.update(_update(place, force))
         except OSError as error:
-            cure = "Check its rights, or choose another place with --dir or --user."
-            raise Failure(f"Cannot install in {place}: {error.strerror}. {cure}") from None
+            advice = "Check its rights, or choose another place with --dir or --user."
+            raise Failure(f"Cannot install in {place}: {error.strerror}. {advice}") from None
     if json:
         say_json({"skills": [{"path": str(p), "status": said} for p, said in outcomes.items()]})
     else:

@@ -1,4 +1,4 @@
-"""A run as the JUnit XML that CI systems read."""
+"""Writes an eval run as JUnit XML, for CI systems."""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

@@ -11,7 +11,7 @@ from agentserve.cli.terminal import escape_controls, note
 from evals.results import Attempt
 
 
-class Progress:
+class RunProgress:
     """A terminal gets a line that is redrawn and then goes, and a log a line for each attempt."""
 
     def __init__(self, total: int, wanted: bool) -> None:

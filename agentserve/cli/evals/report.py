@@ -1,4 +1,4 @@
-"""Puts a run's result into words."""
+"""Prints the result of an eval run, as text or JSON."""
 
 import shlex
 import textwrap

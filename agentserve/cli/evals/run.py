@@ -98,9 +98,11 @@ def run(
             for line in unmatched:
                 note(line)
         if cases and not listing:
-            from agentserve.cli.evals.servers import Plan, run_plan
+            from agentserve.cli.evals.servers import RunPlan, run_plan
 
-            plan = Plan(suite, cases, mode, repeat, timeout_ms, concurrency, not no_stream, verbose)
+            plan = RunPlan(
+                suite, cases, mode, repeat, timeout_ms, concurrency, not no_stream, verbose
+            )
             result = run_plan(plan, target, root.name)
     if listing:
         return _list(cases, json)

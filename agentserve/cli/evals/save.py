@@ -1,4 +1,4 @@
-"""`eval save`."""
+"""`eval save`: writes an eval case from a session."""
 
 from typing import Annotated
 
@@ -33,8 +33,8 @@ def save(
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         agent = agent_for(agents, session)
-        wish = {"name": name or "", "write": False}
-        case = agent.client.post_once(agent.path("session", session, "eval"), wish)
+        body = {"name": name or "", "write": False}
+        case = agent.client.post_once(agent.path("session", session, "eval"), body)
     root, case_id = project_of(target, agent.slug), case["caseId"]
     try:
         path = save_case(root, case_id, case["source"])

@@ -56,10 +56,10 @@ def start(
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     if no_wait and not (url or prod):
         raise WrongUsage("--no-wait needs a server that outlives it. Give --url or --prod.")
-    wish = {"ids": ids or [], "tags": tags or [], "repeat": repeat, "timeoutMs": timeout_ms}
+    body = {"ids": ids or [], "tags": tags or [], "repeat": repeat, "timeoutMs": timeout_ms}
     with connect(target) as agents:
         agent = only(agents)
-        run = _queue(agent, wish | {"name": name, "generation": generation})
+        run = _queue(agent, body | {"name": name, "generation": generation})
         if no_wait:
             note(f"To follow it: {target.command('eval', 'status', run['id'], '--wait')}")
             return say_result(run, run["id"], json)
@@ -136,11 +136,11 @@ def delete(
     say_result({"ok": True, "id": run_id}, f"{run_id} is deleted.", json)
 
 
-def _queue(agent: "AgentClient", wish: dict[str, Any]) -> Any:
+def _queue(agent: "AgentClient", body: dict[str, Any]) -> Any:
     from agentserve.client import ApiError
 
     try:
-        return agent.client.request("POST", agent.path("evals", "runs"), wish)
+        return agent.client.request("POST", agent.path("evals", "runs"), body)
     except ApiError as error:
         if error.code == "invalid_request":
             raise WrongUsage(error.message) from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agentserve.cli.chat import trace
-from agentserve.cli.evals.progress import Progress
+from agentserve.cli.evals.progress import RunProgress
 from agentserve.cli.remote.connection import Target, connect, only
 from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import Failure, note
@@ -18,12 +18,12 @@ from agentserve.loader.problems import Report
 from agentserve.sdk.evals.cases import Case
 from evals.recordings import FOLDER, CaseRecordings
 from evals.results import Attempt, RunResult
-from evals.runner import Subject, run
+from evals.runner import AgentUnderTest, run
 from evals.temporary_server import TemporaryServer, temporary_server
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     suite: Suite
     cases: list[Case]
     mode: Literal["record", "replay"] | None
@@ -34,15 +34,15 @@ class Plan:
     verbose: bool
 
 
-def run_plan(plan: Plan, target: Target, slug: str) -> RunResult:
+def run_plan(plan: RunPlan, target: Target, slug: str) -> RunResult:
     with ExitStack() as stack:
-        progress = stack.enter_context(Progress(len(plan.cases) * plan.repeat, plan.stream))
-        own, reached, taping = None, target, None
+        progress = stack.enter_context(RunProgress(len(plan.cases) * plan.repeat, plan.stream))
+        own, reached, recordings = None, target, None
         if not (target.url or target.prod):
             own = stack.enter_context(_own_server(plan, target))
             reached = replace(target, url=own.server.url, token=own.token, slug=slug)
-            taping = plan.mode and CaseRecordings(
-                plan.mode, plan.suite, own.desk, own.server.state_root
+            recordings = plan.mode and CaseRecordings(
+                plan.mode, plan.suite, own.folder, own.server.state_root
             )
         agents = stack.enter_context(connect(reached))
         agent = only([each for each in agents if each.slug == slug] or agents)
@@ -54,12 +54,12 @@ def run_plan(plan: Plan, target: Target, slug: str) -> RunResult:
             result = run(
                 plan.suite,
                 plan.cases,
-                Subject(agent.client.url + agent.prefix, token, agent.slug),
+                AgentUnderTest(agent.client.url + agent.prefix, token, agent.slug),
                 repeat=plan.repeat,
                 timeout_ms=plan.timeout_ms,
                 concurrency=plan.concurrency,
                 env=load_env(plan.suite.root, Report()),
-                taping=taping,
+                recordings=recordings,
                 on_start=progress.began,
                 on_attempt=progress.ended,
             )
@@ -67,16 +67,18 @@ def run_plan(plan: Plan, target: Target, slug: str) -> RunResult:
             raise Failure(f"Cannot write a recording in {FOLDER}: {error.strerror}.") from None
         if own:
             result = _with_saved_traces(result, agent, target, own, plan.verbose)
-    if taping and taping.mode == "record":
-        note(f"Recorded {len(taping.saved)} of {len(plan.cases)} in {plan.suite.root / FOLDER}.")
+    if recordings and recordings.mode == "record":
+        note(
+            f"Recorded {len(recordings.saved)} of {len(plan.cases)} in {plan.suite.root / FOLDER}."
+        )
     return result
 
 
 @contextmanager
-def _own_server(plan: Plan, target: Target) -> Iterator[TemporaryServer]:
+def _own_server(plan: RunPlan, target: Target) -> Iterator[TemporaryServer]:
     with ExitStack() as stack:
         try:
-            own = stack.enter_context(temporary_server(target.served, taped=bool(plan.mode)))
+            own = stack.enter_context(temporary_server(target.served, recorded=bool(plan.mode)))
         except StartError as error:
             raise Failure(str(error)) from None
         yield own

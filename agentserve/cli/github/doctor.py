@@ -41,8 +41,8 @@ def doctor(
         handles = ", ".join(setting.channel.github_events)
         first = Finding("channel", "ok", f"{setting.slug}/{setting.id} handles {handles}.")
     else:
-        cure = "Put `channel = GitHubChannel()` in agent/channels/github.py."
-        first = Finding("channel", "failed", f"No agent in this folder has one. {cure}")
+        advice = "Put `channel = GitHubChannel()` in agent/channels/github.py."
+        first = Finding("channel", "failed", f"No agent in this folder has one. {advice}")
     findings = [first, *setting.ask(collect), *([_ping(target, setting)] if url or prod else [])]
     ok = all(each.result != "failed" for each in findings)
     if json:

@@ -70,7 +70,7 @@ def write(folder: Path, files: Mapping[str, bytes] = STARTER) -> list[str]:
     An existing agent is refused. Any other file that is there stays: the folder may have evals
     before it has an agent, and a new repository often has a .gitignore and an AGENTS.md.
     """
-    _check_room(folder, files)
+    _check_destination(folder, files)
     (folder / "agent").mkdir(parents=True)
     written = [name for name in files if not os.path.lexists(folder / name)]
     for name in written:
@@ -86,7 +86,7 @@ def write(folder: Path, files: Mapping[str, bytes] = STARTER) -> list[str]:
     return list(dict.fromkeys(written))
 
 
-def _check_room(folder: Path, names: Iterable[str]) -> None:
+def _check_destination(folder: Path, names: Iterable[str]) -> None:
     """Refuse before the first write, so that no half of an agent blocks the next try."""
     folders = sorted({folder / parent for name in names for parent in Path(name).parents})
     blocked = [path for path in folders if os.path.lexists(path) and not path.is_dir()]

@@ -38,8 +38,8 @@ def manage(url: str | None, token: str | None) -> Iterator[Management]:
         try:
             yield Management(client, _identify(client), url)
         except ApiError as error:
-            cure = "\nRun `agentserve login URL`, or give --bearer-token."
-            raise Failure(error.message + (cure if error.status == 401 else "")) from None
+            advice = "\nRun `agentserve login URL`, or give --bearer-token."
+            raise Failure(error.message + (advice if error.status == 401 else "")) from None
 
 
 def deployment_path(slug: str) -> str:

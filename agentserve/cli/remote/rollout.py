@@ -95,13 +95,13 @@ class Rollout:
             say_json(state | outcome | {"ok": error is None})
             return
         if error is None:
-            say(f"{self._name} {self._standing()}")
+            say(f"{self._name} {self._describe_state()}")
             say(f"URL: {state['url']}")
         if self._token:
             say(f"Token: {self._token}")
             note("The token is shown only this once. `agentserve rotate-token` makes another.")
 
-    def _standing(self) -> str:
+    def _describe_state(self) -> str:
         if self._state["active"] != self._number:
             return f"was requested. To check: {self._server.command('deployment', self._slug)}"
         if self._state["stopped"]:

@@ -16,8 +16,8 @@ from agentserve.connections.registry import shared_remote
 from agentserve.console.hosting.base import add_refusal, show
 from agentserve.console.hosting.connection_form import ConnectionForm
 from agentserve.console.pages import principal, require
-from agentserve.harness.mcp_client.remote import Remote
-from agentserve.harness.mcp_client.rules import Rules
+from agentserve.harness.mcp_client.remote import ServerConfig
+from agentserve.harness.mcp_client.rules import ToolRules
 from agentserve.web.errors import Refusal
 from agentserve.web.origin import origin_of
 
@@ -33,7 +33,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     require(request, VIEW)
     sign_ins = {(each.owner, each.name, each.url): each for each in SignIn.objects.all()}
 
-    def line(remote: Remote, agents: list[str]) -> dict[str, Any]:
+    def line(remote: ServerConfig, agents: list[str]) -> dict[str, Any]:
         sign_in = sign_ins.get((remote.owner, remote.name, remote.connection.url or ""))
         return {"remote": remote, "agents": agents, "sign_in": sign_in}
 
@@ -104,7 +104,7 @@ def callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
     return redirect("admin:connections")
 
 
-def _connect(request: HttpRequest, remote: Remote) -> HttpResponse:
+def _connect(request: HttpRequest, remote: ServerConfig) -> HttpResponse:
     back = f"{origin_of(request)}{reverse('admin:connections')}-/callback/{{issuer_hash}}/"
     started = sign_in.start(remote, back, request.session.session_key or "")
     earlier = list(request.session.get(_UNDER_WAY, {}).items())[-_MOST_UNDER_WAY:]
@@ -112,9 +112,9 @@ def _connect(request: HttpRequest, remote: Remote) -> HttpResponse:
     return redirect(started.url)
 
 
-def _tried(remote: Remote) -> str:
+def _tried(remote: ServerConfig) -> str:
     listing = sign_in.test_connection(remote)
-    rules = Rules(remote.name, remote.connection, listing.tools)
+    rules = ToolRules(remote.name, remote.connection, listing.tools)
     allowed = [tool.name for tool in rules.allowed]
     shown = ", ".join(name[:128] for name in allowed[:_MOST_NAMES_SHOWN])
     more = ", …" if len(allowed) > _MOST_NAMES_SHOWN else ""
@@ -124,15 +124,15 @@ def _tried(remote: Remote) -> str:
     )
 
 
-def _own_remotes() -> list[Remote]:
+def _own_remotes() -> list[ServerConfig]:
     return [r for project in catalog.projects().values() for r in sign_in.own_remotes(project)]
 
 
-def _address(remote: Remote) -> list[str]:
+def _address(remote: ServerConfig) -> list[str]:
     return [remote.owner, remote.subagent, remote.name]
 
 
-def _find(owner: str, subagent: str, name: str) -> Remote:
+def _find(owner: str, subagent: str, name: str) -> ServerConfig:
     remotes = _own_remotes() if owner else map(shared_remote, SharedConnection.objects.all())
     if found := next((r for r in remotes if _address(r) == [owner, subagent, name]), None):
         return found

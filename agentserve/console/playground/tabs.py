@@ -11,7 +11,7 @@ from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
 from agentserve.console.playground.request import PlaygroundRequest
 from agentserve.console.playground.schema_form import fields_of
-from agentserve.harness.tools.shell import Command
+from agentserve.harness.tools.shell import ProcessTool
 from agentserve.web.errors import Refusal
 
 # How long a page that lists tools waits for MCP servers that are connecting.
@@ -31,7 +31,8 @@ def _conversation(visit: PlaygroundRequest) -> dict[str, Any]:
 def _agent(visit: PlaygroundRequest, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
     project = visit.mount.project
     return {
-        "info": project and describe_for(visit.caller, connection_manager.look(project, seconds))
+        "info": project
+        and describe_for(visit.caller, connection_manager.add_all_tools_sync(project, seconds))
     }
 
 
@@ -44,7 +45,7 @@ def _surface(visit: PlaygroundRequest) -> dict[str, Any]:
     _require_inspection(visit)
     if not (project := visit.mount.project):
         return {}
-    runs_commands = any(isinstance(tool, Command) for tool in project.tools.values())
+    runs_commands = any(isinstance(tool, ProcessTool) for tool in project.tools.values())
     return _agent(visit) | {
         "skills": project.skills.values(),
         "runs_commands": runs_commands,

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 
-from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
-from agentserve.harness.mcp_client.rules import Rules
+from agentserve.harness.mcp_client.remote import ConnectionFailure, ServerConfig, ToolListing
+from agentserve.harness.mcp_client.rules import ToolRules
 from agentserve.masking import maskers
 from agentserve.sdk.connections import ConnectionStatus
 from agentserve.sdk.mcp import McpError, McpResult, McpTool
@@ -22,7 +22,7 @@ from agentserve.text.error_hints import hint, summarise
 if TYPE_CHECKING:
     from mcp.client.oauth import OAuthStore
 
-    from agentserve.harness.mcp_client.session import Session
+    from agentserve.harness.mcp_client.session import McpSession
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ CLOSING_SECONDS = 5
 RELIST_SECONDS = 30
 LONGEST_PAUSE_SECONDS = 30
 
-# The loop holds tasks weakly, and a replaced link still has a session to close.
+# The loop holds tasks weakly, and a replaced client still has a session to close.
 _tasks: set[asyncio.Task[None]] = set()
 
 
@@ -41,7 +41,7 @@ class _Attempt:
 
     def __init__(self) -> None:
         self.began = time.monotonic()
-        self.session: Session | None = None
+        self.session: McpSession | None = None
         self.dialling = asyncio.Event()
         self.settled = asyncio.Event()
         self.over = asyncio.Event()
@@ -51,12 +51,12 @@ class _Attempt:
 
 
 class McpConnection:
-    def __init__(self, remote: Remote, store: "OAuthStore", log: logging.Logger) -> None:
+    def __init__(self, remote: ServerConfig, store: "OAuthStore", log: logging.Logger) -> None:
         self.remote = remote
-        self.standing = ConnectionStatus()
+        self.status = ConnectionStatus()
         self.listed: list[McpTool] = []
         """Every tool that the server has. It is replaced when it changes, and else stays."""
-        self.rules = Rules(remote.name, remote.connection, [])
+        self.rules = ToolRules(remote.name, remote.connection, [])
         self._store = store
         self._log = log
         self._attempt: _Attempt | None = None
@@ -67,11 +67,11 @@ class McpConnection:
 
     def wake(self) -> bool:
         """Connect, or freshen an old list of tools. Say whether the first attempt is under way."""
-        if self.standing.state == "idle" and not self._closed:
+        if self.status.state == "idle" and not self._closed:
             self._open()
         elif time.monotonic() - self._listed_at > RELIST_SECONDS:
             self._relist()
-        return self.standing.state == "connecting"
+        return self.status.state == "connecting"
 
     async def ready(self) -> None:
         """Wait for the tools, but only at first: later attempts hold nobody up."""
@@ -81,7 +81,7 @@ class McpConnection:
 
     async def tools(self) -> list[McpTool]:
         await self.ready()
-        if self.standing.state != "connected":
+        if self.status.state != "connected":
             await self._request(lambda session: asyncio.sleep(0), repeatable=False)
         return list(self.rules.allowed)
 
@@ -132,7 +132,9 @@ class McpConnection:
             message = f"The MCP server {self.remote.name} did not answer in {seconds:g} s."
             raise McpError(message, may_have_run=True) from None
 
-    async def _request(self, send: Callable[["Session"], Awaitable[T]], *, repeatable: bool) -> T:
+    async def _request(
+        self, send: Callable[["McpSession"], Awaitable[T]], *, repeatable: bool
+    ) -> T:
         """Try once more on a new session, unless that could repeat a write."""
         try:
             attempt = await self._session()
@@ -146,7 +148,7 @@ class McpConnection:
             message = f"The MCP server {self.remote.name} failed. {fault}"
             raise McpError(message, may_have_run=fault.may_have_run) from None
 
-    async def _send(self, attempt: _Attempt, send: Callable[["Session"], Awaitable[T]]) -> T:
+    async def _send(self, attempt: _Attempt, send: Callable[["McpSession"], Awaitable[T]]) -> T:
         assert attempt.session
         attempt.calls += 1
         try:
@@ -171,15 +173,15 @@ class McpConnection:
         if not attempt.settled.is_set():
             self._fail(ConnectionFailure(f"It has not answered in {seconds:g} s."))
         if attempt.over.is_set() or not attempt.session:
-            raise ConnectionFailure(self.standing.error or "The connection was lost.")
+            raise ConnectionFailure(self.status.error or "The connection was lost.")
         return attempt
 
     def _open(self) -> _Attempt:
         if self._attempt is None or self._attempt.over.is_set():
             if self._retry:
                 self._retry.cancel()
-            if self.standing.state == "idle":
-                self.standing = ConnectionStatus("connecting")
+            if self.status.state == "idle":
+                self.status = ConnectionStatus("connecting")
             self._attempt = _Attempt()
             _spawn(self._hold(self._attempt), self.remote.owner)
         return self._attempt
@@ -211,11 +213,11 @@ class McpConnection:
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.session")
         attempt.began = time.monotonic()  # The import is not the server's slowness.
         attempt.dialling.set()
-        session: Session = module.Session(self.remote)
+        session: McpSession = module.McpSession(self.remote)
         patience = max(OPENING_SECONDS, self.remote.connection.connect_timeout)
         attempt.scope.deadline = anyio.current_time() + patience
         async with session.opened(self._store, self._log, self._relist, attempt.over.set):
-            self._take(await session.list_tools(), session.protocol)
+            self._set_listing(await session.list_tools(), session.protocol)
             attempt.scope.deadline = math.inf
             attempt.session = session
             attempt.settled.set()
@@ -229,14 +231,14 @@ class McpConnection:
             with suppress(McpError):
                 await self._in_time(self._request(take, repeatable=True))
 
-        async def take(session: "Session") -> None:
-            self._take(await session.list_tools(), session.protocol)
+        async def take(session: "McpSession") -> None:
+            self._set_listing(await session.list_tools(), session.protocol)
 
         self._listed_at = time.monotonic()
         _spawn(relist(), self.remote.owner)
 
-    def _take(self, listing: Listing, protocol: str) -> None:
-        if self.standing.error:
+    def _set_listing(self, listing: ToolListing, protocol: str) -> None:
+        if self.status.error:
             self._log.info("The MCP server %s is connected.", self.remote.name)
         tools = listing.tools
         if not listing.whole:
@@ -245,18 +247,18 @@ class McpConnection:
             tools = [known[name] for name in sorted(known)]
         self._set_listed(tools)
         warnings = (*listing.problems, *self.rules.warnings)
-        if warnings != self.standing.warnings:
+        if warnings != self.status.warnings:
             for warning in warnings:
                 self._log.warning("%s: %s", self.remote.name, warning)
-        self.standing = ConnectionStatus(
+        self.status = ConnectionStatus(
             "connected", None, len(self.rules.allowed), protocol, warnings
         )
         self._listed_at = time.monotonic()
 
     def _fail(self, fault: ConnectionFailure) -> None:
-        if str(fault) != self.standing.error:
+        if str(fault) != self.status.error:
             self._log.warning("The MCP server %s is unavailable. %s", self.remote.name, fault)
-        self.standing = ConnectionStatus(
+        self.status = ConnectionStatus(
             "needs_sign_in" if fault.needs_sign_in else "failed", str(fault)
         )
         self._set_listed([])
@@ -265,7 +267,7 @@ class McpConnection:
     def _set_listed(self, tools: list[McpTool]) -> None:
         if tools != self.listed:
             self.listed = tools
-            self.rules = Rules(self.remote.name, self.remote.connection, tools)
+            self.rules = ToolRules(self.remote.name, self.remote.connection, tools)
 
 
 async def wait_for_closed_connections() -> None:

@@ -10,7 +10,7 @@ from mcp.client.oauth import OAuthStore
 from mcp.client.streamable_http import streamable_http_client
 
 from agentserve.harness.mcp_client.oauth import auth_for, certificates
-from agentserve.harness.mcp_client.remote import ConnectionFailure, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, ServerConfig
 from agentserve.harness.sandbox.egress import EgressError, check_url
 from agentserve.masking.maskers import Masker
 
@@ -49,7 +49,7 @@ class TokenMasker:
 
 @asynccontextmanager
 async def http_transport(
-    remote: Remote, store: OAuthStore, tokens: TokenMasker
+    remote: ServerConfig, store: OAuthStore, tokens: TokenMasker
 ) -> AsyncIterator[Any]:
     url, oauth = remote.connection.url or "", remote.connection.oauth
     try:
@@ -83,7 +83,7 @@ async def http_transport(
         yield streams
 
 
-def _headers(remote: Remote) -> dict[str, str]:
+def _headers(remote: ServerConfig) -> dict[str, str]:
     headers = {name: remote.fill(text).strip() for name, text in remote.connection.headers.items()}
     for name, value in headers.items():
         if not (value.isascii() and value.isprintable()):

@@ -18,7 +18,7 @@ from mcp.client.oauth import (
     UserAuth,
 )
 
-from agentserve.harness.mcp_client.remote import Remote
+from agentserve.harness.mcp_client.remote import ServerConfig
 from agentserve.harness.sandbox.egress import EgressError, check_host
 
 # The SDK takes no empty user, and no slug starts with a hyphen.
@@ -31,7 +31,7 @@ def certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def auth_for(remote: Remote, store: OAuthStore) -> UserAuth:
+def auth_for(remote: ServerConfig, store: OAuthStore) -> UserAuth:
     """Tokens are filed under the owner, the name and the exact URL, and sent nowhere else."""
     url, oauth = remote.connection.url, remote.connection.oauth
     assert url and oauth

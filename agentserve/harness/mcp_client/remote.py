@@ -1,4 +1,4 @@
-"""All that it takes to reach one MCP server."""
+"""The address, credentials and settings with which one MCP server is reached."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class ConnectionFailure(McpError):
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ToolListing:
     """A server's tools, and what kept any others out. It is `whole` if every page came."""
 
     tools: list[McpTool]
@@ -35,7 +35,7 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
-class Remote:
+class ServerConfig:
     """When any of this changes, the server is connected to afresh.
 
     `owner` is the agent that declares the connection, or empty for one made in the admin.

@@ -18,7 +18,7 @@ _WHILE_UNMATCHED = {
 }
 
 
-class Rules:
+class ToolRules:
     """An entry may use the server's name for a tool or the one that the model and pages show.
 
     An entry that was meant to restrict a tool, and fits none, restricts all that it could mean.
@@ -73,8 +73,8 @@ class Rules:
         if not found:
             match = nearest(entry.removeprefix(f"{self._name}__"), self._names)
             result = _WHILE_UNMATCHED[option] if restricts else ""
-            cure = f"; did you mean {match!r}?" if match else ""
-            self.warnings.append(f"{option}: the server has no tool {entry!r}{result}{cure}")
+            advice = f"; did you mean {match!r}?" if match else ""
+            self.warnings.append(f"{option}: the server has no tool {entry!r}{result}{advice}")
         return found
 
     def _fits_shown(self, tool: str, entry: str) -> bool:

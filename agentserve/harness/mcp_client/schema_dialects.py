@@ -1,4 +1,4 @@
-"""Rewrites what JSON Schema's old drafts and OpenAPI 3.0 say in the words of today's drafts."""
+"""Converts old JSON Schema drafts and OpenAPI 3.0 schemas to the current draft."""
 
 from collections.abc import Callable
 from typing import Any

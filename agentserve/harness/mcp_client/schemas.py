@@ -85,10 +85,10 @@ def _target(schema: Schema, root: Schema) -> Schema:
 
 def _with_items(schema: Schema) -> Schema:
     """OpenAI refuses an array that does not say what it holds."""
-    mended, kind = with_parts(schema, _with_items), schema.get("type")
+    repaired, kind = with_parts(schema, _with_items), schema.get("type")
     if "array" in (kind if isinstance(kind, list) else [kind]):
-        mended.setdefault("items", {})
-    return mended
+        repaired.setdefault("items", {})
+    return repaired
 
 
 def check_input(schema: Schema, input: object) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One session with a server, of either protocol generation. Whatever goes wrong is one error."""
+"""One protocol session with an MCP server. Every failure is a `ConnectionFailure`."""
 
 import logging
 from collections import deque
@@ -15,7 +15,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthStore
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentserve.harness.mcp_client.http import StatusError, TokenMasker, http_transport
-from agentserve.harness.mcp_client.remote import ConnectionFailure, Listing, Remote
+from agentserve.harness.mcp_client.remote import ConnectionFailure, ServerConfig, ToolListing
 from agentserve.harness.mcp_client.repairs import Repairs
 from agentserve.harness.mcp_client.results import result_of
 from agentserve.harness.mcp_client.stdio import stdio_transport
@@ -32,8 +32,8 @@ _IDENTITY = types.Implementation(name="agentserve", version=version("django-agen
 _NOT_RUN = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 
-class Session:
-    def __init__(self, remote: Remote) -> None:
+class McpSession:
+    def __init__(self, remote: ServerConfig) -> None:
         self._remote = remote
         self._tokens = TokenMasker()
         self._repairs = Repairs()
@@ -72,10 +72,10 @@ class Session:
     def protocol(self) -> str:
         return self._client.protocol_version
 
-    async def list_tools(self) -> Listing:
+    async def list_tools(self) -> ToolListing:
         """A tool or a later page that is at fault costs only itself."""
         if self._client.server_capabilities.tools is None:
-            return Listing([], [])
+            return ToolListing([], [])
         found: dict[str, McpTool] = {}
         problems: list[str] = []
         cursors: list[str | None] = [None]
@@ -99,7 +99,7 @@ class Session:
             cursors.append(page.next_cursor)
             whole = page.next_cursor is None  # An empty cursor is not the end.
         said = [mask(clean(problem)) for problem in dict.fromkeys(problems)]
-        return Listing([found[name] for name in sorted(found)], said[-MAX_PROBLEMS:], whole)
+        return ToolListing([found[name] for name in sorted(found)], said[-MAX_PROBLEMS:], whole)
 
     async def _page(self, cursor: str | None) -> types.ListToolsResult:
         seconds = None if cursor is None else self._remote.connection.connect_timeout
@@ -150,8 +150,12 @@ class Session:
                 return ConnectionFailure(
                     "It needs more scopes. Add them to the connection, and sign in again."
                 )
-            cure = f"Press Connect in the admin, or run `agentserve mcp oauth {self._remote.name}`."
-            return ConnectionFailure(f"It needs a sign-in. {cure}", broken=True, needs_sign_in=True)
+            advice = (
+                f"Press Connect in the admin, or run `agentserve mcp oauth {self._remote.name}`."
+            )
+            return ConnectionFailure(
+                f"It needs a sign-in. {advice}", broken=True, needs_sign_in=True
+            )
         if isinstance(error, OAuthError):
             return ConnectionFailure(f"OAuth failed: {error}")
         if isinstance(error, SessionNotFoundError):
@@ -166,8 +170,10 @@ class Session:
 
     def _closed(self, cause: BaseException | None) -> ConnectionFailure:
         if isinstance(cause, StatusError):
-            cure = " Check its credentials, or turn OAuth on." if cause.status in (401, 403) else ""
-            message = f"It answered HTTP {cause.status}.{cure} {cause}".strip()
+            advice = (
+                " Check its credentials, or turn OAuth on." if cause.status in (401, 403) else ""
+            )
+            message = f"It answered HTTP {cause.status}.{advice} {cause}".strip()
             return ConnectionFailure(
                 message, may_have_run=cause.status >= 500, broken=cause.status != 429
             )

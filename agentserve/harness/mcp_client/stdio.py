@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import anyio
 from mcp.client.stdio import StdioServerParameters, stdio_client
 
-from agentserve.harness.mcp_client.remote import Remote
+from agentserve.harness.mcp_client.remote import ServerConfig
 
 # A server should end with its input. This also ends one that does not, after `kill -9` too, and
 # whatever it started. The SDK makes the child the leader of a process group.
@@ -24,7 +24,7 @@ exec "$@"
 
 @asynccontextmanager
 async def stdio_transport(
-    remote: Remote, log: logging.Logger, last_words: deque[str], on_exit: Callable[[], None]
+    remote: ServerConfig, log: logging.Logger, stderr_tail: deque[str], on_exit: Callable[[], None]
 ) -> AsyncIterator[Any]:
     """The child gets the connection's `env`, and of the host's only `PATH`, `HOME` and the like."""
     words = remote.connection.command or []
@@ -33,12 +33,12 @@ async def stdio_transport(
     env = {name: remote.fill(text) for name, text in remote.connection.env.items()}
     server = StdioServerParameters(command=words[0], args=words[1:], env=env, cwd=remote.folder)
 
-    def hear(line: str) -> None:
-        last_words.append(line)
+    def on_stderr(line: str) -> None:
+        stderr_tail.append(line)
         log.info("%s: %s", remote.name, line)
 
     async with (
-        _lines_to(hear) as errors,
+        _lines_to(on_stderr) as errors,
         stdio_client(server, errors) as (messages, requests),
         anyio.create_task_group() as relaying,
     ):
@@ -57,7 +57,7 @@ async def stdio_transport(
 
 
 @asynccontextmanager
-async def _lines_to(hear: Callable[[str], None]) -> AsyncIterator[TextIO]:
+async def _lines_to(on_stderr: Callable[[str], None]) -> AsyncIterator[TextIO]:
     """A pipe for standard error, so that it is masked and kept with the agent's log."""
     reading, writing = os.pipe()
     lines = asyncio.StreamReader()
@@ -66,7 +66,7 @@ async def _lines_to(hear: Callable[[str], None]) -> AsyncIterator[TextIO]:
         while not lines.at_eof():
             with suppress(ValueError):  # An overlong line is dropped: a cut could split a secret.
                 if line := (await lines.readline()).decode(errors="replace").strip():
-                    hear(line)
+                    on_stderr(line)
 
     with os.fdopen(reading, "rb") as source, os.fdopen(writing, "w") as sink:
         pipe, _ = await asyncio.get_running_loop().connect_read_pipe(

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agentserve.harness.mcp_client.connection import McpConnection
 from agentserve.harness.mcp_client.results import output_of
-from agentserve.harness.mcp_client.rules import CALL_TOOL, Rules
+from agentserve.harness.mcp_client.rules import CALL_TOOL, ToolRules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
 from agentserve.sdk.context import Context
 from agentserve.sdk.mcp import McpError, McpTool
@@ -30,9 +30,9 @@ MAX_DESCRIPTION_CHARS = 8000
 FindLink = Callable[[], McpConnection]
 
 
-def tools_of(link: McpConnection, current: FindLink, taken: Container[str]) -> list[Tool]:
+def tools_of(client: McpConnection, current: FindLink, taken: Container[str]) -> list[Tool]:
     """A call goes through `current()`, since a secret may change while a turn runs."""
-    name, connection, rules = link.remote.name, link.remote.connection, link.rules
+    name, connection, rules = client.remote.name, client.remote.connection, client.rules
     allowed = {tool.name: tool for tool in rules.allowed}
     if connection.advertise_tools or not allowed:
         return [
@@ -50,7 +50,7 @@ def tools_of(link: McpConnection, current: FindLink, taken: Container[str]) -> l
 class RemoteTool(Tool):
     remote = True
 
-    def __init__(self, name: str, listed: McpTool, rules: Rules, current: FindLink) -> None:
+    def __init__(self, name: str, listed: McpTool, rules: ToolRules, current: FindLink) -> None:
         effect = rules.effect_of(listed)
 
         # The input stays in one piece, because its keys could be `ctx` or no names at all.
@@ -110,7 +110,7 @@ def _with_defaults(schema: Any, value: Any) -> Any:
 
 class SearchTool(Tool):
     def __init__(
-        self, name: str, description: str, tools: dict[str, McpTool], rules: Rules
+        self, name: str, description: str, tools: dict[str, McpTool], rules: ToolRules
     ) -> None:
         # A plain `def`, so that thousands of tools are searched off the loop.
         def search(
@@ -168,7 +168,7 @@ class CallTool(Tool):
         name: str,
         search: str,
         tools: dict[str, McpTool],
-        rules: Rules,
+        rules: ToolRules,
         current: FindLink,
     ) -> None:
         gated = any(rules.approval_of(tool) is not False for tool in tools.values())
@@ -191,8 +191,8 @@ class CallTool(Tool):
         arguments = super().validate(input)
         if (name := arguments["tool"]) not in self._tools:
             match = nearest(name, self._tools)
-            cure = f"did you mean {match!r}?" if match else f"find one with {self._search}"
-            raise InvalidInput(f"Invalid input. tool: there is no {name[:200]!r}; {cure}")
+            advice = f"did you mean {match!r}?" if match else f"find one with {self._search}"
+            raise InvalidInput(f"Invalid input. tool: there is no {name[:200]!r}; {advice}")
         return arguments
 
 

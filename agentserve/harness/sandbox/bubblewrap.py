@@ -1,4 +1,4 @@
-"""Says to bubblewrap what a command may see, and finds out whether this machine can do it."""
+"""Builds a command's bubblewrap arguments, and checks that bubblewrap works here."""
 
 import os
 import shutil
@@ -166,7 +166,7 @@ def _private(view: VisibleFiles) -> Iterator[tuple[Path, bool]]:
 
 
 def fault(*, sandboxed: bool = True) -> str | None:
-    """Why commands cannot run on this machine, with the cure."""
+    """Why commands cannot run on this machine, with the fix."""
     if sys.platform == "win32":
         return (
             "commands cannot run on Windows. Run the server in WSL 2 or in a Linux container, "
@@ -194,7 +194,7 @@ def fault(*, sandboxed: bool = True) -> str | None:
     return None
 
 
-# A failure is not remembered, so that the cure needs no restart.
+# A failure is not remembered, so that the fix needs no restart.
 _working: set[str] = set()
 
 

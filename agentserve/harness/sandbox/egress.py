@@ -1,4 +1,4 @@
-"""Holds an agent's outgoing requests to the hosts in its `egress_domains`."""
+"""Restricts an agent's outgoing requests to the hosts in its `egress_domains`."""
 
 import ipaddress
 from collections.abc import Awaitable, Callable, Sequence

@@ -53,7 +53,7 @@ def read_page(
     view: VisibleFiles, path: str, offset: int, limit: int = PAGE_LINES, column: int = 1
 ) -> str:
     shown: dict[int, str] = {}
-    room = PAGE_CHARS
+    remaining = PAGE_CHARS
     number = 0
     more = ""
     with open_regular(view.locate(path), path) as file:
@@ -64,16 +64,16 @@ def read_page(
             text = masker.mask(piece)  # Before the cut, which could leave half a secret.
             if number == offset and column > start:
                 text, start = text[column - start :], column
-            if number > offset and (number >= offset + limit or len(text) > room):
+            if number > offset and (number >= offset + limit or len(text) > remaining):
                 more = f"offset={number}"
                 break
             if number not in shown:
                 shown[number] = f"{number}\t"
-            shown[number] += text[:room]
-            if len(text) > room:
-                more = f"offset={number} column={start + room}"
+            shown[number] += text[:remaining]
+            if len(text) > remaining:
+                more = f"offset={number} column={start + remaining}"
                 break
-            room -= len(text) + (len(f"{number}\t\n") if number > offset else 0)
+            remaining -= len(text) + (len(f"{number}\t\n") if number > offset else 0)
     if not number:
         return f"{path} is empty."
     if not shown:

@@ -1,4 +1,4 @@
-"""The built-in `memory`: notes that a model keeps between sessions, in a corner of `ctx.kv`."""
+"""The built-in `memory`: notes that a model keeps between sessions, stored in `ctx.kv`."""
 
 import json
 from typing import Annotated, Any, Literal

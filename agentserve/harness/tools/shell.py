@@ -35,16 +35,16 @@ _CONTEXT = "\0ctx"
 
 @dataclass(frozen=True)
 class Bash:
-    """Runs one agent's commands. With no `walls` they run on the host."""
+    """Runs one agent's commands. With no `sandbox_spec` they run on the host."""
 
-    walls: SandboxSpec | None
+    sandbox_spec: SandboxSpec | None
     env: Mapping[str, str] = field(default_factory=dict)
     with_network: ClassVar[int] = 0
     """How many commands that have network are running in this process."""
 
     @cached_property
     def limits(self) -> Sandbox:
-        return self.walls.sandbox if self.walls else Sandbox(network=True)
+        return self.sandbox_spec.sandbox if self.sandbox_spec else Sandbox(network=True)
 
     async def run(
         self,
@@ -70,8 +70,8 @@ class Bash:
     ) -> tuple[Launch, ExitStack]:
         """If the caller is cancelled meanwhile, the open folders close as they are collected."""
         with ExitStack() as held:
-            if self.walls:
-                launch = self.walls.launch(arguments, ctx, held, writes=writes, env=self.env)
+            if self.sandbox_spec:
+                launch = self.sandbox_spec.launch(arguments, ctx, held, writes=writes, env=self.env)
             else:
                 env = {name: os.environ[name] for name in _HOST_VARIABLES if name in os.environ}
                 env |= {"TERM": "dumb", **self.env}
@@ -79,13 +79,13 @@ class Bash:
             return launch, held.pop_all()
 
 
-class Command(Tool):
+class ProcessTool(Tool):
     """A tool that runs a process."""
 
     bash: Bash
 
 
-class Shell(Command):
+class Shell(ProcessTool):
     def __init__(self, bash: Bash) -> None:
         self.bash = bash
         timeout = bash.limits.seconds + _SET_UP_SECONDS
@@ -98,7 +98,7 @@ class Shell(Command):
             "Run a bash command in the workspace, and get its output. Each call is a new shell, "
             f"with up to {limits.seconds:g} s. Background processes end with it."
         )
-        if self.bash.walls:
+        if self.bash.sandbox_spec:
             text += f" Only files in {WORKSPACE} last."
         return text if limits.network else f"{text} There is no network."
 
@@ -119,7 +119,7 @@ class Shell(Command):
         return done.output or "[No output]"
 
 
-class Script(Command):
+class Script(ProcessTool):
     def __init__(self, declared: ScriptTool, name: str, bash: Bash) -> None:
         self.declared, self.bash = declared, bash
         super().__init__(self._run, declared, name=name)

@@ -47,6 +47,6 @@ class TaskTool(Tool):
     def validate(self, input: object) -> dict[str, Any]:
         arguments = super().validate(input)
         if (name := arguments["subagent"]) not in self._descriptions:
-            cure = hint(name, self._descriptions)
-            raise InvalidInput(f"Invalid input. subagent: there is no {name[:100]!r}; {cure}")
+            advice = hint(name, self._descriptions)
+            raise InvalidInput(f"Invalid input. subagent: there is no {name[:100]!r}; {advice}")
         return arguments

@@ -1,4 +1,4 @@
-"""Keeps masking away from workspace files that a caller or the model wrote.
+"""Masks secrets in workspace files, except in those that a caller or the model wrote.
 
 A file that an agent's code wrote may hold a secret, so the file tools and downloads mask it. In a
 caller's file the same characters are the caller's own, and masking them would corrupt it. Such

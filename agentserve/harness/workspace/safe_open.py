@@ -1,4 +1,4 @@
-"""Opens a real path without following any link.
+"""Opens a real path without following any symbolic link.
 
 A running command can put a link in a folder's place between the check of a path and its use.
 """
@@ -15,18 +15,18 @@ def open_folder(path: Path, *, create: bool = False) -> Iterator[int]:
     """A descriptor of the folder. `create` makes what is missing of it."""
     plain = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
     # A folder on the way may be one that can be entered and not listed.
-    passing = plain | getattr(os, "O_PATH", 0)
-    folder = os.open(path.anchor, passing)
+    traverse_flags = plain | getattr(os, "O_PATH", 0)
+    folder = os.open(path.anchor, traverse_flags)
     try:
         for name in path.parts[1:]:
             try:
-                inner = os.open(name, passing, dir_fd=folder)
+                inner = os.open(name, traverse_flags, dir_fd=folder)
             except FileNotFoundError:
                 if not create:
                     raise
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-                inner = os.open(name, passing, dir_fd=folder)
+                inner = os.open(name, traverse_flags, dir_fd=folder)
             folder, outer = inner, folder
             os.close(outer)
         folder, outer = os.open(".", plain, dir_fd=folder), folder

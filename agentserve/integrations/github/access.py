@@ -1,4 +1,4 @@
-"""What an agent may do on GitHub, and the settings that say as whom."""
+"""An agent's GitHub permissions, and the names of its credentials' settings."""
 
 import re
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ import httpx
 
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError, NoCredentials
-from agentserve.integrations.github.transport import RateLimiter, exchange
+from agentserve.integrations.github.transport import RateLimiter, send_request
 from agentserve.masking import maskers
 
 PUBLIC_API = "https://api.github.com"
@@ -42,13 +42,13 @@ class Account:
     def __init__(self, api_url: str, token: str = "") -> None:
         self.api_url = api_url
         self._token = token
-        self._allowance = RateLimiter()
+        self._rate_limiter = RateLimiter()
         self._login = ""
 
-    async def admit(
+    async def access_token(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
     ) -> AccessToken:
-        return AccessToken(self._token, self._allowance)
+        return AccessToken(self._token, self._rate_limiter)
 
     def forget(self, refused: AccessToken) -> bool:
         """Drop a token that GitHub refused, and say whether there may be another."""
@@ -56,7 +56,7 @@ class Account:
 
     async def login(self, http: httpx.AsyncClient) -> str:
         if not self._login:
-            held = await self.admit(http, None, {})
+            held = await self.access_token(http, None, {})
             try:
                 self._login = (await self._ask(http, held, "GET", "/user"))["login"]
             except GitHubError as error:
@@ -70,22 +70,22 @@ class Account:
         self, http: httpx.AsyncClient, held: AccessToken, method: str, path: str, body: Any = None
     ) -> Any:
         url = httpx.URL(self.api_url + path)
-        sent = exchange(http, held.allowance, method, url, held.token, write=False, body=body)
+        sent = send_request(http, held.allowance, method, url, held.token, write=False, body=body)
         return (await sent).data
 
 
-class Cli(Account):
+class GhCliAccount(Account):
     source = "gh"
 
     def __init__(self, api_url: str, program: str) -> None:
         super().__init__(api_url)
         self._program = program
 
-    async def admit(
+    async def access_token(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
     ) -> AccessToken:
         self._token = self._token or await asyncio.to_thread(self._read_token)
-        return AccessToken(self._token, self._allowance)
+        return AccessToken(self._token, self._rate_limiter)
 
     def forget(self, refused: AccessToken) -> bool:
         self._token = self._login = ""
@@ -106,7 +106,7 @@ class Cli(Account):
         return token
 
 
-class App(Account):
+class AppAccount(Account):
     """Mints a token for one repository at a time, with no more than the permissions asked for."""
 
     source = "App"
@@ -118,7 +118,7 @@ class App(Account):
         self._minting: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._installations: defaultdict[int, RateLimiter] = defaultdict(RateLimiter)
 
-    async def admit(
+    async def access_token(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
     ) -> AccessToken:
         scope = (repository and repository.lower(), frozenset(permissions.items()))
@@ -182,7 +182,7 @@ class App(Account):
             raise GitHubError(
                 f"{access.APP_KEY} is not an RSA private key. Give the text of the App's .pem file."
             ) from None
-        return await self._ask(http, AccessToken(signed, self._allowance), method, path, body)
+        return await self._ask(http, AccessToken(signed, self._rate_limiter), method, path, body)
 
 
 def api_url_of(env: Mapping[str, str]) -> str:
@@ -221,12 +221,12 @@ def account_for(env: Mapping[str, str]) -> Account:
 
 
 @lru_cache(maxsize=256)
-def _app(url: str, app_id: str, key: str) -> App:
+def _app(url: str, app_id: str, key: str) -> AppAccount:
     # Where a value has to fit one line, people write its line breaks as \n.
     pem = key.replace("\\n", "\n")
     maskers.register(access.APP_KEY, key)
     maskers.register(access.APP_KEY, pem)
-    return App(url, app_id, pem)
+    return AppAccount(url, app_id, pem)
 
 
 @lru_cache(maxsize=256)
@@ -237,4 +237,4 @@ def _holder(url: str, token: str) -> Account:
     return Account(url, token)
 
 
-_cli = lru_cache(maxsize=256)(Cli)
+_cli = lru_cache(maxsize=256)(GhCliAccount)

@@ -10,7 +10,7 @@ import httpx
 from agentserve.integrations.github import access
 from agentserve.integrations.github.accounts import Account, account_for
 from agentserve.integrations.github.errors import GitHubError
-from agentserve.integrations.github.transport import JSON, Answer, exchange
+from agentserve.integrations.github.transport import JSON, GitHubResponse, send_request
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean
 
@@ -52,7 +52,7 @@ class Api:
     async def token(self) -> str:
         """A token for git or another program. In a dry run, an App's can only read."""
         wanted = dict.fromkeys(self.permissions, "read") if self.dry_run else self.permissions
-        return (await self.account.admit(self.http(), self.repository, wanted)).token
+        return (await self.account.access_token(self.http(), self.repository, wanted)).token
 
     async def get(self, path: str, *, accept: str = JSON, **query: Any) -> Any:
         return (await self.request("GET", path, query=query, accept=accept)).data
@@ -81,14 +81,14 @@ class Api:
 
     async def pages(
         self, path: str, *, etag: str | None = None, **query: Any
-    ) -> AsyncIterator[Answer]:
+    ) -> AsyncIterator[GitHubResponse]:
         """Each page with its items as `data`. There is none if the first still has this ETag."""
         page = await self.request("GET", path, query={"per_page": 100} | query, etag=etag)
         # GitHub's links name a repository by its id.
         repository = self._repository_of(self._url(path))
         following = self.within(repository) if repository else self
         while page.status != 304:
-            yield Answer(page.status, _items(page.data, path), page.headers, page.next_url)
+            yield GitHubResponse(page.status, _items(page.data, path), page.headers, page.next_url)
             if not page.next_url:
                 break
             page = await following.request("GET", page.next_url)
@@ -113,7 +113,7 @@ class Api:
         query: Mapping[str, Any] | None = None,
         accept: str = JSON,
         etag: str | None = None,
-    ) -> Answer:
+    ) -> GitHubResponse:
         """`path` is from the API's root with a leading slash, and else from the repository."""
         url, method = self._url(path), method.upper()
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
@@ -128,7 +128,7 @@ class Api:
         body: Any,
         accept: str = JSON,
         etag: str | None = None,
-    ) -> Answer:
+    ) -> GitHubResponse:
         if write and self.dry_run:
             raise GitHubError(f"A dry run does not write to GitHub: {method} {url.path}")
         if write and "write" not in self.permissions.values():
@@ -137,9 +137,9 @@ class Api:
         # What is posted may be public for good.
         body = mask(clean(body))
         while True:
-            held = await account.admit(http, self._repository_of(url), self.permissions)
+            held = await account.access_token(http, self._repository_of(url), self.permissions)
             try:
-                return await exchange(
+                return await send_request(
                     http,
                     held.allowance,
                     method,

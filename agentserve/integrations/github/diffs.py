@@ -11,11 +11,11 @@ File = Mapping[str, Any]
 
 def diff_of(files: Sequence[File], total: int) -> str:
     """`total` is the number of changed files, of which GitHub lists at most 3,000."""
-    sections, room, missing = [], MAX_CHARS, max(total - len(files), 0)
+    sections, remaining, missing = [], MAX_CHARS, max(total - len(files), 0)
     for file in files:
         patch = file.get("patch") or ""
-        if patch and len(patch) <= room:
-            room -= len(patch)
+        if patch and len(patch) <= remaining:
+            remaining -= len(patch)
             sections.append(f"{_heading(file)}{_sides(file)}{patch}\n")
         elif file["status"] == "renamed" and not file["changes"]:
             sections.append(_heading(file))

@@ -1,4 +1,4 @@
-"""How a call to GitHub fails."""
+"""The exceptions that a call to GitHub raises."""
 
 from agentserve.tool_errors import OutcomeUnknown, ToolError
 

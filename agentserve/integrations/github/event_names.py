@@ -1,4 +1,4 @@
-"""GitHub's names for what happens."""
+"""The names of GitHub's webhook events and their actions."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Text on its way to or from a GitHub comment."""
+"""Marks, splits and escapes the Markdown of GitHub comments."""
 
 import hashlib
 import re
@@ -57,8 +57,10 @@ def split(text: str, max_parts: int = MAX_PARTS) -> list[str]:
 
 def _fitting(text: str) -> int:
     # Counted in UTF-16 units, which are never fewer than the characters that GitHub counts.
-    room = 2 * (MAX_CHARS - _SPARE)
-    end = len(text[:room].encode("utf-16-le", "replace")[:room].decode("utf-16-le", "ignore"))
+    remaining = 2 * (MAX_CHARS - _SPARE)
+    end = len(
+        text[:remaining].encode("utf-16-le", "replace")[:remaining].decode("utf-16-le", "ignore")
+    )
     return end if end == len(text) else text.rfind("\n", end // 2, end) + 1 or end
 
 

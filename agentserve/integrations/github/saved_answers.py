@@ -1,4 +1,4 @@
-"""A GitHub for evals, which answers from the delivery's own `saved_answers` and sends nothing."""
+"""A fake GitHub for evals, which answers from a delivery's `saved_answers`."""
 
 from collections.abc import Mapping
 from functools import partial

@@ -24,7 +24,7 @@ WRITE_BURST = 19
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class GitHubResponse:
     status: int
     data: Any
     headers: Mapping[str, str]
@@ -51,7 +51,7 @@ class RateLimiter:
             await asyncio.sleep(left)
 
 
-async def exchange(
+async def send_request(
     http: httpx.AsyncClient,
     allowance: RateLimiter,
     method: str,
@@ -62,7 +62,7 @@ async def exchange(
     body: Any = None,
     accept: str = JSON,
     etag: str | None = None,
-) -> Answer:
+) -> GitHubResponse:
     """Send a request. It is repeated only if it is a read, or is known to have done nothing."""
     headers = sansio.create_headers("agentserve", accept=accept, jwt=token)
     headers["x-github-api-version"] = "2022-11-28"
@@ -93,16 +93,16 @@ async def exchange(
         await asyncio.sleep(0.2 * attempt)
 
 
-def _read(response: httpx.Response, what: str, write: bool) -> Answer:
+def _read(response: httpx.Response, what: str, write: bool) -> GitHubResponse:
     status, headers = response.status_code, response.headers
     if status == 304:
-        return Answer(status, None, headers)
+        return GitHubResponse(status, None, headers)
     if response.is_success and "json" not in headers.get("content-type", ""):
         # A diff or a file need not be valid UTF-8.
-        return Answer(status, response.text if response.content else None, headers)
+        return GitHubResponse(status, response.text if response.content else None, headers)
     try:
         data, _, next_url = sansio.decipher_response(status, headers, response.content)
-        return Answer(status, data, headers, next_url)
+        return GitHubResponse(status, data, headers, next_url)
     except gidgethub.HTTPException as error:
         said = str(error)
     except (ValueError, KeyError):

@@ -1,4 +1,4 @@
-"""All that a Slack message says: its text, blocks, attachments and files."""
+"""Extracts the text of a Slack message, with its blocks, attachments and files."""
 
 import re
 from collections.abc import Iterator, Mapping

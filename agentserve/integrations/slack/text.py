@@ -1,4 +1,4 @@
-"""Text on its way to and from Slack. What a model, tool or user wrote never notifies anyone."""
+"""Escapes and splits text for Slack, so that outside text never notifies anyone."""
 
 import html
 import re
@@ -52,7 +52,7 @@ def cut(text: str, start: int) -> int:
 
 
 def piece(text: str, start: int, end: int, *, closed: bool = True) -> str:
-    """Return a stretch of Markdown that stands alone: a code block that it cuts is mended."""
+    """Return a stretch of Markdown that stands alone: a code block that it cuts is fenced again."""
     before, after = _open_fence(text[:start]), _open_fence(text[:end])
     opening = f"{before[0]}\n" if before else ""
     closing = f"\n{after[1]}" if after and closed else ""

@@ -1,4 +1,4 @@
-"""An agent's settings, its environment and its model."""
+"""Loads an agent's settings, environment and model."""
 
 import io
 import os

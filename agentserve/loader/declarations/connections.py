@@ -45,9 +45,9 @@ def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connect
 def check_sign_ins(top: Project, report: Report) -> None:
     """A sign-in goes by a connection's name, so in one agent a name must mean one server."""
     first: dict[str, tuple[str, object]] = {}
-    family = [top]
-    for project in family:
-        family += project.subagents.values()
+    projects = [top]
+    for project in projects:
+        projects += project.subagents.values()
         folder = "agent/" + "".join(f"subagents/{s}/" for s in project.subagent.split("/") if s)
         for name, each in (project.connections | project.host_connections).items():
             if each.oauth:

@@ -36,8 +36,8 @@ def load_experiments(modules: Modules, frame: Callable[[str], str]) -> dict[str,
     for (file, first), (later, second) in combinations(found.items(), 2):
         shared = " and the ".join(sorted(first.takes_over & second.takes_over))
         if shared and not (first.when or first.split.holdout):
-            cure = f"give {_name(file)} a holdout or a `when`"
-            report.warn(later, None, f"enrols nobody: {file} varies the {shared} too; {cure}")
+            advice = f"give {_name(file)} a holdout or a `when`"
+            report.warn(later, None, f"enrols nobody: {file} varies the {shared} too; {advice}")
     return {_name(file): experiment for file, experiment in found.items()}
 
 

@@ -1,4 +1,4 @@
-"""Instructions in their three forms."""
+"""Loads an agent's instructions, from Markdown or from Python."""
 
 import asyncio
 import inspect

@@ -1,4 +1,4 @@
-"""What an agent inherits from the repository that it was told to work in."""
+"""Reads the instructions and skills of the repository that an agent works in."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from agentserve.sdk.tools.decorator import ToolError
 MAX_FILE_BYTES = 256 * 1024
 
 
-class Repository:
+class WorkingRepository:
     """A model may have written these files, so no link leads out and a fault only warns."""
 
     def __init__(self, workspaces: Workspaces, report: Report) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentserve.harness.tools.skills import MAIN_FILE, Skill
 from agentserve.loader import front_matter
 from agentserve.loader.assistants import STAMPED
-from agentserve.loader.declarations.repository import Repository
+from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.loader.problems import Report
 from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import mask
@@ -24,7 +24,7 @@ _NO_DESCRIPTION = (
 )
 
 
-def load_skills(snapshot: Snapshot, repository: Repository) -> dict[str, Skill]:
+def load_skills(snapshot: Snapshot, repository: WorkingRepository) -> dict[str, Skill]:
     """By name. The agent's own replaces an inherited one."""
     found = {skill.name: skill for skill in (*_inherited(repository), *_own(snapshot))}
     return dict(sorted(found.items()))
@@ -48,7 +48,7 @@ def _own(snapshot: Snapshot) -> Iterator[Skill]:
             yield replace(skill, source=snapshot.real(file), folder=folder)
 
 
-def _inherited(repository: Repository) -> Iterator[Skill]:
+def _inherited(repository: WorkingRepository) -> Iterator[Skill]:
     for path in repository.skill_files():
         if not (folder := repository.real(path.parent)):
             continue

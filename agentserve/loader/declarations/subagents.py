@@ -1,4 +1,4 @@
-"""Finds the subagents of an agent, each of which is the inside of `agent/` again."""
+"""Finds an agent's subagents. Each has the same layout as `agent/`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

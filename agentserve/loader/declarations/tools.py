@@ -10,7 +10,7 @@ from types import ModuleType
 from agentserve.harness.sandbox import bubblewrap
 from agentserve.harness.tools.builtins import BUILTINS, tool_names
 from agentserve.harness.tools.memory import SHARED_MEMORY
-from agentserve.harness.tools.shell import Command, Script, Shell
+from agentserve.harness.tools.shell import ProcessTool, Script, Shell
 from agentserve.harness.tools.skills import skill_tool
 from agentserve.loader.declarations.config import settings_file
 from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
@@ -63,7 +63,7 @@ def load_tools(modules: Modules, agent: Agent, surroundings: WorkspaceSetup) -> 
 
 
 def _check_machine(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> None:
-    needy = [name for name, tool in tools.items() if isinstance(tool, Command)]
+    needy = [name for name, tool in tools.items() if isinstance(tool, ProcessTool)]
     if needy and (fault := bubblewrap.fault(sandboxed=bool(agent.sandbox))):
         file = settings_file(snapshot)
         if not tools[needy[0]].builtin:

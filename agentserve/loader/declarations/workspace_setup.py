@@ -1,4 +1,4 @@
-"""What an agent works with besides its tools: workspaces, skills, and a place to run commands."""
+"""Loads an agent's workspaces, skills and sandbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 from agentserve.harness.sandbox.bubblewrap import SandboxSpec
 from agentserve.harness.tools.shell import Bash
 from agentserve.harness.tools.skills import Skill, catalogue
-from agentserve.loader.declarations.repository import Repository
+from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.loader.declarations.skills import load_skills
 from agentserve.loader.declarations.workspaces import Workspaces, load_workspaces
 from agentserve.loader.snapshot import Snapshot
@@ -28,7 +28,7 @@ class WorkspaceSetup:
     def skill_places(self) -> Mapping[str, Path]:
         """Where a command finds each skill's folder."""
         return {
-            name: skill.place if self.bash.walls else skill.folder
+            name: skill.place if self.bash.sandbox_spec else skill.folder
             for name, skill in self.skills.items()
             if skill.folder
         }
@@ -36,10 +36,10 @@ class WorkspaceSetup:
 
 def load_workspace_setup(snapshot: Snapshot, agent: Agent) -> WorkspaceSetup:
     workspaces = load_workspaces(snapshot, agent)
-    repository = Repository(workspaces, snapshot.report)
+    repository = WorkingRepository(workspaces, snapshot.report)
     skills = load_skills(snapshot, repository)
     shown = {skill.place: skill.folder for skill in skills.values() if skill.folder}
     private = [snapshot.root, *filter(None, (workspaces.parent, workspaces.shared))]
-    walls = SandboxSpec(agent.sandbox, shown, private) if agent.sandbox else None
-    bash = Bash(walls, agent.cloud.env if agent.cloud else {})
+    sandbox_spec = SandboxSpec(agent.sandbox, shown, private) if agent.sandbox else None
+    bash = Bash(sandbox_spec, agent.cloud.env if agent.cloud else {})
     return WorkspaceSetup(workspaces, skills, repository.guides(), bash)

@@ -55,13 +55,13 @@ class EvalModules(Modules):
             return importlib.import_module(f"{self.package}.{name}")
         return None
 
-    def _word(self, error: BaseException) -> str:
+    def _describe_error(self, error: BaseException) -> str:
         if isinstance(error, ModuleNotFoundError):
             top = (error.name or "").partition(".")[0]
             if top in ("agent", "evals") or f"evals/{top}.py" in self.snapshot.files:
-                cure = "from ._shared import x, or from ..agent.lib.x import y"
-                return f"{error}; import the project's own files relatively: {cure}"
-        return super()._word(error).replace("'agent.", "'")
+                advice = "from ._shared import x, or from ..agent.lib.x import y"
+                return f"{error}; import the project's own files relatively: {advice}"
+        return super()._describe_error(error).replace("'agent.", "'")
 
 
 class _Finder:

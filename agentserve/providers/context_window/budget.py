@@ -1,4 +1,4 @@
-"""How full a model's context window is, and how much room it has for messages."""
+"""Measures how full a context window is, and works out the budget for messages."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ MODEST_OUTPUT = 16_000
 
 _OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
 _ANTHROPIC_OUTPUT = 64_000  # Every current model allows it, and thinking can take most of it.
-_LEAST_ROOM = 600
+_MIN_BUDGET = 600
 _DENSEST, _SPARSEST = 1, 5  # Bytes per token.
 
 
@@ -33,14 +33,14 @@ class ContextUsage:
         return round(self.prompt_size / max(self.density, BYTES_PER_TOKEN))
 
     @property
-    def held(self) -> int:
+    def used_bytes(self) -> int:
         """The bytes that the messages take, with what is unseen in them."""
         return max(round((self.tokens - self.prompt_tokens) * self.density), self.messages_size)
 
     @property
-    def least_room(self) -> int:
+    def min_budget(self) -> int:
         """With less than this, the prompt is the trouble, and cutting would only lose the past."""
-        return max(self.prompt_size // 10, _LEAST_ROOM)
+        return max(self.prompt_size // 10, _MIN_BUDGET)
 
     def tokens_with(self, messages_size: int) -> int:
         return self.prompt_tokens + round(messages_size / self.density)
@@ -49,7 +49,7 @@ class ContextUsage:
         """Whether the instructions and tools are too large by any count."""
         return self.prompt_size > window * _SPARSEST
 
-    def room(self, model: Model, window: int) -> int:
+    def message_budget(self, model: Model, window: int) -> int:
         """Return the bytes that messages may take. Beside a large prompt, the reply gets less."""
         free = window - self.prompt_tokens
         return int(max(free - _reply_tokens(model, window), free / 2) * self.density)

@@ -13,13 +13,13 @@ from agentserve.providers.context_window.sizes import (
 )
 from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
 
-# Shares of the room for messages. A usual cut leaves over half of it free, so the next is far off.
+# Shares of the budget for messages. A usual cut leaves over half of it free, so cuts are rare.
 _RECENT, _NEWEST, _SUMMARY, _REQUEST = 0.25, 0.65, 0.2, 0.1
 _SHORTEST_SUMMARY, _LONGEST_SUMMARY = 400, 16_000
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class HistorySummary:
     """What stands in for the messages that were cut."""
 
     summary: str = ""
@@ -57,36 +57,38 @@ class Cut:
     folded: int
     kept: list[Message]
     shortened: int
-    recap: Summary  # Still with the earlier summary.
+    history_summary: HistorySummary  # Still with the earlier summary.
     summary_size: int
 
 
-def cut(recap: Summary, messages: Sequence[Message], room: int) -> Cut:
-    """Fit a conversation in `room` bytes. A reply and the results of its calls are never parted."""
+def cut(history_summary: HistorySummary, messages: Sequence[Message], budget: int) -> Cut:
+    """Fit a conversation in `budget` bytes. A reply and the results of its calls stay together."""
     starts = [n for n, message in enumerate(messages) if not isinstance(message, ToolResult)]
     sizes = [message_size(message) for message in messages]
     folded = starts.pop() if starts else 0
     # Hidden reasoning can fill a window while the visible part is small, so half always goes.
-    spare = min(room * _RECENT, sum(sizes) / 2) - sum(sizes[folded:])
+    spare = min(budget * _RECENT, sum(sizes) / 2) - sum(sizes[folded:])
     while starts and (spare := spare - sum(sizes[starts[-1] : folded])) >= 0:
         folded = starts.pop()
-    kept = _shorten(messages[folded:], int(room * _NEWEST))
+    kept = _shorten(messages[folded:], int(budget * _NEWEST))
     if not kept:
         folded = len(messages)
     shortened = sum(new.text != old.text for new, old in zip(kept, messages[folded:], strict=True))
 
     request, quoted = "", 0
     if not any(isinstance(message, UserMessage) for message in kept):
-        asked = [recap.request, *(m.text for m in messages if isinstance(m, UserMessage))]
-        request = clip(asked[-1], max(int(room * _REQUEST), SHORTEST_CLIP))
+        asked = [history_summary.request, *(m.text for m in messages if isinstance(m, UserMessage))]
+        request = clip(asked[-1], max(int(budget * _REQUEST), SHORTEST_CLIP))
     # Signed reasoning is void once what came before it changes, and providers refuse an unfinished
     # round of calls that lacks it. As text, the round is over and the model starts a new one.
     signed = any(isinstance(message, AssistantMessage) and message.native for message in messages)
-    if kept and isinstance(kept[-1], ToolResult) and (signed or recap.quoted):
+    if kept and isinstance(kept[-1], ToolResult) and (signed or history_summary.quoted):
         quoted = len(kept)
     kept = [replace(m, native=None) if isinstance(m, AssistantMessage) else m for m in kept]
-    length = min(max(int(room * _SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
-    return Cut(folded, kept, shortened, Summary(recap.summary, request, quoted), length)
+    length = min(max(int(budget * _SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
+    return Cut(
+        folded, kept, shortened, HistorySummary(history_summary.summary, request, quoted), length
+    )
 
 
 def _shorten(messages: Sequence[Message], most: int) -> list[Message]:

@@ -21,16 +21,16 @@ def transcript(messages: Sequence[Message]) -> str:
 def excerpt(messages: Sequence[Message], most: int) -> str:
     """Fit in `most` bytes: cut the longest entries first, and only then drop the oldest."""
     entries = [(tag, _escaped(tag, text)) for tag, text in _entries(messages)]
-    room = least = most - len(_DROPPED) - 10
+    budget = least = most - len(_DROPPED) - 10
     kept: list[tuple[str, str]] = []
     for tag, text in reversed(entries):
         frame = len(tagged(tag, "")) + 1
         least -= frame + min(size(text), SHORTEST_CLIP)
         if least < 0:
             break
-        room -= frame
+        budget -= frame
         kept.append((tag, text))
-    cap = fair_share([size(text) for _, text in kept], room)
+    cap = fair_share([size(text) for _, text in kept], budget)
     lines = [tagged(tag, clip(text, cap)) for tag, text in reversed(kept)]
     if dropped := len(entries) - len(kept):
         lines.insert(0, _DROPPED.format(dropped))

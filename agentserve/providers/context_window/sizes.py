@@ -1,4 +1,4 @@
-"""How much of a context window a text takes, and how to make it take less.
+"""Measures the size of texts and messages, and clips them to fit.
 
 There is no tokenizer here. Sizes are UTF-8 bytes, which follow tokens more closely across
 languages than characters do, and a provider's own counts correct them wherever there are any.
@@ -34,9 +34,9 @@ def clip(text: str, most: int) -> str:
     """Keep the start and the end, where a question, an error or a conclusion tends to be."""
     if size(text) <= most:
         return text
-    raw, room = text.encode(), max(most - len(_GAP) - 10, 0)
-    start = raw[: room * 2 // 3].decode(errors="ignore")
-    end = raw[len(raw) - room // 3 :].decode(errors="ignore")
+    raw, budget = text.encode(), max(most - len(_GAP) - 10, 0)
+    start = raw[: budget * 2 // 3].decode(errors="ignore")
+    end = raw[len(raw) - budget // 3 :].decode(errors="ignore")
     middle = text[len(start) : len(text) - len(end)]
     earlier = sum(int(gap[1]) - len(gap[0]) for gap in _EARLIER_GAP.finditer(middle))
     return start + _GAP.format(len(middle) + earlier) + end

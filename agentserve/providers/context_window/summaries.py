@@ -1,4 +1,4 @@
-"""Asks a model to summarise messages, or makes do without one."""
+"""Builds the request for a summary of messages, and a fallback summary with no model."""
 
 from collections.abc import Sequence
 
@@ -27,9 +27,11 @@ def summary_request(earlier: str, messages: Sequence[Message], most: int, length
     The messages go as text and without tools, so no rule about calls or thinking applies to them.
     """
     ask = f"\n\nWrite only the summary, in at most {length // _BYTES_PER_WORD} words."
-    room = max(most - len(INSTRUCTIONS) - len(ask), _LEAST_INPUT)
-    start = tagged("summary", clip(earlier, room // 2)) + "\n" if earlier else ""
-    return Request(INSTRUCTIONS, [UserMessage(start + excerpt(messages, room - size(start)) + ask)])
+    budget = max(most - len(INSTRUCTIONS) - len(ask), _LEAST_INPUT)
+    start = tagged("summary", clip(earlier, budget // 2)) + "\n" if earlier else ""
+    return Request(
+        INSTRUCTIONS, [UserMessage(start + excerpt(messages, budget - size(start)) + ask)]
+    )
 
 
 def summariser(model: Model) -> Model:

@@ -26,18 +26,18 @@ def main() -> None:
     def report(kind: str, text: str) -> None:
         print(json.dumps([kind, text]), file=reports, flush=True)
 
-    order = json.loads(sys.stdin.readline())
+    request = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         context = sources.context_tokens()
-        source = sources.parse(order["name"])
+        source = sources.parse(request["name"])
         path = prepare(source, lambda text: report("notice", text))
     except ModelError as error:
         report("failure", str(error))
         os._exit(1)
     report("notice", f"Loading {source} into memory.")
     try:
-        server = xllamacpp.Server(_settings(path, order["key"], context))
+        server = xllamacpp.Server(_settings(path, request["key"], context))
     except RuntimeError:
         # llama.cpp has written the cause to standard error, and the parent reports that.
         os._exit(1)

@@ -15,7 +15,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
 
-from agentserve.providers.local.progress import Progress, Say
+from agentserve.providers.local.progress import ByteProgress, Say
 
 _ROWS_AT_ONCE = 256
 
@@ -59,7 +59,7 @@ def write_gguf(
     config = json.loads(config_file.read_bytes())
     tensors = [tensor for shard in shards for tensor in _list_tensors(shard)]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    progress = Progress("Converting", sum(tensor.length for tensor in tensors), say)
+    progress = ByteProgress("Converting", sum(tensor.length for tensor in tensors), say)
     with closing(gguf.GGUFWriter(target, family.architecture)) as writer:
         _add_dimensions(writer, family, config)
         _add_tokenizer(writer, family, config, json.loads(tokenizer.read_bytes()))
@@ -105,7 +105,7 @@ def _kind(tensor: Tensor, family: Family) -> Kind:
     return Kind.Q8_0 if "embed_tokens" in tensor.name else family.quantization
 
 
-def _quantize(tensor: Tensor, kind: Kind, progress: Progress) -> NDArray[np.uint8]:
+def _quantize(tensor: Tensor, kind: Kind, progress: ByteProgress) -> NDArray[np.uint8]:
     count, width = math.prod(tensor.shape[:-1]), tensor.shape[-1]
     rows = np.empty(gguf.quant_shape_to_byte_shape((count, width), kind), np.uint8)
     with tensor.shard.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Lists and downloads a Hugging Face repository, with failures put in words that name the cure."""
+"""Lists and downloads a Hugging Face repository. Its errors say what to do."""
 
 import errno
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils.tqdm import tqdm
 
-from agentserve.providers.local.progress import Progress
+from agentserve.providers.local.progress import ByteProgress
 from agentserve.providers.local.sources import unavailable
 
 
-class Snapshot:
+class HubSnapshot:
     """One commit of a repository, so that a push during the download cannot mix two models."""
 
     def __init__(self, repository: str, downloads: Path) -> None:
@@ -36,7 +36,7 @@ class Snapshot:
                 return Path(found)
         return None
 
-    def fetch(self, name: str, progress: Progress | None = None) -> Path:
+    def fetch(self, name: str, progress: ByteProgress | None = None) -> Path:
         counted = 0.0
 
         class Bar(tqdm):

@@ -7,9 +7,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agentserve.providers.local import convert
-from agentserve.providers.local.hub import Snapshot
-from agentserve.providers.local.progress import Progress, Say, size
-from agentserve.providers.local.sources import File, Repository, Source, cache_dir, unavailable
+from agentserve.providers.local.hub import HubSnapshot
+from agentserve.providers.local.progress import ByteProgress, Say, size
+from agentserve.providers.local.sources import FileSource, HubSource, Source, cache_dir, unavailable
 
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 _PREFERRED = ("q4_k_m", "q4_0", "q4_", "q5_", "q8_0")
@@ -17,7 +17,7 @@ _DISK_CURE = "Free some disk space, or set AGENTSERVE_CACHE_DIR to another folde
 
 
 def prepare(source: Source, say: Say) -> Path:
-    if isinstance(source, File):
+    if isinstance(source, FileSource):
         return source.find()
     try:
         return source.find() or _build_once(source, say)
@@ -27,7 +27,7 @@ def prepare(source: Source, say: Say) -> Path:
         ) from error
 
 
-def _build_once(source: Repository, say: Say) -> Path:
+def _build_once(source: HubSource, say: Say) -> Path:
     source.folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{source.folder}.lock")
     while not lock.is_locked:
@@ -41,7 +41,7 @@ def _build_once(source: Repository, say: Say) -> Path:
         lock.release()
 
 
-def _build(source: Repository, say: Say) -> Path:
+def _build(source: HubSource, say: Say) -> Path:
     """Work beside the model's folder and rename last, so that half a model is never found."""
     work = Path(f"{source.folder}.partial")
     downloads, output = work / "downloads", work / "output"
@@ -49,7 +49,7 @@ def _build(source: Repository, say: Say) -> Path:
     for piece in downloads.rglob("*.incomplete"):
         piece.unlink()
     shutil.rmtree(output, ignore_errors=True)
-    snapshot = Snapshot(source.id, downloads)
+    snapshot = HubSnapshot(source.id, downloads)
     output.mkdir(parents=True)
     try:
         if names := _choose_gguf(source, snapshot):
@@ -64,7 +64,7 @@ def _build(source: Repository, say: Say) -> Path:
     return source.folder / first
 
 
-def _choose_gguf(source: Repository, snapshot: Snapshot) -> list[str]:
+def _choose_gguf(source: HubSource, snapshot: HubSnapshot) -> list[str]:
     """The parts of the file that was named, or else of the one that suits a CPU best."""
     models: dict[str, list[str]] = {}
     for name in sorted(snapshot.sizes):
@@ -85,17 +85,17 @@ def _choose_gguf(source: Repository, snapshot: Snapshot) -> list[str]:
     return []
 
 
-def _collect(snapshot: Snapshot, names: list[str], work: Path, output: Path, say: Say) -> str:
+def _collect(snapshot: HubSnapshot, names: list[str], work: Path, output: Path, say: Say) -> str:
     paths = _download(snapshot, names, 0, say)
     for path in paths:
         if path.is_relative_to(work):
             path.resolve().rename(output / path.name)
         else:
             (output / path.name).symlink_to(path)
-    return File(output / paths[0].name).find().name
+    return FileSource(output / paths[0].name).find().name
 
 
-def _convert(snapshot: Snapshot, output: Path, say: Say) -> str:
+def _convert(snapshot: HubSnapshot, output: Path, say: Say) -> str:
     shards = [name for name in snapshot.sizes if re.fullmatch(r"model[\w-]*\.safetensors", name)]
     family = None
     if shards and {"config.json", "tokenizer.json"} <= snapshot.sizes.keys():
@@ -118,7 +118,7 @@ def _convert(snapshot: Snapshot, output: Path, say: Say) -> str:
     return "model.gguf"
 
 
-def _download(snapshot: Snapshot, names: list[str], spare: int, say: Say) -> list[Path]:
+def _download(snapshot: HubSnapshot, names: list[str], spare: int, say: Say) -> list[Path]:
     """Fetch the files, if the disk has room for them and for `spare` bytes more."""
     missing = sum(snapshot.sizes[name] for name in names if not snapshot.on_disk(name))
     free = shutil.disk_usage(cache_dir()).free
@@ -129,5 +129,5 @@ def _download(snapshot: Snapshot, names: list[str], spare: int, say: Say) -> lis
         )
     if missing:
         say(f"Downloading {size(missing)} of {snapshot.repository} from Hugging Face, once.")
-    progress = Progress("Downloading", missing, say)
+    progress = ByteProgress("Downloading", missing, say)
     return [snapshot.fetch(name, progress) for name in names]

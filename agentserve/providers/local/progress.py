@@ -1,4 +1,4 @@
-"""Words for a person who waits on a long job."""
+"""Reports the progress of a model's download or conversion."""
 
 from collections.abc import Callable
 from time import monotonic
@@ -12,7 +12,7 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
-class Progress:
+class ByteProgress:
     """Counts bytes, and says how far the job is every few seconds."""
 
     def __init__(self, job: str, total: int, say: Say) -> None:

@@ -1,4 +1,4 @@
-"""What the text after `local:` names, and where that model lies on this machine."""
+"""Parses the name after `local:`, and finds that model's file on this machine."""
 
 import os
 import re
@@ -42,7 +42,7 @@ def cache_dir() -> Path:
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class FileSource:
     path: Path
 
     def __str__(self) -> str:
@@ -60,7 +60,7 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Repository:
+class HubSource:
     id: str
     file: str | None = None
 
@@ -76,13 +76,13 @@ class Repository:
         """The prepared model. Of a split one that is the first part, which llama.cpp opens."""
         parts = sorted(self.folder.glob("*"))
         if parts and all(part.exists() for part in parts):
-            return File(parts[0]).find()
+            return FileSource(parts[0]).find()
         return None
 
 
-Source = File | Repository
+Source = FileSource | HubSource
 
-DEFAULT = Repository("HuggingFaceTB/SmolLM3-3B")
+DEFAULT = HubSource("HuggingFaceTB/SmolLM3-3B")
 
 
 def parse(name: str) -> Source:
@@ -93,7 +93,7 @@ def parse(name: str) -> Source:
     is_file = os.path.isfile(path)  # noqa: PTH113
     match = _HUB_NAME.fullmatch(name)
     if match and not is_file and (match[2] or not name.lower().endswith(".gguf")):
-        return Repository(match[1], match[2])
+        return HubSource(match[1], match[2])
     if is_file or name.lower().endswith(".gguf"):
-        return File(Path(path).absolute())
+        return FileSource(Path(path).absolute())
     raise unavailable(f"{name!r} is neither a GGUF file nor a Hugging Face repository. {_FORMS}")

@@ -22,7 +22,7 @@ log = logging.getLogger("agentserve.local")
 Listener = Callable[[str | None], None]
 
 
-class Child:
+class ModelProcess:
     def __init__(self, name: str, source: sources.Source) -> None:
         self.key = secrets.token_urlsafe(32)
         self.url: str | None = None
@@ -81,11 +81,11 @@ class Child:
         with suppress(BrokenPipeError), process:
             print(json.dumps({"name": name, "key": self.key}), file=process.stdin, flush=True)
             for line in process.stdout:
-                self._hear(*json.loads(line))
+                self._on_message(*json.loads(line))
             process.wait()
             errors.join()
         if self.failure is None:
-            self._hear("failure", self._explain_exit())
+            self._on_message("failure", self._explain_exit())
 
     def _keep_errors(self) -> None:
         assert self._process.stderr
@@ -100,7 +100,7 @@ class Child:
             f"that the model is whole and fits in memory. {' '.join(self._last_errors)}"
         ).strip()
 
-    def _hear(self, kind: str, text: str) -> None:
+    def _on_message(self, kind: str, text: str) -> None:
         with self._lock:
             if kind == "notice":
                 log.info("%s", text)
@@ -117,7 +117,7 @@ class Child:
                     listener(text if kind == "notice" else None)
 
 
-_children: dict[sources.Source, Child] = {}
+_children: dict[sources.Source, ModelProcess] = {}
 _children_lock = threading.Lock()
 
 
@@ -127,7 +127,7 @@ async def reach(name: str, notify: Callable[[str], object]) -> tuple[str, str]:
         child = _children.get(source)
         if child is None or not child.usable:
             sources.require_extra()
-            child = _children[source] = Child(name, source)
+            child = _children[source] = ModelProcess(name, source)
     await child.wait(notify)
     if child.failure:
         raise sources.unavailable(child.failure)

@@ -1,4 +1,4 @@
-"""A recording: the file that a team keeps beside its evals."""
+"""The schema of a recording's JSON file, and how it is read and written."""
 
 import json
 from datetime import datetime
@@ -14,7 +14,7 @@ from agentserve.text.error_hints import explain
 FORMAT = 1
 
 
-class Part(BaseModel):
+class RecordingModel(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
     )
@@ -23,66 +23,66 @@ class Part(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
-class Call(Part):
+class RecordedCall(RecordingModel):
     """`session` is that of the subagent which the call started."""
 
     tool: str
     input: Any
-    session: "Track | None" = None
+    session: "RecordedSession | None" = None
 
 
-class Answer(Part):
+class RecordedReply(RecordingModel):
     model: str
     text: str = ""
-    calls: list[Call] = []
+    calls: list[RecordedCall] = []
     finish_reason: FinishReason = "stop"
     usage: Usage = Usage()
     context_tokens: int | None = None
 
 
-class Overflow(Part):
+class Overflow(RecordingModel):
     """The one refusal that an agent gets over, by summarising."""
 
     message: str
     window: int | None = None
 
 
-class Step(Part):
+class RecordedRequest(RecordingModel):
     """`sent` has what is new since the session's last request. A date in it needs `recorded_at`."""
 
     sent: dict[str, Any]
     recorded_at: datetime | None = None
     context_window: int | None = None
-    reply: Answer | None = None
+    reply: RecordedReply | None = None
     overflow: Overflow | None = None
 
     @model_validator(mode="after")
-    def _has_outcome(self) -> "Step":
+    def _has_outcome(self) -> "RecordedRequest":
         if not (self.reply or self.overflow):
             raise ValueError("it has no reply")
         return self
 
 
-class Track(Part):
+class RecordedSession(RecordingModel):
     """The requests of one session, in order."""
 
-    steps: list[Step] = []
+    steps: list[RecordedRequest] = []
 
     def count(self) -> int:
         calls = (call for step in self.steps if step.reply for call in step.reply.calls)
         return len(self.steps) + sum(call.session.count() for call in calls if call.session)
 
 
-class Take(Part):
+class RecordedAttempt(RecordingModel):
     """One attempt at the case."""
 
-    sessions: list[Track] = []
-    judge: list[Track] = []
+    sessions: list[RecordedSession] = []
+    judge: list[RecordedSession] = []
 
 
-class Recording(Part):
+class Recording(RecordingModel):
     format: Literal[1]
-    takes: list[Take] = Field(min_length=1)
+    takes: list[RecordedAttempt] = Field(min_length=1)
 
 
 class BadRecording(Exception):
@@ -105,6 +105,6 @@ def read_recording(path: Path) -> Recording:
         raise BadRecording(f"is not JSON: {error}") from None
 
 
-def recording_bytes(takes: list[Take]) -> bytes:
+def recording_bytes(takes: list[RecordedAttempt]) -> bytes:
     recording = Recording(format=1, takes=takes)
     return json.dumps(recording.plain(), indent=2, ensure_ascii=False).encode() + b"\n"

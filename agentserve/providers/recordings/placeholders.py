@@ -1,4 +1,4 @@
-"""What differs between two runs that are the same run: ids, folders and the clock."""
+"""Replaces ids, folders and dates in a recording, since they differ between runs."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _ID = re.compile(
     r"|(?:ses|turn|call|msg|dlv|rem)_[0-9a-f]{20,32})(?![0-9a-z])",  # and the server's own.
     re.IGNORECASE,
 )
-_BLANK = re.compile(r"(\{\{(?:id|path|ignored):\d+\}\})")
+_PLACEHOLDER = re.compile(r"(\{\{(?:id|path|ignored):\d+\}\})")
 # A tool reads the clock some time before the model is asked.
 _CLOCK_SLACK = timedelta(minutes=10)
 
@@ -42,19 +42,19 @@ class Placeholders:
         self._patterns += [*(("ignored", re.compile(each)) for each in ignored), ("id", _ID)]
         self._counts: Counter[str] = Counter()
         self._values: dict[str, str] = {}
-        self._blanks: dict[str, str] = {}
+        self._by_value: dict[str, str] = {}
         self._dates: dict[str, str] = {}
 
     def in_request(self, text: str) -> str:
-        return self._replace(text, self._new_blank)
+        return self._replace(text, self._new_placeholder)
 
     def in_reply(self, text: str) -> str:
         """A value that the model made up, and was not sent, stays as it is."""
-        return self._replace(text, lambda kind, value: self._blanks.get(value, value))
+        return self._replace(text, lambda kind, value: self._by_value.get(value, value))
 
     def fill(self, text: str) -> str:
         text = DATE.sub(lambda found: self._dates.get(found[0], found[0]), text)
-        return _BLANK.sub(lambda found: self._values.get(found[0], found[0]), text)
+        return _PLACEHOLDER.sub(lambda found: self._values.get(found[0], found[0]), text)
 
     def set_back(self, text: str, recorded: str, then: datetime | None) -> str:
         """Give `text` the recorded dates, where they have moved just as far as the clock has."""
@@ -69,18 +69,20 @@ class Placeholders:
 
         return DATE.sub(set_back, text)
 
-    def _new_blank(self, kind: str, value: str) -> str:
+    def _new_placeholder(self, kind: str, value: str) -> str:
         self._counts[kind] += 1
-        blank = f"{{{{{kind}:{self._counts[kind]}}}}}"
-        self._values[blank] = value
-        self._blanks.setdefault(value, blank)
-        return blank
+        placeholder = f"{{{{{kind}:{self._counts[kind]}}}}}"
+        self._values[placeholder] = value
+        self._by_value.setdefault(value, placeholder)
+        return placeholder
 
-    def _replace(self, text: str, blank: Callable[[str, str], str]) -> str:
+    def _replace(self, text: str, placeholder: Callable[[str, str], str]) -> str:
         for kind, pattern in self._patterns:
-            pieces = _BLANK.split(text)  # A later pattern must not match inside a blank.
+            pieces = _PLACEHOLDER.split(
+                text
+            )  # A later pattern must not match inside a placeholder.
             pieces[::2] = [
-                pattern.sub(lambda found: found[0] and blank(kind, found[0]), piece)  # noqa: B023
+                pattern.sub(lambda found: found[0] and placeholder(kind, found[0]), piece)  # noqa: B023
                 for piece in pieces[::2]
             ]
             text = "".join(pieces)

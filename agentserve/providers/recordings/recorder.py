@@ -1,4 +1,4 @@
-"""One attempt's requests to models: each is noted, or else answered from a recording.
+"""Records one eval attempt's model requests, or replays them from a recording.
 
 A session's requests come one after another, and a subagent's session hangs under the call that
 started it. So nothing depends on the order in which sessions happen to run.
@@ -14,7 +14,14 @@ from agentserve.masking.maskers import mask
 from agentserve.providers import parts
 from agentserve.providers.client import ModelClient
 from agentserve.providers.parts import ModelError, Reply, Request, TextDelta
-from agentserve.providers.recordings.format import Answer, Call, Overflow, Part, Step, Track
+from agentserve.providers.recordings.format import (
+    Overflow,
+    RecordedCall,
+    RecordedReply,
+    RecordedRequest,
+    RecordedSession,
+    RecordingModel,
+)
 from agentserve.providers.recordings.placeholders import DATE, Placeholders, rewrite
 from agentserve.providers.recordings.requests import as_text, difference, what_is_new
 from agentserve.providers.wire.exchange import action
@@ -24,16 +31,16 @@ from agentserve.text.sanitize import clean
 DRIFT = "replay_drift"
 
 
-class RecorderOptions(Part):
+class RecorderOptions(RecordingModel):
     """`play` is what to answer from. With None, models are asked."""
 
-    play: list[Track] | None = None
+    play: list[RecordedSession] | None = None
     folders: list[str] = []
     ignored: list[str] = []
 
 
-class RecorderResult(Part):
-    recorded: list[Track] = []
+class RecorderResult(RecordingModel):
+    recorded: list[RecordedSession] = []
     played: int = 0
     problems: list[str] = []
     """Requests that drifted, or that no model answered."""
@@ -41,11 +48,11 @@ class RecorderResult(Part):
 
 class AttemptRecorder:
     def __init__(
-        self, orders: RecorderOptions, changed: Callable[[RecorderResult], object] | None = None
+        self, options: RecorderOptions, changed: Callable[[RecorderResult], object] | None = None
     ) -> None:
-        self.orders, self.outcome = orders, RecorderResult()
-        self.unplayed = list(orders.play or [])
-        self.calls: dict[str, Call] = {}
+        self.options, self.outcome = options, RecorderResult()
+        self.unplayed = list(options.play or [])
+        self.calls: dict[str, RecordedCall] = {}
         self._changed = changed
         self._clients: dict[str, _RecordedClient] = {}
 
@@ -54,7 +61,7 @@ class AttemptRecorder:
     ) -> ModelClient:
         """What a session asks in place of `models`. A subagent's has the call that started it."""
         if session not in self._clients:
-            kind = _Recorder if self.orders.play is None else _Player
+            kind = _Recorder if self.options.play is None else _Player
             self._clients[session] = kind(self, models, declared, self.calls.get(call_id))
         return self._clients[session]
 
@@ -66,11 +73,15 @@ class AttemptRecorder:
 
 class _RecordedClient(ModelClient):
     def __init__(
-        self, tape: AttemptRecorder, models: ModelClient, declared: Model | None, call: Call | None
+        self,
+        recorder: AttemptRecorder,
+        models: ModelClient,
+        declared: Model | None,
+        call: RecordedCall | None,
     ) -> None:
-        self.tape, self.models, self.declared, self.call = tape, models, declared, call
-        self.blanks = Placeholders(tape.orders.folders, tape.orders.ignored)
-        self.track: Track | None = None
+        self.recorder, self.models, self.declared, self.call = recorder, models, declared, call
+        self.placeholders = Placeholders(recorder.options.folders, recorder.options.ignored)
+        self.session: RecordedSession | None = None
         self.last: tuple[Request, Model | None] | None = None
         self.context_window: int | None = None
 
@@ -78,7 +89,8 @@ class _RecordedClient(ModelClient):
         new = what_is_new(request, self.declared, self.last)
         self.last = request, self.declared
         return {
-            name: rewrite(mask(clean(part)), self.blanks.in_request) for name, part in new.items()
+            name: rewrite(mask(clean(part)), self.placeholders.in_request)
+            for name, part in new.items()
         }
 
 
@@ -103,48 +115,50 @@ class _Recorder(_RecordedClient):
                 overflow = Overflow(message=mask(str(error)), window=error.window)
                 self._add(self.sent(request), now, overflow=overflow)
             else:
-                self.tape.note(str(error))
+                self.recorder.note(str(error))
             raise
         sent = self.sent(request)
         self._add(sent, now, reply=self._answer(reply))
         return reply
 
-    def _answer(self, reply: Reply) -> Answer:
+    def _answer(self, reply: Reply) -> RecordedReply:
         """The provider's own blocks are left out: no other provider, and no replay, reads them."""
         calls = {
-            each.call_id: Call(tool=mask(each.tool_name), input=self._blanked(each.input))
+            each.call_id: RecordedCall(
+                tool=mask(each.tool_name), input=self._with_placeholders(each.input)
+            )
             for each in reply.calls
         }
-        self.tape.calls |= calls
-        return Answer(
+        self.recorder.calls |= calls
+        return RecordedReply(
             model=reply.model,
-            text=self._blanked(reply.text),
+            text=self._with_placeholders(reply.text),
             calls=list(calls.values()),
             finish_reason=reply.finish_reason,
             usage=reply.usage,
             context_tokens=reply.context_tokens,
         )
 
-    def _blanked(self, value: Any) -> Any:
-        return rewrite(mask(value), self.blanks.in_reply)
+    def _with_placeholders(self, value: Any) -> Any:
+        return rewrite(mask(value), self.placeholders.in_reply)
 
     def _add(self, sent: dict[str, Any], now: datetime, **outcome: Any) -> None:
-        if self.track is None:
-            self.track = Track()
+        if self.session is None:
+            self.session = RecordedSession()
             if self.call:
-                self.call.session = self.track
+                self.call.session = self.session
             else:
-                self.tape.outcome.recorded.append(self.track)
-        known = _window(self.track.steps)
-        self.track.steps.append(
-            Step(
+                self.recorder.outcome.recorded.append(self.session)
+        known = _window(self.session.steps)
+        self.session.steps.append(
+            RecordedRequest(
                 sent=sent,
                 recorded_at=now if DATE.search(as_text(sent)) else None,
                 context_window=None if self.context_window == known else self.context_window,
                 **outcome,
             )
         )
-        self.tape.note()
+        self.recorder.note()
 
 
 class _Player(_RecordedClient):
@@ -152,8 +166,8 @@ class _Player(_RecordedClient):
     drift: str | None = None
 
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
-        tracks = [self.track] if self.track else self._candidates()
-        return _window(tracks[0].steps[: self.played + 1]) if tracks else None
+        sessions = [self.session] if self.session else self._candidates()
+        return _window(sessions[0].steps[: self.played + 1]) if sessions else None
 
     async def complete(
         self,
@@ -164,7 +178,7 @@ class _Player(_RecordedClient):
     ) -> Reply:
         if self.drift is None:
             step = self._step(as_text(self.sent(request)))
-            self.tape.note(self.drift)
+            self.recorder.note(self.drift)
         if self.drift is not None or not step:
             raise ModelError(DRIFT, str(self.drift))
         if step.overflow:
@@ -172,48 +186,48 @@ class _Player(_RecordedClient):
         assert step.reply
         answer, calls = step.reply, []
         for call in answer.calls:
-            given = rewrite(call.input, self.blanks.fill)
+            given = rewrite(call.input, self.placeholders.fill)
             calls.append(action(call.tool, given if isinstance(given, str) else json.dumps(given)))
-            self.tape.calls[calls[-1].call_id] = call
-        if text := clean(self.blanks.fill(answer.text)):
+            self.recorder.calls[calls[-1].call_id] = call
+        if text := clean(self.placeholders.fill(answer.text)):
             on_part(TextDelta(text))
         usage, tokens = answer.usage, answer.context_tokens
         return Reply(answer.model, text, calls, answer.finish_reason, usage, 0.0, None, tokens)
 
-    def _step(self, sent: str) -> Step | None:
-        self.track = self.track or self._choose(sent)
+    def _step(self, sent: str) -> RecordedRequest | None:
+        self.session = self.session or self._choose(sent)
         which = f"Request {self.played + 1}{' of a subagent' * bool(self.call)}"
-        if self.played >= len(self.track.steps):
+        if self.played >= len(self.session.steps):
             self.drift = f"{which} is not in the recording:\n{difference('', sent)}"
             return None
-        step = self.track.steps[self.played]
+        step = self.session.steps[self.played]
         recorded = as_text(step.sent)
-        if (sent := self.blanks.set_back(sent, recorded, step.recorded_at)) != recorded:
+        if (sent := self.placeholders.set_back(sent, recorded, step.recorded_at)) != recorded:
             self.drift = f"{which} has drifted (- recorded, + now):\n{difference(recorded, sent)}"
             return None
         self.played += 1
-        self.tape.outcome.played += 1
+        self.recorder.outcome.played += 1
         return step
 
-    def _candidates(self) -> list[Track]:
-        tracks = [self.call.session] if self.call else self.tape.unplayed
-        return [track for track in tracks if track and track.steps]
+    def _candidates(self) -> list[RecordedSession]:
+        sessions = [self.call.session] if self.call else self.recorder.unplayed
+        return [session for session in sessions if session and session.steps]
 
-    def _choose(self, sent: str) -> Track:
-        """A session is known by its first request. One that has drifted gets the likest track."""
+    def _choose(self, sent: str) -> RecordedSession:
+        """A session is known by its first request. One that has drifted gets the closest match."""
 
-        def likeness(track: Track) -> tuple[bool, float]:
-            first = track.steps[0]
+        def likeness(session: RecordedSession) -> tuple[bool, float]:
+            first = session.steps[0]
             recorded = as_text(first.sent)
             now = Placeholders([], []).set_back(sent, recorded, first.recorded_at)
             words = difflib.SequenceMatcher(None, recorded.split(), now.split())
             return now == recorded, words.quick_ratio()
 
-        track = max(self._candidates(), key=likeness, default=Track())
-        if not self.call and track.steps:
-            self.tape.unplayed.remove(track)
-        return track
+        session = max(self._candidates(), key=likeness, default=RecordedSession())
+        if not self.call and session.steps:
+            self.recorder.unplayed.remove(session)
+        return session
 
 
-def _window(steps: list[Step]) -> int | None:
+def _window(steps: list[RecordedRequest]) -> int | None:
     return next((step.context_window for step in reversed(steps) if step.context_window), None)

@@ -1,4 +1,4 @@
-"""A request as a recording holds it, and the difference between two of those."""
+"""Converts a model request to its recorded form, and compares two of those."""
 
 import difflib
 import json

@@ -1,4 +1,4 @@
-"""The folder through which `agentserve eval` and its own server pass each attempt's tape."""
+"""The folder in which `agentserve eval` and its server exchange each attempt's recording."""
 
 from functools import cache
 from pathlib import Path
@@ -14,8 +14,8 @@ class SharedFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def order(self, trial: str, orders: RecorderOptions) -> None:
-        (self.folder / f"{trial}.orders").write_text(orders.model_dump_json(), encoding="utf-8")
+    def write_options(self, trial: str, options: RecorderOptions) -> None:
+        (self.folder / f"{trial}.options").write_text(options.model_dump_json(), encoding="utf-8")
 
     def outcome(self, trial: str) -> RecorderResult:
         path = self.folder / f"{trial}.outcome"
@@ -28,8 +28,8 @@ class SharedFolder:
 
 @cache
 def recorder_of(folder: str, trial: str) -> AttemptRecorder:
-    """The server's side. A session that no attempt started gets an empty tape, and so no model."""
-    path = Path(folder, f"{trial}.orders")
+    """The server's side. A session that no attempt started gets no recording, and so no model."""
+    path = Path(folder, f"{trial}.options")
     if not path.exists():
         return AttemptRecorder(RecorderOptions(play=[]))
 

@@ -4,7 +4,7 @@ import json
 
 from agentserve.providers.failures import from_error
 from agentserve.providers.parts import OnPart, Request
-from agentserve.providers.wire.anthropic_body import THINKING, Conversation
+from agentserve.providers.wire.anthropic_body import THINKING, AnthropicConversation
 from agentserve.providers.wire.exchange import Exchange, Json, action, parse
 from agentserve.providers.wire.streamed_calls import distinct_arguments
 from agentserve.sdk.agent import Model
@@ -22,7 +22,7 @@ _DELTA_FIELDS = {
 
 def body(model: Model, request: Request) -> Json:
     """Return the JSON that asks `model` for the next reply."""
-    return Conversation(model, request).body()
+    return AnthropicConversation(model, request).body()
 
 
 class AnthropicExchange(Exchange):
@@ -31,7 +31,7 @@ class AnthropicExchange(Exchange):
 
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         super().__init__(model, request, on_part)
-        self._conversation = Conversation(model, request)
+        self._conversation = AnthropicConversation(model, request)
         self.body = self._conversation.body()
         if self._conversation.dropped > self._conversation.dropped_before:
             self.notice = (

@@ -24,7 +24,7 @@ _CACHE = {"cache_control": {"type": "ephemeral"}}
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-class Conversation:
+class AnthropicConversation:
     """A request's prompt, tools and messages in Anthropic's form."""
 
     def __init__(self, model: Model, request: Request) -> None:

@@ -1,4 +1,4 @@
-"""What the wire formats share when they read a reply: its text, its calls and its end."""
+"""The base class of the wire formats, which collects a reply's text and tool calls."""
 
 import json
 import secrets

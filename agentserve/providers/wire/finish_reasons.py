@@ -1,4 +1,4 @@
-"""What each server's word for the end of a reply means. Only a known word is a success."""
+"""Maps each provider's finish reasons to ours. An unknown one is a failure."""
 
 from agentserve.providers.failures import Failure, MalformedReply
 from agentserve.sdk.events import FinishReason

@@ -1,4 +1,4 @@
-"""What a route, an event handler, a hook or deferred work is handed."""
+"""The `ctx` of a channel's route, an event handler, a hook or deferred work."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, fields

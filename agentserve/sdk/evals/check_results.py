@@ -47,7 +47,7 @@ class CheckResults:
         return f"evals/{path.removeprefix(folder)}:{line}" if path.startswith(folder) else None
 
 
-current: ContextVar[CheckResults] = ContextVar("ledger")
+current: ContextVar[CheckResults] = ContextVar("check_results")
 
 
 class CheckFailed(AssertionError):
@@ -70,13 +70,13 @@ class Assertion:
         return value
 
     def held(self) -> None:
-        if ledger := current.get(None):
-            ledger.add_once(ledger.verdict("assert", True, self._source, "true"))
+        if results := current.get(None):
+            results.add_once(results.verdict("assert", True, self._source, "true"))
 
     def failed(self, *message: object) -> CheckFailed:
         shown = {source: show(value) for source, value in self._operands.items()}
         values = [f"{source} is {value}" for source, value in shown.items() if source != value]
         actual = "\n".join([*map(str, message), *values]) or "false"
-        ledger = current.get(None)
-        check = ledger.verdict("assert", False, self._source, actual) if ledger else None
+        results = current.get(None)
+        check = results.verdict("assert", False, self._source, actual) if results else None
         return CheckFailed(f"{self._source}: {actual}", check)

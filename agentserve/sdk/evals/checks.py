@@ -1,4 +1,4 @@
-"""What can be read and checked of an agent's work: all of a trial's, or one step's."""
+"""The checks that an eval can make on a whole trial or on one turn."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,8 +21,8 @@ _ANY: Any = object()
 class Checks:
     """A check that fails is noted and returns False, and the case goes on."""
 
-    def __init__(self, ledger: CheckResults, tool_names: Callable[[], list[str]]) -> None:
-        self._ledger, self._tool_names = ledger, tool_names
+    def __init__(self, results: CheckResults, tool_names: Callable[[], list[str]]) -> None:
+        self._results, self._tool_names = results, tool_names
         self._below: dict[str, list[Event]] = {}
         self.events: list[Event] = []
         """The sessions' events, without those of subagents."""
@@ -47,7 +47,7 @@ class Checks:
     def succeeded(self) -> bool:
         """The last turn completed."""
         ok = isinstance(self._end(), events.TurnCompleted)
-        return self._ledger.add("succeeded", ok, "the turn completes", self._standing())
+        return self._results.add("succeeded", ok, "the turn completes", self._describe_state())
 
     def parked(
         self, tool: str | None = None, *, on: Literal["approval", "question"] | None = None
@@ -61,7 +61,7 @@ class Checks:
         )
         wanted = f"approval of {tool}" if tool else {"question": "an answer"}.get(str(on), on)
         expected = f"the turn waits for {wanted or 'a person'}"
-        return self._ledger.add("parked", ok, expected, self._standing())
+        return self._results.add("parked", ok, expected, self._describe_state())
 
     def called_tool(
         self,
@@ -106,13 +106,13 @@ class Checks:
 
     def check(self, value: Any, expected: Any, name: str = "check") -> bool:
         """The value is like `expected`: a matcher, a part of a dict, or the value itself."""
-        return self._ledger.add(name, matches(value, expected), show(expected), show(value))
+        return self._results.add(name, matches(value, expected), show(expected), show(value))
 
     def _about_tool(self, check: str, tool: str, ok: bool, expected: str) -> bool:
         # Nobody calls a misspelt or renamed tool, so a check against it could never fail.
         if not self._matching(tool, {}) and tool not in (known := self._tool_names()):
             actual = f"the agent has no tool {tool!r}; {hint(tool, known)}"
-            return self._ledger.add(check, False, expected, actual)
+            return self._results.add(check, False, expected, actual)
         return self._about_calls(check, ok, expected)
 
     def _about_calls(self, name: str, ok: bool, expected: str) -> bool:
@@ -120,7 +120,9 @@ class Checks:
         ran = any(isinstance(each.data, events.MessageCompleted) for each in self.events)
         ran = ran or bool(self.tool_calls) or (not self.events and self._was_accepted())
         listed = "\n".join(map(_describe, self.tool_calls)) or "no tool was called"
-        return self._ledger.add(name, ok and ran, expected, listed if ran else self._standing())
+        return self._results.add(
+            name, ok and ran, expected, listed if ran else self._describe_state()
+        )
 
     def _was_accepted(self) -> bool:
         return self.response is not None and self.response.is_success
@@ -158,7 +160,7 @@ class Checks:
                     waiting.pop(data.call_id, None)
         return list(waiting.values())
 
-    def _standing(self) -> str:
+    def _describe_state(self) -> str:
         if isinstance(end := self._end(), events.TurnCompleted):
             return f"the turn completed with {show(end.result)}"
         if end:

@@ -1,4 +1,4 @@
-"""What a value is expected to be like."""
+"""Matchers for the expected values of checks, such as `includes` and `satisfies`."""
 
 import inspect
 import re

@@ -55,7 +55,7 @@ def _awaited(
     @wraps(method)
     def call(self: "Trial", /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
         work = method(self, *args, **kwargs)
-        self._begun.append((work, self._ledger.place()))
+        self._begun.append((work, self._results.place()))
         return work
 
     return call
@@ -64,9 +64,9 @@ def _awaited(
 class Trial(Checks):
     """What a case is given. Its own checks cover the whole case, and a turn's only that turn."""
 
-    def __init__(self, ledger: CheckResults, link: TrialClient, judge: Judge) -> None:
-        super().__init__(ledger, link.tool_names)
-        self._link, self._judge, self._below = link, judge, link.below
+    def __init__(self, results: CheckResults, client: TrialClient, judge: Judge) -> None:
+        super().__init__(results, client.tool_names)
+        self._client, self._judge, self._below = client, judge, client.below
         self._turns: dict[str, Turn] = {}
         self._begun: list[tuple[Coroutine[Any, Any, Any], str | None]] = []
         self.session_id: str | None = None
@@ -89,20 +89,20 @@ class Trial(Checks):
         new_session: bool = False,
     ) -> Turn:
         """Send a message, and wait until its turn ends or waits for a person."""
-        if dry_run is False and not self._link.live:
+        if dry_run is False and not self._client.live:
             raise ValueError("A case writes for real only under @case(live=True).")
         fields: dict[str, Any] = {"workspaceFiles": dict(workspace_files or {})}
         if channel_state:
             fields["channelState"] = dict(channel_state)
         if (session_id := self.session_id) and not new_session:
-            if as_of is not None or (dry_run is not None and self._link.live):
+            if as_of is not None or (dry_run is not None and self._client.live):
                 raise ValueError("as_of and dry_run start a session: add new_session=True.")
-            await asyncio.to_thread(self._link.follow_up, session_id, message, fields)
+            await asyncio.to_thread(self._client.follow_up, session_id, message, fields)
         else:
             instant = as_of.isoformat() if isinstance(as_of, datetime) else as_of
             fields |= {"dryRun": bool(dry_run), "asOf": instant}
-            session_id = await asyncio.to_thread(self._link.start, message, fields)
-        return await self._follow(Turn(self._ledger, self._tool_names), session_id)
+            session_id = await asyncio.to_thread(self._client.start, message, fields)
+        return await self._follow(Turn(self._results, self._tool_names), session_id)
 
     @_awaited
     async def deliver(
@@ -119,9 +119,9 @@ class Trial(Checks):
         """
         body, saved = _payload(payload)
         sent = {name.lower(): value for name, value in (*saved.items(), *(headers or {}).items())}
-        turn = Turn(self._ledger, self._tool_names)
+        turn = Turn(self._results, self._tool_names)
         turn.response, sessions = await asyncio.to_thread(
-            self._link.deliver, method, route, body, sent
+            self._client.deliver, method, route, body, sent
         )
         self.response = turn.response
         for session_id in sessions:
@@ -153,20 +153,22 @@ class Trial(Checks):
     async def answer(self, text: str, *, question: Any = None) -> Turn:
         """Answer the first question that waits, or the first like this one, and go on."""
         session_id, call_id = self._first("answer", events.QuestionRequested, None, question)
-        await asyncio.to_thread(self._link.answer, session_id, call_id, text)
+        await asyncio.to_thread(self._client.answer, session_id, call_id, text)
         return await self._follow(self._turns[session_id], session_id)
 
     def judge(self, rubric: str, *, model: str | None = None) -> Coroutine[Any, Any, bool]:
         """Have a model say whether the conversation so far meets the rubric."""
         if not rubric.strip():
             raise ValueError("A judge needs a rubric.")
-        place = self._ledger.place()
+        place = self._results.place()
 
         async def judge() -> bool:
             if not self.events:
-                return self._ledger.add("judge", False, rubric, self._standing(), place=place)
+                return self._results.add(
+                    "judge", False, rubric, self._describe_state(), place=place
+                )
             ok, why = await self._judge(rubric, self.events, model)
-            return self._ledger.add("judge", ok, rubric, why, model_judged=True, place=place)
+            return self._results.add("judge", ok, rubric, why, model_judged=True, place=place)
 
         self._begun.append((work := judge(), place))
         return work
@@ -175,17 +177,17 @@ class Trial(Checks):
         """Keep a number with the result, to compare between runs. It is no check."""
         if not isinstance(value, int | float) or not math.isfinite(value):
             raise ValueError(f"The metric {name} must be a finite number, not {value!r}.")
-        self._ledger.metrics[mask(str(name))] = float(value)
+        self._results.metrics[mask(str(name))] = float(value)
 
     def log(self, *values: object) -> None:
         """Keep a line with the result. It is shown on a failure, and with `--verbose`."""
-        self._ledger.logs.append(cut(mask(" ".join(map(str, values))), 10_000))
+        self._results.logs.append(cut(mask(" ".join(map(str, values))), 10_000))
 
     async def _decide(
         self, tool: str | None, input: Any, decision: str, reason: str | None
     ) -> Turn:
         session_id, call_id = self._first(decision, events.ApprovalRequested, tool, input)
-        await asyncio.to_thread(self._link.decide, session_id, call_id, decision, reason)
+        await asyncio.to_thread(self._client.decide, session_id, call_id, decision, reason)
         return await self._follow(self._turns[session_id], session_id)
 
     def _first(
@@ -199,18 +201,20 @@ class Trial(Checks):
                 return session_id, each.call_id
         wanted = "an answer" if name == "answer" else f"approval{f' of {tool}' * bool(tool)}"
         wanted += f" for {show(like)}" * (like is not None)
-        check = self._ledger.verdict(name, False, f"the turn waits for {wanted}", self._standing())
+        check = self._results.verdict(
+            name, False, f"the turn waits for {wanted}", self._describe_state()
+        )
         raise CheckFailed(f"There is nothing to {name}: {check.actual}", check)
 
     async def _follow(self, turn: Turn, session_id: str) -> Turn:
         self.session_id, self._turns[session_id], turn._below = session_id, turn, self._below
-        new = await asyncio.to_thread(self._link.settle, session_id)
+        new = await asyncio.to_thread(self._client.settle, session_id)
         self.events += new
         turn.events += new
         return turn
 
 
-def forgotten(trial: Trial) -> list[str]:
+def close_unawaited(trial: Trial) -> list[str]:
     """Close the calls that were never awaited to their end, and say where each is."""
     found = []
     for work, place in trial._begun:

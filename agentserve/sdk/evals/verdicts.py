@@ -1,4 +1,4 @@
-"""What an eval saw an agent do, and what it made of that."""
+"""The records of an eval's attempt: the tool calls that it saw, and its checks' verdicts."""
 
 from agentserve.sdk.events import ActionStatus, Wire
 from agentserve.text.sanitize import Json, Text

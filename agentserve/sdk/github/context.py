@@ -1,4 +1,4 @@
-"""What a `GitHubChannel`'s handler is handed."""
+"""The `ctx` of a `GitHubChannel`'s handlers."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping

@@ -1,4 +1,4 @@
-"""`ctx.slack`: lets a tool, schedule or hook speak in Slack through the agent's channel."""
+"""`ctx.slack`: lets a tool, schedule or hook post in Slack through the agent's channel."""
 
 from collections.abc import Awaitable
 from typing import Protocol

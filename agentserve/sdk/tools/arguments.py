@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 
 def join(pieces: Iterable[str]) -> str:
-    """Join deltas, mending the surrogate pairs that were split between them."""
+    """Join deltas, repairing the surrogate pairs that were split between them."""
     raw = "".join(pieces).encode("utf-16-le", "surrogatepass")
     return raw.decode("utf-16-le", "surrogatepass")
 

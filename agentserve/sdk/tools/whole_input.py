@@ -1,4 +1,4 @@
-"""Spells validated arguments as JSON, with every default filled in, for a person to approve.
+"""Serializes validated arguments as JSON, with defaults filled in, for an approver.
 
 A model's own serializers are not asked, since they could hide or change a value that the tool gets.
 """

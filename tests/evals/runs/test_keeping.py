@@ -34,7 +34,7 @@ def examined(db):
 
 
 def keep():
-    return actions.keep("desk", offline_runs.Finished(result=made({"a": "+"})), "shell")
+    return actions.store_finished("desk", offline_runs.Finished(result=made({"a": "+"})), "shell")
 
 
 def test_a_run_goes_by_the_short_id_that_the_playground_shows(db):
@@ -44,7 +44,7 @@ def test_a_run_goes_by_the_short_id_that_the_playground_shows(db):
     for slug, reference in (("door", short), ("desk", short[1:])):
         with pytest.raises(Refusal):
             records.find(slug, reference)
-    named = actions.keep(
+    named = actions.store_finished(
         "desk", offline_runs.Finished(result=made({"a": "+"}), name=short), "shell"
     )
     assert records.find("desk", short) == named

@@ -130,7 +130,7 @@ def test_no_network_names_the_cure(monkeypatch):
 def test_progress_is_told_every_few_seconds_and_no_more_often(monkeypatch):
     now, said = 0, []
     monkeypatch.setattr(progress, "monotonic", lambda: now)
-    download = progress.Progress("Downloading", 7 * 10**9, said.append)
+    download = progress.ByteProgress("Downloading", 7 * 10**9, said.append)
     for _ in range(7):
         now += 1
         download.advance(10**9)
