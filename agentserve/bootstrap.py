@@ -1,7 +1,6 @@
 """Sets Django up on the state root and brings the database up to date."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,16 +8,16 @@ from functools import cache
 
 import django
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
 from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
-from agentserve import state, tables
+from agentserve import state
 from agentserve.config import StartError
 
 _MIGRATION_LOCK = 0x6167656E74
 _LOCK_RETRY_SECONDS = 0.1
-# httpx, unfold and DRF import these if they can, for features that the server has no use for.
-_UNUSED = ("httpx._main", "django.contrib.postgres", "requests")
 
 
 @cache
@@ -26,29 +25,23 @@ def prepare() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentserve.settings"
     state.create()
     try:
-        with _left_out():
-            django.setup()
+        django.setup()
     except ImproperlyConfigured as error:
         raise StartError(f"{error}. PostgreSQL needs agentserve's `postgres` extra.") from None
     try:
         with _only_migrator():
-            tables.update()
+            _migrate()
     except DatabaseError as error:
         raise StartError(f"Cannot open the database: {error}") from None
     finally:
         connection.close()
 
 
-@contextmanager
-def _left_out() -> Iterator[None]:
-    """Save a sixth of the time to start. Afterwards an agent's code can import them as usual."""
-    hidden = [name for name in _UNUSED if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
+def _migrate() -> None:
+    """`migrate` writes even when it has nothing to apply, and every local command starts here."""
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, skip_checks=True)
 
 
 @contextmanager
