@@ -69,7 +69,8 @@ class ModelClient:
                 endpoint = await locate(candidate, env, lambda text: on_part(Notice(text)))
                 reply = await self._priced(endpoint, request, retries, on_part)
             except ModelError as error:
-                errors.append(error)
+                # A traceback would tie this frame, and the prompt in it, into a reference cycle.
+                errors.append(error.with_traceback(None))
                 if errors[0].code == "context_overflow":
                     break
                 continue
@@ -149,7 +150,7 @@ class ModelClient:
             try:
                 reply = await transport.perform(http, endpoint, exchange)
             except Failure as error:
-                failure = error
+                failure = error.with_traceback(None)  # As in `complete`.
             else:
                 self._quirks[server] = request.quirks
                 return reply

@@ -1,7 +1,8 @@
 """Carries one exchange over HTTP."""
 
 import asyncio
-from contextlib import aclosing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
 import httpx
@@ -45,7 +46,7 @@ async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: Exchang
     headers = _HEADERS | exchange.headers(endpoint.key)
     request = httpx.Request("POST", endpoint.url, headers=headers, content=content)
     try:
-        async with aclosing(await _send(http, request)) as response:
+        async with _response(http, request) as response:
             kind = response.headers.get("content-type", "")
             if response.status_code != 200 or "text/event-stream" not in kind:
                 raise from_response(response.status_code, response.headers, await _start(response))
@@ -61,6 +62,19 @@ async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: Exchang
         problem = f"The stream is not in the {exchange.wire} format: {error!r}"
         raise Failure("model_error", problem) from None
     raise Failure("model_unavailable", problem, passing=True)
+
+
+@asynccontextmanager
+async def _response(
+    http: httpx.AsyncClient, request: httpx.Request
+) -> AsyncIterator[httpx.Response]:
+    response = await _send(http, request)
+    try:
+        yield response
+    finally:
+        await response.aclose()
+        # httpx's response and stream refer to each other, which would keep the prompt in memory.
+        del response.stream
 
 
 async def _send(http: httpx.AsyncClient, request: httpx.Request) -> httpx.Response:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from agentserve import garbage, node_health, state
+from agentserve import node_health, state
 from agentserve.access import revocation
 from agentserve.backup.layout import refuse_incomplete_restore
 from agentserve.config import get_config
@@ -47,8 +47,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
     listener_supervisor.start()
     chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(reconciler.keep())]
     chores += [asyncio.create_task(connection_manager.keep()), asyncio.create_task(Clock().keep())]
-    chores += [asyncio.create_task(watch.keep()), asyncio.create_task(garbage.collect_on_growth())]
-    chores.append(asyncio.create_task(revocation.poll()))
+    chores += [asyncio.create_task(watch.keep()), asyncio.create_task(revocation.poll())]
     if config.reload:
         chores.append(asyncio.create_task(reload_on_save()))
     jobs = asyncio.create_task(

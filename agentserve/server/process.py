@@ -18,7 +18,8 @@ from agentserve.config import StartError, get_config
 from agentserve.harness.workspace.writes import replace_file
 
 _LISTENER = "_AGENTSERVE_LISTENER"
-_OBJECTS_A_COLLECTION = 20_000
+# Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
+_OBJECTS_A_COLLECTION = 2000
 _HEAD_START_SECONDS = 0.5
 _RESTART_HEAD_START_SECONDS = 5
 
@@ -45,8 +46,7 @@ def run() -> None:
     from agentserve.web.pool import in_pool
 
     get_resolver().url_patterns  # noqa: B018 (the first request should not pay for the imports)
-    gc.freeze()
-    # A turn makes thousands of objects that go with it, and collecting among them finds nothing.
+    gc.freeze()  # Full collections then skip the imported code, and stay short.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     gc.enable()
     server, url = BoundedServer(asgi.application, listener), _url(listener)

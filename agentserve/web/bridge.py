@@ -12,7 +12,6 @@ from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.http import HttpResponse, HttpResponseBase
 
-from agentserve import garbage
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.pool import in_pool
@@ -50,12 +49,14 @@ class DjangoBridge(BaseHandler):
         self.load_middleware()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = from_view = None
         try:
             body = await receive_body(receive)
             if body is None:
                 return
-            response, content = await in_pool(self._respond, scope, body)
-            garbage.count_body(len(body))
+            request = make_request(scope, body)
+            response, content = await in_pool(self._respond, request)
+            from_view = response
             if isinstance(response, Later):
                 response = await response.answer()
                 content = response.content
@@ -63,14 +64,28 @@ class DjangoBridge(BaseHandler):
             response = as_refusal(error).response()
             content = response.content
         await send_response(send, response, content, head_only=scope["method"] == "HEAD")
+        _free(request, from_view)
 
-    def _respond(self, scope: Scope, body: bytes) -> tuple[HttpResponseBase, bytes]:
-        response = self.get_response(make_request(scope, body))
+    def _respond(self, request: ASGIRequest) -> tuple[HttpResponseBase, bytes]:
+        response = self.get_response(request)
         try:
             return response, b"".join(response)
         finally:
             if response.streaming:
                 response.close()
+
+
+def _free(request: ASGIRequest | None, response: HttpResponseBase | None) -> None:
+    """Take what is large out of the reference cycles that Django's middleware and DRF's views make.
+
+    The collector counts objects, not bytes, so it would leave a few large bodies for long.
+    """
+    if request is not None:
+        request.close()
+        for cached in ("_body", "_post"):
+            vars(request).pop(cached, None)
+    if response is not None:
+        vars(response).clear()
 
 
 async def send_response(

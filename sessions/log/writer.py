@@ -36,7 +36,8 @@ class _Job:
         try:
             self.result = self.change(tx)
         except (Refusal, LostClaim) as refusal:
-            self.result = refusal
+            # Its traceback would tie this job, and the message in it, into a reference cycle.
+            self.result = refusal.with_traceback(None)
 
     def settle(self) -> None:
         if isinstance(self.result, Exception):
@@ -125,6 +126,7 @@ class Writer:
                 callback()
         except Exception:
             logger.exception("A commit could not be announced")
+        tx.after_commit.clear()  # The callbacks refer to `tx`, which would keep its events alive.
         for job in jobs:
             job.settle()
 

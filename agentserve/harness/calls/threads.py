@@ -42,9 +42,12 @@ class Job:
 
     async def result(self) -> Any:
         await self._ended.wait()
-        if self._error is not None:
+        if self._error is None:
+            return self._value
+        try:
             raise self._error
-        return self._value
+        finally:
+            self._error = None  # Its traceback refers to this job, which holds the arguments.
 
 
 class Pool:
