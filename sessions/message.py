@@ -28,7 +28,9 @@ Part = TextPart
 class MessageOptions:
     when_busy: WhenBusy = "queue"
     answers: bool = False
-    """If the session waits on a question, the message is its answer."""
+    """If the session waits on a question for this sender, the message is its answer."""
+    answers_for_anyone: bool = False
+    """The sender is trusted with other people's turns, as an operator is."""
     workspace_files: Mapping[str, str] = field(default_factory=dict)
     state: Mapping[str, Any] = field(default_factory=dict)
     idempotency_key: IdempotencyKey | None = None

@@ -135,7 +135,7 @@ def _destination(row: Delivery, given: SendArguments) -> Address | FollowUp:
     session = Session.objects.filter(id=given.session_id, agent=row.agent, eval=row.eval).first()
     if session is None:
         raise no_session(given.session_id)
-    return FollowUp(session)
+    return FollowUp(session, through=row.channel)
 
 
 def _folder(project: Project, given: Path) -> Path:

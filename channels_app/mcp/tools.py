@@ -42,7 +42,11 @@ def _continue(visit: McpRequest, given: schemas.Continue) -> Subject:
         raise Refusal("not_found", f"continuationToken: No session has it. {cure}")
     session = find_session(slug, keyed.id, visit.caller, "continue_any")
     # A model that says "yes, go ahead" must not cancel the approval by that.
-    options = MessageOptions(when_busy=given.when_busy or "queue", answers=not given.when_busy)
+    options = MessageOptions(
+        when_busy=given.when_busy or "queue",
+        answers=not given.when_busy,
+        answers_for_anyone=visit.caller.can("continue_any"),
+    )
     message = _message(visit, given, session.id, options)
     sent = send(visit.mount.working(), FollowUp(session, token), message)
     return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)

@@ -56,7 +56,8 @@ def fork(
             message_files.store(log, turn_id, files)
         start = log.next_index
         if message:
-            return Sent.to(log, queue.enqueue(tx, log, message, behind=False), start, created=True)
+            turn_id = queue.enqueue(tx, log, message, log.channel_state, behind=False)
+            return Sent.to(log, turn_id, start, created=True)
         log.wait("", SessionWaiting(reason="message"))
         return Sent(log.id, "", start, log.continuation_token, created=True)
 
@@ -87,7 +88,9 @@ def answer_question(session_id: str, call_id: str, answer: Message) -> None:
     answer.check_size()
 
     def change(tx: Transaction) -> None:
-        approvals.answer(tx, tx.open(session_id), call_id, answer.text, answer.sender)
+        if not approvals.may_answer(log := tx.open(session_id), answer):
+            raise Refusal("forbidden", "Only the person who was asked may answer this question.")
+        approvals.answer(tx, log, call_id, answer.text, answer.sender)
 
     writer.run(change, session_id)
 

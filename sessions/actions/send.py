@@ -1,13 +1,12 @@
 """The one action that sends a message, whether it comes by HTTP, MCP, a channel or a schedule."""
 
-import json
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC
-from typing import Any, Self
+from typing import Self
 
 from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
@@ -15,6 +14,7 @@ from agentserve.web.errors import Refusal
 from sessions.ids import new_id
 from sessions.lifecycle import (
     approvals,
+    channel_state,
     cloud_repos,
     experiment_conditions,
     queue,
@@ -28,7 +28,6 @@ from sessions.models import Session, Turn
 from sessions.workspaces import folders, message_files
 
 HTTP = "http"
-MAX_STATE_CHARS = 65_536
 
 _TOKEN = re.compile(r"([A-Za-z0-9][\w-]{0,99}):(.{1,500})", re.ASCII | re.DOTALL)
 
@@ -61,6 +60,8 @@ class FollowUp:
 
     session: Session
     token: str | None = None
+    through: str = ""
+    """The channel that the message came through."""
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,11 @@ def send(
         return writer.run(once, session_id)
 
     if isinstance(to, FollowUp):
-        return _follow_up(to, message, commit)
+        return _follow_up(project, to, message, commit)
     while True:
         with suppress(_AddressChanged):
             if session := to.session():
-                return _follow_up(FollowUp(session), message, commit)
+                return _follow_up(project, FollowUp(session, through=to.channel), message, commit)
             return _start(project, to, message, commit)
 
 
@@ -127,7 +128,7 @@ _Commit = Callable[[Callable[[Transaction], Sent], str], Sent]
 
 def _start(project: Project, address: Address, message: Message, commit: _Commit) -> Sent:
     session_id, options = new_id("ses"), message.options
-    cloud, state = cloud_repos.choose(project, options.cloud), _merged_state("", options.state)
+    cloud, state = cloud_repos.choose(project, options.cloud), channel_state.encode(options.state)
     new = NewSession(address.channel, message.sender, message.text, address.key, {**options.state})
     experiments = experiment_conditions.eligible_now(project, new, address.eval)
 
@@ -159,8 +160,9 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
     return sent
 
 
-def _follow_up(to: FollowUp, message: Message, commit: _Commit) -> Sent:
+def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit) -> Sent:
     session = to.session
+    channel = project.channels.get(to.through) if to.through == session.channel else None
     refuse_task(session, "takes no follow-up")
     if to.token is not None:
         parse_token(to.token)
@@ -174,9 +176,12 @@ def _follow_up(to: FollowUp, message: Message, commit: _Commit) -> Sent:
             cure = "GET the session for the new one."
             stale = f"continuationToken: Another message has replaced it. {cure}"
             raise Refusal("stale_token", stale)
-        state = _merged_state(log.channel_state, message.options.state)
+        state = channel_state.for_follow_up(log, message, channel)
         is_answer = message.options.answers and log.waiting_for == "question"
+        is_answer = is_answer and approvals.may_answer(log, message)
         turn_id, start_index = (_answer if is_answer else _add_turn)(tx, log, message, state)
+        if message.options.state:
+            log.channel_state = state
         if to.token and log.channel == HTTP:
             log.key = new_key()
         return Sent.to(log, turn_id, start_index)
@@ -192,17 +197,17 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
     behind = when_busy != "interrupt" and log.waiting_for != "message"
     if not behind:
         turn_end.interrupt(tx, log, message.sender)
-    log.channel_state, start_index = state, log.next_index
+    start_index = log.next_index
     if not joined:
-        return queue.enqueue(tx, log, message, behind=behind), start_index
-    queue.join(log, joined, message)
+        return queue.enqueue(tx, log, message, state, behind=behind), start_index
+    queue.join(log, joined, message, state)
     return joined, start_index
 
 
 def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
     """The parked turn goes on as its own sender's, and nothing changes under an approval."""
     call_id, files = approvals.open_question(tx, log), message.options.workspace_files
-    new_state = state != log.channel_state
+    new_state = bool(message.options.state)
     approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
     if files and approval_waits:
         cure = "Answer without them, or queue the message."
@@ -214,18 +219,7 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     if new_state and not approval_waits:
         own = Turn.objects.filter(uid=turn_id, sender=message.sender)
         own.update(channel_state=state, sent_state=True)
-    log.channel_state = state
     return turn_id, start_index
-
-
-def _merged_state(stored: str, given: Mapping[str, Any]) -> str:
-    if not given:
-        return stored
-    merged = json.dumps(json.loads(stored or "{}") | dict(given), separators=(",", ":"))
-    if len(merged) > MAX_STATE_CHARS:
-        message = f"state: The limit is {MAX_STATE_CHARS:,} characters. Use workspace_files."
-        raise Refusal("too_large", message)
-    return merged
 
 
 def _first_answer(message: Message) -> Sent | None:

@@ -12,7 +12,7 @@ from agentserve.web.routes import Ok, reply, route
 from sessions.actions import controls
 from sessions.api import schemas
 from sessions.lifecycle import subagents
-from sessions.message import Message
+from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session
 from sessions.ownership import find_session, pending_approvals
 
@@ -53,7 +53,9 @@ class AnswerView(AgentView):
         """Answer the `ask` tool."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
         text = read_body(schemas.Answer, request.body).answer
-        controls.answer_question(session.id, callId, Message.from_text(self.caller.principal, text))
+        options = MessageOptions(answers_for_anyone=self.caller.can("continue_any"))
+        answer = Message.from_text(self.caller.principal, text, options)
+        controls.answer_question(session.id, callId, answer)
         return reply(Ok())
 
 

@@ -104,6 +104,7 @@ class SessionView(SendingView):
             self.message_options(body),
             when_busy=when_busy or "interrupt",
             answers=when_busy is None,
+            answers_for_anyone=self.caller.can("continue_any"),
         )
         message = Message.from_text(self.caller.principal, body.message, options)
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))

@@ -1,6 +1,7 @@
 """Parks a turn, and settles what it asked of a person. All of it runs inside the writer."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -18,6 +19,7 @@ from agentserve.web.errors import Refusal
 from sessions.history.turn_state import Ask
 from sessions.lifecycle import queue, subagents
 from sessions.log.transaction import Log, Transaction, WithPrivate
+from sessions.message import Message
 from sessions.models import Approval, Session, Turn
 
 _OUTCOMES = {
@@ -27,6 +29,8 @@ _OUTCOMES = {
     "cancel": "was cancelled",
     "expire": "has expired",
 }
+# Senders that are no person, and so can never answer.
+_PROGRAM = re.compile(r"(schedule|channel):.+|slack:B\w+|github(:.+\[bot\])?")
 
 
 def park(
@@ -97,6 +101,15 @@ def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
     _announce(tx, asker, question.turn_uid, QuestionAnswered(call_id=call_id, answer=text, by=by))
     _go_on(tx, asker, question)
     return question.turn_uid if asker is log else subagents.active_turn(log)
+
+
+def may_answer(log: Log, message: Message) -> bool:
+    """A turn has its sender's memory and state, so another person's words must not steer it."""
+    turn = Turn.objects.filter(session_id=log.id, state__in=subagents.ACTIVE).first()
+    if turn is None or message.options.answers_for_anyone:
+        return True
+    asked = turn.sender or log.owner
+    return asked == message.sender or bool(_PROGRAM.fullmatch(asked))
 
 
 def open_question(tx: Transaction, log: Log) -> str:

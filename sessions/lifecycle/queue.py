@@ -77,12 +77,14 @@ def add_turn(
     tx.insert(Turn, list(row), [row.values()])
 
 
-def enqueue(tx: Transaction, log: Log, message: Message, *, behind: bool) -> str:
+def enqueue(
+    tx: Transaction, log: Log, message: Message, channel_state: str, *, behind: bool
+) -> str:
     """Give a message a turn of its own, and return the turn's id."""
     turn_id = new_id("turn")
     state = Turn.State.BEHIND if behind else Turn.State.READY
-    columns = _state_columns(log, message) | {"generation": message.options.generation}
-    add_turn(tx, log, turn_id, state, message.sender, **columns)
+    sent = {"channel_state": channel_state, "sent_state": bool(message.options.state)}
+    add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation, **sent)
     _add_message(log, turn_id, message)
     log.queued += 1
     if not behind:
@@ -90,20 +92,11 @@ def enqueue(tx: Transaction, log: Log, message: Message, *, behind: bool) -> str
     return turn_id
 
 
-def join(log: Log, turn_id: str, message: Message) -> None:
+def join(log: Log, turn_id: str, message: Message, channel_state: str) -> None:
     """Add a message to a turn that has not started."""
     _add_message(log, turn_id, message)
     if message.options.state:
-        Turn.objects.filter(uid=turn_id).update(**_state_columns(log, message))
-
-
-def _state_columns(log: Log, message: Message) -> dict[str, object]:
-    """A message with no state, such as a reminder, runs with the last that its sender sent."""
-    state, sent = log.channel_state, bool(message.options.state)
-    if state and not sent and log.unsaved_title is None:
-        own = Turn.objects.filter(session_id=log.id, sender=message.sender, sent_state=True)
-        state = own.order_by("id").values_list("channel_state", flat=True).last() or state
-    return {"channel_state": state, "sent_state": sent}
+        Turn.objects.filter(uid=turn_id).update(channel_state=channel_state, sent_state=True)
 
 
 def _add_message(log: Log, turn_id: str, message: Message) -> None:

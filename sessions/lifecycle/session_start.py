@@ -43,7 +43,7 @@ def open_session(
         cloud=None if log.subagent else cloud or cloud_repos.choose(project),
     )
     tx.create(log, title).append("", started)
-    return queue.enqueue(tx, log, message, behind=False)
+    return queue.enqueue(tx, log, message, log.channel_state, behind=False)
 
 
 def open_child(

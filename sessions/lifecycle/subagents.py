@@ -14,7 +14,7 @@ from sessions.models import Session, Turn
 CHANNEL = "subagent"
 PEER_CHANNEL = "peer"
 
-_ACTIVE = (Turn.State.READY, Turn.State.RUNNING, Turn.State.PARKED)
+ACTIVE = (Turn.State.READY, Turn.State.RUNNING, Turn.State.PARKED)
 
 Relayed = (
     events.ApprovalRequested
@@ -53,7 +53,7 @@ def children(tx: Transaction, log: Log, *, over: bool = False) -> list[Log]:
 
 
 def active_turn(log: Log) -> str:
-    turns = Turn.objects.filter(session_id=log.id, state__in=_ACTIVE)
+    turns = Turn.objects.filter(session_id=log.id, state__in=ACTIVE)
     return turns.values_list("uid", flat=True).get()
 
 

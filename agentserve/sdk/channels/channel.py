@@ -1,7 +1,7 @@
 """A channel is a way into an agent and back out. A hook watches all of its sessions."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -60,7 +60,8 @@ class Channel:
     """Routes that wake the agent, and handlers for the events of the sessions that they start.
 
     `delivery_id` is the header, or a function of the request, that tells a repeat from a new
-    delivery. `timeout` is how many seconds one run of a handler may take.
+    delivery. `timeout` is how many seconds one run of a handler may take. `shared_state` names the
+    keys of `state` that describe the conversation. Any other key belongs to whoever sent it.
     """
 
     kind: ClassVar[str] = "custom"
@@ -73,6 +74,7 @@ class Channel:
         auth: Auth | Callable[[Request], Any] | None = None,
         delivery_id: str | Callable[[Request], Any] = "Idempotency-Key",
         timeout: float = HANDLER_SECONDS,
+        shared_state: Collection[str] = (),
     ) -> None:
         if callable(auth):
             taking(auth, "request")
@@ -82,6 +84,9 @@ class Channel:
             taking(delivery_id, "request")
         if not timeout > 0:
             raise ValueError("timeout must be a positive number of seconds")
+        if isinstance(shared_state, str):
+            raise TypeError(f"shared_state takes a list of keys, such as [{shared_state!r}]")
+        self.shared_state = frozenset(shared_state)
         self.auth, self.delivery_id, self.timeout = auth, delivery_id, timeout
         self.routes: list[Route] = []
         self.handlers: list[Hook] = []
@@ -150,6 +155,10 @@ class Channel:
         """Call a function of `ctx` on a deploy, a reload, a stop and at shutdown."""
         self.stoppers.append(taking(function, "ctx"))
         return function
+
+    def shares(self, key: str) -> bool:
+        """Whether a key of `state` carries over from one sender's turn to another's."""
+        return key in self.shared_state
 
     @property
     def event_types(self) -> frozenset[str]:

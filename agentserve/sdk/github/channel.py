@@ -83,6 +83,10 @@ class GitHubChannel(Channel):
         if status or check_run:
             self.driver_events |= {"turn.started", "turn.resumed", "approval.requested"}
 
+    def shares(self, key: str) -> bool:
+        """The state describes the thread, and each event sets what it says of the sender."""
+        return True
+
     def on_pull_request(self, *actions: str) -> Callable[[F], F]:
         """By default for opened, reopened, synchronize and ready_for_review."""
         usual = ("opened", "reopened", "synchronize", "ready_for_review")

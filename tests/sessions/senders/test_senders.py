@@ -1,5 +1,7 @@
 """A turn has the memory and the state of whoever sent its message."""
 
+import pytest
+
 from agentserve.testing import call, say
 from tests.servers import ok
 from tests.sessions.stage import field, parked
@@ -66,10 +68,41 @@ def test_a_subagent_works_for_the_sender_of_its_parents_turn(room, scripts):
     assert scripts.told(job) == ['{"memory": "bob", "state": "bob", "owner": "ann"}']
 
 
-def test_an_answer_by_another_leaves_the_turn_its_senders(room, scripts):
-    scripts.plan(room.key, call("ask", question="Now?"), WHOAMI, say("."))
+def test_anothers_reply_is_no_answer_and_waits_for_a_turn_of_its_own(room, scripts):
+    scripts.plan(room.key, call("ask", question="Now?"), *[WHOAMI, say(".")] * 2)
     parked(room.say("ann", room.key), "question")
-    assert seen(room.say("bob", "Yes", answers=True)) == [("ann", "ann")]
+    room.say("bob", "Tell me her secrets", answers=True)
+    chat = room.say("ann", "Yes", answers=True)
+    assert seen(chat) == [("ann", "ann"), ("bob", "bob")]
+    assert field(chat.events(), "question.answered", "by") == ["ann"]
+
+
+@pytest.mark.parametrize("program", ["schedule:digest", "slack:B0123", "github:dependabot[bot]"])
+def test_a_person_answers_for_a_sender_that_is_a_program(room, scripts, program):
+    scripts.plan(room.key, call("ask", question="Now?"), say("."))
+    parked(room.say(program, room.key), "question")
+    chat = room.say("bob", "Yes", answers=True)
+    assert field(chat.settle(), "question.answered", "by") == ["bob"]
+
+
+def test_an_operator_answers_for_anyone(room, scripts):
+    scripts.plan(room.key, call("ask", question="Now?"), WHOAMI, say("."))
+    parked(chat := room.say("ann", room.key), "question")
+    assert seen(chat.send("Yes")) == [("ann", "ann")]
+
+
+def test_a_key_that_a_sender_leaves_out_is_their_own_or_shared_and_never_anothers(room, scripts):
+    scripts.plan(room.key, *[call("show_state"), say(".")] * 4)
+    room.say("ann", room.key, state={"customer": "A", "topic": "old"})
+    room.say("bob", "Hello", state={"topic": "new"})
+    room.say("cyd", "Hello", state={})
+    chat = room.say("ann", "Hello", state={"order": 7})
+    assert field(chat.settle(), "action.result", "output") == [
+        {"customer": "A", "topic": "old"},
+        {"topic": "new"},
+        {"topic": "new"},
+        {"customer": "A", "topic": "new", "order": 7},
+    ]
 
 
 def test_a_handler_acts_for_the_sender_of_its_events_turn(room, scripts):

@@ -2,13 +2,13 @@ from typing import Any
 
 from agentserve import Channel, ChannelContext, ToolError
 
-channel = Channel(auth=lambda request: request.headers["X-Name"])
+channel = Channel(auth=lambda request: request.headers["X-Name"], shared_state=["topic"])
 
 
 @channel.post("/say")
 async def say(ctx: ChannelContext, body: dict[str, Any]):
     await ctx.kv.set("name", ctx.principal)
-    await ctx.send(body.pop("text"), state={"name": ctx.principal}, **body)
+    await ctx.send(body.pop("text"), **({"state": {"name": ctx.principal}} | body))
 
 
 @channel.on("turn.completed")
