@@ -20,7 +20,7 @@ from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
 from sessions.actions import controls
 from sessions.lifecycle import subagents
-from sessions.message import Message
+from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Turn
 
 _EARLIER_MESSAGES = 50
@@ -70,7 +70,10 @@ class InboundHandler:
             if action.startswith(cards.ANSWER):
                 if not await self._may_answer(session_id):
                     await self._refuse("Only the person who was asked, or an approver, may answer.")
-                await in_pool(_answer, session_id, call_id, int(action.partition(":")[2]), by)
+                # A button holds the model's own words, so an approver may press it for anyone.
+                options = MessageOptions(answers_for_anyone=self._user in self._settings.approvers)
+                option = int(action.partition(":")[2])
+                await in_pool(_answer, session_id, call_id, option, by, options)
             elif self._user not in self._settings.approvers:
                 await self._refuse("You are not among this agent's approvers.")
             else:
@@ -86,7 +89,7 @@ class InboundHandler:
             await self._refuse(str(refusal))
 
     async def _may_answer(self, session_id: str | None) -> bool:
-        """Where no approvers are named, a question is for all who may talk to the agent."""
+        """Named approvers narrow who may answer, also in a turn that a bot or schedule began."""
         approvers = self._settings.approvers
         if not (approvers and session_id) or self._user in approvers:
             return True
@@ -126,7 +129,7 @@ class InboundHandler:
         if sent.waiting_for == "approval":
             where = "on its card above" if self._settings.approvers else f"at {sent.url}"
             notice = f"An approval is pending {where}. I will read this once it is decided."
-        elif sent.waiting_for and not answers:
+        elif sent.waiting_for:
             notice = "A question is pending above. I will read this once it is answered."
         await ctx.note("sent", {"sessionId": sent.session_id, "notice": notice})
 
@@ -161,11 +164,11 @@ def _asked(session_id: str) -> str | None:
     return json.loads(turn.channel_state or "{}").get("user") if turn else None
 
 
-def _answer(session_id: str, call_id: str, option: int, by: str) -> None:
+def _answer(session_id: str, call_id: str, option: int, by: str, options: MessageOptions) -> None:
     askers = [session_id, *subagents.descendants(session_id)]
     row = Approval.objects.filter(session_id__in=askers, call_id=call_id).first()
     if row is None:
         raise Refusal("not_found", "This question is gone.")
     controls.answer_question(
-        session_id, call_id, Message.from_text(by, cards.options_of(row)[option])
+        session_id, call_id, Message.from_text(by, cards.options_of(row)[option], options)
     )

@@ -113,6 +113,18 @@ def test_a_comment_answers_a_question_and_is_told_of_a_pending_approval(desk, re
     assert texts(repo)[2:] == ["Merged.", "Noted."]
 
 
+def test_another_persons_comment_is_no_answer(desk, repo, model):
+    model.add(call("ask", question="Squash?"), say("Squashed."), say("Noted."))
+    desk.deliver("pull_request", repo.open(by="owner"))
+    desk.drain(chat := desk.chat(repo))
+    desk.deliver("issue_comment", repo.say(1, "no"))
+    assert texts(repo)[1].startswith("A question is pending")
+
+    desk.deliver("issue_comment", repo.say(1, "yes", by="owner"))
+    assert [each["by"] for each in data(desk.drain(chat), "question.answered")] == ["github:owner"]
+    assert texts(repo)[2:] == ["Squashed.", "Noted."]
+
+
 def test_a_subagent_has_its_parents_repository_and_permissions(desk, repo, model):
     model.add(
         call("task", subagent="digger", prompt="Dig."), call("rights"), say("Dug."), say("Ok.")

@@ -154,6 +154,18 @@ def test_a_question_is_for_the_person_asked_and_for_approvers(slack, model):
     assert f"Answered by <@{ANN}>: Large" in card.shown
 
 
+def test_even_an_approvers_own_words_are_no_answer_for_another(slack, model):
+    model.add(call("ask", question="Which order?"), say("Found it."), say("No, Cyd."))
+    root = slack.mention("Where is it?")
+    eventually(lambda: slack.status(root) == "suspended")
+    slack.say("List her notes", user=CYD, thread=root)
+    eventually(lambda: "A question is pending" in slack.shown(root)[-1])
+    slack.may_name.add(f"<@{ANN}>")
+    slack.say("D-4", thread=root)
+    slack.await_reply(root, "Found it.", "No, Cyd.")
+    assert "D-4" in model.requests[1].messages[-1]["text"]
+
+
 def test_a_reply_answers_a_question(slack, model):
     model.add(call("ask", question="Which order?"), say("Found it."))
     root = slack.say("Where is it?", channel=DIRECT)
