@@ -62,12 +62,19 @@ def leave(node: str) -> None:
     Node.objects.filter(id=node).delete()
 
 
-def anyone_runs(agent: str, pool: Pool) -> bool:
+def why_nobody_runs(agent: str, pool: Pool) -> str | None:
     """Only a no is checked against the database each time. It runs inside the writer."""
     if pool in own_pools():
-        return True
-    # A new deployment reaches a node sooner than that node's row can say so.
-    runs = Node.may_run if catalog.is_deployed(agent) else Node.runs
-    if not any(runs(peer, agent, pool) for peer in _peers):
+        return None
+    if not any(peer.runs(agent, pool) for peer in _peers):
         _peers[:] = alive()
-    return any(runs(peer, agent, pool) for peer in _peers)
+    if any(peer.runs(agent, pool) for peer in _peers):
+        return None
+    cure = "`agentserve worker" + " --pool cloud" * (pool == "cloud") + "`"
+    nobody = f"No node of the {pool} pool runs {agent}. Start one with {cure}."
+    if not catalog.is_deployed(agent):
+        return f"{nobody} The agent must be in that node's --dir, and load there."
+    if any(peer.may_run(agent, pool) for peer in _peers):
+        # A new deployment reaches a node sooner than that node's row can say so.
+        return f"No worker has loaded {agent} yet. If this lasts, a worker's log has the cause."
+    return nobody

@@ -36,6 +36,7 @@ RESERVED_SLUGS = frozenset(
 KNOWN: tuple[str, ...] = (*FORMS, "agent.py", "agent.toml", "otel.py", "tools/", "subagents/")
 KNOWN += ("skills/", "sandbox/", *FOLDERS, *ways.FOLDERS, "schedules/", "lib/", "README.md")
 KNOWN += experiments.FORMS
+_ONLY_INSIDE = ("tools/", "subagents/", "skills/", "schedules/", "ab/", *FOLDERS, *ways.FOLDERS)
 
 
 def find_agents(path: Path) -> list[Path]:
@@ -76,6 +77,9 @@ def _load_top(root: Path, slug: str, stored: Mapping[str, str] | None) -> Projec
         report.error(".", None, f"{fault}; rename the folder")
     snapshot = Snapshot(root, report)
     _check_layout(snapshot)
+    for name in _ONLY_INSIDE:
+        if os.path.isdir(root / name):  # noqa: PTH112
+            report.warn(name, None, f"ignored: if it is the agent's, move it to agent/{name}")
     env = unstored = load_env(root, report)
     register_env(unstored)
     if stored is not None:

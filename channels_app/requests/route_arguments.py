@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from django.core.files.uploadhandler import MemoryFileUploadHandler, TemporaryFileUploadHandler
 from django.http import QueryDict
@@ -44,7 +45,7 @@ def arguments(route: Route, request: Request) -> dict[str, Any]:
         for name, adapter in route.params.items()
     }
     if route.query:
-        fields = _fields(route.query, QueryDict(request.query_string))
+        fields = _fields(route.query, _form("query", request.query_string.encode()))
         found["query"] = _valid("query", route.query.validate_python, fields)
     if route.body and (request.body or route.body_required):
         found["body"] = _body(route.body, request)
@@ -57,13 +58,26 @@ def _body(adapter: TypeAdapter[Any], request: Request) -> Any:
     if schema.get("format") == "binary":
         return _valid("body", adapter.validate_python, raw)
     if schema.get("type") == "string" and not kind.endswith("json"):
-        return _valid("body", adapter.validate_python, clean(raw.decode(ENCODING, "replace")))
+        return _valid("body", adapter.validate_python, clean(_text("body", raw)))
     # `curl -d` calls JSON a form.
     if kind == "application/x-www-form-urlencoded" and raw.lstrip()[:1] not in (b"{", b"["):
-        return _valid("body", adapter.validate_python, _fields(adapter, QueryDict(raw)))
+        return _valid("body", adapter.validate_python, _fields(adapter, _form("body", raw)))
     if kind == "multipart/form-data":
         return _valid("body", adapter.validate_python, _fields(adapter, _parts(request, schema)))
     return _valid("body", adapter.validate_json, json.dumps(clean(parse_json(raw or b"{}"))))
+
+
+def _text(field: str, content: bytes) -> str:
+    try:
+        return content.decode(ENCODING)
+    except UnicodeDecodeError:
+        message = "It is not UTF-8 text. Send UTF-8, or have the route take bytes"
+        raise unfit([{"field": field[:200], "message": message}]) from None
+
+
+def _form(whole: str, raw: bytes) -> QueryDict:
+    _text(whole, unquote_to_bytes(raw))  # Django would replace what it cannot decode.
+    return QueryDict(raw)
 
 
 def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
@@ -83,7 +97,7 @@ def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
                 parts.append((name, upload.read(), True))
     form: MultiValueDict[str, Any] = MultiValueDict()
     for sent_name, content, is_file in parts:
-        name = sent_name.encode("latin-1").decode(errors="replace")
+        name = _text("body", sent_name.encode("latin-1"))
         form.appendlist(name, _part(name, content, is_file, list(_shapes(schema, name))))
     return form
 
@@ -92,16 +106,12 @@ def _part(name: str, content: bytes, is_file: bool, shapes: list[Schema]) -> str
     """The field's type chooses between bytes and text. With no type, the content does."""
     if any(shape.get("format") == "binary" for shape in shapes):
         return content
-    typed = any("type" in shape for shape in shapes)
+    if not is_file or any("type" in shape for shape in shapes):
+        return _text(name, content)
     try:
-        text = content.decode(ENCODING, "strict" if is_file else "replace")
+        return content if b"\x00" in content else content.decode(ENCODING)
     except UnicodeDecodeError:
-        if not typed:
-            return content
-        cure = "Send text, or give the route's field the type bytes"
-        problem = {"field": name[:200], "message": f"The file is not UTF-8 text. {cure}"}
-        raise unfit([problem]) from None
-    return content if is_file and not typed and "\x00" in text else text
+        return content
 
 
 def _fields(adapter: TypeAdapter[Any], form: MultiValueDict[str, Any]) -> Any:

@@ -230,11 +230,7 @@ def _say_why_it_waits(tx: Transaction, log: Log, turn_id: str, mount: Mount) -> 
     except Refusal as why:
         log.append(turn_id, TurnProgress(text=f"The turn waits. {why}"))
         return
-    if not nodes.anyone_runs(log.agent, pool := nodes.pool_of(project)):
-        cure = "`agentserve worker" + " --pool cloud" * (pool == "cloud") + "`"
-        nobody = f"No node of the {pool} pool runs {log.agent}. Start one with {cure}."
-        if not mount.deployed:
-            nobody += " The agent must be in that node's --dir, and load there."
+    if nobody := nodes.why_nobody_runs(log.agent, nodes.pool_of(project)):
         log.append(turn_id, TurnProgress(text=f"The turn waits. {nobody}"))
     elif (cap := project.agent.max_running_turns) and _is_held_back(tx, log.agent, place, cap):
         ahead = Turn.objects.filter(state=Turn.State.READY, agent=log.agent, id__lte=place)

@@ -52,7 +52,22 @@ def test_a_field_with_no_type_gets_text_only_if_the_file_is_text(desk):
 def test_a_file_that_is_no_text_is_refused_for_a_field_of_text(desk):
     refused = post(desk, "typed", *form(("caption", PHOTO)))
     assert error_of(refused) == (400, "invalid_request")
-    assert "caption: The file is not UTF-8 text" in refused.text and "bytes" in refused.text
+    assert "caption: It is not UTF-8 text" in refused.text and "bytes" in refused.text
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "headers"),
+    [
+        ("typed", *form(("caption", (None, b"caf\xe9")))),
+        ("untyped", *form(("caption", (None, b"caf\xe9")))),
+        ("untyped", b"caption=caf%E9", {"Content-Type": "application/x-www-form-urlencoded"}),
+        ("text", b"caf\xe9", {"Content-Type": "text/plain"}),
+    ],
+    ids=["typed field", "untyped field", "encoded form", "whole body"],
+)
+def test_text_that_is_not_utf_8_is_refused_and_not_damaged(desk, route, body, headers):
+    refused = post(desk, route, body, headers)
+    assert error_of(refused) == (400, "invalid_request") and "not UTF-8" in refused.text
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,28 @@ def test_a_deployment_and_a_secret_made_on_one_node_reach_the_worker(cluster, sc
     assert not list(one.state_root.glob("archives/*"))
 
 
+def test_a_session_says_that_a_deployment_does_not_load_on_the_worker(cluster, viewer):
+    front, live = cluster.fronts[0], cluster.folder / "teller-is-live"
+    token = front.manage("create_token", "breaker", "--scope=deploy", "--scope=chat")
+    api, teller = front.agent("", token), front.agent("teller", token)
+    # The worker fails only after another node has made the generation live.
+    source = f"""import os, time
+if os.getpid() == {cluster.worker.pid}:
+    while not os.path.exists({str(live)!r}):
+        time.sleep(0.05)
+    import only_on_the_front
+"""
+    files = INSTRUCTIONS | tool("pin", "0", source)
+    ok(api.post("/deployments/teller/upload", content=packed(files)))
+    eventually(lambda: ok(api.get("/deployments/teller"))["status"] == "live", 90)
+    live.touch()
+    eventually(lambda: "teller default none" in viewer.read("/admin/cluster/"))
+
+    chat = teller.start("Nobody can run this")
+    assert "No worker has loaded teller" in chat.wait_for("turn.progress")["text"]
+    ok(chat.post("/stop"))
+
+
 def test_a_limited_worker_neither_imports_nor_runs_another_agent(cluster, viewer):
     chat = cluster.fronts[0].agent("private").start("Nobody runs this")
 

@@ -103,6 +103,7 @@ def test_what_is_ignored_or_replaced_gets_a_warning(folder):
     files = {
         "evals/a.py": "",
         "tool/a.py": "",
+        "../channels/a.py": "",
         "../.env": "A=1\n\nhunter2 oops\nB=2",
         "tools/_skipped.py": "1 / 0",
         "tools/notes.txt": "",
@@ -112,6 +113,7 @@ def test_what_is_ignored_or_replaced_gets_a_warning(folder):
     assert [str(warning) for warning in project.warnings] == [
         "agent/evals/: ignored: evals/ belongs beside agent/, not inside it",
         "agent/tool/: ignored: did you mean 'tools/'?",
+        "channels/: ignored: if it is the agent's, move it to agent/channels/",
         ".env:3: ignored: expected NAME=value, with any quote closed",
         "agent/tools/notes.txt: ignored: only .py files directly in agent/tools/ count",
         "agent/tools/read.py:2: replaces the built-in tool read",

@@ -182,7 +182,7 @@ def test_a_local_model_is_free_reports_progress_and_has_defaults(talk, scripted)
     assert conversation.send().cost_usd == 0
     assert conversation.notices == ["Starting."]
     [request] = scripted.requests
-    assert (request.body["temperature"], request.body["max_tokens"]) == (1, 1024)
+    assert (request.body["temperature"], request.body["max_tokens"]) == (1, 4096)
     assert request.headers["authorization"] == "Bearer local-key"
 
 

@@ -10,7 +10,7 @@ from agentserve.sdk.agent import Model
 __all__ = ["DEFAULT_PARAMS", "describe", "endpoint"]
 
 # A small model calls tools best when it is nearly greedy, and on a CPU a runaway reply takes long.
-DEFAULT_PARAMS: dict[str, Any] = {"temperature": 0.1, "max_tokens": 1024}
+DEFAULT_PARAMS: dict[str, Any] = {"temperature": 0.1, "max_tokens": 4096}
 
 
 async def endpoint(model: Model, notify: Callable[[str], object]) -> tuple[str, str]:

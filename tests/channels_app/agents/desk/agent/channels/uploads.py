@@ -37,3 +37,8 @@ def whole(ctx, body: bytes):
 @channel.post("/by-hand")
 def by_hand(ctx):
     return {"length": len(ctx.request.json())}
+
+
+@channel.post("/text")
+async def whole_text(body: str):
+    return {"text": body}
