@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from agentserve.cli.chat import trace
+from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import Trajectory
-from agentserve.cli.chat.transcript import Transcript
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import AgentClient, ApiError
@@ -22,7 +22,7 @@ from agentserve.sdk.events import (
 
 class Conversation:
     def __init__(
-        self, target: Target, agent: AgentClient, session_id: str | None, transcript: Transcript
+        self, target: Target, agent: AgentClient, session_id: str | None, transcript: Printer
     ) -> None:
         self.agent = agent
         self.session_id = session_id or ""

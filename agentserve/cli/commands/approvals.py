@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from agentserve.cli.chat.transcript import Transcript
+from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect
 from agentserve.cli.terminal import Failure, WrongUsage, as_json, note, say, say_json, say_table
@@ -75,7 +75,7 @@ def _decide(
     from agentserve.cli.chat.conversation import Conversation
     from agentserve.client import ApiError
 
-    transcript = Transcript(replies=None if json else say)
+    transcript = Printer(replies=None if json else say)
     try:
         # A subagent's call is part of the turn of the session at the top.
         conversation = Conversation(target, agent, call["rootSessionId"], transcript)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from agentserve.cli.chat.transcript import Transcript
+from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
 from agentserve.cli.terminal import WrongUsage, say, say_json
@@ -58,7 +58,7 @@ def run(
     message = _or_standard_input(message)
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, Transcript())
+        conversation = Conversation(target, agent_for(agents, session), session, Printer())
         questions = [call for call in conversation.pending if isinstance(call, QuestionRequested)]
         if questions:
             conversation.answer(questions[0].call_id, message)
@@ -91,7 +91,7 @@ def chat(
 
     fields = _session_fields(session, dry_run, as_of, files)
     target = Target(folder, state_root, url, bearer_token, slug, prod)
-    transcript = Transcript(replies=say)
+    transcript = Printer(replies=say)
     with connect(target) as agents:
         conversation = Conversation(target, agent_for(agents, session), session, transcript)
         for event in conversation.log:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, FileBinaryRead, Option
 
 from agentserve.cli.chat import trace
+from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import Trajectory
-from agentserve.cli.chat.transcript import Transcript
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
 from agentserve.cli.terminal import dollars, note, say, say_json, say_table, shorten
@@ -97,7 +97,7 @@ def trajectory(
     if json:
         say_json(folded.as_json())
         return
-    transcript = Transcript(replies=say, steps=say)
+    transcript = Printer(replies=say, steps=say)
     for event in log:
         transcript.replay(event)
     say(

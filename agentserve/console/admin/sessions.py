@@ -15,7 +15,8 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from agentserve.config import get_config
-from agentserve.console import display, exports, transcript
+from agentserve.console import display, exports
+from agentserve.console.admin import transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import paged, principal, render_page, require
 from agentserve.deployments.catalog import catalog

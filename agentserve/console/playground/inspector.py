@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from agentserve.console.playground.entries import Call
-from agentserve.console.playground.transcript import fold
+from agentserve.transcript.entries import Call
+from agentserve.transcript.fold import fold
 from agentserve.web.errors import Refusal
 from sessions.history.prompts import request_behind, was_asked_for
 from sessions.log.records import read_records

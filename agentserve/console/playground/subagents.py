@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from agentserve.console.playground.entries import Call, Entry
+from agentserve.transcript.entries import Call, Entry
 from sessions.models import Session
 
 # A child's events are not in the parent's log, so they move its turn's version by a fraction.

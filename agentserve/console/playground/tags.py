@@ -10,11 +10,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentserve.console import display
-from agentserve.console.playground.entries import Outcome
 from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
 from agentserve.sdk import events
+from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt
 from sessions.history.costs import session_cost
 from sessions.history.turn_state import TurnState
@@ -118,7 +118,7 @@ def totals(session: Session) -> TurnState:
 
 
 @register.filter
-def receipt(outcome: Outcome) -> events.TurnCompleted | TurnState | None:
+def receipt(outcome: TurnOutcome) -> events.TurnCompleted | TurnState | None:
     """What a turn used. The event of one that failed or was stopped does not say."""
     if outcome.completed:
         return outcome.completed

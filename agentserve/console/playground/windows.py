@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Max, Min, Q
 
-from agentserve.console.playground.entries import Entry
 from agentserve.console.playground.subagents import nest
-from agentserve.console.playground.transcript import fold
+from agentserve.transcript.entries import Entry
+from agentserve.transcript.fold import fold
 from sessions.log.records import read_records
 from sessions.models import Session, Turn
 

@@ -8,7 +8,7 @@ from agentserve.sdk import events
 _DECIDED = {"approve": "approved", "deny": "denied", "expire": "expired", "cancel": "cancelled"}
 
 
-class Transcript:
+class Printer:
     """Prints the model's words through `replies`, if given, and all else through `steps`."""
 
     def __init__(

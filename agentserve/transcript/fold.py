@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from agentserve.console.playground.entries import (
+from agentserve.sdk import events
+from agentserve.transcript.entries import (
     Call,
     Compaction,
     Entry,
     Message,
     Note,
-    Outcome,
     Progress,
     Reply,
     Turn,
+    TurnOutcome,
 )
-from agentserve.sdk import events
 from sessions.log.records import Record
 
 Kind = TypeVar("Kind", bound=Entry)
@@ -97,10 +97,10 @@ class _Transcript:
                 self._new(Compaction, completed=data)
             case events.TurnCompleted():
                 turn.over = True
-                self._new(Outcome, completed=data)
+                self._new(TurnOutcome, completed=data)
             case events.TurnFailed():
                 turn.over = True
-                self._new(Outcome, failed=data, turn_id=record.turn_id)
+                self._new(TurnOutcome, failed=data, turn_id=record.turn_id)
                 if message := self._messages.get(record.turn_id):
                     message.version = record.index
             case events.SessionForked():

@@ -215,7 +215,7 @@ class Compaction(Entry):
 
 
 @dataclass(kw_only=True)
-class Outcome(Entry):
+class TurnOutcome(Entry):
     kind = "outcome"
     completed: events.TurnCompleted | None = None
     failed: events.TurnFailed | None = None
