@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
-from agentserve.sdk.events import CompactionCompleted
+from agentserve.transcript.entries import PAST_TENSE
 
 if TYPE_CHECKING:
     import regex
@@ -21,26 +21,11 @@ _TONES = {
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
-DECISIONS = {
-    "": "pending",
-    "approve": "approved",
-    "deny": "denied",
-    "answer": "answered",
-    "expire": "expired",
-    "cancel": "cancelled",
-}
+DECISIONS = {"": "pending", **PAST_TENSE, "answer": "answered"}
 
 
 def badge(word: str) -> SafeString:
     return format_html('<span class="c-badge c-{}">{}</span>', _TONE_OF.get(word, "plain"), word)
-
-
-def compaction(done: CompactionCompleted) -> str:
-    """Say what a compaction took from the model."""
-    if done.shortened:
-        return "A long message or result was shortened to fit the context window"
-    how = "summarised" if done.model else "cut down to an excerpt"
-    return f"Earlier messages were {how} to fit the context window"
 
 
 def dollars(amount: float | None, unknown_turns: int = 0) -> str:

@@ -1,55 +1,32 @@
-"""The things that a transcript shows. Each kind has a template of its name in `entries/`."""
+"""The entries of a transcript. The playground has a template for each `kind`."""
 
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import ClassVar
 
-from agentserve.console import display
 from agentserve.sdk import events
+
+PAST_TENSE = {"approve": "approved", "deny": "denied", "expire": "expired", "cancel": "cancelled"}
 
 
 @dataclass
 class Turn:
+    id: str | None
     first_index: int
     began: datetime
     latest: datetime
     version: float = 0
     started: datetime | None = None
-    over: bool = False
+    completed: events.TurnCompleted | None = None
+    failed: events.TurnFailed | None = None
+
+    @property
+    def over(self) -> bool:
+        return bool(self.completed or self.failed)
 
     @property
     def milliseconds(self) -> float:
         return (self.latest - self.began).total_seconds() * 1000
-
-
-@dataclass(frozen=True)
-class Span:
-    """A stretch of a turn's time. `event` is the index that best explains it."""
-
-    turn: Turn
-    kind: str
-    label: str
-    event: int
-    began: datetime
-    ended: datetime | None
-    state: str = ""
-    usage: events.Usage | None = None
-    cost_usd: float | None = None
-    depth: int = 0
-    session_id: str = ""
-    """The subagent's session that `event` is in, for a span that is nested."""
-
-    @property
-    def milliseconds(self) -> float:
-        return ((self.ended or self.turn.latest) - self.began).total_seconds() * 1000
-
-    @property
-    def bar(self) -> tuple[str, str]:
-        """The left edge and width, as shares of the turn. The briefest step stays visible."""
-        whole = max(self.turn.milliseconds, 1)
-        width = min(max(self.milliseconds / whole, 0.01), 1)
-        left = max((self.began - self.turn.began).total_seconds() * 1000 / whole, 0)
-        return f"{min(left, 1 - width):.2%}", f"{width:.2%}"
 
 
 @dataclass(kw_only=True)
@@ -63,53 +40,32 @@ class Entry:
     """Tells apart the entries that one event makes."""
     version: int = 0
     """The index of the last event that changed it."""
+    ended: datetime | None = None
 
     @property
     def key(self) -> str:
-        """Sorts as text into the page's order, where a turn's steps follow its message."""
+        """Sorts as text into an order in which a turn's steps follow its message."""
         return f"e{self.turn.first_index:010}-{self.index:010}-{self.place:05}"
-
-    @staticmethod
-    def turn_index_in(key: str) -> int:
-        return int(key[1:11])
-
-    @property
-    def template(self) -> str:
-        return f"playground/entries/{self.kind}.html"
-
-    @property
-    def needs_person(self) -> bool:
-        return False
-
-    def spans(self) -> list[Span]:
-        return []
 
 
 @dataclass(kw_only=True)
 class Message(Entry):
     kind = "message"
     text: str
-    held: bool = False
-    """Whether it had to wait for another turn, or for the agent's cap."""
-
-    def spans(self) -> list[Span]:
-        if not self.held or (self.turn.over and not self.turn.started):
-            return []
-        return [Span(self.turn, "wait", "Queued", self.index, self.at, self.turn.started)]
+    queue_position: int | None = None
 
 
 @dataclass(kw_only=True)
 class Reply(Entry):
     kind = "reply"
     message_id: str
-    pieces: list[str] = field(default_factory=list)
-    thoughts: list[str] = field(default_factory=list)
+    deltas: list[str] = field(default_factory=list)
+    reasoning_deltas: list[str] = field(default_factory=list)
     completed: events.MessageCompleted | None = None
-    ended: datetime | None = None
 
     @property
     def text(self) -> str:
-        return self.completed.text if self.completed else "".join(self.pieces)
+        return self.completed.text if self.completed else "".join(self.deltas)
 
     @property
     def trailing_space(self) -> str:
@@ -118,25 +74,23 @@ class Reply(Entry):
 
     @property
     def reasoning(self) -> str:
-        return "".join(self.thoughts)
+        return "".join(self.reasoning_deltas)
 
     @property
     def discarded(self) -> bool:
         return bool(self.ended and not self.completed)
-
-    def spans(self) -> list[Span]:
-        timing = (self.version, self.at, self.ended)
-        if done := self.completed:
-            return [Span(self.turn, "model", done.model, *timing, "", done.usage, done.cost_usd)]
-        state = "discarded" if self.ended else "running"
-        return [Span(self.turn, "model", "Model", *timing, state)]
 
 
 @dataclass(kw_only=True)
 class Call(Entry):
     kind = "call"
     action: events.Action
+    requested: bool = False
+    """False if the call was made before these events or by a subagent. Its input may be unknown."""
+    stage: str = "requested"
+    """The last thing that happened to it, such as "needs approval" or "denied"."""
     progress: str = ""
+    pending: events.ApprovalRequested | events.QuestionRequested | None = None
     approval: events.ApprovalRequested | None = None
     resolution: events.ApprovalResolved | None = None
     question: events.QuestionRequested | None = None
@@ -145,45 +99,19 @@ class Call(Entry):
     asked: datetime | None = None
     settled: datetime | None = None
     started: datetime | None = None
-    ended: datetime | None = None
     wait_index: int = 0
     asker: str | None = None
     """The subagent whose call this is. Only its request to a person is in this log."""
+    child_session_id: str | None = None
     child: events.SubagentStarted | None = None
     report: events.SubagentCompleted | None = None
-    nested: list[Span] = field(default_factory=list)
-
-    @property
-    def needs_person(self) -> bool:
-        return bool(self.asked and not (self.settled or self.result))
 
     @property
     def state(self) -> str:
-        if self.result:
-            return "stubbed" if self.result.stubbed else self.result.status
-        if self.report:
-            return self.report.status
-        if self.asker and self.resolution:
-            return display.DECISIONS[self.resolution.decision]
-        return "waiting" if self.needs_person else "running" if self.started else "pending"
-
-    def spans(self) -> list[Span]:
-        if self.asker:  # The subagent's own spans show the wait.
-            return []
-        spans, name = [], self.action.tool_name
-        if self.asked:
-            label = "Question" if self.question else f"Approval of {name}"
-            timing = (self.wait_index, self.asked, self.settled or self.ended)
-            spans.append(Span(self.turn, "wait", label, *timing, "waiting" * self.needs_person))
-        if not (self.question or self.needs_person):
-            began = self.started or self.ended or self.at
-            span = Span(self.turn, "tool", name, self.version, began, self.ended, self.state)
-            if self.child:
-                span = replace(span, kind="fork", label=self.child.name)
-            if self.report:
-                span = replace(span, usage=self.report.usage, cost_usd=self.report.cost_usd)
-            spans.append(span)
-        return spans + self.nested
+        """How it ended, or else whether it is waiting, running or pending."""
+        if self.result or self.report or (self.asker and self.resolution):
+            return self.stage
+        return "waiting" if self.pending else "running" if self.started else "pending"
 
 
 @dataclass(kw_only=True)
@@ -193,10 +121,6 @@ class Progress(Entry):
     kind = "progress"
     text: str = ""
     latest_index: int = 0
-    ended: datetime | None = None
-
-    def spans(self) -> list[Span]:
-        return [Span(self.turn, "wait", self.text, self.latest_index, self.at, self.ended)]
 
 
 @dataclass(kw_only=True)
@@ -206,25 +130,21 @@ class Compaction(Entry):
 
     @property
     def text(self) -> str:
-        return display.compaction(self.completed)
-
-    def spans(self) -> list[Span]:
-        done = self.completed
-        timing = (self.index, self.at - timedelta(milliseconds=done.duration_ms), self.at)
-        return [Span(self.turn, "model", "Compaction", *timing, "", done.usage, done.cost_usd)]
+        if self.completed.shortened:
+            return "A long message or result was shortened to fit the context window"
+        how = "summarised" if self.completed.model else "cut down to an excerpt"
+        return f"Earlier messages were {how} to fit the context window"
 
 
 @dataclass(kw_only=True)
 class TurnOutcome(Entry):
+    """The end of `turn`, which says how it went."""
+
     kind = "outcome"
-    completed: events.TurnCompleted | None = None
-    failed: events.TurnFailed | None = None
-    turn_id: str = ""
 
 
 @dataclass(kw_only=True)
 class Note(Entry):
     kind = "note"
-    text: str
-    session_id: str = ""
-    """Another session that it speaks of."""
+    resumed_after: str = ""
+    forked_from: str = ""

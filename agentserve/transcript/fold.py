@@ -1,11 +1,11 @@
-"""Folds a session's events into entries."""
+"""Folds a session's events into entries, one event at a time and from any point of the log."""
 
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from agentserve.sdk import events
 from agentserve.transcript.entries import (
+    PAST_TENSE,
     Call,
     Compaction,
     Entry,
@@ -16,138 +16,161 @@ from agentserve.transcript.entries import (
     Turn,
     TurnOutcome,
 )
-from sessions.log.records import Record
 
 Kind = TypeVar("Kind", bound=Entry)
 
-_NOTICEABLE_WAIT = timedelta(milliseconds=250)
-_RESUMED = {"crash": "Resumed after the server crashed", "shutdown": "Resumed after a restart"}
 _UNSHOWN = (
     events.SessionStarted | events.SessionWaiting | events.SessionCompleted | events.SessionFailed
 )
 
 
-def fold(records: Iterable[Record]) -> list[Entry]:
-    transcript = _Transcript()
-    for record in records:
-        transcript.add(record)
-    return sorted(transcript.entries, key=lambda entry: entry.key)
-
-
-class _Transcript:
-    def __init__(self) -> None:
+class Transcript:
+    def __init__(self, log: Iterable[events.Event] = ()) -> None:
         self.entries: list[Entry] = []
+        self.calls: dict[str, Call] = {}
+        self.session_id: str | None = None
+        self.last_turn: Turn | None = None
+        """The last one to get its message, start or end."""
+        self.usage = events.Usage()
+        self.cost_usd: float | None = 0.0
         self._turns: dict[str, Turn] = {}
-        self._messages: dict[str, Message] = {}
-        self._progress: dict[str, Progress] = {}
+        self._messages: dict[str | None, Message] = {}
+        self._progress: dict[str | None, Progress] = {}
         self._replies: dict[str, Reply] = {}
-        self._calls: dict[str, Call] = {}
+        for event in log:
+            self.add(event)
 
-    def add(self, record: Record) -> None:
-        data = record.parse()
-        if data is None or isinstance(data, _UNSHOWN):
-            return
-        turn_id = record.turn_id or str(record.index)
-        if turn_id not in self._turns:
-            self._turns[turn_id] = Turn(record.index, record.at, record.at)
-        self._record, self._turn = record, self._turns[turn_id]
-        self._turn.latest, self._turn.version = record.at, record.index
-        if isinstance(data, events.TurnProgress):
-            self._add_progress(data)
-            return
-        if progress := self._progress.pop(turn_id, None):
-            progress.ended, progress.version = record.at, record.index
+    @property
+    def pending(self) -> list[events.ApprovalRequested | events.QuestionRequested]:
+        """What waits for a person, oldest first."""
+        calls = sorted(self.calls.values(), key=lambda call: call.wait_index)
+        return [call.pending for call in calls if call.pending]
+
+    def by_turn(self) -> list[Entry]:
+        """Return the entries with each turn's together. `entries` has the log's order."""
+        return sorted(self.entries, key=lambda entry: entry.key)
+
+    def add(self, event: events.Event) -> Sequence[Entry]:
+        """Fold in the next event, and return the entries that it is about."""
+        data, self.session_id = event.data, event.session_id
+        if isinstance(data, _UNSHOWN):
+            return []
+        key = event.turn_id or str(event.index)
+        if key not in self._turns:
+            self._turns[key] = Turn(event.turn_id, event.index, event.at, event.at)
+        self._event, self._turn = event, self._turns[key]
+        self._turn.latest, self._turn.version = event.at, event.index
+        if not isinstance(data, events.TurnProgress) and event.turn_id in self._progress:
+            progress = self._progress.pop(event.turn_id)
+            progress.ended, progress.version = event.at, event.index
+        changed: Sequence[Entry]
         if message_id := vars(data).get("message_id"):
-            self._add_to_reply(message_id, data)
-        elif call := self._calls.get(vars(data).get("call_id", "")):
-            self._add_to_call(call, data)
+            changed = [self._add_to_reply(message_id, data)]
+        elif call_id := vars(data).get("call_id"):
+            changed = [self._add_to_call(call_id, data)]
         else:
-            self._add_to_turn(data)
+            changed = self._add_to_turn(data)
+        for entry in changed:
+            entry.version = event.index
+        return changed
 
     def _new(self, kind: type[Kind], **fields: Any) -> Kind:
-        index, at = self._record.index, self._record.at
-        entry = kind(turn=self._turn, index=index, version=index, at=at, **fields)
+        entry = kind(turn=self._turn, index=self._event.index, at=self._event.at, **fields)
         self.entries.append(entry)
         return entry
 
-    def _add_progress(self, data: events.TurnProgress) -> None:
-        turn_id = self._record.turn_id
-        progress = self._progress[turn_id] = self._progress.get(turn_id) or self._new(Progress)
-        progress.text = data.text
-        progress.version = progress.latest_index = self._record.index
-
-    def _add_to_turn(self, data: events.EventData) -> None:
-        record, turn = self._record, self._turn
+    def _add_to_turn(self, data: events.EventData) -> Sequence[Entry]:
+        turn = self._turn
+        message = self._messages.get(turn.id)
         match data:
             case events.MessageReceived():
-                self._messages[record.turn_id] = self._new(Message, text=data.text, held=True)
+                self.last_turn, self._messages[turn.id] = turn, self._new(Message, text=data.text)
+                return [self._messages[turn.id]]
+            case events.TurnQueued() if message:
+                message.queue_position = data.position
+                return [message]
+            case events.TurnStarted():
+                self.last_turn, turn.started = turn, self._event.at
+                return [message] if message else []
+            case events.TurnProgress():
+                progress = self._progress.get(turn.id) or self._new(Progress)
+                self._progress[turn.id] = progress
+                progress.text, progress.latest_index = data.text, self._event.index
+                return [progress]
             case events.ActionsRequested():
                 for place, action in enumerate(data.actions):
-                    self._calls[action.call_id] = self._new(Call, action=action, place=place)
-            case events.ApprovalRequested() | events.QuestionRequested():
-                self._add_relayed(data)
-            case events.TurnStarted():
-                turn.started = record.at
-                if message := self._messages.get(record.turn_id):
-                    message.held = record.at - message.at > _NOTICEABLE_WAIT
-                    message.version = record.index
-            case events.TurnResumed() if data.reason in _RESUMED:
-                self._new(Note, text=_RESUMED[data.reason])
-            case events.CompactionCompleted():
-                self._new(Compaction, completed=data)
-            case events.TurnCompleted():
-                turn.over = True
-                self._new(TurnOutcome, completed=data)
-            case events.TurnFailed():
-                turn.over = True
-                self._new(TurnOutcome, failed=data, turn_id=record.turn_id)
-                if message := self._messages.get(record.turn_id):
-                    message.version = record.index
+                    call = self._new(Call, action=action, place=place, requested=True)
+                    self.calls[action.call_id] = call
+                return [self.calls[action.call_id] for action in data.actions]
+            case events.TurnResumed(reason="crash" | "shutdown"):
+                return [self._new(Note, resumed_after=data.reason)]
             case events.SessionForked():
-                self._new(Note, text="Forked from", session_id=data.from_session_id)
+                return [self._new(Note, forked_from=data.from_session_id)]
+            case events.CompactionCompleted():
+                self._add_cost(data.usage, data.cost_usd)
+                return [self._new(Compaction, completed=data)]
+            case events.TurnCompleted():
+                self.last_turn, turn.completed = turn, data
+                return [self._new(TurnOutcome)]
+            case events.TurnFailed():
+                self.last_turn, turn.failed = turn, data
+                outcome = self._new(TurnOutcome)
+                return [message, outcome] if message else [outcome]
+        return []
 
-    def _add_relayed(self, ask: events.ApprovalRequested | events.QuestionRequested) -> None:
-        fields = {"tool_name": "ask", "input": {}} | vars(ask)
-        call = self._new(Call, action=events.Action(**fields), asker=ask.subagent)
-        self._calls[ask.call_id] = call
-        self._add_to_call(call, ask)
-
-    def _add_to_reply(self, message_id: str, data: events.EventData) -> None:
+    def _add_to_reply(self, message_id: str, data: events.EventData) -> Reply:
         reply = self._replies.get(message_id) or self._new(Reply, message_id=message_id)
         self._replies[message_id] = reply
-        reply.version, at = self._record.index, self._record.at
         match data:
             case events.MessageAppended():
-                reply.pieces.append(data.delta)
+                reply.deltas.append(data.delta)
             case events.ReasoningAppended():
-                reply.thoughts.append(data.delta)
+                reply.reasoning_deltas.append(data.delta)
             case events.MessageDiscarded():
-                reply.ended = at
+                reply.ended = self._event.at
             case events.MessageCompleted():
-                reply.completed, reply.ended = data, at
-                reply.at = at - timedelta(milliseconds=data.duration_ms)
+                reply.completed, reply.ended = data, self._event.at
+                self._add_cost(data.usage, data.cost_usd)
+        return reply
 
-    def _add_to_call(self, call: Call, data: events.EventData) -> None:
-        index, at = self._record.index, self._record.at
-        call.version = index
+    def _add_to_call(self, call_id: str, data: events.EventData) -> Call:
+        if call_id not in self.calls:
+            tool = "task" if data.type.startswith("subagent.") else "ask"
+            action = events.Action(**{"tool_name": tool, "input": {}} | vars(data))
+            self.calls[call_id] = self._new(Call, action=action)
+        call, index, at = self.calls[call_id], self._event.index, self._event.at
         match data:
             case events.ActionStarted():
-                call.started = at
+                call.stage, call.started = "running", at
             case events.ActionProgress():
                 call.progress = data.text
             case events.ActionResult():
-                call.result, call.ended = data, call.ended or at
+                call.stage = "stubbed" if data.stubbed else data.status
+                call.result, call.ended, call.pending = data, call.ended or at, None
             case events.SubagentStarted():
-                call.child = data
+                call.child, call.child_session_id = data, data.child_session_id
             case events.SubagentCompleted():
-                call.report, call.ended = data, at
-            case events.QuestionCancelled():
-                call.settled = at
-            case events.ApprovalRequested():
-                call.approval, call.asked, call.wait_index = data, at, index
-            case events.QuestionRequested():
-                call.question, call.asked, call.wait_index = data, at, index
+                call.stage, call.report, call.ended = data.status, data, at
+                self._add_cost(data.usage, data.cost_usd)
+            case events.ApprovalRequested() | events.QuestionRequested():
+                call.pending, call.asked, call.settled, call.wait_index = data, at, None, index
+                call.asker, call.child_session_id = data.subagent, data.child_session_id
+                if isinstance(data, events.ApprovalRequested):
+                    call.stage, call.approval = "needs approval", data
+                else:
+                    call.stage, call.question = "needs an answer", data
             case events.ApprovalResolved():
-                call.resolution, call.settled, call.wait_index = data, at, index
+                call.stage, call.resolution = PAST_TENSE[data.decision], data
+                call.pending, call.settled, call.wait_index = None, at, index
             case events.QuestionAnswered():
-                call.answer, call.settled, call.wait_index = data, at, index
+                call.stage, call.answer = "answered", data
+                call.pending, call.settled, call.wait_index = None, at, index
+            case events.QuestionCancelled():
+                call.stage, call.pending, call.settled = "cancelled", None, at
+        return call
+
+    def _add_cost(self, usage: events.Usage, cost_usd: float | None) -> None:
+        """Count by step, so that a failed or parked turn shows what it spent too."""
+        self.usage += usage
+        if self.cost_usd is not None:
+            self.cost_usd = None if cost_usd is None else self.cost_usd + cost_usd

@@ -19,7 +19,7 @@ from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
 from evals.experiments.models import Enrolment, Metric, Reading
-from sessions.log.records import read_records
+from sessions.log.records import as_events, read_records
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 
@@ -94,11 +94,7 @@ def _stored(session_id: str, experiment: str, turn_id: str) -> tuple[Enrolment, 
 
 def _read(sample: Sample, start: int, end: int) -> Sample:
     records = read_records(sample.session_id, start, end, private=False, turn_id=sample.turn_id)
-    found = [
-        events.Event(record.index, record.session_id, record.turn_id, record.at, data)
-        for record in records
-        if (data := record.parse())
-    ]
+    found = list(as_events(records))
     if not found:
         raise Skip("Its session has been erased.")
     datas = [event.data for event in found]

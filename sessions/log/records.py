@@ -2,12 +2,13 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from django.db import connection
 
-from agentserve.sdk.events import DATA_TYPES, EventData
+from agentserve.sdk.events import DATA_TYPES, Event, EventData
 
 
 class Record(NamedTuple):
@@ -41,6 +42,13 @@ class Record(NamedTuple):
             f'{{"index":{self.index},"type":"{self.type}","sessionId":"{self.session_id}",'
             f'"turnId":{turn},"at":"{timestamp(self.at)}","data":{self.data}}}'
         )
+
+
+def as_events(records: Iterable[Record]) -> Iterator[Event]:
+    """Parse records, leaving out the types that a newer release wrote."""
+    for record in records:
+        if data := record.parse():
+            yield Event(record.index, record.session_id, record.turn_id or None, record.at, data)
 
 
 def encode(data: EventData) -> str:

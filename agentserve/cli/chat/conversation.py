@@ -7,7 +7,7 @@ from typing import Any
 
 from agentserve.cli.chat import trace
 from agentserve.cli.chat.printer import Printer
-from agentserve.cli.chat.trajectory import Trajectory
+from agentserve.cli.chat.trajectory import trajectory_of
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import AgentClient, ApiError
@@ -18,17 +18,18 @@ from agentserve.sdk.events import (
     TurnCompleted,
     TurnFailed,
 )
+from agentserve.transcript.fold import Transcript
 
 
 class Conversation:
     def __init__(
-        self, target: Target, agent: AgentClient, session_id: str | None, transcript: Printer
+        self, target: Target, agent: AgentClient, session_id: str | None, printer: Printer
     ) -> None:
         self.agent = agent
         self.session_id = session_id or ""
         self.log: list[Event] = []
         self._target = target
-        self._transcript = transcript
+        self._printer = printer
         self._records: list[Any] = []
         self._turn_id: str | None = None
         if session_id is not None:
@@ -37,13 +38,13 @@ class Conversation:
             self._catch_up()
 
     @property
-    def turn(self) -> Trajectory:
+    def turn(self) -> Transcript:
         """The turn that this command started or answered."""
-        return Trajectory(event for event in self.log if event.turn_id == self._turn_id)
+        return Transcript(event for event in self.log if event.turn_id == self._turn_id)
 
     @property
     def pending(self) -> list[ApprovalRequested | QuestionRequested]:
-        return list(Trajectory(self.log).pending.values())
+        return Transcript(self.log).pending
 
     def send(self, message: str, **session_fields: Any) -> None:
         """Start a turn, and follow it. `session_fields` apply if this opens the session."""
@@ -78,7 +79,7 @@ class Conversation:
         except OSError as error:
             note(f"The trace was not saved: {error}")
             path = None
-        return self.turn.as_json() | {"trace": path}
+        return trajectory_of(self.turn) | {"trace": path}
 
     def explain_pending(self) -> None:
         command = self._target.command
@@ -106,7 +107,7 @@ class Conversation:
         except KeyboardInterrupt:
             if not self.session_id:
                 raise
-            self._transcript.step("Stopping the turn.")
+            self._printer.step("Stopping the turn.")
             self.agent.stop(self.session_id)
             self._watch()
 
@@ -121,7 +122,7 @@ class Conversation:
     def _watch(self) -> None:
         for record in self.agent.follow(self.session_id, len(self._records), self._dropped):
             if event := self._keep(record):
-                self._transcript.show(event)
+                self._printer.show(event)
                 ended = isinstance(event.data, TurnCompleted | TurnFailed)
                 # Turns that others have queued behind ours are not ours to wait for.
                 if ended and event.turn_id == self._turn_id:
@@ -139,7 +140,7 @@ class Conversation:
         return event
 
     def _dropped(self, error: ApiError) -> None:
-        self._transcript.step(f"[reconnecting] {error}")
+        self._printer.step(f"[reconnecting] {error}")
 
 
 @contextmanager

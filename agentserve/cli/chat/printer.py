@@ -1,11 +1,19 @@
-"""Shows events to a person as they arrive."""
+"""Prints a transcript's entries as their events arrive."""
 
 from collections.abc import Callable
 
 from agentserve.cli.terminal import as_json, note, shorten
 from agentserve.sdk import events
-
-_DECIDED = {"approve": "approved", "deny": "denied", "expire": "expired", "cancel": "cancelled"}
+from agentserve.transcript.entries import (
+    Call,
+    Compaction,
+    Message,
+    Note,
+    Progress,
+    Reply,
+    TurnOutcome,
+)
+from agentserve.transcript.fold import Transcript
 
 
 class Printer:
@@ -18,63 +26,36 @@ class Printer:
     ) -> None:
         self._replies = replies
         self._steps = steps
-        self._streamed: set[str] = set()
+        self._transcript = Transcript()
         self._mid_line = False
 
-    def replay(self, event: events.Event) -> None:
-        """Show an event of the past, with what the person typed then."""
-        match data := event.data:
-            case events.MessageReceived():
-                self.step(f"> {data.text}")
-            case events.QuestionAnswered():
-                self.step(f"> {data.answer}")
-            case events.QuestionRequested():
-                self.step(f"[question] {data.question}")
-            case events.MessageAppended() | events.MessageDiscarded() | events.TurnProgress():
-                pass
-            case _:
-                self.show(event)
-
-    def show(self, event: events.Event) -> None:
-        match data := event.data:
-            case events.MessageAppended():
-                self._streamed.add(data.message_id)
-                self._reply(data.delta)
-            case events.MessageCompleted():
-                if data.message_id not in self._streamed:
-                    self._reply(data.text)
-                self._end_line()
-            case events.MessageDiscarded() if self._replies:
-                self.step("[that partial reply was withdrawn]")
-            case events.ActionsRequested():
-                for call in data.actions:
-                    self.step(f"[call] {call.tool_name} {shorten(as_json(call.input))}")
-            case events.ActionProgress():
-                self.step(f"[{data.tool_name}] {data.text}")
-            case events.ActionResult():
-                status = "stubbed" if data.stubbed else data.status
-                self.step(f"[{status}] {data.tool_name} {shorten(as_json(data.output))}")
-            case events.SubagentStarted():
-                self.step(f"[subagent] {data.name} started as {data.child_session_id}")
-            case events.SubagentCompleted():
-                self.step(f"[subagent] {data.name} {data.status}")
-            # The prompt comes only once the other subagents have ended or wait too.
-            case events.ApprovalRequested(subagent=str()):
-                self.step(f"[subagent] {data.subagent} needs approval of {data.tool_name}")
-            case events.ApprovalResolved():
-                by = f" by {data.by}" if data.by else ""
-                self.step(f"[approval] {data.tool_name} {_DECIDED[data.decision]}{by}")
-            case events.CompactionCompleted():
-                sizes = f"{data.tokens_before:,} tokens to {data.tokens_after:,}"
-                self.step(f"[compacted] from about {sizes}")
-            case events.TurnQueued():
-                self.step(f"[queued] position {data.position}")
-            case events.TurnProgress():
-                self.step(data.text)
-            case events.TurnResumed(reason="crash" | "shutdown"):
-                self.step(f"[resumed] after a {data.reason}")
-            case events.TurnFailed():
-                self.step(f"[turn failed] {data.code}: {data.message}")
+    def show(self, event: events.Event, *, replay: bool = False) -> None:
+        """A replay has what the person typed then, and no partial replies or turn progress."""
+        for entry in self._transcript.add(event):
+            match entry, event.data:
+                case Message(), events.MessageReceived() if replay:
+                    self.step(f"> {entry.text}")
+                case Message(), events.TurnQueued():
+                    self.step(f"[queued] position {entry.queue_position}")
+                case Reply(), events.MessageAppended() if not replay:
+                    self._reply(entry.deltas[-1])
+                case Reply(), events.MessageCompleted():
+                    if replay or not entry.deltas:
+                        self._reply(entry.text)
+                    self._end_line()
+                case Reply(discarded=True), _ if self._replies and not replay:
+                    self.step("[that partial reply was withdrawn]")
+                case Call(), data if line := _call_line(entry, data, replay):
+                    self.step(line)
+                case Progress(), _ if not replay:
+                    self.step(entry.text)
+                case Compaction(completed=done), _:
+                    sizes = f"{done.tokens_before:,} tokens to {done.tokens_after:,}"
+                    self.step(f"[compacted] from about {sizes}")
+                case Note(), _ if entry.resumed_after:
+                    self.step(f"[resumed] after a {entry.resumed_after}")
+                case TurnOutcome(), _ if failed := entry.turn.failed:
+                    self.step(f"[turn failed] {failed.code}: {failed.message}")
 
     def step(self, text: str) -> None:
         self._end_line()
@@ -89,3 +70,28 @@ class Printer:
         if self._replies and self._mid_line:
             self._replies("", "\n")
             self._mid_line = False
+
+
+def _call_line(call: Call, change: events.EventData, replay: bool) -> str | None:
+    name = call.action.tool_name
+    match change:
+        case events.ActionsRequested():
+            return f"[call] {name} {shorten(as_json(call.action.input))}"
+        case events.ActionProgress():
+            return f"[{name}] {call.progress}"
+        case events.ActionResult():
+            return f"[{call.stage}] {change.tool_name} {shorten(as_json(change.output))}"
+        case events.SubagentStarted():
+            return f"[subagent] {change.name} started as {call.child_session_id}"
+        case events.SubagentCompleted():
+            return f"[subagent] {change.name} {call.stage}"
+        # The prompt comes only once the other subagents have ended or wait too.
+        case events.ApprovalRequested() if call.asker:
+            return f"[subagent] {call.asker} needs approval of {name}"
+        case events.ApprovalResolved():
+            return f"[approval] {name} {call.stage}" + (f" by {change.by}" if change.by else "")
+        case events.QuestionRequested() if replay:
+            return f"[question] {change.question}"
+        case events.QuestionAnswered() if replay:
+            return f"> {change.answer}"
+    return None

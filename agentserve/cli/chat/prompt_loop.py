@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentserve.cli.chat.conversation import Conversation
+from agentserve.cli.chat.trajectory import status_of
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import ApiError
@@ -47,7 +48,7 @@ def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> boo
         note(f"Error: {error}")
         conversation.follow()
         return False
-    return conversation.turn.status != "failed"
+    return status_of(conversation.turn) != "failed"
 
 
 def _ask_decision(approval: ApprovalRequested) -> tuple[str, str | None]:

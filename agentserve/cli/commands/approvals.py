@@ -75,10 +75,10 @@ def _decide(
     from agentserve.cli.chat.conversation import Conversation
     from agentserve.client import ApiError
 
-    transcript = Printer(replies=None if json else say)
+    printer = Printer(replies=None if json else say)
     try:
         # A subagent's call is part of the turn of the session at the top.
-        conversation = Conversation(target, agent, call["rootSessionId"], transcript)
+        conversation = Conversation(target, agent, call["rootSessionId"], printer)
     except ApiError as error:
         if error.code != "forbidden":
             raise

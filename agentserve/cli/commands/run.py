@@ -91,11 +91,11 @@ def chat(
 
     fields = _session_fields(session, dry_run, as_of, files)
     target = Target(folder, state_root, url, bearer_token, slug, prod)
-    transcript = Printer(replies=say)
+    printer = Printer(replies=say)
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, transcript)
+        conversation = Conversation(target, agent_for(agents, session), session, printer)
         for event in conversation.log:
-            transcript.replay(event)
+            printer.show(event, replay=True)
         succeeded = converse(target, conversation, fields)
     raise Exit(0 if succeeded else 1)
 

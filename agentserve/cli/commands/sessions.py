@@ -6,11 +6,12 @@ from typer import Argument, FileBinaryRead, Option
 
 from agentserve.cli.chat import trace
 from agentserve.cli.chat.printer import Printer
-from agentserve.cli.chat.trajectory import Trajectory
+from agentserve.cli.chat.trajectory import status_of, trajectory_of
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
 from agentserve.cli.terminal import dollars, note, say, say_json, say_table, shorten
 from agentserve.sdk.events import Usage
+from agentserve.transcript.fold import Transcript
 
 Limit = Annotated[
     int, Option("--limit", min=1, metavar="N", help="How many of the newest sessions.")
@@ -93,15 +94,15 @@ def trajectory(
 ) -> None:
     """Show a saved trace. Needs no server."""
     log = trace.read(events.read(), events.name)
-    folded = Trajectory(log)
+    folded = Transcript(log)
     if json:
-        say_json(folded.as_json())
+        say_json(trajectory_of(folded))
         return
-    transcript = Printer(replies=say, steps=say)
+    printer = Printer(replies=say, steps=say)
     for event in log:
-        transcript.replay(event)
+        printer.show(event, replay=True)
     say(
-        f"\n{folded.session_id}: {folded.status}; {folded.usage.input_tokens} tokens in, "
+        f"\n{folded.session_id}: {status_of(folded)}; {folded.usage.input_tokens} tokens in, "
         f"{folded.usage.output_tokens} out; cost {dollars(folded.cost_usd)}"
     )
 

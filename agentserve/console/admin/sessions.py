@@ -86,8 +86,8 @@ class SessionAdmin(ReadOnlyAdmin):
         return display.moment(session.updated_at)
 
     def show(self, request: HttpRequest, row: Session) -> HttpResponse:
-        page, entries = transcript.read_page(row.id, request.GET.get("page", ""), _at(request))
-        return self._render(request, row, "transcript", entries=entries, **paged(page))
+        page, rows = transcript.read_page(row.id, request.GET.get("page", ""), _at(request))
+        return self._render(request, row, "transcript", rows=rows, **paged(page))
 
     def events_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         session, at = self.find(request, object_id, "view"), _at(request)

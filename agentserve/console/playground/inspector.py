@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-from agentserve.transcript.entries import Call
-from agentserve.transcript.fold import fold
+from agentserve.transcript.fold import Transcript
 from agentserve.web.errors import Refusal
 from sessions.history.prompts import request_behind, was_asked_for
-from sessions.log.records import read_records
+from sessions.log.records import as_events, read_records
 from sessions.models import Session
 
 _MOST_MESSAGES = 40
@@ -25,7 +24,6 @@ def inspect(session: Session, index: int) -> dict[str, Any]:
         step["messages"] = sent.messages[-_MOST_MESSAGES:]
         step["left_out"] = max(len(sent.messages) - _MOST_MESSAGES, 0)
     elif call_id := raw["data"].get("callId"):
-        entries = fold(read_records(session.id, private=False, turn_id=found[0].turn_id))
-        calls = (e for e in entries if isinstance(e, Call) and e.action.call_id == call_id)
-        step["call"] = next(calls, None)
+        turn = read_records(session.id, private=False, turn_id=found[0].turn_id)
+        step["call"] = Transcript(as_events(turn)).calls.get(call_id)
     return step

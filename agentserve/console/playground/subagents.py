@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
+from agentserve.console.playground.spans import Span, spans_of
 from agentserve.transcript.entries import Call, Entry
 from sessions.models import Session
 
@@ -10,8 +12,11 @@ from sessions.models import Session
 _PER_EVENT = 1e-7
 
 
-def nest(session: Session, entries: list[Entry], read: Callable[[Session], list[Entry]]) -> float:
-    """Fill in each call's `nested`. Return a number that grows as subagents at work go on."""
+def timeline(
+    session: Session, entries: list[Entry], read: Callable[[Session], list[Entry]]
+) -> tuple[dict[str, list[Span]], float]:
+    """Return the spans by entry's key, and a number that grows as subagents at work go on."""
+    spans = {entry.key: spans_of(entry) for entry in entries}
     calls = {e.child.child_session_id: e for e in entries if isinstance(e, Call) and e.child}
     progress = 0.0
     # A fork names the children of its source, which may be another caller's.
@@ -21,17 +26,16 @@ def nest(session: Session, entries: list[Entry], read: Callable[[Session], list[
         if not (call.report or child.parent_id == session.id):
             continue
         inner = read(child)
-        below = nest(child, inner, read)
-        call.nested = [
+        nested, below = timeline(child, inner, read)
+        spans[call.key] += [
             replace(
                 span, turn=call.turn, depth=span.depth + 1, session_id=span.session_id or child.id
             )
-            for entry in inner
-            for span in entry.spans()
+            for span in chain.from_iterable(nested.values())
         ]
         if not call.report:
             moved = below + child.next_index * _PER_EVENT
             call.turn.latest = max([call.turn.latest, *(entry.turn.latest for entry in inner)])
             call.turn.version += moved
             progress += moved
-    return progress
+    return spans, progress

@@ -2,7 +2,6 @@
 
 import json
 import re
-from datetime import datetime
 from typing import Any
 
 from django import template
@@ -23,7 +22,8 @@ from sessions.models import Session, Turn
 register = template.Library()
 register.filter("markdown", render)
 register.filter("duration", display.duration)
-register.filter("as_json", lambda value: json.dumps(value))
+register.filter("moment", display.moment)
+register.filter("to_json", lambda value: json.dumps(value))
 
 _LIKE_JSON = re.compile(r'true$|false$|null$|[-+.\deE]+$|["\[{]')
 _PERCENT = re.compile(r"\b(\d{1,3})% of ")
@@ -40,19 +40,8 @@ def icon(name: str) -> SafeString:
 
 
 @register.filter
-def moment(at: datetime) -> SafeString:
-    """A script rewrites the text in the reader's time zone."""
-    return format_html('<time datetime="{}">{}</time>', at.isoformat(), f"{at:%d %b %H:%M} UTC")
-
-
-@register.filter
 def dollars(usd: float | None) -> str:
     return "price unknown" if usd is None else display.dollars(usd)
-
-
-@register.filter
-def count(number: int) -> str:
-    return f"{number:,}"
 
 
 @register.filter
@@ -120,9 +109,9 @@ def totals(session: Session) -> TurnState:
 @register.filter
 def receipt(outcome: TurnOutcome) -> events.TurnCompleted | TurnState | None:
     """What a turn used. The event of one that failed or was stopped does not say."""
-    if outcome.completed:
-        return outcome.completed
-    paid = Turn.objects.filter(uid=outcome.turn_id, input_tokens__gt=0)
+    if outcome.turn.completed:
+        return outcome.turn.completed
+    paid = Turn.objects.filter(uid=outcome.turn.id or "", input_tokens__gt=0)
     if not (outcome.turn.started and (row := paid.first())):
         return None
     usage = events.Usage(input_tokens=row.input_tokens, output_tokens=row.output_tokens)

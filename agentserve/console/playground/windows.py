@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Max, Min, Q
 
-from agentserve.console.playground.subagents import nest
-from agentserve.transcript.entries import Entry
-from agentserve.transcript.fold import fold
-from sessions.log.records import read_records
+from agentserve.console.playground.spans import Span
+from agentserve.console.playground.subagents import timeline
+from agentserve.transcript.entries import Call, Entry
+from agentserve.transcript.fold import Transcript
+from sessions.log.records import as_events, read_records
 from sessions.models import Session, Turn
 
 _WINDOW = 60
@@ -21,21 +22,22 @@ class Window:
     entries: list[Entry]
     has_earlier: bool = False
 
-    def timeline(self) -> list[Entry]:
-        """Return the entries with their subagents' steps, which only the trace shows."""
-        nest(self.session, self.entries, lambda child: latest(child).entries)
-        return self.entries
+    def timeline(self) -> list[tuple[Entry, list[Span]]]:
+        """Return the entries with their spans, their subagents' steps included."""
+        spans, _ = timeline(self.session, self.entries, lambda child: latest(child).entries)
+        return [(entry, spans[entry.key]) for entry in self.entries]
 
 
 def latest(session: Session, before: str = "") -> Window:
     """Return the last entries, or the last before a key. None that needs a person is left out."""
-    edge = Entry.turn_index_in(before) if before else session.next_index - 1
+    edge = int(before[1:11]) if before else session.next_index - 1  # A key starts with its turn.
     turns, start, end = _last_turns(session, edge)
     records = read_records(session.id, start, min(end, session.next_index), private=False)
-    entries = fold(record for record in records if record.turn_id in turns or not record.turn_id)
+    shown = (record for record in records if record.turn_id in turns or not record.turn_id)
+    entries = Transcript(as_events(shown)).by_turn()
     if before:
         entries = [entry for entry in entries if entry.key < before]
-    waiting = (place for place, entry in enumerate(entries) if entry.needs_person)
+    waiting = (n for n, entry in enumerate(entries) if isinstance(entry, Call) and entry.pending)
     first = min(max(len(entries) - _WINDOW, 0), next(waiting, len(entries)))
     return Window(session, entries[first:], has_earlier=bool(first or start))
 
@@ -50,7 +52,7 @@ def changed(session: Session, since: int, *, rescaled: bool) -> Window:
     turns = session.turns.filter(uid__in=touched)
     start = min(turns.values_list("first_index", flat=True), default=since)
     older = read_records(session.id, start, since, private=False)
-    entries = fold(record for record in older + fresh if record.turn_id in touched)
+    entries = Transcript(as_events(r for r in older + fresh if r.turn_id in touched)).by_turn()
     unchanged = len(entries) - _WINDOW if rescaled else len(entries)
     wanted = [e for n, e in enumerate(entries) if e.version >= since or n >= unchanged]
     return Window(session, wanted)
