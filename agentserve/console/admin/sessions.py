@@ -52,7 +52,7 @@ class SessionAdmin(ReadOnlyAdmin):
     search_fields = ["title", "id__exact"]
     name_fields = ["owner"]
     search_help_text = "Title, exact owner or session id"
-    controls = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
+    actions = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
     csv_columns = (
         *("id", "agent", "channel", "owner", "title", "status", "waiting_for", "dry_run"),
         *("created_at", "updated_at", "parent_id", "subagent"),
