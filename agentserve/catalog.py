@@ -84,8 +84,12 @@ class Catalog:
     def prefix(self, slug: str) -> str:
         return "" if get_config().mode == "single" else f"/{slug}"
 
+    def playground_path(self, slug: str) -> str:
+        """Not `reverse()`, since each answer to a message has it, even with the playground off."""
+        return f"{self.prefix(slug)}/playground"
+
     def playground_url(self, slug: str, session_id: str, origin: str = "") -> str:
-        return f"{origin or self.origin}{self.prefix(slug)}/playground?sessionId={session_id}"
+        return f"{origin or self.origin}{self.playground_path(slug)}?sessionId={session_id}"
 
 
 def agent_folders() -> list[Path]:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import AbstractUser
 from django.db import connection
 from django.http import HttpRequest
 
@@ -49,7 +49,7 @@ def not_direct_loopback(request: HttpRequest) -> str:
     return "its Host is not a loopback name"
 
 
-def end_trust(instance: Token | User, **signal: Any) -> None:
+def end_trust(instance: Token | AbstractUser, **signal: Any) -> None:
     """Note a saved token or staff login. The user of `--dev` has no password, and is neither."""
     if isinstance(instance, Token) or (instance.is_staff and instance.has_usable_password()):
         FirstCredential.objects.bulk_create([FirstCredential(pk=1)], ignore_conflicts=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from django.contrib.auth.models import User
+from django.contrib.auth import get_user_model
 from django.contrib.sessions.models import Session as Login
 from django.utils import timezone
 
@@ -114,7 +114,7 @@ def _token_states(credentials: list[Credential]) -> dict[Credential, object]:
 def _login_states(credentials: list[Credential]) -> dict[Credential, object]:
     logins = Login.objects.filter(pk__in=[each.key for each in credentials])
     live = set(logins.filter(expire_date__gt=timezone.now()).values_list("pk", flat=True))
-    users = User.objects.filter(pk__in={each.user for each in credentials})
+    users = get_user_model().objects.filter(pk__in={each.user for each in credentials})
     account = ("password", "is_active", "is_staff", "is_superuser", "user_permissions")
     facts: dict[int | None, set[object]] = defaultdict(set)
     for columns in (account, ("groups__permissions",)):

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
+from django.urls import path, reverse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
@@ -45,7 +45,8 @@ def for_models(request: HttpRequest) -> HttpResponse:
     for each in list(pages().values())[1:]:
         if each.group != group:
             lines += ["", f"## {(group := each.group)}", ""]
-        lines.append(f"- [{each.title}]({origin_of(request)}/docs/{each.name}.md): {each.topic}")
+        url = origin_of(request) + reverse("manual-source", args=[each.name])
+        lines.append(f"- [{each.title}]({url}): {each.topic}")
     return HttpResponse("\n".join(lines) + "\n", content_type="text/plain; charset=utf-8")
 
 
@@ -80,9 +81,9 @@ def _point_here(token: "Token") -> None:
     """The pages link to each other as files, so that they also read well in the repository."""
     target = str(token.attrs.get("href", ""))
     if token.type == "image":
-        token.attrSet("src", f"/docs/{token.attrs['src']}")
+        token.attrSet("src", f"{reverse('manual')}/{token.attrs['src']}")
     elif own := _OWN_LINK.fullmatch(target):
-        token.attrSet("href", f"/docs/{own[1]}{own[2] or ''}")
+        token.attrSet("href", reverse("manual", args=[own[1]]) + (own[2] or ""))
     elif target.startswith("../"):
         token.attrs = {"title": f"{target.removeprefix('../')}, in the repository"}
 
@@ -91,6 +92,6 @@ urlpatterns = [
     path("docs", read, name="manual"),
     path("docs/llms.txt", for_models),
     path("docs/images/<slug:name>.png", image),
-    path("docs/<slug:name>.md", source),
-    path("docs/<slug:name>", read),
+    path("docs/<slug:name>.md", source, name="manual-source"),
+    path("docs/<slug:name>", read, name="manual"),
 ]

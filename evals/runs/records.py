@@ -111,4 +111,4 @@ def _summary(run: Run, sums: dict[str, float], origin: str) -> schemas.RunSummar
 
 
 def page_path(run: Run) -> str:
-    return f"{catalog.prefix(run.agent)}/playground?view=evals&run={run.id}"
+    return f"{catalog.playground_path(run.agent)}?view=evals&run={run.id}"

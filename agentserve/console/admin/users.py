@@ -6,7 +6,8 @@ from axes.models import AccessAttempt
 from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.models import Group, User
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import AbstractUser, Group
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils import timezone
@@ -18,10 +19,10 @@ from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin
 from agentserve.console.auth import dev_login
 
-admin.site.unregister([User, Group])
+admin.site.unregister([get_user_model(), Group])
 
 
-@admin.register(User)
+@admin.register(get_user_model())
 class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg]
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
@@ -30,8 +31,8 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
     filter_horizontal = ("user_permissions",)
     list_display = ("username", "principal", "email", "member_of", "is_superuser", "is_active")
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        people = User.objects.exclude(username=dev_login.USERNAME)
+    def get_queryset(self, request: HttpRequest) -> QuerySet[AbstractUser]:
+        people = get_user_model().objects.exclude(username=dev_login.USERNAME)
         own = StaffPrincipal.objects.filter(user=OuterRef("pk")).values("principal")
         people = people.annotate(known_as=Subquery(own))
         return people.prefetch_related("groups").order_by("username")
@@ -45,7 +46,7 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
             )
         return super().formfield_for_manytomany(db_field, request, **options)
 
-    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+    def save_model(self, request: HttpRequest, obj: AbstractUser, form: Any, change: bool) -> None:
         # An account is good for nothing here unless it is staff.
         obj.is_staff = obj.is_staff or not change
         super().save_model(request, obj, form, change)
@@ -54,7 +55,7 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
         return user.known_as or ""
 
     @admin.display(description="Groups")
-    def member_of(self, user: User) -> str:
+    def member_of(self, user: AbstractUser) -> str:
         return ", ".join(sorted(group.name for group in user.groups.all()))
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from django.conf import settings
-from django.contrib.auth import login
+from django.contrib.auth import get_user_model, login
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.hashers import make_password
-from django.contrib.auth.models import User
+from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -30,8 +30,12 @@ _counts = ContextVar("dev_login_counts", default=False)
 
 
 class DevBackend(BaseBackend):
-    def get_user(self, user_id: int) -> User | None:
-        return User.objects.filter(pk=user_id, is_active=True).first() if _counts.get() else None
+    def get_user(self, user_id: int) -> AbstractUser | None:
+        return (
+            get_user_model().objects.filter(pk=user_id, is_active=True).first()
+            if _counts.get()
+            else None
+        )
 
 
 class DevLoginMiddleware:
@@ -57,7 +61,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     if why := _refusal(request):
         return render_page(request, "door", "This link does not work", status=403, text=why)
     rights = {"is_staff": True, "is_superuser": True, "password": make_password(None)}
-    user, _ = User.objects.get_or_create(username=USERNAME, defaults=rights)
+    user, _ = get_user_model().objects.get_or_create(username=USERNAME, defaults=rights)
     login(request, user, f"{__name__}.{DevBackend.__name__}")
     response = redirect(_landing())
     if token := get_config().bearer_token:
@@ -81,4 +85,4 @@ def _landing() -> str:
     if not get_config().playground:
         return reverse("admin:index")
     slugs = list(catalog.mounts)
-    return f"{catalog.prefix(slugs[0])}/playground" if len(slugs) == 1 else "/"
+    return catalog.playground_path(slugs[0]) if len(slugs) == 1 else "/"

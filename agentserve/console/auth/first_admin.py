@@ -1,11 +1,12 @@
 """The link that creates the first administrator. There is no default password."""
 
 from datetime import timedelta
+from typing import Any
 
-from django.contrib.auth import login
+from django.contrib.auth import get_user_model, login
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
-from django.contrib.auth.models import User
+from django.contrib.auth.models import AbstractUser
 from django.contrib.contenttypes.models import ContentType
 from django.core import signing
 from django.db import transaction
@@ -22,7 +23,7 @@ _SALT = "agentserve.console.setup"
 
 
 def is_needed() -> bool:
-    superusers = User.objects.filter(is_superuser=True)
+    superusers = get_user_model().objects.filter(is_superuser=True)
     return not superusers.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists()
 
 
@@ -39,7 +40,7 @@ def page(request: HttpRequest) -> HttpResponse:
     except signing.BadSignature:
         text = "It is incomplete or has expired. Restart the server, and it prints a new one."
         return render_page(request, "door", "This link does not work", status=403, text=text)
-    form: UserCreationForm[User] = UserCreationForm(request.POST or None)
+    form: UserCreationForm[Any] = UserCreationForm(request.POST or None)
     if not form.is_valid():
         for field in form.fields.values():
             field.widget.attrs["class"] = " ".join(INPUT_CLASSES)
@@ -53,10 +54,12 @@ def page(request: HttpRequest) -> HttpResponse:
     return redirect("admin:index")
 
 
-def _save_as_first(user: User) -> bool:
+def _save_as_first(user: AbstractUser) -> bool:
     with transaction.atomic():
         # There is no user to lock yet, so two submissions queue on the row that describes users.
-        ContentType.objects.select_for_update().get(app_label="auth", model="user")
+        ContentType.objects.select_for_update().get(
+            app_label=user._meta.app_label, model=user._meta.model_name
+        )
         if not is_needed():
             return False
         user.is_staff = user.is_superuser = True

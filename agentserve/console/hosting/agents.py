@@ -36,13 +36,13 @@ class Hosted:
     @property
     def playground(self) -> str:
         there = get_config().playground and self.project
-        return f"{catalog.prefix(self.slug)}/playground" if there else ""
+        return catalog.playground_path(self.slug) if there else ""
 
     @property
     def evals(self) -> str:
         """A first generation that fails at the gate leaves runs, and no project."""
         there = get_config().playground and self.mount
-        return f"{catalog.prefix(self.slug)}/playground?view=evals" if there else ""
+        return f"{catalog.playground_path(self.slug)}?view=evals" if there else ""
 
     @property
     def status(self) -> str:

@@ -9,7 +9,7 @@ server_patterns = [
 ]
 
 agent_patterns = [
-    path("playground", views.playground),
+    path("playground", views.playground, name="playground"),
     path("playground/sessions", views.sessions),
     path("playground/entries", views.entries),
     path("playground/step", views.step),

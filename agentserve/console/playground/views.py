@@ -2,6 +2,7 @@
 
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from pydantic import ConfigDict, Field
@@ -34,7 +35,7 @@ class _Range(Query):
 def index(request: HttpRequest) -> HttpResponse:
     caller = admit(request)
     if get_config().mode == "single":
-        return HttpResponseRedirect("/playground")
+        return HttpResponseRedirect(reverse("playground"))
     mounts = [mount for mount in catalog.mounts.values() if caller.reaches(mount.slug)]
     return show(request, "index", {"mounts": mounts, "caller": caller})
 
@@ -47,7 +48,7 @@ def front(request: HttpRequest, slug: str) -> HttpResponse:
     if request.method in ("GET", "HEAD") and get_config().mode == "multi":
         admit(request, slug)
         if slug in catalog.mounts:
-            return HttpResponseRedirect(f"/{slug}/playground")
+            return HttpResponseRedirect(reverse("playground", args=[slug]))
     raise Http404
 
 
