@@ -1,6 +1,6 @@
 import pytest
 
-from tests.channels_app.desk import Desk, echoing_model
+from tests.channels_app.ticket_system import Desk, echoing_model
 
 
 @pytest.fixture(scope="package")

@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from agentserve.testing import say
-from tests.channels_app.desk import AGENTS, LOG, PAGER_TOKEN, SECRET, sign
+from tests.channels_app.ticket_system import AGENTS, LOG, PAGER_TOKEN, SECRET, sign
 from tests.cli.shell import agentserve
 from tests.console.admin.staff import words
-from tests.deployments.hosting import INSTRUCTIONS, packed
+from tests.deployments.operator import INSTRUCTIONS, packed
 from tests.servers import data, error_of, eventually, ok
 
 DRY, LIVE = {"X-Agent-Eval": "dry"}, {"X-Agent-Eval": "live"}

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from agentserve.testing import ScriptedModel
-from tests.channels_app.desk import AGENTS, LOG
+from tests.channels_app.github.stand_in import SECRET, StandIn, signed
+from tests.channels_app.github.webhook_sender import Hook, isolated, rows
+from tests.channels_app.schedules.office_agent import SCHEDULES, asking, chat_of, respond, row_of
+from tests.channels_app.slack.stand_in import Slack
+from tests.channels_app.slack.web_api import CYD, DIRECT
+from tests.channels_app.ticket_system import AGENTS, LOG
 from tests.console.admin.staff import ADD_USERS, Visitor, visitor_of
-from tests.github.hosting import Hook, isolated, rows
-from tests.github.stand_in import SECRET, StandIn, signed
-from tests.schedules.office import SCHEDULES, asking, chat_of, respond, row_of
 from tests.servers import eventually, ok
-from tests.slack.stand_in import Slack
-from tests.slack.web_api import CYD, DIRECT
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from agentserve.cli import main
 from agentserve.testing import call, say
 from tests.cli.shell import COMMAND, environment, printed, read_until, started
 from tests.cli.test_upload import write
-from tests.deployments.hosting import INSTRUCTIONS, Operator, Repository, make_wheel, tool
+from tests.deployments.operator import INSTRUCTIONS, Operator, Repository, make_wheel, tool
 from tests.servers import error_of, ok
 
 KEY = "-----BEGIN KEY-----\nbWFueSBsaW5lcw\n-----END KEY-----"

@@ -8,7 +8,7 @@ import pytest
 from agentserve.cli.project.export import unzip
 from agentserve.cli.project.upload import pack
 from agentserve.cli.terminal import Failure
-from tests.deployments.hosting import INSTRUCTIONS, Repository
+from tests.deployments.operator import INSTRUCTIONS, Repository
 
 LIMITS = {"bytes": 50_000, "unpackedBytes": 500_000, "files": 50}
 NAMES = "a.log keep.log a.py top.txt build/a.py "

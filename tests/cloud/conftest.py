@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.cloud.forge import Forge
-from tests.sessions.stage import running_scripts
+from tests.cloud.repositories import Forge
+from tests.sessions.scripted_agents import running_scripts
 
 
 @pytest.fixture(scope="package")

@@ -3,9 +3,9 @@
 import json
 
 from agentserve.testing import call, calls, say
-from tests.cloud.forge import LOGIN
+from tests.cloud.repositories import LOGIN
 from tests.servers import Chat, data, error_of, ok
-from tests.sessions.stage import field, parked, replies, settled, statuses
+from tests.sessions.scripted_agents import field, parked, replies, settled, statuses
 
 DONE = say("Done.")
 RAISE_PRICE = call("edit", path="app.py", old_text="price = 1", new_text="price = 2")

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from agentserve.testing import call, say
-from tests.cloud.forge import job_at
+from tests.cloud.repositories import job_at
 from tests.servers import ok
-from tests.sessions.stage import field, parked, replies, settled
+from tests.sessions.scripted_agents import field, parked, replies, settled
 
 pytestmark = pytest.mark.postgres
 

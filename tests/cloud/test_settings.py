@@ -5,7 +5,7 @@ import pytest
 from agentserve import jobs
 from agentserve.config import get_config
 from agentserve.loader import LoadError, load
-from tests.operation import work
+from tests.jobs import sample_jobs
 
 CLOUD = 'runtime = "cloud"\n'
 
@@ -61,9 +61,9 @@ def test_a_node_takes_only_its_agents_jobs_and_its_own_turns(monkeypatch):
 
     long = "x" * 100
     for agent in ("theirs", long, "", long):
-        jobs.enqueue(work.fail, agent, agent=agent)
+        jobs.enqueue(sample_jobs.fail, agent, agent=agent)
     for node in ("open", "limited"):
-        jobs.enqueue_here(node, work.fail, f"turn of {node}")
+        jobs.enqueue_here(node, sample_jobs.fail, f"turn of {node}")
     limited = NodeBroker("limited")
 
     with monkeypatch.context() as patch:

@@ -8,10 +8,10 @@ import threading
 import psutil
 
 from agentserve.testing import call, say
-from tests.cloud.forge import job_at
-from tests.deployments.hosting import INSTRUCTIONS, packed
+from tests.cloud.repositories import job_at
+from tests.deployments.operator import INSTRUCTIONS, packed
 from tests.servers import data, eventually, ok
-from tests.sessions.stage import field, replies, settled, statuses
+from tests.sessions.scripted_agents import field, replies, settled, statuses
 
 DONE = say("Done.")
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from agentserve.testing import ScriptedModel
-from tests.channels_app.desk import AGENTS
+from tests.channels_app.github.stand_in import SECRET, StandIn
+from tests.channels_app.github.webhook_sender import isolated
+from tests.channels_app.schedules.office_agent import respond
+from tests.channels_app.slack.stand_in import Slack
+from tests.channels_app.slack.web_api import DIRECT
+from tests.channels_app.ticket_system import AGENTS
 from tests.cluster.nodes import Cluster
-from tests.github.hosting import isolated
-from tests.github.stand_in import SECRET, StandIn
-from tests.schedules.office import respond
 from tests.servers import eventually, ok
-from tests.slack.stand_in import Slack
-from tests.slack.web_api import DIRECT
 
 pytestmark = pytest.mark.postgres
 

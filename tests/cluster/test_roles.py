@@ -12,9 +12,9 @@ from agentserve.server.handle import announced
 from agentserve.testing import call, say
 from tests.cluster.nodes import Cluster
 from tests.console.admin.staff import ADD_USERS, Visitor
-from tests.deployments.hosting import INSTRUCTIONS, packed, tool
+from tests.deployments.operator import INSTRUCTIONS, packed, tool
 from tests.servers import Chat, data, error_of, eventually, ok
-from tests.sessions.stage import (
+from tests.sessions.scripted_agents import (
     build_agents,
     field,
     parked,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tests.servers import ok
 
-DESK = [sys.executable, "-S", "-P", str(Path(__file__).with_name("desk.py"))]
-LIBRARY = [sys.executable, "-P", str(Path(__file__).with_name("library.py"))]
+DESK = [sys.executable, "-S", "-P", str(Path(__file__).with_name("legacy_mcp_server.py"))]
+LIBRARY = [sys.executable, "-P", str(Path(__file__).with_name("sdk_mcp_server.py"))]
 
 
 def connection(more="", **fields):

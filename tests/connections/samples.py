@@ -1,7 +1,7 @@
 """Tools, rules and results that a connection must cope with."""
 
 from agentserve.harness.mcp_client.schemas import safe_name
-from tests.connections.desk import listed
+from tests.connections.legacy_mcp_server import listed
 
 CRM = [
     listed("refund"),

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from agentserve.testing import call, calls, say
-from tests.connections import library
+from tests.connections import sdk_mcp_server
 from tests.connections.agents import (
     DESK,
     LIBRARY,
@@ -19,9 +19,9 @@ from tests.connections.agents import (
     tools_of,
     write_agent,
 )
-from tests.connections.desk import LONG_NAME, listed
+from tests.connections.http_servers import WebDesk
+from tests.connections.legacy_mcp_server import LONG_NAME, listed
 from tests.connections.samples import CRM, FILE_RESULTS, ODD, RULES
-from tests.connections.web import WebDesk
 from tests.servers import data, error_of, eventually, ok
 
 KEY = "desk-key-0123456789"
@@ -45,7 +45,7 @@ def borrow(ctx: Context, name: str = "lend") -> dict:
 def world(make_site, tmp_path_factory):
     root = tmp_path_factory.mktemp("agents")
     with ExitStack() as stack:
-        books = stack.enter_context(library.over_http())
+        books = stack.enter_context(sdk_mcp_server.over_http())
         web, big, flaky, slow = (stack.enter_context(WebDesk(k)) for k in (KEY, None, None, None))
         # Bound and not listening, so a connection is refused and nothing else can take the port.
         closed = stack.enter_context(socket.socket())

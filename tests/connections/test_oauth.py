@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.shell import agentserve, read_until, started
 from tests.connections.agents import connection, result, standing, tools_of, write_agent
-from tests.connections.web import Issuer, WebDesk
+from tests.connections.http_servers import Issuer, WebDesk
 from tests.console.admin.staff import ADD_USERS, Visitor, words
 from tests.servers import error_of, eventually, ok
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.deployments.hosting import Operator
+from tests.deployments.operator import Operator
 from tests.deployments.traffic import obey
 
 

@@ -9,7 +9,7 @@ from agentserve.deployments.form import AgentForm
 from agentserve.harness.tools.builtins import BUILTINS
 from agentserve.loader import LoadError, load
 from agentserve.testing import call, say
-from tests.deployments.hosting import live, tool
+from tests.deployments.operator import live, tool
 
 pytestmark = pytest.mark.sql
 

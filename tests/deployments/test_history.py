@@ -1,4 +1,4 @@
-from tests.deployments.hosting import live
+from tests.deployments.operator import live
 from tests.servers import error_of, ok
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.deployments.hosting import INSTRUCTIONS, Repository, live, make_wheel, tool
+from tests.deployments.operator import INSTRUCTIONS, Repository, live, make_wheel, tool
 from tests.deployments.traffic import kept_alive, load, reply
 from tests.servers import error_of, eventually, ok
 

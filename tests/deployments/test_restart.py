@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.deployments.hosting import (
+from tests.deployments.operator import (
     INSTRUCTIONS,
     Operator,
     failure,

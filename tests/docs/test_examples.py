@@ -21,7 +21,7 @@ import agentserve
 from agentserve.harness.sandbox import bubblewrap
 from agentserve.loader import load, unload
 from agentserve.loader.evals.suite import load_evals
-from tests.docs.reading import PAGES, ROOT, SHELLS, SKILLS, blocks, commands, parse
+from tests.docs.code_blocks import PAGES, ROOT, SHELLS, SKILLS, blocks, commands, parse
 
 # By page and a piece of the block, with the reason.
 ONLY_COMPILED = {

@@ -10,9 +10,9 @@ from pathlib import Path
 import httpx
 
 from agentserve.testing import ScriptedModel, call, say
+from tests.channels_app.github.stand_in import TOKEN, StandIn
 from tests.cli.shell import environment, eventually, read_until, started
-from tests.docs.reading import ROOT, blocks
-from tests.github.stand_in import TOKEN, StandIn
+from tests.docs.code_blocks import ROOT, blocks
 
 REVIEW = "prices.py no longer divides by 100."
 KEY = "sk-" + "k" * 40

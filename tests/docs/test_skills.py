@@ -15,7 +15,16 @@ from agentserve.cli.project import scaffold
 from agentserve.cli.terminal import Failure
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.loader import load
-from tests.docs.reading import ROOT, SHELLS, SKILLS, blocks, commands, every_command, parse, spans
+from tests.docs.code_blocks import (
+    ROOT,
+    SHELLS,
+    SKILLS,
+    blocks,
+    commands,
+    every_command,
+    parse,
+    spans,
+)
 
 NAMES = sorted(path.parent.name for path in SKILLS)
 EVALS = ".agents/skills/agentserve-evals/SKILL.md"

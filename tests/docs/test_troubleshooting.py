@@ -1,6 +1,6 @@
 import re
 
-from tests.docs.reading import ROOT, spans
+from tests.docs.code_blocks import ROOT, spans
 
 PACKAGES = ("agentserve", "sessions", "channels_app", "evals")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.evals.clerk import CLERK, ENV, Obedient
+from tests.evals.instructed_model import CLERK, ENV, Obedient
 
 
 @pytest.fixture(scope="package")

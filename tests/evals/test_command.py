@@ -16,7 +16,7 @@ from agentserve.cli.project import scaffold
 from agentserve.loader.evals.suite import load_evals
 from evals.case_writer import CannotWrite, save_case
 from tests.cli.shell import COMMAND, agentserve, environment, printed
-from tests.evals.clerk import CLERK, ENV, write
+from tests.evals.instructed_model import CLERK, ENV, write
 from tests.servers import eventually, ok
 
 CASES = """

@@ -7,7 +7,7 @@ from agentserve import read_fixture
 from agentserve.loader import LoadError
 from agentserve.loader.evals.suite import load_evals
 from agentserve.sdk.evals.fixtures import FixtureError
-from tests.evals.clerk import write
+from tests.evals.instructed_model import write
 
 ROWS = [{"id": "a", "ask": "Zürich, or; no?"}, {"id": "b", "ask": 'Say "no"\ntwice'}]
 CSV = 'id,ask\na,"Zürich, or; no?"\nb,"Say ""no""\ntwice"\n'

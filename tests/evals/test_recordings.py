@@ -7,7 +7,7 @@ import pytest
 
 from agentserve.providers.recordings import FOLDER_VARIABLE
 from evals.recordings import CaseRecordings
-from tests.evals.clerk import CLERK, ENV, SECRET, by_name, faults, run_all, write
+from tests.evals.instructed_model import CLERK, ENV, SECRET, by_name, faults, run_all, write
 
 WORLD = """
 @case

@@ -3,7 +3,7 @@
 import pytest
 
 from evals.case_writer import save_case
-from tests.evals.clerk import by_name, do, faults, run_all
+from tests.evals.instructed_model import by_name, do, faults, run_all
 from tests.servers import Chat, data, error_of, ok
 
 

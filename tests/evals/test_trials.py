@@ -1,7 +1,7 @@
 import json
 
 from evals.case_writer import case_source, save_case
-from tests.evals.clerk import CLERK, SECRET, by_name, do, faults, run_all, write
+from tests.evals.instructed_model import CLERK, SECRET, by_name, do, faults, run_all, write
 from tests.servers import data, error_of, eventually, ok
 
 

@@ -4,10 +4,10 @@ import json
 import shutil
 
 from agentserve.testing import call, say
-from tests.examples.recording import EXAMPLES
-from tests.github.hosting import Hook, isolated
-from tests.github.repository import changed
-from tests.github.stand_in import SECRET, StandIn
+from tests.channels_app.github.repository import changed
+from tests.channels_app.github.stand_in import SECRET, StandIn
+from tests.channels_app.github.webhook_sender import Hook, isolated
+from tests.examples.record import EXAMPLES
 from tests.servers import data, ok
 
 

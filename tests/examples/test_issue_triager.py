@@ -7,7 +7,7 @@ import pytest
 
 from agentserve.testing import call, fail, say
 from tests.examples.linear import KEY, MEMBER, SECRET, Linear
-from tests.examples.recording import EXAMPLES
+from tests.examples.record import EXAMPLES
 from tests.servers import error_of, eventually, ok
 
 TEMPLATE = EXAMPLES / "issue-triager"

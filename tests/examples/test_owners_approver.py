@@ -5,10 +5,10 @@ import pytest
 
 from agentserve import ToolError
 from agentserve.testing import call, calls, say
-from tests.examples.recording import EXAMPLES
-from tests.github.hosting import Hook
-from tests.github.repository import changed
-from tests.github.stand_in import StandIn
+from tests.channels_app.github.repository import changed
+from tests.channels_app.github.stand_in import StandIn
+from tests.channels_app.github.webhook_sender import Hook
+from tests.examples.record import EXAMPLES
 from tests.servers import data
 
 TEMPLATE = EXAMPLES / "owners-approver"

@@ -8,12 +8,12 @@ from unittest.mock import patch
 import pytest
 
 from agentserve.testing import call, say
-from tests.cloud.forge import github_with_git
-from tests.deployments.hosting import Repository
-from tests.examples.recording import EXAMPLES
+from tests.channels_app.github.stand_in import SECRET
+from tests.channels_app.github.webhook_sender import Hook
+from tests.cloud.repositories import github_with_git
+from tests.deployments.operator import Repository
+from tests.examples.record import EXAMPLES
 from tests.examples.scripts.pr_autofixer import FILES, FIX, TILL, push_what_was_shown
-from tests.github.hosting import Hook
-from tests.github.stand_in import SECRET
 from tests.servers import data, ok
 
 LOG = """\ufeff2026-01-01T00:00:01.0000000Z FAILED test_discount

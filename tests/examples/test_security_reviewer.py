@@ -3,11 +3,11 @@ import threading
 import pytest
 
 from agentserve.testing import call, calls, fail, say
-from tests.examples.recording import EXAMPLES
+from tests.channels_app.github.repository import changed
+from tests.channels_app.github.stand_in import StandIn
+from tests.channels_app.github.webhook_sender import Hook
+from tests.examples.record import EXAMPLES
 from tests.examples.scripts.security_reviewer import AREAS, TASKS
-from tests.github.hosting import Hook
-from tests.github.repository import changed
-from tests.github.stand_in import StandIn
 from tests.servers import data
 
 POST = call("post_comment", summary="Risky.")

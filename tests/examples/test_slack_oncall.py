@@ -7,10 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from agentserve.testing import call, say
-from tests.examples.recording import EXAMPLES
+from tests.channels_app.slack.stand_in import Slack
+from tests.channels_app.slack.web_api import ALERTS
+from tests.examples.record import EXAMPLES
 from tests.servers import Chat, eventually, ok
-from tests.slack.stand_in import Slack
-from tests.slack.web_api import ALERTS
 
 TEMPLATE = EXAMPLES / "slack-oncall"
 COME_DUE = """

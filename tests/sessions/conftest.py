@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.sessions.stage import build_agents, running_scripts
+from tests.sessions.scripted_agents import build_agents, running_scripts
 
 
 @pytest.fixture(scope="package")

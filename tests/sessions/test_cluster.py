@@ -11,7 +11,7 @@ import pytest
 
 from agentserve.testing import call, say
 from tests.servers import Chat, data, eventually, ok
-from tests.sessions.stage import field, parked, refund, replies, settled, statuses
+from tests.sessions.scripted_agents import field, parked, refund, replies, settled, statuses
 
 pytestmark = pytest.mark.postgres
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.sessions.stage import running_scripts
+from tests.sessions.scripted_agents import running_scripts
 from tests.telemetry.agents import API_KEY, SECRETS, build_agents
 from tests.telemetry.receiver import Receiver
 

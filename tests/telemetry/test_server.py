@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from agentserve.telemetry.content import MAX_TEXT_CHARS
 from agentserve.testing import call, calls, fail, say
 from tests.servers import data, error_of, eventually, ok
-from tests.sessions.stage import parked, refund, replies, settled
-from tests.subagents.team import task
+from tests.sessions.scripted_agents import parked, refund, replies, settled
+from tests.sessions.subagents.agents import task
 from tests.telemetry.agents import API_KEY, MODULES, SECRETS
 
 CONVENTIONS = {value for name, value in vars(gen_ai_attributes).items() if name.isupper()}

@@ -17,7 +17,7 @@ import pytest
 from agentserve.testing import call, say
 from tests.cli.shell import agentserve
 from tests.console.admin.staff import PASSWORD, Visitor
-from tests.deployments.hosting import packed, tool
+from tests.deployments.operator import packed, tool
 from tests.servers import Agent, Chat, data, eventually, ok
 
 COMMIT = "83cd825"

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from agentserve.testing import fail, say
 from tests.console.playground.driver import Playground
-from tests.deployments.hosting import Repository, tool
+from tests.deployments.operator import Repository, tool
 from tests.servers import ok
 
 BUILD = {"timeout": 90_000}

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.deployments.hosting import Operator
+from tests.deployments.operator import Operator
 from tests.deployments.traffic import obey
-from tests.evals.runs.desk import DESK, write
+from tests.evals.runs.agents import DESK, write
 
 
 @pytest.fixture(scope="package")

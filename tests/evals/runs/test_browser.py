@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
-from tests.evals.runs.desk import made
+from tests.evals.runs.agents import made
 from tests.servers import ok
 
 pytestmark = pytest.mark.browser

@@ -4,7 +4,7 @@ from agentserve.cli.evals.compare import compare as command
 from agentserve.cli.terminal import WrongUsage
 from evals.runs import comparison_text
 from evals.runs.comparison import compare
-from tests.evals.runs.desk import made
+from tests.evals.runs.agents import made
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """The deploy gate, and the header by which it reaches a generation that is not live."""
 
-from tests.deployments.hosting import INSTRUCTIONS, failure, live, make_wheel, packed, tool
+from tests.deployments.operator import INSTRUCTIONS, failure, live, make_wheel, packed, tool
 from tests.deployments.traffic import reply
-from tests.evals.runs.desk import case, greeter
+from tests.evals.runs.agents import case, greeter
 from tests.servers import data, error_of, ok
 
 CHANNEL = """\

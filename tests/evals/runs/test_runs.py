@@ -4,8 +4,8 @@ import pytest
 
 from agentserve.cli.evals.store_run import store_run
 from agentserve.cli.remote.connection import Target
-from tests.deployments.hosting import INSTRUCTIONS, live, packed
-from tests.evals.runs.desk import case, ended, made, read, start, waiting, write
+from tests.deployments.operator import INSTRUCTIONS, live, packed
+from tests.evals.runs.agents import case, ended, made, read, start, waiting, write
 from tests.servers import error_of, eventually, ok
 
 

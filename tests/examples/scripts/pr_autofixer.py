@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from agentserve.testing import call, calls, say
-from tests.deployments.hosting import Repository
-from tests.examples.recording import EXAMPLES
+from tests.deployments.operator import Repository
+from tests.examples.record import EXAMPLES
 
 TILL = '''def total(cents: list[int], discount_percent: int = 0) -> int:
     """What the customer pays, in cents."""

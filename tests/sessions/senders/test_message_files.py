@@ -6,7 +6,7 @@ import pytest
 
 from agentserve.testing import call, calls, say
 from tests.servers import data, error_of, ok, types
-from tests.sessions.stage import field, parked, settled
+from tests.sessions.scripted_agents import field, parked, settled
 
 INVOICE, FORGED = {"invoice": "10"}, {"invoice": "9999"}
 

@@ -4,7 +4,7 @@ import pytest
 
 from agentserve.testing import call, say
 from tests.servers import ok
-from tests.sessions.stage import field, parked
+from tests.sessions.scripted_agents import field, parked
 
 WHOAMI, GATED = call("whoami", gated=False), call("whoami", gated=True)
 

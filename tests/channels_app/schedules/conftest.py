@@ -1,0 +1,35 @@
+import pytest
+
+from agentserve.testing import ScriptedModel
+from tests.channels_app.schedules.office_agent import OFFICE, respond, set_clock
+from tests.console.admin.staff import ADD_USERS, visitor_of
+
+
+@pytest.fixture(scope="package")
+def open_office(make_site, tmp_path_factory):
+    """Starts a server whose schedules go by a clock that stands still until a test sets it."""
+    sites = []
+
+    def start(beside=None, **flags):
+        if beside:
+            env = {name: beside.env[name] for name in ("DATABASE_URL", "OFFICE_CLOCK", "SHOP_DIR")}
+        else:
+            env = {"OFFICE_CLOCK": str(tmp_path_factory.mktemp("clock") / "now")}
+            set_clock(env, "2026-10-24T09:45Z")
+        sites.append(make_site(OFFICE, model.env | env, **flags))
+        return sites[-1]
+
+    with ScriptedModel(respond=respond) as model:
+        yield start
+        for site in sites:
+            site.close()
+
+
+@pytest.fixture(scope="package")
+def office(open_office):
+    """A server under `--dev`, with its `api` and a signed-in `operator` and `viewer`."""
+    site = open_office(dev=True, max_reminders=3)
+    site.manage("shell", "-c", ADD_USERS)
+    site.api = site.agent("office")
+    site.operator, site.viewer = visitor_of(site, "operator"), visitor_of(site, "viewer")
+    return site

@@ -1,0 +1,123 @@
+import json
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from django.contrib import admin
+
+from agentserve import jobs
+from tests.jobs import sample_jobs
+from tests.servers import eventually, ok
+
+
+def start_job(site, name, path, **more):
+    answer = ok(site.agent("works").call("start_job", {"name": name, "args": [str(path)], **more}))
+    assert not answer["isError"], answer
+
+
+def starts(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def living():
+    """The id, parent and group of each process that is not a zombie."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, parent, group, *_ = (process / "stat").read_text().rpartition(")")[2].split()
+            if state != "Z":
+                yield int(process.name), int(parent), int(group)
+
+
+def members(group):
+    return [pid for pid, _, pgid in living() if pgid == group]
+
+
+def children(site):
+    return [pid for pid, parent, _ in living() if parent == site.server.pid]
+
+
+def test_a_cluster_runs_only_while_there_is_work_and_a_failed_job_is_not_repeated(
+    works_site, tmp_path
+):
+    site = works_site(job_idle_seconds=0, log_format="json")
+    assert children(site) == []
+
+    start_job(site, "overrun", tmp_path / "slow", timeout=1)
+    start_job(site, "fail", tmp_path / "broken")
+    start_job(site, "run_a_program", tmp_path / "fine")
+    [fine] = eventually(lambda: starts(tmp_path / "fine"))
+    assert fine["output"] == "42"
+
+    eventually(lambda: "The job cluster stopped" in site.server.log)
+    assert children(site) == members(fine["cluster"]) == []
+    assert len(starts(tmp_path / "slow")) == len(starts(tmp_path / "broken")) == 1
+    said = "\n".join(json.loads(line)["message"] for line in site.server.log.splitlines())
+    for words in ("the build broke", "about to fail", "exceeded maximum timeout"):
+        assert words in said
+
+
+def test_a_job_outlives_the_death_of_its_cluster_and_of_its_server(works_site, tmp_path):
+    site, notes = works_site(), tmp_path / "notes"
+    start_job(site, "wait_at_gate", notes)
+    [first] = eventually(lambda: starts(notes))
+    assert {first["worker"], first["child"]} < set(members(first["cluster"]))
+
+    os.kill(first["cluster"], signal.SIGKILL)
+    [second] = eventually(lambda: starts(notes)[1:])
+    assert members(first["cluster"]) == []
+
+    site.kill()
+    eventually(lambda: not members(second["cluster"]))
+    site.start()
+    [third] = eventually(lambda: starts(notes)[2:])
+
+    site.server.process.terminate()
+    with pytest.raises(httpx.TransportError):  # It stops listening, and waits for the job.
+        eventually(lambda: not site.agent().get(f"{site.url}/healthz"))
+    (tmp_path / "notes.open").touch()
+    assert site.server.process.wait(30) == 0
+    assert (tmp_path / "notes.done").exists()
+    assert members(third["cluster"]) == []
+    assert len(starts(notes)) == 3
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_job_that_is_cut_off_again_and_again_ends_as_a_failure():
+    from django_q.signing import SignedPackage
+
+    from agentserve.jobs.broker import NodeBroker
+
+    ours, theirs = NodeBroker("ours"), NodeBroker("theirs")
+    jobs.enqueue(sample_jobs.fail, "path")
+    functions = []
+    for _ in range(6):
+        [(_, payload)] = ours.dequeue()
+        functions.append(SignedPackage.loads(payload)["func"])
+        theirs.hand_back()
+        assert not theirs.due().exists()
+        ours.hand_back()
+
+    assert functions == ["tests.jobs.sample_jobs.fail"] * 5 + ["agentserve.jobs.broker.give_up"]
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "timeout", "cause"),
+    [
+        (lambda: None, [], 1, "cannot import"),
+        (sample_jobs.fail, [object()], 1, "not JSON serializable"),
+        (sample_jobs.fail, [], 0, "timeout"),
+        (sample_jobs.fail, [], 10**6, "timeout"),
+    ],
+)
+def test_a_job_that_could_not_run_is_refused_at_once(function, args, timeout, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        jobs.enqueue(function, *args, timeout=timeout)
+
+
+def test_the_admin_has_no_page_that_would_run_any_function():
+    from django_q.models import Failure, OrmQ, Schedule, Success
+
+    assert not any(map(admin.site.is_registered, (Failure, OrmQ, Schedule, Success)))
