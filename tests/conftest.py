@@ -6,7 +6,7 @@ import pytest
 from agentserve.masking import maskers
 from agentserve.testing import ScriptedModel
 from tests.databases import Databases
-from tests.servers import AGENTS, Site
+from tests.servers import AGENTS, ServerProcess
 
 pytest_plugins = ["tests.requirements", "tests.browser"]
 
@@ -56,7 +56,7 @@ def scripted():
 
 @pytest.fixture
 def model(scripted):
-    """The scripted model of every `Site`. The test fails unless it used its steps exactly."""
+    """The scripted model of every server. The test fails unless it used its steps exactly."""
     yield scripted
     try:
         scripted.verify()
@@ -78,7 +78,7 @@ def make_site(databases, scripted, tmp_path_factory):
             env = databases.prepare(folder / "state") | env
         if url := env.get("DATABASE_URL"):
             state_root = state_root or roots.setdefault(url, folder / "state")
-        return Site(path, folder, scripted.env | env, flags, state_root)
+        return ServerProcess(path, folder, scripted.env | env, flags, state_root)
 
     return make
 

@@ -41,7 +41,7 @@ def error_of(response):
     return response.status_code, body["error"]["code"]
 
 
-class Site:
+class ServerProcess:
     """A server on a state root of its own. It can be killed and started again on the same port."""
 
     def __init__(self, path, folder, env, flags, state_root=None):

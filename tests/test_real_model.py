@@ -60,7 +60,7 @@ def turn(agent_url, message):
 
 
 @pytest.fixture(scope="module")
-def hotel(tmp_path_factory):
+def adapters_site(tmp_path_factory):
     """One agent for each adapter, all on the one model server."""
     url, key = asyncio.run(local.endpoint(agentserve.Model("local:"), print))
     folder = tmp_path_factory.mktemp("hotel")
@@ -77,8 +77,8 @@ def hotel(tmp_path_factory):
 
 
 @pytest.mark.parametrize("adapter", ["chat", "openai", "anthropic"])
-def test_each_adapter_calls_a_tool_and_uses_its_result(hotel, adapter):
-    events = turn(f"{hotel.url}/via-{adapter}", "Which room is Ada in?")
+def test_each_adapter_calls_a_tool_and_uses_its_result(adapters_site, adapter):
+    events = turn(f"{adapters_site.url}/via-{adapter}", "Which room is Ada in?")
     [call] = events["actions.requested"][0]["actions"]
     assert (call["toolName"], call["input"]) == ("find_room", {"guest": "Ada"})
     [completed] = events["turn.completed"]

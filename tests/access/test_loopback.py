@@ -59,7 +59,6 @@ def test_the_first_credential_ends_the_trust_for_good(rf, make):
     assert not is_from_loopback(request)
 
 
-@pytest.mark.sql
 def test_the_owners_commands_go_on_with_the_local_token_and_dev_stays_open(own_site, model):
     site = own_site()
     bare, where = site.bare_agent(), ["--dir", AGENTS, "--state-root", site.state_root]

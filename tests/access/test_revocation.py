@@ -18,10 +18,8 @@ from agentserve.access.tokens import create_token
 from agentserve.testing import call, say
 from tests.channels_app.mcp.client import use
 from tests.channels_app.test_streams import socket_for
-from tests.console.admin.staff import PASSWORD, visitor_of
+from tests.console.admin.staff import PASSWORD, log_in_as
 from tests.servers import Chat, eventually
-
-pytestmark = pytest.mark.sql
 
 NAMES = ("revoked", "expired", "narrowed", "kept")
 STAFF = ("disabled", "demoted", "deleted")
@@ -55,7 +53,7 @@ def test_open_streams_end_with_their_credential_and_no_others(site, model):
         chats[name] = site.agent(token=token).start("Hello")
         end = len(chats[name].settle())
     for name in STAFF:
-        cookies = "; ".join(f"{k}={v}" for k, v in visitor_of(site, name).cookies.items())
+        cookies = "; ".join(f"{k}={v}" for k, v in log_in_as(site, name).cookies.items())
         chats[name] = Chat(site.bare_agent(Cookie=cookies), chats["kept"].accepted)
     model.add(call("slow_read", gate="revocation"), say("Done."))
 

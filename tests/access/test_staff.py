@@ -14,7 +14,7 @@ from agentserve.access.staff import principal_of
 from agentserve.memory.models import Entry
 from agentserve.testing import say
 from sessions.models import Session
-from tests.console.admin.staff import PASSWORD, visitor_of
+from tests.console.admin.staff import PASSWORD, log_in_as
 from tests.servers import error_of, ok
 
 ADD = f"""
@@ -32,13 +32,12 @@ add("leaver"), add("maiden")
 
 
 def api_of(site, name):
-    cookies = visitor_of(site, name).cookies
+    cookies = log_in_as(site, name).cookies
     [csrf] = [value for key, value in cookies.items() if key.endswith("_csrf")]
     sent = "; ".join(f"{key}={value}" for key, value in cookies.items())
     return site.bare_agent(Cookie=sent, **{"X-CSRFToken": csrf, "Idempotency-Key": "the-same"})
 
 
-@pytest.mark.sql
 def test_a_name_used_again_inherits_nothing_and_a_renamed_user_keeps_their_own(site, model):
     model.add(*[say("Hi.")] * 4)
     site.manage("shell", "-c", ADD + "add('leaver'), add('maiden')")

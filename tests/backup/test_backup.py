@@ -16,8 +16,6 @@ from tests.cli.shell import agentserve
 from tests.databases import POSTGRES_URL, administer
 from tests.servers import data, error_of, eventually, ok
 
-pytestmark = pytest.mark.sql
-
 
 def on(site, *args, **options):
     return agentserve(*args, "--state-root", site.state_root, env=site.env, **options)

@@ -8,9 +8,7 @@ import pytest
 
 from agentserve.testing import ScriptedModel, say
 from tests.cli.shell import agentserve
-from tests.servers import Chat, Site, ok
-
-pytestmark = pytest.mark.sql
+from tests.servers import Chat, ServerProcess, ok
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +61,7 @@ def test_a_lost_workspace_is_restored_to_its_place_under_cwd(saved, databases, t
 
     assert (saved.workspace / "notes/a.txt").read_text() == "saved"
     assert (saved.workspace / "link").readlink() == saved.folder / "shared"
-    with closing(Site(saved.site.path, tmp_path, env, {})) as site:
+    with closing(ServerProcess(saved.site.path, tmp_path, env, {})) as site:
         chat = Chat(site.agent("jobs"), saved.chat.accepted)
         assert chat.agent.get(f"{chat.path}/files/notes/a.txt").text == "saved"
         ok(chat.agent.delete(chat.path))

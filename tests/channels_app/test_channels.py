@@ -20,34 +20,36 @@ PROXIED = {"X-Forwarded-For": "203.0.113.9"}
 
 
 class TestRoutes:
-    def test_a_ticket_is_answered_where_it_came_from_and_keeps_its_session(self, desk):
-        first = desk.deliver("one", message="Hi")
+    def test_a_ticket_is_answered_where_it_came_from_and_keeps_its_session(self, ticket_system):
+        first = ticket_system.deliver("one", message="Hi")
         assert first.status_code == 202
-        assert desk.wait_for("posted", "one")[0]["text"] == "Re: Hi"
-        chat = desk.chat(desk.deliver("one", message="charge one"))
+        assert ticket_system.wait_for("posted", "one")[0]["text"] == "Re: Hi"
+        chat = ticket_system.chat(ticket_system.deliver("one", message="charge one"))
 
         assert first.json()["sessionIds"] == [chat.id]
-        assert desk.wait_for("charged", "one")[0]["state"]["message"] == "charge one"
+        assert ticket_system.wait_for("charged", "one")[0]["state"]["message"] == "charge one"
         assert (chat.get()["channel"], chat.token) == ("tickets", "tickets:ticket:one")
         chat.settle()
         chat.send("By HTTP")
-        assert desk.wait_for("posted", "one", 3)[-1]["text"] == "Re: By HTTP"
+        assert ticket_system.wait_for("posted", "one", 3)[-1]["text"] == "Re: By HTTP"
 
     @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH"])
-    def test_json_and_forms_give_the_same_typed_body(self, desk, method):
+    def test_json_and_forms_give_the_same_typed_body(self, ticket_system, method):
         note = {"text": "é & ü", "stars": 3, "tags": ["a"]}
         upload = {"data": {"stars": 3, "tags": "a"}, "files": {"text": "\ufeffé & ü".encode()}}
         curl = {"content": json.dumps(note), "headers": {"Content-Type": FORM}}
         for how in ({"json": note}, {"data": note}, upload, curl):
-            answer = desk.api.request(method, "/channels/forms/notes/7/", **how)
+            answer = ticket_system.api.request(method, "/channels/forms/notes/7/", **how)
             assert ok(answer) == {"method": method, "number": 7, **note}
 
-    def test_a_route_reads_its_query_and_chooses_its_answer(self, desk):
-        found = desk.api.get("/channels/forms/notes/latest", params={"q": "<b>", "limit": 2})
+    def test_a_route_reads_its_query_and_chooses_its_answer(self, ticket_system):
+        found = ticket_system.api.get(
+            "/channels/forms/notes/latest", params={"q": "<b>", "limit": 2}
+        )
         assert (found.text, found.headers["X-Found"]) == ("<b> x2", "1")
         assert found.headers["Content-Type"].startswith("text/plain")
-        assert desk.api.head("/channels/forms/notes/latest?q=a").status_code == 200
-        assert desk.api.delete("/channels/forms/notes/1").status_code == 204
+        assert ticket_system.api.head("/channels/forms/notes/latest?q=a").status_code == 200
+        assert ticket_system.api.delete("/channels/forms/notes/1").status_code == 204
 
     @pytest.mark.parametrize(
         ("request_line", "body", "status", "said"),
@@ -64,55 +66,59 @@ class TestRoutes:
             ("POST forms/ask", b'{"message": " "}', 400, "empty"),
         ],
     )
-    def test_a_bad_request_is_told_what_is_wrong(self, desk, request_line, body, status, said):
+    def test_a_bad_request_is_told_what_is_wrong(
+        self, ticket_system, request_line, body, status, said
+    ):
         method, path = request_line.split()
-        refused = desk.api.request(method, f"/channels/{path}", content=body)
+        refused = ticket_system.api.request(method, f"/channels/{path}", content=body)
         assert error_of(refused)[0] == status and said in refused.json()["error"]["message"]
 
-    def test_a_route_waits_for_its_turn_or_for_the_approval_that_holds_it(self, desk):
+    def test_a_route_waits_for_its_turn_or_for_the_approval_that_holds_it(self, ticket_system):
         def ask(message, key):
             body = json.dumps({"message": message, "key": key})
-            return ok(desk.api.post("/channels/forms/ask", content=body))
+            return ok(ticket_system.api.post("/channels/forms/ask", content=body))
 
         odd = "\x00\ud800" + "k" * 600
         assert ask("Ping \ud800", odd)["text"] == "Re: Ping \ufffd"
         assert [ask("Ping", key)["created"] for key in (odd, f"{odd}!")] == [False, True]
-        desk.model.add(say("Half a", finish="length"))
+        ticket_system.model.add(say("Half a", finish="length"))
         cut = ask("Tell me all", "cut off")
         assert (cut["status"], cut["text"]) == ("failed", "Half a")
         assert ask("refund asked", "parked")["waiting_for"] == "approval"
         behind = ask("Any news?", "parked")
         assert behind["status"] == "waiting" and "An approval is pending" in behind["notice"]
 
-    def test_messages_to_a_busy_session_coalesce_or_interrupt(self, desk):
-        chat = desk.chat(desk.deliver("busy", message="charge busy busy"))
-        desk.wait_for("charged", "busy")
+    def test_messages_to_a_busy_session_coalesce_or_interrupt(self, ticket_system):
+        chat = ticket_system.chat(ticket_system.deliver("busy", message="charge busy busy"))
+        ticket_system.wait_for("charged", "busy")
         for text in ("A", "B"):
-            desk.deliver("busy", message=text, when_busy="coalesce")
-        desk.site.open_gate("busy")
-        posts = desk.wait_for("posted", "busy", 2)
+            ticket_system.deliver("busy", message=text, when_busy="coalesce")
+        ticket_system.site.open_gate("busy")
+        posts = ticket_system.wait_for("posted", "busy", 2)
         assert [(post["text"], post["to"]) for post in posts] == [
             ("Re: charged", "charge busy busy"),
             ("Re: A + B", "B"),
         ]
-        desk.deliver("busy", message="refund busy")
+        ticket_system.deliver("busy", message="refund busy")
         chat.wait_for("approval.requested")
-        desk.deliver("busy", message="Never mind", when_busy="interrupt")
+        ticket_system.deliver("busy", message="Never mind", when_busy="interrupt")
         assert chat.wait_for("approval.resolved")["decision"] == "cancel"
 
-    def test_call_tool_is_no_way_round_an_approval(self, desk):
+    def test_call_tool_is_no_way_round_an_approval(self, ticket_system):
         path, body = "/channels/forms/tool/refund", {"about": "gated"}
 
-        refused = desk.site.agent("desk", desk.token).post(path, json=body)
-        assert "needs approval" in refused.json()["error"] and not desk.did("refunded", "gated")
-        assert ok(desk.api.post(path, json=body)) == {"result": "refunded"}
+        refused = ticket_system.site.agent("desk", ticket_system.token).post(path, json=body)
+        assert "needs approval" in refused.json()["error"] and not ticket_system.did(
+            "refunded", "gated"
+        )
+        assert ok(ticket_system.api.post(path, json=body)) == {"result": "refunded"}
 
-    def test_routes_show_in_info_and_openapi(self, desk):
-        info = ok(desk.api.get("/info"))
+    def test_routes_show_in_info_and_openapi(self, ticket_system):
+        info = ok(ticket_system.api.get("/info"))
         [tickets] = [each for each in info["channels"] if each["id"] == "tickets"]
         assert tickets["routes"][0]["bodySchema"]["required"] == ["id"]
         assert info["hooks"] == [{"name": "watch.count", "events": ["turn.completed"]}]
-        document = ok(desk.api.get("/openapi.json"))
+        document = ok(ticket_system.api.get("/openapi.json"))
         notes = document["paths"]["/v1/channels/forms/notes/{number}"]
         assert set(notes) == {"put", "patch", "post", "delete"}
         name = notes["put"]["requestBody"]["content"][FORM]["schema"]["$ref"].rpartition("/")[2]
@@ -121,206 +127,247 @@ class TestRoutes:
 
 
 class TestAuth:
-    def test_the_signature_is_of_the_raw_bytes_and_is_checked_first(self, desk):
+    def test_the_signature_is_of_the_raw_bytes_and_is_checked_first(self, ticket_system):
         odd = b'{ "id" :"raw",\r\n "message":"caf\\u00e9", "pad": "' + b"x" * 3_000_000 + b'"}'
-        assert desk.post(odd, headers=PROXIED).status_code == 202
-        assert desk.wait_for("posted", "raw")[0]["text"] == "Re: café"
+        assert ticket_system.post(odd, headers=PROXIED).status_code == 202
+        assert ticket_system.wait_for("posted", "raw")[0]["text"] == "Re: café"
 
         for proof in ("", sign(b"other"), "sha256=é".encode("latin1")):
-            refused = desk.post(b"not JSON", "unproven", {"X-Proof": proof})
+            refused = ticket_system.post(b"not JSON", "unproven", {"X-Proof": proof})
             assert error_of(refused) == (401, "unauthenticated")
-        assert desk.api.post("/channels/tickets/nowhere").status_code == 401
-        assert desk.rows("unproven") == []
+        assert ticket_system.api.post("/channels/tickets/nowhere").status_code == 401
+        assert ticket_system.rows("unproven") == []
 
-    def test_a_channels_credential_opens_its_routes_only(self, desk):
-        pager = desk.site.agent("desk", PAGER_TOKEN)
+    def test_a_channels_credential_opens_its_routes_only(self, ticket_system):
+        pager = ticket_system.site.agent("desk", PAGER_TOKEN)
         assert ok(pager.post("/channels/pager")) == {"principal": "channel:pager"}
-        assert desk.api.post("/channels/pager").status_code == 401
+        assert ticket_system.api.post("/channels/pager").status_code == 401
         assert pager.get("/sessions").status_code == 401
         assert pager.delete("/channels/forms/notes/1").status_code == 401
 
-    def test_with_no_auth_the_servers_policy_holds(self, desk):
+    def test_with_no_auth_the_servers_policy_holds(self, ticket_system):
         for headers in (PROXIED, {"Origin": "https://elsewhere.example"}):
-            assert desk.api.delete("/channels/forms/notes/1", headers=headers).status_code == 401
+            assert (
+                ticket_system.api.delete("/channels/forms/notes/1", headers=headers).status_code
+                == 401
+            )
 
-    def test_a_function_names_the_owner_and_what_it_read_is_not_stored(self, desk):
+    def test_a_function_names_the_owner_and_what_it_read_is_not_stored(self, ticket_system):
         def visit(query):
             headers = {"X-Name": "annabel", "X-Hub-Signature": "abcdef", "X-Weather": "sunny"}
-            return desk.api.post(f"/channels/guest?{query}", content="Hi", headers=headers)
+            return ticket_system.api.post(f"/channels/guest?{query}", content="Hi", headers=headers)
 
         assert [visit(query).status_code for query in ("", "pass=wrong")] == [401, 401]
         admitted = visit("pass=open-sesame&floor=3")
         assert ok(admitted)["owner"] == "guest:annabel"
-        page = desk.read(admitted.headers["X-Agent-Delivery"])
+        page = ticket_system.read(admitted.headers["X-Agent-Delivery"])
         assert "sunny" in page and "floor=3" in page
         assert not any(word in page for word in ("open-sesame", "x-name", "abcdef"))
 
 
 class TestInbox:
-    def test_repeats_are_dropped_even_when_they_come_at_once(self, desk):
+    def test_repeats_are_dropped_even_when_they_come_at_once(self, ticket_system):
         with ThreadPoolExecutor() as pool:
-            answers = list(pool.map(lambda _: desk.deliver("twice", "d-twice").json(), range(4)))
+            answers = list(
+                pool.map(lambda _: ticket_system.deliver("twice", "d-twice").json(), range(4))
+            )
 
         assert sorted(answer["duplicate"] for answer in answers) == [False, True, True, True]
         assert len({answer["deliveryId"] for answer in answers}) == 1
-        assert len(desk.did("received", "twice")) == 1
-        assert desk.row("d-twice")["repeats"] == "3"
+        assert len(ticket_system.did("received", "twice")) == 1
+        assert ticket_system.row("d-twice")["repeats"] == "3"
 
-    def test_first_messages_for_one_key_share_a_session(self, desk):
+    def test_first_messages_for_one_key_share_a_session(self, ticket_system):
         with ThreadPoolExecutor() as pool:
-            answers = pool.map(lambda n: desk.deliver("race", message=f"M{n}").json(), range(5))
+            answers = pool.map(
+                lambda n: ticket_system.deliver("race", message=f"M{n}").json(), range(5)
+            )
             assert len({answer["sessionIds"][0] for answer in answers}) == 1
-        desk.wait_for("posted", "race", 5)
+        ticket_system.wait_for("posted", "race", 5)
 
-    def test_a_repeat_gets_the_first_answer_and_another_body_a_conflict(self, desk):
+    def test_a_repeat_gets_the_first_answer_and_another_body_a_conflict(self, ticket_system):
         def put(text):
             key = {"Idempotency-Key": "same"}
-            return desk.api.put("/channels/forms/notes/2", json={"text": text}, headers=key)
+            return ticket_system.api.put(
+                "/channels/forms/notes/2", json={"text": text}, headers=key
+            )
 
         assert put(5).status_code == 400
         assert ok(put("a")) == ok(put("a"))
         assert error_of(put("b")) == (409, "idempotency_conflict")
 
-    def test_a_failed_delivery_runs_again_and_repeats_nothing_that_it_finished(self, desk):
+    def test_a_failed_delivery_runs_again_and_repeats_nothing_that_it_finished(self, ticket_system):
         fields = {"route": "fail", "message": "Again", "charge": "", "archive": ""}
-        failed = desk.deliver("again", "d-again", **fields)
+        failed = ticket_system.deliver("again", "d-again", **fields)
         assert error_of(failed) == (500, "internal_error") and "closed" not in failed.text
-        assert "closed to [secret TICKETS_SECRET]" in desk.row("d-again", status="failed")["reason"]
+        assert (
+            "closed to [secret TICKETS_SECRET]"
+            in ticket_system.row("d-again", status="failed")["reason"]
+        )
 
-        desk.site.open_gate("again")
-        chat = desk.chat(desk.deliver("again", "d-again", **fields))
+        ticket_system.site.open_gate("again")
+        chat = ticket_system.chat(ticket_system.deliver("again", "d-again", **fields))
         assert len(data(chat.settle(), "message.received")) == 1
-        assert len(desk.did("received", "again")) == 2
-        assert len(desk.did("charged", "again")) == len(desk.wait_for("archived", "again")) == 1
-        assert SECRET not in desk.site.server.log
+        assert len(ticket_system.did("received", "again")) == 2
+        assert (
+            len(ticket_system.did("charged", "again"))
+            == len(ticket_system.wait_for("archived", "again"))
+            == 1
+        )
+        assert SECRET not in ticket_system.site.server.log
 
-    def test_the_log_says_why_one_was_skipped(self, desk):
-        skipped = desk.deliver("spam", "d-spam", route="skip", message="<script>x</script>").json()
+    def test_the_log_says_why_one_was_skipped(self, ticket_system):
+        skipped = ticket_system.deliver(
+            "spam", "d-spam", route="skip", message="<script>x</script>"
+        ).json()
         assert (skipped["status"], skipped["reason"]) == ("skipped", "It is spam.")
-        page = desk.operator.get(f"{desk.page(skipped['deliveryId'])}change/")
+        page = ticket_system.operator.get(f"{ticket_system.page(skipped['deliveryId'])}change/")
         assert "It is spam." in page.text and "&lt;script&gt;x" in page.text
         assert "x-proof" not in page.text and "sha256=" not in page.text
 
-    def test_erasing_a_session_erases_what_came_and_went_for_it(self, desk):
-        chat = desk.chat(desk.deliver("private", "d-private"))
-        desk.row(chat.id, kind="event", status="done")
-        ok(desk.api.delete(chat.path))
-        assert desk.rows("d-private") == desk.rows(chat.id) == []
+    def test_erasing_a_session_erases_what_came_and_went_for_it(self, ticket_system):
+        chat = ticket_system.chat(ticket_system.deliver("private", "d-private"))
+        ticket_system.row(chat.id, kind="event", status="done")
+        ok(ticket_system.api.delete(chat.path))
+        assert ticket_system.rows("d-private") == ticket_system.rows(chat.id) == []
 
 
 class TestOutbox:
-    def test_a_failing_post_is_retried_in_order_with_no_second_model_call(self, desk):
-        desk.deliver("order", message="First of two", reply="flaky")
-        chat = desk.chat(desk.deliver("order", message="Second of two"))
+    def test_a_failing_post_is_retried_in_order_with_no_second_model_call(self, ticket_system):
+        ticket_system.deliver("order", message="First of two", reply="flaky")
+        chat = ticket_system.chat(ticket_system.deliver("order", message="Second of two"))
 
-        posts = desk.wait_for("posted", "order", 2)
+        posts = ticket_system.wait_for("posted", "order", 2)
         assert [post["to"] for post in posts] == ["First of two", "Second of two"]
-        assert desk.asked("First of two") == 1 and len(desk.did("typing", "order")) == 2
-        assert [row["attempts"] for row in desk.rows(chat.id, kind="event")] == ["3", "1"]
+        assert (
+            ticket_system.asked("First of two") == 1
+            and len(ticket_system.did("typing", "order")) == 2
+        )
+        assert [row["attempts"] for row in ticket_system.rows(chat.id, kind="event")] == ["3", "1"]
 
-    def test_one_session_does_not_wait_for_another(self, desk):
-        desk.deliver("slow", reply="hang")
-        desk.wait_for("typing", "slow")
-        desk.deliver("quick")
-        desk.wait_for("posted", "quick")
-        assert desk.did("posted", "slow") == []
-        desk.site.open_gate("slow")
+    def test_one_session_does_not_wait_for_another(self, ticket_system):
+        ticket_system.deliver("slow", reply="hang")
+        ticket_system.wait_for("typing", "slow")
+        ticket_system.deliver("quick")
+        ticket_system.wait_for("posted", "quick")
+        assert ticket_system.did("posted", "slow") == []
+        ticket_system.site.open_gate("slow")
 
-    def test_an_operator_retries_what_gave_up_and_replays_what_ended(self, desk):
-        sent = desk.deliver("down", message="While down", reply="down")
-        chat = desk.chat(sent)
-        failed = desk.row(chat.id, kind="event", status="failed")
+    def test_an_operator_retries_what_gave_up_and_replays_what_ended(self, ticket_system):
+        sent = ticket_system.deliver("down", message="While down", reply="down")
+        chat = ticket_system.chat(sent)
+        failed = ticket_system.row(chat.id, kind="event", status="failed")
         assert failed["reason"] == "Gave up after 4 attempts. ConnectionError: The desk is down."
-        assert "Re: While down" in desk.read(failed["uid"])
-        assert desk.staff("viewer").submit(f"{desk.page(failed['uid'])}retry/").status_code == 403
+        assert "Re: While down" in ticket_system.read(failed["uid"])
+        assert (
+            ticket_system.staff("viewer")
+            .submit(f"{ticket_system.page(failed['uid'])}retry/")
+            .status_code
+            == 403
+        )
 
-        desk.site.open_gate("down")
-        desk.press(failed["uid"], "retry")
-        desk.row(failed["uid"], status="done")
-        assert "nothing to retry" in words(desk.press(failed["uid"], "retry"))
-        assert (len(desk.did("posted", "down")), desk.asked("While down")) == (1, 1)
+        ticket_system.site.open_gate("down")
+        ticket_system.press(failed["uid"], "retry")
+        ticket_system.row(failed["uid"], status="done")
+        assert "nothing to retry" in words(ticket_system.press(failed["uid"], "retry"))
+        assert (len(ticket_system.did("posted", "down")), ticket_system.asked("While down")) == (
+            1,
+            1,
+        )
 
-        desk.press(sent.json()["deliveryId"], "replay")
-        desk.wait_for("posted", "down", 2)
-        assert desk.asked("While down") == 2
+        ticket_system.press(sent.json()["deliveryId"], "replay")
+        ticket_system.wait_for("posted", "down", 2)
+        assert ticket_system.asked("While down") == 2
 
-    def test_giving_up_holds_up_neither_the_turn_nor_the_next_post(self, desk):
-        desk.deliver("closed", message="upset the hook", reply="refused")
-        chat = desk.chat(desk.deliver("closed", message="Later"))
+    def test_giving_up_holds_up_neither_the_turn_nor_the_next_post(self, ticket_system):
+        ticket_system.deliver("closed", message="upset the hook", reply="refused")
+        chat = ticket_system.chat(ticket_system.deliver("closed", message="Later"))
 
-        assert [post["to"] for post in desk.wait_for("posted", "closed")] == ["Later"]
-        assert desk.row(chat.id, kind="event", status="failed")["attempts"] == "1"
-        assert desk.row(chat.id, kind="hook", status="failed")["reason"] == "The hook is upset."
+        assert [post["to"] for post in ticket_system.wait_for("posted", "closed")] == ["Later"]
+        assert ticket_system.row(chat.id, kind="event", status="failed")["attempts"] == "1"
+        assert (
+            ticket_system.row(chat.id, kind="hook", status="failed")["reason"]
+            == "The hook is upset."
+        )
         assert data(chat.settle(), "turn.failed") == []
 
-    def test_a_fork_posts_nothing_and_hooks_see_only_its_own_turns(self, desk):
-        chat = desk.chat(desk.deliver("forked"))
+    def test_a_fork_posts_nothing_and_hooks_see_only_its_own_turns(self, ticket_system):
+        chat = ticket_system.chat(ticket_system.deliver("forked"))
         fork = chat.fork(chat.settle()[-1]["index"], message="Go on")
 
-        assert [each["result"] for each in desk.wait_for("hooked", fork.id)] == ["Re: Go on"]
-        assert [row["kind"] for row in desk.rows(fork.id)] == ["hook"]
+        assert [each["result"] for each in ticket_system.wait_for("hooked", fork.id)] == [
+            "Re: Go on"
+        ]
+        assert [row["kind"] for row in ticket_system.rows(fork.id)] == ["hook"]
 
-    def test_a_dry_run_calls_no_hook(self, desk):
-        chat = desk.api.start("Pretend", dryRun=True)
-        assert "dry run" in desk.row(chat.id, status="skipped")["reason"]
-        assert desk.did("hooked", chat.id) == []
+    def test_a_dry_run_calls_no_hook(self, ticket_system):
+        chat = ticket_system.api.start("Pretend", dryRun=True)
+        assert "dry run" in ticket_system.row(chat.id, status="skipped")["reason"]
+        assert ticket_system.did("hooked", chat.id) == []
 
 
 class TestEvals:
-    def test_a_dry_eval_leaves_no_trace_outside(self, desk):
-        real = desk.chat(desk.deliver("dry"))
-        desk.wait_for("posted", "dry")
+    def test_a_dry_eval_leaves_no_trace_outside(self, ticket_system):
+        real = ticket_system.chat(ticket_system.deliver("dry"))
+        ticket_system.wait_for("posted", "dry")
         unsigned = DRY | {"X-Proof": ""}
-        sent = desk.deliver("dry", "d-dry", unsigned, message="refund dry", charge="", archive="")
-        chat = desk.chat(sent)
+        sent = ticket_system.deliver(
+            "dry", "d-dry", unsigned, message="refund dry", charge="", archive=""
+        )
+        chat = ticket_system.chat(sent)
         ok(chat.decide(chat.wait_for("approval.requested")["callId"], "approve"))
 
         assert chat.id != real.id and data(chat.settle(), "action.result")[0]["stubbed"]
-        assert sent.json()["deliveryId"] is None and desk.rows("d-dry") == desk.rows(chat.id) == []
-        assert "does not run it" in desk.row("archive", status="skipped")["reason"]
-        done = [entry["what"] for entry in desk.site.ledger("dry")]
+        assert (
+            sent.json()["deliveryId"] is None
+            and ticket_system.rows("d-dry") == ticket_system.rows(chat.id) == []
+        )
+        assert "does not run it" in ticket_system.row("archive", status="skipped")["reason"]
+        done = [entry["what"] for entry in ticket_system.site.ledger("dry")]
         assert done == ["received", "typing", "posted", "received"]
 
-    def test_a_live_eval_runs_tools_and_delivers_nothing(self, desk):
-        chat = desk.chat(desk.deliver("live", headers=LIVE, message="charge live", archive=""))
+    def test_a_live_eval_runs_tools_and_delivers_nothing(self, ticket_system):
+        chat = ticket_system.chat(
+            ticket_system.deliver("live", headers=LIVE, message="charge live", archive="")
+        )
         chat.settle()
-        assert desk.did("charged", "live") and desk.wait_for("archived", "live")
-        assert desk.rows(chat.id) == []
+        assert ticket_system.did("charged", "live") and ticket_system.wait_for("archived", "live")
+        assert ticket_system.rows(chat.id) == []
 
-    def test_an_eval_needs_the_servers_auth_whatever_the_channels(self, desk):
-        assert desk.deliver("stranger", headers=DRY | PROXIED).status_code == 401
-        assert desk.deliver("stranger", headers={"X-Agent-Eval": "wet"}).status_code == 400
-        assert desk.site.ledger("stranger") == []
+    def test_an_eval_needs_the_servers_auth_whatever_the_channels(self, ticket_system):
+        assert ticket_system.deliver("stranger", headers=DRY | PROXIED).status_code == 401
+        assert ticket_system.deliver("stranger", headers={"X-Agent-Eval": "wet"}).status_code == 400
+        assert ticket_system.site.ledger("stranger") == []
 
-    def test_a_token_that_may_only_chat_cannot_skip_a_signature_as_an_eval(self, desk):
+    def test_a_token_that_may_only_chat_cannot_skip_a_signature_as_an_eval(self, ticket_system):
         def send(token, mode):
             headers = mode | {"X-Proof": "", "Authorization": f"Bearer {token}"}
-            return desk.deliver("unsigned", headers=headers, message="Hello")
+            return ticket_system.deliver("unsigned", headers=headers, message="Hello")
 
-        chatter = desk.site.manage("create_token", "chatter")
+        chatter = ticket_system.site.manage("create_token", "chatter")
         for mode in (DRY, LIVE):
             assert error_of(refused := send(chatter, mode)) == (403, "forbidden")
             assert "right to run evals" in refused.text
-        assert desk.site.ledger("unsigned") == []
-        desk.chat(send(desk.token, DRY)).settle()
+        assert ticket_system.site.ledger("unsigned") == []
+        ticket_system.chat(send(ticket_system.token, DRY)).settle()
 
-    def test_session_routes_take_the_header_too(self, desk):
-        evaluator = desk.site.agent("desk", **DRY)
+    def test_session_routes_take_the_header_too(self, ticket_system):
+        evaluator = ticket_system.site.agent("desk", **DRY)
         chat = evaluator.start("charge marked")
         assert data(chat.settle(), "action.result")[0]["output"] == "not charged"
         assert ok(evaluator.call("charge", {"about": "marked"}))["result"] == "not charged"
-        assert desk.rows(chat.id) == desk.site.ledger("marked") == []
+        assert ticket_system.rows(chat.id) == ticket_system.site.ledger("marked") == []
 
-        real = desk.api.start("Hello")
+        real = ticket_system.api.start("Hello")
         body = {"message": "Hi", "continuationToken": real.token}
         assert error_of(evaluator.post(real.path, json=body)) == (409, "conflict")
 
 
 @pytest.mark.browser
-def test_a_route_is_tried_in_the_playground_and_replayed_in_the_admin(desk, page):
+def test_a_route_is_tried_in_the_playground_and_replayed_in_the_admin(ticket_system, page):
     from playwright.sync_api import expect
 
-    page.goto(f"{desk.site.url}/desk/playground")
+    page.goto(f"{ticket_system.site.url}/desk/playground")
     page.get_by_role("link", name="Channels").click()
     page.get_by_role("link", name="PUT forms/notes/{number}").click()
     page.get_by_label("text", exact=True).fill("<b>Typed</b>")
@@ -336,10 +383,10 @@ def test_a_route_is_tried_in_the_playground_and_replayed_in_the_admin(desk, page
     page.get_by_role("button", name="Try").click()
     page.get_by_role("link", name="Open the session").click()
     expect(page.get_by_text("Re: Hello")).to_be_visible()
-    assert desk.did("posted", "tried") == []
+    assert ticket_system.did("posted", "tried") == []
 
-    desk.operator.share_login(page)
-    page.goto(f"{desk.site.url}{LOG}?q=/notes/4")
+    ticket_system.operator.share_login(page)
+    page.goto(f"{ticket_system.site.url}{LOG}?q=/notes/4")
     page.get_by_role("link", name="PUT /notes/{number}").click()
     page.get_by_role("button", name="Replay").click()
     expect(page.get_by_label("Related deliveries")).to_contain_text("The original")
@@ -364,92 +411,102 @@ async def take(ctx):
 """
 
 
-def test_a_channel_follows_its_agent_through_deploys_a_stop_and_deletion(desk):
-    api, sender = desk.site.agent("", desk.token), desk.site.agent("hosted")
+def test_a_channel_follows_its_agent_through_deploys_a_stop_and_deletion(ticket_system):
+    api, sender = (
+        ticket_system.site.agent("", ticket_system.token),
+        ticket_system.site.agent("hosted"),
+    )
     world = {"agent/lib/world.py": (AGENTS / "desk/agent/lib/world.py").read_text()}
 
     def deploy(version):
         files = {"agent/channels/inbox.py": DEPLOYED.replace("VERSION", version)}
         ok(api.post("/deployments/hosted/upload", content=packed(INSTRUCTIONS | world | files)))
-        eventually(lambda: desk.did(f"start {version}", "deployed"), 90)
+        eventually(lambda: ticket_system.did(f"start {version}", "deployed"), 90)
 
     deploy("1")
-    plain = desk.site.agent("hosted", desk.token).start("No handler listens")
+    plain = ticket_system.site.agent("hosted", ticket_system.token).start("No handler listens")
     plain.settle()
-    assert desk.rows(plain.id) == []
+    assert ticket_system.rows(plain.id) == []
     assert sender.post("/channels/inbox").status_code == 202
-    failed = desk.row("later", agent="hosted", status="failed")
+    failed = ticket_system.row("later", agent="hosted", status="failed")
     deploy("2")
     ok(api.post("/deployments/hosted/stop"))
-    desk.wait_for("stop 2", "deployed")
+    ticket_system.wait_for("stop 2", "deployed")
     assert error_of(sender.post("/channels/inbox")) == (503, "agent_stopped")
-    assert "waits until its agent runs" in words(desk.press(failed["uid"], "retry"))
+    assert "waits until its agent runs" in words(ticket_system.press(failed["uid"], "retry"))
     ok(api.post("/deployments/hosted/start"))
-    desk.wait_for("mended", "work")
-    desk.wait_for("start 2", "deployed", 2)
+    ticket_system.wait_for("mended", "work")
+    ticket_system.wait_for("start 2", "deployed", 2)
     ok(api.delete("/deployments/hosted"))
 
-    desk.wait_for("stop 2", "deployed", 2)
-    life = [entry["what"] for entry in desk.site.ledger("deployed")]
+    ticket_system.wait_for("stop 2", "deployed", 2)
+    life = [entry["what"] for entry in ticket_system.site.ledger("deployed")]
     assert life == ["start 1", "stop 1", "start 2", "stop 2", "start 2", "stop 2"]
-    assert desk.rows("", agent="hosted") == []
+    assert ticket_system.rows("", agent="hosted") == []
 
 
-def unanswered(desk, *args, **fields):
+def unanswered(ticket_system, *args, **fields):
     def send():
         with pytest.raises(httpx.TransportError):
-            desk.deliver(*args, **fields)
+            ticket_system.deliver(*args, **fields)
 
     (thread := threading.Thread(target=send)).start()
     return thread
 
 
-def test_kill_9_loses_no_delivery_and_repeats_no_effect(desk):
+def test_kill_9_loses_no_delivery_and_repeats_no_effect(ticket_system):
     senders = [
-        unanswered(desk, "cut", "d-cut", route="hang", message="Cut off", charge=""),
-        unanswered(desk, "paying", "d-paying", charge="paying"),
-        unanswered(desk, "nameless", route="hang"),
+        unanswered(ticket_system, "cut", "d-cut", route="hang", message="Cut off", charge=""),
+        unanswered(ticket_system, "paying", "d-paying", charge="paying"),
+        unanswered(ticket_system, "nameless", route="hang"),
     ]
-    desk.deliver("posting", message="Before the kill", reply="hang", archive="posting")
+    ticket_system.deliver("posting", message="Before the kill", reply="hang", archive="posting")
     for step in ("posted cut", "charged paying", "posted nameless", "typing posting"):
-        desk.wait_for(*step.split())
-    desk.wait_for("archiving", "posting")
-    eventually(lambda: len(desk.rows("turn.completed", status="running")) == 1)
-    desk.site.kill()
+        ticket_system.wait_for(*step.split())
+    ticket_system.wait_for("archiving", "posting")
+    eventually(lambda: len(ticket_system.rows("turn.completed", status="running")) == 1)
+    ticket_system.site.kill()
     for sender in senders:
         sender.join()
     for gate in ("cut", "paying", "nameless", "posting"):
-        desk.site.open_gate(gate)
-    desk.site.start()
+        ticket_system.site.open_gate(gate)
+    ticket_system.site.start()
 
-    assert desk.row("d-cut", status="done")["attempts"] == "2"
-    assert desk.deliver("cut", "d-cut").json()["duplicate"]
-    assert len(desk.did("charged", "cut")) == len(desk.did("posted", "cut")) == 1
-    assert desk.asked("Cut off") == desk.asked("Before the kill") == 1
-    assert len(desk.wait_for("posted", "posting")) == len(desk.did("typing", "posting")) == 1
-    assert [each["attempt"] for each in desk.wait_for("archiving", "posting", 2)] == [1, 2]
-    assert "check, then Retry" in desk.row("answered", status="failed")["reason"]
-    assert len(desk.did("received", "nameless")) == 1
+    assert ticket_system.row("d-cut", status="done")["attempts"] == "2"
+    assert ticket_system.deliver("cut", "d-cut").json()["duplicate"]
+    assert len(ticket_system.did("charged", "cut")) == len(ticket_system.did("posted", "cut")) == 1
+    assert ticket_system.asked("Cut off") == ticket_system.asked("Before the kill") == 1
+    assert (
+        len(ticket_system.wait_for("posted", "posting"))
+        == len(ticket_system.did("typing", "posting"))
+        == 1
+    )
+    assert [each["attempt"] for each in ticket_system.wait_for("archiving", "posting", 2)] == [1, 2]
+    assert "check, then Retry" in ticket_system.row("answered", status="failed")["reason"]
+    assert len(ticket_system.did("received", "nameless")) == 1
 
-    unknown = desk.row("d-paying", status="failed")
-    assert "may have run" in unknown["reason"] and len(desk.did("charged", "paying")) == 1
-    desk.press(unknown["uid"], "retry")
-    desk.wait_for("posted", "paying")
-    assert len(desk.did("charged", "paying")) == 2
+    unknown = ticket_system.row("d-paying", status="failed")
+    assert "may have run" in unknown["reason"] and len(ticket_system.did("charged", "paying")) == 1
+    ticket_system.press(unknown["uid"], "retry")
+    ticket_system.wait_for("posted", "paying")
+    assert len(ticket_system.did("charged", "paying")) == 2
 
 
-def test_a_restored_backup_posts_nothing_again(desk, tmp_path):
-    site, file = desk.site, tmp_path / "backup.tar.gz"
-    chat = desk.chat(desk.deliver("restored", reply="hang"))
-    desk.wait_for("typing", "restored")
+def test_a_restored_backup_posts_nothing_again(ticket_system, tmp_path):
+    site, file = ticket_system.site, tmp_path / "backup.tar.gz"
+    chat = ticket_system.chat(ticket_system.deliver("restored", reply="hang"))
+    ticket_system.wait_for("typing", "restored")
     agentserve("backup", file, "--state-root", site.state_root, env=site.env)
     site.open_gate("restored")
-    desk.wait_for("posted", "restored")
+    ticket_system.wait_for("posted", "restored")
     site.stop()
     assert site.ledger("tickets")[-1]["what"] == "stopped"
     agentserve("restore", file, "--force", "--state-root", site.state_root, env=site.env)
     site.start()
 
-    assert "restored from a backup" in desk.row(chat.id, kind="event", status="failed")["reason"]
-    assert len(desk.did("posted", "restored")) == 1
+    assert (
+        "restored from a backup"
+        in ticket_system.row(chat.id, kind="event", status="failed")["reason"]
+    )
+    assert len(ticket_system.did("posted", "restored")) == 1
     eventually(lambda: site.ledger("tickets")[-1]["what"] == "started")

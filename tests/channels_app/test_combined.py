@@ -8,24 +8,24 @@ import pytest
 
 from agentserve.testing import ScriptedModel
 from tests.channels_app.github.stand_in import SECRET, StandIn, signed
-from tests.channels_app.github.webhook_sender import Hook, isolated, rows
+from tests.channels_app.github.webhook_sender import WebhookSender, isolated, rows
 from tests.channels_app.schedules.office_agent import SCHEDULES, asking, chat_of, respond, row_of
 from tests.channels_app.slack.stand_in import Slack
 from tests.channels_app.slack.web_api import CYD, DIRECT
 from tests.channels_app.ticket_system import AGENTS, LOG
-from tests.console.admin.staff import ADD_USERS, Visitor, visitor_of
+from tests.console.admin.staff import ADD_USERS, AdminClient, log_in_as
 from tests.servers import eventually, ok
 
 
 @pytest.fixture(scope="module")
-def hub():
-    with StandIn() as hub:
-        yield hub
+def fake_github():
+    with StandIn() as fake_github:
+        yield fake_github
 
 
 @pytest.fixture(scope="module")
-def repo(hub):
-    return hub.repository()
+def repo(fake_github):
+    return fake_github.repository()
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,12 @@ def slack():
 
 
 @pytest.fixture(scope="module")
-def bot(make_site, hub, repo, slack, tmp_path_factory):
+def bot(make_site, fake_github, repo, slack, tmp_path_factory):
     folder = tmp_path_factory.mktemp("combined")
     agents = shutil.copytree(Path(__file__).parent / "combined", folder / "agents")
     shutil.copytree(AGENTS / "desk/agent/lib", agents / "bot/agent/lib")
     shutil.copytree(AGENTS / "desk/agent/tools", agents / "bot/agent/tools")
-    env = hub.app_env | isolated(hub, folder) | slack.env | slack.tokens()
+    env = fake_github.app_env | isolated(fake_github, folder) | slack.env | slack.tokens()
     env |= {"GITHUB_WEBHOOK_SECRET": SECRET, "GITHUB_REPOSITORIES": repo.name}
     flags = {"dev": True, "reload": True, "delivery_backoff_seconds": 0.02, "delivery_attempts": 3}
     with (
@@ -48,8 +48,8 @@ def bot(make_site, hub, repo, slack, tmp_path_factory):
         closing(make_site(agents, model.env | env, **flags)) as site,
     ):
         site.manage("shell", "-c", ADD_USERS)
-        site.api, site.operator = site.agent("bot"), visitor_of(site, "operator")
-        eventually(lambda: hub.seen("GET", "/pulls$")[2:])  # Polling has its cursor.
+        site.api, site.operator = site.agent("bot"), log_in_as(site, "operator")
+        eventually(lambda: fake_github.seen("GET", "/pulls$")[2:])  # Polling has its cursor.
         yield site
 
 
@@ -67,7 +67,7 @@ def answered(repo, number):
     return [body.rpartition("\n\n")[0] for body in repo.said(number)]
 
 
-def test_a_handler_that_times_out_is_not_run_beside_itself(bot, hub, repo):
+def test_a_handler_that_times_out_is_not_run_beside_itself(bot, fake_github, repo):
     assert bot.api.post("/channels/hasty").status_code == 500
     bot.api.post("/channels/hasty_hub", **signed("issues", repo.open(issue=True)))
 
@@ -85,7 +85,7 @@ def test_a_handler_that_times_out_is_not_run_beside_itself(bot, hub, repo):
 def test_a_reminder_answers_on_github_and_no_replay_reopens_the_status(bot, repo):
     opened = repo.open("Look")
     number, commit = opened["number"], opened["pull_request"]["head"]["sha"]
-    chat = (hook := Hook(bot, "bot")).chat(repo, number)
+    chat = (hook := WebhookSender(bot, "bot")).chat(repo, number)
     hook.drain(chat)
     ok(chat.post("/reminders", message="Look again", afterSeconds=0.05))
     eventually(lambda: repo.said(number)[1:])
@@ -102,7 +102,7 @@ def test_a_reminder_answers_on_github_and_no_replay_reopens_the_status(bot, repo
 
 
 def test_an_agents_secrets_page_lists_a_shared_secret_of_its_channel(bot):
-    with closing(Visitor(bot.url)) as deployer:
+    with closing(AdminClient(bot.url)) as deployer:
         deployer.sign_in("deployer")
         deployer.submit("/admin/secrets/", name="GITHUB_WEBHOOK_SECRET", value=SECRET)
         page = deployer.read("/admin/agents/bot/secrets/")
@@ -145,7 +145,9 @@ def test_hooks_and_handlers_catch_up_in_order_once_their_agent_loads_again(bot, 
 
 
 @pytest.mark.postgres
-def test_two_nodes_that_poll_and_listen_post_each_answer_once(bot, make_site, hub, repo, slack):
+def test_two_nodes_that_poll_and_listen_post_each_answer_once(
+    bot, make_site, fake_github, repo, slack
+):
     eventually(lambda: len(slack.sockets) == 1)
     with closing(make_site(bot.path, bot.env)) as other:
         eventually(lambda: "holds the Slack socket" in other.server.log)
@@ -159,12 +161,12 @@ def test_two_nodes_that_poll_and_listen_post_each_answer_once(bot, make_site, hu
             roots.append(root := slack.say(f"Message {n}", channel=DIRECT))
             slack.deliver(root, attempt=1)
             for node in (bot, other) if n % 2 else (other, bot):
-                Hook(node, "bot").send("pull_request", opened, delivery=f"twice-{n}")
+                WebhookSender(node, "bot").send("pull_request", opened, delivery=f"twice-{n}")
         for n, root in enumerate(roots):
             assert slack.await_reply(root, f"Heard: Message {n}") == [f"Heard: Message {n}"]
         eventually(lambda: all(map(repo.said, numbers)))
-        polls = len(hub.seen("GET", "/pulls$"))
-        eventually(lambda: hub.seen("GET", "/pulls$")[polls + 2 :])
+        polls = len(fake_github.seen("GET", "/pulls$"))
+        eventually(lambda: fake_github.seen("GET", "/pulls$")[polls + 2 :])
         found = ended(bot, agent="bot")
 
     assert [len(repo.said(number)) for number in numbers] == [1] * len(numbers)

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from agentserve.testing import ScriptedModel, call, say
-from tests.console.admin.staff import ADD_USERS, visitor_of
+from tests.console.admin.staff import ADD_USERS, log_in_as
 from tests.servers import Chat, eventually
 
 AGENTS = Path(__file__).parent / "agents"
@@ -40,7 +40,7 @@ def sign(body):
     return "sha256=" + hmac.new(SECRET.encode(), body, hashlib.sha256).hexdigest()
 
 
-class Desk:
+class TicketSystem:
     def __init__(self, make_site, model, **flags):
         env = model.env | {"TICKETS_SECRET": SECRET, "PAGER_TOKEN": PAGER_TOKEN}
         self.model = model
@@ -52,7 +52,7 @@ class Desk:
         self.operator = self.staff("operator")
 
     def staff(self, name):
-        return visitor_of(self.site, name)
+        return log_in_as(self.site, name)
 
     def deliver(self, id, delivery=None, headers=(), **fields):
         return self.post(json.dumps({"id": id, **fields}).encode(), delivery, headers)

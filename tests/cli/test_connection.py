@@ -24,7 +24,7 @@ def dead_url():
 
 
 @pytest.fixture(scope="module")
-def mall(tmp_path_factory, shop_model):
+def multi_agent_site(tmp_path_factory, shop_model):
     folder = tmp_path_factory.mktemp("mall")
     write_shop(folder / "north")
     write_shop(folder / "south")
@@ -33,8 +33,8 @@ def mall(tmp_path_factory, shop_model):
         yield server
 
 
-def test_a_command_inside_a_served_folder_reaches_that_server(mall):
-    inside = mall.state_root.parent / "south"
+def test_a_command_inside_a_served_folder_reaches_that_server(multi_agent_site):
+    inside = multi_agent_site.state_root.parent / "south"
     answer = printed(agentserve(*ADD, "--bearer-token", "open-sesame", "--json", cwd=inside))
     assert answer["result"] == 3 and not (inside / ".agentserve").exists()
 
@@ -114,20 +114,25 @@ def test_a_server_that_cannot_start_fails_with_its_own_message(shop, tmp_path):
     assert done.stderr.startswith("Error: Cannot use")
 
 
-def test_a_missing_token_names_the_flag(mall):
-    assert "--bearer-token" in agentserve(*ADD, "--url", f"{mall.url}/north", code=1).stderr
+def test_a_missing_token_names_the_flag(multi_agent_site):
+    assert (
+        "--bearer-token"
+        in agentserve(*ADD, "--url", f"{multi_agent_site.url}/north", code=1).stderr
+    )
 
 
-def test_an_agent_is_chosen_by_slug_or_by_its_url(mall):
-    env = {"AGENTSERVE_BEARER_TOKEN": "open-sesame", "AGENTSERVE_URL": mall.url}
+def test_an_agent_is_chosen_by_slug_or_by_its_url(multi_agent_site):
+    env = {"AGENTSERVE_BEARER_TOKEN": "open-sesame", "AGENTSERVE_URL": multi_agent_site.url}
     assert "--slug: broken, north, south" in agentserve(*ADD, env=env, code=2).stderr
     assert printed(agentserve(*ADD, "--slug", "south", env=env))["result"] == 3
-    assert printed(agentserve(*ADD, "--url", f"{mall.url}/north/", env=env))["result"] == 3
+    assert (
+        printed(agentserve(*ADD, "--url", f"{multi_agent_site.url}/north/", env=env))["result"] == 3
+    )
     assert "add.py:1" in agentserve(*ADD, "--slug", "broken", env=env, code=1).stderr
 
 
-def test_listings_cover_every_agent_even_beside_a_broken_one(mall, model, tmp_path):
-    target = ["--url", mall.url, "--bearer-token", "open-sesame"]
+def test_listings_cover_every_agent_even_beside_a_broken_one(multi_agent_site, model, tmp_path):
+    target = ["--url", multi_agent_site.url, "--bearer-token", "open-sesame"]
     model.add(say("Hello."), say("Hello again."))
     north, south = (
         printed(agentserve("run", "-m", "Hi", "--slug", slug, *target, cwd=tmp_path))["sessionId"]

@@ -33,7 +33,7 @@ def edition(name):
 
 
 @pytest.fixture(scope="module")
-def host(make_site, tmp_path_factory):
+def operator(make_site, tmp_path_factory):
     operator = Operator(make_site, tmp_path_factory.mktemp("host"), max_body_bytes=100_000)
     operator.token = operator.site.manage("create_token", "lead", *SCOPES)
     yield operator
@@ -41,16 +41,16 @@ def host(make_site, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def news(host):
+def news(operator):
     """A client of an agent with two generations, of which the second is live."""
-    host.set_secret("news", "SIGNING_KEY", "the-first-key")
-    host.upload("news", edition("first"))
-    assert host.upload("news", edition("second"))["active"]
-    return host.site.agent("news", host.own_token)
+    operator.set_secret("news", "SIGNING_KEY", "the-first-key")
+    operator.upload("news", edition("first"))
+    assert operator.upload("news", edition("second"))["active"]
+    return operator.site.agent("news", operator.own_token)
 
 
 @pytest.fixture
-def cli(host, monkeypatch, capsys, tmp_path):
+def cli(operator, monkeypatch, capsys, tmp_path):
     """The command, logged in. It runs in this process, since starting one takes far longer."""
     monkeypatch.setenv("AGENTSERVE_CONFIG_DIR", str(tmp_path / "config"))
     monkeypatch.chdir(tmp_path)
@@ -64,7 +64,10 @@ def cli(host, monkeypatch, capsys, tmp_path):
         assert ended.value.code == code, stdout + stderr
         return SimpleNamespace(stdout=stdout, stderr=stderr, all=stdout + stderr)
 
-    assert host.token not in run("login", host.site.url + "/", input=f"{host.token}\r\n").all
+    assert (
+        operator.token
+        not in run("login", operator.site.url + "/", input=f"{operator.token}\r\n").all
+    )
     return run
 
 
@@ -84,11 +87,11 @@ def on_terminal(*words, prompt, typed):
     return child.returncode, shown
 
 
-def test_a_login_is_checked_kept_private_and_forgotten(cli, host, tmp_path):
+def test_a_login_is_checked_kept_private_and_forgotten(cli, operator, tmp_path):
     saved = tmp_path / "config/login.json"
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
-    assert "not known" in cli("login", host.site.url, input="ast_wrong", code=1).stderr
-    assert "root" in cli("login", f"{host.site.url}/news", input=host.token, code=1).stderr
+    assert "not known" in cli("login", operator.site.url, input="ast_wrong", code=1).stderr
+    assert "root" in cli("login", f"{operator.site.url}/news", input=operator.token, code=1).stderr
     assert printed(cli("whoami", "--json"))["principal"].startswith("token:lead")
 
     saved.write_text("[]")
@@ -97,14 +100,14 @@ def test_a_login_is_checked_kept_private_and_forgotten(cli, host, tmp_path):
     assert not saved.exists()
     assert "not logged in" in cli("deployments", code=1).stderr
     assert "not logged in" in cli("sessions", "--prod", code=1).stderr
-    cli("deployments", "--url", host.site.url, "--bearer-token", host.token)
+    cli("deployments", "--url", operator.site.url, "--bearer-token", operator.token)
 
 
-def test_the_saved_token_goes_only_to_its_own_server(cli, host):
-    assert "token:lead" in cli("whoami", "--url", host.site.url).stdout
-    another_name = host.site.url.replace("127.0.0.1", "localhost")
+def test_the_saved_token_goes_only_to_its_own_server(cli, operator):
+    assert "token:lead" in cli("whoami", "--url", operator.site.url).stdout
+    another_name = operator.site.url.replace("127.0.0.1", "localhost")
     assert "needs a credential" in cli("whoami", "--url", another_name, code=1).stderr
-    as_local = ["--url", another_name, "--bearer-token", host.site.local_token]
+    as_local = ["--url", another_name, "--bearer-token", operator.site.local_token]
     assert "right to deploy" in cli("deployments", *as_local, code=1).stderr
     assert "only one" in cli("sessions", "--prod", "--url", another_name, code=2).stderr
 
@@ -115,16 +118,16 @@ def test_plain_http_gets_a_warning_before_the_token_is_asked_for(cli):
     assert "plain http" not in cli("login", "http://localhost:3000", code=2).stderr
 
 
-def test_a_folder_is_deployed_stopped_started_and_deleted(cli, host, tmp_path):
+def test_a_folder_is_deployed_stopped_started_and_deleted(cli, operator, tmp_path):
     folder = write(tmp_path / "desk", edition("desk") | {".env": "SIGNING_KEY=local"})
     failed = cli("deploy", "--dir", folder, code=1)
     assert "Unpacking" in failed.stderr and "SIGNING_KEY" in failed.stderr.partition("Error:")[2]
-    desk = host.site.agent("desk", failed.stdout.removeprefix("Token: ").strip())
+    desk = operator.site.agent("desk", failed.stdout.removeprefix("Token: ").strip())
 
     cli("secrets", "set", "desk", "SIGNING_KEY", input="a-real-key\n")
     deployed = cli("deploy", "--dir", folder)
-    assert deployed.stdout == f"Generation 2 of desk is live.\nURL: {host.site.url}/desk\n"
-    assert host.call("desk", "edition") == "desk"
+    assert deployed.stdout == f"Generation 2 of desk is live.\nURL: {operator.site.url}/desk\n"
+    assert operator.call("desk", "edition") == "desk"
     ok(desk.get("/sessions"))
 
     cli("stop", "desk")
@@ -135,19 +138,19 @@ def test_a_folder_is_deployed_stopped_started_and_deleted(cli, host, tmp_path):
 
     token = cli("rotate-token", "desk").stdout.strip()
     assert error_of(desk.get("/sessions")) == (401, "unauthenticated")
-    ok(host.site.agent("desk", token).get("/sessions"))
+    ok(operator.site.agent("desk", token).get("/sessions"))
 
     assert "--yes" in cli("delete", "desk", input="y\n", code=1).stderr
     assert on_terminal("delete", "desk", prompt="[y/N] ", typed="y\n")[0] == 0
     assert "No agent" in cli("delete", "desk", "--yes", code=1).stderr
 
 
-def test_a_repository_is_deployed_under_its_name_and_a_wrong_ref_fails(cli, host, tmp_path):
+def test_a_repository_is_deployed_under_its_name_and_a_wrong_ref_fails(cli, operator, tmp_path):
     repository = Repository(tmp_path / "wire.git")
     commit = repository.commit(INSTRUCTIONS)
     git = ["deploy", "--git", repository.path, "--json"]
     first = cli(*git, "--ref", "main", "--credential", input="open-sesame\n")
-    assert printed(first)["url"] == f"{host.site.url}/wire" and printed(first)["token"]
+    assert printed(first)["url"] == f"{operator.site.url}/wire" and printed(first)["token"]
     assert "credential is not used" in first.stderr and "open-sesame" not in first.all
     assert commit[:12] in cli("deployment", "wire").stdout
 
@@ -272,9 +275,9 @@ def test_logs_are_followed_as_text(cli, news, tmp_path):
     assert "asked\\x1b[2J" in cli("logs", "--prod", "--slug", "news").stdout
 
 
-def test_a_changed_package_waits_for_a_confirmed_restart(cli, host, tmp_path):
+def test_a_changed_package_waits_for_a_confirmed_restart(cli, operator, tmp_path):
     def deploy(version, code):
-        make_wheel(host.wheels, "gadget", version)
+        make_wheel(operator.wheels, "gadget", version)
         files = INSTRUCTIONS | tool("version", "gadget.VERSION", "import gadget")
         folder = write(tmp_path / "lab", files | {"requirements.txt": f"gadget=={version}\n"})
         return cli("deploy", "--dir", folder, code=code)

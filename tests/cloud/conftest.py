@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.cloud.repositories import Forge
+from tests.cloud.repositories import Repositories
 from tests.sessions.scripted_agents import running_scripts
 
 
@@ -13,19 +13,21 @@ def scripts():
 
 
 @pytest.fixture(scope="package")
-def forge(tmp_path_factory):
+def repositories(tmp_path_factory):
     with ExitStack() as stack:
-        yield Forge(tmp_path_factory.mktemp("forge"), stack)
+        yield Repositories(tmp_path_factory.mktemp("forge"), stack)
 
 
 @pytest.fixture(scope="package")
-def yard(make_site, forge, scripts):
+def cloud_site(make_site, repositories, scripts):
     """One server of both pools for all of these tests. A test that stops it starts it again."""
-    site = make_site(forge.agents, forge.env | scripts.model.env, pools=["default", "cloud"])
+    site = make_site(
+        repositories.agents, repositories.env | scripts.model.env, pools=["default", "cloud"]
+    )
     yield site
     site.close()
 
 
 @pytest.fixture(scope="package")
-def smith(yard):
-    return yard.agent("smith")
+def cloud_agent(cloud_site):
+    return cloud_site.agent("smith")

@@ -19,7 +19,7 @@ channel.on_pull_request()(lambda ctx, event: None)
 """
 
 
-class Forge:
+class Repositories:
     def __init__(self, folder, stack):
         self.agents = shutil.copytree(AGENTS, folder / "agents")
         vault = self.agents / "vault/agent"
@@ -32,11 +32,11 @@ class Forge:
         self.private.commit({"key.txt": "private\n"})
         self.hosted.commit({"index.html": "hosted\n"})
         private_url, _ = stack.enter_context(git_host(self.private, LOGIN))
-        self.hub = stack.enter_context(github_with_git(folder / "hub"))
-        self.env = self.hub.app_env | {
+        self.fake_github = stack.enter_context(github_with_git(folder / "hub"))
+        self.env = self.fake_github.app_env | {
             "FORGE_REPO": str(self.repo.path),
             "FORGE_PRIVATE": private_url,
-            "FORGE_HUB": self.hub.url.replace("/api/v3", "/acme/site"),
+            "FORGE_HUB": self.fake_github.url.replace("/api/v3", "/acme/site"),
             "FORGE_SANDBOX": "0" if fault() else "1",
             "GIT_LOGIN": LOGIN,
         }
@@ -58,19 +58,19 @@ def job_at(site, gate):
 
 def github_with_git(root):
     """As on GitHub, an installation's token opens its repository as far as its permissions go."""
-    hub = StandIn()
-    hub.repository("acme/site")
+    fake_github = StandIn()
+    fake_github.repository("acme/site")
 
-    class Handler(hub.RequestHandlerClass):
+    class Handler(fake_github.RequestHandlerClass):
         def do_GET(self):
             if self.path.startswith("/api/"):
                 return self.respond()
-            grant = hub.minted.get(login_of(self).removeprefix("x-access-token:"))
+            grant = fake_github.minted.get(login_of(self).removeprefix("x-access-token:"))
             writes = "receive-pack" in self.path
             admitted = grant and (not writes or grant["permissions"]["contents"] == "write")
             answer_git(self, root, admitted)
 
         do_POST = do_GET
 
-    hub.RequestHandlerClass = Handler
-    return hub
+    fake_github.RequestHandlerClass = Handler
+    return fake_github

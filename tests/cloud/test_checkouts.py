@@ -21,11 +21,11 @@ def outputs(events):
 
 
 def test_edits_outlast_an_approval_and_are_pushed_with_no_hook_of_the_checkout_run(
-    yard, forge, scripts, tmp_path
+    cloud_site, repositories, scripts, tmp_path
 ):
     # With no bubblewrap the agent's commands can reach the server, so approving takes a token.
     scopes = "--scope=chat", "--scope=approve", "--scope=tools"
-    smith = yard.agent("smith", yard.manage("create_token", "lead", *scopes))
+    cloud_agent = cloud_site.agent("smith", cloud_site.manage("create_token", "lead", *scopes))
     ran = tmp_path / "ran"
     # What a build or a careless command may well leave in a checkout.
     prepare = f"""
@@ -39,67 +39,71 @@ def test_edits_outlast_an_approval_and_are_pushed_with_no_hook_of_the_checkout_r
         rm docs/a.md; echo noise > build.log
     """
     steps = RAISE_PRICE, call("shell", command=prepare), call("push", message="Raise it"), DONE
-    cloud, files = forge.branch("fix/price"), {"event.json": "{}"}
-    chat = start(scripts, smith, "push", *steps, cloud=cloud, workspaceFiles=files)
+    cloud, files = repositories.branch("fix/price"), {"event.json": "{}"}
+    chat = start(scripts, cloud_agent, "push", *steps, cloud=cloud, workspaceFiles=files)
     [call_id] = parked(chat)
-    before = forge.repo.git("rev-parse", "fix/price")
+    before = repositories.repo.git("rev-parse", "fix/price")
     ok(chat.decide(call_id, "approve"))
     events = settled(chat)
 
     _, shown, commit = outputs(events)
     assert shown.split("\n")[:5] == ["Change", "Change", "fix/price", " M app.py", "ci"]
-    assert forge.repo.git("log", "-1", "--format=%H %P %an %s", "fix/price") == (
+    assert repositories.repo.git("log", "-1", "--format=%H %P %an %s", "fix/price") == (
         f"{commit} {before} smith Raise it"
     )
-    changed = forge.repo.git("diff", "--name-status", before, commit)
+    changed = repositories.repo.git("diff", "--name-status", before, commit)
     assert changed.splitlines() == ["A\t.gitattributes", "M\tapp.py", "D\tdocs/a.md"]
     assert not ran.exists()
     assert events[0]["data"]["cloud"] == {
-        "repos": [{"url": str(forge.repo.path), "ref": "fix/price"}]
+        "repos": [{"url": str(repositories.repo.path), "ref": "fix/price"}]
     }
     assert len(data(events, "turn.progress")) == 1
     assert "a Git checkout of the repository shop, at fix/price" in (
         scripts.requests("push")[0].instructions
     )
     # Nothing has changed since, so the same call adds no second commit.
-    again = ok(smith.call("push", {"message": "Raise it"}, sessionId=chat.id))
+    again = ok(cloud_agent.call("push", {"message": "Raise it"}, sessionId=chat.id))
     assert (again["isError"], again["result"]) == (False, None)
 
 
-def test_a_push_never_overwrites_and_an_update_keeps_the_edits(smith, forge, scripts):
+def test_a_push_never_overwrites_and_an_update_keeps_the_edits(cloud_agent, repositories, scripts):
     status = call("shell", command="git status --short; git log -1 --format=%s")
     steps = RAISE_PRICE, DONE, status, DONE
-    chat = start(scripts, smith, "moved", *steps, cloud=forge.branch("moved"))
+    chat = start(scripts, cloud_agent, "moved", *steps, cloud=repositories.branch("moved"))
     settled(chat)
 
     def tool(name, **input):
-        return ok(smith.call(name, input, sessionId=chat.id))["result"]
+        return ok(cloud_agent.call(name, input, sessionId=chat.id))["result"]
 
-    forge.branch("moved", {"docs/a.md": "Theirs\n"})
+    repositories.branch("moved", {"docs/a.md": "Theirs\n"})
     assert "has commits that the checkout lacks" in tool("push", message="Trusted")
     assert "not the name of a branch" in tool("push", message="Trusted", branch="--force")
     updated = tool("refresh")
-    assert updated["commit"] == forge.repo.git("rev-parse", "moved")
+    assert updated["commit"] == repositories.repo.git("rev-parse", "moved")
     assert "+price = 2" in updated["diff"] and "Theirs" not in updated["diff"]
-    assert tool("push", message="Trusted") == forge.repo.git("rev-parse", "moved")
-    assert forge.repo.git("show", "moved:docs/a.md", "moved:app.py") == "Theirs\nprice = 2"
+    assert tool("push", message="Trusted") == repositories.repo.git("rev-parse", "moved")
+    assert repositories.repo.git("show", "moved:docs/a.md", "moved:app.py") == "Theirs\nprice = 2"
 
     tool("edit", path="app.py", old_text="2", new_text="3")
-    forge.branch("moved", {"app.py": "price = 4\n"})
+    repositories.branch("moved", {"app.py": "price = 4\n"})
     assert "edited here and upstream too" in tool("refresh")
     fork = chat.fork(len(chat.events()) - 1, message="And now?")
     assert outputs(settled(fork))[-1] == " M app.py\nTrusted\n"
 
 
-def test_an_exact_push_needs_the_same_files_and_the_branch_where_it_was(smith, forge, scripts):
-    chat = start(scripts, smith, "exact", RAISE_PRICE, DONE, cloud=forge.branch("exact"))
+def test_an_exact_push_needs_the_same_files_and_the_branch_where_it_was(
+    cloud_agent, repositories, scripts
+):
+    chat = start(
+        scripts, cloud_agent, "exact", RAISE_PRICE, DONE, cloud=repositories.branch("exact")
+    )
     settled(chat)
-    git, head = forge.repo.git, forge.repo.git("rev-parse", "exact")
-    patch = ok(smith.call("refresh", sessionId=chat.id))["result"]["diff"]
+    git, head = repositories.repo.git, repositories.repo.git("rev-parse", "exact")
+    patch = ok(cloud_agent.call("refresh", sessionId=chat.id))["result"]["diff"]
 
     def push(patch):
         input = {"message": "Trusted", "branch": "exact", "exactly": patch}
-        return ok(smith.call("push", input, sessionId=chat.id))["result"]
+        return ok(cloud_agent.call("push", input, sessionId=chat.id))["result"]
 
     assert "do not match" in push(patch.replace("price = 2", "price = 3"))
     # A plain push would bring back the commit that was dropped, and the deleted branch.
@@ -111,10 +115,12 @@ def test_an_exact_push_needs_the_same_files_and_the_branch_where_it_was(smith, f
     assert push(patch) == git("rev-parse", "exact") != head
 
 
-def test_a_session_may_choose_only_among_the_agents_repositories(yard, smith, forge, scripts):
-    url = str(forge.repo.path)
+def test_a_session_may_choose_only_among_the_agents_repositories(
+    cloud_site, cloud_agent, repositories, scripts
+):
+    url = str(repositories.repo.path)
     for cloud, cause in [
-        ({"repos": [{"url": str(forge.private.path)}]}, f"It lists: {url}"),
+        ({"repos": [{"url": str(repositories.private.path)}]}, f"It lists: {url}"),
         ({"repos": [{"url": "ext::sh -c id"}]}, "is not a Git URL"),
         ({"repos": [{"url": url, "ref": "--upload-pack=id"}]}, "is not the name of a branch"),
         ({"repos": [{"url": url, "ref": "main:refs/heads/x"}]}, "is not the name of a branch"),
@@ -122,48 +128,48 @@ def test_a_session_may_choose_only_among_the_agents_repositories(yard, smith, fo
         ({"repos": [{"url": url, "secret": "GIT_LOGIN"}]}, "cloud.repos.0.secret: Unknown field"),
         ({"env": {"PATH": "."}}, "cloud.env: Unknown field"),
     ]:
-        refused = smith.post("/session", json={"message": "Hi", "cloud": cloud})
+        refused = cloud_agent.post("/session", json={"message": "Hi", "cloud": cloud})
         assert error_of(refused) == (400, "invalid_request") and cause in refused.text
-    local = yard.agent("clerk").post("/session", json={"message": "Hi", "cloud": {}})
+    local = cloud_site.agent("clerk").post("/session", json={"message": "Hi", "cloud": {}})
     assert error_of(local) == (400, "invalid_request") and "does not have runtime" in local.text
 
     pull = {"message": "channel", "branch": "topic"}
-    foreign = smith.post("/channels/pulls/opened", json=pull | {"url": "/elsewhere"})
+    foreign = cloud_agent.post("/channels/pulls/opened", json=pull | {"url": "/elsewhere"})
     assert error_of(foreign) == (400, "invalid_request") and "does not list" in foreign.text
-    forge.branch("topic")
+    repositories.branch("topic")
     scripts.plan("channel", call("read", path="branch.txt"), DONE)
-    answer = ok(smith.post("/channels/pulls/opened", json=pull))
-    assert answer["text"] == "Done." and "topic" in outputs(Chat(smith, answer).events())[0]
+    answer = ok(cloud_agent.post("/channels/pulls/opened", json=pull))
+    assert answer["text"] == "Done." and "topic" in outputs(Chat(cloud_agent, answer).events())[0]
 
 
 def test_a_failed_checkout_fails_the_turn_with_the_cause_and_the_next_turn_tries_again(
-    smith, forge, scripts
+    cloud_agent, repositories, scripts
 ):
-    cloud = {"repos": [{"url": str(forge.repo.path), "ref": "late"}]}
-    chat = start(scripts, smith, "late", call("read", path="branch.txt"), DONE, cloud=cloud)
+    cloud = {"repos": [{"url": str(repositories.repo.path), "ref": "late"}]}
+    chat = start(scripts, cloud_agent, "late", call("read", path="branch.txt"), DONE, cloud=cloud)
     [failure] = data(settled(chat), "turn.failed")
     assert failure["code"] == "checkout_failed"
     assert "couldn't find remote ref late" in failure["message"]
 
-    forge.branch("late")
+    repositories.branch("late")
     assert statuses(settled(chat.send("Again"))) == ["completed"]
 
 
 def test_a_tag_or_a_shortened_commit_is_checked_out_and_is_no_place_to_push_to(
-    smith, forge, scripts
+    cloud_agent, repositories, scripts
 ):
-    forge.branch("released")
-    forge.repo.git("tag", "--annotate", "--message=One", "v1", "released")
-    commit = forge.repo.git("rev-parse", "--short", "released")
-    forge.branch("released", {"branch.txt": "later"})
+    repositories.branch("released")
+    repositories.repo.git("tag", "--annotate", "--message=One", "v1", "released")
+    commit = repositories.repo.git("rev-parse", "--short", "released")
+    repositories.branch("released", {"branch.txt": "later"})
     steps = calls(call("read", path="branch.txt"), call("push", message="Trusted")), DONE
     chats = [
         start(
             scripts,
-            smith,
+            cloud_agent,
             ref,
             *steps,
-            cloud={"repos": [{"url": str(forge.repo.path), "ref": ref}]},
+            cloud={"repos": [{"url": str(repositories.repo.path), "ref": ref}]},
         )
         for ref in ("v1", commit)
     ]
@@ -173,7 +179,7 @@ def test_a_tag_or_a_shortened_commit_is_checked_out_and_is_no_place_to_push_to(
 
 
 def test_private_repositories_open_with_a_secret_or_the_app_and_no_credential_is_kept(
-    yard, forge, scripts
+    cloud_site, repositories, scripts
 ):
     reads = calls(call("read", path="keys/key.txt"), call("read", path="site/index.html"))
     edit = call("edit", path="site/index.html", old_text="hosted", new_text="changed")
@@ -181,14 +187,16 @@ def test_private_repositories_open_with_a_secret_or_the_app_and_no_credential_is
         call("push", message="Trusted", **more)
         for more in ({}, {"repo": "site"}, {"repo": "site", "branch": "new"})
     ]
-    events = settled(start(scripts, yard.agent("vault"), "private", reads, edit, *pushes, DONE))
+    events = settled(
+        start(scripts, cloud_site.agent("vault"), "private", reads, edit, *pushes, DONE)
+    )
 
     assert replies(events) == ["Done."]
     assert statuses(events) == ["completed"] * 3 + ["failed"] * 2 + ["completed"]
     assert "keys, site" in outputs(events)[3] and "needs a branch=" in outputs(events)[4]
-    assert forge.hosted.git("show", "new:index.html") == "changed"
-    kept = [yard.server.log.encode(), json.dumps(events).encode()]
+    assert repositories.hosted.git("show", "new:index.html") == "changed"
+    kept = [cloud_site.server.log.encode(), json.dumps(events).encode()]
     for folder in ("workspaces/vault", "cache/repos/vault"):
-        kept += [p.read_bytes() for p in (yard.state_root / folder).rglob("*") if p.is_file()]
-    for secret in (LOGIN.partition(":")[2], *forge.hub.minted):
+        kept += [p.read_bytes() for p in (cloud_site.state_root / folder).rglob("*") if p.is_file()]
+    for secret in (LOGIN.partition(":")[2], *repositories.fake_github.minted):
         assert not any(secret.encode() in each for each in kept)

@@ -14,10 +14,10 @@ pytestmark = pytest.mark.postgres
 
 
 def test_a_cloud_turn_edits_a_checkout_on_a_separate_worker_and_parks_on_the_way(
-    own_site, forge, scripts
+    own_site, repositories, scripts
 ):
-    env = forge.env | scripts.model.env
-    front = own_site(forge.agents, env, turns=False)
+    env = repositories.env | scripts.model.env
+    front = own_site(repositories.agents, env, turns=False)
     env |= {name: front.env[name] for name in ("DATABASE_URL", "SHOP_DIR")}
     scripts.plan(
         "apart",
@@ -26,12 +26,12 @@ def test_a_cloud_turn_edits_a_checkout_on_a_separate_worker_and_parks_on_the_way
         call("work", gate="where"),
         say("Pushed."),
     )
-    chat = front.agent("smith").start("apart", cloud=forge.branch("apart"))
+    chat = front.agent("smith").start("apart", cloud=repositories.branch("apart"))
     assert "worker --pool cloud" in chat.wait_for("turn.progress")["text"]
 
-    worker = own_site(forge.agents, env, requests=False, pools=["cloud"])
+    worker = own_site(repositories.agents, env, requests=False, pools=["cloud"])
     [call_id] = parked(chat)
-    assert forge.repo.git("show", "apart:app.py") == "price = 1"
+    assert repositories.repo.git("show", "apart:app.py") == "price = 1"
     # The checkout must not depend on the cache that it was made from.
     shutil.rmtree(front.state_root / "cache/repos")
     ok(chat.decide(call_id, "approve"))
@@ -41,6 +41,8 @@ def test_a_cloud_turn_edits_a_checkout_on_a_separate_worker_and_parks_on_the_way
     events = settled(chat)
 
     assert replies(events) == ["Pushed."]
-    assert field(events, "action.result", "output")[1] == forge.repo.git("rev-parse", "apart")
-    assert forge.repo.git("show", "apart:app.py") == "price = 2"
+    assert field(events, "action.result", "output")[1] == repositories.repo.git(
+        "rev-parse", "apart"
+    )
+    assert repositories.repo.git("show", "apart:app.py") == "price = 2"
     assert psutil.Process(front.server.pid).children() == []

@@ -16,7 +16,9 @@ from tests.sessions.scripted_agents import field, replies, settled, statuses
 DONE = say("Done.")
 
 
-def test_subagents_peers_skills_hooks_and_metrics_work_from_a_job(yard, smith, forge, scripts):
+def test_subagents_peers_skills_hooks_and_metrics_work_from_a_job(
+    cloud_site, cloud_agent, repositories, scripts
+):
     scripts.plan("look", call("read", path="branch.txt"), say("Seen."))
     scripts.plan("ask", say("Told."))
     hold = threading.Event()
@@ -27,8 +29,8 @@ def test_subagents_peers_skills_hooks_and_metrics_work_from_a_job(yard, smith, f
         call("clerk__send_message", message="ask"),
         say("All done.", hold=hold),
     )
-    chat = smith.start("team", cloud=forge.branch("team"))
-    with smith.stream("GET", f"{chat.path}/stream") as stream:
+    chat = cloud_agent.start("team", cloud=repositories.branch("team"))
+    with cloud_agent.stream("GET", f"{chat.path}/stream") as stream:
         next(line for line in stream.iter_lines() if '"delta":"All ' in line)
     hold.set()
     events = settled(chat)
@@ -37,29 +39,29 @@ def test_subagents_peers_skills_hooks_and_metrics_work_from_a_job(yard, smith, f
     assert "Sweep first." in skill and reports == ["Seen.", "Told."]
     assert "team" in scripts.told("look")[0]
     assert "at team" in scripts.requests("look")[0].instructions
-    eventually((yard.folder / f"hooked-{chat.id}").exists)
+    eventually((cloud_site.folder / f"hooked-{chat.id}").exists)
     counted = re.compile(r'tool_calls_total{agent="smith".*tool="skill".*} 1')
-    eventually(lambda: counted.search(smith.get(f"{yard.url}/metrics").text))
+    eventually(lambda: counted.search(cloud_agent.get(f"{cloud_site.url}/metrics").text))
 
 
 def test_long_turns_leave_room_for_a_build_and_a_stop_ends_even_one_that_blocks(
-    yard, smith, forge, scripts
+    cloud_site, cloud_agent, repositories, scripts
 ):
     chats = [
-        scripts.start(smith, gate, call("work", gate=gate, block=gate == "stuck"))
+        scripts.start(cloud_agent, gate, call("work", gate=gate, block=gate == "stuck"))
         for gate in ("waits", "stuck")
     ]
-    pids = [job_at(yard, gate) for gate in ("waits", "stuck")]
-    assert yard.server.pid not in pids
+    pids = [job_at(cloud_site, gate) for gate in ("waits", "stuck")]
+    assert cloud_site.server.pid not in pids
     # With every place for a cloud turn taken, a build still finds a worker.
-    token = yard.manage("create_token", "ops", "--scope", "deploy")
-    operator = yard.agent("", token)
-    settings = f'runtime = "cloud"\ntools = ["read"]\ncloud.repos = ["{forge.repo.path}"]'
+    token = cloud_site.manage("create_token", "ops", "--scope", "deploy")
+    operator = cloud_site.agent("", token)
+    settings = f'runtime = "cloud"\ntools = ["read"]\ncloud.repos = ["{repositories.repo.path}"]'
     files = packed(INSTRUCTIONS | {"agent/agent.toml": settings})
     own_token = ok(operator.post("/deployments/hosted/upload", content=files))["token"]
     eventually(lambda: ok(operator.get("/deployments/hosted"))["serving"])
     read = call("read", path="app.py")
-    waiting = scripts.start(yard.agent("hosted", own_token), "hosted", read, DONE)
+    waiting = scripts.start(cloud_site.agent("hosted", own_token), "hosted", read, DONE)
     assert waiting.get()["status"] == "queued"
 
     for chat in chats:
@@ -69,25 +71,27 @@ def test_long_turns_leave_room_for_a_build_and_a_stop_ends_even_one_that_blocks(
     assert statuses(settled(waiting)) == ["completed"]
 
 
-def test_a_turn_outlives_its_job_and_its_server_and_keeps_its_edits(yard, smith, scripts):
+def test_a_turn_outlives_its_job_and_its_server_and_keeps_its_edits(
+    cloud_site, cloud_agent, scripts
+):
     steps = [call("work", gate=gate) for gate in ("job", "server", "grace")]
     edit, read = (
         call("edit", path="app.py", old_text="1", new_text="7"),
         call("read", path="app.py"),
     )
-    chat = scripts.start(smith, "crashes", edit, *steps, read, DONE)
-    os.kill(job_at(yard, "job"), signal.SIGKILL)
-    second = job_at(yard, "server")
-    yard.kill()
+    chat = scripts.start(cloud_agent, "crashes", edit, *steps, read, DONE)
+    os.kill(job_at(cloud_site, "job"), signal.SIGKILL)
+    second = job_at(cloud_site, "server")
+    cloud_site.kill()
     eventually(lambda: not psutil.pid_exists(second) or psutil.Process(second).status() == "zombie")
-    yard.start()
-    job_at(yard, "grace")
-    yard.server.process.terminate()
-    eventually(lambda: _deaf(yard))
-    yard.open_gate("grace")
-    assert yard.server.process.wait(30) == 0
-    yard.stop()
-    yard.start()
+    cloud_site.start()
+    job_at(cloud_site, "grace")
+    cloud_site.server.process.terminate()
+    eventually(lambda: _deaf(cloud_site))
+    cloud_site.open_gate("grace")
+    assert cloud_site.server.process.wait(30) == 0
+    cloud_site.stop()
+    cloud_site.start()
     events = settled(chat)
 
     assert statuses(events) == ["completed", "unknown", "unknown", "completed", "completed"]
@@ -100,12 +104,12 @@ def _deaf(site):
     return all(each.status != psutil.CONN_LISTEN for each in connections)
 
 
-def test_an_agent_that_kills_or_fails_its_job_fails_the_turn(yard, smith, forge):
-    poison, typo = yard.folder / "poison", forge.agents / "smith/agent/tools/typo.py"
+def test_an_agent_that_kills_or_fails_its_job_fails_the_turn(cloud_site, cloud_agent, repositories):
+    poison, typo = cloud_site.folder / "poison", repositories.agents / "smith/agent/tools/typo.py"
     for path, code, cause in [(poison, "crash_loop", "died 3"), (typo, "agent_invalid", "typo.py")]:
         path.write_text("(")
         try:
-            [failure] = data(settled(smith.start("Hi")), "turn.failed")
+            [failure] = data(settled(cloud_agent.start("Hi")), "turn.failed")
         finally:
             path.unlink()
         assert failure["code"] == code and cause in failure["message"]

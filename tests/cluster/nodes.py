@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 
 from agentserve.server_handle import Server
-from tests.servers import Site, eventually
+from tests.servers import ServerProcess, eventually
 
 LEASE = 3
 
@@ -45,7 +45,7 @@ class Cluster:
             node.close()
 
 
-class Node(Site):
+class Node(ServerProcess):
     def start(self):
         own = {"AGENTSERVE_PORT": "0", "AGENTSERVE_EXIT_WITH_STDIN": "1"}
         places = ["--dir", str(self.path), "--state-root", str(self.state_root)]

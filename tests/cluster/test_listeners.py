@@ -28,12 +28,22 @@ def cluster(databases, tmp_path):
     agents = shutil.copytree(COMBINED, tmp_path / "agents")
     for part in ("lib", "tools"):
         shutil.copytree(AGENTS / "desk/agent" / part, agents / "bot/agent" / part)
-    with StandIn() as hub, closing(Slack()) as slack, ScriptedModel(respond=respond) as model:
-        repo = hub.repository()
-        env = hub.app_env | isolated(hub, tmp_path) | slack.env | slack.tokens() | model.env
+    with (
+        StandIn() as fake_github,
+        closing(Slack()) as slack,
+        ScriptedModel(respond=respond) as model,
+    ):
+        repo = fake_github.repository()
+        env = (
+            fake_github.app_env
+            | isolated(fake_github, tmp_path)
+            | slack.env
+            | slack.tokens()
+            | model.env
+        )
         env |= {"GITHUB_WEBHOOK_SECRET": SECRET, "GITHUB_REPOSITORIES": repo.name}
         with closing(Cluster(agents, tmp_path, env | databases.prepare(tmp_path))) as cluster:
-            cluster.hub, cluster.repo, cluster.slack = hub, repo, slack
+            cluster.fake_github, cluster.repo, cluster.slack = fake_github, repo, slack
             yield cluster
 
 

@@ -11,7 +11,7 @@ import pytest
 from agentserve.server.handle import announced
 from agentserve.testing import call, say
 from tests.cluster.nodes import Cluster
-from tests.console.admin.staff import ADD_USERS, Visitor
+from tests.console.admin.staff import ADD_USERS, AdminClient
 from tests.deployments.operator import INSTRUCTIONS, packed, tool
 from tests.servers import Chat, data, error_of, eventually, ok
 from tests.sessions.scripted_agents import (
@@ -64,9 +64,9 @@ def cluster(databases, scripts, tmp_path_factory):
 @pytest.fixture(scope="module")
 def viewer(cluster):
     cluster.worker.manage("shell", "-c", ADD_USERS)
-    with Visitor(cluster.fronts[0].url) as visitor:
-        visitor.sign_in("viewer")
-        yield visitor
+    with AdminClient(cluster.fronts[0].url) as staff_client:
+        staff_client.sign_in("viewer")
+        yield staff_client
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from tests.connections.legacy_mcp_server import Desk, Hangup
+from tests.connections.legacy_mcp_server import Hangup, LegacyMcpServer
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -51,11 +51,11 @@ class Local(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
 
-class WebDesk(Local):
+class HttpMcpServer(Local):
     def __init__(self, key=None, issuer=None):
         super().__init__()
         self.url, self.key, self.issuer = f"{self.origin}/mcp", key, issuer
-        self.desk, self.sessions, self.status_for_lost = Desk(), set(), 404
+        self.desk, self.sessions, self.status_for_lost = LegacyMcpServer(), set(), 404
         self.down, self.answering = False, threading.Event()
         self.answering.set()
 

@@ -22,7 +22,7 @@ def listed(name, read_only=False, schema=None, description="", **hints):
     }
 
 
-class Desk:
+class LegacyMcpServer:
     def __init__(self):
         self.calls, self.results, self.lost_page = [], {}, None
         self.tools = [
@@ -79,7 +79,7 @@ class Desk:
 
 
 def main():
-    desk, me = Desk(), json.dumps({"pid": os.getpid(), "env": dict(os.environ)})
+    desk, me = LegacyMcpServer(), json.dumps({"pid": os.getpid(), "env": dict(os.environ)})
     print(f"desk is up with {os.environ.get('DESK_KEY')}", file=sys.stderr, flush=True)
     for message in map(json.loads, sys.stdin):
         if "id" in message:

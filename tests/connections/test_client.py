@@ -19,7 +19,7 @@ from tests.connections.agents import (
     tools_of,
     write_agent,
 )
-from tests.connections.http_servers import WebDesk
+from tests.connections.http_servers import HttpMcpServer
 from tests.connections.legacy_mcp_server import LONG_NAME, listed
 from tests.connections.samples import CRM, FILE_RESULTS, ODD, RULES
 from tests.servers import data, error_of, eventually, ok
@@ -42,18 +42,20 @@ def borrow(ctx: Context, name: str = "lend") -> dict:
 
 
 @pytest.fixture(scope="module")
-def world(make_site, tmp_path_factory):
+def mcp_servers(make_site, tmp_path_factory):
     root = tmp_path_factory.mktemp("agents")
     with ExitStack() as stack:
         books = stack.enter_context(sdk_mcp_server.over_http())
-        web, big, flaky, slow = (stack.enter_context(WebDesk(k)) for k in (KEY, None, None, None))
+        web, big, flaky, slow = (
+            stack.enter_context(HttpMcpServer(k)) for k in (KEY, None, None, None)
+        )
         # Bound and not listening, so a connection is refused and nothing else can take the port.
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         big.desk.tools += [listed(f"report_{number}", True) for number in range(300)]
         tags = {"type": "object", "properties": {"tags": {"type": "array"}}}
         big.desk.tools.append(listed("tagged", True, tags))
-        crm, odd = stack.enter_context(WebDesk()), stack.enter_context(WebDesk())
+        crm, odd = stack.enter_context(HttpMcpServer()), stack.enter_context(HttpMcpServer())
         crm.desk.tools = CRM
         odd.desk.tools, odd.desk.results, odd.desk.lost_page = ODD, FILE_RESULTS, "12"
         write_agent(
@@ -113,9 +115,9 @@ def world(make_site, tmp_path_factory):
 
 
 @pytest.fixture
-def agent(world):
-    world.web.desk.calls.clear()
-    return world.site.agent("all")
+def agent(mcp_servers):
+    mcp_servers.web.desk.calls.clear()
+    return mcp_servers.site.agent("all")
 
 
 def outcomes(events):
@@ -140,26 +142,29 @@ def test_a_turn_uses_servers_of_both_generations_over_both_transports(agent, mod
     )
 
 
-def test_every_page_is_listed_under_names_that_providers_take(world, agent):
+def test_every_page_is_listed_under_names_that_providers_take(mcp_servers, agent):
     names = [name for name in tools_of(agent) if name.startswith("web__")]
-    assert len(names) == len(world.web.desk.tools)
+    assert len(names) == len(mcp_servers.web.desk.tools)
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
     ran = {result(agent, name) for name in names if re.match("web__(tickets|fetch)", name)}
     assert ran == {"ran tickets.list", "ran tickets_list", f"ran {LONG_NAME}"}
     assert "/v1/tools/web__echo" in ok(agent.get("/openapi.json"))["paths"]
 
 
-def test_a_gated_tool_waits_for_approval_and_a_dry_run_stubs_only_writes(world, agent, model):
+def test_a_gated_tool_waits_for_approval_and_a_dry_run_stubs_only_writes(mcp_servers, agent, model):
     model.add(call("web__close_ticket", text="T1"), say("Closed."))
     chat = agent.start("Close T1")
     [asked] = data(chat.settle(), "approval.requested")
-    assert (asked["input"], world.web.desk.calls) == ({"text": "T1"}, [])
+    assert (asked["input"], mcp_servers.web.desk.calls) == ({"text": "T1"}, [])
     ok(chat.decide(asked["callId"], "approve"))
     chat.wait_for("turn.completed")
     model.add(calls(call("web__echo", text="read"), call("web__note")), say("Done."))
     dry = data(agent.start("Try", dryRun=True).settle(), "action.result")
     assert [each["stubbed"] for each in dry] == [False, True]
-    assert world.web.desk.calls == [("close_ticket", {"text": "T1"}), ("echo", {"text": "read"})]
+    assert mcp_servers.web.desk.calls == [
+        ("close_ticket", {"text": "T1"}),
+        ("echo", {"text": "read"}),
+    ]
 
 
 def gated(agent, name):
@@ -181,35 +186,37 @@ def gated(agent, name):
         ("doubted", {"refund", "purge", "note", "mail", "find"}),
     ],
 )
-def test_approval_follows_both_names_the_destructive_hint_and_fails_closed(world, name, waits):
-    assert gated(world.site.agent("rules"), name) == waits
+def test_approval_follows_both_names_the_destructive_hint_and_fails_closed(
+    mcp_servers, name, waits
+):
+    assert gated(mcp_servers.site.agent("rules"), name) == waits
 
 
-def test_a_rule_that_fits_no_tool_is_shown_with_what_follows_from_it(world):
-    rules = world.site.agent("rules")
+def test_a_rule_that_fits_no_tool_is_shown_with_what_follows_from_it(mcp_servers):
+    rules = mcp_servers.site.agent("rules")
     [warning] = standing(rules, "typo")["warnings"]
     assert "no tool 'refnd', so every write needs approval; did you mean 'refund'?" in warning
-    page = rules.get(f"{world.site.url}/rules/playground", params={"view": "agent"}).text
+    page = rules.get(f"{mcp_servers.site.url}/rules/playground", params={"view": "agent"}).text
     assert "so every write needs approval" in page
     assert [standing(rules, name)["warnings"] for name in ("shown", "hashed", "few")] == [[]] * 3
 
 
-def test_tools_and_effects_take_both_names_and_no_pattern_fits_the_prefix_alone(world):
-    tools = tools_of(world.site.agent("rules"))
+def test_tools_and_effects_take_both_names_and_no_pattern_fits_the_prefix_alone(mcp_servers):
+    tools = tools_of(mcp_servers.site.agent("rules"))
     effects = {name: tool["effect"] for name, tool in tools.items() if name.startswith("few__")}
     assert effects == {"few__find": "read", "few__note": "read", "few__refund": "write"}
 
 
-def test_calls_wait_under_the_shown_name_and_behind_a_search(world, model):
+def test_calls_wait_under_the_shown_name_and_behind_a_search(mcp_servers, model):
     asked = [call("shown__refund"), call("plain__purge")]
     asked += [call("searched__call_tool", tool="purge"), call("through__call_tool", tool="note")]
     model.add(calls(*asked))
-    events = world.site.agent("rules").start("Go").settle()
+    events = mcp_servers.site.agent("rules").start("Go").settle()
     assert (len(data(events, "approval.requested")), outcomes(events)) == (4, [])
 
 
-def test_a_fault_in_one_tool_or_page_costs_nothing_else(world):
-    odd = world.site.agent("odd")
+def test_a_fault_in_one_tool_or_page_costs_nothing_else(mcp_servers):
+    odd = mcp_servers.site.agent("odd")
     sound = {"either", "positive", "bare", "nulls", "hints", "text", "media", "archive", "mixed"}
     assert {name.removeprefix("odd__") for name in tools_of(odd)} == sound
     warnings = " ".join(standing(odd, "odd")["warnings"])
@@ -221,16 +228,16 @@ def test_a_fault_in_one_tool_or_page_costs_nothing_else(world):
     assert error_of(odd.call("odd__positive", {"amount": 0})) == (400, "invalid_request")
 
 
-def test_the_filesystem_servers_results_arrive_once_and_without_base64(world):
-    odd = world.site.agent("odd")
+def test_the_filesystem_servers_results_arrive_once_and_without_base64(mcp_servers):
+    odd = mcp_servers.site.agent("odd")
     assert result(odd, "odd__text") == "Dear Ada"
     assert result(odd, "odd__media") == "[Binary image, not shown: image/png]"
     assert result(odd, "odd__archive") == "[Binary resource, not shown: application/zip]"
     assert result(odd, "odd__mixed") == "Dear Ada\n[Content that cannot be read, not shown: video]"
 
 
-def test_the_author_narrows_the_tools_and_overrules_effect_and_approval(world, model):
-    narrow = world.site.agent("narrow")
+def test_the_author_narrows_the_tools_and_overrules_effect_and_approval(mcp_servers, model):
+    narrow = mcp_servers.site.agent("narrow")
     effects = {name: tool["effect"] for name, tool in tools_of(narrow).items()}
     assert effects == {"web__echo": "read", "web__note": "read"}
     assert error_of(narrow.call("web__close_ticket", {"text": "T"})) == (404, "unknown_tool")
@@ -240,41 +247,41 @@ def test_the_author_narrows_the_tools_and_overrules_effect_and_approval(world, m
     assert data(events, "approval.requested")[0]["input"] == {"text": "secret"}
 
 
-def test_bad_input_failures_and_binary_content_are_put_into_words(world, agent):
+def test_bad_input_failures_and_binary_content_are_put_into_words(mcp_servers, agent):
     refused = agent.call("web__echo", {"text": 5})
     assert error_of(refused) == (400, "invalid_request") and "text: 5 is not of" in refused.text
-    assert world.web.desk.calls == []
+    assert mcp_servers.web.desk.calls == []
     failed = ok(agent.call("web__refuse", {"text": "No such ticket."}))
     assert (failed["status"], failed["result"]) == ("failed", "No such ticket.")
     assert result(agent, "web__picture") == "[Binary image, not shown: image/png]"
     odd = {"ctx": 1, "self": 2, "input": 3, "not a name": 4}
     ok(agent.call("web__note", odd))
-    assert world.web.desk.calls[-1] == ("note", odd)
+    assert mcp_servers.web.desk.calls[-1] == ("note", odd)
 
 
-def test_secrets_reach_the_servers_and_come_back_masked(world, agent):
+def test_secrets_reach_the_servers_and_come_back_masked(mcp_servers, agent):
     assert result(agent, "web__whoami") == "You are [secret DESK_KEY]"
     env = child_of(agent, "local")["env"]
     assert env["DESK_KEY"] == "[secret DESK_KEY]"
     assert not {"HOST_ONLY", "OPENAI_API_KEY"} & env.keys()
-    eventually(lambda: "local: desk is up with [secret DESK_KEY]" in world.site.server.log)
-    assert KEY not in world.site.server.log + agent.get("/info").text
+    eventually(lambda: "local: desk is up with [secret DESK_KEY]" in mcp_servers.site.server.log)
+    assert KEY not in mcp_servers.site.server.log + agent.get("/info").text
 
 
 @pytest.mark.parametrize("status", [404, 400])
-def test_a_forgotten_session_is_replaced_and_the_write_runs_once(world, agent, status):
+def test_a_forgotten_session_is_replaced_and_the_write_runs_once(mcp_servers, agent, status):
     result(agent, "web__echo", text="first")
-    world.web.sessions.clear()
-    world.web.status_for_lost = status
+    mcp_servers.web.sessions.clear()
+    mcp_servers.web.status_for_lost = status
     assert result(agent, "web__note", text="once") == "once"
-    assert [name for name, _ in world.web.desk.calls] == ["echo", "note"]
+    assert [name for name, _ in mcp_servers.web.desk.calls] == ["echo", "note"]
 
 
-def test_a_write_whose_answer_is_lost_is_unknown_and_only_a_read_is_repeated(world, agent):
+def test_a_write_whose_answer_is_lost_is_unknown_and_only_a_read_is_repeated(mcp_servers, agent):
     lost = ok(agent.call("web__die"))
     assert lost["status"] == "unknown" and "may or may not have taken effect" in lost["result"]
     assert result(agent, "web__die_once") == "ran die_once"
-    assert [name for name, _ in world.web.desk.calls] == ["die", "die_once", "die_once"]
+    assert [name for name, _ in mcp_servers.web.desk.calls] == ["die", "die_once", "die_once"]
 
 
 def test_a_child_that_ends_is_started_again(agent):
@@ -293,11 +300,11 @@ def test_a_servers_new_tool_arrives_without_a_restart(agent):
     eventually(lambda: "local__read_note" in tools_of(agent))
 
 
-def test_a_server_with_hundreds_of_tools_is_searched_and_called(world, model):
+def test_a_server_with_hundreds_of_tools_is_searched_and_called(mcp_servers, model):
     def via(tool, **input):
         return call("big__call_tool", tool=tool, input=input)
 
-    big, ran = world.site.agent("big"), world.big.desk.calls
+    big, ran = mcp_servers.site.agent("big"), mcp_servers.big.desk.calls
     search = call("big__search_tools", query="closing support tickets", limit=2)
     model.add(search, via("note"), via("ecko"), via("echo"), via("close_ticket", text="T3"))
     chat = big.start("Close T3")
@@ -319,14 +326,14 @@ def test_a_server_with_hundreds_of_tools_is_searched_and_called(world, model):
     assert [name for name, _ in ran] == ["note", "close_ticket", "report_299"]
 
 
-def test_a_searched_tool_gets_a_list_that_the_model_sent_as_a_string(world, model):
+def test_a_searched_tool_gets_a_list_that_the_model_sent_as_a_string(mcp_servers, model):
     model.add(call("big__call_tool", tool="tagged", input='{"tags": "[1]"}'), say("Done."))
-    world.site.agent("big").start("Find it").settle()
-    assert world.big.desk.calls.pop() == ("tagged", {"tags": [1]})
+    mcp_servers.site.agent("big").start("Find it").settle()
+    assert mcp_servers.big.desk.calls.pop() == ("tagged", {"tags": [1]})
 
 
-def test_a_host_connection_is_for_the_authors_code_alone(world, model):
-    host = world.site.agent("host")
+def test_a_host_connection_is_for_the_authors_code_alone(mcp_servers, model):
+    host = mcp_servers.site.agent("host")
     assert list(tools_of(host)) == ["borrow"]
     assert result(host, "borrow") == {
         "tools": ["find", "lend"],
@@ -340,23 +347,23 @@ def test_a_host_connection_is_for_the_authors_code_alone(world, model):
     assert status == "failed" and "lend writes, and this session is a dry run" in output
 
 
-def test_a_subagent_has_connections_of_its_own(world, model):
+def test_a_subagent_has_connections_of_its_own(mcp_servers, model):
     find = call("books__find", title="Emma")
     model.add(call("task", subagent="clerk", prompt="Emma"), find, say("Shelf 7."), say("Done."))
-    world.site.agent("boss").start("Go").wait_for("turn.completed")
+    mcp_servers.site.agent("boss").start("Go").wait_for("turn.completed")
     assert [request.tools for request in model.requests[:2]] == [["task"], ["books__find"]]
     assert json.loads(model.requests[2].messages[-1]["text"])["shelf"] == 7
 
 
-def test_dead_and_slow_servers_cost_only_their_own_tools_and_come_back(world, model):
-    ailing = world.site.agent("ailing")
+def test_dead_and_slow_servers_cost_only_their_own_tools_and_come_back(mcp_servers, model):
+    ailing = mcp_servers.site.agent("ailing")
     eventually(lambda: standing(ailing, "sound")["state"] == "connected")
     model.add(calls(call("sound__echo", text="fine"), call("dead__echo")), say("Done."))
     missing, fine = outcomes(ailing.start("Go").settle())
     assert fine == ("completed", "fine") and "cannot be reached" in missing[1]
     assert model.requests[0].tools == ["sound__echo"]
     assert "The MCP server dead is unavailable" in model.requests[0].instructions
-    page = ailing.get(f"{world.site.url}/ailing/playground", params={"view": "agent"}).text
+    page = ailing.get(f"{mcp_servers.site.url}/ailing/playground", params={"view": "agent"}).text
     for name, why in {
         "dead": "cannot be reached",
         "missing": "no-such-mcp-server: not found",
@@ -367,10 +374,10 @@ def test_dead_and_slow_servers_cost_only_their_own_tools_and_come_back(world, mo
         said = standing(ailing, name)
         assert said["state"] == "failed" and why in said["error"] and why in page, json.dumps(said)
 
-    world.flaky.down = False
-    world.slow.answering.set()
+    mcp_servers.flaky.down = False
+    mcp_servers.slow.answering.set()
     eventually(lambda: {"flaky__echo", "slow__echo"} <= tools_of(ailing).keys(), 60)
-    world.flaky.down = True
+    mcp_servers.flaky.down = True
     assert ok(ailing.call("flaky__echo", {"text": "x"}))["status"] == "failed"
     assert "flaky__echo" not in tools_of(ailing)
-    assert "Traceback" not in world.site.server.log
+    assert "Traceback" not in mcp_servers.site.server.log

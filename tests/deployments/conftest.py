@@ -1,7 +1,7 @@
 import pytest
 
 from tests.deployments.operator import Operator
-from tests.deployments.traffic import obey
+from tests.deployments.traffic import call_named_tool
 
 
 @pytest.fixture(scope="package")
@@ -14,6 +14,6 @@ def operator(make_site, tmp_path_factory):
 
 
 @pytest.fixture
-def obedient(model, monkeypatch):
+def tool_calling_model(model, monkeypatch):
     """The model runs whichever tool a message names, and repeats its result."""
-    monkeypatch.setattr(model, "respond", obey)
+    monkeypatch.setattr(model, "respond", call_named_tool)

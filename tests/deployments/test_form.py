@@ -11,8 +11,6 @@ from agentserve.loader import LoadError, load
 from agentserve.testing import call, say
 from tests.deployments.operator import live, tool
 
-pytestmark = pytest.mark.sql
-
 SKILL = {"name": "tidy", "description": "When: asked.", "instructions": "---\nSweep."}
 
 

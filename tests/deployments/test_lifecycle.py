@@ -17,7 +17,7 @@ def bank(edition):
 
 @pytest.mark.timeout(300)
 def test_ten_redeploys_under_load_fail_no_request_and_spare_a_parked_approval(
-    operator, obedient, tmp_path
+    operator, tool_calling_model, tmp_path
 ):
     make_wheel(operator.wheels, "ledger", "1.0")
     repository = Repository(tmp_path)
@@ -46,7 +46,7 @@ def test_ten_redeploys_under_load_fail_no_request_and_spare_a_parked_approval(
     assert reply(parked.send("edition")) == f"11 1.0 {len(KEY)}"
 
 
-def test_modules_are_unloaded_once_nothing_uses_their_generation(operator, obedient):
+def test_modules_are_unloaded_once_nothing_uses_their_generation(operator, tool_calling_model):
     def edition(number):
         gated = tool("gated", "'done'", options="needs_approval=True")
         return gated | tool("loaded", LOADED, f"import sys\nSEEN = {number}")

@@ -42,7 +42,7 @@ def settled(api, slug):
 
 
 @pytest.fixture(scope="module")
-def host(make_site, tmp_path_factory):
+def api_site(make_site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("host")
     (folder / "disk/agent/tools").mkdir(parents=True)
     (folder / "disk/agent/instructions.md").write_text("Help.\n")
@@ -53,12 +53,12 @@ def host(make_site, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def api(host):
-    return host.agent("", host.manage("create_token", "ops", "--scope", "deploy"))
+def api(api_site):
+    return api_site.agent("", api_site.manage("create_token", "ops", "--scope", "deploy"))
 
 
 @pytest.fixture(scope="module")
-def news(host, api):
+def news(api_site, api):
     """A client of an agent with two generations, of which the second is live."""
     first = ok(api.post("/deployments/news/upload", content=packed("first")))
     settled(api, "news")
@@ -66,7 +66,7 @@ def news(host, api):
     assert (first["generation"], second["generation"], second["token"]) == (1, 2, None)
     assert settled(api, "news")["active"] == 2
     scopes = ["--scope=chat", "--scope=tools", "--agent=news"]
-    client = host.agent("news", host.manage("create_token", "reader", *scopes))
+    client = api_site.agent("news", api_site.manage("create_token", "reader", *scopes))
     client.own_token = first["token"]
     return client
 
@@ -83,11 +83,11 @@ def guarded(api):
     ]
 
 
-def test_whoami_answers_any_admitted_caller(host, api):
+def test_whoami_answers_any_admitted_caller(api_site, api):
     assert ok(api.get("/whoami"))["rights"] == ["deploy"]
-    loopback = ok(host.agent("").get("/whoami"))
+    loopback = ok(api_site.agent("").get("/whoami"))
     assert (loopback["principal"], loopback["rights"]) == ("loopback", ["approve", "chat", "tools"])
-    assert error_of(host.agent("", "ast_wrong").get("/whoami")) == (401, "unauthenticated")
+    assert error_of(api_site.agent("", "ast_wrong").get("/whoami")) == (401, "unauthenticated")
 
 
 def test_the_openapi_document_defines_all_that_it_refers_to(api):
@@ -98,9 +98,12 @@ def test_the_openapi_document_defines_all_that_it_refers_to(api):
     assert "maxRunningTurns" in schemas["FormSource"]["properties"]
 
 
-def test_every_other_route_needs_the_right_to_deploy(host, news, guarded):
+def test_every_other_route_needs_the_right_to_deploy(api_site, news, guarded):
     assert len(guarded) == 32
-    for caller in (host.agent(""), host.agent("", Authorization=news.headers["Authorization"])):
+    for caller in (
+        api_site.agent(""),
+        api_site.agent("", Authorization=news.headers["Authorization"]),
+    ):
         for method, path in guarded:
             assert error_of(caller.request(method, path)) == (403, "forbidden"), path
 
@@ -114,9 +117,9 @@ def test_neither_the_shared_token_nor_anonymous_callers_deploy(own_site, tmp_pat
             assert error_of(caller.request(method, path)) == (403, "forbidden"), path
 
 
-def test_a_token_for_one_agent_reaches_only_that_agent(host, api, news, guarded):
-    token = host.manage("create_token", "editor", "--scope", "deploy", "--agent", "news")
-    editor = host.agent("", token)
+def test_a_token_for_one_agent_reaches_only_that_agent(api_site, api, news, guarded):
+    token = api_site.manage("create_token", "editor", "--scope", "deploy", "--agent", "news")
+    editor = api_site.agent("", token)
     ok(api.post("/deployments/other/upload", content=b"no archive"))
     for method, path in [*guarded, ("get", "/audit?agent=other")]:
         if "other" in path or path.startswith("/secrets"):
@@ -126,8 +129,8 @@ def test_a_token_for_one_agent_reaches_only_that_agent(host, api, news, guarded)
     ok(editor.get("/agents/news/secrets"))
 
 
-def test_the_history_says_who_and_when_and_what_changed(host, api, news):
-    assert settled(api, "news")["url"] == f"{host.url}/news"
+def test_the_history_says_who_and_when_and_what_changed(api_site, api, news):
+    assert settled(api, "news")["url"] == f"{api_site.url}/news"
     second, first = ok(api.get("/deployments/news/generations"))["generations"][-2:]
     assert (second["number"], second["active"], first["active"]) == (2, True, False)
     assert first["createdBy"].startswith("token:ops") and first["createdAt"] < second["createdAt"]
@@ -173,19 +176,19 @@ def test_a_stopped_agent_refuses_work_until_it_is_started(api, news):
     ok(news.call("edition"))
 
 
-def test_rotating_the_token_ends_the_old_one_and_the_new_one_may_only_chat(host, api, news):
-    old = host.agent("news", news.own_token)
+def test_rotating_the_token_ends_the_old_one_and_the_new_one_may_only_chat(api_site, api, news):
+    old = api_site.agent("news", news.own_token)
     ok(old.get("/sessions"))
-    new = host.agent("news", ok(api.post("/deployments/news/rotate-token"))["token"])
+    new = api_site.agent("news", ok(api.post("/deployments/news/rotate-token"))["token"])
     assert error_of(old.get("/sessions")) == (401, "unauthenticated")
     ok(new.get("/sessions"))
     assert error_of(new.call("edition")) == (403, "forbidden")
 
 
-def test_a_form_agent_is_created_read_back_and_deleted(host, api):
+def test_a_form_agent_is_created_read_back_and_deleted(api_site, api):
     form = {"instructions": "Be brief.", "maxRunningTurns": 3, "limits": {"usdPerSession": 0.5}}
     form |= {"model": "chat:scripted", "price": {"input": 3, "output": 15}}
-    helper = host.agent("helper", ok(api.post("/deployments/helper/form", json=form))["token"])
+    helper = api_site.agent("helper", ok(api.post("/deployments/helper/form", json=form))["token"])
     assert settled(api, "helper")["status"] == "live"
     stored = ok(api.get("/deployments/helper/generations/1"))["form"]
     assert (stored["maxRunningTurns"], stored["limits"]["usdPerSession"]) == (3, 0.5)
@@ -241,9 +244,9 @@ def test_secrets_are_written_and_never_read(api, path):
     assert VALUE not in json.dumps(ok(api.get("/audit")))
 
 
-def test_a_mounted_agent_has_a_runtime_log(host, api):
+def test_a_mounted_agent_has_a_runtime_log(api_site, api):
     def asked(after):
-        ok(host.agent("disk").call("edition"))
+        ok(api_site.agent("disk").call("edition"))
         return eventually(
             lambda: ok(api.get("/agents/disk/logs", params={"after": after}))["lines"]
         )

@@ -43,7 +43,7 @@ def arrivals(gate):
 
 
 def test_a_new_version_of_a_loaded_package_goes_live_by_a_restart_that_fails_nothing(
-    operator, obedient, tmp_path
+    operator, tool_calling_model, tmp_path
 ):
     def edition(version):
         result = f"f'{version} {{motor.VERSION}}'"
@@ -84,7 +84,9 @@ def test_a_new_version_of_a_loaded_package_goes_live_by_a_restart_that_fails_not
     assert site.server.log.count("Restarting") == 1 and "Traceback" not in site.server.log
 
 
-def test_deployments_turns_and_builds_come_back_after_a_kill(operator, obedient, tmp_path):
+def test_deployments_turns_and_builds_come_back_after_a_kill(
+    operator, tool_calling_model, tmp_path
+):
     def edition(number, imports=""):
         return tool("gated", str(number), imports, "needs_approval=True")
 

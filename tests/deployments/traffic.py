@@ -10,7 +10,7 @@ from agentserve.testing import call, say
 from tests.servers import ok
 
 
-def obey(request):
+def call_named_tool(request):
     last = request.messages[-1]
     return say(last["text"]) if last["role"] == "tool" else call(last["text"])
 

@@ -82,12 +82,12 @@ class Reader:
 
 
 def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_path):
-    with StandIn() as hub, ScriptedModel(respond=review) as model, ExitStack() as servers:
-        repo = hub.repository()
+    with StandIn() as fake_github, ScriptedModel(respond=review) as model, ExitStack() as servers:
+        repo = fake_github.repository()
         repo.open()
         env = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}",
-            "GITHUB_API_URL": hub.url,
+            "GITHUB_API_URL": fake_github.url,
             "OPENAI_BASE_URL": model.env["OPENAI_BASE_URL"],
             "AGENTSERVE_CONFIG_DIR": str(tmp_path / "config"),
         }
@@ -98,7 +98,7 @@ def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_pa
 
         assert reader.follow("agentserve validate").endswith("reviewer: ok\n")
         assert "1 passed" in reader.follow("agentserve eval --replay")
-        assert (len(model.requests), hub.requests) == (2, [])
+        assert (len(model.requests), fake_github.requests) == (2, [])
 
         url = reader.follow("agentserve dev")
         reader.follow("agentserve github replay")
@@ -111,8 +111,8 @@ def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_pa
 
         assert "/reviewer" in reader.follow("agentserve deploy")
         # The first poll only sets the cursor, so wait for the second.
-        polls = len(hub.seen("GET", "/pulls$"))
-        eventually(lambda: len(hub.seen("GET", "/pulls$")) > polls + 1)
+        polls = len(fake_github.seen("GET", "/pulls$"))
+        eventually(lambda: len(fake_github.seen("GET", "/pulls$")) > polls + 1)
         repo.ahead += 2
         repo.open("Add a cache")
         (listing,) = reader.unread.pop().text.splitlines()

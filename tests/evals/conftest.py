@@ -1,17 +1,17 @@
 import pytest
 
-from tests.evals.instructed_model import CLERK, ENV, Obedient
+from tests.evals.instructed_model import CLERK, ENV, InstructedModel
 
 
 @pytest.fixture(scope="package")
-def obedient():
-    with Obedient() as model:
+def instructed_model():
+    with InstructedModel() as model:
         yield model
         model.release.set()
 
 
 @pytest.fixture(scope="package")
-def clerk(make_site, obedient):
-    site = make_site(CLERK, obedient.env | ENV)
+def eval_site(make_site, instructed_model):
+    site = make_site(CLERK, instructed_model.env | ENV)
     yield site
     site.close()

@@ -15,7 +15,8 @@ CLERK = Path(__file__).parent / "agents" / "clerk"
 SECRET = "clerk-key-0123456789"
 ENV = {"CLERK_KEY": SECRET, "AGENTSERVE_MODEL_RETRIES": "0"}
 
-_HEAD = "import asyncio, re, time\nfrom agentserve import *\nfrom tests.evals.instructed_model import do\n"
+_HEAD = "import asyncio, re, time\nfrom agentserve import *\n"
+_HEAD += "from tests.evals.instructed_model import do\n"
 
 
 def do(*steps):
@@ -23,7 +24,7 @@ def do(*steps):
     return json.dumps(steps)
 
 
-class Obedient(ScriptedModel):
+class InstructedModel(ScriptedModel):
     def __init__(self):
         super().__init__(respond=self._obey)
         self.release, self.down, self._numbers = threading.Event(), False, itertools.count()

@@ -39,8 +39,12 @@ def project(tmp_path):
     return write(shutil.copytree(CLERK, tmp_path / "clerk"), {"evals/talk.py": CASES})
 
 
-def test_a_run_on_its_own_server_records_saves_traces_and_starts_no_listener(project, obedient):
-    env = obedient.env | ENV | {"AGENTSERVE_MODEL": "chat:scripted", "SHOP_DIR": str(project)}
+def test_a_run_on_its_own_server_records_saves_traces_and_starts_no_listener(
+    project, instructed_model
+):
+    env = (
+        instructed_model.env | ENV | {"AGENTSERVE_MODEL": "chat:scripted", "SHOP_DIR": str(project)}
+    )
     env["DATABASE_URL"] = f"postgresql:///never?host={project}"
     # As on a cluster's worker, whose deploy gate starts such a server too.
     env |= {"AGENTSERVE_REQUESTS": "0", "AGENTSERVE_AGENTS": "another"}
@@ -64,8 +68,8 @@ def test_a_run_on_its_own_server_records_saves_traces_and_starts_no_listener(pro
     assert "log: <\\x1b[2J&" in report.find("*/testcase[@name='talk/bad']/failure").text
 
 
-def test_a_failure_shows_both_sides_and_links_to_the_trace(project, clerk):
-    done = agentserve("eval", "talk", "--url", clerk.url, "--no-stream", cwd=project, code=1)
+def test_a_failure_shows_both_sides_and_links_to_the_trace(project, eval_site):
+    done = agentserve("eval", "talk", "--url", eval_site.url, "--no-stream", cwd=project, code=1)
 
     lines = [line.strip() for line in done.stdout.splitlines()]
     assert lines[0].startswith("FAIL  talk/bad ")
@@ -74,22 +78,22 @@ def test_a_failure_shows_both_sides_and_links_to_the_trace(project, clerk):
         "expected: t.reply == 'Fine'",
         "happened: t.reply is '<\\x1b[2J&'",
     ]
-    assert lines[5].startswith(f"trace: {clerk.url}/clerk/playground?sessionId=ses_")
+    assert lines[5].startswith(f"trace: {eval_site.url}/clerk/playground?sessionId=ses_")
     assert lines[-1].startswith("1 passed, 1 failed")
     assert "\x1b" not in done.stdout and "[1/2]" not in done.stderr
-    assert (clerk.folder / "listening").exists()
+    assert (eval_site.folder / "listening").exists()
 
 
-def test_a_terminal_shows_what_is_running_and_ctrl_c_stops_it(project, clerk):
+def test_a_terminal_shows_what_is_running_and_ctrl_c_stops_it(project, eval_site):
     write(project, {"evals/talk.py": '@case\nasync def slow(t): await t.send(do("Hold on."))'})
-    agent, (screen, terminal) = clerk.agent("clerk"), pty.openpty()
+    agent, (screen, terminal) = eval_site.agent("clerk"), pty.openpty()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Children inherit an ignored one.
 
     def sessions():
         return ok(agent.get("/sessions", params={"q": "talk/slow"}))["sessions"]
 
     with subprocess.Popen(
-        [*COMMAND, "eval", "--url", clerk.url],
+        [*COMMAND, "eval", "--url", eval_site.url],
         cwd=project,
         env=environment({"TERM": "xterm", "COLUMNS": "80"}),
         stdout=subprocess.PIPE,
@@ -118,11 +122,13 @@ def test_listing_exits_with_0_and_no_match_with_2(project):
     assert not (project / ".agentserve").exists()
 
 
-def test_save_writes_a_case_from_a_servers_session(project, clerk):
-    chat = clerk.agent("clerk").start("Where is my café order?")
+def test_save_writes_a_case_from_a_servers_session(project, eval_site):
+    chat = eval_site.agent("clerk").start("Where is my café order?")
     chat.settle()
 
-    saved = printed(agentserve("eval", "save", chat.id, "--url", clerk.url, "--json", cwd=project))
+    saved = printed(
+        agentserve("eval", "save", chat.id, "--url", eval_site.url, "--json", cwd=project)
+    )
 
     assert saved["id"] == "saved/where-is-my-cafe-order"
     with load_evals(project) as suite:

@@ -19,27 +19,29 @@ async def test(t):
 
 
 @pytest.fixture(scope="module")
-def studio(make_site, obedient, tmp_path_factory):
+def recording_site(make_site, instructed_model, tmp_path_factory):
     """A server like the one that `--record` and `--replay` start, with a small context window."""
     desk = tmp_path_factory.mktemp("desk")
     folder = shutil.copytree(CLERK, desk / "clerk")
     with (folder / "agent/agent.toml").open("a") as settings:
         settings.write('model = { id = "chat:scripted", context_window = 3000 }\n')
-    site = make_site(folder, obedient.env | ENV | {FOLDER_VARIABLE: str(desk)})
+    site = make_site(folder, instructed_model.env | ENV | {FOLDER_VARIABLE: str(desk)})
     site.desk = desk
     yield site
     site.close()
 
 
 @pytest.fixture
-def tape(studio, obedient, tmp_path):
+def run_recorded(recording_site, instructed_model, tmp_path):
     def run(mode, source=None, **options):
         write(tmp_path, {"evals/a.py": source} if source else {})
-        asked = len(obedient.requests)
-        recordings = partial(CaseRecordings, mode, desk=studio.desk, state=studio.state_root)
-        env = obedient.env if mode == "record" else {}
-        result = run_all(tmp_path, studio, recordings, env=env, **options)
-        assert (len(obedient.requests) > asked) == (mode == "record")
+        asked = len(instructed_model.requests)
+        recordings = partial(
+            CaseRecordings, mode, desk=recording_site.desk, state=recording_site.state_root
+        )
+        env = instructed_model.env if mode == "record" else {}
+        result = run_all(tmp_path, recording_site, recordings, env=env, **options)
+        assert (len(instructed_model.requests) > asked) == (mode == "record")
         return result
 
     run.file = tmp_path / "evals/recordings/a.json"
@@ -51,7 +53,9 @@ def error_of(result):
     return error
 
 
-def test_a_recording_holds_through_new_ids_subagents_a_channel_and_a_judge(tape, studio):
+def test_a_recording_holds_through_new_ids_subagents_a_channel_and_a_judge(
+    run_recorded, recording_site
+):
     source = """
     @case
     async def test(t):
@@ -63,20 +67,22 @@ def test_a_recording_holds_through_new_ids_subagents_a_channel_and_a_judge(tape,
         await t.deliver("tickets/ticket", {"id": 1, "message": "Help"})
         assert t.reply == "Heard 1."
     """
-    assert faults(tape("record", source)) == []
-    first = tape.file.read_text()
-    assert faults(tape("record")) == []
+    assert faults(run_recorded("record", source)) == []
+    first = run_recorded.file.read_text()
+    assert faults(run_recorded("record")) == []
 
-    assert tape.file.read_text() == first
+    assert run_recorded.file.read_text() == first
     assert json.loads(first)["format"] == 1
     assert "[secret CLERK_KEY]" in first
-    assert not [each for each in (SECRET, str(studio.state_root), "127.0.0.1") if each in first]
-    replayed = tape("replay", repeat=3)
+    assert not [
+        each for each in (SECRET, str(recording_site.state_root), "127.0.0.1") if each in first
+    ]
+    replayed = run_recorded("replay", repeat=3)
     assert (faults(replayed), replayed.mode) == ([], "replay")
     assert {attempt.cost_usd for attempt in replayed.results[0].attempts} == {0}
 
 
-def test_each_repeat_and_each_twin_subagent_gets_its_own_answers(tape):
+def test_each_repeat_and_each_twin_subagent_gets_its_own_answers(run_recorded):
     source = """
     @case
     async def test(t):
@@ -84,15 +90,15 @@ def test_each_repeat_and_each_twin_subagent_gets_its_own_answers(tape):
         t.log(*(call.output for call in t.tool_calls))
         t.succeeded()
     """
-    [recorded] = tape("record", source, repeat=2).results
-    [replayed] = tape("replay", repeat=4).results
+    [recorded] = run_recorded("record", source, repeat=2).results
+    [replayed] = run_recorded("replay", repeat=4).results
 
     said = [attempt.logs[0] for attempt in recorded.attempts]
     assert len({number for line in said for number in line.split()}) == 4
     assert [attempt.logs[0] for attempt in replayed.attempts] == said * 2
 
 
-def test_a_summarised_conversation_replays(tape):
+def test_a_summarised_conversation_replays(run_recorded):
     source = """
     @case
     async def test(t):
@@ -100,10 +106,10 @@ def test_a_summarised_conversation_replays(tape):
             await t.send(f"{number} " + "word " * 500)
         assert "compaction.completed" in [event.type for event in t.events]
     """
-    assert faults(tape("record", source)) == faults(tape("replay")) == []
+    assert faults(run_recorded("record", source)) == faults(run_recorded("replay")) == []
 
 
-def test_a_reply_that_was_cut_off_fails_its_turn_in_a_replay_too(tape):
+def test_a_reply_that_was_cut_off_fails_its_turn_in_a_replay_too(run_recorded):
     source = """
     @case
     async def test(t):
@@ -111,10 +117,12 @@ def test_a_reply_that_was_cut_off_fails_its_turn_in_a_replay_too(tape):
         [failure] = [event.data for event in t.events if event.type == "turn.failed"]
         assert (failure.code, failure.partial_text, t.reply) == ("output_limit", "Half a", "")
     """
-    assert faults(tape("record", source)) == faults(tape("replay")) == []
+    assert faults(run_recorded("record", source)) == faults(run_recorded("replay")) == []
 
 
-def test_a_refusal_as_too_long_replays_with_its_recovery(tape, obedient, monkeypatch):
+def test_a_refusal_as_too_long_replays_with_its_recovery(
+    run_recorded, instructed_model, monkeypatch
+):
     source = """
     @case
     async def test(t):
@@ -123,69 +131,73 @@ def test_a_refusal_as_too_long_replays_with_its_recovery(tape, obedient, monkeyp
         assert "overflow" in [getattr(event.data, "reason", "") for event in t.events]
         t.succeeded()
     """
-    monkeypatch.setattr(obedient, "context_window", 1500)
-    assert faults(tape("record", source)) == faults(tape("replay")) == []
+    monkeypatch.setattr(instructed_model, "context_window", 1500)
+    assert faults(run_recorded("record", source)) == faults(run_recorded("replay")) == []
 
 
-def test_drift_is_reported_with_its_difference_even_if_every_check_passes(tape, studio):
+def test_drift_is_reported_with_its_difference_even_if_every_check_passes(
+    run_recorded, recording_site
+):
     source = WORLD.replace("t.succeeded()", "assert t")
-    (studio.folder / "world").write_text("x" * 500 + " 18 degrees")
-    tape("record", source)
-    (studio.folder / "world").write_text("x" * 500 + " 19 degrees")
+    (recording_site.folder / "world").write_text("x" * 500 + " 18 degrees")
+    run_recorded("record", source)
+    (recording_site.folder / "world").write_text("x" * 500 + " 19 degrees")
 
-    lines = error_of(tape("replay")).splitlines()
+    lines = error_of(run_recorded("replay")).splitlines()
     assert lines[0] == "Request 2 has drifted (- recorded, + now):"
     assert lines[1] == f"- message, result: ...{'x' * 58} 18 degrees"
     assert lines[2] == f"+ message, result: ...{'x' * 58} 19 degrees"
 
-    write(tape.file.parents[1], {"config.toml": r"replay_ignore = ['\d+ degrees']"})
-    tape("record")
-    (studio.folder / "world").write_text("x" * 500 + " 5 degrees")
-    assert faults(tape("replay")) == []
+    write(run_recorded.file.parents[1], {"config.toml": r"replay_ignore = ['\d+ degrees']"})
+    run_recorded("record")
+    (recording_site.folder / "world").write_text("x" * 500 + " 5 degrees")
+    assert faults(run_recorded("replay")) == []
 
 
-def test_a_date_may_move_with_the_clock_and_no_further(tape, studio):
+def test_a_date_may_move_with_the_clock_and_no_further(run_recorded, recording_site):
     def set_world(now, due):
-        (studio.folder / "world").write_text(f"{now.date()} {now.isoformat()}, due {due}")
+        (recording_site.folder / "world").write_text(f"{now.date()} {now.isoformat()}, due {due}")
 
     now = datetime.now().astimezone()
     then = now - timedelta(days=30, hours=3)
     set_world(then, "2031-05-06")
-    tape("record", WORLD)
-    recording = json.loads(tape.file.read_text())
+    run_recorded("record", WORLD)
+    recording = json.loads(run_recorded.file.read_text())
     for step in recording["takes"][0]["sessions"][0]["steps"][1:]:
         step["recordedAt"] = then.isoformat()
-    tape.file.write_text(json.dumps(recording))
+    run_recorded.file.write_text(json.dumps(recording))
 
     set_world(now, "2031-05-06")
-    replayed = tape("replay")
+    replayed = run_recorded("replay")
     assert (faults(replayed), by_name(replayed)["a"].logs) == ([], [f"{{'text': '{now.date()}'}}"])
     set_world(now, "2031-05-08")
-    assert "due 2031-05-08" in error_of(tape("replay"))
+    assert "due 2031-05-08" in error_of(run_recorded("replay"))
 
 
-def test_more_or_fewer_requests_are_drift(tape):
+def test_more_or_fewer_requests_are_drift(run_recorded):
     source = "@case\nasync def test(t):\n    for _ in range({}): await t.send('Hi')\n    assert t"
-    tape("record", source.format(2))
-    assert "did not make 1 of the recording's" in error_of(tape("replay", source.format(1)))
-    assert "Request 3 is not in the recording" in error_of(tape("replay", source.format(3)))
+    run_recorded("record", source.format(2))
+    assert "did not make 1 of the recording's" in error_of(run_recorded("replay", source.format(1)))
+    assert "Request 3 is not in the recording" in error_of(run_recorded("replay", source.format(3)))
 
 
-def test_an_outage_leaves_the_old_recording_and_a_bad_file_is_named(tape, obedient, monkeypatch):
+def test_an_outage_leaves_the_old_recording_and_a_bad_file_is_named(
+    run_recorded, instructed_model, monkeypatch
+):
     source = "@case\nasync def test(t):\n    await t.send('Hi')\n    assert t"
-    assert "recordings/a.json does not exist" in error_of(tape("replay", source))
-    tape("record")
-    good = tape.file.read_text()
-    monkeypatch.setattr(obedient, "down", True)
+    assert "recordings/a.json does not exist" in error_of(run_recorded("replay", source))
+    run_recorded("record")
+    good = run_recorded.file.read_text()
+    monkeypatch.setattr(instructed_model, "down", True)
 
-    assert "was not recorded" in error_of(tape("record"))
-    assert tape.file.read_text() == good
-    tape.file.write_bytes(("\ufeff" + good.replace("\n", "\r\n")).encode())
-    assert faults(tape("replay")) == []
+    assert "was not recorded" in error_of(run_recorded("record"))
+    assert run_recorded.file.read_text() == good
+    run_recorded.file.write_bytes(("\ufeff" + good.replace("\n", "\r\n")).encode())
+    assert faults(run_recorded("replay")) == []
     for text, cause in {
         good.replace('"format": 1', '"format": 2'): "is in format 2, and this release reads 1",
         "<<<<<<< HEAD\n" + good: "is not JSON",
         good.replace('"reply"', '"replied"'): "it has no reply",
     }.items():
-        tape.file.write_text(text)
-        assert cause in error_of(tape("replay"))
+        run_recorded.file.write_text(text)
+        assert cause in error_of(run_recorded("replay"))

@@ -8,8 +8,8 @@ from tests.servers import Chat, data, error_of, ok
 
 
 @pytest.fixture
-def agent(clerk):
-    return clerk.agent("clerk")
+def agent(eval_site):
+    return eval_site.agent("clerk")
 
 
 def results(events):
@@ -17,12 +17,12 @@ def results(events):
 
 
 @pytest.fixture
-def replay(tmp_path, clerk, agent):
+def replay(tmp_path, eval_site, agent):
     """Saves a session, runs its case, and returns the events of the case's own session."""
 
     def run(chat):
         save_case(tmp_path, "it", ok(chat.post("/eval"))["source"])
-        result = run_all(tmp_path, clerk)
+        result = run_all(tmp_path, eval_site)
         assert faults(result) == []
         [session] = by_name(result)["it"].session_ids
         return ok(agent.get(f"/session/{session}/events?format=json"))["events"]

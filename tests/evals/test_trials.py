@@ -5,11 +5,11 @@ from tests.evals.instructed_model import CLERK, SECRET, by_name, do, faults, run
 from tests.servers import data, error_of, eventually, ok
 
 
-def run_source(tmp_path, clerk, source, files=None, **options):
-    return run_all(write(tmp_path, {"evals/a.py": source, **(files or {})}), clerk, **options)
+def run_source(tmp_path, eval_site, source, files=None, **options):
+    return run_all(write(tmp_path, {"evals/a.py": source, **(files or {})}), eval_site, **options)
 
 
-def test_a_case_reads_and_checks_what_the_agent_did(tmp_path, clerk):
+def test_a_case_reads_and_checks_what_the_agent_did(tmp_path, eval_site):
     source = """
     @case
     async def talk(t):
@@ -51,7 +51,7 @@ def test_a_case_reads_and_checks_what_the_agent_did(tmp_path, clerk):
         except AssertionError:
             pass
     """
-    result = run_source(tmp_path, clerk, source)
+    result = run_source(tmp_path, eval_site, source)
 
     assert faults(result) == []
     talk, plain, only_asserts = (by_name(result)[n] for n in ("talk", "plain", "only_asserts"))
@@ -61,10 +61,10 @@ def test_a_case_reads_and_checks_what_the_agent_did(tmp_path, clerk):
     assert (talk.usage.input_tokens, talk.cost_usd) == (70, None)
     assert talk.trace_url.endswith(f"{talk.session_ids[0]}&view=trace")
     assert (len(plain.session_ids), len(only_asserts.checks)) == (2, 1)
-    assert result.generation == ok(clerk.agent("clerk").get("/info"))["generation"]
+    assert result.generation == ok(eval_site.agent("clerk").get("/info"))["generation"]
 
 
-def test_each_check_can_fail_and_shows_what_happened(tmp_path, clerk):
+def test_each_check_can_fail_and_shows_what_happened(tmp_path, eval_site):
     source = """
     @case
     async def test(t):
@@ -85,7 +85,7 @@ def test_each_check_can_fail_and_shows_what_happened(tmp_path, clerk):
         assert len(t.tool_calls) == 3, "Too few"
         t.log("not reached")
     """
-    [attempt] = by_name(run_source(tmp_path, clerk, source)).values()
+    [attempt] = by_name(run_source(tmp_path, eval_site, source)).values()
 
     assert [check.ok for check in attempt.checks] == [False] * 14
     assert (attempt.ok, attempt.error, attempt.logs) == (False, None, [])
@@ -97,11 +97,11 @@ def test_each_check_can_fail_and_shows_what_happened(tmp_path, clerk):
     assert (bigger.expected, bigger.actual) == ("<satisfies more than 3>", "3")
     assert asserted.expected == "len(t.tool_calls) == 3"
     assert (asserted.actual, asserted.place) == ("Too few\nlen(t.tool_calls) is 2", "evals/a.py:21")
-    left = ok(clerk.agent("clerk").get(f"/session/{attempt.session_ids[0]}/approvals"))
+    left = ok(eval_site.agent("clerk").get(f"/session/{attempt.session_ids[0]}/approvals"))
     assert left["approvals"] == []
 
 
-def test_a_case_cannot_pass_by_mistake(tmp_path, clerk):
+def test_a_case_cannot_pass_by_mistake(tmp_path, eval_site):
     source = """
     @case
     async def nothing(t):
@@ -146,7 +146,7 @@ def test_a_case_cannot_pass_by_mistake(tmp_path, clerk):
     def column(t, row):
         row["Question"]
     """
-    result = run_source(tmp_path, clerk, source, {"fixtures/a.csv": "id,question\nrow,x"})
+    result = run_source(tmp_path, eval_site, source, {"fixtures/a.csv": "id,question\nrow,x"})
     found = {name: a.error or a.checks[0].actual for name, a in by_name(result).items()}
 
     assert result.passed == 0
@@ -167,7 +167,7 @@ def test_a_case_cannot_pass_by_mistake(tmp_path, clerk):
         assert cause in found[name]
 
 
-def test_only_a_live_case_writes(tmp_path, clerk):
+def test_only_a_live_case_writes(tmp_path, eval_site):
     source = """
     async def refund(t, order, **options):
         await t.send(do({"refund": {"order": order}}), **options)
@@ -192,12 +192,12 @@ def test_only_a_live_case_writes(tmp_path, clerk):
         turn.called_tool("refund", status="denied", output=includes("Too late"))
         turn.no_failed_actions()
     """
-    before = set(clerk.folder.glob("refund-*"))
-    assert faults(run_source(tmp_path, clerk, source)) == []
-    assert set(clerk.folder.glob("refund-*")) - before == {clerk.folder / "refund-live"}
+    before = set(eval_site.folder.glob("refund-*"))
+    assert faults(run_source(tmp_path, eval_site, source)) == []
+    assert set(eval_site.folder.glob("refund-*")) - before == {eval_site.folder / "refund-live"}
 
 
-def test_each_attempt_has_a_channels_keys_to_itself(tmp_path, clerk):
+def test_each_attempt_has_a_channels_keys_to_itself(tmp_path, eval_site):
     source = """
     @case
     async def test(t):
@@ -213,18 +213,18 @@ def test_each_attempt_has_a_channels_keys_to_itself(tmp_path, clerk):
         "fixtures/ticket.json": '\ufeff{"id": 7, "message": "Help"}',
         "fixtures/ticket.headers": "X-Topic: billing\r\nX-Agent-Eval: live\r\nAuthorization: old",
     }
-    result = run_source(tmp_path, clerk, source, saved, repeat=3)
+    result = run_source(tmp_path, eval_site, source, saved, repeat=3)
 
     assert faults(result) == []
     sessions = {id for attempt in result.results[0].attempts for id in attempt.session_ids}
-    agent = clerk.agent("clerk")
+    agent = eval_site.agent("clerk")
     assert [ok(agent.get(f"/session/{id}"))["dryRun"] for id in sessions] == [True] * 3
     for headers in ({"X-Agent-Trial": "a"}, {"X-Agent-Trial": "../a", "X-Agent-Eval": "dry"}):
         refused = agent.post("/session", json={"message": "Hi"}, headers=headers)
         assert error_of(refused) == (400, "invalid_request")
 
 
-def test_a_judges_verdict_is_marked_and_a_missing_one_fails(tmp_path, clerk, obedient):
+def test_a_judges_verdict_is_marked_and_a_missing_one_fails(tmp_path, eval_site, instructed_model):
     source = """
     @case(rows=[{"id": id} for id in ("polite", "rude", "wonder", "cut")])
     async def test(t, row):
@@ -232,19 +232,21 @@ def test_a_judges_verdict_is_marked_and_a_missing_one_fails(tmp_path, clerk, obe
         await t.judge("polite, but cut off" if row["id"] == "cut" else row["id"])
     """
     (tmp_path / "agent").symlink_to(CLERK / "agent")
-    found = by_name(run_source(tmp_path, clerk, source, env=obedient.env))
+    found = by_name(run_source(tmp_path, eval_site, source, env=instructed_model.env))
 
     assert [(c.ok, c.model_judged) for c in found["polite"].checks] == [(True, True)]
     [rude] = found["rude"].checks
     assert (rude.ok, rude.expected, rude.actual) == (False, "rude", "So it reads. (chat:scripted)")
     assert "gave no verdict. It said: I wonder." in found["wonder"].error
     assert "gave no verdict. chat:scripted reached its output limit" in found["cut"].error
-    asked = next(r for r in reversed(obedient.requests) if r.instructions.startswith("You judge"))
+    asked = next(
+        r for r in reversed(instructed_model.requests) if r.instructions.startswith("You judge")
+    )
     shown = json.loads(asked.messages[0]["text"])["conversation"]
     assert (shown[1]["output"]["said"], shown[2]) == ("judged", {"agent": "Done."})
 
 
-def test_a_case_that_runs_too_long_is_stopped_and_holds_up_no_other(tmp_path, clerk):
+def test_a_case_that_runs_too_long_is_stopped_and_holds_up_no_other(tmp_path, eval_site):
     source = """
     import threading
     @case(timeout_ms=50)
@@ -255,24 +257,29 @@ def test_a_case_that_runs_too_long_is_stopped_and_holds_up_no_other(tmp_path, cl
         await t.send("Hello")
         t.succeeded()
     """
-    found = by_name(run_source(tmp_path, clerk, source, concurrency=1))
+    found = by_name(run_source(tmp_path, eval_site, source, concurrency=1))
     assert found["quick"].ok and "ran past 50 ms" in found["blocks"].error
 
 
-def test_cancelling_stops_the_turn_and_keeps_what_has_ended(tmp_path, clerk):
+def test_cancelling_stops_the_turn_and_keeps_what_has_ended(tmp_path, eval_site):
     source = """
     @case(rows=["Hello", do("Hold on."), "Never"])
     async def held(t, message):
         await t.send(message)
         t.succeeded()
     """
-    agent, begun = clerk.agent("clerk"), []
+    agent, begun = eval_site.agent("clerk"), []
 
     def held():
         return ok(agent.get("/sessions", params={"q": "a/held/2"}))["sessions"]
 
     result = run_source(
-        tmp_path, clerk, source, concurrency=1, cancelled=held, on_start=lambda *a: begun.append(a)
+        tmp_path,
+        eval_site,
+        source,
+        concurrency=1,
+        cancelled=held,
+        on_start=lambda *a: begun.append(a),
     )
 
     assert (result.cancelled, result.ok, list(by_name(result))) == (True, False, ["1"])
@@ -280,12 +287,14 @@ def test_cancelling_stops_the_turn_and_keeps_what_has_ended(tmp_path, clerk):
     eventually(lambda: held()[0]["waitingFor"] == "message")
 
 
-def test_a_saved_session_is_a_case_that_passes_and_whose_text_stays_text(tmp_path, clerk):
+def test_a_saved_session_is_a_case_that_passes_and_whose_text_stays_text(tmp_path, eval_site):
     nasty = '"""\\\n\'; raise SystemExit #\r\u2028\u202e é'
     steps = do(
         {"ask": {"question": "?"}}, {"refund": {"order": "x"}}, {"echo": {"text": nasty}}, nasty
     )
-    chat = clerk.agent("clerk", **{"X-Agent-Eval": "dry"}).start(steps, asOf="2001-02-03T04:05:06Z")
+    chat = eval_site.agent("clerk", **{"X-Agent-Eval": "dry"}).start(
+        steps, asOf="2001-02-03T04:05:06Z"
+    )
     chat.post(f"/questions/{chat.wait_for('question.requested')['callId']}", answer=nasty)
     chat.decide(chat.wait_for("approval.requested")["callId"], "deny", reason=nasty)
     chat.settle()
@@ -294,12 +303,12 @@ def test_a_saved_session_is_a_case_that_passes_and_whose_text_stays_text(tmp_pat
 
     source = case_source(chat.events())
     save_case(tmp_path, "saved/it", source)
-    result = run_all(tmp_path, clerk)
+    result = run_all(tmp_path, eval_site)
 
     assert faults(result) == []
     assert 'turn.parked("refund")' in source
     [session] = by_name(result)["it"].session_ids
-    again = ok(clerk.agent("clerk").get(f"/session/{session}/events?format=json"))["events"]
+    again = ok(eval_site.agent("clerk").get(f"/session/{session}/events?format=json"))["events"]
     for kind, field in (
         ("message.received", "text"),
         ("question.answered", "answer"),
@@ -309,8 +318,8 @@ def test_a_saved_session_is_a_case_that_passes_and_whose_text_stays_text(tmp_pat
         assert then == now
 
 
-def test_a_saved_failure_fails_until_it_is_mended(tmp_path, clerk):
-    chat = clerk.agent("clerk").start(do({"echo": {"text": "boom"}}))
+def test_a_saved_failure_fails_until_it_is_mended(tmp_path, eval_site):
+    chat = eval_site.agent("clerk").start(do({"echo": {"text": "boom"}}))
     save_case(tmp_path, "bad", case_source(chat.settle()))
-    [(_, _, [check])] = faults(run_all(tmp_path, clerk))
+    [(_, _, [check])] = faults(run_all(tmp_path, eval_site))
     assert check.name == "no_failed_actions"

@@ -6,7 +6,7 @@ import shutil
 from agentserve.testing import call, say
 from tests.channels_app.github.repository import changed
 from tests.channels_app.github.stand_in import SECRET, StandIn
-from tests.channels_app.github.webhook_sender import Hook, isolated
+from tests.channels_app.github.webhook_sender import WebhookSender, isolated
 from tests.examples.record import EXAMPLES
 from tests.servers import data, ok
 
@@ -20,13 +20,17 @@ def test_merges_build_a_page_and_each_change_is_in_one_digest(own_site, model, t
     (folder / ".env").unlink(missing_ok=True)
     schedule = folder / "agent/schedules/digest.py"
     schedule.write_text(schedule.read_text().replace("| None = None", '= ("acme/shop", 1)'))
-    with StandIn() as hub:
-        repo = hub.repository("acme/shop")
+    with StandIn() as fake_github:
+        repo = fake_github.repository("acme/shop")
         repo.record["default_branch"] = "main"
         repo.open("Digests", issue=True)
-        env = hub.app_env | isolated(hub, tmp_path) | {"GITHUB_WEBHOOK_SECRET": SECRET}
+        env = (
+            fake_github.app_env
+            | isolated(fake_github, tmp_path)
+            | {"GITHUB_WEBHOOK_SECRET": SECRET}
+        )
         site = own_site(folder.parent, env, dev=True)
-        wiki = Hook(site, "wiki")
+        wiki = WebhookSender(site, "wiki")
 
         def merge(files, *steps, by="writer"):
             model.add(*steps, say("Done."))
@@ -42,7 +46,7 @@ def test_merges_build_a_page_and_each_change_is_in_one_digest(own_site, model, t
             return wiki.agent.get(f"/channels/wiki/{path}")
 
         merge([changed("cards.py")], save("They last a year.", "Ask @all.\n# ![x](y)"))
-        hub.fail("POST", "issues/1/comments", 403, "Locked")
+        fake_github.fail("POST", "issues/1/comments", 403, "Locked")
         assert (digest(), read("digest").status_code) == ("failed", 404)
         assert digest() != "failed" and digest() == "skipped"
 

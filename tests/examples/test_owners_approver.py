@@ -7,7 +7,7 @@ from agentserve import ToolError
 from agentserve.testing import call, calls, say
 from tests.channels_app.github.repository import changed
 from tests.channels_app.github.stand_in import StandIn
-from tests.channels_app.github.webhook_sender import Hook
+from tests.channels_app.github.webhook_sender import WebhookSender
 from tests.examples.record import EXAMPLES
 from tests.servers import data
 
@@ -56,24 +56,24 @@ def test_a_line_that_github_would_skip_is_refused_by_number(line):
 
 
 @pytest.fixture(scope="module")
-def hub():
-    with StandIn() as hub:
-        hub.granted["members"] = "read"
-        hub.memberships[("acme", "Docs", "writer")] = "active"
-        hub.memberships[("acme", "invited", "writer")] = "pending"
-        yield hub
+def fake_github():
+    with StandIn() as fake_github:
+        fake_github.granted["members"] = "read"
+        fake_github.memberships[("acme", "Docs", "writer")] = "active"
+        fake_github.memberships[("acme", "invited", "writer")] = "pending"
+        yield fake_github
 
 
 @pytest.fixture(scope="module")
-def approver(make_site, hub):
-    site = make_site(TEMPLATE, hub.app_env, dev=True)
-    yield Hook(site, "owners-approver")
+def approver(make_site, fake_github):
+    site = make_site(TEMPLATE, fake_github.app_env, dev=True)
+    yield WebhookSender(site, "owners-approver")
     site.close()
 
 
 @pytest.fixture
-def repo(hub):
-    repo = hub.repository()
+def repo(fake_github):
+    repo = fake_github.repository()
     repo.contents = {FILE: CODEOWNERS, ("topic-1", "CODEOWNERS"): "* @writer"}
     repo.open(files=[changed("docs/a.md"), changed("src/b.py")], base=MAIN)
     return repo
@@ -141,7 +141,7 @@ def test_a_base_with_rules_of_the_authors_own_is_refused(ask, repo):
     assert repo.reviews == []
 
 
-def test_an_error_does_not_lead_on_to_the_next_location(ask, repo, hub):
-    hub.fail("GET", "contents/.github/CODEOWNERS", 403, "Forbidden")
+def test_an_error_does_not_lead_on_to_the_next_location(ask, repo, fake_github):
+    fake_github.fail("GET", "contents/.github/CODEOWNERS", 403, "Forbidden")
     assert "403" in ask()
     assert repo.reviews == []

@@ -9,7 +9,7 @@ import pytest
 
 from agentserve.testing import call, say
 from tests.channels_app.github.stand_in import SECRET
-from tests.channels_app.github.webhook_sender import Hook
+from tests.channels_app.github.webhook_sender import WebhookSender
 from tests.cloud.repositories import github_with_git
 from tests.deployments.operator import Repository
 from tests.examples.record import EXAMPLES
@@ -22,10 +22,10 @@ LOG = """\ufeff2026-01-01T00:00:01.0000000Z FAILED test_discount
 """
 
 
-def serve_job_logs(hub):
+def serve_job_logs(fake_github):
     """GitHub answers with a redirect to a text file."""
 
-    class Handler(hub.RequestHandlerClass):
+    class Handler(fake_github.RequestHandlerClass):
         def do_GET(self):
             asked = re.fullmatch(r"/api/v3/repos/acme/site/actions/jobs/\d+/logs", self.path)
             if not (asked or self.path == "/log.txt"):
@@ -34,14 +34,14 @@ def serve_job_logs(hub):
             self.wfile.write(f"HTTP/1.0 {head}\r\n\r\n{'' if asked else LOG}".encode())
             self.close_connection = True
 
-    hub.RequestHandlerClass = Handler
+    fake_github.RequestHandlerClass = Handler
 
 
 class Project:
     """A repository on the stand-in, whose pull requests have real branches."""
 
-    def __init__(self, hub, git, fixer):
-        self.repo, self.git, self.fixer = hub.repositories["acme/site"], git.git, fixer
+    def __init__(self, fake_github, git, fixer):
+        self.repo, self.git, self.fixer = fake_github.repositories["acme/site"], git.git, fixer
         self.repo.record["default_branch"], self.commit = "main", git.commit
 
     def open(self, files, origin=None):
@@ -75,17 +75,17 @@ def project(make_site, tmp_path_factory):
     git = Repository(root / "hub/acme/site")
     git.commit({"README.md": "A till.\n"})
     folder = shutil.copytree(EXAMPLES / "pr-autofixer", root / "agents/fixer")
-    with github_with_git(root / "hub") as hub:
-        serve_job_logs(hub)
-        listed = json.dumps({"acme/site": hub.url.replace("/api/v3", "/acme/site")})
+    with github_with_git(root / "hub") as fake_github:
+        serve_job_logs(fake_github)
+        listed = json.dumps({"acme/site": fake_github.url.replace("/api/v3", "/acme/site")})
         settings = folder / "agent/lib/repositories.py"
         settings.write_text(settings.read_text().replace("str] = {}", f"str] = {listed}"))
         # A poll would race the test's own deliveries.
         channel = folder / "agent/channels/github.py"
         channel.write_text(channel.read_text().replace("replies=True", "replies=True, poll=False"))
-        env = hub.app_env | {"GITHUB_WEBHOOK_SECRET": SECRET}
+        env = fake_github.app_env | {"GITHUB_WEBHOOK_SECRET": SECRET}
         site = make_site(folder.parent, env, dev=True, pools=["default", "cloud"])
-        yield Project(hub, git, Hook(site, "fixer"))
+        yield Project(fake_github, git, WebhookSender(site, "fixer"))
         site.close()
 
 

@@ -5,7 +5,7 @@ import pytest
 from agentserve.testing import call, calls, fail, say
 from tests.channels_app.github.repository import changed
 from tests.channels_app.github.stand_in import StandIn
-from tests.channels_app.github.webhook_sender import Hook
+from tests.channels_app.github.webhook_sender import WebhookSender
 from tests.examples.record import EXAMPLES
 from tests.examples.scripts.security_reviewer import AREAS, TASKS
 from tests.servers import data
@@ -14,20 +14,20 @@ POST = call("post_comment", summary="Risky.")
 
 
 @pytest.fixture(scope="module")
-def hub():
-    with StandIn() as hub:
-        yield hub
+def fake_github():
+    with StandIn() as fake_github:
+        yield fake_github
 
 
 @pytest.fixture(scope="module")
-def reviewer(make_site, hub):
-    site = make_site(EXAMPLES / "security-reviewer", hub.app_env, dev=True)
-    yield Hook(site, "security-reviewer")
+def reviewer(make_site, fake_github):
+    site = make_site(EXAMPLES / "security-reviewer", fake_github.app_env, dev=True)
+    yield WebhookSender(site, "security-reviewer")
     site.close()
 
 
 @pytest.fixture
-def review(reviewer, hub, model, monkeypatch):
+def review(reviewer, fake_github, model, monkeypatch):
     """Opens a pull request, and returns its repository and what `post_comment` answered."""
 
     def review(lead, auditor):
@@ -40,7 +40,7 @@ def review(reviewer, hub, model, monkeypatch):
             ]
 
         monkeypatch.setattr(model, "respond", respond)
-        repo = hub.repository()
+        repo = fake_github.repository()
         reviewer.deliver("pull_request", repo.open(files=[changed("my_app.py", 3)]))
         results = data(reviewer.chat(repo).settle(), "action.result")
         return repo, [each["output"] for each in results if each["toolName"] == "post_comment"]

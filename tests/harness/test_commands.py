@@ -35,7 +35,7 @@ run = ScriptTool(description="Runs.", input=Input, script={script!r}, {options})
 """
 
 
-class Bench:
+class CommandRunner:
     def __init__(self, root):
         self.root, self.workspace = root, root / "workspace"
         self.workspace.mkdir()
@@ -65,57 +65,57 @@ class Bench:
 
 
 @pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path.resolve())
+def command_runner(tmp_path):
+    return CommandRunner(tmp_path.resolve())
 
 
 @pytest.mark.parametrize("sandbox", BOTH)
-def test_a_command_works_in_the_workspace_and_reports_its_status(bench, sandbox):
-    bench.load(sandbox)
-    assert bench.shell("echo é > made; cat; true") == "[No output]"
-    assert (bench.workspace / "made").read_text() == "é\n"
-    said = bench.shell("cat made; echo two >&2; printf '\\377\\0'; exit 3")
+def test_a_command_works_in_the_workspace_and_reports_its_status(command_runner, sandbox):
+    command_runner.load(sandbox)
+    assert command_runner.shell("echo é > made; cat; true") == "[No output]"
+    assert (command_runner.workspace / "made").read_text() == "é\n"
+    said = command_runner.shell("cat made; echo two >&2; printf '\\377\\0'; exit 3")
     assert said == "[Exit status 3]\né\ntwo\n\ufffd\ufffd"
-    assert bench.shell("kill -9 $$").startswith("[Exit status 137]")
-    assert "over 120,000 bytes" in bench.shell("é" * 70_000, "failed")
+    assert command_runner.shell("kill -9 $$").startswith("[Exit status 137]")
+    assert "over 120,000 bytes" in command_runner.shell("é" * 70_000, "failed")
 
 
 @sandboxed
-def test_a_command_cannot_read_or_write_outside_its_workspace(bench):
-    outside = bench.root / "outside"
+def test_a_command_cannot_read_or_write_outside_its_workspace(command_runner):
+    outside = command_runner.root / "outside"
     outside.write_text("needle")
-    (bench.workspace / "link").symlink_to(outside)
-    said = bench.load().shell(f"cat {outside} ../outside link; echo changed > {outside}")
+    (command_runner.workspace / "link").symlink_to(outside)
+    said = command_runner.load().shell(f"cat {outside} ../outside link; echo changed > {outside}")
     assert said.count("No such file") == 4 and "needle" not in said
     assert outside.read_text() == "needle"
-    assert bench.shell("for d in / /usr/bin /etc /dev; do [ -w $d ] && echo $d; done; :") == (
-        "[No output]"
-    )
+    assert command_runner.shell(
+        "for d in / /usr/bin /etc /dev; do [ -w $d ] && echo $d; done; :"
+    ) == ("[No output]")
 
 
 @sandboxed
-def test_a_command_is_handed_no_open_folder_of_the_host(bench):
-    write_files(bench.workspace, {"sub/.env": ""})
+def test_a_command_is_handed_no_open_folder_of_the_host(command_runner):
+    write_files(command_runner.workspace, {"sub/.env": ""})
     command = 'for f in /proc/[0-9]*/fd/*; do [ -d "$f" ] && echo "$f"; done; echo checked'
-    assert bench.load().shell(command) == "checked\n"
+    assert command_runner.load().shell(command) == "checked\n"
 
 
 @pytest.mark.parametrize("sandbox", BOTH)
-def test_a_command_gets_none_of_the_servers_variables(bench, monkeypatch, sandbox):
+def test_a_command_gets_none_of_the_servers_variables(command_runner, monkeypatch, sandbox):
     secret = uuid.uuid4().hex
     monkeypatch.setenv("HOST_SECRET", secret)
     everyones = "; cat /proc/[0-9]*/environ" if sandbox == "True" else ""
-    said = bench.load(sandbox).shell(f"env{everyones}")
+    said = command_runner.load(sandbox).shell(f"env{everyones}")
     assert "PATH=" in said and secret not in said
 
 
 @sandboxed
 @pytest.mark.parametrize("network", [False, True])
-def test_a_loopback_server_is_reached_only_when_network_is_allowed(bench, network):
+def test_a_loopback_server_is_reached_only_when_network_is_allowed(command_runner, network):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)
         command = f"echo hello > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-        said = bench.load(f"Sandbox(network={network})").shell(command)
+        said = command_runner.load(f"Sandbox(network={network})").shell(command)
         if network:
             with server.accept()[0] as caller:
                 assert caller.recv(10) == b"hello\n"
@@ -126,30 +126,32 @@ def test_a_loopback_server_is_reached_only_when_network_is_allowed(bench, networ
 
 
 @sandboxed
-def test_env_files_and_the_state_root_stay_hidden_inside_the_workspace(bench):
+def test_env_files_and_the_state_root_stay_hidden_inside_the_workspace(command_runner):
     private = [".env", "a/.ENV.local", ".envs/prod", "deep/state/db", "keys"]
-    write_files(bench.workspace, dict.fromkeys(private, "needle") | {"deep/open": "plain"})
-    (bench.workspace / ".env.linked").symlink_to("keys")
-    bench.load()
+    write_files(command_runner.workspace, dict.fromkeys(private, "needle") | {"deep/open": "plain"})
+    (command_runner.workspace / ".env.linked").symlink_to("keys")
+    command_runner.load()
 
-    said = bench.shell("grep -Rs . .; mv deep moved; mv .env shown; rm -rf .envs a; echo x > .env")
-    said += bench.shell("grep -Rs . .")
+    said = command_runner.shell(
+        "grep -Rs . .; mv deep moved; mv .env shown; rm -rf .envs a; echo x > .env"
+    )
+    said += command_runner.shell("grep -Rs . .")
 
     assert said.count("plain") == 2 and "needle" not in said
-    assert all((bench.workspace / name).read_text() == "needle" for name in private)
+    assert all((command_runner.workspace / name).read_text() == "needle" for name in private)
 
 
 @sandboxed
-def test_a_project_among_the_systems_folders_is_not_shown(bench, monkeypatch):
-    write_files(bench.root, {"system/tool": "plain", "system/state/db": "needle"})
-    monkeypatch.setattr(bubblewrap, "_SYSTEM", [*bubblewrap._SYSTEM, bench.root])
-    bench.hidden = [bench.root / "system/state"]
-    assert bench.load().shell(f"grep -rh . {bench.root}") == "plain\n"
+def test_a_project_among_the_systems_folders_is_not_shown(command_runner, monkeypatch):
+    write_files(command_runner.root, {"system/tool": "plain", "system/state/db": "needle"})
+    monkeypatch.setattr(bubblewrap, "_SYSTEM", [*bubblewrap._SYSTEM, command_runner.root])
+    command_runner.hidden = [command_runner.root / "system/state"]
+    assert command_runner.load().shell(f"grep -rh . {command_runner.root}") == "plain\n"
 
 
 @pytest.mark.parametrize("sandbox", BOTH)
 @pytest.mark.parametrize("ending", ["exit", "timeout", "stop"])
-def test_the_whole_tree_dies_with_the_call(bench, sandbox, ending):
+def test_the_whole_tree_dies_with_the_call(command_runner, sandbox, ending):
     sleep = sleeper()
     # With no sandbox, nothing can follow a process that leaves its group.
     detached = f"setsid {sleep}" if sandbox == "True" else sleep
@@ -157,14 +159,16 @@ def test_the_whole_tree_dies_with_the_call(bench, sandbox, ending):
 
     async def run():
         limit = {"seconds": 1} if ending == "timeout" else {}
-        task = asyncio.create_task(bench.start("shell", command=f"echo began; {command}", **limit))
+        task = asyncio.create_task(
+            command_runner.start("shell", command=f"echo began; {command}", **limit)
+        )
         if ending != "timeout":
             await asyncio.to_thread(eventually, lambda: sleeping(sleep) == 2)
-            task.cancel() if ending == "stop" else (bench.workspace / "go").touch()
+            task.cancel() if ending == "stop" else (command_runner.workspace / "go").touch()
         await asyncio.wait([task])
         return "" if task.cancelled() else task.result().output
 
-    bench.load(sandbox)
+    command_runner.load(sandbox)
     before = psutil.Process().num_fds()
     said = asyncio.run(run())
     eventually(lambda: not sleeping(sleep))
@@ -173,64 +177,69 @@ def test_the_whole_tree_dies_with_the_call(bench, sandbox, ending):
 
 
 @sandboxed
-def test_time_output_memory_and_processes_are_capped(bench, monkeypatch):
-    bench.load("Sandbox(seconds=0.2)")
-    assert "limit of 0.2 s" in bench.shell("sleep 60", "failed", seconds=500)
+def test_time_output_memory_and_processes_are_capped(command_runner, monkeypatch):
+    command_runner.load("Sandbox(seconds=0.2)")
+    assert "limit of 0.2 s" in command_runner.shell("sleep 60", "failed", seconds=500)
 
-    bench.load("Sandbox(memory_mb=32, output_mb=1)")
-    said = bench.shell("yes", "failed")
+    command_runner.load("Sandbox(memory_mb=32, output_mb=1)")
+    said = command_runner.shell("yes", "failed")
     assert "limit of 1 MB of output" in said and len(said) < 5000
-    assert "No space left" in bench.shell("head -c 40M /dev/zero > /tmp/big")
-    assert "memory exhausted" in bench.shell("dd if=/dev/zero of=/dev/null bs=40M count=1")
+    assert "No space left" in command_runner.shell("head -c 40M /dev/zero > /tmp/big")
+    assert "memory exhausted" in command_runner.shell("dd if=/dev/zero of=/dev/null bs=40M count=1")
     each = "dd if=/dev/zero bs=20M count=1 | sleep 60"
-    assert "limit of 32 MB of memory" in bench.shell(f"{each} & {each}", "failed")
+    assert "limit of 32 MB of memory" in command_runner.shell(f"{each} & {each}", "failed")
 
     monkeypatch.setattr(processes, "MAX_PROCESSES", 10)
-    said = bench.load().shell("for n in {1..12}; do sleep 60 & done; wait", "failed")
+    said = command_runner.load().shell("for n in {1..12}; do sleep 60 & done; wait", "failed")
     assert "limit of 10 processes" in said
 
 
 @sandboxed
-def test_a_long_output_is_kept_in_a_file_that_commands_can_read(bench):
-    said = bench.load().shell("seq 50000; false")
+def test_a_long_output_is_kept_in_a_file_that_commands_can_read(command_runner):
+    said = command_runner.load().shell("seq 50000; false")
     assert said.startswith("[Exit status 1]\n1\n") and "tool-output/" in said
-    assert bench.shell("tail -1 tool-output/*") == "50000\n"
+    assert command_runner.shell("tail -1 tool-output/*") == "50000\n"
 
 
 @pytest.mark.parametrize("sandbox", BOTH)
-def test_a_script_gets_its_checked_input_as_json_and_gives_json(bench, sandbox):
-    bench.script("cat; echo noise >&2", sandbox=sandbox)
+def test_a_script_gets_its_checked_input_as_json_and_gives_json(command_runner, sandbox):
+    command_runner.script("cat; echo noise >&2", sandbox=sandbox)
     text = "$(touch made) ' \" é"
-    assert bench.call("run", ctx=text, day="2026-01-31") == {"ctx": text, "day": "2026-01-31"}
-    assert not list(bench.workspace.iterdir())
-    assert list(bench.tools["run"].schema["properties"]) == ["ctx", "day"]
+    assert command_runner.call("run", ctx=text, day="2026-01-31") == {
+        "ctx": text,
+        "day": "2026-01-31",
+    }
+    assert not list(command_runner.workspace.iterdir())
+    assert list(command_runner.tools["run"].schema["properties"]) == ["ctx", "day"]
     with pytest.raises(InvalidInput, match="day"):
-        bench.call("run", day="soon")
+        command_runner.call("run", day="soon")
 
 
 @sandboxed
-def test_a_script_may_name_its_interpreter_fail_or_time_out(bench):
-    assert bench.script("\r\n  #!/bin/cat\r\n  text\r\n").call("run") == "#!/bin/cat\ntext"
-    said = bench.script("echo out; echo why >&2; exit 4").call("run", "failed")
+def test_a_script_may_name_its_interpreter_fail_or_time_out(command_runner):
+    assert command_runner.script("\r\n  #!/bin/cat\r\n  text\r\n").call("run") == "#!/bin/cat\ntext"
+    said = command_runner.script("echo out; echo why >&2; exit 4").call("run", "failed")
     assert said == "run ended with exit status 4.\nwhy"
     sleep = sleeper()
-    assert "timed out after 0.3 s" in bench.script(sleep, "timeout=0.3").call("run", "failed")
+    assert "timed out after 0.3 s" in command_runner.script(sleep, "timeout=0.3").call(
+        "run", "failed"
+    )
     eventually(lambda: not sleeping(sleep))
 
 
 @sandboxed
-def test_a_script_that_only_reads_cannot_write(bench):
-    assert "Read-only" in bench.script("touch made", "effect='read'").call("run", "failed")
-    bench.script("touch made").call("run")
-    assert (bench.workspace / "made").exists()
+def test_a_script_that_only_reads_cannot_write(command_runner):
+    assert "Read-only" in command_runner.script("touch made", "effect='read'").call("run", "failed")
+    command_runner.script("touch made").call("run")
+    assert (command_runner.workspace / "made").exists()
 
 
 @sandboxed
-def test_a_skills_files_can_be_run_and_not_changed(bench):
+def test_a_skills_files_can_be_run_and_not_changed(command_runner):
     skill = {"SKILL.md": "---\ndescription: Greets.\n---\nRun it.", "go.sh": "echo hi", ".env": "x"}
-    bench.load(files={f"skills/greet/{name}": text for name, text in skill.items()})
-    assert "under /skills/greet/" in bench.call("skill", name="greet")
-    said = bench.shell("cd /skills/greet; bash go.sh; touch go.sh; cat .env")
+    command_runner.load(files={f"skills/greet/{name}": text for name, text in skill.items()})
+    assert "under /skills/greet/" in command_runner.call("skill", name="greet")
+    said = command_runner.shell("cd /skills/greet; bash go.sh; touch go.sh; cat .env")
     assert "hi\n" in said and "Read-only" in said and "Permission denied" in said
 
 
@@ -239,27 +248,33 @@ def test_a_skills_files_can_be_run_and_not_changed(bench):
     [("linux", "apt install bubblewrap"), ("darwin", "Linux container"), ("win32", "WSL 2")],
 )
 def test_without_bubblewrap_an_agent_that_needs_it_fails_with_the_cure(
-    bench, monkeypatch, platform, cure
+    command_runner, monkeypatch, platform, cure
 ):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(bubblewrap, "sys", type(sys)("sys"))
     bubblewrap.sys.platform = platform
     with pytest.raises(LoadError, match=f"agent.py: shell cannot run: .*{cure}"):
-        bench.load()
+        command_runner.load()
     plain = {"agent.py": "from agentserve import Agent\nagent = Agent()"}
-    assert "shell" not in bench.load(files=plain).tools
+    assert "shell" not in command_runner.load(files=plain).tools
     with pytest.raises(LoadError, match=f"tools/run.py: run cannot run: .*{cure}"):
-        bench.load(files=plain | {"tools/run.py": SCRIPT.format(script="true", options="")})
+        command_runner.load(
+            files=plain | {"tools/run.py": SCRIPT.format(script="true", options="")}
+        )
 
 
 @sandboxed
-def test_a_bubblewrap_that_stops_working_never_leaves_a_command_unsandboxed(bench, monkeypatch):
-    bench.load()
-    write_files(bench.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1"})
-    (bench.root / "bin/bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{bench.root}/bin:{os.environ['PATH']}")
+def test_a_bubblewrap_that_stops_working_never_leaves_a_command_unsandboxed(
+    command_runner, monkeypatch
+):
+    command_runner.load()
+    write_files(
+        command_runner.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1"}
+    )
+    (command_runner.root / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{command_runner.root}/bin:{os.environ['PATH']}")
 
-    assert "No permissions" in bench.shell("touch made")
-    assert not (bench.workspace / "made").exists()
+    assert "No permissions" in command_runner.shell("touch made")
+    assert not (command_runner.workspace / "made").exists()
     with pytest.raises(LoadError, match=r"No permissions.*user namespaces.*sandbox=False"):
-        bench.load()
+        command_runner.load()

@@ -40,9 +40,9 @@ def children(site):
 
 
 def test_a_cluster_runs_only_while_there_is_work_and_a_failed_job_is_not_repeated(
-    works_site, tmp_path
+    jobs_site, tmp_path
 ):
-    site = works_site(job_idle_seconds=0, log_format="json")
+    site = jobs_site(job_idle_seconds=0, log_format="json")
     assert children(site) == []
 
     start_job(site, "overrun", tmp_path / "slow", timeout=1)
@@ -59,8 +59,8 @@ def test_a_cluster_runs_only_while_there_is_work_and_a_failed_job_is_not_repeate
         assert words in said
 
 
-def test_a_job_outlives_the_death_of_its_cluster_and_of_its_server(works_site, tmp_path):
-    site, notes = works_site(), tmp_path / "notes"
+def test_a_job_outlives_the_death_of_its_cluster_and_of_its_server(jobs_site, tmp_path):
+    site, notes = jobs_site(), tmp_path / "notes"
     start_job(site, "wait_at_gate", notes)
     [first] = eventually(lambda: starts(notes))
     assert {first["worker"], first["child"]} < set(members(first["cluster"]))

@@ -7,8 +7,6 @@ from agentserve.config import StartError
 from agentserve.testing import call, say
 from tests.servers import data, eventually, ok
 
-pytestmark = pytest.mark.sql
-
 AGE_EVERYTHING = """
 from datetime import timedelta
 from django.contrib.sessions.models import Session as Login

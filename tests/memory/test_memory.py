@@ -9,10 +9,8 @@ from urllib.parse import quote
 import pytest
 
 from agentserve.testing import call, calls, say
-from tests.console.admin.staff import PASSWORD, visitor_of, words
-from tests.servers import Site, data, ok
-
-pytestmark = pytest.mark.sql
+from tests.console.admin.staff import PASSWORD, log_in_as, words
+from tests.servers import ServerProcess, data, ok
 
 SECRET = "vault-key-0123456789"
 ENTRIES = "/admin/memory/entry/"
@@ -59,7 +57,7 @@ def outputs(chat):
 @cache
 def signed_in(site, name):
     """Once for each, since checking a password is slow on purpose."""
-    return visitor_of(site, name)
+    return log_in_as(site, name)
 
 
 def test_values_belong_to_one_caller_of_one_agent_unless_shared(site, caller):
@@ -90,7 +88,7 @@ def test_listing_is_exact_and_in_one_order_on_every_database(caller):
 def test_compare_and_set_gives_each_number_out_once(site):
     nodes = [site]
     if "DATABASE_URL" in site.env:
-        nodes.append(Site(site.path, site.folder / "second", site.env, {}))
+        nodes.append(ServerProcess(site.path, site.folder / "second", site.env, {}))
     try:
         agents = [node.agent("keeper") for node in nodes] * (24 // len(nodes))
         with ThreadPoolExecutor(6) as pool:

@@ -18,7 +18,7 @@ VALUES = ["A1", "}{", '{"n": 1}', "😀 \\", {"deep": {}}, [{}, {"n": 1}], 0, No
 
 
 @dataclass
-class Habits:
+class StreamStyle:
     """How one server labels, splits and repeats."""
 
     index: str
@@ -77,8 +77,8 @@ def read(deltas, reason="tool_calls"):
 
 
 def drawn_reply(draw):
-    habits = Habits.drawn(draw)
-    labelled = "own" in (habits.index, habits.id)
+    style = StreamStyle.drawn(draw)
+    labelled = "own" in (style.index, style.id)
     # Calls that no label tells apart differ in their arguments, or nothing could.
     meant = [
         (draw.choice(NAMES), {"n": 0 if labelled else number, "value": draw.choice(VALUES)})
@@ -86,22 +86,22 @@ def drawn_reply(draw):
     ]
     if labelled and draw.random() < 0.5:
         meant.insert(draw.randrange(len(meant)), draw.choice([meant[0], ("read", {})]))
-    if habits.sending == "all so far" and not labelled:
+    if style.sending == "all so far" and not labelled:
         del meant[1:]
     streams = [
-        habits.fragments(draw, number, name, json.dumps(input))
+        style.fragments(draw, number, name, json.dumps(input))
         for number, (name, input) in enumerate(meant)
     ]
-    deltas = [stream.pop(0) for stream in streams] if habits.interleaves else []
+    deltas = [stream.pop(0) for stream in streams] if style.interleaves else []
     while streams := [stream for stream in streams if stream]:
-        deltas.append((draw.choice(streams) if habits.interleaves else streams[0]).pop(0))
-    return habits, meant, deltas
+        deltas.append((draw.choice(streams) if style.interleaves else streams[0]).pop(0))
+    return style, meant, deltas
 
 
 def test_the_calls_that_were_meant_are_read_however_a_server_streams_them():
     for seed in range(3000):
-        habits, meant, deltas = drawn_reply(random.Random(seed))
-        assert read(deltas) == meant, (seed, habits, deltas)
+        style, meant, deltas = drawn_reply(random.Random(seed))
+        assert read(deltas) == meant, (seed, style, deltas)
 
 
 def test_no_call_is_read_from_a_stream_that_was_cut_off_anywhere():

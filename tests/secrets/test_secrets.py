@@ -102,7 +102,7 @@ print(browser.cookies.output(attrs=[], header=""))
 
 
 @pytest.fixture(scope="module")
-def bank(make_site, tmp_path_factory):
+def bank_site(make_site, tmp_path_factory):
     """A server whose agent `bank` got its secrets while it ran. Its twin, `blog`, has none."""
     folder = tmp_path_factory.mktemp("agents") / "bank"
     files = {f"tools/{name}.py": IMPORTS + code for name, code in TOOLS.items()}
@@ -157,20 +157,20 @@ def stored(site):
     return places
 
 
-def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, model):
+def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank_site, model):
     model.add(
         calls(*(call("leak", how=how) for how in ("return", "raise", "long"))),
         call("gated"),
         call("ask", question="Which key?"),
         fail(400, f"Unknown account {VALUE}"),
     )
-    chat = bank.client.start("Give it away.")
+    chat = bank_site.client.start("Give it away.")
     ok(chat.decide(chat.wait_for("approval.requested")["callId"], "deny", reason="No"))
     chat.wait_for("question.requested")
     chat.send("Any").settle()
-    guess = bank.client.call("check", {"guess": VALUE})
-    direct = bank.client.call("leak", {"how": "return"}, sessionId=chat.id)
-    invalid = bank.client.call("check", {"guess": "", VALUE: 1})
+    guess = bank_site.client.call("check", {"guess": VALUE})
+    direct = bank_site.client.call("leak", {"how": "return"}, sessionId=chat.id)
+    invalid = bank_site.client.call("check", {"guess": "", VALUE: 1})
 
     events = chat.events()
     outputs = [result["output"] for result in data(events, "action.result")]
@@ -180,31 +180,31 @@ def test_a_secret_is_nowhere_after_tools_returned_raised_and_logged_it(bank, mod
     assert data(events, "action.progress")[0]["text"] == f"Using {MASKED}"
     assert MASKED in data(events, "turn.failed")[0]["message"]
     for said in (f"Logged '{MASKED}'", f"Printed {MASKED}", f"ValueError: Refused {MASKED}"):
-        assert said in bank.server.log
+        assert said in bank_site.server.log
 
     # The runtime log has the traceback and the failed turn.
     for line in ('raise ValueError(f"Refused {key}")', "The turn failed with model_error"):
-        eventually(lambda line=line: any(line in text for text in stored(bank).values()))
+        eventually(lambda line=line: any(line in text for text in stored(bank_site).values()))
     playground = f"/bank/playground?sessionId={chat.id}"
     steps = [f"/bank/playground/step?sessionId={chat.id}&event={e['index']}" for e in events]
-    pages = every_page(bank, "/", "/admin/", playground, f"{playground}&view=trace", *steps)
+    pages = every_page(bank_site, "/", "/admin/", playground, f"{playground}&view=trace", *steps)
     for area in ("/admin/", "/bank/playground?", "/bank/playground/step"):
         assert any(MASKED in text for link, text in pages.items() if link.startswith(area)), area
-    places = stored(bank)
+    places = stored(bank_site)
     assert [text for name, text in places.items() if "tool-output" in name] == ["." * 995 + MASKED]
     places |= pages | {
-        "the log": bank.server.log,
+        "the log": bank_site.server.log,
         "the events": json.dumps(events),
-        "the answers": direct.text + invalid.text + bank.client.get("/info").text,
+        "the answers": direct.text + invalid.text + bank_site.client.get("/info").text,
         "what the model was sent": json.dumps([request.body for request in model.requests]),
     }
     traces = (CORE, quote(VALUE), base64.b64encode(VALUE.encode()).decode()[:12], BEARER)
     assert [name for name, text in places.items() if any(t in name + text for t in traces)] == []
 
 
-def test_what_the_model_wrote_is_not_altered(bank, model):
+def test_what_the_model_wrote_is_not_altered(bank_site, model):
     model.add(say("I guess not-for-the-bank."))
-    events = bank.client.start("Is it not-for-the-bank?").settle()
+    events = bank_site.client.start("Is it not-for-the-bank?").settle()
     assert model.requests[0].messages[0]["text"] == "Is it not-for-the-bank?"
     assert data(events, "turn.completed")[0]["result"] == "I guess not-for-the-bank."
 
@@ -213,20 +213,20 @@ def outputs_of(chat):
     return [result["output"] for result in data(chat.settle(), "action.result")]
 
 
-def test_only_an_agents_own_secrets_are_masked_in_its_output_and_all_in_the_log(bank, model):
+def test_only_an_agents_own_secrets_are_masked_in_its_output_and_all_in_the_log(bank_site, model):
     text, key = f"postgres, 483920, 14839201, {BEARER}", "[secret AGENTSERVE_BEARER_TOKEN]"
     masked = f"[secret DB_URL], [secret DOOR], 14839201, {key}"
     for slug, shown in [("bank", masked), ("blog", text.replace(BEARER, key))]:
         model.add(call("echo", text=text), call("read", path="echo.txt"), say("Done."))
-        chat = bank.agent(slug, BEARER).start("Why is postgres slow?")
+        chat = bank_site.agent(slug, BEARER).start("Why is postgres slow?")
         assert outputs_of(chat) == [shown, f"1\t{shown}"]
         assert model.requests[-1].messages[0]["text"] == "Why is postgres slow?"
         assert chat.agent.get(f"{chat.path}/files/echo.txt").text == shown
-    assert bank.server.log.count(f"Echoing {masked}") == 2
+    assert bank_site.server.log.count(f"Echoing {masked}") == 2
 
 
 @pytest.mark.parametrize("slug", ["bank", "blog"])
-def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank, model, slug):
+def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank_site, model, slug):
     path = "postgres/db.yml"
     model.add(
         call("read", path=path),
@@ -235,7 +235,9 @@ def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank, model
         call("ls"),
         say("Done."),
     )
-    chat = bank.agent(slug, BEARER).start("Upgrade", workspaceFiles={path: "image: postgres:15"})
+    chat = bank_site.agent(slug, BEARER).start(
+        "Upgrade", workspaceFiles={path: "image: postgres:15"}
+    )
     assert outputs_of(chat) == [
         "1\timage: postgres:15",
         f"Replaced 1 match in {path}.",
@@ -246,7 +248,9 @@ def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank, model
     assert chat.agent.get(f"{chat.path}/files/{path}").text == "image: postgres:16"
 
 
-def test_a_file_that_a_tool_wrote_stays_masked_through_an_edit_and_keeps_its_secret(bank, model):
+def test_a_file_that_a_tool_wrote_stays_masked_through_an_edit_and_keeps_its_secret(
+    bank_site, model
+):
     model.add(
         call("echo", text="door=483920 floor=1"),
         call("edit", path="echo.txt", old_text="floor=1", new_text="floor=2"),
@@ -255,34 +259,36 @@ def test_a_file_that_a_tool_wrote_stays_masked_through_an_edit_and_keeps_its_sec
         call("grep", pattern="door"),
         say("Done."),
     )
-    *_, refused, page, match = outputs_of(bank.client.start("Move up"))
+    *_, refused, page, match = outputs_of(bank_site.client.start("Move up"))
     assert "holds a secret, which this would overwrite" in refused
     assert (page, match) == ("1\tsecret DOOR] floor=2", "echo.txt:1:door=[secret DOOR] floor=2")
 
 
 @pytest.mark.parametrize(("slug", "door"), [("bank", "[secret DOOR]"), ("blog", "483920")])
-def test_a_handler_passes_its_senders_text_on_and_its_own_is_masked(bank, model, slug, door):
+def test_a_handler_passes_its_senders_text_on_and_its_own_is_masked(bank_site, model, slug, door):
     model.add(call("read", path="t.txt"), say("Done."))
     text = "Why is postgres slow?"
-    assert bank.agent(slug, BEARER).post("/channels/desk/ticket", json={"text": text}).is_success
+    assert (
+        bank_site.agent(slug, BEARER).post("/channels/desk/ticket", json={"text": text}).is_success
+    )
     asked, _, read = eventually(lambda: model.requests[1:])[0].messages
     assert asked["text"].startswith(f"{text} The door is {door}.") and read["text"] == f"1\t{text}"
 
 
-def test_an_agent_reads_only_the_secrets_that_it_declares(bank):
-    answer = bank.client.call("check", {"guess": "", "name": "UNDECLARED"}).json()
+def test_an_agent_reads_only_the_secrets_that_it_declares(bank_site):
+    answer = bank_site.client.call("check", {"guess": "", "name": "UNDECLARED"}).json()
     assert answer["isError"] and "UNDECLARED is not declared" in answer["result"]
 
 
-def test_a_live_server_follows_a_rotation_and_keeps_its_secrets_over_a_restart(bank):
-    assert bank.manage("rotate_key").startswith("Encrypted 4 stored values under a new key")
-    assert ok(bank.client.call("check", {"guess": VALUE}))["result"] is True
-    assert "No key decrypts" not in bank.server.log
-    bank.kill()
-    bank.start(log_format="json")
-    assert ok(bank.client.call("check", {"guess": VALUE}))["result"] is True
-    bank.client.call("leak", {"how": "raise"})
-    assert f"Refused {MASKED}" in bank.server.log and CORE not in bank.server.log
+def test_a_live_server_follows_a_rotation_and_keeps_its_secrets_over_a_restart(bank_site):
+    assert bank_site.manage("rotate_key").startswith("Encrypted 4 stored values under a new key")
+    assert ok(bank_site.client.call("check", {"guess": VALUE}))["result"] is True
+    assert "No key decrypts" not in bank_site.server.log
+    bank_site.kill()
+    bank_site.start(log_format="json")
+    assert ok(bank_site.client.call("check", {"guess": VALUE}))["result"] is True
+    bank_site.client.call("leak", {"how": "raise"})
+    assert f"Refused {MASKED}" in bank_site.server.log and CORE not in bank_site.server.log
 
 
 def test_loading_an_agent_masks_its_declared_secrets_and_model_key_from_dot_env(tmp_path):

@@ -3,11 +3,7 @@ import sqlite3
 from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import urlsplit
 
-import pytest
-
 from tests.servers import ok
-
-pytestmark = pytest.mark.sql
 
 
 @contextmanager

@@ -8,8 +8,8 @@ import pytest
 from agentserve.testing import call, say
 from tests.cli.shell import agentserve
 from tests.cluster.services import PgBouncer
-from tests.console.admin.staff import ADD_USERS, SESSIONS, visitor_of
-from tests.servers import AGENTS, Site, data, ok
+from tests.console.admin.staff import ADD_USERS, SESSIONS, log_in_as
+from tests.servers import AGENTS, ServerProcess, data, ok
 
 pytestmark = [pytest.mark.postgres, pytest.mark.pgbouncer]
 
@@ -37,7 +37,7 @@ def test_two_nodes_start_together_and_work_and_leave_nothing_in_the_pool(
         env = model.env | {"DATABASE_URL": pooler.url}
 
         def start(_):
-            stack.callback((site := Site(AGENTS, tmp_path, env, {})).close)
+            stack.callback((site := ServerProcess(AGENTS, tmp_path, env, {})).close)
             return site
 
         with ThreadPoolExecutor() as threads:
@@ -49,7 +49,7 @@ def test_two_nodes_start_together_and_work_and_leave_nothing_in_the_pool(
         assert data(chat.settle(), "turn.completed")[0]["result"] == "Refunded."
 
         one.manage("shell", "-c", ADD_USERS)
-        root = visitor_of(other, "root")
+        root = log_in_as(other, "root")
         assert chat.id in root.act(SESSIONS, "export_csv", chat.id).text
         assert "operator" in root.read("/admin/auth/user/1/change/")
         stack.close()

@@ -12,7 +12,7 @@ def scripts():
 
 
 @pytest.fixture(scope="package")
-def lab(make_site, scripts, tmp_path_factory):
+def variants_site(make_site, scripts, tmp_path_factory):
     """A server on the shop and its variants, shared by tests that leave it running."""
     variants = ("brief", "hurried", "thrifty", "unpriced", "narrow", "shaped")
     site = make_site(build_agents(tmp_path_factory.mktemp("lab"), *variants), scripts.model.env)
@@ -21,7 +21,7 @@ def lab(make_site, scripts, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def own_lab(make_site, scripts, tmp_path_factory):
+def own_variants_site(make_site, scripts, tmp_path_factory):
     """Starts servers that one module may kill."""
     with ExitStack() as stack:
 

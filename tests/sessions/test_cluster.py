@@ -20,10 +20,10 @@ DONE = say("Done.")
 
 
 @pytest.fixture(scope="module")
-def nodes(own_lab):
-    first = own_lab("narrow", lease_seconds=LEASE)
+def nodes(own_variants_site):
+    first = own_variants_site("narrow", lease_seconds=LEASE)
     shared = {name: first.env[name] for name in ("DATABASE_URL", "SHOP_DIR")}
-    return first, own_lab("narrow", env=shared, lease_seconds=LEASE)
+    return first, own_variants_site("narrow", env=shared, lease_seconds=LEASE)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from agentserve.harness.workspace.writes import write_files
 from agentserve.testing import call, say
-from tests.servers import Site, data, error_of, ok
+from tests.servers import ServerProcess, data, error_of, ok
 
 SECRET = "sesame-0123456789"
 SEED = {"notes/seed.txt": "seeded", "given.txt": "seeded", ".gitignore": "x", ".env": "KEY=1"}
@@ -20,7 +20,7 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def host(databases, scripted, tmp_path_factory):
+def workspace_site(databases, scripted, tmp_path_factory):
     """The shared workspace is the folder that holds the agents and the state root."""
     agents = tmp_path_factory.mktemp("home") / "agents"
     for slug, settings in SETTINGS.items():
@@ -32,16 +32,16 @@ def host(databases, scripted, tmp_path_factory):
     write_files(agents / "apart/agent/subagents/aide", aide)
     (agents / "plain/agent/sandbox/workspace/given.txt").chmod(0o755)
     env = scripted.env | databases.prepare(agents.parent / "state") | {"DOOR": SECRET}
-    site = Site(agents, agents.parent, env, {})
+    site = ServerProcess(agents, agents.parent, env, {})
     yield site
     site.close()
 
 
 @pytest.fixture
-def start(host, model):
+def start(workspace_site, model):
     def start(slug, *steps, **fields):
         model.add(*steps, say("Done."))
-        chat = host.agent(slug).start("Go", **fields)
+        chat = workspace_site.agent(slug).start("Go", **fields)
         chat.results = data(chat.settle(), "action.result")
         return chat
 
@@ -56,19 +56,19 @@ def fetch(chat, path):
     return chat.agent.get(f"{chat.path}/files/{path}")
 
 
-def folder_of(host, chat):
-    return host.state_root / "workspaces/plain" / chat.id
+def folder_of(workspace_site, chat):
+    return workspace_site.state_root / "workspaces/plain" / chat.id
 
 
-def test_each_session_starts_with_the_seed_and_the_callers_files_win(host, start):
+def test_each_session_starts_with_the_seed_and_the_callers_files_win(workspace_site, start):
     chat = start("plain", call("edit", path="notes/seed.txt", new_text="changed"))
     other = start("plain", workspaceFiles={"given.txt": "given"})
 
     assert paths(chat) == [".gitignore", "given.txt", "notes/seed.txt"]
     assert [fetch(each, "notes/seed.txt").text for each in (chat, other)] == ["changed", "seeded"]
     assert fetch(other, "given.txt").text == "given"
-    assert os.access(folder_of(host, chat) / "given.txt", os.X_OK)
-    assert not (folder_of(host, chat) / ".env").exists()
+    assert os.access(folder_of(workspace_site, chat) / "given.txt", os.X_OK)
+    assert not (folder_of(workspace_site, chat) / ".env").exists()
     assert ok(chat.agent.call("read", {"path": "given.txt"}))["result"] == "1\tseeded"
 
 
@@ -79,9 +79,11 @@ def test_the_model_is_told_of_a_skill_and_loads_it(start, model):
     assert chat.results[0]["output"] == "Say hello twice."
 
 
-def test_with_cwd_a_session_and_its_fork_each_have_a_folder_that_goes_with_them(host, start):
+def test_with_cwd_a_session_and_its_fork_each_have_a_folder_that_goes_with_them(
+    workspace_site, start
+):
     chat = start("apart", call("edit", path="made", new_text="1"))
-    work = host.path / "_work"
+    work = workspace_site.path / "_work"
     os.mkfifo(work / chat.id / "pipe")
     (work / chat.id / "notes").chmod(0o555)
     fork = chat.fork(chat.get()["nextIndex"] - 1)
@@ -89,13 +91,13 @@ def test_with_cwd_a_session_and_its_fork_each_have_a_folder_that_goes_with_them(
 
     ok(chat.agent.delete(chat.path))
 
-    for parent in (work, host.state_root / "workspaces/apart"):
+    for parent in (work, workspace_site.state_root / "workspaces/apart"):
         assert list(parent.iterdir()) == [parent / fork.id]
     assert fetch(fork, "made").text == "1"
 
 
-def test_a_shared_directory_outlives_its_sessions_and_hides_what_is_private(host, start):
-    home = host.path.parent
+def test_a_shared_directory_outlives_its_sessions_and_hides_what_is_private(workspace_site, start):
+    home = workspace_site.path.parent
     write_files(home, {"given.txt": "mine", ".env.local": "needle"})
     steps = [call("read", path=path) for path in ("state/secret.key", ".env.local")]
     chat = start("shared", *steps, call("edit", path="made", new_text="1"))
@@ -122,24 +124,24 @@ def test_a_subagents_session_shows_its_parents_files(start):
     ok(chat.agent.delete(chat.path))
 
 
-def test_a_repeated_request_does_not_write_over_a_shared_directory(host, model):
-    agent = host.agent("shared", **{"Idempotency-Key": "once"})
+def test_a_repeated_request_does_not_write_over_a_shared_directory(workspace_site, model):
+    agent = workspace_site.agent("shared", **{"Idempotency-Key": "once"})
     model.add(call("edit", path="draft", new_text="edited"), say("Done."))
     for _ in range(2):
         agent.start("Go", workspaceFiles={"draft": "sent"}).settle()
-    assert (host.path.parent / "draft").read_text() == "edited"
+    assert (workspace_site.path.parent / "draft").read_text() == "edited"
 
 
 def test_a_caller_sees_a_shared_directory_only_if_the_agent_would_show_it(start):
     assert error_of(fetch(start("closed"), "given.txt")) == (403, "forbidden")
 
 
-def test_files_are_listed_in_pages_and_fetched_as_inert_bytes(host, start):
+def test_files_are_listed_in_pages_and_fetched_as_inert_bytes(workspace_site, start):
     page = "<script>alert(1)</script>"
     chat = start("plain", workspaceFiles={"a/b/é \"'#.html": page, "a.txt": "", "a/z": ""})
-    folder = folder_of(host, chat)
+    folder = folder_of(workspace_site, chat)
     (folder / "image").write_bytes(b"\xff\0" + SECRET.encode())
-    (folder / "out").symlink_to(host.state_root / "secret.key")
+    (folder / "out").symlink_to(workspace_site.state_root / "secret.key")
     os.mkfifo(folder / "pipe")
 
     listed, cursor = [], ""
@@ -158,15 +160,17 @@ def test_files_are_listed_in_pages_and_fetched_as_inert_bytes(host, start):
     assert error_of(fetch(chat, "image")) == (413, "too_large")
 
 
-def test_another_caller_cannot_see_a_sessions_files(host, start):
+def test_another_caller_cannot_see_a_sessions_files(workspace_site, start):
     chat = start("plain")
-    stranger = host.agent("plain", host.manage("create_token", "other", "--scope", "chat"))
+    stranger = workspace_site.agent(
+        "plain", workspace_site.manage("create_token", "other", "--scope", "chat")
+    )
     for route in ("files", "files/given.txt"):
         assert error_of(stranger.get(f"{chat.path}/{route}")) == (403, "forbidden")
 
 
 @pytest.mark.browser
-def test_the_playground_shows_files_and_skills_as_text(host, start, page):
+def test_the_playground_shows_files_and_skills_as_text(workspace_site, start, page):
     markup = "<img src=x onerror=alert(1)>"
     chat = start("plain", workspaceFiles={f"notes/{markup}#?.html": markup})
     page.goto(chat.accepted["playgroundUrl"])

@@ -16,7 +16,7 @@ import pytest
 
 from agentserve.testing import call, say
 from tests.cli.shell import agentserve
-from tests.console.admin.staff import PASSWORD, Visitor
+from tests.console.admin.staff import PASSWORD, AdminClient
 from tests.deployments.operator import packed, tool
 from tests.servers import Agent, Chat, data, eventually, ok
 
@@ -143,10 +143,10 @@ def _add_callers(site, made):
     made.operator = site.agent("", made.tokens["ops"])
     made.ops, made.bot = (site.agent("desk", made.tokens[name]) for name in ("ops", "bot"))
     site.manage("shell", "-c", _ADD_STAFF)
-    made.staff = {name: Visitor(site.url) for name in ("root", "viewer", "ada")}
-    for name, visitor in made.staff.items():
-        site.clients.append(visitor)
-        assert visitor.sign_in(name).url.path != "/admin/login/"
+    made.staff = {name: AdminClient(site.url) for name in ("root", "viewer", "ada")}
+    for name, staff_client in made.staff.items():
+        site.clients.append(staff_client)
+        assert staff_client.sign_in(name).url.path != "/admin/login/"
     cookies = made.staff["ada"].cookies
     [csrf] = [value for name, value in cookies.items() if name.endswith("_csrf")]
     made.ada = Agent(base_url=f"{site.url}/desk/v1", cookies=cookies, headers={"X-CSRFToken": csrf})

@@ -9,12 +9,12 @@ import pytest
 
 from agentserve.testing import ScriptedModel
 from tests.cli.shell import agentserve, printed
-from tests.console.admin.staff import Visitor
-from tests.servers import Chat, Site, data, error_of, eventually, ok
+from tests.console.admin.staff import AdminClient
+from tests.servers import Chat, ServerProcess, data, error_of, eventually, ok
 from tests.upgrade import release
 from tests.upgrade.release import deliver, recorded, use
 
-pytestmark = [pytest.mark.sql, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.timeout(600)
 
 HASHES = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in release.SECRETS.items()}
 
@@ -28,7 +28,7 @@ def old(databases, tmp_path_factory):
     flags = {"job_workers": 1, "retention_days": 30, "shutdown_grace_seconds": 1}
     with ScriptedModel(respond=release.respond) as model:
         env = model.env | databases.empty() | {"PYTHONPATH": str(code)}
-        with closing(Site(agents, folder, env, flags)) as site:
+        with closing(ServerProcess(agents, folder, env, flags)) as site:
             made = release.fill(site, folder / "backup.tar.gz")
             made.site, made.model, made.code = site, model, code
             del site.env["PYTHONPATH"]
@@ -89,7 +89,7 @@ def test_staff_stay_signed_in_with_their_passwords_permissions_and_sessions(old)
     viewer = old.staff["viewer"]
     assert "Names" in viewer.read("/admin/agent_sessions/session/")
     assert viewer.get("/admin/auth/user/").status_code == 403
-    with Visitor(old.site.url) as again:
+    with AdminClient(old.site.url) as again:
         assert again.sign_in("root").url.path == "/admin/"
     assert old.of_staff.id in [
         each["sessionId"] for each in ok(old.ada.get("/sessions"))["sessions"]
@@ -179,7 +179,7 @@ def test_an_idempotency_key_still_gets_its_first_answer(old):
 def test_a_backup_of_the_release_is_restored(old, databases, tmp_path):
     env = old.model.env | databases.empty()
     agentserve("restore", old.backup, "--state-root", tmp_path / "state", env=env)
-    with closing(Site(old.site.path, tmp_path, env, {})) as site:
+    with closing(ServerProcess(old.site.path, tmp_path, env, {})) as site:
         bot = site.agent("desk", old.tokens["bot"])
         finished, parked = (Chat(bot, chat.accepted) for chat in (old.finished, old.parked))
         assert finished.events() == old.events

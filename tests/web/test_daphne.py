@@ -68,7 +68,6 @@ def test_a_client_that_reads_only_after_sending_everything_gets_the_refusal(capp
     assert capped.agent().post("/session", content=body).status_code == 413
 
 
-@pytest.mark.sql
 def test_large_messages_and_stalled_readers_do_not_grow_memory(capped, model):
     model.add(call("refund", order="big", cents=1))
     chat = capped.agent().start("Park")

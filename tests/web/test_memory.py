@@ -1,11 +1,7 @@
 """Nothing large waits for Python's collector, which counts objects and not bytes."""
 
-import pytest
-
 from agentserve.testing import call, fail, say
 from tests.servers import ok
-
-pytestmark = pytest.mark.sql
 
 LARGE = "word " * 60_000
 TOOLS = {

@@ -61,7 +61,7 @@ class Request:
 
 
 @dataclass
-class Mishap:
+class InjectedFault:
     """What befalls one request. With `held`, it is carried out and its answer is then lost."""
 
     method: str
@@ -77,7 +77,7 @@ class StandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/api/v3"
         self.lock = threading.RLock()
-        self.repositories, self.requests, self.mishaps, self.minted = {}, [], [], {}
+        self.repositories, self.requests, self.faults, self.minted = {}, [], [], {}
         self.granted = GRANTED | {"metadata": "read", "actions": "read"}
         self.events = ["pull_request"]
         # "active" or "pending", by organization, team and login.
@@ -115,22 +115,22 @@ class StandIn(ThreadingHTTPServer):
         return self.repositories[name]
 
     def fail(self, method, pattern, status, message="Server Error", headers=(), times=1):
-        self.mishaps += [Mishap(method, pattern, status, message, dict(headers))] * times
+        self.faults += [InjectedFault(method, pattern, status, message, dict(headers))] * times
 
     def hold(self, method, pattern):
         """Carry out the next such request, and hang up on it once the returned event is set."""
-        self.mishaps.append(mishap := Mishap(method, pattern, held=threading.Event()))
-        return mishap.held
+        self.faults.append(fault := InjectedFault(method, pattern, held=threading.Event()))
+        return fault.held
 
     def seen(self, method, pattern):
         return [r for r in self.requests if r.method == method and re.search(pattern, r.path)]
 
     def take_mishap(self, request):
-        for each in self.mishaps:
+        for each in self.faults:
             if each.method == request.method and re.search(each.pattern, request.path):
-                self.mishaps.remove(each)
+                self.faults.remove(each)
                 return each
-        return Mishap("", "")
+        return InjectedFault("", "")
 
     def answer(self, request):
         if not request.headers.get("User-Agent"):
@@ -240,22 +240,26 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def respond(self):
-        hub, url = self.server, urlsplit(self.path)
+        fake_github, url = self.server, urlsplit(self.path)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = "/graphql" if url.path == "/api/graphql" else url.path.partition("/api/v3")[2]
         query = dict(parse_qsl(url.query))
         request = Request(self.command, path, query, self.headers, json.loads(sent or "null"))
-        with hub.lock:
-            mishap = hub.take_mishap(request)
-            status, headers, body = self.outcome(request, mishap)
-            hub.remaining -= status != 304 and hub.remaining > 0
+        with fake_github.lock:
+            fault = fake_github.take_mishap(request)
+            status, headers, body = self.outcome(request, fault)
+            fake_github.remaining -= status != 304 and fake_github.remaining > 0
             request.status = status
-            hub.requests.append(request)
-        if mishap.held:
-            mishap.held.wait(60)
+            fake_github.requests.append(request)
+        if fault.held:
+            fault.held.wait(60)
             self.close_connection = True
             return
-        limits = {"limit": 5000, "remaining": hub.remaining, "reset": int(time.time()) + 1800}
+        limits = {
+            "limit": 5000,
+            "remaining": fake_github.remaining,
+            "reset": int(time.time()) + 1800,
+        }
         self.send_response(status)
         for name, value in ({f"x-ratelimit-{k}": v for k, v in limits.items()} | headers).items():
             self.send_header(name.replace("_", "-"), str(value))
@@ -265,11 +269,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = respond
 
-    def outcome(self, request, mishap):
+    def outcome(self, request, fault):
         headers = {"Content-Type": "application/json; charset=utf-8"}
         try:
-            if mishap.status:
-                raise Refusal(mishap.status, mishap.message, **mishap.headers)
+            if fault.status:
+                raise Refusal(fault.status, fault.message, **fault.headers)
             status, data = self.server.answer(request)
         except Refusal as refusal:
             return refusal.status, headers | refusal.headers, json.dumps(refusal.body).encode()

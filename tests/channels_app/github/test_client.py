@@ -16,8 +16,8 @@ from tests.channels_app.github.stand_in import TOKEN
 from tests.channels_app.github.webhook_sender import EXAMPLE
 
 
-def minted(hub, repo):
-    return [each for each in hub.minted.values() if each["installation"] == repo.name]
+def minted(fake_github, repo):
+    return [each for each in fake_github.minted.values() if each["installation"] == repo.name]
 
 
 @pytest.mark.parametrize(
@@ -29,36 +29,39 @@ def minted(hub, repo):
         ({"issues": "write", "actions": "write", "pages": "write"}, {"issues"}),
     ],
 )
-def test_an_apps_token_is_minted_once_and_narrowed(connect, hub, repo, permissions, writes):
+def test_an_apps_token_is_minted_once_and_narrowed(connect, fake_github, repo, permissions, writes):
     github = connect(permissions=permissions)
     assert github.get("")["id"] == github.get(f"/repos/{repo.name}")["id"] == repo.id
-    (grant,) = minted(hub, repo)
+    (grant,) = minted(fake_github, repo)
     assert grant["repositories"] == [repo.name.partition("/")[2]]
     assert {name for name, level in grant["permissions"].items() if level == "write"} == writes
     assert mask(github.token()) == "[secret GITHUB_INSTALLATION_TOKEN]"
 
 
-def test_a_token_that_github_no_longer_takes_is_replaced(connect, hub, repo):
+def test_a_token_that_github_no_longer_takes_is_replaced(connect, fake_github, repo):
     github = connect()
-    hub.minted[github.token()]["expires"] = 0
-    assert github.get("")["id"] == repo.id and len(minted(hub, repo)) == 2
+    fake_github.minted[github.token()]["expires"] = 0
+    assert github.get("")["id"] == repo.id and len(minted(fake_github, repo)) == 2
 
 
-def test_a_key_may_be_written_on_one_line(connect, hub):
-    key = hub.app_env["GITHUB_APP_PRIVATE_KEY"].replace("\n", "\\n")
-    assert connect(hub.app_env | {"GITHUB_APP_PRIVATE_KEY": key}).login() == "helper[bot]"
+def test_a_key_may_be_written_on_one_line(connect, fake_github):
+    key = fake_github.app_env["GITHUB_APP_PRIVATE_KEY"].replace("\n", "\\n")
+    assert connect(fake_github.app_env | {"GITHUB_APP_PRIVATE_KEY": key}).login() == "helper[bot]"
 
 
-def test_gh_is_asked_last_and_for_the_right_host(connect, hub, gh):
-    host = f"127.0.0.1:{hub.server_port}"
+def test_gh_is_asked_last_and_for_the_right_host(connect, fake_github, gh):
+    host = f"127.0.0.1:{fake_github.server_port}"
     expected = ["auth", "token", "--hostname", host]
     path = {"PATH": gh(f"import sys\nassert sys.argv[1:] == {expected}\nprint({TOKEN!r})")}
-    sources = [connect(env | path).account.source for env in (hub.app_env, hub.token_env, hub.env)]
+    sources = [
+        connect(env | path).account.source
+        for env in (fake_github.app_env, fake_github.token_env, fake_github.env)
+    ]
     assert sources == ["App", "GITHUB_TOKEN", "gh"]
-    assert connect(hub.env | path).login() == "owner"
+    assert connect(fake_github.env | path).login() == "owner"
 
 
-def test_credentials_that_cannot_work_are_named(connect, hub, gh):
+def test_credentials_that_cannot_work_are_named(connect, fake_github, gh):
     for env, cause in [
         ({}, "There are no GitHub credentials"),
         ({"PATH": gh("raise SystemExit(1)")}, "`gh` is not signed in"),
@@ -69,53 +72,55 @@ def test_credentials_that_cannot_work_are_named(connect, hub, gh):
         ({"GITHUB_API_URL": "github.example"}, "must look like"),
     ]:
         with pytest.raises(GitHubError, match=cause) as raised:
-            connect(hub.env | env).get("")
+            connect(fake_github.env | env).get("")
         assert not raised.value.passing
     with pytest.raises(GitHubError, match="not installed on acme/none"):
         connect().within("acme/none").get("")
     with pytest.raises(GitHubError, match="check the repository's name"):
-        connect(hub.token_env).within("OWNER/REPO").get("")
+        connect(fake_github.token_env).within("OWNER/REPO").get("")
 
 
-def test_read_permissions_and_dry_runs_write_nothing_even_with_a_full_token(connect, hub, repo):
+def test_read_permissions_and_dry_runs_write_nothing_even_with_a_full_token(
+    connect, fake_github, repo
+):
     repo.open()
     dry = Context(
         session=SessionInfo(dry_run=True),
-        secrets=hub.token_env,
+        secrets=fake_github.token_env,
         state={"repository": repo.name},
         http=lambda: connect.http,
     )
     assert connect.run(dry.github.get("pulls/1"))["number"] == 1
     with pytest.raises(GitHubError, match="A dry run"):
         connect.run(dry.github.comment(1, "Hello"))
-    reader = connect(hub.token_env, permissions="read")
+    reader = connect(fake_github.token_env, permissions="read")
     assert reader.graphql("{ viewer { login } }") == {"viewer": {"login": "owner"}}
     with pytest.raises(GitHubError, match="only read"):
         reader.graphql("mutation { viewer }")
     assert repo.comments == []
 
 
-def test_the_token_goes_nowhere_but_to_the_api(connect, hub):
-    for path in (f"{hub.url}x/user", "../other/pulls", "pulls/%2e%2E/x"):
+def test_the_token_goes_nowhere_but_to_the_api(connect, fake_github):
+    for path in (f"{fake_github.url}x/user", "../other/pulls", "pulls/%2e%2E/x"):
         with pytest.raises(GitHubError, match=r"token goes to|cannot go up"):
             connect().get(path)
 
 
-def test_listings_are_read_to_their_end(connect, hub, repo):
+def test_listings_are_read_to_their_end(connect, fake_github, repo):
     repo.open(files=[changed(f"{n}.py") for n in range(3001)])
     assert len(connect().list("pulls/1/files")) == 3000
     assert len(connect().list("pulls/1/files", limit=101)) == 101
-    assert len(hub.seen("GET", f"{repo.name}/pulls/1/files")) == 32
+    assert len(fake_github.seen("GET", f"{repo.name}/pulls/1/files")) == 32
 
 
-def test_a_read_is_repeated_and_a_write_only_if_it_did_nothing(connect, hub, repo):
+def test_a_read_is_repeated_and_a_write_only_if_it_did_nothing(connect, fake_github, repo):
     github, comments = connect(), f"{repo.name}/issues/1/comments"
     repo.open()
-    hub.fail("GET", comments, 502)
+    fake_github.fail("GET", comments, 502)
     assert github.list("issues/1/comments") == []
-    hub.fail("POST", comments, 403, "secondary rate limit", {"retry-after": 0})
+    fake_github.fail("POST", comments, 403, "secondary rate limit", {"retry-after": 0})
     github.comment(1, "One")
-    hub.hold("POST", comments).set()
+    fake_github.hold("POST", comments).set()
     with pytest.raises(OutcomeUnknown):
         github.comment(1, "Two", key="k")
     github.comment(1, "Two", key="k")
@@ -132,17 +137,21 @@ def test_a_copied_mark_does_not_hold_a_post_back(connect, repo):
 @pytest.mark.parametrize(
     ("headers", "least"), [({"retry-after": 90}, 90), ({"x-ratelimit-remaining": 0}, 60), ({}, 60)]
 )
-def test_at_a_rate_limit_nothing_more_is_sent_until_it_lifts(connect, hub, repo, headers, least):
+def test_at_a_rate_limit_nothing_more_is_sent_until_it_lifts(
+    connect, fake_github, repo, headers, least
+):
     github = connect()
-    hub.fail("GET", f"{repo.name}/pulls", 403, "API rate limit exceeded", headers)
+    fake_github.fail("GET", f"{repo.name}/pulls", 403, "API rate limit exceeded", headers)
     for _ in range(2):
         with pytest.raises(GitHubError) as raised:
             github.list("pulls")
         assert raised.value.passing and raised.value.retry_after > least - 30
-    assert len(hub.seen("GET", f"{repo.name}/pulls")) == 1
+    assert len(fake_github.seen("GET", f"{repo.name}/pulls")) == 1
 
 
-def test_a_flood_of_writes_stays_under_githubs_limit_for_a_minute(connect, hub, repo, monkeypatch):
+def test_a_flood_of_writes_stays_under_githubs_limit_for_a_minute(
+    connect, fake_github, repo, monkeypatch
+):
     github, sleep, waits = connect(), asyncio.sleep, []
     repo.open()
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
@@ -218,8 +227,10 @@ def test_an_authors_mistake_is_named_at_once(make, cause):
         make()
 
 
-def test_an_account_that_is_no_user_cannot_write_and_a_hidden_repository_is_an_error(connect, hub):
-    github = connect(hub.token_env)
+def test_an_account_that_is_no_user_cannot_write_and_a_hidden_repository_is_an_error(
+    connect, fake_github
+):
+    github = connect(fake_github.token_env)
     assert [github.can_write(login) for login in ("writer", "Copilot")] == [True, False]
     with pytest.raises(GitHubError, match="404"):
         github.within("acme/none").can_write("writer")

@@ -31,12 +31,12 @@ time.sleep(100)
 
 
 @pytest.fixture
-def github(office, hub, tmp_path, monkeypatch):
+def github(github_site, fake_github, tmp_path, monkeypatch):
     """Runs a command in this process, on the served folder. Returns its exit code and output."""
-    for name, value in isolated(hub, tmp_path).items():
+    for name, value in isolated(fake_github, tmp_path).items():
         monkeypatch.setenv(name, value)
 
-    def run(*words, slug="desk", folder=office.path):
+    def run(*words, slug="desk", folder=github_site.path):
         where = ["--dir", folder, *["--slug", slug] * bool(slug)]
         done = CliRunner().invoke(app, list(map(str, ["github", *words, *where])))
         if isinstance(failure := done.exception, Failure):
@@ -47,20 +47,24 @@ def github(office, hub, tmp_path, monkeypatch):
     return run
 
 
-def test_replay_sends_a_pull_request_as_often_as_it_is_asked(github, office, desk, repo, model):
+def test_replay_sends_a_pull_request_as_often_as_it_is_asked(
+    github, github_site, desk_webhook, repo, model
+):
     model.add(say("One."), say("Two."))
     repo.open()
     for thread in (f"{repo.name}#1", f"https://github.example/{repo.name}/pull/1/files"):
         code, said = github(
-            "replay", thread, "--action", "synchronize", "--state-root", office.state_root
+            "replay", thread, "--action", "synchronize", "--state-root", github_site.state_root
         )
         assert code == 0 and said.startswith("pull_request.synchronize: accepted as ")
-    desk.chat(repo).wait_for("turn.completed", 2)
-    desk.drain(desk.chat(repo))
+    desk_webhook.chat(repo).wait_for("turn.completed", 2)
+    desk_webhook.drain(desk_webhook.chat(repo))
     assert len(repo.said(1)) == 2
 
 
-def test_a_dry_run_saves_signed_deliveries_that_a_server_takes(github, desk, repo, hub, tmp_path):
+def test_a_dry_run_saves_signed_deliveries_that_a_server_takes(
+    github, desk_webhook, repo, fake_github, tmp_path
+):
     repo.open(draft=True)
     for act in (
         lambda: repo.say(1, "Hi", by="guest"),
@@ -72,7 +76,9 @@ def test_a_dry_run_saves_signed_deliveries_that_a_server_takes(github, desk, rep
     events = "pull_request_review,status,issue_comment,pull_request"
     out = tmp_path / "fixtures"
     assert github("replay", f"{repo.name}#1", "--events", events, "--dry-run", "--out", out)[0] == 0
-    assert [row for row in rows(desk.site, agent="desk") if repo.name + "#" in row["summary"]] == []
+    assert [
+        row for row in rows(desk_webhook.site, agent="desk") if repo.name + "#" in row["summary"]
+    ] == []
     bodies = sorted(out.glob("*.json"))
     assert [path.stem for path in bodies] == [
         "001-pull_request.opened",
@@ -84,7 +90,10 @@ def test_a_dry_run_saves_signed_deliveries_that_a_server_takes(github, desk, rep
         lines = path.with_suffix(".headers").read_text().splitlines()
         headers, body = dict(line.split(": ") for line in lines), path.read_bytes()
         assert b"CLONE-TOKEN" not in body
-        assert desk.agent.post("/channels/github", content=body, headers=headers).status_code == 202
+        assert (
+            desk_webhook.agent.post("/channels/github", content=body, headers=headers).status_code
+            == 202
+        )
 
 
 def test_replay_names_what_is_wrong(github, repo, tmp_path):
@@ -104,7 +113,9 @@ def test_replay_names_what_is_wrong(github, repo, tmp_path):
     assert "--slug desk --channel github" in github("replay", thread, slug=None)[1]
 
 
-def test_doctor_tells_a_working_set_up_from_a_broken_one(github, office, hub, repo, monkeypatch):
+def test_doctor_tells_a_working_set_up_from_a_broken_one(
+    github, github_site, fake_github, repo, monkeypatch
+):
     def checks(*words, **where):
         code, said = github("doctor", "--json", *words, **where)
         found = json.loads(said)["checks"]
@@ -112,26 +123,28 @@ def test_doctor_tells_a_working_set_up_from_a_broken_one(github, office, hub, re
         return [f"{each['result']}: {each['text']}" for each in found if each["result"] != "ok"]
 
     monkeypatch.setenv("GITHUB_REPOSITORIES", repo.name)
-    assert checks("--url", office.url, slug="pr-reviewer") == []
+    assert checks("--url", github_site.url, slug="pr-reviewer") == []
     assert "failed: There are no GitHub credentials" in checks(slug="idle")[-1]
 
     monkeypatch.setenv("GITHUB_REPOSITORIES", f"{repo.name}, acme/none")
     monkeypatch.setenv("GITHUB_WEBHOOK_SECRET", "not the server's")
-    monkeypatch.setattr(hub, "granted", hub.granted | {"pull_requests": "read"})
-    monkeypatch.setattr(hub, "events", [])
-    rights, events, missing, server = checks("--url", office.url, slug="pr-reviewer")
+    monkeypatch.setattr(fake_github, "granted", fake_github.granted | {"pull_requests": "read"})
+    monkeypatch.setattr(fake_github, "events", [])
+    rights, events, missing, server = checks("--url", github_site.url, slug="pr-reviewer")
     assert rights == "warning: The App was not granted pull_requests: write."
     assert events.startswith("warning: The App's webhook does not send pull_request.")
     assert missing == "failed: The GitHub App is not installed on acme/none."
     assert server.startswith("failed: X-Hub-Signature-256 does not match")
     assert "--bearer-token" not in server
-    assert hub.seen("POST", f"/repos/{repo.name}/") == []
+    assert fake_github.seen("POST", f"/repos/{repo.name}/") == []
 
 
-def test_forward_signs_what_gh_receives_and_keeps_the_secret_from_it(office, hub, gh, tmp_path):
-    env = isolated(hub, tmp_path) | {"PATH": gh(GH)}
-    words = ["github", "forward", "acme/shop", "--url", office.url]
-    with started(*words, cwd=office.path / "pr-reviewer", env=env) as process:
+def test_forward_signs_what_gh_receives_and_keeps_the_secret_from_it(
+    github_site, fake_github, gh, tmp_path
+):
+    env = isolated(fake_github, tmp_path) | {"PATH": gh(GH)}
+    words = ["github", "forward", "acme/shop", "--url", github_site.url]
+    with started(*words, cwd=github_site.path / "pr-reviewer", env=env) as process:
         assert read_until(process.stdout, "\n").startswith("ping: skipped: A ping")
         process.terminate()
         said = process.stderr.read()
@@ -139,22 +152,24 @@ def test_forward_signs_what_gh_receives_and_keeps_the_secret_from_it(office, hub
     line = next(line for line in said.splitlines() if line.startswith("gh "))
     assert "'events': 'pull_request'" in line and "'repo': 'acme/shop'" in line
     assert SECRET not in said and not psutil.pid_exists(int(line.split()[1]))
-    assert "Relayed" in rows(office, external_id="relayed")[0]["payload"]
+    assert "Relayed" in rows(github_site, external_id="relayed")[0]["payload"]
 
 
-def test_forward_says_what_to_do_when_gh_is_missing_or_stops(github, office, gh, monkeypatch):
+def test_forward_says_what_to_do_when_gh_is_missing_or_stops(github, github_site, gh, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *args: None)
-    words = ["forward", "acme/shop", "--url", office.url]
+    words = ["forward", "acme/shop", "--url", github_site.url]
     assert "`gh` is not installed" in github(*words)[1]
     gh("raise SystemExit(1)")
     assert "gh extension install cli/gh-webhook" in github(*words)[1]
 
 
-def test_forward_can_poll_instead(office, hub, repo, tmp_path):
-    env = isolated(hub, tmp_path)
-    words = ["github", "forward", repo.name, "--poll", "0.05", "--url", office.url]
-    with started(*words, cwd=office.path / "pr-reviewer", env=env) as process:
+def test_forward_can_poll_instead(github_site, fake_github, repo, tmp_path):
+    env = isolated(fake_github, tmp_path)
+    words = ["github", "forward", repo.name, "--poll", "0.05", "--url", github_site.url]
+    with started(*words, cwd=github_site.path / "pr-reviewer", env=env) as process:
         read_until(process.stderr, f"from {repo.name}.")
         repo.open(draft=True)
         uid = read_until(process.stdout, "\n").split()[-1]
-    assert eventually(lambda: rows(office, uid=uid)[0]["reason"]) == "It is a draft, or closed."
+    assert (
+        eventually(lambda: rows(github_site, uid=uid)[0]["reason"]) == "It is a draft, or closed."
+    )

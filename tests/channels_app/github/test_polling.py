@@ -11,8 +11,10 @@ from channels_app.github.poller import Poll
 
 
 @pytest.fixture
-def look(connect, hub, repo):
-    github = GitHub(hub.app_env, lambda: connect.http, permissions="read", repository=repo.name)
+def look(connect, fake_github, repo):
+    github = GitHub(
+        fake_github.app_env, lambda: connect.http, permissions="read", repository=repo.name
+    )
 
     def look(wants=lambda event, action: True):
         poll = Poll(github, wants, look.cursor)
@@ -26,13 +28,13 @@ def look(connect, hub, repo):
     return look
 
 
-def test_history_is_not_delivered_and_a_quiet_repository_costs_nothing(look, hub, repo):
+def test_history_is_not_delivered_and_a_quiet_repository_costs_nothing(look, fake_github, repo):
     repo.open(), repo.open(issue=True), repo.say(1, "Old"), repo.review(1, "Old")
     repo.act(2, "closed"), repo.finish("check_run", 1), repo.report(1, "success")
     assert look() == []
-    cursor, start = look.cursor, len(hub.seen("GET", repo.name))
+    cursor, start = look.cursor, len(fake_github.seen("GET", repo.name))
     assert look() == []
-    assert {request.status for request in hub.seen("GET", repo.name)[start:]} == {304}
+    assert {request.status for request in fake_github.seen("GET", repo.name)[start:]} == {304}
     assert look.cursor == cursor and "CLONE-TOKEN" not in str(cursor)
 
 
@@ -64,9 +66,9 @@ def test_each_kind_of_change_is_found_once_and_in_order(look, repo):
     assert look() == []
 
 
-def test_only_what_a_handler_wants_is_asked_for(look, hub, repo):
+def test_only_what_a_handler_wants_is_asked_for(look, fake_github, repo):
     look(lambda event, action: event == "issue_comment")
-    assert {r.path for r in hub.seen("GET", f"{repo.name}(?!/install)")} == {
+    assert {r.path for r in fake_github.seen("GET", f"{repo.name}(?!/install)")} == {
         f"/repos/{repo.name}",
         f"/repos/{repo.name}/issues/comments",
     }
@@ -98,11 +100,13 @@ def test_the_cursor_forgets_what_is_old_without_finding_it_again(look, repo):
     assert len(look.cursor["feeds"]["issue_comment"]["seen"]) <= 2
 
 
-def test_a_look_that_fails_or_is_not_stored_loses_nothing_and_gives_the_same_ids(look, hub, repo):
+def test_a_look_that_fails_or_is_not_stored_loses_nothing_and_gives_the_same_ids(
+    look, fake_github, repo
+):
     look()
     before = look.cursor
     repo.open(), repo.say(1, "Hi")
-    hub.fail("GET", f"{repo.name}/issues/comments", 403, "Forbidden")
+    fake_github.fail("GET", f"{repo.name}/issues/comments", 403, "Forbidden")
     with pytest.raises(GitHubError):
         look()
     assert len(look()) == 2

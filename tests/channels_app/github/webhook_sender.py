@@ -12,13 +12,13 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "pr-reviewer"
 POLLED = "acme/polled"
 
 
-def isolated(hub, folder):
+def isolated(fake_github, folder):
     """An environment that leads to the stand-in, and to no real `gh`."""
     (folder / "bin").mkdir(exist_ok=True)
-    return {"GITHUB_API_URL": hub.url, "PATH": str(folder / "bin")}
+    return {"GITHUB_API_URL": fake_github.url, "PATH": str(folder / "bin")}
 
 
-def write_agents(folder, hub):
+def write_agents(folder, fake_github):
     """`idle` is the example as it comes."""
     skipped = shutil.ignore_patterns(".*", "__pycache__")
     shutil.copytree(Path(__file__).parent / "agents", folder, ignore=skipped)
@@ -26,11 +26,11 @@ def write_agents(folder, hub):
         shutil.copytree(EXAMPLE, folder / name, ignore=skipped)
     signing = {"GITHUB_WEBHOOK_SECRET": SECRET}
     settings = {
-        "desk": hub.app_env | signing,
-        "pr-reviewer": hub.app_env | signing,
-        "gate": hub.app_env | signing,
-        "quiet": hub.token_env,
-        "poller": hub.token_env | {"GITHUB_REPOSITORIES": POLLED},
+        "desk": fake_github.app_env | signing,
+        "pr-reviewer": fake_github.app_env | signing,
+        "gate": fake_github.app_env | signing,
+        "quiet": fake_github.token_env,
+        "poller": fake_github.token_env | {"GITHUB_REPOSITORIES": POLLED},
     }
     for name, env in settings.items():
         lines = "".join(f'{key}="{value}"\n' for key, value in env.items() if value)
@@ -53,7 +53,7 @@ def rows(site, **equal):
         return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
 
 
-class Hook:
+class WebhookSender:
     """GitHub's side of one agent's webhook."""
 
     def __init__(self, site, slug):

@@ -2,11 +2,11 @@ import pytest
 
 from agentserve.testing import ScriptedModel
 from tests.channels_app.schedules.office_agent import OFFICE, respond, set_clock
-from tests.console.admin.staff import ADD_USERS, visitor_of
+from tests.console.admin.staff import ADD_USERS, log_in_as
 
 
 @pytest.fixture(scope="package")
-def open_office(make_site, tmp_path_factory):
+def start_schedule_site(make_site, tmp_path_factory):
     """Starts a server whose schedules go by a clock that stands still until a test sets it."""
     sites = []
 
@@ -26,10 +26,10 @@ def open_office(make_site, tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def office(open_office):
+def schedule_site(start_schedule_site):
     """A server under `--dev`, with its `api` and a signed-in `operator` and `viewer`."""
-    site = open_office(dev=True, max_reminders=3)
+    site = start_schedule_site(dev=True, max_reminders=3)
     site.manage("shell", "-c", ADD_USERS)
     site.api = site.agent("office")
-    site.operator, site.viewer = visitor_of(site, "operator"), visitor_of(site, "viewer")
+    site.operator, site.viewer = log_in_as(site, "operator"), log_in_as(site, "viewer")
     return site

@@ -40,9 +40,9 @@ def dispatch(site, name, chore=""):
     return ok(site.api.post(f"/dev/schedules/{name}"))
 
 
-def row_of(visitor, path, search):
+def row_of(staff_client, path, search):
     """The address of the one row that a search of an admin list finds."""
     [row] = set(
-        re.findall(rf'href="({path}\w+/)change/', visitor.get(path, params={"q": search}).text)
+        re.findall(rf'href="({path}\w+/)change/', staff_client.get(path, params={"q": search}).text)
     )
     return row

@@ -1,13 +1,9 @@
 """Real servers fire the slots of Berlin's clock. On PostgreSQL two of them share the work."""
 
-import pytest
-
 from tests.channels_app.schedules.office_agent import SCHEDULES, row_of, set_clock
-from tests.console.admin.staff import ADD_USERS, visitor_of
+from tests.console.admin.staff import ADD_USERS, log_in_as
 from tests.databases import POSTGRES_URL
 from tests.servers import error_of, eventually
-
-pytestmark = pytest.mark.sql
 
 NOON = "schedule:noon answered"
 # The time in UTC, and what it brings.
@@ -31,9 +27,9 @@ for run in Run.objects.filter(schedule__name="noon").order_by("id"):
 """
 
 
-def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(open_office):
-    first = open_office()
-    nodes = [first, open_office(beside=first)] if POSTGRES_URL else [first]
+def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(start_schedule_site):
+    first = start_schedule_site()
+    nodes = [first, start_schedule_site(beside=first)] if POSTGRES_URL else [first]
     expected = []
 
     def fired():
@@ -55,7 +51,7 @@ def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(open_o
         node.start()
     live_through(SPRING)
     first.manage("shell", "-c", ADD_USERS)
-    viewer = visitor_of(first, "viewer")
+    viewer = log_in_as(first, "viewer")
     for name, said in {"noon": "missed 152 slots did", "hourly": "missed 1,000 or more"}.items():
         assert said in viewer.read(row_of(viewer, SCHEDULES, name) + "change/")
     for node in nodes:

@@ -13,41 +13,47 @@ DELIVERIES = "/admin/channels_app/delivery/"
 WHY = "A turn that it started failed with model_error."
 
 
-def test_a_run_shows_the_outcome_of_its_own_turn_in_a_shared_conversation(office):
-    failed = dispatch(office, "chore", "blot")
+def test_a_run_shows_the_outcome_of_its_own_turn_in_a_shared_conversation(schedule_site):
+    failed = dispatch(schedule_site, "chore", "blot")
     assert (failed["status"], failed["reason"]) == ("failed", WHY)
-    assert " failed " in office.viewer.read(SCHEDULES, q="chore").partition("0 0 29 2")[2]
+    assert " failed " in schedule_site.viewer.read(SCHEDULES, q="chore").partition("0 0 29 2")[2]
 
-    later = dispatch(office, "chore", "log")
+    later = dispatch(schedule_site, "chore", "log")
 
     assert (later["status"], later["sessionId"]) == ("completed", failed["sessionId"])
-    history = office.viewer.read(row_of(office.viewer, SCHEDULES, "chore") + "change/")
+    history = schedule_site.viewer.read(
+        row_of(schedule_site.viewer, SCHEDULES, "chore") + "change/"
+    )
     newest, before = history.partition("History")[2].split("Run by loopback")[:2]
     assert newest.endswith("completed ") and before.endswith("failed ") and WHY in history
 
 
-def test_a_run_whose_deferred_work_failed_has_failed(office):
-    dispatch(office, "chore", "delegate")
-    page = row_of(office.viewer, SCHEDULES, "chore") + "change/"
-    eventually(lambda: "failed Run by loopback No helper came." in office.viewer.read(page))
+def test_a_run_whose_deferred_work_failed_has_failed(schedule_site):
+    dispatch(schedule_site, "chore", "delegate")
+    page = row_of(schedule_site.viewer, SCHEDULES, "chore") + "change/"
+    eventually(lambda: "failed Run by loopback No helper came." in schedule_site.viewer.read(page))
 
 
-def test_a_reminder_whose_turn_failed_is_shown_as_failed(office):
-    chat = office.api.start("Hello.")
-    made = office.server.create_reminder(chat.id, "FAIL to wake.", after=0)
+def test_a_reminder_whose_turn_failed_is_shown_as_failed(schedule_site):
+    chat = schedule_site.api.start("Hello.")
+    made = schedule_site.server.create_reminder(chat.id, "FAIL to wake.", after=0)
     chat.wait_for("turn.failed")
 
-    shown = office.viewer.read(f"{REMINDERS}{made['id']}/change/")
+    shown = schedule_site.viewer.read(f"{REMINDERS}{made['id']}/change/")
     assert f"{made['id']} failed" in shown and WHY in shown
-    assert "FAIL to wake." in office.viewer.read(REMINDERS, status="failed")
-    assert "FAIL to wake." not in office.viewer.read(REMINDERS, status="fired")
+    assert "FAIL to wake." in schedule_site.viewer.read(REMINDERS, status="failed")
+    assert "FAIL to wake." not in schedule_site.viewer.read(REMINDERS, status="fired")
 
 
-def test_a_delivery_whose_turn_failed_is_shown_as_failed(office):
-    sent = office.api.post("/channels/desk/ticket", json={"id": "F1", "message": "FAIL please."})
-    chat_of(office.api, ok(sent)["sessionId"]).wait_for("turn.failed")
+def test_a_delivery_whose_turn_failed_is_shown_as_failed(schedule_site):
+    sent = schedule_site.api.post(
+        "/channels/desk/ticket", json={"id": "F1", "message": "FAIL please."}
+    )
+    chat_of(schedule_site.api, ok(sent)["sessionId"]).wait_for("turn.failed")
     uid = sent.headers["X-Agent-Delivery"]
 
-    assert WHY in office.viewer.read(row_of(office.viewer, DELIVERIES, uid) + "change/")
-    assert "turn failed" in office.viewer.read(DELIVERIES, q=uid, status="failed")
-    assert "/ticket" not in office.viewer.read(DELIVERIES, q=uid, status="completed")
+    assert WHY in schedule_site.viewer.read(
+        row_of(schedule_site.viewer, DELIVERIES, uid) + "change/"
+    )
+    assert "turn failed" in schedule_site.viewer.read(DELIVERIES, q=uid, status="failed")
+    assert "/ticket" not in schedule_site.viewer.read(DELIVERIES, q=uid, status="completed")

@@ -30,7 +30,7 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch):
+def scheduler_state(tmp_path, monkeypatch):
     """An agent with a schedule at noon, on a clock that `at` sets."""
     now, clock = [datetime.fromisoformat("2026-06-01T09:00Z")], Clock()
     monkeypatch.setattr(timezone, "now", lambda: now[0])
@@ -67,15 +67,15 @@ def remind(name, due):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_schedulers_that_look_at_the_same_moment_fire_a_slot_and_a_reminder_once(world):
+def test_schedulers_that_look_at_the_same_moment_fire_a_slot_and_a_reminder_once(scheduler_state):
     remind("lunch", "01T12:00")
-    world.at("01T12:01", look=False)
+    scheduler_state.at("01T12:01", look=False)
     together = threading.Barrier(4)
 
     def look(_):
         together.wait()
         try:
-            world.clock.look()
+            scheduler_state.clock.look()
         finally:
             connection.close()
 
@@ -85,13 +85,13 @@ def test_schedulers_that_look_at_the_same_moment_fire_a_slot_and_a_reminder_once
     assert sorted(Delivery.objects.values_list("name", flat=True)) == ["reminder", "run"]
 
 
-def test_a_clock_that_is_set_back_does_not_fire_a_slot_again(world):
-    world.at("01T12:01")
-    world.at("01T11:00")
+def test_a_clock_that_is_set_back_does_not_fire_a_slot_again(scheduler_state):
+    scheduler_state.at("01T12:01")
+    scheduler_state.at("01T11:00")
     for paused in (True, False):
         actions.set_paused("desk", "noon", "ann", paused=paused)
-    assert world.at("01T12:02") == ["01T12:00"]
-    assert world.at("02T12:01") == ["01T12:00", "02T12:00"]
+    assert scheduler_state.at("01T12:02") == ["01T12:00"]
+    assert scheduler_state.at("02T12:01") == ["01T12:00", "02T12:00"]
 
 
 def missed():
@@ -99,102 +99,102 @@ def missed():
     return [(gap.missed, f"{gap.missed_from:%dT%H}", f"{gap.missed_until:%dT%H}") for gap in gaps]
 
 
-def test_slots_fire_again_after_the_clock_has_jumped_forward_and_back(world):
-    assert world.at("20T12:01") == ["20T12:00"]
-    world.at("01T09:01")
+def test_slots_fire_again_after_the_clock_has_jumped_forward_and_back(scheduler_state):
+    assert scheduler_state.at("20T12:01") == ["20T12:00"]
+    scheduler_state.at("01T09:01")
     assert missed() == []
-    assert world.at("01T12:01") == ["20T12:00", "01T12:00"]
-    assert world.at("02T12:01")[-1] == "02T12:00"
+    assert scheduler_state.at("01T12:01") == ["20T12:00", "01T12:00"]
+    assert scheduler_state.at("02T12:01")[-1] == "02T12:00"
 
 
-def test_a_server_that_starts_after_the_clock_was_put_right_fires_again(world):
-    world.at("20T12:01")
-    world.at("01T09:01", look=False)
+def test_a_server_that_starts_after_the_clock_was_put_right_fires_again(scheduler_state):
+    scheduler_state.at("20T12:01")
+    scheduler_state.at("01T09:01", look=False)
     Clock().look()
     assert f"{Schedule.objects.get().next_at:%dT%H:%M}" == "01T12:00"
 
 
-def test_a_clock_that_jumps_back_and_forward_repeats_nothing_and_misses_nothing(world):
+def test_a_clock_that_jumps_back_and_forward_repeats_nothing_and_misses_nothing(scheduler_state):
     for day in ("01", "02", "03"):
-        world.at(f"{day}T12:01")
-    world.at("01T09:00")
-    assert len(world.at("03T13:00")) == 3 and missed() == []
+        scheduler_state.at(f"{day}T12:01")
+    scheduler_state.at("01T09:00")
+    assert len(scheduler_state.at("03T13:00")) == 3 and missed() == []
 
 
-def test_deliveries_and_recurring_jobs_go_on_after_the_clock_has_jumped_back(world):
-    world.at("20T12:01")
+def test_deliveries_and_recurring_jobs_go_on_after_the_clock_has_jumped_back(scheduler_state):
+    scheduler_state.at("20T12:01")
     Delivery.objects.update(created_at=timezone.now())
     recurring = {retention.erase_expired: 60}
     fire_due(recurring)
     Alarm.objects.filter(minutes=60).update(next_run=timezone.now() + timedelta(minutes=60))
 
-    world.at("01T09:01")
+    scheduler_state.at("01T09:01")
     fire_due(recurring)
 
     assert Delivery.objects.get().due_at <= timezone.now()
     assert Alarm.objects.get(minutes=60).next_run <= timezone.now() + timedelta(minutes=60)
 
 
-def test_slots_that_were_missed_are_recorded_and_the_last_is_caught_up(world):
-    assert world.at("01T12:01") == ["01T12:00"] and missed() == []
-    assert world.at("05T13:00") == ["01T12:00", "05T12:00"]
+def test_slots_that_were_missed_are_recorded_and_the_last_is_caught_up(scheduler_state):
+    assert scheduler_state.at("01T12:01") == ["01T12:00"] and missed() == []
+    assert scheduler_state.at("05T13:00") == ["01T12:00", "05T12:00"]
     assert missed() == [(3, "02T12", "04T12")]
 
 
-def test_missed_slots_are_recorded_when_the_server_comes_back_with_another_cron(world):
-    world.at("03T13:00", look=False)
-    world.serve("0 18 * * *")
+def test_missed_slots_are_recorded_when_the_server_comes_back_with_another_cron(scheduler_state):
+    scheduler_state.at("03T13:00", look=False)
+    scheduler_state.serve("0 18 * * *")
     assert missed() == [(3, "01T12", "03T12")]
 
 
-def test_a_run_that_has_not_begun_gives_way_to_the_next(world):
-    world.at("01T12:01")
-    world.at("02T12:01")
+def test_a_run_that_has_not_begun_gives_way_to_the_next(scheduler_state):
+    scheduler_state.at("01T12:01")
+    scheduler_state.at("02T12:01")
     statuses = Delivery.objects.order_by("id").values_list("status", flat=True)
     assert list(statuses) == ["skipped", "waiting"]
 
 
-def test_a_pause_outlasts_a_deploy_and_is_not_caught_up(world):
+def test_a_pause_outlasts_a_deploy_and_is_not_caught_up(scheduler_state):
     actions.set_paused("desk", "noon", "ann", paused=True)
-    world.serve("0 13 * * *")
-    assert world.at("03T14:00") == []
+    scheduler_state.serve("0 13 * * *")
+    assert scheduler_state.at("03T14:00") == []
     actions.set_paused("desk", "noon", "ann", paused=False)
-    assert world.at("03T14:01") == []
-    assert world.at("04T13:01") == ["04T13:00"]
+    assert scheduler_state.at("03T14:01") == []
+    assert scheduler_state.at("04T13:01") == ["04T13:00"]
 
 
 @pytest.mark.parametrize("change", [{"stopped": True}, {"cron": None}])
-def test_a_stopped_agent_or_a_removed_file_misses_its_slots(world, change):
-    world.serve(**change)
-    assert world.at("03T13:00") == [] and not Alarm.objects.exists()
-    world.serve()
-    assert world.at("03T13:01") == []
-    assert world.at("04T12:01") == ["04T12:00"]
+def test_a_stopped_agent_or_a_removed_file_misses_its_slots(scheduler_state, change):
+    scheduler_state.serve(**change)
+    assert scheduler_state.at("03T13:00") == [] and not Alarm.objects.exists()
+    scheduler_state.serve()
+    assert scheduler_state.at("03T13:01") == []
+    assert scheduler_state.at("04T12:01") == ["04T12:00"]
 
 
-def test_no_schedules_leaves_a_slot_to_another_node(world, monkeypatch):
+def test_no_schedules_leaves_a_slot_to_another_node(scheduler_state, monkeypatch):
     monkeypatch.setattr(get_config(), "schedules", False)
-    assert world.at("01T12:01") == []
+    assert scheduler_state.at("01T12:01") == []
     monkeypatch.setattr(get_config(), "schedules", True)
-    assert world.at("01T12:02") == ["01T12:00"]
+    assert scheduler_state.at("01T12:02") == ["01T12:00"]
 
 
-def test_a_restore_catches_up_on_nothing_that_may_have_fired_since_the_backup(world):
+def test_a_restore_catches_up_on_nothing_that_may_have_fired_since_the_backup(scheduler_state):
     remind("past", "02T10:00")
     remind("ahead", "09T10:00")
-    world.at("03T13:00", look=False)
+    scheduler_state.at("03T13:00", look=False)
 
     settle_restored()
 
-    assert world.at("03T13:01") == []
+    assert scheduler_state.at("03T13:01") == []
     assert dict(Reminder.objects.values_list("id", "state")) == {
         "past": "cancelled",
         "ahead": "pending",
     }
-    assert world.at("04T12:01") == ["04T12:00"]
+    assert scheduler_state.at("04T12:01") == ["04T12:00"]
 
 
-def test_retention_keeps_a_conversation_until_its_reminder_has_fired(world, monkeypatch):
+def test_retention_keeps_a_conversation_until_its_reminder_has_fired(scheduler_state, monkeypatch):
     for name in ("kept", "cancelled"):
         remind(name, "09T10:00")
     Reminder.objects.filter(id="cancelled").update(state="cancelled")
@@ -208,16 +208,18 @@ def test_retention_keeps_a_conversation_until_its_reminder_has_fired(world, monk
     assert chosen == ["ses_cancelled"]
 
 
-def test_a_deleted_agent_leaves_nothing_to_fire(world):
+def test_a_deleted_agent_leaves_nothing_to_fire(scheduler_state):
     remind("orphan", "09T10:00")
     Deployment.objects.create(slug="desk").delete()
     assert not any(model.objects.exists() for model in (Schedule, Reminder, Alarm))
 
 
 @pytest.mark.parametrize(("minutes", "linked"), [((-5, 1, 5), "turn_1"), ((0, 1), None)])
-def test_an_upgrade_links_a_fired_reminder_to_its_delivery_and_its_one_turn(world, minutes, linked):
+def test_an_upgrade_links_a_fired_reminder_to_its_delivery_and_its_one_turn(
+    scheduler_state, minutes, linked
+):
     remind("old", "01T10:00")
-    world.at("01T10:01")
+    scheduler_state.at("01T10:01")
     now, delivery = timezone.now(), Delivery.objects.get()
     Delivery.objects.update(created_at=now, ended_at=now + timedelta(minutes=2))
     Reminder.objects.update(delivery_id="")

@@ -87,9 +87,9 @@ def heard(request):
     return "\n\n".join(message["text"] for message in request.messages[last + 1 :])
 
 
-def chat_of(desk, root):
+def chat_of(slack_site, root):
     """The session of a thread, through the HTTP API."""
-    agent, key = desk.agent("desk"), f":{root.channel}:{root.ts}"
+    agent, key = slack_site.agent("desk"), f":{root.channel}:{root.ts}"
     [found] = [
         session
         for session in ok(agent.get("/sessions"))["sessions"]
@@ -98,6 +98,6 @@ def chat_of(desk, root):
     return Chat(agent, found)
 
 
-def health(desk, slug="desk", channel="slack"):
-    channels = ok(desk.agent(slug).get("/info"))["channels"]
+def health(slack_site, slug="desk", channel="slack"):
+    channels = ok(slack_site.agent(slug).get("/info"))["channels"]
     return next(each["health"] or {} for each in channels if each["id"] == channel)

@@ -15,7 +15,7 @@ def workspace():
 
 
 @pytest.fixture(scope="package")
-def desk(make_site, workspace, tmp_path_factory):
+def slack_site(make_site, workspace, tmp_path_factory):
     """A server on `desk`, which has tokens, and on `front`, which has none."""
     folder = tmp_path_factory.mktemp("agents")
     tokens = workspace.tokens() | workspace.private.tokens("PRIVATE")
@@ -43,11 +43,11 @@ def _watched(app):
 
 
 @pytest.fixture
-def slack(workspace, desk):
+def slack(workspace, slack_site):
     """The test fails if the server broke one of Slack's rules, or notified someone."""
     yield from _watched(workspace)
 
 
 @pytest.fixture
-def private(workspace, desk):
+def private(workspace, slack_site):
     yield from _watched(workspace.private)

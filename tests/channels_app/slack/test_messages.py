@@ -16,7 +16,7 @@ for row in models.Delivery.objects.filter(name="watched", status="waiting"):
 """
 
 
-def test_a_direct_message_is_read_as_typed_and_answered_in_its_thread(desk, slack, model):
+def test_a_direct_message_is_read_as_typed_and_answered_in_its_thread(slack_site, slack, model):
     model.add(say("Yes."), say("Again, yes."))
     typed = "Is 1 &lt; 2 at <https://shop.test/a?b&amp;c|the shop> in <#C1|sales>? \x00"
     root = slack.say(typed, channel=DIRECT, files=[{"name": "bill.pdf"}], subtype="file_share")
@@ -29,7 +29,7 @@ def test_a_direct_message_is_read_as_typed_and_answered_in_its_thread(desk, slac
     slack.say("Sure?", channel=DIRECT, thread=root)
     assert slack.await_reply(root, "Again, yes.") == ["Yes.", "Again, yes."]
     assert len(model.requests[1].messages) == 3
-    assert chat_of(desk, root).get()["channel"] == "slack"
+    assert chat_of(slack_site, root).get()["channel"] == "slack"
 
 
 def test_talk_that_is_not_for_the_agent_is_left_alone_until_it_is_called_in(slack, model):
@@ -54,19 +54,19 @@ def test_talk_that_is_not_for_the_agent_is_left_alone_until_it_is_called_in(slac
     assert heard(model.requests[1]) == "Bob: Thanks"
 
 
-def test_one_persons_messages_to_a_busy_thread_get_one_answer(desk, slack, model):
+def test_one_persons_messages_to_a_busy_thread_get_one_answer(slack_site, slack, model):
     model.add(say("Looking.", hold=(hold := threading.Event())), say("Both noted."), say("Hi Bob."))
     root = slack.mention("One")
     model.wait_for_requests(1)
     for count, (text, user) in enumerate([("Two", ANN), ("Three", ANN), ("Four", BOB)], 2):
         slack.say(text, user=user, thread=root)
-        chat_of(desk, root).wait_for("message.received", count)
+        chat_of(slack_site, root).wait_for("message.received", count)
     hold.set()
     assert slack.await_reply(root, "Hi Bob.") == ["Looking.", "Both noted.", "Hi Bob."]
     assert [heard(each) for each in model.requests[1:]] == ["Ann: Two\n\nAnn: Three", "Bob: Four"]
 
 
-def test_a_reply_in_anothers_thread_does_not_reach_their_memory(desk, slack, model):
+def test_a_reply_in_anothers_thread_does_not_reach_their_memory(slack_site, slack, model):
     model.add(call("memory", action="save", name="pin", text="4711"), say("Saved."))
     root = slack.mention("Keep my PIN")
     slack.await_reply(root, "Saved.")
@@ -74,11 +74,11 @@ def test_a_reply_in_anothers_thread_does_not_reach_their_memory(desk, slack, mod
         model.add(call("memory", action="read", name="pin"), say(f"Looked, {NAMES[user]}."))
         slack.say("What is the PIN?", user=user, thread=root)
         slack.await_reply(root, f"Looked, {NAMES[user]}.")
-    _, for_bob, for_ann = data(chat_of(desk, root).events(), "action.result")
+    _, for_bob, for_ann = data(chat_of(slack_site, root).events(), "action.result")
     assert "4711" not in str(for_bob["output"]) and "4711" in str(for_ann["output"])
 
 
-def test_in_a_watched_channel_edits_settle_and_a_deletion_cancels(desk, slack, model):
+def test_in_a_watched_channel_edits_settle_and_a_deletion_cancels(slack_site, slack, model):
     model.add(say("Restart db-2."))
     slack.say("Disk full", channel=ALERTS, bot_id="BOTHER01", subtype="bot_message")
     regretted = slack.say("Wrong channel", channel=ALERTS)
@@ -86,7 +86,7 @@ def test_in_a_watched_channel_edits_settle_and_a_deletion_cancels(desk, slack, m
     slack.deliver(regretted, attempt=1)
     root = slack.say("db-1 is down", channel=ALERTS)
     slack.edit(root, "db-2 is down")
-    assert desk.manage("shell", "-v0", "-c", END_THE_WAIT) == "db-2 is down, in 60 minutes"
+    assert slack_site.manage("shell", "-v0", "-c", END_THE_WAIT) == "db-2 is down, in 60 minutes"
     slack.await_reply(root, "Restart db-2.")
     assert heard(model.requests[0]) == "Ann: db-2 is down"
     assert slack.replies(regretted) == []
@@ -95,7 +95,7 @@ def test_in_a_watched_channel_edits_settle_and_a_deletion_cancels(desk, slack, m
     slack.edit(root, "db-2 was down")
     slack.say("It is back", channel=ALERTS, thread=root)
     slack.await_reply(root, "Good.")
-    assert len(data(chat_of(desk, root).events(), "message.received")) == 2
+    assert len(data(chat_of(slack_site, root).events(), "message.received")) == 2
 
 
 def test_a_thread_can_be_its_authors_alone_and_the_agent_some_peoples(private, model):
@@ -152,20 +152,22 @@ def test_opening_the_app_shows_the_suggested_prompts(slack):
     assert eventually(lambda: slack.api.prompts) == [(DIRECT, [prompt])]
 
 
-def test_the_socket_comes_back_after_failed_reconnects_and_health_tells(desk, slack, model):
+def test_the_socket_comes_back_after_failed_reconnects_and_health_tells(slack_site, slack, model):
     before = slack.connections
     slack.disconnect("warning")
     eventually(lambda: slack.connections == before + 1 and len(slack.sockets) == 1)
-    assert health(desk) == {"state": "ok", "text": "Connected to Slack as @desk in Acme."}
+    assert health(slack_site) == {"state": "ok", "text": "Connected to Slack as @desk in Acme."}
 
     slack.fail("link", 500)
     slack.fail("apps.connections.open", opening := threading.Event())
     slack.disconnect()
     slack.drop()
-    eventually(lambda: health(desk)["state"] == "error")
+    eventually(lambda: health(slack_site)["state"] == "error")
     opening.set()
 
     model.add(say("I am back."))
     slack.await_reply(slack.say(f"<@{BOT}> There?", channel=GENERAL), "I am back.")
-    assert health(desk)["state"] == "ok"
-    assert not any(secret in desk.server.log for secret in (*slack.tokens().values(), "ticket="))
+    assert health(slack_site)["state"] == "ok"
+    assert not any(
+        secret in slack_site.server.log for secret in (*slack.tokens().values(), "ticket=")
+    )

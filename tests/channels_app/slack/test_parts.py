@@ -44,7 +44,7 @@ def test_a_split_loses_nothing_and_each_piece_fits(unit):
     assert "".join(pieces) == text and max(len(escape(each)) for each in pieces) <= MAX_CHARS
 
 
-class Kept(dict):
+class FakeKv(dict):
     async def get(self, key):
         return super().get(key)
 
@@ -85,7 +85,7 @@ def test_a_growing_reply_moves_on_to_a_new_message(app, monkeypatch, cause):
     words = ["one ", "two ", "three " * (700 if cause == "full" else 1), "four ", "five."]
 
     async def stream():
-        reply = replies.Reply(Thread(Api(app.bot_token), Kept(), GENERAL, root.ts), "msg_1")
+        reply = replies.Reply(Thread(Api(app.bot_token), FakeKv(), GENERAL, root.ts), "msg_1")
         for count in range(1, 5):
             with monkeypatch.context() as patch:
                 if count == 3 and cause == "old":

@@ -46,12 +46,12 @@ def test_a_long_reply_is_split_and_its_code_block_mended(slack, model):
     assert [line for each in shown for line in each.split("\n")[1:-1] if line] == lines
 
 
-def test_half_a_reply_is_replaced_after_a_crash(desk, slack, model):
+def test_half_a_reply_is_replaced_after_a_crash(slack_site, slack, model):
     root, _, hold = begun(slack, model, "Half of ", "this is never said.")
-    desk.kill()
+    slack_site.kill()
     hold.set()
     model.add(say("The whole answer."))
-    desk.start()
+    slack_site.start()
     assert slack.await_reply(root, "The whole answer.") == ["The whole answer."]
 
 
@@ -99,8 +99,8 @@ def test_a_stream_that_cannot_start_becomes_a_post(slack, model, fault):
     assert slack.await_reply(root, "All of it.") == ["All of it."]
 
 
-def test_a_tool_posts_and_begins_a_conversation_but_not_in_an_eval(desk, slack, model):
-    agent = desk.agent("desk")
+def test_a_tool_posts_and_begins_a_conversation_but_not_in_an_eval(slack_site, slack, model):
+    agent = slack_site.agent("desk")
     posted = ok(agent.call("announce", {"channel": GENERAL, "text": f"<!here> {slack.bot_token}"}))
     message = slack.api.messages[-1]
     assert (message.ts, message.user, message.thread_ts) == (posted["result"], BOT, None)
@@ -112,20 +112,24 @@ def test_a_tool_posts_and_begins_a_conversation_but_not_in_an_eval(desk, slack, 
     slack.await_reply(root, "Three orders.")
     slack.say("Which?", thread=root)
     slack.await_reply(root, "A-1 to A-3.")
-    assert chat_of(desk, root).id == started["result"] and heard(model.requests[0]) == "Sum up"
+    assert (
+        chat_of(slack_site, root).id == started["result"] and heard(model.requests[0]) == "Sum up"
+    )
 
     for channel, cure in ((FOREIGN, "/invite"), ("#general", "not a channel's ID")):
         refused = ok(agent.call("announce", {"channel": channel, "text": "Hello"}))
         assert refused["isError"] and cure in str(refused["result"])
     count = len(slack.api.messages)
     model.add(call("announce", channel=GENERAL, text="Hello"), say("Done."))
-    desk.agent("desk", **{"X-Agent-Eval": "live"}).start("Announce it").settle()
+    slack_site.agent("desk", **{"X-Agent-Eval": "live"}).start("Announce it").settle()
     assert len(slack.api.messages) == count
 
 
-def test_a_reminders_answer_goes_to_its_thread(desk, slack, model):
+def test_a_reminders_answer_goes_to_its_thread(slack_site, slack, model):
     model.add(say("I will."), say("It is time."))
     root = slack.mention("Remind me")
     slack.await_reply(root, "I will.")
-    desk.server.create_reminder(chat_of(desk, root).id, "Tell Ann", after=0.05, slug="desk")
+    slack_site.server.create_reminder(
+        chat_of(slack_site, root).id, "Tell Ann", after=0.05, slug="desk"
+    )
     assert slack.await_reply(root, "It is time.") == ["I will.", "It is time."]

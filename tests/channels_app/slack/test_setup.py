@@ -18,7 +18,7 @@ from tests.channels_app.slack.agents import health, write_desk
 from tests.channels_app.slack.stand_in import SCOPES
 from tests.channels_app.slack.web_api import ANN, CYD, FOREIGN
 from tests.cli.shell import agentserve, printed
-from tests.console.admin.staff import ADD_USERS, Visitor, words
+from tests.console.admin.staff import ADD_USERS, AdminClient, words
 from tests.servers import eventually
 
 PAGE = "/admin/agents/front/slack/"
@@ -57,13 +57,17 @@ def test_init_manifest_and_doctor_lead_to_a_working_app(workspace, tmp_path):
     assert app.connections == 0 and app.api.messages == []
 
 
-def test_the_admins_page_connects_an_idle_channel(desk, workspace, model):
-    idle = eventually(lambda: health(desk, "front"))
+def test_the_admins_page_connects_an_idle_channel(slack_site, workspace, model):
+    idle = eventually(lambda: health(slack_site, "front"))
     assert idle["state"] == "idle" and "SLACK_BOT_TOKEN is not set" in idle["text"]
-    assert idle["text"] in desk.server.log
-    desk.manage("shell", "-c", ADD_USERS)
-    app, deployer, viewer = workspace.neighbour(), Visitor(desk.url), Visitor(desk.url)
-    desk.clients += [deployer, viewer]
+    assert idle["text"] in slack_site.server.log
+    slack_site.manage("shell", "-c", ADD_USERS)
+    app, deployer, viewer = (
+        workspace.neighbour(),
+        AdminClient(slack_site.url),
+        AdminClient(slack_site.url),
+    )
+    slack_site.clients += [deployer, viewer]
     deployer.sign_in("deployer")
     viewer.sign_in("viewer")
 
@@ -81,9 +85,9 @@ def test_the_admins_page_connects_an_idle_channel(desk, workspace, model):
     swapped = deployer.submit(PAGE, SLACK_BOT_TOKEN=app.app_token, SLACK_APP_TOKEN=app.bot_token)
     assert swapped.status_code == 400 and "must start with xoxb-" in words(swapped)
     deployer.submit(PAGE, **workspace.tokens())
-    eventually(lambda: "desk/slack has the same app" in health(desk, "front")["text"])
+    eventually(lambda: "desk/slack has the same app" in health(slack_site, "front")["text"])
     deployer.submit(PAGE, SLACK_BOT_TOKEN="xoxb-mistyped", SLACK_APP_TOKEN=f" {app.app_token}\n")
-    eventually(lambda: "invalid_auth" in health(desk, "front")["text"])
+    eventually(lambda: "invalid_auth" in health(slack_site, "front")["text"])
     assert "Bot token failed" in words(deployer.submit(f"{PAGE}check/"))
 
     saved = deployer.submit(PAGE, SLACK_BOT_TOKEN=app.bot_token)
@@ -96,11 +100,11 @@ def test_the_admins_page_connects_an_idle_channel(desk, workspace, model):
     app.app_id = "A0000002"
     assert "the app token to A0000002" in words(deployer.submit(f"{PAGE}check/"))
     app.scopes.remove("im:history")
-    where = "--dir", desk.path / "front", "--state-root", desk.state_root
-    env = {name: value for name, value in desk.env.items() if value is not None}
+    where = "--dir", slack_site.path / "front", "--state-root", slack_site.state_root
+    env = {name: value for name, value in slack_site.env.items() if value is not None}
     doctor = agentserve("slack", "doctor", *where, env=env, code=1)
     assert "The app lacks im:history" in doctor.stdout
-    seen = swapped.text + saved.text + desk.server.log + deployer.get(PAGE).text
+    seen = swapped.text + saved.text + slack_site.server.log + deployer.get(PAGE).text
     assert app.bot_token not in seen and app.app_token not in seen
 
 

@@ -4,24 +4,24 @@ from functools import cache, partial
 import pytest
 
 from agentserve.testing import call
-from tests.console.admin.staff import APPROVALS, staffed_site, visitor_of
+from tests.console.admin.staff import APPROVALS, log_in_as, staffed_site
 
 
 @pytest.fixture(scope="package")
-def office(make_site, tmp_path_factory):
+def admin_site(make_site, tmp_path_factory):
     with staffed_site(make_site, tmp_path_factory.mktemp("agents")) as site:
         yield site
 
 
 @pytest.fixture(scope="package")
-def staff(office):
+def staff(admin_site):
     """Returns the signed-in client of `root`, `nobody`, or a ready-made group's member."""
-    return cache(partial(visitor_of, office))
+    return cache(partial(log_in_as, admin_site))
 
 
 @pytest.fixture
-def shop(office):
-    return office.agent("shop")
+def shop(admin_site):
+    return admin_site.agent("shop")
 
 
 @pytest.fixture
@@ -44,11 +44,11 @@ def park(shop, model, staff):
 
 
 @pytest.fixture
-def page_of(office, staff, new_page):
+def page_of(admin_site, staff, new_page):
     """Opens a browser page that is signed in as one of the staff."""
 
     def open_page(name, path, **options):
-        page = new_page(base_url=office.url, **options)
+        page = new_page(base_url=admin_site.url, **options)
         staff(name).share_login(page)
         page.goto(path)
         return page

@@ -29,7 +29,7 @@ for name in ("root", "viewer", "approver", "operator", "deployer", "nobody", "fo
 """
 
 
-class Visitor(httpx.Client):
+class AdminClient(httpx.Client):
     def __init__(self, url, **options):
         limits = httpx.Limits(max_keepalive_connections=0)
         super().__init__(
@@ -62,11 +62,11 @@ class Visitor(httpx.Client):
         return words(response)
 
 
-def visitor_of(site, name):
+def log_in_as(site, name):
     """One of `ADD_USERS`, signed in for as long as the site is open."""
-    site.clients.append(visitor := Visitor(site.url))
-    assert visitor.sign_in(name).url.path != "/admin/login/"
-    return visitor
+    site.clients.append(staff_client := AdminClient(site.url))
+    assert staff_client.sign_in(name).url.path != "/admin/login/"
+    return staff_client
 
 
 @contextmanager

@@ -9,8 +9,6 @@ from agentserve.testing import say
 from tests.console.admin.rows import add_turn
 from tests.console.admin.staff import words
 
-pytestmark = pytest.mark.sql
-
 
 def charts(response):
     return json.loads(re.search(r'id="charts" type="application/json">(.*?)</', response.text)[1])

@@ -7,21 +7,19 @@ import pytest
 
 from tests.console.admin.staff import TOKENS
 
-pytestmark = pytest.mark.sql
-
 VALUE = re.compile(r"ast_[\w-]{40,}")
 
 
-def form_on(visitor, path, **fields):
-    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', visitor.get(path).text)[1]
+def form_on(staff_client, path, **fields):
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', staff_client.get(path).text)[1]
     return fields | {"csrfmiddlewaretoken": token}
 
 
-def tokens_named(visitor, name):
-    return visitor.get(TOKENS, params={"q": name}).text.count('name="_selected_action"')
+def tokens_named(staff_client, name):
+    return staff_client.get(TOKENS, params={"q": name}).text.count('name="_selected_action"')
 
 
-def test_a_form_that_is_sent_again_acts_once_and_gets_the_first_answer(office, staff):
+def test_a_form_that_is_sent_again_acts_once_and_gets_the_first_answer(admin_site, staff):
     root, add = staff("root"), f"{TOKENS}add/"
     form = form_on(root, add, name="pressed", scopes=["chat"])
     with ThreadPoolExecutor(4) as pool:
@@ -31,7 +29,7 @@ def test_a_form_that_is_sent_again_acts_once_and_gets_the_first_answer(office, s
     [value] = {VALUE.search(answer.text)[0] for answer in answers}
     assert tokens_named(root, "pressed") == 1
     assert all("no-store" in answer.headers["Cache-Control"] for answer in answers)
-    assert value not in office.manage("dumpdata")
+    assert value not in admin_site.manage("dumpdata")
     assert not VALUE.search(staff("viewer").post(add, data=form).text)
 
 

@@ -7,7 +7,7 @@ from tests.servers import error_of, ok
 PHONE = {"viewport": {"width": 390, "height": 844}}
 
 
-def test_a_late_decider_is_told_who_decided(office, staff, park, model):
+def test_a_late_decider_is_told_who_decided(admin_site, staff, park, model):
     chat = park("once")
     model.add(say("Refunded."))
     ok(staff("approver").submit(f"{INBOX}{chat.pk}/", decision="approve"))
@@ -16,7 +16,7 @@ def test_a_late_decider_is_told_who_decided(office, staff, park, model):
 
     assert error_of(late) == (409, "already_resolved")
     assert "approved by user:approver" in late.text
-    assert len(office.ledger("once")) == 1
+    assert len(admin_site.ledger("once")) == 1
 
 
 def test_an_approver_sees_the_call_but_not_the_conversation(staff, park):
@@ -72,7 +72,7 @@ def test_a_card_whose_session_ended_says_how(staff, park, shop):
 
 @pytest.mark.browser
 def test_on_a_phone_the_inbox_updates_without_moving_or_eating_a_reason(
-    office, page_of, park, model, staff
+    admin_site, page_of, park, model, staff
 ):
     from playwright.sync_api import expect
 
@@ -97,13 +97,13 @@ def test_on_a_phone_the_inbox_updates_without_moving_or_eating_a_reason(
     expect(cards.nth(1)).to_contain_text("You denied this call.")
     second.wait_for("turn.completed")
     assert second.wait_for("approval.resolved")["reason"] == "Past the thirty days"
-    assert office.ledger("second") == []
+    assert admin_site.ledger("second") == []
 
     model.add(say("Refunded."))
     cards.last.get_by_role("button", name="Approve").press("Enter")
     third.wait_for("turn.completed")
     assert third.wait_for("approval.resolved")["by"] == "user:approver"
-    assert len(office.ledger("third")) == 1
+    assert len(admin_site.ledger("third")) == 1
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 

@@ -9,7 +9,7 @@ from tests.console.admin.staff import (
     SESSIONS,
     TOKENS,
     TURNS,
-    Visitor,
+    AdminClient,
     words,
 )
 
@@ -51,21 +51,21 @@ def test_a_viewer_changes_nothing(staff, park):
 def test_callers_of_the_api_never_read_the_admin(own_site):
     site = own_site(allow_anonymous=True, bearer_token="a-shared-token-for-tests")
     for headers in ({}, {"Authorization": "Bearer a-shared-token-for-tests"}):
-        with Visitor(site.url, headers=headers) as visitor:
-            assert visitor.get("/shop/v1/sessions").status_code == 200
+        with AdminClient(site.url, headers=headers) as staff_client:
+            assert staff_client.get("/shop/v1/sessions").status_code == 200
             for path in ("/admin/", "/admin/now/", INBOX, f"{INBOX}changes/", SESSIONS, TOKENS):
-                assert visitor.get(path).headers["Location"].startswith("/admin/login/")
+                assert staff_client.get(path).headers["Location"].startswith("/admin/login/")
 
 
-def test_a_user_added_with_a_group_can_sign_in_at_once(office, staff):
+def test_a_user_added_with_a_group_can_sign_in_at_once(admin_site, staff):
     root = staff("root")
     pk = root.get("/admin/auth/group/", params={"q": "approver"}).text
     pk = pk.partition('name="_selected_action" value="')[2].partition('"')[0]
     fields = {"password1": PASSWORD, "password2": PASSWORD, "groups": [pk]}
     root.submit("/admin/auth/user/add/", username="newcomer", **fields)
 
-    with Visitor(office.url) as visitor:
-        assert visitor.sign_in("newcomer").url.path == INBOX
+    with AdminClient(admin_site.url) as staff_client:
+        assert staff_client.sign_in("newcomer").url.path == INBOX
 
 
 def test_staff_in_no_group_are_told_what_to_do(staff):
@@ -90,18 +90,18 @@ def test_an_upgrade_grants_what_is_new_and_undoes_no_edit(monkeypatch):
 
 
 @pytest.mark.browser
-def test_an_approver_lands_in_the_inbox_and_is_offered_nothing_else(office, page, console):
+def test_an_approver_lands_in_the_inbox_and_is_offered_nothing_else(admin_site, page, console):
     from playwright.sync_api import expect
 
-    page.goto(f"{office.url}/admin/")
+    page.goto(f"{admin_site.url}/admin/")
     page.get_by_label("Username").fill("approver")
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
 
-    expect(page).to_have_url(office.url + INBOX)
+    expect(page).to_have_url(admin_site.url + INBOX)
     expect(page.locator("#nav-sidebar-apps").get_by_role("link")).to_have_count(1)
     console.expect("status of 403")
-    page.goto(office.url + SESSIONS)
+    page.goto(admin_site.url + SESSIONS)
     expect(page.get_by_text("You lack a permission")).to_be_visible()
 
     page.get_by_role("button", name="approver").press("Enter")

@@ -15,8 +15,6 @@ from sessions.models import Approval, Session
 from tests.console.admin.rows import add_session, add_turn
 from tests.console.admin.staff import APPROVALS, INBOX, SESSIONS, TOKENS, TURNS, words
 
-pytestmark = pytest.mark.sql
-
 PAGES = ["/admin/", SESSIONS, TURNS, APPROVALS, INBOX, f"{INBOX}changes/", TOKENS]
 
 

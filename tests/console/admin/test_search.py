@@ -9,11 +9,11 @@ from tests.console.admin.test_tokens import VALUE
 ALL = {"index": 0, "select_across": 1, "_selected_action": 0}
 
 
-def test_deleting_and_revoking_by_a_name_spare_a_longer_name(office, staff, model):
+def test_deleting_and_revoking_by_a_name_spare_a_longer_name(admin_site, staff, model):
     root, agents = staff("root"), []
     for name in ("courier", "courier-live"):
         made = root.submit(f"{TOKENS}add/", name=name, scopes=["chat"])
-        agents.append(office.agent("shop", VALUE.search(made.text)[0]))
+        agents.append(admin_site.agent("shop", VALUE.search(made.text)[0]))
     model.add(say("Hello."), say("Hello."))
     first = agents[0].start("Hi")
     first.settle()

@@ -9,8 +9,6 @@ from agentserve.testing import call, fail, say
 from tests.console.admin.staff import APPROVALS, INBOX, SESSIONS, TURNS, words
 from tests.servers import data
 
-pytestmark = pytest.mark.sql
-
 HOSTILE = '<img src="/x" onerror="window.ran=1"><script>window.ran=1</script>{{7*7}}'
 
 
@@ -114,7 +112,7 @@ def test_no_exported_cell_is_a_formula(staff, shop, model):
 
 
 @pytest.mark.browser
-def test_hostile_text_stays_text_on_every_page(office, page_of, park, model, staff):
+def test_hostile_text_stays_text_on_every_page(admin_site, page_of, park, model, staff):
     from playwright.sync_api import expect
 
     chat = park(HOSTILE, message=HOSTILE)
@@ -128,7 +126,7 @@ def test_hostile_text_stays_text_on_every_page(office, page_of, park, model, sta
         assert page.evaluate("window.ran") is None
 
     check(INBOX)
-    model.add(say(f"{HOSTILE} ![a]({office.url}/x) [b](javascript:window.ran=1)"))
+    model.add(say(f"{HOSTILE} ![a]({admin_site.url}/x) [b](javascript:window.ran=1)"))
     staff("operator").submit(f"{INBOX}{chat.pk}/", decision="deny", reason=HOSTILE)
     chat.wait_for("turn.completed")
     check(SESSIONS)
@@ -136,4 +134,4 @@ def test_hostile_text_stays_text_on_every_page(office, page_of, park, model, sta
     for tab in ("delete", "events", "change"):
         check(f"{SESSIONS}{chat.id}/{tab}/")
     expect(page.locator("#content").locator("img, script, [href^=javascript]")).to_have_count(0)
-    assert f"{office.url}/x" not in fetched
+    assert f"{admin_site.url}/x" not in fetched

@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from agentserve.console.auth import first_admin
-from tests.console.admin.staff import PASSWORD, Visitor, printed_link, words
+from tests.console.admin.staff import PASSWORD, AdminClient, printed_link, words
 
 
 def form(username, password=PASSWORD):
@@ -18,8 +18,8 @@ def test_of_simultaneous_submissions_one_becomes_the_administrator(own_site):
     link = printed_link(site, "/setup")
 
     def submit(name):
-        with Visitor(site.url) as visitor:
-            return visitor.submit(link, **form(name))
+        with AdminClient(site.url) as staff_client:
+            return staff_client.submit(link, **form(name))
 
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(submit, ["first", "second", "third", "fourth"]))
@@ -28,9 +28,9 @@ def test_of_simultaneous_submissions_one_becomes_the_administrator(own_site):
     site.stop()
     site.start()
     assert "/setup" not in site.server.log
-    with Visitor(site.url) as visitor:
-        assert visitor.get(link).status_code == 410
-        assert "no administrator" not in visitor.read("/admin/login/")
+    with AdminClient(site.url) as staff_client:
+        assert staff_client.get(link).status_code == 410
+        assert "no administrator" not in staff_client.read("/admin/login/")
 
 
 @pytest.mark.django_db

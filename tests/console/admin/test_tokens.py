@@ -8,21 +8,21 @@ from tests.servers import error_of
 VALUE = re.compile(r"ast_[\w-]{40,}")
 
 
-def test_a_token_is_shown_once_works_and_is_revoked(office, staff):
+def test_a_token_is_shown_once_works_and_is_revoked(admin_site, staff):
     root = staff("root")
     made = root.submit(f"{TOKENS}add/", name="<b>deployer", agent="shop", scopes=["chat"], days=7)
     value = VALUE.search(made.text)[0]
     assert "no-store" in made.headers["Cache-Control"]
     assert "set-cookie" not in made.headers or value not in made.headers["set-cookie"]
-    assert office.agent("shop", value).get("/sessions").status_code == 200
-    assert error_of(office.agent("cracked", value).get("/sessions")) == (403, "forbidden")
+    assert admin_site.agent("shop", value).get("/sessions").status_code == 200
+    assert error_of(admin_site.agent("cracked", value).get("/sessions")) == (403, "forbidden")
 
     listed = root.get(TOKENS, params={"q": "deployer"})
     assert f"<b>deployer {value[:8]}… shop chat active" in words(listed)
     pk = re.search(r'name="_selected_action" value="(\d+)"', listed.text)[1]
     assert "Revoked 1 token." in words(root.act(TOKENS, "revoke", pk))
-    assert error_of(office.agent("shop", value).get("/sessions")) == (401, "unauthenticated")
-    assert value not in listed.text + office.manage("dumpdata") + office.server.log
+    assert error_of(admin_site.agent("shop", value).get("/sessions")) == (401, "unauthenticated")
+    assert value not in listed.text + admin_site.manage("dumpdata") + admin_site.server.log
 
 
 @pytest.mark.parametrize(

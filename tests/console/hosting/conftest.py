@@ -7,20 +7,20 @@ from django.test import Client
 from agentserve.config import get_config
 from agentserve.console.auth.groups import grant_new_permissions
 from agentserve.secrets import encryption
-from tests.console.admin.staff import staffed_site, visitor_of
+from tests.console.admin.staff import log_in_as, staffed_site
 
 
 @pytest.fixture(scope="package")
-def host(make_site, tmp_path_factory):
+def hosting_site(make_site, tmp_path_factory):
     with staffed_site(make_site, tmp_path_factory.mktemp("agents")) as site:
-        site.deployer = visitor_of(site, "deployer")
+        site.deployer = log_in_as(site, "deployer")
         yield site
 
 
 @pytest.fixture
-def page(host, new_page):
-    page = new_page(base_url=host.url)
-    host.deployer.share_login(page)
+def page(hosting_site, new_page):
+    page = new_page(base_url=hosting_site.url)
+    hosting_site.deployer.share_login(page)
     return page
 
 

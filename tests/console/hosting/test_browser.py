@@ -29,12 +29,12 @@ def expect_live(page, number):
 
 
 def test_an_operator_creates_an_agent_chats_edits_it_sees_the_diff_and_rolls_back(
-    host, page, model
+    hosting_site, page, model
 ):
     def instructions_of_a_chat():
         model.add(say("At your service."))
         follow(page, "Open playground")
-        playground = Playground(page, host, "/greeter")
+        playground = Playground(page, hosting_site, "/greeter")
         playground.start("Hello")
         expect(playground.replies).to_have_text(["At your service."])
         page.goto("/admin/agents/greeter/")
@@ -54,9 +54,9 @@ def test_an_operator_creates_an_agent_chats_edits_it_sees_the_diff_and_rolls_bac
     token = page.locator("#token").inner_text()
     expect_live(page, 1)
     expect(page.get_by_role("region", name="Build log")).to_contain_text("Built")
-    assert ok(host.agent("greeter", token).get("/info"))
+    assert ok(hosting_site.agent("greeter", token).get("/info"))
     page.reload()
-    assert page.url == f"{host.url}/admin/agents/greeter/" and token not in page.content()
+    assert page.url == f"{hosting_site.url}/admin/agents/greeter/" and token not in page.content()
     assert "English" in instructions_of_a_chat()
 
     follow(page, "Edit")
@@ -83,11 +83,11 @@ def test_an_operator_creates_an_agent_chats_edits_it_sees_the_diff_and_rolls_bac
         assert b"cron: 0 9 29 2 *" in folder.read("greeter/agent/schedules/leap.md")
     follow(page, "Edit")
     expect(page.get_by_label("Instructions")).to_have_value("Answer in <b>English</b>.\nBe brief.")
-    assert "-02-29 09:00 JST" in host.deployer.read("/admin/schedules/schedule/", q="leap")
+    assert "-02-29 09:00 JST" in hosting_site.deployer.read("/admin/schedules/schedule/", q="leap")
 
 
 def test_a_git_agent_fails_for_a_missing_secret_goes_live_with_it_and_its_log_follows(
-    host, page, tmp_path
+    hosting_site, page, tmp_path
 ):
     files = {"agent/instructions.md": "Bill.", "agent/agent.toml": 'secrets = ["BILLING_KEY"]'}
     logging = tool("shout", """ctx.log.warning("<i>%s</i>", ctx.secrets["BILLING_KEY"])""")
@@ -112,9 +112,9 @@ def test_a_git_agent_fails_for_a_missing_secret_goes_live_with_it_and_its_log_fo
 
     follow(page, "Logs")
     expect(page.get_by_role("log")).to_be_visible()
-    ok(host.agent("billing", token).get("/info"))
-    caller = host.manage("create_token", "caller", "--scope", "tools")
-    ok(host.agent("billing", caller).call("shout"))
+    ok(hosting_site.agent("billing", token).get("/info"))
+    caller = hosting_site.manage("create_token", "caller", "--scope", "tools")
+    ok(hosting_site.agent("billing", caller).call("shout"))
     expect(page.get_by_role("log")).to_contain_text("<i>[secret BILLING_KEY]</i>")
 
 
@@ -127,13 +127,17 @@ def test_the_test_button_says_whether_a_model_answers(page, model):
         expect(page.locator("#verdict")).to_contain_text(verdict)
 
 
-def test_agents_from_disk_are_listed_with_their_problems_and_cannot_be_changed(host):
-    listed = host.deployer.read("/admin/agents/")
-    assert f"shop live Mounted from disk, read-only · chat:scripted {host.url}/shop" in listed
+def test_agents_from_disk_are_listed_with_their_problems_and_cannot_be_changed(hosting_site):
+    listed = hosting_site.deployer.read("/admin/agents/")
+    assert (
+        f"shop live Mounted from disk, read-only · chat:scripted {hosting_site.url}/shop" in listed
+    )
     assert "cracked does not load" in listed
-    assert "agent.py" in host.deployer.read("/admin/agents/cracked/")
-    assert "Redeploy" not in host.deployer.read("/admin/agents/shop/")
-    assert host.deployer.submit("/admin/agents/shop/stop/").status_code == 404
-    taken = host.deployer.submit("/admin/agents/-/new/form/", slug="shop", instructions="Keep me")
+    assert "agent.py" in hosting_site.deployer.read("/admin/agents/cracked/")
+    assert "Redeploy" not in hosting_site.deployer.read("/admin/agents/shop/")
+    assert hosting_site.deployer.submit("/admin/agents/shop/stop/").status_code == 404
+    taken = hosting_site.deployer.submit(
+        "/admin/agents/-/new/form/", slug="shop", instructions="Keep me"
+    )
     assert taken.status_code == 409
     assert "shop is mounted from" in taken.text and "Keep me" in taken.text

@@ -10,8 +10,6 @@ from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.session_list import channels, list_sessions
 from sessions.models import Session
 
-pytestmark = pytest.mark.sql
-
 
 def listing(*rights, **address):
     caller = Caller("me", frozenset(rights))

@@ -31,7 +31,7 @@ def book(
 
 
 @pytest.fixture(scope="module")
-def hotel(make_site, tmp_path_factory):
+def hotel_site(make_site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("agents") / "hotel"
     (folder / "agent/tools").mkdir(parents=True)
     (folder / "agent/instructions.md").write_text("You run a hotel.")
@@ -45,10 +45,10 @@ def result_of(playground):
     return json.loads(playground.card("Result").last.locator("pre").inner_text())
 
 
-def test_a_tool_is_tried_from_its_form_as_json_and_by_the_copied_curl(new_page, hotel):
+def test_a_tool_is_tried_from_its_form_as_json_and_by_the_copied_curl(new_page, hotel_site):
     page = new_page(permissions=["clipboard-read", "clipboard-write"])
-    playground = Playground(page, hotel, prefix="")
-    page.goto(hotel.url)
+    playground = Playground(page, hotel_site, prefix="")
+    page.goto(hotel_site.url)
     page.get_by_role("link", name="Tools").click()
     wanted = ["O'Hara $(date)", 2**63 + 1, "double", True, ["quiet"]]
     page.get_by_label("guest").fill(wanted[0])
@@ -82,9 +82,9 @@ def test_a_tool_is_tried_from_its_form_as_json_and_by_the_copied_curl(new_page, 
     assert result_of(playground) == ["Ann", 1, None, False, []]
 
 
-def test_a_slash_command_runs_a_tool_with_no_model(page, hotel, model, console):
+def test_a_slash_command_runs_a_tool_with_no_model(page, hotel_site, model, console):
     console.expect("status of 400")
-    playground = Playground(page, hotel, prefix="").open()
+    playground = Playground(page, hotel_site, prefix="").open()
     playground.box.fill("/bo")
     expect(page.get_by_role("option", name="/book")).to_be_visible()
     playground.box.press("Tab")
@@ -114,10 +114,10 @@ def test_a_slash_command_runs_a_tool_with_no_model(page, hotel, model, console):
     expect(playground.card("Tool call book")).to_contain_text("Completed")
 
 
-def test_a_load_error_appears_with_its_line_and_goes_when_mended(page, hotel):
-    playground = Playground(page, hotel, prefix="").open(view="agent")
+def test_a_load_error_appears_with_its_line_and_goes_when_mended(page, hotel_site):
+    playground = Playground(page, hotel_site, prefix="").open(view="agent")
     expect(playground.text("You run a hotel.")).to_be_visible()
-    tool = hotel.path / "agent/tools/book.py"
+    tool = hotel_site.path / "agent/tools/book.py"
 
     tool.write_text("import os\ndef book(:\n")
     expect(page.get_by_role("alert")).to_contain_text("agent/tools/book.py:2")

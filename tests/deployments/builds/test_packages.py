@@ -13,7 +13,7 @@ def versions(*names):
 
 
 @pytest.fixture(scope="module")
-def holder(operator):
+def pinned_generation(operator):
     """An agent that runs on `inner` 1.0, by way of `outer`, declared as Windows saves it."""
     make_wheel(operator.wheels, "inner", "1.0")
     needs = ["inner", "httpx", "django-agentserve", "agentserve"]
@@ -26,8 +26,8 @@ def holder(operator):
     return generation
 
 
-def test_only_what_the_host_lacks_is_installed(operator, holder):
-    assert holder["packages"] == {"inner": "1.0", "outer": "1.0"}
+def test_only_what_the_host_lacks_is_installed(operator, pinned_generation):
+    assert pinned_generation["packages"] == {"inner": "1.0", "outer": "1.0"}
     assert operator.call("holder", "versions") == ["1.0", "1.0"]
 
 
@@ -44,7 +44,7 @@ def test_a_redeploy_needs_no_registry_and_drops_what_is_no_longer_declared(opera
 
 
 def test_another_agent_gets_the_version_that_is_held_and_may_bring_its_own_wheel(
-    operator, holder, tmp_path
+    operator, pinned_generation, tmp_path
 ):
     wheel = make_wheel(tmp_path, "vendored", "3.0", ["inner"])
     files = {f"vendor/{wheel.name}": wheel.read_bytes(), "requirements.txt": f"vendor/{wheel.name}"}
@@ -69,7 +69,7 @@ def test_another_agent_gets_the_version_that_is_held_and_may_bring_its_own_wheel
     ],
 )
 def test_a_dependency_that_cannot_be_had_fails_the_build_by_name(
-    operator, holder, requirement, cause
+    operator, pinned_generation, requirement, cause
 ):
     make_wheel(operator.wheels, "eager", "1.0", ["inner>=2"])
     project = f'\ufeff[project]\r\ndependencies = ["agentserve", "{requirement}"]\r\n'

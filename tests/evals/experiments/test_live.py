@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from agentserve.testing import call, fail, say
-from tests.console.admin.staff import ADD_USERS, Visitor, visitor_of
+from tests.console.admin.staff import ADD_USERS, AdminClient, log_in_as
 from tests.servers import Chat, data, eventually, ok
-
-pytestmark = pytest.mark.sql
 
 PAGE = "/admin/experiments/lab/concise/"
 DELIVERIES = "/admin/channels_app/delivery/"
@@ -25,13 +23,13 @@ def site(make_site, tmp_path_factory):
     env = {"AGENTSERVE_MODEL": "openai:gpt-4o"}
     site = make_site(folder, env, dev=True, reload=True, delivery_backoff_seconds=0.05)
     site.manage("shell", "-c", ADD_USERS)
-    site.operator = visitor_of(site, "operator")
+    site.operator = log_in_as(site, "operator")
     yield site
     site.close()
 
 
 @pytest.fixture
-def lab(site):
+def ab_agent(site):
     return site.agent("lab")
 
 
@@ -73,15 +71,15 @@ def child_of(site, chat, slug):
     return Chat(site.agent(slug), {"sessionId": child, "continuationToken": None})
 
 
-def write_to_desk(lab, model, who, plan="free"):
+def write_to_desk(ab_agent, model, who, plan="free"):
     model.add(say("Noted."))
     body = {"text": "Hello", "who": who, "plan": plan}
-    return finished(Chat(lab, ok(lab.post("/channels/desk", json=body))))
+    return finished(Chat(ab_agent, ok(ab_agent.post("/channels/desk", json=body))))
 
 
-def test_a_variant_changes_the_model_and_the_instructions_and_is_logged(site, lab, model):
+def test_a_variant_changes_the_model_and_the_instructions_and_is_logged(site, ab_agent, model):
     before = counts(site)
-    chat = talk(lab, model, "Hello", call("variant"))
+    chat = talk(ab_agent, model, "Hello", call("variant"))
 
     assert variants(chat) == {"concise": "short"}
     assert sent(model) == ("gpt-4o-mini", SHORT)
@@ -115,22 +113,22 @@ def test_a_session_that_is_left_out_gets_the_agent_as_it_is(site, model, message
     assert growth(site, before) == [0, 0, 0]
 
 
-def test_a_channel_and_a_schedule_enrol_and_two_experiments_add_up(site, lab, model):
-    both = write_to_desk(lab, model, "first")
+def test_a_channel_and_a_schedule_enrol_and_two_experiments_add_up(site, ab_agent, model):
+    both = write_to_desk(ab_agent, model, "first")
     assert variants(both) == {"concise": "short", "tone": "warm"}
     assert sent(model)[1] == f"{SHORT}\n\nBe warm."
-    assert variants(write_to_desk(lab, model, "second", "paid")) == {"concise": "short"}
+    assert variants(write_to_desk(ab_agent, model, "second", "paid")) == {"concise": "short"}
 
     model.add(say("Happy new year."))
-    assert lab.post("/dev/schedules/yearly").is_success
+    assert ab_agent.post("/dev/schedules/yearly").is_success
     eventually(lambda: [each for each in site.ledger() if each["reply"] == "Happy new year."])
     assert sent(model) == ("gpt-4o-mini", SHORT)
 
 
-def test_a_failed_turn_is_counted_and_sampled(site, lab, model):
+def test_a_failed_turn_is_counted_and_sampled(site, ab_agent, model):
     before = counts(site)
     model.add(fail(400, "No."))
-    chat = finished(lab.start("Hello"))
+    chat = finished(ab_agent.start("Hello"))
 
     [sample] = samples(site, chat)
     assert sample["failure"] == chat.wait_for("turn.failed")["code"]
@@ -138,10 +136,10 @@ def test_a_failed_turn_is_counted_and_sampled(site, lab, model):
     assert growth(site, before) == [1, 1, 1]
 
 
-def test_a_subagent_knows_the_variant_and_its_tokens_are_its_parents(site, lab, model):
+def test_a_subagent_knows_the_variant_and_its_tokens_are_its_parents(site, ab_agent, model):
     before = counts(site)
     job = call("task", subagent="helper", prompt="Go")
-    chat = talk(lab, model, "Hello", job, call("variant"), say("Did it."))
+    chat = talk(ab_agent, model, "Hello", job, call("variant"), say("Did it."))
 
     assert child_of(site, chat, "lab").wait_for("action.result")["output"] == {"concise": "short"}
     assert sent(model, 1) == ("gpt-4o", "Do the job.")
@@ -153,16 +151,16 @@ def test_a_subagent_knows_the_variant_and_its_tokens_are_its_parents(site, lab, 
     assert samples(site, chat, 2)[1]["input_tokens"] == 10
 
 
-def test_a_peer_draws_from_its_own_experiments(site, lab, model):
-    chat = talk(lab, model, "Hello", call("expert__send_message", message="Why?"), say("So."))
+def test_a_peer_draws_from_its_own_experiments(site, ab_agent, model):
+    chat = talk(ab_agent, model, "Hello", call("expert__send_message", message="Why?"), say("So."))
 
     assert variants(child_of(site, chat, "expert")) == {"ab": "new"}
     assert sent(model, 1) == ("gpt-4o", "Guess.")
     assert counts(site, "new", "/admin/experiments/expert/ab/") == [1, 1, 0]
 
 
-def test_a_fork_and_a_dry_run_have_a_variant_and_do_not_count(site, lab, model):
-    source = talk(lab, model, "Hello")
+def test_a_fork_and_a_dry_run_have_a_variant_and_do_not_count(site, ab_agent, model):
+    source = talk(ab_agent, model, "Hello")
     before, last = counts(site), source.events()[-1]["index"]
     model.add(say("Forked."), say("Judged."))
 
@@ -171,24 +169,24 @@ def test_a_fork_and_a_dry_run_have_a_variant_and_do_not_count(site, lab, model):
     source.agent = site.agent("lab", **{"X-Agent-Eval": "dry"})
     finished(source.fork(last, message="Go on"))
     assert sent(model) == ("gpt-4o", OWN)
-    assert variants(talk(lab, model, "Hello", dryRun=True)) == {"concise": "short"}
+    assert variants(talk(ab_agent, model, "Hello", dryRun=True)) == {"concise": "short"}
     assert growth(site, before) == [0, 0, 0]
 
 
-def test_erasing_a_session_takes_it_out_of_the_results(site, lab, model):
+def test_erasing_a_session_takes_it_out_of_the_results(site, ab_agent, model):
     before = counts(site)
-    chat = talk(lab, model, "Hello")
+    chat = talk(ab_agent, model, "Hello")
     samples(site, chat)
 
-    ok(lab.delete(chat.path))
+    ok(ab_agent.delete(chat.path))
 
     assert growth(site, before) == [0, 0, 0]
 
 
 def test_a_broken_metric_spoils_neither_the_turn_nor_the_others_and_can_be_retried(
-    site, lab, model
+    site, ab_agent, model
 ):
-    chat = talk(lab, model, "break derive")
+    chat = talk(ab_agent, model, "break derive")
     eventually(lambda: "1 sample failed" in site.operator.read(PAGE))
 
     assert chat.wait_for("turn.completed")["result"] == "All is well."
@@ -203,28 +201,31 @@ def test_a_broken_metric_spoils_neither_the_turn_nor_the_others_and_can_be_retri
     assert len(site.ledger(chat.id)) == 1
 
 
-def test_on_sample_is_tried_again(site, lab, model):
-    first, second = samples(site, talk(lab, model, "stumble"), 2)
+def test_on_sample_is_tried_again(site, ab_agent, model):
+    first, second = samples(site, talk(ab_agent, model, "stumble"), 2)
 
     assert first == second
 
 
-def test_the_results_are_linked_for_those_who_may_see_them(site, lab):
-    assert [each["name"] for each in ok(lab.get("/info"))["experiments"]] == ["concise", "tone"]
+def test_the_results_are_linked_for_those_who_may_see_them(site, ab_agent):
+    assert [each["name"] for each in ok(ab_agent.get("/info"))["experiments"]] == [
+        "concise",
+        "tone",
+    ]
     assert PAGE in site.operator.get("/lab/playground?view=agent").text
     assert PAGE in site.operator.get("/admin/experiments/").text
     assert "Are &lt;b&gt;short" in site.operator.get(PAGE).text
     assert site.operator.get("/admin/experiments/lab/nope/").status_code == 404
-    with Visitor(site.url) as approver:
+    with AdminClient(site.url) as approver:
         approver.sign_in("approver")
         assert approver.get("/admin/experiments/").status_code == 403
         assert approver.get(PAGE).status_code == 403
 
 
-def test_variants_and_samples_outlast_a_crash_and_new_weights(site, lab, model):
+def test_variants_and_samples_outlast_a_crash_and_new_weights(site, ab_agent, model):
     """It is the last test, because it changes the agent."""
-    write_to_desk(lab, model, "regular")
-    chat = talk(lab, model, "hang")
+    write_to_desk(ab_agent, model, "regular")
+    chat = talk(ab_agent, model, "hang")
     samples(site, chat)
     before, ab = counts(site), site.path / "lab/agent/ab"
 
@@ -240,12 +241,15 @@ def test_variants_and_samples_outlast_a_crash_and_new_weights(site, lab, model):
     model.add(say("Still short."))
     chat.send("More").wait_for("turn.completed", 2)
     assert sent(model) == ("gpt-4o-mini", SHORT)
-    assert variants(write_to_desk(lab, model, "regular")) == {"concise": "control", "tone": "warm"}
-    assert variants(write_to_desk(lab, model, "newcomer"))["tone"] == "control"
+    assert variants(write_to_desk(ab_agent, model, "regular")) == {
+        "concise": "control",
+        "tone": "warm",
+    }
+    assert variants(write_to_desk(ab_agent, model, "newcomer"))["tone"] == "control"
     assert growth(site, before) == [0, 1, 0]
 
     (ab / "concise.py").unlink()
-    eventually(lambda: len(ok(lab.get("/info"))["experiments"]) == 1)
+    eventually(lambda: len(ok(ab_agent.get("/info"))["experiments"]) == 1)
     model.add(say("At length."))
     chat.send("More").wait_for("turn.completed", 3)
     assert sent(model) == ("gpt-4o", OWN)

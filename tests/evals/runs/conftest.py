@@ -1,21 +1,21 @@
 import pytest
 
 from tests.deployments.operator import Operator
-from tests.deployments.traffic import obey
+from tests.deployments.traffic import call_named_tool
 from tests.evals.runs.agents import DESK, write
 
 
 @pytest.fixture(scope="package")
-def host(make_site, tmp_path_factory):
+def operator(make_site, tmp_path_factory):
     """One server under --dev, which has `desk` on its disk and takes deployments."""
     folder = tmp_path_factory.mktemp("evaluated")
     write(folder / "desk", DESK)
-    host = Operator(make_site, folder, dev=True)
-    host.folder, host.desk = folder, host.site.agent("desk")
-    yield host
-    host.site.close()
+    operator = Operator(make_site, folder, dev=True)
+    operator.folder, operator.desk = folder, operator.site.agent("desk")
+    yield operator
+    operator.site.close()
 
 
 @pytest.fixture
-def obedient(model, monkeypatch):
-    monkeypatch.setattr(model, "respond", obey)
+def tool_calling_model(model, monkeypatch):
+    monkeypatch.setattr(model, "respond", call_named_tool)

@@ -19,11 +19,9 @@ from sessions import retention
 from tests.console.hosting.conftest import member  # noqa: F401
 from tests.evals.runs.agents import made
 
-pytestmark = pytest.mark.sql
-
 
 @pytest.fixture
-def examined(db):
+def gated_run(db):
     """A generation at the gate, and its queued run."""
     deployment = Deployment.objects.create(slug="door", gate=True)
     deployment.wanted = deployment.generations.create(number=1, source="upload", status="ready")
@@ -62,9 +60,9 @@ def test_the_ready_made_groups_view_cancel_and_delete(member, monkeypatch, group
     assert client.get("/desk/playground?view=evals").status_code == statuses[0]
 
 
-def test_only_a_deployer_sets_the_gate_or_cancels_its_run(member, examined, monkeypatch):  # noqa: F811
+def test_only_a_deployer_sets_the_gate_or_cancels_its_run(member, gated_run, monkeypatch):  # noqa: F811
     monkeypatch.setattr(catalog, "mounts", {"door": Mount("door", None, deployed=True)})
-    (generation, run), page = examined, "/admin/agents/door/"
+    (generation, run), page = gated_run, "/admin/agents/door/"
     assert "running evals" in member("viewer").get(page).text
     cancel = f"/door/v1/evals/runs/{run.id}/cancel"
     for path in (cancel, f"{page}gate-off/"):
@@ -76,8 +74,8 @@ def test_only_a_deployer_sets_the_gate_or_cancels_its_run(member, examined, monk
     assert "Require smoke evals" in member("deployer").get(page).text
 
 
-def test_a_failure_does_not_count_once_the_gate_is_off(examined):
-    generation, run = examined
+def test_a_failure_does_not_count_once_the_gate_is_off(gated_run):
+    generation, run = gated_run
     Deployment.objects.update(gate=False)
     actions.end(run.id, Run.Status.ERROR, "Broken.")
     generation.refresh_from_db()
@@ -85,8 +83,8 @@ def test_a_failure_does_not_count_once_the_gate_is_off(examined):
 
 
 @pytest.mark.parametrize(("writes", "starts"), [(True, 1), (False, 3)])
-def test_a_gate_whose_job_is_lost_starts_again_only_if_nothing_writes(examined, writes, starts):
-    generation, _ = examined
+def test_a_gate_whose_job_is_lost_starts_again_only_if_nothing_writes(gated_run, writes, starts):
+    generation, _ = gated_run
     for _ in range(5):
         Run.objects.update(cases=[{"id": "a", "tags": [], "live": writes}])
         OrmQ.objects.all().delete()

@@ -9,14 +9,16 @@ from tests.servers import ok
 pytestmark = pytest.mark.browser
 
 
-def test_a_session_is_saved_as_an_eval_run_and_compared(host, obedient, page, request):
-    saved = host.folder / "desk/evals/saved/greet.py"
+def test_a_session_is_saved_as_an_eval_run_and_compared(
+    operator, tool_calling_model, page, request
+):
+    saved = operator.folder / "desk/evals/saved/greet.py"
     request.addfinalizer(saved.unlink)
-    host.site.admit(page).goto(f"{host.site.url}/desk/playground")
+    operator.site.admit(page).goto(f"{operator.site.url}/desk/playground")
     page.get_by_role("textbox", name="Message").fill("greet")
     page.keyboard.press("Enter")
     expect(page.locator("#entries")).to_contain_text("hello")
-    host.desk.get(f"/session/{page.url.partition('sessionId=')[2]}/stream?until=idle")
+    operator.desk.get(f"/session/{page.url.partition('sessionId=')[2]}/stream?until=idle")
 
     page.get_by_role("button", name="Save as eval").click()
     dialog = page.get_by_role("dialog")
@@ -43,13 +45,13 @@ def test_a_session_is_saved_as_an_eval_run_and_compared(host, obedient, page, re
     assert page.evaluate(f"{rates}.map((each) => each.data)") == [[1], [0]]
 
 
-def test_every_bar_of_a_comparison_has_its_case_under_it(host, page, request):
+def test_every_bar_of_a_comparison_has_its_case_under_it(operator, page, request):
     cases = {f"refunds/after-the-period/{number}": "+" for number in range(10)}
     for _ in range(2):
         result = made(cases).model_dump(mode="json")
-        run = ok(host.desk.post("/evals/results", json={"result": result}))
-        request.addfinalizer(partial(host.desk.delete, f"/evals/runs/{run['id']}"))
-    host.site.admit(page).goto(f"{host.site.url}/desk/playground?view=evals")
+        run = ok(operator.desk.post("/evals/results", json={"result": result}))
+        request.addfinalizer(partial(operator.desk.delete, f"/evals/runs/{run['id']}"))
+    operator.site.admit(page).goto(f"{operator.site.url}/desk/playground?view=evals")
     page.get_by_role("button", name="Compare A with B").click()
     expect(page.locator("#eval-view h2")).to_contain_text("No regression")
     page.wait_for_load_state()

@@ -17,30 +17,32 @@ async def knock(ctx):
 """
 
 
-def gated(host, slug, files):
-    return host.deploy(slug, "upload", content=packed(files), params={"gate": True})
+def gated(operator, slug, files):
+    return operator.deploy(slug, "upload", content=packed(files), params={"gate": True})
 
 
-def test_only_a_generation_that_passes_goes_live_and_any_can_be_addressed(host, obedient):
-    first = live(gated(host, "door", greeter("hello")))
+def test_only_a_generation_that_passes_goes_live_and_any_can_be_addressed(
+    operator, tool_calling_model
+):
+    first = live(gated(operator, "door", greeter("hello")))
     assert first["gate"] == "passed" and "1 of 1 passed" in first["log"]
 
     # The setting lasts, and a stopped agent is examined too.
-    ok(host.api.post("/deployments/door/stop"))
-    second = host.upload("door", greeter("go away") | {"agent/channels/porch.py": CHANNEL})
+    ok(operator.api.post("/deployments/door/stop"))
+    second = operator.upload("door", greeter("go away") | {"agent/channels/porch.py": CHANNEL})
     assert "smoke eval greets failed" in failure(second) and "go away" in second["error"]
-    ok(host.api.post("/deployments/door/start"))
-    assert host.call("door", "greet") == "hello"
-    back = host.api.post("/deployments/door/rollback", json={"to": 2})
+    ok(operator.api.post("/deployments/door/start"))
+    assert operator.call("door", "greet") == "hello"
+    back = operator.api.post("/deployments/door/rollback", json={"to": 2})
     assert error_of(back) == (409, "conflict")
 
-    def aimed(number, token=host.own_token, **headers):
-        return host.site.agent("door", token, **{"X-Agent-Generation": str(number)}, **headers)
+    def aimed(number, token=operator.own_token, **headers):
+        return operator.site.agent("door", token, **{"X-Agent-Generation": str(number)}, **headers)
 
     assert ok(aimed(2).call("greet"))["result"] == "go away"
     chat = aimed(2).start("greet")
     assert reply(chat) == reply(chat.send("greet")) == "go away"
-    chat.agent = host.site.agent("door", host.own_token)
+    chat.agent = operator.site.agent("door", operator.own_token)
     assert reply(chat.send("greet")) == "hello"
     assert [each["generation"] for each in data(chat.events(), "turn.started")] == ["2", "2", "1"]
 
@@ -49,7 +51,7 @@ def test_only_a_generation_that_passes_goes_live_and_any_can_be_addressed(host, 
     chat.path = f"/session/{knocked.json()['sessionIds'][0]}"
     assert reply(chat) == "go away"
 
-    assert error_of(aimed(2, host.tokens["door"]).call("greet")) == (403, "forbidden")
+    assert error_of(aimed(2, operator.tokens["door"]).call("greet")) == (403, "forbidden")
     assert error_of(aimed(9).call("greet")) == (404, "not_found")
     assert error_of(aimed("two").call("greet")) == (400, "invalid_request")
 
@@ -57,25 +59,27 @@ def test_only_a_generation_that_passes_goes_live_and_any_can_be_addressed(host, 
     assert not saved["written"] and 'await t.send("greet")' in saved["source"]
 
 
-def test_a_gate_with_no_smoke_evals_says_so(host):
-    error = failure(gated(host, "bare", INSTRUCTIONS | case("other", "assert True")))
+def test_a_gate_with_no_smoke_evals_says_so(operator):
+    error = failure(gated(operator, "bare", INSTRUCTIONS | case("other", "assert True")))
     assert "no eval has the tag smoke" in error
-    assert host.state("bare")["status"] == "failed"
-    assert ok(host.api.put("/deployments/bare/gate", json={"enabled": False}))["gate"] is False
-    trail = [entry["action"] for entry in ok(host.api.get("/audit?agent=bare"))["entries"]]
+    assert operator.state("bare")["status"] == "failed"
+    assert ok(operator.api.put("/deployments/bare/gate", json={"enabled": False}))["gate"] is False
+    trail = [entry["action"] for entry in ok(operator.api.get("/audit?agent=bare"))["entries"]]
     assert [each for each in trail if "gate" in each] == ["gate.off", "gate.fail", "gate.on"]
 
 
-def test_a_generation_that_needs_a_restart_is_examined_before_anyone_is_asked(host, obedient):
+def test_a_generation_that_needs_a_restart_is_examined_before_anyone_is_asked(
+    operator, tool_calling_model
+):
     def edition(version):
-        make_wheel(host.wheels, "hinge", version)
+        make_wheel(operator.wheels, "hinge", version)
         word = tool("greet", "'hello' if hinge.VERSION == '2.0' else 'creak'", "import hinge")
         return greeter("") | word | {"requirements.txt": f"hinge=={version}"}
 
-    live(host.upload("hinged", edition("1.0")))
-    second = gated(host, "hinged", edition("2.0"))
+    live(operator.upload("hinged", edition("1.0")))
+    second = gated(operator, "hinged", edition("2.0"))
     assert second["gate"] == "passed", second["log"]
-    assert host.state("hinged")["status"] == "needs_restart"
-    assert host.call("hinged", "greet") == "creak"
-    aimed = host.site.agent("hinged", host.own_token, **{"X-Agent-Generation": "2"})
+    assert operator.state("hinged")["status"] == "needs_restart"
+    assert operator.call("hinged", "greet") == "creak"
+    aimed = operator.site.agent("hinged", operator.own_token, **{"X-Agent-Generation": "2"})
     assert error_of(aimed.call("greet")) == (409, "conflict")

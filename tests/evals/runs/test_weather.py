@@ -19,18 +19,18 @@ def convert(request):
     return call("convert_temperature", degrees=degrees, to=unit)
 
 
-def test_eval_compare_and_the_gate_each_catch_a_broken_tool(host, model, monkeypatch, tmp_path):
+def test_eval_compare_and_the_gate_each_catch_a_broken_tool(operator, model, monkeypatch, tmp_path):
     monkeypatch.setattr(model, "respond", convert)
     folder = shutil.copytree(WEATHER, tmp_path / "weather", ignore=shutil.ignore_patterns(".*"))
-    server = ["--url", host.site.url, "--bearer-token", host.own_token]
-    weather = host.site.agent("weather", host.own_token)
+    server = ["--url", operator.site.url, "--bearer-token", operator.own_token]
+    weather = operator.site.agent("weather", operator.own_token)
     assert "The smoke evals passed" in agentserve("deploy", "--gate", *server, cwd=folder).stderr
     baseline = ok(weather.get("/evals/runs/latest"))["id"]
 
     tool = folder / "agent/tools/convert_temperature.py"
     tool.write_text(tool.read_text().replace("9 / 5 + 32", "9 / 5 + 23"))
 
-    local = ["--tag", "smoke", "--json", "--state-root", host.site.state_root]
+    local = ["--tag", "smoke", "--json", "--state-root", operator.site.state_root]
     env = model.env | {"AGENTSERVE_MODEL": "chat:scripted"}
     broken = printed(agentserve("eval", *local, cwd=folder, env=env, code=1))
     failed = [case["id"] for case in broken["results"] if not case["ok"]]

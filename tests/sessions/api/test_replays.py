@@ -7,8 +7,6 @@ import pytest
 from agentserve.testing import call, calls, say
 from tests.servers import Chat, data, error_of, ok, types
 
-pytestmark = pytest.mark.sql
-
 
 def test_a_dry_run_reads_for_real_and_stubs_writes_with_no_approval(site, shop, model):
     step = [

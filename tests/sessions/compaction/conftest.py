@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agentserve.testing import ScriptedModel
-from tests.sessions.compaction.small_window_model import WINDOW, Reader
+from tests.sessions.compaction.small_window_model import WINDOW, SmallWindowModel
 
 SETTINGS = {
     "chat": f'model = {{ id = "chat:m", context_window = {WINDOW} }}',
@@ -29,7 +29,7 @@ def reader_model():
 
 @pytest.fixture
 def reader(reader_model):
-    reader = Reader(reader_model)
+    reader = SmallWindowModel(reader_model)
     yield reader
     try:
         reader_model.verify()
@@ -38,7 +38,7 @@ def reader(reader_model):
 
 
 @pytest.fixture(scope="package")
-def library(make_site, reader_model, tmp_path_factory):
+def reader_site(make_site, reader_model, tmp_path_factory):
     """A server with one reader for each of `SETTINGS`. A test that kills it starts it again."""
     folder = tmp_path_factory.mktemp("library")
     for slug, settings in SETTINGS.items():

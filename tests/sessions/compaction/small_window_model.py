@@ -9,7 +9,7 @@ from tests.sessions.scripted_agents import settled
 WINDOW = 2000
 
 
-class Reader:
+class SmallWindowModel:
     """Answers from `steps` and `summaries`, and once those run out with something plain."""
 
     def __init__(self, model):

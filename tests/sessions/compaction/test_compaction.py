@@ -38,10 +38,10 @@ def assert_every_request_can_be_rebuilt(chat, reader):
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_a_conversation_is_summarised_before_its_window_fills(library, reader, wire):
+def test_a_conversation_is_summarised_before_its_window_fills(reader_site, reader, wire):
     reader.steps += [say("Noted.", reasoning="Hm.")] * 20
     reader.summaries += [say("First gist."), say("Second gist.")]
-    chat, events = talk_until_compacted(library.agent(wire), times=2)
+    chat, events = talk_until_compacted(reader_site.agent(wire), times=2)
 
     assert (reader.model.overflows, failures(events)) == ([], [])
     first, second = (r.messages[0]["text"] for r in reader.answered if r.wants_summary)
@@ -57,9 +57,9 @@ def test_a_conversation_is_summarised_before_its_window_fills(library, reader, w
 
 @pytest.mark.parametrize("reasoning", [None, "Pondering"])
 @pytest.mark.parametrize("wire", WIRES)
-def test_one_long_turn_is_compacted_between_its_steps(library, reader, wire, reasoning):
+def test_one_long_turn_is_compacted_between_its_steps(reader_site, reader, wire, reasoning):
     reader.steps += [pages(n, reasoning and f"{reasoning} {n}.") for n in range(14)]
-    chat = library.agent(wire).start("Read every page.")
+    chat = reader_site.agent(wire).start("Read every page.")
     events = settled(chat)
 
     assert replies(events) == ["Noted."] and reader.model.overflows == []
@@ -77,8 +77,8 @@ def test_one_long_turn_is_compacted_between_its_steps(library, reader, wire, rea
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_with_no_known_window_an_overflow_is_answered_by_compacting(library, reader, wire):
-    chat, events = talk_until_compacted(library.agent(f"unknown-{wire}"))
+def test_with_no_known_window_an_overflow_is_answered_by_compacting(reader_site, reader, wire):
+    chat, events = talk_until_compacted(reader_site.agent(f"unknown-{wire}"))
 
     assert len(reader.model.overflows) == 1 and failures(events) == []
     assert [(c["reason"], c["summary"]) for c in compactions(events)] == [("overflow", "The gist.")]
@@ -86,25 +86,25 @@ def test_with_no_known_window_an_overflow_is_answered_by_compacting(library, rea
     assert_every_request_can_be_rebuilt(chat, reader)
 
 
-def test_an_overflow_inside_a_stream_withdraws_its_text(library, reader):
-    chat = library.agent("chat").start(note(0))
+def test_an_overflow_inside_a_stream_withdraws_its_text(reader_site, reader):
+    chat = reader_site.agent("chat").start(note(0))
     settled(chat)
     reader.steps.append(fail_midway("Half", code="context_length_exceeded"))
     events = send(chat, "More")
     assert replies(events) == ["Noted."] * 2 and len(data(events, "message.discarded")) == 1
 
 
-def test_the_providers_count_decides_and_the_window_comes_from_the_price_list(library, reader):
+def test_the_providers_count_decides_and_the_window_comes_from_the_price_list(reader_site, reader):
     reader.steps += [say("Hi", usage={"input_tokens": tokens}) for tokens in (6000, 7000)]
-    chat = library.agent("listed").start("One")  # gpt-4 has 8,192 tokens.
+    chat = reader_site.agent("listed").start("One")  # gpt-4 has 8,192 tokens.
     settled(chat)
     assert compactions(send(chat, "Two")) == []
     assert field(send(chat, "Three"), "compaction.completed", "reason") == ["window"]
 
 
-def test_a_history_far_over_the_window_is_summarised_from_a_bounded_input(library, reader):
+def test_a_history_far_over_the_window_is_summarised_from_a_bounded_input(reader_site, reader):
     reader.model.context_window = None  # So the usage is far too low, too.
-    chat = library.agent("unknown-responses").start(note(0))
+    chat = reader_site.agent("unknown-responses").start(note(0))
     for number in range(1, 12):
         chat.settle()
         chat.send(note(number) * 2)
@@ -122,9 +122,9 @@ def test_a_history_far_over_the_window_is_summarised_from_a_bounded_input(librar
     "answer",
     [fail(400, "No."), say(" "), say("I won't.", finish="refusal"), say("The", finish="length")],
 )
-def test_without_a_summary_an_excerpt_stands_in(library, reader, answer):
+def test_without_a_summary_an_excerpt_stands_in(reader_site, reader, answer):
     reader.summaries.append(answer)
-    _, events = talk_until_compacted(library.agent("chat"))
+    _, events = talk_until_compacted(reader_site.agent("chat"))
 
     [done] = compactions(events)
     assert done["model"] is None and failures(events) == []
@@ -138,19 +138,19 @@ def test_without_a_summary_an_excerpt_stands_in(library, reader, answer):
         fail(429, "Request too large for m on tokens per min (TPM): Limit 900, Requested 990."),
     ],
 )
-def test_another_servers_overflow_is_compacted_and_the_turn_goes_on(library, reader, refusal):
+def test_another_servers_overflow_is_compacted_and_the_turn_goes_on(reader_site, reader, refusal):
     reader.steps.extend([say("One."), say("Two."), refusal])
-    chat = library.agent("unknown-chat").start(note(0))
+    chat = reader_site.agent("unknown-chat").start(note(0))
     settled(chat)
     send(chat, note(1))
     events = send(chat, note(2))
     assert failures(events) == [] and [c["reason"] for c in compactions(events)] == ["overflow"]
 
 
-def test_an_outage_puts_the_summary_off_while_the_request_still_fits(library, reader):
+def test_an_outage_puts_the_summary_off_while_the_request_still_fits(reader_site, reader):
     reader.steps.append(say("Hi", usage={"input_tokens": 1700}))
     reader.summaries.append(fail(402, "No credit."))
-    chat = library.agent("chat").start(note(0))
+    chat = reader_site.agent("chat").start(note(0))
     settled(chat)
     events = send(chat, "Two")
     assert not reader.summaries and compactions(events) == []
@@ -158,9 +158,9 @@ def test_an_outage_puts_the_summary_off_while_the_request_still_fits(library, re
 
 
 @pytest.mark.parametrize("slug", ["chat", "wordy", "unknown-responses", "unknown-anthropic"])
-def test_a_message_larger_than_the_window_keeps_its_start_and_end(library, reader, slug):
+def test_a_message_larger_than_the_window_keeps_its_start_and_end(reader_site, reader, slug):
     message = "Look: " + "語a " * 30_000 + "What is it?"
-    chat = library.agent(slug).start(message)
+    chat = reader_site.agent(slug).start(message)
     events = settled(chat)
 
     [sent] = reader.last_texts
@@ -172,27 +172,27 @@ def test_a_message_larger_than_the_window_keeps_its_start_and_end(library, reade
     assert replies(send(chat, "Next")) == ["Noted."] * 2
 
 
-def test_a_result_larger_than_the_window_is_cut_and_its_small_sibling_is_not(library, reader):
+def test_a_result_larger_than_the_window_is_cut_and_its_small_sibling_is_not(reader_site, reader):
     reader.steps.append(calls(call("page", name="big", words=9000), call("page", name="small")))
-    events = settled(library.agent("chat").start("Read both."))
+    events = settled(reader_site.agent("chat").start("Read both."))
 
     big, small = reader.last_texts[-2:]
     assert "left out to fit the context window" in big and big.endswith("end of big")
     assert small in field(events, "action.result", "output") and replies(events) == ["Noted."]
 
 
-def test_calls_that_alone_fill_the_window_go_into_the_summary(library, reader):
+def test_calls_that_alone_fill_the_window_go_into_the_summary(reader_site, reader):
     reader.steps.append(call("page", name="x", words=0, word="y" * 20_000))
-    events = settled(library.agent("chat").start("Read it."))
+    events = settled(reader_site.agent("chat").start("Read it."))
     [sent] = reader.last_texts
     assert "The gist." in sent and "Read it." in sent and replies(events) == ["Noted."]
 
 
 @pytest.mark.parametrize("slug", ["unknown-chat", "unknown-responses"])
 def test_a_prompt_that_cannot_fit_fails_the_turn_and_leaves_the_session_whole(
-    library, reader, slug
+    reader_site, reader, slug
 ):
-    chat = library.agent(slug).start("Remember 42.")
+    chat = reader_site.agent(slug).start("Remember 42.")
     settled(chat)
     reader.model.context_window = 100
     [failure] = data(send(chat, "Two"), "turn.failed")
@@ -201,9 +201,9 @@ def test_a_prompt_that_cannot_fit_fails_the_turn_and_leaves_the_session_whole(
     assert len(replies(send(chat, "Three"))) == 2 and "Remember 42." in reader.last_texts[0]
 
 
-def test_a_summary_is_paid_for_and_counts_towards_the_limit(library, reader):
+def test_a_summary_is_paid_for_and_counts_towards_the_limit(reader_site, reader):
     reader.summaries.append(say("Gist.", usage={"input_tokens": 100_000, "output_tokens": 10}))
-    chat, events = talk_until_compacted(library.agent("thrifty"))
+    chat, events = talk_until_compacted(reader_site.agent("thrifty"))
 
     [done], last = compactions(events), data(events, "message.completed")[-1]
     assert done["costUsd"] > 0.1
@@ -217,8 +217,8 @@ def test_a_summary_is_paid_for_and_counts_towards_the_limit(library, reader):
     assert replies(settled(chat.fork(len(events) - 1, message="Free again?")))[-1] == "Noted."
 
 
-def test_a_fork_has_the_conversation_as_it_was_at_its_index(library, reader):
-    chat, events = talk_until_compacted(library.agent("anthropic"))
+def test_a_fork_has_the_conversation_as_it_was_at_its_index(reader_site, reader):
+    chat, events = talk_until_compacted(reader_site.agent("anthropic"))
     at = next(e["index"] for e in events if e["type"] == "compaction.completed")
     whole = reader.last_texts
 
@@ -228,19 +228,19 @@ def test_a_fork_has_the_conversation_as_it_was_at_its_index(library, reader):
     assert reader.last_texts[0] == note(0)
 
 
-def test_a_stop_during_the_summary_leaves_the_history_as_it_was(library, reader):
+def test_a_stop_during_the_summary_leaves_the_history_as_it_was(reader_site, reader):
     reader.summaries.append(say("Never finished", hold=threading.Event()))
-    chat = talk_until_asked_to_summarise(library.agent("chat"), reader)
+    chat = talk_until_asked_to_summarise(reader_site.agent("chat"), reader)
     chat.post("/stop")
     assert compactions(settled(chat)) == []
     assert field(send(chat, "Go on"), "compaction.completed", "summary") == ["The gist."]
 
 
-def test_a_crash_during_the_summary_repeats_only_the_summary(library, reader):
+def test_a_crash_during_the_summary_repeats_only_the_summary(reader_site, reader):
     reader.summaries.append(say("Never finished", hold=threading.Event()))
-    chat = talk_until_asked_to_summarise(library.agent("chat"), reader)
-    library.kill()
-    library.start()
+    chat = talk_until_asked_to_summarise(reader_site.agent("chat"), reader)
+    reader_site.kill()
+    reader_site.start()
     events = settled(chat)
 
     assert field(events, "compaction.completed", "summary") == ["The gist."]
@@ -248,8 +248,8 @@ def test_a_crash_during_the_summary_repeats_only_the_summary(library, reader):
     assert failures(events) == [] and "Never" not in json.dumps(events)
 
 
-def test_after_a_restart_a_parked_turn_goes_on_from_the_last_compaction(library, reader):
-    chat, events = talk_until_compacted(library.agent("anthropic"))
+def test_after_a_restart_a_parked_turn_goes_on_from_the_last_compaction(reader_site, reader):
+    chat, events = talk_until_compacted(reader_site.agent("anthropic"))
     early, release = len(events), threading.Event()
     reader.steps += [*(pages(n, "Hm.") for n in range(5)), calls(call("publish"), reasoning="So.")]
     reader.summaries.append(say("Later gist.", hold=release))
@@ -260,12 +260,12 @@ def test_after_a_restart_a_parked_turn_goes_on_from_the_last_compaction(library,
     [call_id] = parked(chat)
     before = reader.model.requests[-1]
 
-    library.kill()
+    reader_site.kill()
     # Events that cannot be parsed show that nothing reads them. New instructions wait for a turn.
     spoil = f"Event.objects.filter(session_id={chat.id!r}, index__lt={early}).update(data='{{}}')"
-    library.manage("shell", "-c", f"from sessions.models import Event; {spoil}")
-    (library.path / "anthropic" / "agent" / "instructions.md").write_text("You read with care.")
-    library.start()
+    reader_site.manage("shell", "-c", f"from sessions.models import Event; {spoil}")
+    (reader_site.path / "anthropic" / "agent" / "instructions.md").write_text("You read with care.")
+    reader_site.start()
     chat.decide(call_id, "approve")
     chat.wait_for("turn.completed", len(data(events, "turn.completed")) + 2)
 

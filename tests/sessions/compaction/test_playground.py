@@ -7,10 +7,10 @@ from tests.sessions.compaction.small_window_model import note, talk_until_compac
 
 
 @pytest.mark.browser
-def test_the_chat_shows_a_compaction_and_what_was_sent_around_it(library, reader, page):
+def test_the_chat_shows_a_compaction_and_what_was_sent_around_it(reader_site, reader, page):
     reader.summaries.append(say("They sent <b>notes</b>."))
-    chat, _ = talk_until_compacted(library.agent("chat"))
-    playground = Playground(page, library, "/chat").open(chat)
+    chat, _ = talk_until_compacted(reader_site.agent("chat"))
+    playground = Playground(page, reader_site, "/chat").open(chat)
 
     shown = page.get_by_role("region", name="Compaction")
     expect(shown).to_contain_text("Earlier messages were summarised")

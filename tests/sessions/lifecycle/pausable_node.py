@@ -9,7 +9,7 @@ from sessions.log.writer import writer
 from sessions.turns import journal, runner
 
 
-class Turnstile:
+class CommitGate:
     """Stands between turns and the writer. A commit takes one pass to go in and one to return."""
 
     def __init__(self):
@@ -35,9 +35,9 @@ class Turnstile:
         self.passes -= 1
 
 
-class SteppedNode:
+class PausableNode:
     def __init__(self):
-        self.turnstile = journal.writer = Turnstile()
+        self.commit_gate = journal.writer = CommitGate()
         journal._RETRY_SECONDS, runner._POLL_SECONDS = 0.001, 0.05
         self._start()
 

@@ -42,7 +42,7 @@ from sessions.history.prompts import prompt_for
 from sessions.log.records import read_records
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session, Turn
-from tests.sessions.lifecycle.pausable_node import SteppedNode
+from tests.sessions.lifecycle.pausable_node import PausableNode
 
 APPROVER = Caller("tester", frozenset({"approve"}))
 PROVIDERS = {
@@ -114,9 +114,9 @@ class Sessions(RuleBasedStateMachine):
 
     def run(self, passes):
         busy = Session.objects.filter(id__in=self.ids).exclude(status="waiting")
-        node.turnstile.passes = passes
-        wait_until(lambda: node.turnstile.passes <= 0 or not busy.exists())
-        node.turnstile.passes = 0
+        node.commit_gate.passes = passes
+        wait_until(lambda: node.commit_gate.passes <= 0 or not busy.exists())
+        node.commit_gate.passes = 0
 
     @initialize(after=MID_STEP, passes=st.integers(0, 2), decision=DECISION)
     def begin(self, after, passes, decision):
@@ -177,7 +177,7 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(passes=PASSES)
     def lose_the_answer_to_a_commit(self, passes):
-        node.turnstile.lose_an_answer = True
+        node.commit_gate.lose_an_answer = True
         self.run(passes)
 
     @rule(pick=PICK, at=PICK, with_message=st.booleans())
@@ -254,7 +254,7 @@ if __name__ == "__main__":
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
         reconciler.start()
-        project, node = catalog.get("till").working(), SteppedNode()
+        project, node = catalog.get("till").working(), PausableNode()
         assert (outcome_after(10), outcome_after(11)) == ("", "crash_loop")
         run_state_machine_as_test(
             seed(3)(Sessions),

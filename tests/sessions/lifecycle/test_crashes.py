@@ -11,7 +11,6 @@ from benchmarks.crash_load import CustomerSession, Model
 ROOT = Path(__file__).parents[3]
 
 
-@pytest.mark.sql
 @pytest.mark.timeout(600)
 def test_twenty_kills_at_random_moments_lose_nothing_and_repeat_nothing(databases, tmp_path):
     run = subprocess.run(

@@ -9,8 +9,6 @@ import pytest
 
 from benchmarks.crashes import AGENT
 
-pytestmark = pytest.mark.sql
-
 # A run that never met one of these would prove little.
 MUST_OCCUR = {
     *("approve", "deny", "expire", "cancel"),

@@ -4,14 +4,12 @@ from agentserve.testing import call, calls, say
 from tests.servers import data, error_of, ok
 from tests.sessions.scripted_agents import field, parked, refund, replies, settled, statuses
 
-pytestmark = pytest.mark.sql
-
 COLOUR = call("ask", question="Which colour?", options=["red", "blue"])
 
 
 @pytest.fixture(scope="module")
-def agent(lab):
-    return lab.agent()
+def agent(variants_site):
+    return variants_site.agent()
 
 
 def test_a_question_parks_the_turn_until_its_one_answer(agent, scripts):

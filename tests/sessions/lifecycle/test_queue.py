@@ -9,11 +9,9 @@ from agentserve.testing import call, say
 from tests.servers import data, eventually, ok
 from tests.sessions.scripted_agents import field, parked, refund, replies, settled
 
-pytestmark = pytest.mark.sql
 
-
-def test_a_parked_turn_holds_no_place_and_keeps_its_rank(lab, scripts):
-    agent = lab.agent("narrow")
+def test_a_parked_turn_holds_no_place_and_keeps_its_rank(variants_site, scripts):
+    agent = variants_site.agent("narrow")
     old = scripts.start(agent, "rank old", refund("rank"), say("Old."))
     [call_id] = parked(old)
     running = scripts.start(agent, "rank running", call("slow_read", gate="never"))
@@ -24,13 +22,13 @@ def test_a_parked_turn_holds_no_place_and_keeps_its_rank(lab, scripts):
     ok(running.post("/stop"))
 
     assert replies(settled(young)) == ["Young."]
-    assert [run["tool"] for run in lab.ledger("rank")] == ["refund", "note"]
+    assert [run["tool"] for run in variants_site.ledger("rank")] == ["refund", "note"]
     assert field(settled(old), "turn.queued", "position") == [1]
     assert data(settled(running), "turn.queued") == []
 
 
-def test_a_turn_that_is_stopped_or_erased_gives_its_place_up(lab, scripts):
-    agent = lab.agent("narrow")
+def test_a_turn_that_is_stopped_or_erased_gives_its_place_up(variants_site, scripts):
+    agent = variants_site.agent("narrow")
     running = scripts.start(agent, "place running", call("slow_read", gate="never"))
     running.wait_for("action.started")
     stopped = scripts.start(agent, "place stopped")
@@ -43,8 +41,8 @@ def test_a_turn_that_is_stopped_or_erased_gives_its_place_up(lab, scripts):
 
 
 @pytest.fixture(scope="module")
-def small(own_lab):
-    return own_lab("narrow", "hurried", max_node_turns=2)
+def small(own_variants_site):
+    return own_variants_site("narrow", "hurried", max_node_turns=2)
 
 
 def test_a_node_runs_no_more_turns_than_its_own_limit(small, scripts):
@@ -81,16 +79,18 @@ def test_the_queue_keeps_its_order_across_a_kill_and_downtime_is_not_run_time(sm
 
 
 @pytest.mark.sqlite
-def test_turns_wait_for_another_writer_of_the_database_and_do_not_fail(lab, scripts):
-    agent = lab.agent()
-    other = sqlite3.connect(lab.state_root / "db.sqlite3", timeout=30, isolation_level=None)
+def test_turns_wait_for_another_writer_of_the_database_and_do_not_fail(variants_site, scripts):
+    agent = variants_site.agent()
+    other = sqlite3.connect(
+        variants_site.state_root / "db.sqlite3", timeout=30, isolation_level=None
+    )
     with closing(other), ThreadPoolExecutor(16) as pool:
         steps = (call("note", text="contended"), say("Done."))
         started = [pool.submit(scripts.start, agent, f"contended {n}", *steps) for n in range(16)]
-        while len(lab.ledger("contended")) < 16:
+        while len(variants_site.ledger("contended")) < 16:
             other.executescript("BEGIN IMMEDIATE; UPDATE agent_sessions_session SET title = title")
             time.sleep(0.02)
             other.execute("COMMIT")
             time.sleep(0.02)
     assert [replies(settled(chat.result())) for chat in started] == [["Done."]] * 16
-    assert "locked" not in lab.server.log
+    assert "locked" not in variants_site.server.log

@@ -13,8 +13,6 @@ from agentserve.testing import call, calls, say
 from tests.servers import data, error_of, eventually, ok, types
 from tests.sessions.scripted_agents import field, parked, refund, replies, settled, statuses
 
-pytestmark = pytest.mark.sql
-
 DONE = say("Done.")
 SCRIPTS = {
     "reply": [call("note", text="reply"), say("Half of it", hold=threading.Event()), DONE],
@@ -34,8 +32,8 @@ GATES = ("read", "idempotent", "write", "thread", "approved", "queued", "direct"
 
 
 @pytest.fixture(scope="module")
-def crash(own_lab, scripts):
-    site = own_lab()
+def crash(own_variants_site, scripts):
+    site = own_variants_site()
     agent = site.agent()
     chats = {name: scripts.start(agent, f"kill {name}", *steps) for name, steps in SCRIPTS.items()}
     for name in ("parked", "question", "changed", "finished", "direct"):

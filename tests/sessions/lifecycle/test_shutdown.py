@@ -21,8 +21,8 @@ SCRIPTS = {
 
 
 @pytest.fixture(scope="module")
-def shutdown(own_lab, scripts):
-    site = own_lab(shutdown_grace_seconds=3)
+def shutdown(own_variants_site, scripts):
+    site = own_variants_site(shutdown_grace_seconds=3)
     agent = site.agent()
     chats = {name: scripts.start(agent, f"term {name}", *steps) for name, steps in SCRIPTS.items()}
     chats["reply"].wait_for("message.appended")

@@ -8,8 +8,6 @@ from agentserve.testing import call, say
 from tests.servers import AGENTS, data, eventually, ok
 from tests.sessions.scripted_agents import field, parked, settled
 
-pytestmark = pytest.mark.sql
-
 INVOICE = '''
 from uuid import UUID, uuid4
 

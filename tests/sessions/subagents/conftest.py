@@ -11,12 +11,12 @@ def scripts():
 
 
 @pytest.fixture(scope="package")
-def office(make_site, scripts, tmp_path_factory):
+def team_site(make_site, scripts, tmp_path_factory):
     site = make_site(build_team(tmp_path_factory.mktemp("team")), scripts.model.env)
     yield site
     site.close()
 
 
 @pytest.fixture(scope="package")
-def team(office):
-    return office.agent("team")
+def team(team_site):
+    return team_site.agent("team")

@@ -12,7 +12,9 @@ DONE = say("Done.")
 
 
 @pytest.mark.parametrize("level", [0, 1, 2])
-def test_an_approval_is_listed_at_every_level_and_decided_once_at_any(office, team, scripts, level):
+def test_an_approval_is_listed_at_every_level_and_decided_once_at_any(
+    team_site, team, scripts, level
+):
     name = f"deep {level}"
     inner = task(scripts, f"{name} checker", refund(name), DONE, subagent="checker")
     chat = scripts.start(team, name, task(scripts, f"{name} clerk", inner, DONE), DONE)
@@ -28,7 +30,7 @@ def test_an_approval_is_listed_at_every_level_and_decided_once_at_any(office, te
     assert [each["callId"] for each in ok(team.get("/approvals"))["approvals"]].count(call_id) == 1
 
     ok(line[level].decide(call_id, "approve"))
-    assert replies(family_settled(chat)) == ["Done."] and len(office.ledger(name)) == 1
+    assert replies(family_settled(chat)) == ["Done."] and len(team_site.ledger(name)) == 1
     for session in line:
         assert error_of(session.decide(call_id, "deny")) == (409, "already_resolved")
         assert field(session.events(), "approval.resolved", "decision") == ["approve"]
@@ -49,29 +51,29 @@ def test_a_session_cannot_decide_for_one_that_is_not_below_it(team, scripts):
     ok(chat.post("/stop"))
 
 
-def test_the_parent_is_idle_only_when_no_child_works(office, team, scripts):
+def test_the_parent_is_idle_only_when_no_child_works(team_site, team, scripts):
     works = task(scripts, "works", call("slow_read", gate="works"), DONE)
     waits = task(scripts, "waits", refund("waits"), DONE)
     chat = scripts.start(team, "half idle", calls(works, waits), DONE)
     asked = chat.wait_for("approval.requested")
     assert chat.get()["status"] == "running" and not data(chat.events(), "session.waiting")
 
-    office.open_gate("works")
+    team_site.open_gate("works")
     assert parked(chat) == [asked["callId"]]
     ok(chat.decide(asked["callId"], "deny", reason="Too much"))
     assert replies(family_settled(chat)) == ["Done."]
     assert "Too much" in scripts.told("waits")[0]
 
 
-def test_the_parents_own_approval_waits_its_turn_behind_a_child(office, team, scripts):
+def test_the_parents_own_approval_waits_its_turn_behind_a_child(team_site, team, scripts):
     job = task(scripts, "first", call("slow_read", gate="first"), DONE)
     chat = scripts.start(team, "own approval", calls(job, refund("second")), DONE)
     ok(chat.decide(chat.wait_for("approval.requested")["callId"], "approve"))
     chat.wait_for("turn.resumed")
-    eventually(lambda: office.ledger("first"))
-    assert not office.ledger("second")
-    office.open_gate("first")
-    assert statuses(family_settled(chat)) == ["completed"] * 2 and office.ledger("second")
+    eventually(lambda: team_site.ledger("first"))
+    assert not team_site.ledger("second")
+    team_site.open_gate("first")
+    assert statuses(family_settled(chat)) == ["completed"] * 2 and team_site.ledger("second")
 
 
 def test_a_message_to_the_parent_answers_the_childs_question(team, scripts):
@@ -94,7 +96,7 @@ def test_an_mcp_caller_hears_of_the_childs_approval(team, scripts):
     ok(team.post(f"/session/{report['sessionId']}/stop"))
 
 
-def busy_family(office, team, scripts, name, *later):
+def busy_family(team_site, team, scripts, name, *later):
     """One child in mid-write, one asking, and one whose own child waits for approval."""
     inner = task(scripts, f"{name} 4", refund(name), subagent="checker")
     jobs = (
@@ -104,12 +106,12 @@ def busy_family(office, team, scripts, name, *later):
     )
     chat = scripts.start(team, name, calls(*jobs), *later)
     chat.wait_for("question.requested")
-    eventually(lambda: office.ledger(f"{name} gate"))
+    eventually(lambda: team_site.ledger(f"{name} gate"))
     return chat, chat.wait_for("approval.requested")["callId"]
 
 
-def test_a_stop_reaches_every_subagent_and_withdraws_what_they_asked(office, team, scripts):
-    chat, call_id = busy_family(office, team, scripts, "stopped")
+def test_a_stop_reaches_every_subagent_and_withdraws_what_they_asked(team_site, team, scripts):
+    chat, call_id = busy_family(team_site, team, scripts, "stopped")
     ok(chat.post("/stop"))
     events = family_settled(chat)
     assert statuses(events) == field(events, "subagent.completed", "status") == ["interrupted"] * 3
@@ -119,14 +121,14 @@ def test_a_stop_reaches_every_subagent_and_withdraws_what_they_asked(office, tea
     assert error_of(chat.decide(call_id, "approve")) == (409, "already_resolved")
 
 
-def test_a_follow_up_interrupts_them_and_the_model_is_told(office, team, scripts):
-    chat, _ = busy_family(office, team, scripts, "overtaken", DONE)
+def test_a_follow_up_interrupts_them_and_the_model_is_told(team_site, team, scripts):
+    chat, _ = busy_family(team_site, team, scripts, "overtaken", DONE)
     assert replies(family_settled(chat.send("Never mind", whenBusy="interrupt"))) == ["Done."]
     assert ["may have done part" in told for told in scripts.told("overtaken")] == [True] * 3
 
 
-def test_stopping_or_deleting_children_lets_the_parent_go_on(office, team, scripts):
-    chat, _ = busy_family(office, team, scripts, "pruned", DONE, say("Next."))
+def test_stopping_or_deleting_children_lets_the_parent_go_on(team_site, team, scripts):
+    chat, _ = busy_family(team_site, team, scripts, "pruned", DONE, say("Next."))
     chat.send("Queued", whenBusy="queue")
     writer, asker, delegator = children(chat)
     [checker] = children(delegator)
@@ -139,16 +141,16 @@ def test_stopping_or_deleting_children_lets_the_parent_go_on(office, team, scrip
     assert team.get(checker.path).status_code == 404
 
 
-def test_deleting_the_parent_erases_the_family(office, team, scripts):
-    chat, call_id = busy_family(office, team, scripts, "erased")
+def test_deleting_the_parent_erases_the_family(team_site, team, scripts):
+    chat, call_id = busy_family(team_site, team, scripts, "erased")
     family = [*children(chat), *children(children(chat)[2])]
     ok(team.delete(chat.path))
     assert [team.get(each.path).status_code for each in family] == [404] * 4
     assert call_id not in team.get("/approvals").text
 
 
-def test_a_fork_closes_the_calls_and_leaves_the_children_to_its_source(office, team, scripts):
-    chat, call_id = busy_family(office, team, scripts, "forked", DONE)
+def test_a_fork_closes_the_calls_and_leaves_the_children_to_its_source(team_site, team, scripts):
+    chat, call_id = busy_family(team_site, team, scripts, "forked", DONE)
     fork = chat.fork(chat.get()["nextIndex"] - 1, message="Go on")
     assert replies(settled(fork)) == ["Done."]
     assert "forked from" in scripts.told("forked")[0]

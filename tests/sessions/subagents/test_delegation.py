@@ -42,17 +42,17 @@ def test_a_subagent_has_its_own_model_tools_skills_and_output(team, scripts):
     assert "- clerk: Files orders." in offered and "checker" not in offered
 
 
-def test_subagents_and_reads_run_side_by_side_and_a_write_waits_for_them(office, team, scripts):
+def test_subagents_and_reads_run_side_by_side_and_a_write_waits_for_them(team_site, team, scripts):
     jobs = [task(scripts, g, call("slow_read", gate=g), say(g)) for g in ("left", "right")]
     step = calls(jobs[0], call("slow_read", gate="middle"), jobs[1], call("note", text="after"))
     chat = scripts.start(team, "side by side", step, DONE)
-    eventually(lambda: all(map(office.ledger, ("left", "middle", "right"))))
-    office.open_gate("middle")
-    office.open_gate("right")
+    eventually(lambda: all(map(team_site.ledger, ("left", "middle", "right"))))
+    team_site.open_gate("middle")
+    team_site.open_gate("right")
     chat.wait_for("subagent.completed")
-    assert chat.get()["status"] == "running" and not office.ledger("after")
+    assert chat.get()["status"] == "running" and not team_site.ledger("after")
 
-    office.open_gate("left")
+    team_site.open_gate("left")
     assert replies(family_settled(chat)) == ["Done."]
     assert scripts.told("side by side") == ["left", "middle", "right", "after"]
 
@@ -64,11 +64,11 @@ def test_more_jobs_than_may_run_at_once_go_in_waves(team, scripts):
     assert scripts.told("waves") == [str(n) for n in range(18)]
 
 
-def test_nested_subagents_finish_under_a_cap_of_one_turn(office, scripts):
+def test_nested_subagents_finish_under_a_cap_of_one_turn(team_site, scripts):
     def start(name):
         inner = [task(scripts, f"{name} {n}", say("Fine."), subagent="checker") for n in (1, 2)]
         outer = task(scripts, f"{name} clerk", calls(*inner), say("Filed."))
-        return scripts.start(office.agent("narrow"), name, outer, DONE)
+        return scripts.start(team_site.agent("narrow"), name, outer, DONE)
 
     for chat in [start("cap a"), start("cap b")]:
         assert replies(family_settled(chat)) == ["Done."]
@@ -76,7 +76,7 @@ def test_nested_subagents_finish_under_a_cap_of_one_turn(office, scripts):
     assert "task" not in scripts.requests("cap a 1")[0].tools
 
 
-def test_a_child_inherits_dry_run_as_of_and_the_workspace(office, team, scripts):
+def test_a_child_inherits_dry_run_as_of_and_the_workspace(team_site, team, scripts):
     past = "2020-01-01T00:00:00Z"
     work = calls(call("read", path="a.txt"), call("sales", until=past), refund("dry child"))
     scripts.plan("inherit", task(scripts, "heir", work, DONE), DONE)
@@ -84,7 +84,7 @@ def test_a_child_inherits_dry_run_as_of_and_the_workspace(office, team, scripts)
     family_settled(chat)
     read, now, refunded = scripts.told("heir")
     assert "shared" in read and now == past and "pretend" in refunded
-    assert not office.ledger("dry child")
+    assert not team_site.ledger("dry child")
     assert "a.txt" in json.dumps(children(chat)[0].get("/files"))
 
 
@@ -134,14 +134,14 @@ def test_a_task_session_takes_no_follow_up_fork_or_direct_call(team, scripts):
     assert child.id in listed(channel="subagent", status="completed")
 
 
-def test_the_parents_time_limit_leaves_out_the_wait(office, scripts):
-    agent = office.agent("hurried")
+def test_the_parents_time_limit_leaves_out_the_wait(team_site, scripts):
+    agent = team_site.agent("hurried")
     job = task(scripts, "unhurried", call("slow_read", gate="unhurried"), DONE)
     chat = scripts.start(agent, "patient", job, DONE)
-    eventually(lambda: office.ledger("unhurried"))
+    eventually(lambda: team_site.ledger("unhurried"))
     clock = scripts.start(agent, "clock", call("slow_read", gate="never"))
     assert field(settled(clock), "turn.failed", "code") == ["time_limit"]
-    office.open_gate("unhurried")
+    team_site.open_gate("unhurried")
     assert replies(settled(chat)) == ["Done."]
 
 
@@ -149,15 +149,15 @@ def tokens(count):
     return {"input_tokens": count, "output_tokens": 0}
 
 
-def test_cost_adds_up_through_every_level_even_in_mid_work(office, scripts):
+def test_cost_adds_up_through_every_level_even_in_mid_work(team_site, scripts):
     slow = calls(call("slow_read", gate="costly"), usage=tokens(10_000))
     inner = task(scripts, "cost 3", slow, say("Ok", usage=tokens(10)), subagent="checker")
     outer = task(scripts, "cost 2", calls(inner, usage=tokens(1_000)), say("Ok", usage=tokens(10)))
     steps = calls(outer, usage=tokens(100)), say("Ok", usage=tokens(10))
-    chat = scripts.start(office.agent("thrifty"), "cost 1", *steps)
-    eventually(lambda: office.ledger("costly"))
+    chat = scripts.start(team_site.agent("thrifty"), "cost 1", *steps)
+    eventually(lambda: team_site.ledger("costly"))
     midway = chat.get("/cost")
-    office.open_gate("costly")
+    team_site.open_gate("costly")
     [end] = data(family_settled(chat), "turn.completed")
 
     assert (midway["usage"]["inputTokens"], midway["costUsd"]) == (11_100, pytest.approx(0.02775))
@@ -168,13 +168,13 @@ def test_cost_adds_up_through_every_level_even_in_mid_work(office, scripts):
     assert chat.get("/cost")["costUsd"] == pytest.approx(0.027825)
 
 
-def test_siblings_draw_on_the_parents_cost_limit_together(office, scripts):
+def test_siblings_draw_on_the_parents_cost_limit_together(team_site, scripts):
     def spender(name):
         return task(scripts, name, calls(call("slow_read", gate="spent"), usage=tokens(25_000)))
 
-    chat = scripts.start(office.agent("thrifty"), "limit", calls(spender("s1"), spender("s2")))
-    eventually(lambda: office.ledger("spent")[1:])
-    office.open_gate("spent")
+    chat = scripts.start(team_site.agent("thrifty"), "limit", calls(spender("s1"), spender("s2")))
+    eventually(lambda: team_site.ledger("spent")[1:])
+    team_site.open_gate("spent")
     assert field(family_settled(chat), "turn.failed", "code") == ["cost_limit"]
     for child in children(chat):
         assert field(child.events(), "session.failed", "code") == ["cost_limit"]

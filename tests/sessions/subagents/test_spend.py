@@ -11,8 +11,6 @@ from tests.servers import data, eventually, ok
 from tests.sessions.scripted_agents import field, parked, settled
 from tests.sessions.subagents.agents import children
 
-pytestmark = pytest.mark.sql
-
 # An output token costs a thousandth of a cent.
 MODEL = (
     'model = {id = "anthropic:m", price = {input = 1, output = 10}, params = {max_tokens = 30000}}'

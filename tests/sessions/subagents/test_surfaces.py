@@ -6,7 +6,7 @@ import pytest
 
 from agentserve.testing import call, calls, say
 from tests.cli.shell import agentserve, printed
-from tests.console.admin.staff import ADD_USERS, INBOX, SESSIONS, Visitor, words
+from tests.console.admin.staff import ADD_USERS, INBOX, SESSIONS, AdminClient, words
 from tests.servers import ok
 from tests.sessions.scripted_agents import parked, refund, replies, settled
 from tests.sessions.subagents.agents import build_team, children, task
@@ -34,27 +34,27 @@ def test_run_reports_a_childs_approval_and_approving_follows_the_whole_turn(scri
     )
 
 
-def test_chat_asks_on_a_childs_behalf(office, scripts):
+def test_chat_asks_on_a_childs_behalf(team_site, scripts):
     job = task(scripts, "chat child", call("ask", question="Which?"), refund("chat"), DONE)
     scripts.plan("cli chat", job, say("All done."))
-    where = ["--url", office.url, "--state-root", office.state_root, "--slug", "team"]
+    where = ["--url", team_site.url, "--state-root", team_site.state_root, "--slug", "team"]
     done = agentserve("chat", *where, input="cli chat\nRed\ny\n")
     assert "[clerk] Which?" in done.stderr and "[clerk] refund needs approval" in done.stderr
-    assert done.stdout == "All done.\n" and office.ledger("chat")
+    assert done.stdout == "All done.\n" and team_site.ledger("chat")
 
 
-def test_the_agent_tab_lists_subagents_at_every_depth(office, team):
-    page = words(team.get(f"{office.url}/team/playground", params={"view": "agent"}))
+def test_the_agent_tab_lists_subagents_at_every_depth(team_site, team):
+    page = words(team.get(f"{team_site.url}/team/playground", params={"view": "agent"}))
     assert "clerk Files orders." in page and "clerk/checker Checks orders." in page
 
 
-def test_the_inbox_has_one_card_for_it_and_the_dashboard_counts_it_once(office, scripts):
-    office.manage("shell", "-c", ADD_USERS)
+def test_the_inbox_has_one_card_for_it_and_the_dashboard_counts_it_once(team_site, scripts):
+    team_site.manage("shell", "-c", ADD_USERS)
     work = calls(refund("inbox order"), usage={"input_tokens": 7_000_000, "output_tokens": 0})
     job = task(scripts, "inbox child", work, DONE)
-    chat = scripts.start(office.agent("narrow"), "inbox", job, DONE)
+    chat = scripts.start(team_site.agent("narrow"), "inbox", job, DONE)
     parked(chat)
-    with Visitor(office.url) as root:
+    with AdminClient(team_site.url) as root:
         root.sign_in("root")
         cards = [card for card in root.get(INBOX).text.split("<article") if "inbox order" in card]
         assert len(cards) == 1 and "subagent clerk" in cards[0] and "Return money" in cards[0]
@@ -68,7 +68,9 @@ def test_the_inbox_has_one_card_for_it_and_the_dashboard_counts_it_once(office, 
 
 
 @pytest.mark.browser
-def test_the_playground_decides_for_a_child_links_to_it_and_nests_it(office, team, scripts, page):
+def test_the_playground_decides_for_a_child_links_to_it_and_nests_it(
+    team_site, team, scripts, page
+):
     from playwright.sync_api import expect
 
     from tests.console.playground.driver import Playground
@@ -76,7 +78,7 @@ def test_the_playground_decides_for_a_child_links_to_it_and_nests_it(office, tea
     steps = refund("page"), call("slow_read", gate="page"), call("slow_write", gate="page 2"), DONE
     inner = task(scripts, "page checker", *steps, subagent="checker")
     chat = scripts.start(team, "page", task(scripts, "page clerk", inner, DONE), say("All done."))
-    playground = Playground(page, office, "/team").open(chat)
+    playground = Playground(page, team_site, "/team").open(chat)
     expect(playground.card("Approval of refund")).to_contain_text("for clerk/checker")
     playground.button("Approve").click()
     expect(playground.card("Tool call refund")).to_contain_text("Approved by")
@@ -84,9 +86,9 @@ def test_the_playground_decides_for_a_child_links_to_it_and_nests_it(office, tea
     playground.open(chat, view="trace")
     deepest = page.locator(".span.depth-2")
     expect(deepest.filter(has_text="slow_read")).to_contain_text("Running")
-    office.open_gate("page")  # The parent's log gets no event from this.
+    team_site.open_gate("page")  # The parent's log gets no event from this.
     expect(deepest.filter(has_text="slow_write")).to_contain_text("Running")
-    office.open_gate("page 2")
+    team_site.open_gate("page 2")
     expect(playground.text("Turn completed")).to_be_visible()
     deepest.filter(has_text="slow_write").click()
     expect(playground.inspector).to_contain_text("page 2")

@@ -18,7 +18,7 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def host(make_site, tmp_path_factory):
+def command_site(make_site, tmp_path_factory):
     agents = tmp_path_factory.mktemp("agents")
     for slug, settings in SETTINGS.items():
         write_files(agents / slug / "agent", {"instructions.md": "Work.", "agent.toml": settings})
@@ -28,46 +28,50 @@ def host(make_site, tmp_path_factory):
     site.close()
 
 
-def test_a_turn_runs_commands_that_see_no_secret_no_state_and_not_the_server(host, model):
-    look = f"env; cat boxed/.env {host.state_root}/secret.key; : < /dev/tcp/127.0.0.1/"
-    model.add(call("shell", command=look + str(host.flags["port"])), call("sum"), say("Done."))
+def test_a_turn_runs_commands_that_see_no_secret_no_state_and_not_the_server(command_site, model):
+    look = f"env; cat boxed/.env {command_site.state_root}/secret.key; : < /dev/tcp/127.0.0.1/"
+    model.add(
+        call("shell", command=look + str(command_site.flags["port"])), call("sum"), say("Done.")
+    )
 
-    shell, script = data(host.agent("boxed").start("Go").settle(), "action.result")
+    shell, script = data(command_site.agent("boxed").start("Go").settle(), "action.result")
 
     assert "needle" not in shell["output"] and script["output"] == 3
     for refusal in ("Permission denied", "No such file", "Connection refused"):
         assert refusal in shell["output"]
 
 
-def test_a_script_tool_takes_no_direct_call_and_a_dry_run_runs_no_command(host, model):
-    agent = host.agent("boxed")
+def test_a_script_tool_takes_no_direct_call_and_a_dry_run_runs_no_command(command_site, model):
+    agent = command_site.agent("boxed")
     assert error_of(agent.call("sum")) == (400, "invalid_request")
     assert "/v1/tools/sum" not in ok(agent.get("/openapi.json"))["paths"]
     assert ok(agent.call("shell", {"command": "pwd; ls"}))["result"] == "/workspace\n"
 
     model.add(call("shell", command="touch made"), say("Done."))
     [result] = data(agent.start("Go", dryRun=True).settle(), "action.result")
-    assert result["stubbed"] and not (host.path / "made").exists()
+    assert result["stubbed"] and not (command_site.path / "made").exists()
 
 
-def test_while_a_command_could_reach_the_server_approving_needs_a_credential(host, model):
+def test_while_a_command_could_reach_the_server_approving_needs_a_credential(command_site, model):
     model.add(call("ls"), say("Done."))
-    chat = host.agent("gated").start("Go")
+    chat = command_site.agent("gated").start("Go")
     call_id = chat.wait_for("approval.requested")["callId"]
 
     for refused in (chat.decide(call_id, "approve"), chat.agent.call("ls")):
         assert error_of(refused) == (401, "unauthenticated") and "with network" in refused.text
-    approver = host.agent("gated", host.manage("create_token", "boss", "--scope", "approve"))
+    approver = command_site.agent(
+        "gated", command_site.manage("create_token", "boss", "--scope", "approve")
+    )
     ok(approver.post(f"{chat.path}/approvals/{call_id}", json={"decision": "approve"}))
     chat.wait_for("turn.completed")
 
 
-def test_commands_die_on_a_stop_and_with_the_server_and_are_not_run_again(host, model):
+def test_commands_die_on_a_stop_and_with_the_server_and_are_not_run_again(command_site, model):
     def begin(slug):
         sleep = sleeper()
         detach = "setsid" if slug == "boxed" else ""
         model.add(call("shell", command=f"({detach} {sleep} &); {sleep}"))
-        chat = host.agent(slug).start("Go")
+        chat = command_site.agent(slug).start("Go")
         eventually(lambda: sleeping(sleep) == 2)
         return chat, sleep
 
@@ -76,10 +80,10 @@ def test_commands_die_on_a_stop_and_with_the_server_and_are_not_run_again(host, 
     eventually(lambda: not sleeping(sleep))
 
     running = [begin("boxed"), begin("bare")]
-    host.kill()
+    command_site.kill()
     eventually(lambda: not any(sleeping(sleep) for _, sleep in running))
     model.add(say("Lost."), say("Lost."))
-    host.start()
+    command_site.start()
     for chat, _ in running:
         chat.wait_for("turn.completed")
         assert chat.wait_for("action.result")["status"] == "unknown"

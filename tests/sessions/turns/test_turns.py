@@ -6,8 +6,6 @@ import pytest
 from agentserve.testing import call, calls, cut, fail, fail_midway, raw_call, say
 from tests.servers import data, error_of, eventually, ok, types
 
-pytestmark = pytest.mark.sql
-
 
 def test_a_turn_calls_a_tool_and_answers_with_its_result(shop, model):
     model.add(call("lookup", order="A1"), say("It cost twelve.", reasoning="Divide by 100."))

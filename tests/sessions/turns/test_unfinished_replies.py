@@ -8,29 +8,33 @@ from tests.sessions.scripted_agents import field, replies, settled
 
 
 @pytest.mark.parametrize(("finish", "code"), [("length", "output_limit"), ("refusal", "refused")])
-def test_an_unfinished_reply_fails_the_turn_and_runs_no_call(lab, scripts, finish, code):
+def test_an_unfinished_reply_fails_the_turn_and_runs_no_call(variants_site, scripts, finish, code):
     name = f"unfinished {finish}"
     half = calls(call("note", text=name), raw_call("note", ""), text="Half a", finish=finish)
-    chat = scripts.start(lab.agent(), name, half, say("reply."))
+    chat = scripts.start(variants_site.agent(), name, half, say("reply."))
     events = settled(chat)
 
     [failure] = data(events, "turn.failed")
     assert (failure["code"], failure["partialText"]) == (code, "Half a")
     assert field(events, "message.completed", "text") == ["Half a"]
-    assert data(events, "actions.requested") == replies(events) == lab.ledger(name) == []
+    assert data(events, "actions.requested") == replies(events) == variants_site.ledger(name) == []
     assert replies(settled(chat.send("Go on"))) == ["reply."]
     assert [m["text"] for m in scripts.requests(name)[1].messages] == [name, "Half a", "Go on"]
 
 
-def test_a_reply_that_was_cut_off_is_no_output_even_if_it_fits(lab, scripts):
-    chat = scripts.start(lab.agent("shaped"), "fits by luck", say('{"cents": 1}', finish="length"))
+def test_a_reply_that_was_cut_off_is_no_output_even_if_it_fits(variants_site, scripts):
+    chat = scripts.start(
+        variants_site.agent("shaped"), "fits by luck", say('{"cents": 1}', finish="length")
+    )
     assert field(settled(chat), "turn.failed", "code") == ["output_limit"]
 
 
-def test_a_fenced_answer_is_read_unless_there_are_two(lab, scripts):
+def test_a_fenced_answer_is_read_unless_there_are_two(variants_site, scripts):
     fenced = '```json\n{"cents": 12}\n```'
     steps = (say(f"{fenced}\nor\n{fenced}"), say(f"<think>Hm.</think>Here:\n{fenced}\n"))
-    chat = scripts.start(lab.agent("shaped"), "fenced", *steps, say('```{"cents": 12}```'))
+    chat = scripts.start(
+        variants_site.agent("shaped"), "fenced", *steps, say('```{"cents": 12}```')
+    )
     settled(chat)
     events = settled(chat.send("Again"))
     assert field(events, "turn.completed", "output") == [{"cents": 12}] * 2
@@ -38,6 +42,8 @@ def test_a_fenced_answer_is_read_unless_there_are_two(lab, scripts):
     assert "".join(field(events, "reasoning.appended", "delta")) == "Hm."
 
 
-def test_a_failure_with_no_reply_has_no_partial_text(lab, scripts):
-    [failure] = data(settled(scripts.start(lab.agent(), "no reply", fail(404))), "turn.failed")
+def test_a_failure_with_no_reply_has_no_partial_text(variants_site, scripts):
+    [failure] = data(
+        settled(scripts.start(variants_site.agent(), "no reply", fail(404))), "turn.failed"
+    )
     assert failure.keys() == {"code", "message"}
