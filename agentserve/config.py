@@ -25,7 +25,7 @@ _COMMAS = BeforeValidator(
 
 
 class StartError(Exception):
-    """The server cannot start. The message names the cause and the cure."""
+    """The server cannot start. The message names the cause and the fix."""
 
 
 class Config(BaseSettings):

@@ -28,7 +28,7 @@ def create() -> Path:
     root = get_config().state
     try:
         make_folder(root)
-        _keep(root / KEY_FILE, secrets.token_urlsafe(48))
+        _write_once(root / KEY_FILE, secrets.token_urlsafe(48))
     except OSError as error:
         raise StartError(
             f"Cannot use {root} as the state root: {error.strerror}. "
@@ -40,7 +40,7 @@ def create() -> Path:
 def make_folder(root: Path) -> None:
     """Make a state root's folder, which other users and Git stay out of."""
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _keep(root / ".gitignore", "*\n")
+    _write_once(root / ".gitignore", "*\n")
 
 
 def secret_key() -> str:
@@ -51,7 +51,7 @@ def secret_key() -> str:
 def name_root() -> None:
     """Give the state root a name that stays with it, wherever it is mounted, moved or restored."""
     try:
-        _keep(create() / NAME_FILE, secrets.token_hex(16))
+        _write_once(create() / NAME_FILE, secrets.token_hex(16))
     except OSError as error:
         raise StartError(f"Cannot write in {get_config().state}: {error.strerror}.") from None
 
@@ -59,7 +59,7 @@ def name_root() -> None:
 def keep_local_token() -> None:
     """Only a server makes it, so that the file belongs to the user that the server runs as."""
     try:
-        _keep(create() / local_token.FILE, local_token.generate())
+        _write_once(create() / local_token.FILE, local_token.generate())
     except OSError as error:
         raise StartError(f"Cannot write in {get_config().state}: {error.strerror}.") from None
 
@@ -78,7 +78,7 @@ def node_id() -> str:
     root, slot = create(), _slot()
     if not get_config().database_url:
         return "local"
-    _keep(root / f"node-{slot}.id", secrets.token_hex(8))
+    _write_once(root / f"node-{slot}.id", secrets.token_hex(8))
     # Two processes have one slot if the root was copied, or its locks do not cross machines.
     parts = (root / f"node-{slot}.id").read_bytes(), socket.gethostname().encode(), bytes(root)
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
@@ -107,7 +107,7 @@ def _slot() -> int:
             )
 
 
-def _keep(path: Path, text: str) -> None:
+def _write_once(path: Path, text: str) -> None:
     """Write a private file once. It appears whole, and the first of two writers wins."""
     if path.exists():
         return

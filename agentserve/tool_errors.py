@@ -1,4 +1,4 @@
-"""What a tool raises to say how it failed."""
+"""The exceptions that a tool raises to say how it failed."""
 
 
 class ToolError(Exception):

@@ -1,1 +1,1 @@
-"""The ways in and out of a session."""
+"""Channels: webhooks, streams, GitHub, Slack, MCP and schedules, and their delivery queue."""

@@ -1,4 +1,4 @@
-"""The processes that share a database: what each of them takes on, and its lease."""
+"""The servers and workers that share a database: their pools and their leases."""
 
 import os
 import socket
@@ -70,8 +70,8 @@ def why_nobody_runs(agent: str, pool: Pool) -> str | None:
         _peers[:] = alive()
     if any(peer.runs(agent, pool) for peer in _peers):
         return None
-    cure = "`agentserve worker" + " --pool cloud" * (pool == "cloud") + "`"
-    nobody = f"No node of the {pool} pool runs {agent}. Start one with {cure}."
+    advice = "`agentserve worker" + " --pool cloud" * (pool == "cloud") + "`"
+    nobody = f"No node of the {pool} pool runs {agent}. Start one with {advice}."
     if not catalog.is_deployed(agent):
         return f"{nobody} The agent must be in that node's --dir, and load there."
     if any(peer.may_run(agent, pool) for peer in _peers):

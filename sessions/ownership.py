@@ -1,4 +1,4 @@
-"""Which sessions a caller reaches."""
+"""Decides which sessions a caller may see or use."""
 
 from datetime import UTC, datetime
 

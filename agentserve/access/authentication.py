@@ -73,14 +73,14 @@ def _identify(request: HttpRequest) -> Caller:
     if value and not loopback.is_local_token(value):
         return token_holder(value)
     if get_config().allow_anonymous:
-        return _unproven("anonymous")
+        return _unauthenticated("anonymous")
     if not loopback.is_allowed():
         raise Refusal("unauthenticated", f"This server needs a credential. {SEND_A_TOKEN}")
     if why := loopback.not_direct_loopback(request):
         raise Refusal("unauthenticated", f"The request needs a credential: {why}. {SEND_A_TOKEN}")
     if not ((key := _local_token(request)) or loopback.is_trusted()):
         raise Refusal("unauthenticated", f"{_TRUST_ENDED} {SEND_A_TOKEN} {_LOCAL_TOKEN}")
-    return replace(_unproven("loopback"), credential=Credential("loopback", key))
+    return replace(_unauthenticated("loopback"), credential=Credential("loopback", key))
 
 
 def _local_token(request: HttpRequest) -> str:
@@ -88,7 +88,7 @@ def _local_token(request: HttpRequest) -> str:
     return next((value for value in sent if value and loopback.is_local_token(value)), "")
 
 
-def _unproven(principal: str) -> Caller:
+def _unauthenticated(principal: str) -> Caller:
     """A command with network could call this server too, and approve its own agent's calls."""
     projects = (
         project

@@ -11,12 +11,12 @@ _SALT = "agentserve.passes"
 
 
 def issue(principal: str, agent: str, seconds: float) -> str:
-    """It reaches every session and generation of one agent, and is stored nowhere."""
+    """The token reaches every session and generation of one agent, and is stored nowhere."""
     return PREFIX + signing.dumps([principal, agent, time.time() + seconds], salt=_SALT)
 
 
 def is_sent(authorization: str) -> bool:
-    """Say whether an `Authorization` header holds a valid pass."""
+    """Say whether an `Authorization` header holds a valid job token."""
     try:
         return bool(read(authorization.removeprefix("Bearer ")))
     except Refusal:
@@ -24,7 +24,7 @@ def is_sent(authorization: str) -> bool:
 
 
 def read(value: str) -> tuple[str, str]:
-    """Return a pass's principal and agent."""
+    """Return a job token's principal and agent."""
     try:
         principal, agent, until = signing.loads(value.removeprefix(PREFIX), salt=_SALT)
     except signing.BadSignature:

@@ -42,11 +42,11 @@ def ignore_patterns(folder: Path) -> list[str]:
     return [f"/{OUTPUT_FOLDER}/", *(f"/{name}" for name in names if name.isprintable())]
 
 
-def set_head(folder: Path, dressed: Path, branch: str, mark: CheckoutState) -> None:
-    """Bring a checkout's `.git` to a commit, whose objects and index are in `dressed`."""
-    copy_tree(dressed / "objects", folder / ".git/objects")
+def set_head(folder: Path, staged: Path, branch: str, mark: CheckoutState) -> None:
+    """Bring a checkout's `.git` to a commit, whose objects and index are in `staged`."""
+    copy_tree(staged / "objects", folder / ".git/objects")
     files = {
-        ".git/index": (dressed / "index").read_bytes(),
+        ".git/index": (staged / "index").read_bytes(),
         f".git/refs/heads/{branch}": f"{mark.commit}\n".encode(),
         ".git/HEAD": f"ref: refs/heads/{branch}\n".encode(),
     }

@@ -1,4 +1,4 @@
-"""The node's side of a cloud turn: it holds the claim, starts the job, and passes its news on."""
+"""The node's side of a cloud turn: holds the claim, starts the job, publishes its commits."""
 
 import asyncio
 import logging
@@ -13,10 +13,10 @@ from agentserve import jobs
 from agentserve.catalog import Mount, catalog
 from agentserve.cloud import job
 from agentserve.cloud.job_socket import (
+    AgentSource,
     Committed,
     JobSocket,
     Signal,
-    Source,
     Started,
     TurnRequest,
     Unloadable,
@@ -52,19 +52,19 @@ _deaths: OrderedDict[str, int] = OrderedDict()
 async def run(claim: Claim) -> None:
     """Return when the turn's job has ended. Being cancelled ends the job."""
     if FOLDER_VARIABLE in os.environ:
-        # An eval's tape is in this process's memory, and spans all of an attempt's turns.
+        # An eval's recording is in this process's memory, and spans all of an attempt's turns.
         return await CloudLoop.of(claim, runner.services).run_to_end()
     if runner.services.stopping:
         return
-    watch = _JobMonitor(claim)
-    following = asyncio.create_task(watch.follow())
+    monitor = _JobMonitor(claim)
+    following = asyncio.create_task(monitor.follow())
     Bash.with_network += claim.top.commands_have_network
     try:
         while not following.done():
             try:
                 await asyncio.wait([following])
             except asyncio.CancelledError:
-                watch.end()
+                monitor.end()
     finally:
         Bash.with_network -= claim.top.commands_have_network
     following.result()
@@ -75,19 +75,19 @@ class _JobMonitor:
         self._claim = claim
         self._loop = asyncio.get_running_loop()
         self._connected: asyncio.Future[JobSocket | None] = self._loop.create_future()
-        self._link: JobSocket | None = None
+        self._socket: JobSocket | None = None
         self._pid = 0
         self._ending = self._done = self._stored = False
         self._killing: asyncio.TimerHandle | None = None
 
     def end(self) -> None:
-        """At a shutdown, the first word lets a running tool finish, as it would in the node."""
+        """At a shutdown, the first call lets a running tool finish, as it would in the node."""
         gently, self._ending = runner.services.stopping and not self._ending, True
-        self._give(None)
-        if self._link and gently:
-            self._link.send(Signal.FINISH)
-        elif self._link and not self._killing:
-            self._link.send(Signal.CANCEL)
+        self._set_connection(None)
+        if self._socket and gently:
+            self._socket.send(Signal.FINISH)
+        elif self._socket and not self._killing:
+            self._socket.send(Signal.CANCEL)
             self._killing = self._loop.call_later(_END_SECONDS, self._kill)
 
     async def follow(self) -> None:
@@ -96,45 +96,47 @@ class _JobMonitor:
             # The folder is for this user alone, and no sandbox has it.
             with tempfile.TemporaryDirectory(prefix="agentserve-") as folder:
                 path = f"{folder}/turn"
-                server = await asyncio.start_unix_server(lambda *s: self._give(JobSocket(*s)), path)
+                server = await asyncio.start_unix_server(
+                    lambda *s: self._set_connection(JobSocket(*s)), path
+                )
                 try:
                     job_id = await in_pool(jobs.enqueue_here, runner.node, job.run_turn, path)
-                    late = self._loop.call_later(_START_SECONDS, self._give, None)
-                    link = await self._connected
-                    late.cancel()
+                    timeout = self._loop.call_later(_START_SECONDS, self._set_connection, None)
+                    socket = await self._connected
+                    timeout.cancel()
                 finally:
                     server.close()
         except DATABASE_DOWN:
             return  # The turn is handed back once the database answers.
-        if link:
-            await self._converse(link)
+        if socket:
+            await self._relay(socket)
         if not self._done:
             # Left alone, a dead worker's job would count as held for a day.
             with suppress(*DATABASE_DOWN):
                 await in_pool(jobs.withdraw, runner.node, job_id)
         await self._count_death()
 
-    def _give(self, link: JobSocket | None) -> None:
+    def _set_connection(self, socket: JobSocket | None) -> None:
         if not self._connected.done():
-            self._connected.set_result(link)
-        elif link:
-            link.close()
+            self._connected.set_result(socket)
+        elif socket:
+            socket.close()
 
-    async def _converse(self, link: JobSocket) -> None:
-        claim, self._link = self._claim, link
+    async def _relay(self, socket: JobSocket) -> None:
+        claim, self._socket = self._claim, socket
         try:
             if self._ending:
                 return
             sources = {slug: _source(mount, claim) for slug, mount in catalog.mounts.items()}
             said = claim.token, claim.turn_id, claim.log, claim.channel_state
             sent = claim.sender, claim.has_files
-            link.send(TurnRequest(*said, *sent, claim.top.generation, sources, catalog.origin))
-            while not self._done and (message := await link.receive()):
+            socket.send(TurnRequest(*said, *sent, claim.top.generation, sources, catalog.origin))
+            while not self._done and (message := await socket.receive()):
                 match message:
                     case Started():
                         self._pid = message.pid
                     case Committed():
-                        self._pass_on(message)
+                        self._publish(message)
                     case Unloadable():
                         await self._fail("agent_invalid", message.reason)
                     case Signal.DELIVERIES:
@@ -145,15 +147,15 @@ class _JobMonitor:
         finally:
             if self._killing:
                 self._killing.cancel()
-            link.close()
+            socket.close()
 
-    def _pass_on(self, committed: Committed) -> None:
+    def _publish(self, committed: Committed) -> None:
         """Do what this node would have done after a commit of its own."""
         self._stored = True
         fanout.publish(committed)
         reporter.committed(committed)
         if committed.queue_changed or committed.revoked:
-            writer.submit(partial(_take_up, committed), self._claim.log.id)
+            writer.submit(partial(_apply_queue_changes, committed), self._claim.log.id)
 
     def _kill(self) -> None:
         if self._pid:
@@ -166,7 +168,7 @@ class _JobMonitor:
         before = _deaths.pop(turn_id, 0)
         if self._done or self._ending:
             return
-        logger.error("The turn's job %s", "died" if self._link else "did not start")
+        logger.error("The turn's job %s", "died" if self._socket else "did not start")
         deaths = 1 if self._stored else before + 1
         if deaths >= _MOST_DEATHS:
             cause = f"The turn's job died {deaths} times in this step. The worker's log has more."
@@ -188,13 +190,13 @@ class _JobMonitor:
             await writer.arun(fail, claim.log.id)
 
 
-def _source(mount: Mount, claim: Claim) -> Source:
+def _source(mount: Mount, claim: Claim) -> AgentSource:
     own = [claim.top] if mount.slug == claim.log.agent else []
     projects = [*filter(None, [mount.project]), *own]
-    return Source(mount.deployed, tuple(each.generation for each in projects), mount.stopped)
+    return AgentSource(mount.deployed, tuple(each.generation for each in projects), mount.stopped)
 
 
-def _take_up(committed: Committed, tx: Transaction) -> None:
+def _apply_queue_changes(committed: Committed, tx: Transaction) -> None:
     """A job claims nothing, so the turns that it queued or ended are the node's to act on."""
     tx.queue_changed = True
     tx.revoked += committed.revoked

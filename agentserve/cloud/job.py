@@ -35,73 +35,73 @@ _REFRESH_SECONDS = 1
 
 def run_turn(socket: str) -> None:
     # Not asyncio.run, which would wait for a task or a thread that ignores its cancellation.
-    asyncio.new_event_loop().run_until_complete(_attend(socket))
+    asyncio.new_event_loop().run_until_complete(_connect_and_run(socket))
 
 
-async def _attend(socket: str) -> None:
+async def _connect_and_run(socket: str) -> None:
     try:
-        link = JobSocket(*await asyncio.open_unix_connection(socket))
+        connection = JobSocket(*await asyncio.open_unix_connection(socket))
     except (FileNotFoundError, ConnectionRefusedError):
         return  # The turn was stopped while the job waited, or the node has restarted since.
-    link.send(Started(os.getpid()))
-    if isinstance(order := await link.receive(), TurnRequest):
-        logs.bind(agent=order.log.agent, sessionId=order.log.id, turnId=order.turn_id)
-        await _Job(order, link).run()
+    connection.send(Started(os.getpid()))
+    if isinstance(request := await connection.receive(), TurnRequest):
+        logs.bind(agent=request.log.agent, sessionId=request.log.id, turnId=request.turn_id)
+        await _Job(request, connection).run()
 
 
 class _Job:
-    def __init__(self, order: TurnRequest, link: JobSocket) -> None:
-        self._order, self._link = order, link
+    def __init__(self, request: TurnRequest, connection: JobSocket) -> None:
+        self._request, self._connection = request, connection
         self._services = Services()
         self._turn: CloudLoop | None = None
         self._loop = asyncio.get_running_loop()
 
     async def run(self) -> None:
-        writer.with_events.append(self._watch)
-        rows.listeners.append(partial(self._tell, Signal.DELIVERIES))
+        writer.with_events.append(self._on_commit)
+        rows.listeners.append(partial(self._send, Signal.DELIVERIES))
         working = asyncio.create_task(self._work())
-        obeying = asyncio.create_task(self._obey(working))
-        chores = [
-            asyncio.create_task(connection_manager.keep()),
+        listening = asyncio.create_task(self._handle_signals(working))
+        tasks = [
+            asyncio.create_task(connection_manager.close_unused()),
             asyncio.create_task(_follow_secrets()),
         ]
         await asyncio.wait([working])
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
         await asyncio.gather(self._services.close(), reporter.flush())
         if not working.cancelled():
             working.result()
-        self._tell(Signal.DONE)
-        await obeying  # The node hangs up when it has read everything.
+        self._send(Signal.DONE)
+        await listening  # The node hangs up when it has read everything.
 
     async def _work(self) -> None:
-        order, log = self._order, self._order.log
-        catalog.origin = order.origin
+        request, log = self._request, self._request.log
+        catalog.origin = request.origin
         try:
-            top = await retry_on_outage(job_catalog.mount_for, order)
+            top = await retry_on_outage(job_catalog.mount_for, request)
         except Refusal as refusal:
-            return self._link.send(Unloadable(str(refusal)))
+            return self._connection.send(Unloadable(str(refusal)))
         await reporter.join_calls()
         project = top.descend(log.subagent) or top
         project = project.varied(json.loads(log.abs)) if log.abs else project
-        sent = order.channel_state, order.sender, order.has_files
-        claim = Claim(order.token, order.turn_id, project, log, top, *sent)
+        sent = request.channel_state, request.sender, request.has_files
+        claim = Claim(request.token, request.turn_id, project, log, top, *sent)
         self._turn = CloudLoop.of(claim, self._services)
         await self._turn.run_to_end()
 
-    async def _obey(self, working: asyncio.Task[None]) -> None:
-        while signal := await self._link.receive():
+    async def _handle_signals(self, working: asyncio.Task[None]) -> None:
+        while signal := await self._connection.receive():
             self._services.stopping = True
             if signal is Signal.CANCEL or not (self._turn and self._turn.worth_finishing):
                 working.cancel()
         working.cancel()
 
-    def _watch(self, tx: Transaction) -> None:
-        tx.after_commit.append(lambda: self._tell(Committed(tx)))
+    def _on_commit(self, tx: Transaction) -> None:
+        tx.after_commit.append(lambda: self._send(Committed(tx)))
 
-    def _tell(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         """Any thread may call this, and the messages keep their order."""
-        self._loop.call_soon_threadsafe(self._link.send, message)
+        self._loop.call_soon_threadsafe(self._connection.send, message)
 
 
 async def _follow_secrets() -> None:

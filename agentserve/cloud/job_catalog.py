@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agentserve.catalog import Mount, agent_folders, catalog
-from agentserve.cloud.job_socket import Source, TurnRequest
+from agentserve.cloud.job_socket import AgentSource, TurnRequest
 from agentserve.deployments import load
 from agentserve.deployments.models import Generation
 from agentserve.deployments.reconciler import reconciler
@@ -20,22 +20,22 @@ def refresh() -> None:
         follow()
 
 
-def mount_for(order: TurnRequest) -> Project:
+def mount_for(request: TurnRequest) -> Project:
     """Return the turn's top agent. Raises Refusal if it does not load here."""
     refresh()
-    slug, sources = order.log.agent, order.sources
-    own = _mount(slug, sources.get(slug, Source()))
-    top = own.earlier.get(order.generation) or own.loaded()
+    slug, sources = request.log.agent, request.sources
+    own = _mount(slug, sources.get(slug, AgentSource()))
+    top = own.earlier.get(request.generation) or own.loaded()
     # The outbox writes for an agent that is not loaded, and its node sorts the rows out.
     mounts = {name: Mount(name, None) for name in sources} | {slug: own}
     # The spending limit of an agent that asked this one holds here too.
-    above = subagents.lineage(order.log.parent_id) if order.log.parent_id else []
+    above = subagents.lineage(request.log.parent_id) if request.log.parent_id else []
     others = sources.keys() & {*_peers(top), *(session.agent for session in above)} - {slug}
     catalog.mounts = mounts | {name: _mount(name, sources[name]) for name in others}
     return top
 
 
-def _mount(slug: str, source: Source) -> Mount:
+def _mount(slug: str, source: AgentSource) -> Mount:
     gone = Mount(slug, None, [Problem("", None, "this node no longer has it")])
     if not source.deployed:
         folders = (folder for folder in agent_folders() if folder.name == slug)

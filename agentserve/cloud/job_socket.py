@@ -1,4 +1,4 @@
-"""What a node and the job of one of its turns say to each other, over a private socket.
+"""The messages between a node and a cloud turn's job, and the socket that carries them.
 
 Nothing here has to last: the job commits to the database itself, and the end of the connection
 is how either side learns that the other has gone.
@@ -15,7 +15,7 @@ _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class Source:
+class AgentSource:
     """Where the node has an agent from: a deployment's generations, or else the served folder."""
 
     deployed: bool = True
@@ -35,7 +35,7 @@ class TurnRequest:
     sender: str
     has_files: bool
     generation: str
-    sources: dict[str, Source]
+    sources: dict[str, AgentSource]
     origin: str
 
 

@@ -90,7 +90,6 @@ class ConnectionManager:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def applies_to(self, project: Project) -> bool:
-        """Whether the agent or any of its subagents has an MCP server."""
         return _has_servers(project) or any(map(self.applies_to, project.subagents.values()))
 
     async def add_tools(self, project: Project) -> Project:
@@ -138,7 +137,7 @@ class ConnectionManager:
             self._by_project[key] = ConnectedTools(project)
         return self._by_project[key]
 
-    async def keep(self) -> None:
+    async def close_unused(self) -> None:
         """Close the clients of a generation that was unloaded, or an agent that was stopped."""
         self._loop = asyncio.get_running_loop()
         while True:

@@ -1,1 +1,1 @@
-"""Which agents the server has, and who may call them."""
+"""Builds agents from Git, an upload or a form, and activates their generations."""

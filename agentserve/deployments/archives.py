@@ -64,8 +64,8 @@ def _storage() -> Iterator[None]:
     except OSError:
         raise
     except Exception as error:
-        cause, cure = summarise(error).rstrip("."), "Check AGENTSERVE_ARCHIVE_STORAGE."
-        raise StorageError(f"The archives' storage failed: {cause}. {cure}") from error
+        cause, advice = summarise(error).rstrip("."), "Check AGENTSERVE_ARCHIVE_STORAGE."
+        raise StorageError(f"The archives' storage failed: {cause}. {advice}") from error
 
 
 def remove_if_unused(name: str) -> None:

@@ -29,7 +29,7 @@ _ADOPT = "agentserve manage adopt_state_root"
 
 
 class ClusterChecks:
-    """Keeps `standing.faults` current, and tells `problems`, which operators see."""
+    """Updates `node_health.faults`, and the `problems` that operators see."""
 
     def __init__(self, node: str, problems: dict[str, str]) -> None:
         self._node, self._problems = node, problems
@@ -40,15 +40,15 @@ class ClusterChecks:
     async def start(self) -> None:
         if get_config().database_url:
             state.name_root()
-            await self._look()
+            await self._check()
             if node_health.STATE_ROOT in node_health.faults:
                 self._started_in_another = state.root_name()
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         while get_config().database_url:
             await asyncio.sleep(get_config().lease_seconds / 5)
             try:
-                await self._look()
+                await self._check()
             except DATABASE_DOWN:
                 pass  # The runner reports an outage.
             except Exception:
@@ -56,9 +56,9 @@ class ClusterChecks:
 
     async def leave(self) -> None:
         if self._joined:
-            await in_pool(self._withdraw)
+            await in_pool(self._delete_own_keys)
 
-    async def _look(self) -> None:
+    async def _check(self) -> None:
         # A lost network filesystem may never answer, and must then hold one thread at most.
         if self._reading is None or self._reading.done():
             self._reading = asyncio.ensure_future(asyncio.to_thread(state.root_name))
@@ -66,7 +66,7 @@ class ClusterChecks:
         # Twice, because a process that wakes from a pause finds the first wait over at once.
         for _ in range(2):
             await asyncio.wait([reading], timeout=get_config().lease_seconds / 2)
-        self._tell(await in_pool(self._faults, reading.result() if reading.done() else ""))
+        self._report(await in_pool(self._faults, reading.result() if reading.done() else ""))
 
     def _faults(self, name: str) -> dict[str, str]:
         fault = _of_root(name)
@@ -74,7 +74,7 @@ class ClusterChecks:
             # Its lock and its key are those of the folder that the mount now covers.
             fault = "This node started before the cluster's state root was mounted. Restart it."
         if fault:
-            self._withdraw()  # Its key files are not the cluster's either.
+            self._delete_own_keys()  # Its key files are not the cluster's either.
             return {node_health.STATE_ROOT: fault}
         return self._of_keys()
 
@@ -98,21 +98,21 @@ class ClusterChecks:
             return {}
         other = f"node {eldest.node} on {eldest.host}, which has run longest"
         if eldest.secret_key != mine["secret_key"]:
-            cure = "Give every node the same one."
-            return {"keys": f"This node's AGENTSERVE_SECRET_KEY is not that of {other}. {cure}"}
+            advice = "Give every node the same one."
+            return {"keys": f"This node's AGENTSERVE_SECRET_KEY is not that of {other}. {advice}"}
         if eldest.encrypts not in mine["decrypts"] or mine["encrypts"] not in eldest.decrypts:
-            cure = "Give every node the same AGENTSERVE_ENCRYPTION_KEYS."
-            return {"keys": f"This node and {other}, cannot read each other's secrets. {cure}"}
+            advice = "Give every node the same AGENTSERVE_ENCRYPTION_KEYS."
+            return {"keys": f"This node and {other}, cannot read each other's secrets. {advice}"}
         return {}
 
-    def _withdraw(self) -> None:
+    def _delete_own_keys(self) -> None:
         try:
             NodeKeys.objects.filter(node=self._node).delete()
         except DATABASE_DOWN:
             return  # The row ages out.
         self._joined = False
 
-    def _tell(self, faults: dict[str, str]) -> None:
+    def _report(self, faults: dict[str, str]) -> None:
         if faults != node_health.faults:
             for fault in faults.values():
                 logger.error("%s Until then it runs no turns, handlers or jobs.", fault)

@@ -12,7 +12,7 @@ from agentserve.deployments.models import Deployment, Generation
 TAG = "smoke"
 
 # Called in a transaction with the generation, who wants it, and whether this process lacks its
-# packages. Whatever it starts ends in `settle`.
+# packages. Whatever it starts ends in `record_verdict`.
 examiners: list[Callable[[Generation, str, bool], object]] = []
 
 
@@ -22,7 +22,7 @@ def applies(deployment: Deployment, wanted: Generation) -> bool:
 
 
 def examine(deployment: Deployment, wanted: Generation, *, apart: bool) -> None:
-    """Every node calls this at every look. The first to do so starts the evals."""
+    """Every node calls this at every poll. The first to do so starts the evals."""
     if wanted.gate:
         return
     with transaction.atomic():
@@ -33,13 +33,12 @@ def examine(deployment: Deployment, wanted: Generation, *, apart: bool) -> None:
             start(wanted, deployment.wanted_by, apart)
 
 
-def say(slug: str, number: int, line: str, *, indent: bool = False) -> None:
-    """Add a line to the build log."""
+def add_to_log(slug: str, number: int, line: str, *, indent: bool = False) -> None:
     _examined(slug, number).update(log=appended("  " * indent + one_line(line)))
 
 
 @transaction.atomic
-def settle(slug: str, number: int, failure: str) -> None:
+def record_verdict(slug: str, number: int, failure: str) -> None:
     """With no `failure` the generation may go live."""
     # The lock orders this with the reconciler, which may be making it live with the gate off.
     Deployment.objects.select_for_update().filter(slug=slug).first()

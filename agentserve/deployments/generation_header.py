@@ -42,8 +42,8 @@ def built_generation(slug: str, number: int) -> Generation:
     known = Generation.objects.filter(deployment__slug=slug).defer("log", "form")
     if generation := known.filter(number=number).exclude(source_archive="").first():
         return generation
-    cure = f"`agentserve deployment {slug}` lists them."
-    raise Refusal("not_found", f"{slug} has no built generation {number}. {cure}")
+    advice = f"`agentserve deployment {slug}` lists them."
+    raise Refusal("not_found", f"{slug} has no built generation {number}. {advice}")
 
 
 def _loaded(slug: str, number: str) -> Mount:

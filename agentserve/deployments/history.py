@@ -1,4 +1,4 @@
-"""What changed between two generations, and a generation as a folder to keep."""
+"""Compares two generations' files, and exports a generation as a zip."""
 
 import difflib
 import filecmp
@@ -36,16 +36,16 @@ class FileDiff:
 def diff(old: Generation | None, new: Generation) -> list[FileDiff]:
     """Compare two built generations. With no `old`, every file is added."""
     before, after = _files(old) if old else {}, _files(new)
-    diffs, room = [], _MOST_CHARS
+    diffs, remaining = [], _MOST_CHARS
     for path in sorted(before.keys() | after.keys()):
         was, now = before.get(path), after.get(path)
         if was and now and _same(was, now):
             continue
         change: Change = "changed" if was and now else "added" if now else "removed"
-        text = _unified(path, was, now) if room > 0 else _TOO_LARGE
-        if text and len(text) > room:
+        text = _unified(path, was, now) if remaining > 0 else _TOO_LARGE
+        if text and len(text) > remaining:
             text = _TOO_LARGE
-        room -= len(text or "")
+        remaining -= len(text or "")
         diffs.append(FileDiff(path, change, text or "", binary=text is None))
     return diffs
 

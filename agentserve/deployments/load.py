@@ -26,7 +26,7 @@ logger = logging.getLogger("agentserve.catalog")
 
 # Third-party packages cannot be unloaded, so the first version of each stays until a restart.
 _offered: dict[str, str] = {}
-# Each loaded project, with how many looks have found it out of service.
+# Each loaded project, with how many polls have found it out of service.
 _projects: weakref.WeakKeyDictionary[Project, int] = weakref.WeakKeyDictionary()
 # A finalizer can run in the middle of any code that reads sys.modules, so it only leaves a note.
 _unused: deque[str] = deque()

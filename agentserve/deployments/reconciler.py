@@ -60,7 +60,7 @@ class Reconciler:
         self.serving = True
         self.rescan()
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         for poll in count():
             await asyncio.sleep(_POLL_SECONDS)
             try:
@@ -143,9 +143,9 @@ class Reconciler:
         return replace(self._generation(slug, active), stopped=deployment.stopped)
 
     def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
-        same_wish = Deployment.objects.filter(id=deployment.id, wanted=wanted)
+        still_wanted = Deployment.objects.filter(id=deployment.id, wanted=wanted)
         if wanted.status == Generation.Status.FAILED:
-            same_wish.update(wanted=None, problem=wanted.error)
+            still_wanted.update(wanted=None, problem=wanted.error)
         # A node that lacks the archives or the keys would fail it for all the others.
         if wanted.status != Generation.Status.READY or node_health.faults:
             return False
@@ -157,14 +157,14 @@ class Reconciler:
             gate.examine(deployment, wanted, apart=bool(changed))
             return False
         if not problem and changed and not deployment.restart_confirmed:
-            same_wish.exclude(restart_reason=changed).update(restart_reason=changed)
+            still_wanted.exclude(restart_reason=changed).update(restart_reason=changed)
             return False
         no_restart = {"restart_reason": "", "restart_confirmed": False}
         if problem and wanted.activated_at:
             problem = f"The rollback to {wanted} failed. {problem}"
         with transaction.atomic():
             active = deployment.active if problem else wanted
-            if not same_wish.update(active=active, wanted=None, problem=problem, **no_restart):
+            if not still_wanted.update(active=active, wanted=None, problem=problem, **no_restart):
                 return False
             _record_outcome(deployment, wanted, problem)
         deployment.active = active

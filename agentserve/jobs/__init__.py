@@ -14,7 +14,7 @@ DEFAULT_TIMEOUT = 600
 LONGEST_TIMEOUT = 24 * 3600
 NODE_URL = "_AGENTSERVE_NODE_URL"
 
-# The supervisor of this process. Another process's finds the job at its next look.
+# The supervisor of this process. Another process's finds the job at its next poll.
 listeners: list[Callable[[], object]] = []
 # Modules that a cluster imports once, so that each of its jobs need not.
 preloads: list[str] = []

@@ -19,8 +19,8 @@ Job = Callable[[str], object]
 
 
 def set_alarm(job: Job, name: str, at: datetime | None) -> None:
-    """Replace an alarm, rung or not, as part of the present transaction. None removes it."""
-    # The scheduler deletes a row as it rings it, so an update might find nothing.
+    """Replace an alarm, fired or not, as part of the present transaction. None removes it."""
+    # The scheduler deletes a row as it fires it, so an update might find nothing.
     Schedule.objects.filter(func=name_of(job), name=name).delete()
     OrmQ.objects.filter(key=_queue(job, name)).delete()
     if at:
@@ -34,8 +34,8 @@ def set_alarm(job: Job, name: str, at: datetime | None) -> None:
         )
 
 
-def rung(job: Job, names: Iterable[str]) -> set[str]:
-    """Return those that have rung. Every node that asks is told, until one has done the job."""
+def fired(job: Job, names: Iterable[str]) -> set[str]:
+    """Return the alarms that have fired. Every node gets them until one has done the job."""
     queues = {_queue(job, name): name for name in names}
     return {
         queues[key] for key in OrmQ.objects.filter(key__in=queues).values_list("key", flat=True)

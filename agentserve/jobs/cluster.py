@@ -19,7 +19,7 @@ from agentserve import jobs, logs
 logger = logging.getLogger("agentserve.jobs")
 
 
-def _serve(node: str, orders: int) -> None:
+def _serve(node: str, commands: int) -> None:
     from django_q.cluster import Cluster
 
     from agentserve.jobs.broker import NodeBroker
@@ -31,20 +31,20 @@ def _serve(node: str, orders: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     cluster.start()
     while cluster.sentinel.is_alive():
-        if select.select([orders], [], [], 0.1)[0]:
-            if not os.read(orders, 1):
+        if select.select([commands], [], [], 0.1)[0]:
+            if not os.read(commands, 1):
                 return
             cluster.stop_event.set()
 
 
 def main() -> None:
-    # Jobs and their subprocesses must not read the orders.
-    orders = os.dup(0)
+    # Jobs and their subprocesses must not read the supervisor's commands.
+    commands = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     django.setup()
     with logs.capture_output():
         try:
-            _serve(sys.argv[1], orders)
+            _serve(sys.argv[1], commands)
         except Exception:
             logger.exception("The job cluster failed")
         finally:

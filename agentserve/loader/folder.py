@@ -14,12 +14,12 @@ from agentserve.loader.declarations.instructions import FORMS, load_instructions
 from agentserve.loader.declarations.peers import peer_tools
 from agentserve.loader.declarations.prices import check_prices
 from agentserve.loader.declarations.schedules import load_schedules
-from agentserve.loader.declarations.subagents import find_subagents, inherit, offer_task
+from agentserve.loader.declarations.subagents import add_task_tool, find_subagents, inherit
 from agentserve.loader.declarations.telemetry import load_telemetry
 from agentserve.loader.declarations.tools import load_tools
 from agentserve.loader.declarations.workspace_setup import load_workspace_setup
 from agentserve.loader.modules import Modules, forget
-from agentserve.loader.problems import LoadError, Problem, Report
+from agentserve.loader.problems import LoadError, Problem, ProblemReport
 from agentserve.loader.project import Project
 from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import for_agent, mask, register_env, using
@@ -72,7 +72,7 @@ def load(path: Path, slug: str | None = None, stored: Mapping[str, str] | None =
 
 
 def _load_top(root: Path, slug: str, stored: Mapping[str, str] | None) -> Project:
-    report = Report()
+    report = ProblemReport()
     if fault := slug_fault(slug):
         report.error(".", None, f"{fault}; rename the folder")
     snapshot = Snapshot(root, report)
@@ -108,9 +108,9 @@ def _load_inside(
         agent = inherit(agent, parent, snapshot)
     register_env(unstored, agent.secrets)
     model = resolve_model(agent, env, report)
-    surroundings = load_workspace_setup(snapshot, agent)
-    instructions = mask(surroundings.instructions(load_instructions(modules)))
-    tools = load_tools(modules, agent, surroundings)
+    setup = load_workspace_setup(snapshot, agent)
+    instructions = mask(setup.instructions(load_instructions(modules)))
+    tools = load_tools(modules, agent, setup)
     connections, host_connections = load_connections(modules, agent, slug)
     tools = peer_tools(connections) | tools
     secrets = Secrets(agent.secrets, env)
@@ -130,7 +130,7 @@ def _load_inside(
         name: _load_inside(view, slug, env, unstored, agent)
         for name, view in find_subagents(modules)
     }
-    offer_task(tools, subagents, snapshot)
+    add_task_tool(tools, subagents, snapshot)
     project = Project(
         slug=slug,
         root=snapshot.root,
@@ -139,8 +139,8 @@ def _load_inside(
         model=model,
         instructions=instructions,
         tools=tools,
-        skills=surroundings.skills,
-        workspaces=surroundings.workspaces,
+        skills=setup.skills,
+        workspaces=setup.workspaces,
         env=env,
         secrets=secrets,
         warnings=[] if parent else report.warnings,
@@ -150,7 +150,7 @@ def _load_inside(
         channels=channels,
         hooks=hooks,
         schedules=load_schedules(modules),
-        experiments=experiments.load_experiments(modules, surroundings.instructions),
+        experiments=experiments.load_experiments(modules, setup.instructions),
         telemetry=load_telemetry(modules, agent, unstored),
         subagents=subagents,
         subagent="/".join(snapshot.lineage),

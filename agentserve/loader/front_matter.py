@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 
 # A field with its value on the same line, and the lines indented under it. One of those that looks
 # like a field of its own is a slip of indentation, and must not pass for more of the value.
@@ -14,7 +14,7 @@ _FIELD = re.compile(
 _INDENTED_FIELD = re.compile(r"\n +[a-z_-]+:\s")
 
 
-def split(text: str, file: str, report: Report) -> tuple[dict[str, Any], str] | None:
+def split(text: str, file: str, report: ProblemReport) -> tuple[dict[str, Any], str] | None:
     """With no front matter there are no fields. None means that a fault has been reported."""
     import yaml
     from frontmatter.default_handlers import YAMLHandler

@@ -35,7 +35,7 @@ class LoadError(Exception):
 
 
 @dataclass
-class Report:
+class ProblemReport:
     """Collects one load's findings. A fault in a file that several others import is listed once."""
 
     problems: list[Problem] = field(default_factory=list)

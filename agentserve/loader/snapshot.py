@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.text.text_files import NotTextError, decode_text
 
 SOURCE_SUFFIXES = (".py", ".md", ".toml")
@@ -16,7 +16,7 @@ SOURCE_SUFFIXES = (".py", ".md", ".toml")
 class Snapshot:
     """`files` maps each path, relative to the agent's folder, to its bytes if it is source."""
 
-    def __init__(self, root: Path, report: Report) -> None:
+    def __init__(self, root: Path, report: ProblemReport) -> None:
         self.root = root
         self.report = report
         self.files: dict[str, bytes] = {}
@@ -100,7 +100,7 @@ class Snapshot:
             self.report.error(self._name(folder), None, f"cannot be read: {error.strerror}")
 
 
-def decode(content: bytes, name: str, report: Report) -> str | None:
+def decode(content: bytes, name: str, report: ProblemReport) -> str | None:
     """A file's text, or None once its fault has been reported."""
     try:
         return decode_text(content)

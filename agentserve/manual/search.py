@@ -20,21 +20,21 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Results:
+class SearchResults:
     """The best hits, and how many sections match in all."""
 
     hits: list[Hit]
     total: int
 
 
-def search(query: str) -> Results:
+def search(query: str) -> SearchResults:
     """A word matches inside longer ones, so `approv` finds both approve and approval."""
     words = re.findall(r"\w[\w-]*", query.casefold())[:_MOST_WORDS]
     listed = [page for page in pages().values() if page.name != INDEX]
     scored = [(_score(s, words), s) for page in listed for s in page.sections] if words else []
     best = sorted((pair for pair in scored if pair[0]), key=lambda pair: -pair[0])
     hits = [Hit(section, _excerpt(section.text, words)) for _, section in best[:_MOST_HITS]]
-    return Results(hits, len(best))
+    return SearchResults(hits, len(best))
 
 
 def _score(section: Section, words: list[str]) -> float:

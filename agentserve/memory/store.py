@@ -27,7 +27,7 @@ def lock(tx: Transaction) -> None:
         tx.execute("SELECT pg_advisory_xact_lock(%s)", _LOCK)
 
 
-class DatabaseStore:
+class DatabaseKvStore:
     def __init__(self, agent: str, session: SessionInfo) -> None:
         self.agent = agent
         self.session_id = session.id or ""
@@ -46,22 +46,22 @@ class DatabaseStore:
         except Refusal as refusal:
             raise ValueError(str(refusal)) from None
 
-    def _real(self, owner: str) -> QuerySet[Entry]:
+    def _entries(self, owner: str) -> QuerySet[Entry]:
         return Entry.objects.filter(agent=self.agent, owner=owner)
 
-    def _pretended(self, owner: str) -> QuerySet[DryRunEntry]:
+    def _dry_run_entries(self, owner: str) -> QuerySet[DryRunEntry]:
         rows = DryRunEntry.objects
         return rows.filter(session=self.session_id, owner=owner) if self.dry_run else rows.none()
 
     def _read(self, owner: str, key: str) -> str | None:
-        for rows in (self._pretended(owner), self._real(owner)):
+        for rows in (self._dry_run_entries(owner), self._entries(owner)):
             for text in rows.filter(key=key).values_list("value", flat=True):
                 return text or None
         return None
 
     def _scan(self, owner: str, prefix: str, after: str, limit: int | None) -> dict[str, str]:
-        pretended = dict(_in_order(self._pretended(owner), prefix, after))
-        real = _in_order(self._real(owner), prefix, after)[: limit and limit + len(pretended)]
+        pretended = dict(_in_order(self._dry_run_entries(owner), prefix, after))
+        real = _in_order(self._entries(owner), prefix, after)[: limit and limit + len(pretended)]
         found = sorted((key, text) for key, text in (dict(real) | pretended).items() if text)
         return dict(found[:limit])
 
@@ -78,22 +78,22 @@ class DatabaseStore:
         if not only_if(now):
             return False
         if now is None and text:
-            self._check_room(owner)
+            self._check_quota(owner)
         if self.dry_run:
             names = {"session_id": self.session_id, "owner": owner, "key": key}
             if not DryRunEntry.objects.filter(**names).update(value=text or ""):
                 DryRunEntry.objects.create(**names, value=text or "")
         elif text is None:
-            self._real(owner).filter(key=key).delete()
+            self._entries(owner).filter(key=key).delete()
         else:
             fields = {"value": text, "session_id": self.session_id, "updated_at": timezone.now()}
-            if not self._real(owner).filter(key=key).update(**fields):
+            if not self._entries(owner).filter(key=key).update(**fields):
                 Entry.objects.create(agent=self.agent, owner=owner, key=key, **fields)
         return True
 
-    def _check_room(self, owner: str) -> None:
-        limit, pretended = get_config().max_memory_keys, self._pretended(owner)
-        real = self._real(owner).exclude(key__in=pretended.values("key"))
+    def _check_quota(self, owner: str) -> None:
+        limit, pretended = get_config().max_memory_keys, self._dry_run_entries(owner)
+        real = self._entries(owner).exclude(key__in=pretended.values("key"))
         if real.count() + pretended.exclude(value="").count() >= limit:
             whose = "This caller's" if owner else "The shared"
             message = f"{whose} memory is at its limit of {limit:,} keys. Delete some."

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import httpx
 
-from agentserve.providers.failures import Failure, MalformedReply
+from agentserve.providers.failures import MalformedReply, ProviderFailure
 from agentserve.providers.parts import (
     AssistantMessage,
     Discard,
@@ -100,7 +100,7 @@ class ModelClient:
             endpoint = await locate(model, env, lambda _: None)
         except ModelError:
             return None  # The request itself reports this, after trying the fallbacks.
-        return (await asyncio.shield(self._prices.tariff(model, endpoint.url))).window
+        return (await asyncio.shield(self._prices.rates(model, endpoint.url))).window
 
     async def aclose(self) -> None:
         http, self._http, self._prices = self._http, None, Prices()
@@ -112,9 +112,9 @@ class ModelClient:
     ) -> Reply:
         if endpoint.model.provider == "local":
             return replace(await self._local(endpoint, request, retries, on_part), cost_usd=0.0)
-        tariff = self._prices.tariff(endpoint.model, endpoint.url)  # Loads while the model writes.
+        rates = self._prices.rates(endpoint.model, endpoint.url)  # Loads while the model writes.
         reply = await self._retried(endpoint, request, retries, on_part)
-        return replace(reply, cost_usd=(await asyncio.shield(tariff)).cost(reply.usage))
+        return replace(reply, cost_usd=(await asyncio.shield(rates)).cost(reply.usage))
 
     async def _local(
         self, endpoint: Endpoint, request: Request, retries: int, on_part: OnPart
@@ -149,7 +149,7 @@ class ModelClient:
                 on_part(Notice(exchange.notice))
             try:
                 reply = await transport.perform(http, endpoint, exchange)
-            except Failure as error:
+            except ProviderFailure as error:
                 failure = error.with_traceback(None)  # As in `complete`.
             else:
                 self._quirks[server] = request.quirks
@@ -173,9 +173,9 @@ class ModelClient:
                 on_part(Notice(f"{message.rstrip('.')}. Trying again without earlier reasoning."))
                 continue
             wait = _backoff(retried) if failure.wait is None else failure.wait
-            if failure.passing and wait > _LONGEST_WAIT:
+            if failure.retryable and wait > _LONGEST_WAIT:
                 message = f"{message.rstrip('.')}. It asks for a wait of {wait:.0f} s."
-            if not failure.passing or retried >= retries or wait > _LONGEST_WAIT:
+            if not failure.retryable or retried >= retries or wait > _LONGEST_WAIT:
                 raise ModelError(failure.code, message, failure.window)
             retried += 1
             on_part(Notice(f"{message.rstrip('.')}. Retry {retried} of {retries} in {wait:.1f} s."))
@@ -194,7 +194,9 @@ def _with_cost_of(earlier: Reply | None, reply: Reply) -> Reply:
     return replace(reply, usage=earlier.usage + reply.usage, cost_usd=cost, context_tokens=held)
 
 
-def _with_correction(request: Request, kept: int, endpoint: Endpoint, failure: Failure) -> Request:
+def _with_correction(
+    request: Request, kept: int, endpoint: Endpoint, failure: ProviderFailure
+) -> Request:
     """Tell the model what was wrong. Signed thinking allows no message that is not stored."""
     if endpoint.model.provider == "anthropic":
         return request

@@ -36,18 +36,18 @@ class Estimate:
 
     model: Model
     url: str
-    tariff: Rates
+    rates: Rates
     sent: int
 
     def cost(self, output_tokens: int) -> float:
         usage = Usage(input_tokens=self.sent // BYTES_PER_TOKEN, output_tokens=output_tokens)
-        return self.tariff.cost(usage) or 0
+        return self.rates.cost(usage) or 0
 
     @property
     def most(self) -> float:
         """No token is shorter than a byte."""
         longest = self._own_limit or _LONGEST_REPLY
-        return self.tariff.cost(Usage(input_tokens=self.sent, output_tokens=longest)) or 0
+        return self.rates.cost(Usage(input_tokens=self.sent, output_tokens=longest)) or 0
 
     def within(self, usd: float) -> Model | None:
         """Return the model with no longer a reply than `usd` pays for, or None if it is too few."""
@@ -65,12 +65,12 @@ class Estimate:
         limit = self.model.params.get(self._limit_param)
         if isinstance(limit, int):
             return limit
-        listed = self.model.provider == "anthropic" and self.tariff.window
+        listed = self.model.provider == "anthropic" and self.rates.window
         return anthropic_output_tokens(self.model) if listed else None
 
     @property
     def _accepted_limit(self) -> int:
-        recent = (self.tariff.window or 0) >= 400_000 and not self.model.name.startswith("gpt-4")
+        recent = (self.rates.window or 0) >= 400_000 and not self.model.name.startswith("gpt-4")
         if self.model.provider == "openai" and recent:
             return _LONGEST_REPLY
         return _LIMIT_MOST_MODELS_TAKE + thinking_budget(self.model)

@@ -30,14 +30,14 @@ _BAD_REQUEST = ("invalid_", "not_found", "_policy")
 _STALE_REASONING = ("signature", "encrypted", "thinking", "reasoning")
 
 
-class Failure(ModelError):
-    """One attempt failed. A `passing` failure is worth another, after `wait` seconds if given."""
+class ProviderFailure(ModelError):
+    """One attempt failed. A `retryable` failure is worth another, after `wait` seconds if given."""
 
     def __init__(
-        self, code: str, message: str, *, passing: bool = False, wait: float | None = None
+        self, code: str, message: str, *, retryable: bool = False, wait: float | None = None
     ) -> None:
         super().__init__(code, message)
-        self.passing = passing
+        self.retryable = retryable
         self.wait = wait
 
     @property
@@ -46,14 +46,14 @@ class Failure(ModelError):
         return self.code == "model_error" and _mentions(str(self).lower(), _STALE_REASONING)
 
 
-class MalformedReply(Failure):
+class MalformedReply(ProviderFailure):
     """The server could not read what its model wrote. Told so, the model may do better."""
 
     def __init__(self, message: str) -> None:
         super().__init__("model_error", message)
 
 
-def from_response(status: int, headers: Mapping[str, str], text: str) -> Failure:
+def from_response(status: int, headers: Mapping[str, str], text: str) -> ProviderFailure:
     """Classify an HTTP answer that is not an event stream."""
     try:
         payload = json.loads(text)
@@ -63,17 +63,17 @@ def from_response(status: int, headers: Mapping[str, str], text: str) -> Failure
         payload = payload[0]
     error = payload.get("error") if isinstance(payload, dict) else None
     if status < 400 and not error:
-        return Failure(
+        return ProviderFailure(
             "model_error", f"HTTP {status} is not an event stream. Check the model's base URL."
         )
     failure = from_error(error or payload, status if status >= 400 else None)
     failure.wait = _retry_after(headers)
     if failure.code not in ("model_quota", "context_overflow") and "x-should-retry" in headers:
-        failure.passing = headers["x-should-retry"] == "true"
+        failure.retryable = headers["x-should-retry"] == "true"
     return failure
 
 
-def from_error(error: Any, status: int | None = None) -> Failure:
+def from_error(error: Any, status: int | None = None) -> ProviderFailure:
     """Classify an error object. Inside a stream it comes with no status."""
     fields = error if isinstance(error, dict) else {"message": error}
     message = str(fields.get("message") or error or "no reason given")
@@ -91,25 +91,25 @@ def from_error(error: Any, status: int | None = None) -> Failure:
     if _mentions(kind, _MALFORMED):
         return MalformedReply(message)
     if status == 402 or _mentions(said, _OUT_OF_MONEY):
-        return Failure("model_quota", message)
+        return ProviderFailure("model_quota", message)
     if _mentions(kind, _FILTERED) or _mentions(said, _FLAGGED):
-        return Failure("refused", message)
+        return ProviderFailure("refused", message)
     if status in (401, 403) or _mentions(kind, _BAD_KEY):
-        return Failure("model_auth", message)
+        return ProviderFailure("model_auth", message)
     # No wait helps a request that is larger than a whole minute's allowance.
     too_large = "request too large" in said
     if too_large and "output tokens per" in said:
-        return Failure("model_rate_limited", message)
+        return ProviderFailure("model_rate_limited", message)
     if not too_large and (status == 429 or _mentions(kind, _RATE_LIMITED)):
-        return Failure("model_rate_limited", message, passing=True)
+        return ProviderFailure("model_rate_limited", message, retryable=True)
     if too_large or status == 413 or is_overflow(said):
-        failure = Failure("context_overflow", message)
+        failure = ProviderFailure("context_overflow", message)
         failure.window = stated_window(said)
         return failure
     lasting = _mentions(kind, _BAD_REQUEST) if status is None else status < 500
     if lasting and status not in (408, 409):
-        return Failure("model_error", message)
-    return Failure("model_unavailable", message, passing=True)
+        return ProviderFailure("model_error", message)
+    return ProviderFailure("model_unavailable", message, retryable=True)
 
 
 def _stated_status(fields: dict[str, Any]) -> int | None:

@@ -36,17 +36,17 @@ def key_for(model: Model, variables: Mapping[str, str]) -> Key:
             raise _refusal(f"{name} holds a character that no key has. Copy it again.")
         return Key(value, f"Check {name}.")
 
-    cure = _advice(model, provider)
+    advice = _advice(model, provider)
     withheld = next((home for value, home in keys if value), None)
     why = withheld and f"{name} is for {_host(withheld)}, so it was not sent to {_host(url)}."
     elsewhere = origin(url) != origin(provider.default_url)
     # A server of one's own often takes no key.
     if elsewhere and not model.api_key and (model.base_url or model.provider == "chat"):
-        return Key("", f"{why or 'No key was sent.'} {cure}")
+        return Key("", f"{why or 'No key was sent.'} {advice}")
     if provider.url_name in env.stored and not (model.base_url or model.api_key):
         raise _refusal(f"{model.id} needs {name}. Store it beside the stored {provider.url_name}.")
     if why:
-        raise _refusal(f"{model.id} has no key. {why} {cure}")
+        raise _refusal(f"{model.id} has no key. {why} {advice}")
     local = "" if model.api_key else ", or use the model 'local:'"
     raise _refusal(f"{model.id} needs {name}. Set it in .env, the environment or the admin{local}.")
 

@@ -111,8 +111,10 @@ class Reply:
             case "stop" | "tool_call":
                 return None
             case "length":
-                cure = "Ask for less at once, or raise the limit in the model's params."
-                return ModelError("output_limit", f"{self.model} reached its output limit. {cure}")
+                advice = "Ask for less at once, or raise the limit in the model's params."
+                return ModelError(
+                    "output_limit", f"{self.model} reached its output limit. {advice}"
+                )
             case "refusal":
                 return ModelError(
                     "refused", f"{self.model} refused, or a filter stopped its reply."

@@ -40,7 +40,7 @@ class Prices:
     def __init__(self) -> None:
         self._tariffs: dict[tuple[object, ...], asyncio.Future[Rates]] = {}
 
-    def tariff(self, model: Model, url: object) -> asyncio.Future[Rates]:
+    def rates(self, model: Model, url: object) -> asyncio.Future[Rates]:
         """Start the look-up, if need be. The future is shared, so await it through a shield."""
         key = (model.id, model.price, url)
         if (found := self._tariffs.get(key)) is None:
@@ -49,7 +49,7 @@ class Prices:
         return found
 
 
-def tariff(model: Model, env: Mapping[str, str]) -> Rates:
+def rates(model: Model, env: Mapping[str, str]) -> Rates:
     """Blocks while the list loads."""
     return _FREE if model.provider == "local" else _rates_at(model, base_url(model, env))
 

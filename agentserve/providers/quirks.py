@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from agentserve.providers.context_window.budget import MODEST_OUTPUT
-from agentserve.providers.failures import Failure
+from agentserve.providers.failures import ProviderFailure
 from agentserve.providers.parts import Quirks, Request
 from agentserve.sdk.agent import Model
 
@@ -27,7 +27,7 @@ _OUTPUT_TOKENS = re.compile(r"max_(?:new_|completion_)?tokens|output tokens|the 
 _STATED_OUTPUT = re.compile(r"(?:max_tokens: \d+ > |at most |\[1, ?)(\d{3,9})\b").search
 
 
-def adapted(model: Model, request: Request, failure: Failure) -> Quirks | None:
+def adapted(model: Model, request: Request, failure: ProviderFailure) -> Quirks | None:
     """Return the quirks under which to ask again, or None if the failure suggests no new one."""
     quirks, said = request.quirks, str(failure).lower()
     # llama.cpp answers 500 when a chat template refuses the history.
@@ -35,7 +35,7 @@ def adapted(model: Model, request: Request, failure: Failure) -> Quirks | None:
         return None
     is_chat = model.provider in ("chat", "local")
     ours = model.provider == "anthropic" and "max_tokens" not in model.params
-    if ours and not failure.passing and _OUTPUT_TOKENS(said):
+    if ours and not failure.retryable and _OUTPUT_TOKENS(said):
         stated = _STATED_OUTPUT(said) if failure.code == "model_error" else None
         most = int(stated[1]) if stated else quirks.max_tokens or MODEST_OUTPUT
         quirks = replace(quirks, max_tokens=min(most, quirks.max_tokens or most))

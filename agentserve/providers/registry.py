@@ -8,7 +8,7 @@ import httpx
 
 from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers import keys
-from agentserve.providers.failures import Failure
+from agentserve.providers.failures import ProviderFailure
 from agentserve.providers.wire.anthropic import AnthropicExchange
 from agentserve.providers.wire.chat_completions import ChatExchange
 from agentserve.providers.wire.exchange import Exchange
@@ -30,7 +30,7 @@ class Endpoint:
     key: str = field(repr=False)
     key_advice: str = ""
 
-    def explain(self, failure: Failure) -> str:
+    def explain(self, failure: ProviderFailure) -> str:
         """Return a failure's message, short and without the key, which servers like to quote."""
         message = str(failure)
         for secret in (self.key, self.url.password):
@@ -57,7 +57,9 @@ async def locate(model: Model, env: Mapping[str, str], notify: Callable[[str], o
     except (httpx.InvalidURL, ValueError):
         variable = BY_PREFIX[model.provider].url_name
         source = f"The base_url of {model.id}" if model.base_url else variable
-        raise Failure("model_error", f"{source} must be an http:// or https:// URL.") from None
+        raise ProviderFailure(
+            "model_error", f"{source} must be an http:// or https:// URL."
+        ) from None
     key = keys.key_for(model, env)
     return Endpoint(model, exchange, url, key.value, key.advice)
 

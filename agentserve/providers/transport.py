@@ -1,4 +1,4 @@
-"""Carries one exchange over HTTP."""
+"""Sends one request to a model over HTTP, and reads the streamed reply."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,7 +10,7 @@ from httpx_aiohttp import HttpxAiohttpClient
 from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
-from agentserve.providers.failures import Failure, from_response
+from agentserve.providers.failures import ProviderFailure, from_response
 from agentserve.providers.parts import Reply
 from agentserve.providers.registry import Endpoint
 from agentserve.providers.wire.exchange import Exchange
@@ -37,7 +37,7 @@ def http_client() -> httpx.AsyncClient:
 
 
 async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: Exchange) -> Reply:
-    """Send the exchange's body and read its reply, or raise `Failure`."""
+    """Send the exchange's body and read its reply, or raise `ProviderFailure`."""
     try:
         content = to_json(exchange.body)
     except PydanticSerializationError:  # History is clean, but instructions and tools may not be.
@@ -60,8 +60,8 @@ async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: Exchang
         problem = f"The connection to {host} failed: {str(cause) or type(cause).__name__}"
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         problem = f"The stream is not in the {exchange.wire} format: {error!r}"
-        raise Failure("model_error", problem) from None
-    raise Failure("model_unavailable", problem, passing=True)
+        raise ProviderFailure("model_error", problem) from None
+    raise ProviderFailure("model_unavailable", problem, retryable=True)
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ COLUMNS: list[tuple[type[Model], str]] = [(Secret, "ciphertext")]
 
 
 class RotationError(Exception):
-    """The key was not rotated. The message names the cause and the cure."""
+    """The key was not rotated. The message names the cause and the fix."""
 
 
 def encrypt(text: str) -> str:
@@ -54,11 +54,11 @@ def rotate() -> int:
                 "Other nodes would not see a key in this state root. Give every node "
                 "AGENTSERVE_ENCRYPTION_KEYS with the new key first, and run this with it too."
             )
-        keys = [secrets.token_urlsafe(48), *_kept_keys()]
-        _keep(keys)
+        keys = [secrets.token_urlsafe(48), *_saved_keys()]
+        _save_keys(keys)
         count = _encrypt_afresh()
         # The previous key stays, for a value that a live server encrypted just before it changed.
-        _keep(keys[:2])
+        _save_keys(keys[:2])
         return count
 
 
@@ -95,11 +95,11 @@ def _keys_file() -> Path:
     return get_config().state / KEYS_FILE
 
 
-def _kept_keys() -> list[str]:
+def _saved_keys() -> list[str]:
     return _keys_file().read_text().split() if _keys_file().exists() else []
 
 
-def _keep(keys: list[str]) -> None:
+def _save_keys(keys: list[str]) -> None:
     _keys_file().touch(mode=0o600)  # Its replacement takes this mode before it holds a key.
     replace_file(_keys_file(), "".join(f"{key}\n" for key in keys).encode())
 
@@ -111,7 +111,7 @@ def given_keys() -> list[str]:
 
 def keys() -> list[str]:
     """Read the keys each time, so that a rotation needs no restart. The first one encrypts."""
-    return _tidied([*given_keys(), *_kept_keys(), settings.SECRET_KEY])
+    return _tidied([*given_keys(), *_saved_keys(), settings.SECRET_KEY])
 
 
 def _tidied(keys: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a server says when it is ready: its agents, who may call, and the links to open."""
+"""Prints the start-up banner: the agents, who may call, and the URLs to open."""
 
 import logging
 import sys
@@ -36,8 +36,10 @@ def _agents() -> list[str]:
         lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
     models = [project.model for project in catalog.projects().values()]
     lines += {local.describe(model): None for model in models if model.provider == "local"}
-    cure = "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
-    return lines or [f"  {get_config().dir} has no agent. {cure}."]
+    advice = (
+        "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
+    )
+    return lines or [f"  {get_config().dir} has no agent. {advice}."]
 
 
 def _absent() -> list[str]:

@@ -45,11 +45,14 @@ async def _working(origin: str) -> AsyncIterator[None]:
     await reporter.start()
     await runner.start(node, origin)
     listener_supervisor.start()
-    chores = [asyncio.create_task(fanout.poll()), asyncio.create_task(reconciler.keep())]
-    chores += [asyncio.create_task(connection_manager.keep()), asyncio.create_task(Clock().keep())]
-    chores += [asyncio.create_task(watch.keep()), asyncio.create_task(revocation.poll())]
+    tasks = [asyncio.create_task(fanout.poll()), asyncio.create_task(reconciler.run())]
+    tasks += [
+        asyncio.create_task(connection_manager.close_unused()),
+        asyncio.create_task(Clock().keep()),
+    ]
+    tasks += [asyncio.create_task(watch.run()), asyncio.create_task(revocation.poll())]
     if config.reload:
-        chores.append(asyncio.create_task(reload_on_save()))
+        tasks.append(asyncio.create_task(reload_on_save()))
     jobs = asyncio.create_task(
         node_health.while_healthy(Supervisor(node, retention.recurring(), origin).run)
     )
@@ -59,7 +62,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         jobs.cancel()  # First, so that jobs and tools share one grace period.
         await asyncio.gather(runner.stop(), listener_supervisor.stop())
         await answer_waiting_callers()
-        for chore in chores:
-            chore.cancel()
-        await asyncio.gather(asyncio.wait([jobs, *chores]), reporter.stop())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(asyncio.wait([jobs, *tasks]), reporter.stop())
         await asyncio.gather(runner.leave(), watch.leave())

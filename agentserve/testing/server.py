@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from agentserve.testing.requests import Format, ModelRequest
-from agentserve.testing.steps import Answer, Fail, Step
+from agentserve.testing.steps import Fail, ScriptedReply, Step
 from agentserve.testing.streams import error_body, frames
 
 _FORMATS: dict[str, Format] = {
@@ -90,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    def _stream(self, request: ModelRequest, step: Answer) -> None:
+    def _stream(self, request: ModelRequest, step: ScriptedReply) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Transfer-Encoding", "chunked")

@@ -13,7 +13,7 @@ USUAL_USAGE = Usage(input_tokens=10, output_tokens=5)
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     name: str
     arguments: str
     id: str | None = None
@@ -28,9 +28,9 @@ class Fail:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ScriptedReply:
     chunks: Sequence[str] = ()
-    calls: Sequence[Call] = ()
+    calls: Sequence[ScriptedCall] = ()
     reasoning: str | None = None
     delay: float = 0
     hold: threading.Event | None = None
@@ -39,7 +39,7 @@ class Answer:
     breaks: Fail | Literal["cut", "end"] | None = None
 
 
-Step = Answer | Fail
+Step = ScriptedReply | Fail
 
 
 def say(
@@ -51,7 +51,7 @@ def say(
     hold: threading.Event | None = None,
     usage: Usage | Mapping[str, int] = USUAL_USAGE,
     finish: Literal["stop", "length", "refusal"] = "stop",
-) -> Answer:
+) -> ScriptedReply:
     """Reply with text, a word at a time unless `chunks` gives the pieces or their number.
 
     `delay` is the seconds after each piece. With `hold`, the reply pauses after its first piece
@@ -62,27 +62,27 @@ def say(
     elif isinstance(chunks, int):
         edges = [len(text) * n // chunks for n in range(chunks + 1)]
         chunks = [text[edges[n] : edges[n + 1]] for n in range(chunks)]
-    return Answer(chunks, (), reasoning, delay, hold, Usage.model_validate(usage), finish)
+    return ScriptedReply(chunks, (), reasoning, delay, hold, Usage.model_validate(usage), finish)
 
 
-def call(tool_name: str, /, **input: Any) -> Answer:
+def call(tool_name: str, /, **input: Any) -> ScriptedReply:
     """Call one tool."""
     return raw_call(tool_name, json.dumps(input))
 
 
-def raw_call(tool_name: str, arguments: str, *, id: str | None = None) -> Answer:
+def raw_call(tool_name: str, arguments: str, *, id: str | None = None) -> ScriptedReply:
     """Call one tool with arguments that need not be JSON, or under an id of your choice."""
-    return Answer(calls=[Call(tool_name, arguments, id)])
+    return ScriptedReply(calls=[ScriptedCall(tool_name, arguments, id)])
 
 
 def calls(
-    *steps: Answer,
+    *steps: ScriptedReply,
     text: str = "",
     reasoning: str | None = None,
     hold: threading.Event | None = None,
     usage: Usage | Mapping[str, int] = USUAL_USAGE,
     finish: Literal["stop", "length", "refusal"] = "stop",
-) -> Answer:
+) -> ScriptedReply:
     """Make several calls in one reply, or one call with text or reasoning before it."""
     answer = say(text, reasoning=reasoning, hold=hold, usage=usage, finish=finish)
     return replace(answer, calls=[each for step in steps for each in step.calls])
@@ -99,11 +99,13 @@ def fail(
     return Fail(status, message, code, retry_after)
 
 
-def fail_midway(text: str = "", message: str = "Overloaded", *, code: str | None = None) -> Answer:
+def fail_midway(
+    text: str = "", message: str = "Overloaded", *, code: str | None = None
+) -> ScriptedReply:
     """Answer 200, stream `text`, then send an error event: an overload, unless `code` says else."""
     return replace(say(text), breaks=Fail(529, message, code))
 
 
-def cut(text: str = "", *, cleanly: bool = False) -> Answer:
+def cut(text: str = "", *, cleanly: bool = False) -> ScriptedReply:
     """Stream `text`, then drop the connection; or, `cleanly`, end the HTTP body too soon."""
     return replace(say(text), breaks="end" if cleanly else "cut")

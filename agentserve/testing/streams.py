@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from agentserve.testing.requests import Format, Json, ModelRequest
 from agentserve.testing.signatures import digest, thinking_signature
-from agentserve.testing.steps import Answer, Call, Fail
+from agentserve.testing.steps import Fail, ScriptedCall, ScriptedReply
 
 # Among the events, None marks a place where the reply may pause: after each piece of text, or
 # once where the text would be.
@@ -32,7 +32,7 @@ def error_body(format: Format, step: Fail) -> Json:
     return {"error": {"message": step.message, "type": usual, "code": step.code or code}}
 
 
-def frames(request: ModelRequest, step: Answer) -> Iterator[bytes | None]:
+def frames(request: ModelRequest, step: ScriptedReply) -> Iterator[bytes | None]:
     """Yield each server-sent event, and None wherever the reply may pause."""
     write = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[request.format]
     for event in write(request.body, step):
@@ -51,7 +51,7 @@ def _new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(10)}"
 
 
-def _call_id(call: Call, prefix: str) -> str:
+def _call_id(call: ScriptedCall, prefix: str) -> str:
     return _new_id(prefix) if call.id is None else call.id
 
 
@@ -59,7 +59,7 @@ def _halves(text: str) -> list[str]:
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
-def _chat(body: Json, step: Answer) -> Events:
+def _chat(body: Json, step: ScriptedReply) -> Events:
     head = {"id": _new_id("chatcmpl"), "object": "chat.completion.chunk", "model": body["model"]}
 
     def chunk(delta: Json, finish: str | None = None) -> Json:
@@ -94,14 +94,14 @@ def _chat(body: Json, step: Answer) -> Events:
     yield "[DONE]"
 
 
-def _cached(step: Answer) -> Json:
+def _cached(step: ScriptedReply) -> Json:
     return {
         "cached_tokens": step.usage.cache_read_tokens,
         "cache_write_tokens": step.usage.cache_write_tokens,
     }
 
 
-def _responses(body: Json, step: Answer) -> Events:
+def _responses(body: Json, step: ScriptedReply) -> Events:
     response = {"id": _new_id("resp"), "object": "response", "model": body["model"]}
     output: list[Json] = []
     after = ""
@@ -156,7 +156,7 @@ def _responses(body: Json, step: Answer) -> Events:
     yield {"type": f"response.{response['status']}", "response": response | {"output": output}}
 
 
-def _anthropic(body: Json, step: Answer) -> Events:
+def _anthropic(body: Json, step: ScriptedReply) -> Events:
     read, written = step.usage.cache_read_tokens, step.usage.cache_write_tokens
     usage = {
         "input_tokens": step.usage.input_tokens - read - written,

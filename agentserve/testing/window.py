@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentserve.sdk.events import Usage
 from agentserve.testing.requests import ModelRequest
-from agentserve.testing.steps import USUAL_USAGE, Answer, Fail, Step
+from agentserve.testing.steps import USUAL_USAGE, Fail, ScriptedReply, Step
 
 _BYTES_PER_TOKEN = 4
 _OVERFLOW = {
@@ -28,7 +28,7 @@ def overflow(request: ModelRequest, tokens: int, window: int) -> Fail:
 
 def counted(step: Step, tokens: int) -> Step:
     """Report the real counts, unless the step has a `usage` of its own."""
-    if not isinstance(step, Answer) or step.usage is not USUAL_USAGE:
+    if not isinstance(step, ScriptedReply) or step.usage is not USUAL_USAGE:
         return step
     written = [step.reasoning or "", *step.chunks, *(c.name + c.arguments for c in step.calls)]
     return replace(step, usage=Usage(input_tokens=tokens, output_tokens=_count("".join(written))))

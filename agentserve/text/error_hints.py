@@ -1,4 +1,4 @@
-"""Words for an author's or a model's mistake."""
+"""Helpers for error messages: "did you mean" hints, and short summaries of exceptions."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches

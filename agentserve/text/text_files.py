@@ -6,7 +6,7 @@ CURE = "save it with the encoding UTF-8"
 
 
 class NotTextError(ValueError):
-    """`fault` reads on from the file's name, and ends with the cure."""
+    """`fault` reads on from the file's name, and ends with the fix."""
 
     def __init__(self, line: int, cause: str) -> None:
         self.line, self.fault = line, f"{cause}; {CURE}"

@@ -105,11 +105,11 @@ async def send_response(
 
 async def receive_body(receive: Receive) -> bytes | None:
     """Return the whole body, or None if the client left."""
-    chunks, room = [], get_config().max_body_bytes
+    chunks, remaining = [], get_config().max_body_bytes
     while (message := await receive())["type"] == "http.request":
         chunks.append(message.get("body", b""))
-        room -= len(chunks[-1])
-        if room < 0:
+        remaining -= len(chunks[-1])
+        if remaining < 0:
             raise body_too_large()
         if not message.get("more_body"):
             return b"".join(chunks)

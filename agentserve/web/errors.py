@@ -38,7 +38,7 @@ DATABASE_DOWN = (OperationalError, InterfaceError)
 
 
 class Refusal(Exception):
-    """A request that will not be carried out. The message names the cause and the cure."""
+    """A request that will not be carried out. The message names the cause and the fix."""
 
     def __init__(self, code: str, message: str, **details: Any) -> None:
         super().__init__(message)

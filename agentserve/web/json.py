@@ -100,8 +100,8 @@ def _explain(shape: type[BaseModel], detail: ErrorDetails) -> dict[str, str]:
     if detail["type"] == "extra_forbidden":
         known = [info.alias or name for name, info in shape.model_fields.items()]
         nearest = get_close_matches(field, known, n=1)
-        cure = f"use {nearest[0]}" if nearest else f"the fields are {', '.join(known) or 'none'}"
-        message = f"Unknown field; {cure}"
+        advice = f"use {nearest[0]}" if nearest else f"the fields are {', '.join(known) or 'none'}"
+        message = f"Unknown field; {advice}"
     return {"field": field, "message": message}
 
 

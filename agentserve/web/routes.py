@@ -1,4 +1,4 @@
-"""How a route of the API declares itself and answers."""
+"""The `route` decorator that describes an API route, and helpers for its response."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar

@@ -41,7 +41,7 @@ def retry(uid: str, actor: str) -> None:
     row.status, row.due_at, row.ended_at = Status.WAITING, timezone.now(), None
     row.save(update_fields=["notes", "attempts", "answer", "status", "due_at", "ended_at"])
     audit.record(actor, "delivery.retry", row.agent, delivery=uid)
-    rows.announce()
+    rows.notify_on_commit()
 
 
 @transaction.atomic
@@ -55,7 +55,7 @@ def replay(uid: str, actor: str) -> Delivery:
     copy.payload, copy.replay_of = row.payload, uid
     copy.save()
     audit.record(actor, "delivery.replay", row.agent, delivery=uid)
-    rows.announce()
+    rows.notify_on_commit()
     return copy
 
 

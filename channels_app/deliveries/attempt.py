@@ -1,4 +1,4 @@
-"""One run of a delivery: its context, and what keeps a later run from repeating its effects."""
+"""One attempt at a delivery: its context, and the notes that make its effects idempotent."""
 
 import inspect
 import json
@@ -37,7 +37,7 @@ from sessions.workspaces.folders import workspace_of
 BEGUN = {"outcome": "unknown"}
 
 
-class Attempt:
+class DeliveryAttempt:
     """A row that is not stored, such as an eval's, keeps its notes in memory."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Attempt:
     def context(self, payload: Any = None, request: Request | None = None) -> ChannelContext:
         row, driver = self.row, self.driver
         self._request = request
-        shared = runner.services.surroundings(driver.project, self.session)
+        shared = runner.services.context_arguments(driver.project, self.session)
         return driver.context_class(
             host=self,
             request=request,
@@ -115,9 +115,11 @@ class Attempt:
 
     async def call_tool(self, name: str, input: Mapping[str, Any]) -> Any:
         project = self.driver.project
-        equipped = project if name in project.tools else await runner.services.equip(project)
+        extended = (
+            project if name in project.tools else await runner.services.add_mcp_tools(project)
+        )
         try:
-            call = DirectCall.checked(runner, equipped, name, dict(input), self.session)
+            call = DirectCall.checked(runner, extended, name, dict(input), self.session)
         except Refusal as refusal:
             raise _Unfit(str(refusal)) from None
         if not self._caller.can("approve") and await call.is_gated():
@@ -244,11 +246,11 @@ def standalone_context(driver: Driver, principal: str | None = None) -> ChannelC
     """Return a context that belongs to no delivery."""
     own = driver.project.slug, driver.channel_id
     row = rows.new_row(Delivery.Kind.INCOMING, *own, None, principal=principal or "")
-    return Attempt(driver, row).context()
+    return DeliveryAttempt(driver, row).context()
 
 
-def attempt_of(ctx: ChannelContext) -> Attempt:
-    return cast(Attempt, ctx._host)
+def attempt_of(ctx: ChannelContext) -> DeliveryAttempt:
+    return cast(DeliveryAttempt, ctx._host)
 
 
 class _Unfit(ToolError):

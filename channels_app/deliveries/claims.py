@@ -1,4 +1,4 @@
-"""Which deliveries may run now, and which were cut off. Rows change hands by conditional update."""
+"""Finds the deliveries that are due or abandoned, and claims them by conditional update."""
 
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field
@@ -32,7 +32,9 @@ class DueDeliveries:
     next_at: datetime | None = None
 
 
-def find_due(node: str, held: Container[str], agents: Collection[str], room: int) -> DueDeliveries:
+def find_due(
+    node: str, held: Container[str], agents: Collection[str], capacity: int
+) -> DueDeliveries:
     """It only reads, so an idle server takes no write lock."""
     found, now = DueDeliveries(), timezone.now()
     if not Delivery.objects.filter(status__in=Delivery.OPEN).exists():
@@ -49,7 +51,7 @@ def find_due(node: str, held: Container[str], agents: Collection[str], room: int
     first = ~Exists(same_lane.filter(status=Status.WAITING, id__lt=OuterRef("id")))
     free = ~Exists(same_lane.filter(status=Status.RUNNING))
     due = waiting.filter(Q(lane="") | Q(first, free), due_at__lte=now).order_by("due_at")
-    found.due = list(due.values_list("id", flat=True)[: max(room, 0)])
+    found.due = list(due.values_list("id", flat=True)[: max(capacity, 0)])
     # Read second, so that it has each such row that is among the due ones or before them.
     unassigned = waiting.filter(handler=ALL).values_list("agent", "session").distinct()
     found.unassigned = list(unassigned[:_BATCH])

@@ -1,4 +1,4 @@
-"""What retention, a restore and the deletion of an agent mean for deliveries."""
+"""Erases or ends deliveries on retention, on a restore, and when an agent is deleted."""
 
 from collections.abc import Callable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What a correction of the system clock means for the deliveries that wait."""
+"""Releases waiting deliveries after the system clock has been set back."""
 
 from datetime import timedelta
 

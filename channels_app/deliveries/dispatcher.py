@@ -47,7 +47,7 @@ class Dispatcher:
         rows.listeners.append(partial(asyncio.get_running_loop().call_soon_threadsafe, self.wake))
         rows.listeners.append(partial(redis_notifications.send, "deliveries"))
         redis_notifications.listeners["deliveries"] = lambda _: self.wake()
-        self._looking = asyncio.create_task(self._keep_looking())
+        self._looking = asyncio.create_task(self._poll_forever())
 
     def wake(self) -> None:
         self._news.set()
@@ -78,12 +78,12 @@ class Dispatcher:
         if self._claimed.pop(token, None):
             self.wake()  # The next of its lane may run.
 
-    async def _keep_looking(self) -> None:
+    async def _poll_forever(self) -> None:
         while True:
             self._news.clear()
             wait = _POLL_SECONDS
             try:
-                wait = await self._look()
+                wait = await self._poll()
             except DATABASE_DOWN:
                 pass  # The runner reports an outage.
             except Exception:
@@ -92,15 +92,15 @@ class Dispatcher:
                 async with asyncio.timeout(wait):
                     await self._news.wait()
 
-    async def _look(self) -> float:
-        """Start what is due, and return how long the next look may wait."""
+    async def _poll(self) -> float:
+        """Start what is due, and return how long the next poll may wait."""
         working = {
             slug: project for slug, m in catalog.mounts.items() if (project := m.project_for(""))
         }
         before = dict(self._claimed)
         works = get_config().turns and not node_health.faults
-        room = get_config().max_node_deliveries - len(before) if works else 0
-        found = await in_pool(claims.find_due, runner.node, self._held, working, room)
+        capacity = get_config().max_node_deliveries - len(before) if works else 0
+        found = await in_pool(claims.find_due, runner.node, self._held, working, capacity)
         for token in before.keys() - found.kept:
             before[token].cancel()  # Its row was erased, or another node has it.
         tokens = {pk: new_id("claim") for pk in found.due}
@@ -138,7 +138,7 @@ async def record(row: Delivery, ending: DeliveryOutcome, run: HandlerRun | None 
     if run and run.response:
         also["answer"] = await in_pool(stored_requests.pack_answer, run.response)
     if run and run.unread:
-        also["external_id"] = ""  # The sender may mend the request and use the id again.
+        also["external_id"] = ""  # The sender may fix the request and use the id again.
     while True:
         with suppress(*DATABASE_DOWN):
             return await writer.arun(lambda tx: claims.finish(row, ending, **also))

@@ -1,4 +1,4 @@
-"""The server's half of a channel. GitHub, Slack and schedules subclass it."""
+"""`Driver`, the server's half of a channel. GitHub, Slack and schedules subclass it."""
 
 import logging
 from typing import ClassVar, Literal
@@ -45,7 +45,7 @@ class Driver:
         self.secrets = Secrets([*project.agent.secrets, *self.channel.secret_names], project.env)
 
     async def run(self) -> None:
-        """Work in the background, on each node that listens. `leases.alone` picks one of them."""
+        """Work in the background, on each node that listens. `run_with_lease` picks one of them."""
 
     @property
     def has_own_auth(self) -> bool:

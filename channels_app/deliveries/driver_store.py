@@ -1,4 +1,4 @@
-"""What a channel's driver keeps between deliveries and restarts."""
+"""A key-value store in which a channel's driver keeps its state across restarts."""
 
 import json
 from datetime import timedelta

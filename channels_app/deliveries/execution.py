@@ -1,4 +1,4 @@
-"""Runs a delivery's handler, of whichever kind, to one ending."""
+"""Runs a delivery's handler, of whichever kind, and returns the outcome."""
 
 import json
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from agentserve.sdk.events import Event
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import handler_names, outcomes, stored_requests
-from channels_app.deliveries.attempt import Attempt
+from channels_app.deliveries.attempt import DeliveryAttempt
 from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
@@ -34,7 +34,7 @@ class HandlerRun:
     row: Delivery
     request: Request | None = None
     caller: Caller | None = None
-    attempt: Attempt | None = None
+    attempt: DeliveryAttempt | None = None
     response: HttpResponse | None = None
     unread: bool = False
     """The request did not fit its route, so no code of the author's has run."""
@@ -59,7 +59,7 @@ class HandlerRun:
         if row.kind == Delivery.Kind.REQUEST:
             return await self._route(seconds)
         payload, session, state, event, sender = await in_pool(_read, row)
-        self.attempt = Attempt(driver, row, session, state, self.caller, sender)
+        self.attempt = DeliveryAttempt(driver, row, session, state, self.caller, sender)
         ctx = self.attempt.context(payload)
         if event:
             call = AuthorCall(_listener(driver, row), ctx, event)
@@ -83,7 +83,7 @@ class HandlerRun:
         except Refusal as refusal:
             self.unread, self.response = True, refusal.response()
             raise Skip(str(refusal)) from None
-        self.attempt = Attempt(driver, self.row, caller=self.caller)
+        self.attempt = DeliveryAttempt(driver, self.row, caller=self.caller)
         if route.takes_context:
             arguments["ctx"] = self.attempt.context(request=request)
         value = await supervise(AuthorCall(route.function, **arguments), seconds)

@@ -80,7 +80,7 @@ def put(row: Delivery, *, amends: bool = False) -> Stored:
         return _repeat(row)
     if row.status != Delivery.Status.WAITING:
         return Stored(row.uid, False, row.status)
-    rows.announce()
+    rows.notify_on_commit()
     earlier = _waiting(row.agent, row.channel, row.debounce).filter(id__lt=row.pk)
     if amends:
         return _amend(earlier.filter(attempts=0), row)
@@ -123,6 +123,6 @@ def _repeat(row: Delivery) -> Stored:
     renewed = ("status", "reason", "attempts", "node", "claim", "ended_at", *_AMENDED)
     failed = first.filter(status=Delivery.Status.FAILED)
     if again := failed.update(answer="", **{name: getattr(row, name) for name in renewed}):
-        rows.announce()
+        rows.notify_on_commit()
     uid, status = first.values_list("uid", "status").get()
     return Stored(uid, not again, status)

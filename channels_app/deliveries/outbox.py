@@ -33,7 +33,7 @@ def write(tx: Transaction) -> None:
                     new += _rows(project, log, record.type, record.index)
     if new:
         Delivery.objects.bulk_create(new)
-        rows.announce()
+        rows.notify_on_commit()
 
 
 def assign(project: Project, session_id: str, tx: Transaction) -> None:

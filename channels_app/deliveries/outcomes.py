@@ -1,4 +1,4 @@
-"""What the way that a handler ended means for its delivery."""
+"""Maps a handler's exception or timeout to its delivery's status and next retry."""
 
 import logging
 import random

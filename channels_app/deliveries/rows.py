@@ -1,4 +1,4 @@
-"""How a delivery's row is made, whatever its kind."""
+"""Builds the database row of a delivery, of any kind."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **field
     return row
 
 
-def announce() -> None:
+def notify_on_commit() -> None:
     for listener in listeners:
         transaction.on_commit(listener)
 

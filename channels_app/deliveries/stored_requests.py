@@ -56,7 +56,6 @@ def same_content(first: str, second: str) -> bool:
 
 
 def to_http(value: Any) -> HttpResponse:
-    """Return the answer that a route's result stands for."""
     given = value if isinstance(value, Response) else None
     body = given.body if given else value
     if given and (body is None or isinstance(body, str | bytes)):

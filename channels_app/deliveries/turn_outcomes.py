@@ -1,4 +1,4 @@
-"""A delivery is done once its handler returns. The turns that it started may still fail."""
+"""Finds the failures of the turns that a delivery started, which may outlast it."""
 
 from django.db.models import OuterRef, Subquery
 

@@ -1,4 +1,4 @@
-"""What `github doctor` looks at. It only reads."""
+"""The read-only checks of `github doctor`."""
 
 from collections.abc import AsyncIterator, Mapping
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class Finding(NamedTuple):
     text: str
 
 
-async def examine(
+async def diagnose(
     channel: GitHubChannel, env: Mapping[str, str], github: GitHub
 ) -> AsyncIterator[Finding]:
     settings = channel.settings

@@ -39,8 +39,8 @@ class GitHubDriver(Driver):
         if secret := self.channel.webhook_secret(self.project.env):
             if not await in_pool(signature_matches, secret, request.body, sent):
                 fault = "does not match the body" if sent else "is missing"
-                cure = f"Give the webhook the value of {self.settings.secret} as its secret."
-                raise Refusal("unauthenticated", f"X-Hub-Signature-256 {fault}. {cure}")
+                advice = f"Give the webhook the value of {self.settings.secret} as its secret."
+                raise Refusal("unauthenticated", f"X-Hub-Signature-256 {fault}. {advice}")
         elif not request.loopback:
             message = (
                 f"{self.settings.secret} is not set, so only direct loopback callers may deliver."
@@ -57,7 +57,7 @@ class GitHubDriver(Driver):
             raise Refusal("unavailable", str(error)) from None
 
     async def receive(self, incoming: Incoming) -> Stored:
-        if not (isinstance(incoming, duplicates.Change) and (identity := incoming.identity)):
+        if not (isinstance(incoming, duplicates.GitHubChange) and (identity := incoming.identity)):
             return await super().receive(incoming)
         row = await in_pool(inbox.row_of, self.project.slug, self.channel_id, incoming)
         return await writer.arun(lambda tx: duplicates.put(row, identity, self.store))
@@ -71,9 +71,9 @@ class GitHubDriver(Driver):
                 await outbound.reply(ctx, event)
         except GitHubError:
             # A thread that is locked must not leave its check running for good.
-            await outbound.judge(ctx, event, self.settings, self.store)
+            await outbound.update_status(ctx, event, self.settings, self.store)
             raise
-        await outbound.judge(ctx, event, self.settings, self.store)
+        await outbound.update_status(ctx, event, self.settings, self.store)
 
     async def run(self) -> None:
         while True:
@@ -91,8 +91,8 @@ class GitHubDriver(Driver):
         if inbound.polls(self.project, self.channel):
             await leases.run_with_lease(self, "GitHub poll", self._keep_polling)
         elif not get_config().public_url and self.settings.poll is not False:
-            cure = f"Name one in {access.REPOSITORIES} or in `repositories`."
-            self.report("idle", f"There is no public URL, and no repository to poll. {cure}")
+            advice = f"Name one in {access.REPOSITORIES} or in `repositories`."
+            self.report("idle", f"There is no public URL, and no repository to poll. {advice}")
         elif self.channel.webhook_secret(env):
             url = f"{catalog.origin}{catalog.prefix(self.project.slug)}/v1/channels"
             self.report("ok", f"Taking webhooks at {url}/{self.channel_id}")

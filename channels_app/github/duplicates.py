@@ -1,4 +1,4 @@
-"""A server that polls may get webhooks too, so one change can come twice under different ids."""
+"""Skips a change that arrives twice under different ids, by webhook and by polling."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ REMEMBER_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Change(Incoming):
+class GitHubChange(Incoming):
     identity: str = ""
     """The same whichever way it came. Empty if it can come only one way."""
 

@@ -87,7 +87,7 @@ def _among(user: User, logins: tuple[str, ...]) -> bool:
 def _bot_behind(event: GitHubEvent) -> str | None:
     if not isinstance(event, RunEvent):
         return event.sender.login if event.sender and event.sender.is_bot else None
-    # A check's sender is whoever pushed, and Re-run on the agent's own check is a person's wish.
+    # A check's sender is whoever pushed, and Re-run on the agent's own check is a person's request.
     made = event.action in ("created", "completed")
     return f"{event.run.app.get('slug')}[bot]" if made and event.run.app else None
 

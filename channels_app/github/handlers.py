@@ -111,7 +111,6 @@ class EventHandler:
 
 
 async def _pull_request_at(github: GitHub, commit: str) -> int | None:
-    """The open pull request whose head is this commit."""
 
     def among(pulls: list[dict[str, Any]]) -> int | None:
         heads = (p["number"] for p in pulls if p["state"] == "open" and p["head"]["sha"] == commit)

@@ -22,7 +22,7 @@ from agentserve.web.json import parse_json
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver_store import Store
 from channels_app.github import filters
-from channels_app.github.duplicates import REMEMBER_SECONDS, Change
+from channels_app.github.duplicates import REMEMBER_SECONDS, GitHubChange
 from channels_app.github.replay import REPLAY
 
 _MAX_ID_CHARS = 200
@@ -75,13 +75,13 @@ class InboundEvent:
 
     async def incoming(
         self, delivery: str, name: str, payload: dict[str, Any], *, live: bool = True
-    ) -> Change:
+    ) -> GitHubChange:
         """Unless it is `live`, as in an eval, it leaves no trace for later deliveries to meet."""
         # A payload may have 25 MB.
         channel, event = self._channel, await in_pool(parsed, name, payload)
         place, thread = place_of(event), event.thread
         where = place or (event.repository.full_name if event.repository else "")
-        incoming = Change(
+        incoming = GitHubChange(
             name=event.topic,
             payload={"event": name, "payload": payload},
             id=delivery,
@@ -104,7 +104,7 @@ class InboundEvent:
         return incoming
 
     def _debounce_key(self, event: GitHubEvent) -> str:
-        """Events replace each other only if the same handlers would hear the same news."""
+        """Events replace each other only if the same handlers would get the same change."""
         channel, place = self._channel, place_of(event)
         each_counts = isinstance(event, CommentEvent) or event.event not in event_names.ACTIONS
         if each_counts or not channel.settings.debounce:
@@ -131,7 +131,6 @@ def _has_answers(event: GitHubEvent) -> bool:
 
 
 def _subject(event: GitHubEvent) -> str:
-    """Which of a thread's labels or checks the event is about."""
     if isinstance(event, RunEvent):
         return f"{event.run.name} {(event.run.app or {}).get('id')}"
     if isinstance(event, StatusEvent):

@@ -26,36 +26,36 @@ async def reply(ctx: ChannelContext, event: events.Event) -> None:
     await ctx.note("comments", [comment["html_url"] for comment in posted])
 
 
-async def judge(
+async def update_status(
     ctx: ChannelContext, event: events.Event, settings: GitHubOptions, store: Store
 ) -> None:
     """Only a turn that a `pull_request` event began judges a commit. Later talk does not."""
-    judging, standing = ctx.state.get("judging"), _status_after(event.data)
-    if not (judging and standing and (settings.status or settings.check_run)):
+    judging, status = ctx.state.get("judging"), _status_after(event.data)
+    if not (judging and status and (settings.status or settings.check_run)):
         return
     name, delivery = f"judging:{event.session_id}:{judging['delivery']}", judging["delivery"]
     if (turn := await store.get(name)) is None:
         await store.set(name, turn := event.turn_id, session_id=event.session_id)
     if turn != event.turn_id:
         return
-    if standing.conclusion:
+    if status.conclusion:
         await store.set(f"{name}:ended", True, session_id=event.session_id)
     elif await store.get(f"{name}:ended"):
         return  # After a Retry or a Replay, no later event would end it again.
     github, commit, url = ctx.github, judging["commit"], ctx.session.url
     if settings.status and "status" not in ctx.notes:
         await github.set_status(
-            commit, standing.state, name=settings.status, text=standing.title, url=url
+            commit, status.state, name=settings.status, text=status.title, url=url
         )
-        await ctx.note("status", standing.state)
+        await ctx.note("status", status.state)
     if settings.check_run:
         run = await github.set_check(
             commit,
-            standing.conclusion,
+            status.conclusion,
             name=settings.check_run,
             key=delivery,
-            title=standing.title,
-            text=standing.text,
+            title=status.title,
+            text=status.text,
             url=url,
         )
         await ctx.note("checkRun", run["html_url"])

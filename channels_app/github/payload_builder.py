@@ -17,7 +17,7 @@ _POSTS = {
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltPayload:
     """`id` is the same whenever, and by whichever node, one change is found."""
 
     id: str

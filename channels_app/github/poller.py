@@ -11,7 +11,7 @@ from agentserve.integrations.github.errors import GitHubError
 from agentserve.integrations.github.payloads import RUNS
 from agentserve.sdk.github.client import GitHub
 from channels_app.github.payload_builder import (
-    Built,
+    BuiltPayload,
     Item,
     PayloadBuilder,
     outcome_of,
@@ -45,7 +45,7 @@ class Poll:
         self.cursor: Item = {"feeds": {}}
         self._found: list[tuple[str, str, str, Callable[[], Awaitable[Item]]]] = []
 
-    async def changes(self) -> list[Built]:
+    async def changes(self) -> list[BuiltPayload]:
         """What has happened since the cursor, oldest first."""
         await self._read_repository()
         results = [event for event in (*RUNS, "status") if self._wanted(event)]
@@ -63,7 +63,7 @@ class Poll:
         built = []
         for _, name, event, build in sorted(self._found, key=lambda found: found[0]):
             try:
-                built.append(Built(f"{self._id}:{event}:{name}", event, await build()))
+                built.append(BuiltPayload(f"{self._id}:{event}:{name}", event, await build()))
             except GitHubError as error:
                 if error.status not in (404, 410):  # Deleted since it was listed.
                     raise
@@ -110,7 +110,7 @@ class Poll:
             elif head != before:
                 name, more = f"{number}:{head}:{pushes}", {"before": before, "after": head}
                 self._thread_changed(at, name, "pull_request", "synchronize", number, **more)
-            if reviews and at >= reviews.floor:
+            if reviews and at >= reviews.cutoff:
                 for review in await self._github.list(f"pulls/{number}/reviews"):
                     self._posted(reviews, "pull_request_review", number, review)
 
@@ -172,27 +172,27 @@ class _Feed:
         self._github, self.first = github, stored is None
         stored = stored or {"start": now, "newest": now, "seen": {}, "etags": {}}
         earlier = datetime.strptime(stored["newest"], _FORMAT) - _OVERLAP
-        self.floor: str = max(stored["start"], earlier.strftime(_FORMAT))
+        self.cutoff: str = max(stored["start"], earlier.strftime(_FORMAT))
         self._etags: dict[str, str] = stored["etags"]
-        seen = {name: at for name, at in stored["seen"].items() if at >= self.floor}
+        seen = {name: at for name, at in stored["seen"].items() if at >= self.cutoff}
         self.state: Item = stored | {"seen": seen, "etags": {}}
 
     def is_new(self, name: str, at: str) -> bool:
         """Note an item, and say whether it is to be delivered."""
-        if at < self.floor:
+        if at < self.cutoff:
             return False
         known, self.state["seen"][name] = name in self.state["seen"], at
         self.state["newest"] = max(self.state["newest"], at)
         return not (known or self.first)
 
     async def newest(self, path: str, by: str, **query: Any) -> list[Item]:
-        """The items of a listing that is sorted by a time, newest first, down to the floor."""
+        """The items of a listing that is sorted by a time, newest first, down to the cutoff."""
         items: list[Item] = []
         etag = self.state["etags"][path] = self._etags.get(path)
         async for page in self._github.pages(path, etag=etag, **query):
             if not items:
                 self.state["etags"][path] = page.headers.get("etag")
-            items += (recent := [item for item in page.data if item[by] >= self.floor])
+            items += (recent := [item for item in page.data if item[by] >= self.cutoff])
             if len(recent) < len(page.data):
                 break
         return items

@@ -1,4 +1,4 @@
-"""Has one node at a time do a channel's listening, and another take over when that one is gone."""
+"""A database lease that lets one node at a time run a channel's listener."""
 
 import asyncio
 import time
@@ -39,7 +39,7 @@ async def run_with_lease(driver: Driver, name: str, work: Work) -> None:
             await holder.wait_for_lease()
             task = asyncio.create_task(work())
             try:
-                await holder.keep_during(task)
+                await holder.renew_during(task)
             finally:
                 task.cancel()
                 await asyncio.wait([task])
@@ -55,7 +55,7 @@ class _Holder:
         self._own = {"agent": driver.project.slug, "channel": driver.channel_id}
         self._row = Lease.objects.filter(**self._own)
         self._seconds = get_config().lease_seconds
-        self._look_seconds = min(_LOOK_SECONDS, self._seconds / 5)
+        self._poll_seconds = min(_LOOK_SECONDS, self._seconds / 5)
         self._renewed = float("-inf")
         self._told: Health | None = None
 
@@ -69,12 +69,12 @@ class _Holder:
                     self._driver.report(state, f"{other.text} {where}".lstrip())
                 elif await self._renew(None, self._seconds):
                     return
-            await asyncio.sleep(self._look_seconds)
+            await asyncio.sleep(self._poll_seconds)
 
-    async def keep_during(self, task: asyncio.Task[None]) -> None:
+    async def renew_during(self, task: asyncio.Task[None]) -> None:
         """Return when the task has ended, or when another node may have the lease."""
         inherited = self._driver.channel.health
-        while not (await asyncio.wait([task], timeout=self._look_seconds))[0]:
+        while not (await asyncio.wait([task], timeout=self._poll_seconds))[0]:
             age, health = time.monotonic() - self._renewed, self._driver.channel.health
             if age >= self._seconds:
                 return self._driver.report("error", f"The lease on the {self._name} ran out.")
@@ -90,7 +90,7 @@ class _Holder:
         with suppress(*_NO_ANSWER):
             await asyncio.wait_for(writer.arun(lambda tx: mine.delete()), _RELEASE_SECONDS)
 
-    async def _renew(self, health: Health | None, patience: float) -> bool:
+    async def _renew(self, health: Health | None, limit: float) -> bool:
         began, node = time.monotonic(), runner.node
         state, text = health or ("", "")
         until = Now() + timedelta(seconds=self._seconds)
@@ -104,6 +104,6 @@ class _Holder:
             taken = self._row.filter(Q(node=node) | Q(expires_at__lte=Now()))
             return bool(taken.update(node=node, since=Now(), **fields))
 
-        if won := await asyncio.wait_for(writer.arun(change), patience):
+        if won := await asyncio.wait_for(writer.arun(change), limit):
             self._renewed, self._told = began, health
         return won

@@ -1,4 +1,4 @@
-"""Admits a caller as the HTTP API does, and only then pays for the MCP SDK."""
+"""The ASGI endpoint: authenticates a caller, and only then imports the slow MCP SDK."""
 
 import asyncio
 import importlib
@@ -20,7 +20,7 @@ _answering: set[asyncio.Task[None]] = set()
 
 async def serve_mcp(slug: str, scope: Scope, receive: Receive, send: Send) -> None:
     try:
-        visit = await in_pool(McpRequest.admitted, slug, scope)
+        request = await in_pool(McpRequest.admitted, slug, scope)
         if (body := await receive_body(receive)) is None:
             return None
         await in_pool(check_json_size, body)  # The SDK would parse it on the event loop.
@@ -28,7 +28,7 @@ async def serve_mcp(slug: str, scope: Scope, receive: Receive, send: Send) -> No
     except Exception as error:
         response = as_refusal(error).response()
         return await send_response(send, response, response.content, scope["method"] == "HEAD")
-    answering = asyncio.create_task(protocol.answer(visit, _starting_with(body, receive), send))
+    answering = asyncio.create_task(protocol.answer(request, _starting_with(body, receive), send))
     _answering.add(answering)
     answering.add_done_callback(_answering.discard)
     await answering

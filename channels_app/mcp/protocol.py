@@ -1,4 +1,4 @@
-"""Speaks Streamable HTTP through the MCP SDK, to clients of both protocol generations.
+"""Serves Streamable HTTP through the MCP SDK, to clients of both protocol generations.
 
 Each request gets a server of its own and the protocol has no session, so a client goes on across
 a restart and with any node.
@@ -25,19 +25,19 @@ from agentserve.web.pool import in_pool
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
 from channels_app.mcp.tools import OFFERS, EndpointTool
-from channels_app.mcp.turn_wait import Subject, wait_for_report
+from channels_app.mcp.turn_wait import WatchedTurn, wait_for_report
 
 
-async def answer(visit: McpRequest, receive: Receive, send: Send) -> None:
-    name, description = _introduce(visit)
+async def answer(request: McpRequest, receive: Receive, send: Send) -> None:
+    name, description = _name_and_description(request)
     server: Server[Any] = Server(
-        visit.mount.slug,
+        request.mount.slug,
         version=__version__,
         title=name,
         instructions=description,
         get_tool_input_schema=lambda name: None,  # No input is mirrored in a header.
-        on_list_tools=partial(_list_tools, visit),
-        on_call_tool=partial(_call_tool, visit),
+        on_list_tools=partial(_list_tools, request),
+        on_call_tool=partial(_call_tool, request),
     )
 
     async def send_promptly(message: Mapping[str, Any]) -> None:
@@ -51,50 +51,52 @@ async def answer(visit: McpRequest, receive: Receive, send: Send) -> None:
         server, stateless=True, max_request_body_size=get_config().max_body_bytes
     )
     async with manager.run():
-        await manager.handle_request(visit.scope, receive, send_promptly)  # type: ignore[arg-type]
+        await manager.handle_request(request.scope, receive, send_promptly)  # type: ignore[arg-type]
 
 
-def _introduce(visit: McpRequest) -> tuple[str, str | None]:
-    slug, project = visit.mount.slug, visit.mount.project
+def _name_and_description(request: McpRequest) -> tuple[str, str | None]:
+    slug, project = request.mount.slug, request.mount.project
     return (project.agent.name or slug, project.agent.description) if project else (slug, None)
 
 
 async def _list_tools(
-    visit: McpRequest, ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+    request: McpRequest,
+    ctx: ServerRequestContext[Any],
+    params: types.PaginatedRequestParams | None,
 ) -> types.ListToolsResult:
-    name, description = _introduce(visit)
+    name, description = _name_and_description(request)
     words = {"agent": f"the agent {name}", "about": f"\n\n{description}" if description else ""}
     tools = [
         types.Tool(
             name=tool_name,
-            description=offer.description.format(**words),
-            input_schema=_schema(offer.takes),
+            description=tool.description.format(**words),
+            input_schema=_schema(tool.takes),
             output_schema=_schema(Report),
-            annotations=types.ToolAnnotations(read_only_hint=offer.read_only),
+            annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
         )
-        for tool_name, offer in OFFERS.items()
+        for tool_name, tool in OFFERS.items()
     ]
     return types.ListToolsResult(tools=tools)
 
 
 async def _call_tool(
-    visit: McpRequest, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
+    request: McpRequest, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
 ) -> types.CallToolResult:
-    offer, steps = OFFERS.get(params.name), count(1)
-    if offer is None:
+    tool, steps = OFFERS.get(params.name), count(1)
+    if tool is None:
         name = params.name[:128]
         raise MCPError(types.INVALID_PARAMS, f"There is no tool {name!r}; {hint(name, OFFERS)}")
 
     async def progress(text: str) -> None:
         await ctx.session.report_progress(next(steps), message=text)
 
-    subject = None
+    watched = None
     try:
-        subject = await in_pool(_run, offer, visit, params.arguments or {})
-        report = await wait_for_report(visit, subject, progress)
+        watched = await in_pool(_run, tool, request, params.arguments or {})
+        report = await wait_for_report(request, watched, progress)
     except Exception as error:
         # With the id, a caller whose message was stored can check on it and need not repeat it.
-        known = {"sessionId": subject.session_id} if subject else {}
+        known = {"sessionId": watched.session_id} if watched else {}
         envelope = json.dumps(as_refusal(error).envelope() | known)
         return types.CallToolResult(content=[types.TextContent(text=envelope)], is_error=True)
     return types.CallToolResult(
@@ -104,8 +106,8 @@ async def _call_tool(
     )
 
 
-def _run(offer: EndpointTool, visit: McpRequest, arguments: dict[str, Any]) -> Subject:
-    return offer.run(visit, read_body(offer.takes, json.dumps(arguments).encode()))
+def _run(tool: EndpointTool, request: McpRequest, arguments: dict[str, Any]) -> WatchedTurn:
+    return tool.run(request, read_body(tool.takes, json.dumps(arguments).encode()))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Where a turn stands, read from the database alone."""
+"""Builds the report of a turn's status from the database."""
 
 import json
 from typing import Any
@@ -30,21 +30,21 @@ _NEXT: dict[Status, str] = {
 }
 
 
-def read_report(visit: McpRequest, session_id: str, turn_id: str | None) -> tuple[Report, int]:
+def read_report(request: McpRequest, session_id: str, turn_id: str | None) -> tuple[Report, int]:
     """Return the report, and an index from which later events may outdate it."""
-    session = find_session(visit.mount.slug, session_id, visit.caller, "view_any")
+    session = find_session(request.mount.slug, session_id, request.caller, "view_any")
     turns = Turn.objects.filter(session=session, direct=False)
     turn = (turns.filter(uid=turn_id) if turn_id else turns).order_by("id").last()
     if turn is None:
         which = f"turn {turn_id!r}" if turn_id else "turn yet"
         raise Refusal("not_found", f"The session has no {which}.")
-    page = catalog.playground_url(session.agent, session.id, visit.origin)
+    page = catalog.playground_url(session.agent, session.id, request.origin)
     playground = page if get_config().playground else None
-    standing = _outcome(turn) if turn.ended_at else _status(visit, session, turn, playground)
-    may_continue = not session.task and may_use(visit.caller, session, "continue_any")
+    fields = _outcome(turn) if turn.ended_at else _status(request, session, turn, playground)
+    may_continue = not session.task and may_use(request.caller, session, "continue_any")
     report = Report(
-        **standing,
-        next=_NEXT[standing["status"]],
+        **fields,
+        next=_NEXT[fields["status"]],
         session_id=session.id,
         turn_id=turn.uid,
         continuation_token=session.continuation_token if may_continue else None,
@@ -64,11 +64,11 @@ def _outcome(turn: Turn) -> dict[str, Any]:
     return {"status": "completed", "reply": end["result"], "output": end["output"]}
 
 
-def _status(visit: McpRequest, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:
+def _status(request: McpRequest, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:
     """A turn behind a parked one is held by the same approval, so it reports that too."""
     within = [session.id, *subagents.descendants(session.id)]
     waiting = Approval.objects.filter(session__in=within, decision="").order_by("id")
-    inbox = visit.origin + reverse("admin:inbox")
+    inbox = request.origin + reverse("admin:inbox")
     pending = [
         Pending(
             kind=each.kind,

@@ -8,7 +8,7 @@ from agentserve.web.errors import Refusal
 from agentserve.web.json import Body
 from channels_app.mcp import schemas
 from channels_app.mcp.request import McpRequest
-from channels_app.mcp.turn_wait import Subject
+from channels_app.mcp.turn_wait import WatchedTurn
 from sessions.actions import controls
 from sessions.actions.send import Address, FollowUp, parse_token, send
 from sessions.log.idempotency import IdempotencyKey
@@ -21,54 +21,54 @@ CHANNEL = "mcp"
 
 class EndpointTool(NamedTuple):
     takes: type[Body]
-    run: Callable[[McpRequest, Any], Subject]
+    run: Callable[[McpRequest, Any], WatchedTurn]
     description: str
     read_only: bool = False
 
 
-def _send(visit: McpRequest, given: schemas.Send) -> Subject:
+def _send(request: McpRequest, given: schemas.Send) -> WatchedTurn:
     options = MessageOptions(title=given.title, dry_run=given.dry_run, as_of=given.as_of)
-    to = Address(visit.mount.slug, CHANNEL)
-    sent = send(visit.mount.working(), to, _message(visit, given, "", options))
-    return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
+    to = Address(request.mount.slug, CHANNEL)
+    sent = send(request.mount.working(), to, _message(request, given, "", options))
+    return WatchedTurn(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
-def _continue(visit: McpRequest, given: schemas.Continue) -> Subject:
-    slug, token = visit.mount.slug, given.continuation_token
+def _continue(request: McpRequest, given: schemas.Continue) -> WatchedTurn:
+    slug, token = request.mount.slug, given.continuation_token
     channel, key = parse_token(token)
     keyed = Session.objects.filter(agent=slug, channel=channel, key=key).first()
     if keyed is None:
-        cure = "Send the one that you last got, or start again with send_message."
-        raise Refusal("not_found", f"continuationToken: No session has it. {cure}")
-    session = find_session(slug, keyed.id, visit.caller, "continue_any")
+        advice = "Send the one that you last got, or start again with send_message."
+        raise Refusal("not_found", f"continuationToken: No session has it. {advice}")
+    session = find_session(slug, keyed.id, request.caller, "continue_any")
     # A model that says "yes, go ahead" must not cancel the approval by that.
     options = MessageOptions(
         when_busy=given.when_busy or "queue",
         answers=not given.when_busy,
-        answers_for_anyone=visit.caller.can("continue_any"),
+        answers_for_anyone=request.caller.can("continue_any"),
     )
-    message = _message(visit, given, session.id, options)
-    sent = send(visit.mount.working(), FollowUp(session, token), message)
-    return Subject(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
+    message = _message(request, given, session.id, options)
+    sent = send(request.mount.working(), FollowUp(session, token), message)
+    return WatchedTurn(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 
-def _check(visit: McpRequest, given: schemas.Check) -> Subject:
-    return Subject(given.session_id, given.turn_id, given.wait_seconds)
+def _check(request: McpRequest, given: schemas.Check) -> WatchedTurn:
+    return WatchedTurn(given.session_id, given.turn_id, given.wait_seconds)
 
 
-def _stop(visit: McpRequest, given: schemas.Stop) -> Subject:
-    session = find_session(visit.mount.slug, given.session_id, visit.caller, "continue_any")
-    controls.stop(session.id, visit.caller.principal)
-    return Subject(session.id, None, 0)
+def _stop(request: McpRequest, given: schemas.Stop) -> WatchedTurn:
+    session = find_session(request.mount.slug, given.session_id, request.caller, "continue_any")
+    controls.stop(session.id, request.caller.principal)
+    return WatchedTurn(session.id, None, 0)
 
 
 def _message(
-    visit: McpRequest, given: schemas.Send | schemas.Continue, to: str, options: MessageOptions
+    request: McpRequest, given: schemas.Send | schemas.Continue, to: str, options: MessageOptions
 ) -> Message:
-    sender, key = visit.caller.principal, None
+    sender, key = request.caller.principal, None
     if given.idempotency_key:
         content = given.model_dump_json(exclude={"continuation_token", "wait_seconds"})
-        scope = (CHANNEL, visit.mount.slug, sender, to)
+        scope = (CHANNEL, request.mount.slug, sender, to)
         key = IdempotencyKey.of(given.idempotency_key, *scope, content=content)
     options = replace(options, workspace_files=given.workspace_files, idempotency_key=key)
     return Message.from_text(sender, given.message, options)

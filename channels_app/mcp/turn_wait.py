@@ -26,7 +26,7 @@ _NEWS = (
 _followers: set[Follower] = set()
 
 
-class Subject(NamedTuple):
+class WatchedTurn(NamedTuple):
     """The turn that a call reports on. Progress is told from `start_index`, or from now."""
 
     session_id: str
@@ -35,32 +35,32 @@ class Subject(NamedTuple):
     start_index: int | None = None
 
 
-async def wait_for_report(visit: McpRequest, subject: Subject, progress: Progress) -> Report:
+async def wait_for_report(request: McpRequest, watched: WatchedTurn, progress: Progress) -> Report:
     """Report once the turn has ended or needs a person, or when the time is up."""
-    session_id, clock = subject.session_id, asyncio.get_running_loop().time
-    deadline = clock() + (0 if runner.services.stopping else subject.seconds)
+    session_id, clock = watched.session_id, asyncio.get_running_loop().time
+    deadline = clock() + (0 if runner.services.stopping else watched.seconds)
 
     def readmit() -> Caller:
-        caller = visit.again().caller
-        find_session(visit.mount.slug, session_id, caller, "view_any")
+        caller = request.again().caller
+        find_session(request.mount.slug, session_id, caller, "view_any")
         return caller
 
     with (
         fanout.follow(session_id, 0) as follower,
-        revocation.watch(visit.caller, readmit, lambda: follower.tell(None)) as watch,
+        revocation.watch(request.caller, readmit, lambda: follower.tell(None)) as watch,
     ):
         _followers.add(follower)
         try:
-            report, now = await in_pool(read_report, visit, session_id, subject.turn_id)
-            follower.position = now if subject.start_index is None else subject.start_index
+            report, now = await in_pool(read_report, request, session_id, watched.turn_id)
+            follower.position = now if watched.start_index is None else watched.start_index
             while report.status in ("queued", "running") and clock() < deadline:
                 await _until_news(follower, deadline, progress)
                 if watch.refusal:
                     raise watch.refusal
                 # In an outage the caller still needs the ids, and the last report has them.
                 with suppress(*DATABASE_DOWN):
-                    visit = await in_pool(visit.again)
-                    report, _ = await in_pool(read_report, visit, session_id, report.turn_id)
+                    request = await in_pool(request.again)
+                    report, _ = await in_pool(read_report, request, session_id, report.turn_id)
                 if follower.ended:
                     break
         finally:

@@ -1,1 +1,1 @@
-"""What the clock starts: schedules and reminders."""
+"""Schedules and reminders: work that starts at a set time."""

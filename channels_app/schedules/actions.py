@@ -73,8 +73,8 @@ def run_now(agent: str, name: str, actor: str) -> Run:
     """A paused schedule runs too. Its slots stay as they are."""
     project = catalog.get(agent).working()
     if name not in project.schedules:
-        cure = hint(name, project.schedules)
-        raise Refusal("not_found", f"{agent} has no schedule {name[:100]!r}; {cure}")
+        advice = hint(name, project.schedules)
+        raise Refusal("not_found", f"{agent} has no schedule {name[:100]!r}; {advice}")
     row = Schedule.objects.filter(agent=agent, name=name)
     if not row.exists():  # The clock has not looked since the agent was loaded.
         follow(project, stopped=False)
@@ -83,7 +83,7 @@ def run_now(agent: str, name: str, actor: str) -> Run:
         return _start(row.select_for_update().get(), timezone.now(), asked_by=actor)
 
 
-def forgive_missed(agent: str) -> None:
+def skip_missed(agent: str) -> None:
     """Count from now, with no catch-up."""
     with _changing(agent) as schedules:
         for each in schedules.values():

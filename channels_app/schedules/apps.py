@@ -13,12 +13,14 @@ class SchedulesConfig(AppConfig):
         from channels_app.deliveries.driver import BUILT_IN
         from channels_app.schedules import cleanup
         from channels_app.schedules.models import CHANNEL
-        from channels_app.schedules.reminders import DatabaseStore
+        from channels_app.schedules.reminders import DatabaseReminderStore
         from sessions import retention
         from sessions.turns.services import Services
 
         BUILT_IN[CHANNEL] = "channels_app.schedules.driver.ScheduleDriver"
-        Services.parts["reminders"] = lambda project, ctx: DatabaseStore(project.slug, ctx.session)
+        Services.parts["reminders"] = lambda project, ctx: DatabaseReminderStore(
+            project.slug, ctx.session
+        )
         retention.sweepers.append(cleanup.erase_old_runs)
         retention.spared.append(cleanup.awaiting_reminder)
         after_restore.append(cleanup.drop_overdue)

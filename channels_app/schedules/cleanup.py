@@ -1,4 +1,4 @@
-"""What retention, a restore and the deletion of an agent mean for schedules and reminders."""
+"""Erases schedules and reminders on retention, on a restore, and with their agent."""
 
 from datetime import datetime
 from typing import Any
@@ -36,4 +36,4 @@ def drop_overdue() -> None:
     """For a restore. What came due after the backup may have fired on the server that made it."""
     reminders.cancel(Reminder.objects.filter(due_at__lte=timezone.now()), "restore")
     for agent in Schedule.objects.values_list("agent", flat=True).distinct():
-        actions.forgive_missed(agent)
+        actions.skip_missed(agent)

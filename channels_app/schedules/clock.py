@@ -1,4 +1,4 @@
-"""A server's watch on the time. Any number of nodes may keep one."""
+"""The loop that fires due schedules and reminders. Any number of nodes may run it."""
 
 import asyncio
 import logging
@@ -54,7 +54,7 @@ class Clock:
         timed = [slug for slug, project in working.items() if project.schedules]
         self._rewind(timed)
         if fires_schedules():
-            for slug in alarms.rung(actions.tick, timed):
+            for slug in alarms.fired(actions.tick, timed):
                 actions.tick(slug)
 
     def _rewind(self, agents: list[str]) -> None:

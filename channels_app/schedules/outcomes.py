@@ -1,4 +1,4 @@
-"""How runs went, as their deliveries and turns tell it."""
+"""Derives each schedule run's status from its deliveries and turns."""
 
 import operator
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from channels_app.schedules.models import CHANNEL, Run
 from sessions.models import Session, Turn
 
 _NEEDS = {"approval": "needs approval", "question": "needs an answer"}
-# Of a run's parts, the one that is first here speaks for it.
+# Of a run's parts, the status that comes first here is the run's.
 _PRECEDENCE = (*_NEEDS.values(), "failed", "running", "queued", "skipped", "completed")
 _DELIVERY_WORDS = {"waiting": "queued", "done": "completed"}
 _BATCH = 200

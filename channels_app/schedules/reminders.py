@@ -34,8 +34,8 @@ _BATCH = 100
 def conversation(agent: str, session_id: str | None) -> Session:
     """The session that a reminder would wake. A subagent's is the one that it works for."""
     if session_id is None:
-        cure = "Call this in one, or name one with ctx.reminders.for_session(id)."
-        raise Refusal("invalid_request", f"A reminder belongs to a conversation. {cure}")
+        advice = "Call this in one, or name one with ctx.reminders.for_session(id)."
+        raise Refusal("invalid_request", f"A reminder belongs to a conversation. {advice}")
     sessions = Session.objects.filter(agent=agent)
     session = sessions.filter(id=session_id).first()
     if session is None:
@@ -141,7 +141,7 @@ def _check(session: Session, request: sdk.ReminderRequest) -> None:
         raise Refusal("too_large", f"{message} Set this one later.")
 
 
-class DatabaseStore:
+class DatabaseReminderStore:
     """The store of `ctx.reminders`, for a caller in the session `own`."""
 
     def __init__(self, agent: str, own: SessionInfo) -> None:

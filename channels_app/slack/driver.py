@@ -40,12 +40,12 @@ class SlackDriver(Driver):
     async def run(self) -> None:
         tokens = self.settings.tokens(self.secrets)
         if faults := self.settings.token_faults(tokens):
-            cure = "Store the tokens on the agent's Slack page in the admin, or put them in .env."
+            advice = "Store the tokens on the agent's Slack page in the admin, or put them in .env."
             state: Any = "error" if all(tokens) else "idle"
-            return self.report(state, f"Not connected to Slack. {' '.join(faults)} {cure}")
+            return self.report(state, f"Not connected to Slack. {' '.join(faults)} {advice}")
         while holder := self._holders.get(tokens.app):
-            cure = "Each needs an app of its own, and an `env_prefix` or secrets of its own."
-            self.report("error", f"Not connected to Slack: {holder} has the same app. {cure}")
+            advice = "Each needs an app of its own, and an `env_prefix` or secrets of its own."
+            self.report("error", f"Not connected to Slack: {holder} has the same app. {advice}")
             await asyncio.sleep(_SHARED_RETRY_SECONDS)
         self._holders[tokens.app] = f"{self.project.slug}/{self.channel_id}"
         try:
@@ -65,7 +65,7 @@ class SlackDriver(Driver):
                 self.report("error", f"Not connected to Slack, and trying again. {why}")
 
         sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
-        await stay_connected(app, Receiver(self, self.bot, sorter).take, report)
+        await stay_connected(app, Receiver(self, self.bot, sorter).receive, report)
 
     async def _identify(self) -> dict[str, Any]:
         """A refused token is no fault of the code, and a new one restarts the channel anyway."""

@@ -39,7 +39,7 @@ class InboundHandler:
         session = await self._ctx.find(self._key)
         action = self._fields.get("action")
         if not (action and self._user in self._settings.approvers):
-            await self._admit(session)
+            await self._check_sender(session)
         if self._name not in ("button", "stop", "reply") or (session and self._name == "reply"):
             await self._send(session)
         elif not (session and session.id):
@@ -49,7 +49,7 @@ class InboundHandler:
         elif not await in_pool(controls.stop, session.id, self._ctx.principal):
             await self._thread.show_status("active")
 
-    async def _admit(self, session: SessionInfo | None) -> None:
+    async def _check_sender(self, session: SessionInfo | None) -> None:
         users, owner = self._settings.users, (session and session.principal) or ""
         if users is not None and self._user not in users and "bot" not in self._fields:
             await self._refuse("You are not among the people who may use this agent.")
@@ -61,7 +61,7 @@ class InboundHandler:
         """People who only talk among themselves are not told."""
         if self._name not in ("reply", "watched"):
             with suppress(SlackError):
-                await self._thread.whisper(self._user, escape(why))
+                await self._thread.post_ephemeral(self._user, escape(why))
         raise Skip(why)
 
     async def _press(self, session_id: str, url: str, action: str) -> None:

@@ -74,6 +74,5 @@ def manifest(project: Project, options: SlackOptions, *, dev: bool) -> dict[str,
 
 
 def creation_link(manifest: dict[str, Any]) -> str:
-    """Return the address of Slack's form for a new app, with the manifest filled in."""
     text = json.dumps(manifest, separators=(",", ":"))
     return f"https://api.slack.com/apps?new_app=1&manifest_json={quote(text, safe='')}"

@@ -1,4 +1,4 @@
-"""What each event of a session changes in its thread."""
+"""Updates a Slack thread for each event of its session."""
 
 from agentserve.sdk import events
 from agentserve.sdk.channels.context import ChannelContext

@@ -69,7 +69,7 @@ class SlackPoster:
         return sent.session_id
 
     def _driver(self, via: str | None) -> "SlackDriver":
-        # A subagent's tool speaks through the top agent's channel.
+        # A subagent's tool posts through the top agent's channel.
         project = catalog.get(self._slug).loaded()
         found = list(slack_channels(project))
         if not found:

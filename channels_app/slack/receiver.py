@@ -1,4 +1,4 @@
-"""Stores an envelope that is for the agent. Slack is told that it came only afterwards."""
+"""Stores each Slack envelope that is for the agent, before it is acknowledged."""
 
 import asyncio
 import logging
@@ -28,9 +28,9 @@ class Receiver:
         self._about = {"agent": driver.project.slug}
         self._suggesting: set[asyncio.Task[None]] = set()
 
-    async def take(self, kind: str, payload: dict[str, Any]) -> None:
+    async def receive(self, kind: str, payload: dict[str, Any]) -> None:
         try:
-            incoming = self._sort(kind, payload)
+            incoming = self._classify(kind, payload)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             # It would be no better the next time.
             logger.warning(
@@ -44,7 +44,7 @@ class Receiver:
             logger.warning("A message from Slack was not stored: %s", error, extra=self._about)
             raise NotStored from error
 
-    def _sort(self, kind: str, payload: dict[str, Any]) -> Incoming | None:
+    def _classify(self, kind: str, payload: dict[str, Any]) -> Incoming | None:
         if kind == "interactive":
             return self._sorter.press(payload)
         if payload.get("type") == "app_rate_limited":

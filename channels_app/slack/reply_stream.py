@@ -1,7 +1,7 @@
 """Streams the reply that follows an event, as part of that event's delivery.
 
 It so runs on one node and in the session's order. It ends at the next event that has a delivery
-of its own, and that delivery mends whatever was left undone here.
+of its own, and that delivery finishes whatever was left undone here.
 """
 
 import asyncio

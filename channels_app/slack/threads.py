@@ -23,7 +23,6 @@ CONVERSATION = re.compile(r"[CDG][A-Z0-9]{2,40}")
 
 
 def thread_key(channel: str, ts: str) -> str:
-    """A session's key."""
     return f"{channel}:{ts}"
 
 
@@ -110,7 +109,7 @@ class Thread:
             if error.passing and clearing:
                 raise
 
-    async def whisper(self, user: str, text: str) -> None:
+    async def post_ephemeral(self, user: str, text: str) -> None:
         """Say something that only one person sees. `text` is mrkdwn, and has been escaped."""
         fields = {"channel": self.channel, "thread_ts": self.ts, "user": user, "text": text}
         await self.api.call("chat.postEphemeral", patient=True, **fields)
@@ -131,7 +130,7 @@ class Thread:
         post = await self.recall(mark)
         ts = (post.ts or await self._search(mark, post)) if post else None
         if post and ts and post.streaming:
-            with _unless_passing():
+            with _ignore_permanent_error():
                 await self.stop_stream(mark, ts)
         return ts
 
@@ -139,7 +138,7 @@ class Thread:
         """A stream gets its mark only as it stops, so it is the app's last message with none."""
         found, oldest = None, f"{post.since - _CLOCK_SKEW_SECONDS:.6f}"
         # Where the thread may not be read, a repeat is better than a loss.
-        with _unless_passing():
+        with _ignore_permanent_error():
             own = (await self.api.call("auth.test"))["bot_id"]
             async for message in self.api.messages(self.channel, self.ts, oldest=oldest):
                 if message.get("bot_id") == own and message["ts"] != self.ts:
@@ -159,7 +158,7 @@ class Thread:
 
 
 @contextmanager
-def _unless_passing() -> Iterator[None]:
+def _ignore_permanent_error() -> Iterator[None]:
     """Ignore a refusal that another attempt would get too."""
     try:
         yield

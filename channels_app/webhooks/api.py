@@ -88,8 +88,8 @@ async def _answer(
     if runner.services.stopping:
         raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
     route, _ = route_arguments.match(driver.channel, request.method, request.path)
-    visit = WebhookRequest(driver, request, principal, caller, eval_of(http), trial_of(http))
-    response = await visit.answer(route)
+    incoming = WebhookRequest(driver, request, principal, caller, eval_of(http), trial_of(http))
+    response = await incoming.answer(route)
     response.setdefault("X-Content-Type-Options", "nosniff")
     return response
 

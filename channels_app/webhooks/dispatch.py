@@ -1,4 +1,4 @@
-"""Takes an admitted request to its answer, by way of the inbox."""
+"""Stores an authenticated webhook request in the inbox, runs its route, and answers."""
 
 import asyncio
 from dataclasses import dataclass

@@ -63,7 +63,7 @@ async def take(ctx: ChannelContext, span: list[int], **known: Any) -> None:
         await call_author(experiment.on_sample, ctx, replace(sample, metrics=metrics))
         if faults:
             await ctx.note("on_sample", "done")
-    # The same sample would give the same fault, so it waits for a mended agent and a Retry.
+    # The same sample would give the same fault, so it waits for a fixed agent and a Retry.
     if faults:
         raise GiveUp(" ".join(faults))
 

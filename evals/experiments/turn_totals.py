@@ -87,4 +87,4 @@ def _queue_sample(log: Log, turn: Turn, arguments: dict[str, Any]) -> None:
         session_id=log.id,
         lane=f"{log.id}/{CHANNEL}/{arguments['experiment']}",
     ).save()
-    rows.announce()
+    rows.notify_on_commit()

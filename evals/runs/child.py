@@ -20,7 +20,7 @@ from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
 from agentserve.loader import LoadError, load, unload
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import load_evals
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
 
 def _execute(request: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
     root, report = Path(request["root"]), partial(_report, pipe)
-    env = replace(load_env(root, Report()), stored=request["secrets"])
+    env = replace(load_env(root, ProblemReport()), stored=request["secrets"])
     register_env(env, request["hidden"])
     with load_evals(root) as suite:
         cases = suite.select(request.get("ids", ()), request.get("tags", ()))

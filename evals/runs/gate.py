@@ -17,7 +17,7 @@ def start_smoke_evals(generation: Generation, actor: str, apart: bool) -> None:
     request = {"tags": [gate.TAG], "timeoutMs": None, "apart": apart}
     slug, number = generation.deployment.slug, generation.number
     if apart:
-        gate.say(slug, number, "It changes a loaded package, so a server of its own runs it")
+        gate.add_to_log(slug, number, "It changes a loaded package, so a server of its own runs it")
     _start(slug, number, actor, request)
 
 
@@ -26,15 +26,17 @@ def report_verdict(run: Run, **signal: Any) -> None:
         return
     slug, number = run.agent, int(run.generation)
     if run.status == Run.Status.INTERRUPTED and _may_start_again(run):
-        gate.say(slug, number, "The evals were interrupted. None of them writes, so they run again")
+        gate.add_to_log(
+            slug, number, "The evals were interrupted. None of them writes, so they run again"
+        )
         _start(slug, number, run.started_by, run.request)
         return
     results = records.result_of(run).results
     failed = [case for case in results if not case.ok]
     for case in failed[:_MOST_NAMED]:
-        gate.say(slug, number, f"FAIL {case.id}: {_cause(case)}", indent=True)
+        gate.add_to_log(slug, number, f"FAIL {case.id}: {_cause(case)}", indent=True)
     if results:
-        gate.say(slug, number, f"{len(results) - len(failed)} of {len(run.cases)} passed")
+        gate.add_to_log(slug, number, f"{len(results) - len(failed)} of {len(run.cases)} passed")
     if run.status == Run.Status.FAILED:
         more = f" And {len(failed) - 1} more." if failed[1:] else ""
         failure = f"The {gate.TAG} eval {failed[0].id} failed: {_cause(failed[0])}{more}"
@@ -42,12 +44,12 @@ def report_verdict(run: Run, **signal: Any) -> None:
         failure = f"The {gate.TAG} evals gave no verdict. {run.problem}"
     else:
         failure = ""
-    gate.settle(slug, number, failure)
+    gate.record_verdict(slug, number, failure)
 
 
 def _start(slug: str, number: int, actor: str, request: dict[str, Any]) -> None:
     run = job.queue(slug, actor, request, origin=Run.Origin.GATE, generation=str(number))
-    gate.say(slug, number, f"Eval run {run.id}: {records.page_path(run)}")
+    gate.add_to_log(slug, number, f"Eval run {run.id}: {records.page_path(run)}")
 
 
 def _may_start_again(run: Run) -> bool:

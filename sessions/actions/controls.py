@@ -45,7 +45,7 @@ def fork(
 
     def change(tx: Transaction) -> Sent:
         if message:
-            queue.check_room(tx, source.agent)
+            queue.check_queue_limit(tx, source.agent)
         log = Log(session_id, source.agent, HTTP, owner, source.dry_run, source.as_of, new_key())
         log.eval, log.channel_state = eval or source.eval, source.channel_state
         log.dry_run = source.dry_run or log.eval == Session.Eval.DRY

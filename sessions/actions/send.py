@@ -135,7 +135,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
     def change(tx: Transaction) -> Sent:
         if address.is_taken(tx):
             raise _AddressChanged("conflict", "The key has a session by now.")
-        queue.check_room(tx, address.agent)
+        queue.check_queue_limit(tx, address.agent)
         log = Log(
             session_id,
             owner=message.sender,
@@ -173,8 +173,8 @@ def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit
         if (log := tx.logs.get(session.id)) is None:
             raise _AddressChanged("not_found", f"The session {session.id} has been erased.")
         if to.token not in (None, log.continuation_token):
-            cure = "GET the session for the new one."
-            stale = f"continuationToken: Another message has replaced it. {cure}"
+            advice = "GET the session for the new one."
+            stale = f"continuationToken: Another message has replaced it. {advice}"
             raise Refusal("stale_token", stale)
         state = channel_state.for_follow_up(log, message, channel)
         is_answer = message.options.answers and log.waiting_for == "question"
@@ -193,7 +193,7 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
     when_busy = message.options.when_busy
     joined = when_busy == "coalesce" and log.queued and queue.joinable_turn(log, message.sender)
     if not joined:
-        queue.check_room(tx, log.agent)
+        queue.check_queue_limit(tx, log.agent)
     behind = when_busy != "interrupt" and log.waiting_for != "message"
     if not behind:
         turn_end.interrupt(tx, log, message.sender)
@@ -210,8 +210,8 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     new_state = bool(message.options.state)
     approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
     if files and approval_waits:
-        cure = "Answer without them, or queue the message."
-        why = f"A call that needs approval has not run yet, so files cannot be written. {cure}"
+        advice = "Answer without them, or queue the message."
+        why = f"A call that needs approval has not run yet, so files cannot be written. {advice}"
         raise Refusal("session_busy", why)
     start_index = log.next_index
     turn_id = approvals.answer(tx, log, call_id, message.text, message.sender)
@@ -230,8 +230,10 @@ def _first_answer(message: Message) -> Sent | None:
 
 def refuse_task(session: Session, what: str) -> None:
     if session.task:
-        cure = f"Use the session {session.root_id}." if session.root_id else "Start a new session."
-        raise Refusal("task_session", f"This is a task session, which {what}. {cure}")
+        advice = (
+            f"Use the session {session.root_id}." if session.root_id else "Start a new session."
+        )
+        raise Refusal("task_session", f"This is a task session, which {what}. {advice}")
 
 
 def parse_token(token: str) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from agentserve.sdk.events import Wire
 from agentserve.web.json import Query, read_query
 from agentserve.web.routes import Ok, reply, route
 from sessions.ownership import find_session
-from sessions.workspaces.file_browser import Files
+from sessions.workspaces.file_browser import WorkspaceFiles
 
 _BYTES = "application/octet-stream"
 
@@ -36,9 +36,9 @@ class FilePage(Ok):
 
 
 class WorkspaceView(AgentView):
-    def files(self, session_id: str) -> Files:
+    def files(self, session_id: str) -> WorkspaceFiles:
         session = find_session(self.mount.slug, session_id, self.caller, "view_any")
-        return Files(session, self.caller, self.mount)
+        return WorkspaceFiles(session, self.caller, self.mount)
 
 
 class FileListView(WorkspaceView):

@@ -30,7 +30,6 @@ _AIM = (HEADER, generation_header.HEADER)
 
 class SendingView(AgentView):
     def message_options(self, body: schemas.NewSession | schemas.FollowUp) -> MessageOptions:
-        """Those that a first message and a follow-up have in common."""
         # Tools trust the state, since only a channel's own code can set it.
         if body.channel_state and not (eval_of(self.request) and self.caller.can("run_evals")):
             needs = f"It needs {HEADER} and the right to run evals."

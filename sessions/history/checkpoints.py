@@ -32,7 +32,7 @@ class Checkpoint:
         fields = {name: getattr(self, name) for name in self.__slots__}
         return fields | {"kept": [_dump(message) for message in self.kept]}
 
-    def history_summary(self, summary: str) -> HistorySummary:
+    def compacted(self, summary: str) -> HistorySummary:
         return HistorySummary(summary, self.request, self.quoted)
 
 

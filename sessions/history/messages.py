@@ -23,7 +23,7 @@ class History:
 
     def __init__(self) -> None:
         self.next_index = 0
-        self.history_summary = HistorySummary()
+        self.compacted = HistorySummary()
         self.through_index: int | None = None  # The last event that the summary stands for.
         self.recent: list[Message] = []  # The messages after it.
         self.indexes: list[int] = []  # The event at which each of those joined.
@@ -54,9 +54,9 @@ class History:
 
     @property
     def messages(self) -> list[Message]:
-        return self.history_summary.before(self.recent)
+        return self.compacted.before(self.recent)
 
-    def fill(self, prompt_size: int) -> ContextUsage:
+    def context_usage(self, prompt_size: int) -> ContextUsage:
         """Size the next request: the provider's last count, and an estimate of what came since."""
         tokens, size_then = self._counted or (estimate(prompt_size), 0)
         return ContextUsage(tokens + estimate(self._size - size_then), prompt_size, self._size)
@@ -109,7 +109,7 @@ class History:
             self.just_compacted = False
 
     def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
-        self.history_summary = checkpoint.history_summary(compaction.summary)
+        self.compacted = checkpoint.compacted(compaction.summary)
         self.through_index = compaction.through_index
         self.recent, self.indexes = checkpoint.kept, checkpoint.indexes
         self._size = sum(map(message_size, self.messages))

@@ -97,7 +97,5 @@ def request_behind(session_id: str, index: int) -> Request:
     private = found[0].parse_private()
     if asked := private.get("asked"):
         folded = history.recent[: asked["folded"]]
-        return summary_request(
-            history.history_summary.summary, folded, asked["most"], asked["length"]
-        )
+        return summary_request(history.compacted.summary, folded, asked["most"], asked["length"])
     return stored_prompt(private["prompt"]).with_history(history)

@@ -1,4 +1,4 @@
-"""Folds a turn's events into where it stands."""
+"""Folds a turn's events into its state: open calls, usage and running time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class OpenCall:
     answer: str | None = None
     started: dict[str, Any] | None = None  # The private part of `action.started`.
     orphaned: bool = False  # The runner that started it is gone.
-    child: "Child | None" = None
+    child: "ChildSession | None" = None
 
     @property
     def pending(self) -> bool:
@@ -40,7 +40,7 @@ class OpenCall:
 
 
 @dataclass(slots=True)
-class Child:
+class ChildSession:
     """The session that a `task` call started, and at last what came of it."""
 
     session_id: str
@@ -129,7 +129,7 @@ class TurnState:
     def _apply_from_child(self, record: Record, data: events.EventData) -> None:
         match data:
             case events.SubagentStarted():
-                self.calls[data.call_id].child = Child(data.child_session_id, record.at)
+                self.calls[data.call_id].child = ChildSession(data.child_session_id, record.at)
             case events.SubagentCompleted():
                 private = record.parse_private()
                 self.delegated_usage += data.usage

@@ -61,7 +61,7 @@ def park(
         log.wait(turn_id, waiting)
     else:
         subagents.mirror_children(tx, log, turn_id)
-    subagents.tell_ancestors(tx, log)
+    subagents.update_ancestors(tx, log)
 
 
 def decide(
@@ -90,7 +90,7 @@ def _resolve(
     if by:
         about = {"sessionId": log.id, "callId": call_id, "toolName": approval.tool_name}
         audit.record(by, f"approval.{decision}", log.agent, **about)
-    _go_on(tx, log, approval)
+    _resume(tx, log, approval)
 
 
 def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
@@ -99,7 +99,7 @@ def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
     _settle(question, "answer", by, text)
     asker = tx.open(question.session_id)
     _announce(tx, asker, question.turn_uid, QuestionAnswered(call_id=call_id, answer=text, by=by))
-    _go_on(tx, asker, question)
+    _resume(tx, asker, question)
     return question.turn_uid if asker is log else subagents.active_turn(log)
 
 
@@ -138,7 +138,7 @@ def _announce(tx: Transaction, log: Log, turn_id: str, event: subagents.Relayed)
     subagents.relay(tx, log, event)
 
 
-def _go_on(tx: Transaction, log: Log, settled: Approval) -> None:
+def _resume(tx: Transaction, log: Log, settled: Approval) -> None:
     """Wake a parked turn, unless an earlier call still holds it.
 
     Woken in vain it would look busy, and a message meant as an answer would interrupt it.
@@ -149,7 +149,7 @@ def _go_on(tx: Transaction, log: Log, settled: Approval) -> None:
         queue.requeue(tx, log, settled.turn_uid, Turn.State.PARKED, settled.kind)
     elif log.status == Session.Status.WAITING:
         log.append(settled.turn_uid, SessionWaiting(reason=log.waiting_for))
-    subagents.tell_ancestors(tx, log)
+    subagents.update_ancestors(tx, log)
 
 
 def _find(log: Log, call_id: str, kind: str) -> Approval:

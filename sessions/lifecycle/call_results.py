@@ -35,7 +35,6 @@ def result(action: Action, status: ActionStatus, output: Any, **more: Any) -> Ac
 
 
 def refused(call: OpenCall) -> ActionResult | None:
-    """Return the result of a call that a person denied or let expire."""
     match call.resolution and call.resolution.decision:
         case "deny":
             reason = call.resolution and call.resolution.reason
@@ -62,7 +61,6 @@ def unfinished_job(failure: TurnFailed, *, peer: bool) -> str:
 
 
 def cut_short(call: OpenCall, *, forked: bool) -> ActionResult:
-    """Close a call whose turn ends."""
     if call.answer is not None:
         return result(call.action, "completed", call.answer)
     if child := call.child:

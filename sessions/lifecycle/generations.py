@@ -1,4 +1,4 @@
-"""What the deployments app must know about turns, and what a deleted agent means for them."""
+"""Lists the generations that unfinished turns use, and ends a deleted agent's turns."""
 
 from functools import partial
 from typing import Any

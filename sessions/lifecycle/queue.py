@@ -1,4 +1,4 @@
-"""A turn's way into the queue and out to a runner. All of it runs inside the writer."""
+"""Queues turns, and claims them for a runner. All of it runs inside the writer."""
 
 import json
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class Claim:
     """Whether a message's files may be waiting to be written."""
 
 
-def check_room(tx: Transaction, agent: str) -> None:
+def check_queue_limit(tx: Transaction, agent: str) -> None:
     limit = get_config().max_queued_turns
     [(waiting,)] = tx.query(
         "SELECT COUNT(*) FROM agent_sessions_turn "
@@ -88,12 +88,11 @@ def enqueue(
     _add_message(log, turn_id, message)
     log.queued += 1
     if not behind:
-        _announce(tx, log, turn_id)
+        _mark_ready(tx, log, turn_id)
     return turn_id
 
 
 def join(log: Log, turn_id: str, message: Message, channel_state: str) -> None:
-    """Add a message to a turn that has not started."""
     _add_message(log, turn_id, message)
     if message.options.state:
         Turn.objects.filter(uid=turn_id).update(channel_state=channel_state, sent_state=True)
@@ -117,7 +116,7 @@ def promote(tx: Transaction, log: Log) -> None:
     """Let the session's oldest waiting turn be claimed."""
     turn = Turn.objects.filter(session_id=log.id, state=Turn.State.BEHIND).earliest("id")
     Turn.objects.filter(id=turn.id).update(state=Turn.State.READY)
-    _announce(tx, log, turn.uid)
+    _mark_ready(tx, log, turn.uid)
 
 
 def requeue(tx: Transaction, log: Log, turn_id: str, was: Turn.State, reason: str) -> None:
@@ -125,38 +124,38 @@ def requeue(tx: Transaction, log: Log, turn_id: str, was: Turn.State, reason: st
     turn = Turn.objects.filter(uid=turn_id, state=was)
     if turn.update(state=Turn.State.READY, resume_reason=reason, node=""):
         log.claim = ""
-        _announce(tx, log, turn_id)
+        _mark_ready(tx, log, turn_id)
 
 
 def claim_turns(
-    tx: Transaction, node: str, mounts: Mapping[str, Mount], room: dict[Pool, int]
+    tx: Transaction, node: str, mounts: Mapping[str, Mount], capacity: dict[Pool, int]
 ) -> list[Claim]:
-    """Claim the oldest ready turns of each agent, as far as its cap and this node's room allow."""
+    """Claim the oldest ready turns of each agent, within its cap and this node's capacity."""
     claims: list[Claim] = []
     waiting = "SELECT agent FROM agent_sessions_turn WHERE state = 'ready' "
-    for (agent,) in tx.query(waiting + "GROUP BY agent ORDER BY MIN(id)") if room else ():
+    for (agent,) in tx.query(waiting + "GROUP BY agent ORDER BY MIN(id)") if capacity else ():
         if (mount := mounts.get(agent)) is None:
             continue
         # Where the active generation cannot work, its turns must not hold up another's.
         active = mount.project_for("")
-        able = {"": active} if active and nodes.pool_of(active) in room else {}
+        able = {"": active} if active and nodes.pool_of(active) in capacity else {}
         for only, project in (able or mount.able_generations()).items():
-            free = room.get(nodes.pool_of(project), 0)
-            if free > 0 and (free := min(free, CLAIMS_AT_ONCE, _room_under_cap(tx, project))) > 0:
-                claims += _claim(tx, node, mount, free, only, room)
+            free = capacity.get(nodes.pool_of(project), 0)
+            if free > 0 and (free := min(free, CLAIMS_AT_ONCE, _free_slots(tx, project))) > 0:
+                claims += _claim(tx, node, mount, free, only, capacity)
     for log, turn_id in tx.enqueued:
         if not log.claim and (mount := mounts.get(log.agent)):
             _say_why_it_waits(tx, log, turn_id, mount)
     return claims
 
 
-def _announce(tx: Transaction, log: Log, turn_id: str) -> None:
+def _mark_ready(tx: Transaction, log: Log, turn_id: str) -> None:
     log.wake(Session.Status.QUEUED)
     tx.enqueued.append((log, turn_id))
     tx.queue_changed = True
 
 
-def _room_under_cap(tx: Transaction, project: Project) -> int:
+def _free_slots(tx: Transaction, project: Project) -> int:
     cap = project.agent.max_running_turns
     if cap is None:
         return CLAIMS_AT_ONCE
@@ -167,7 +166,7 @@ def _room_under_cap(tx: Transaction, project: Project) -> int:
 
 
 def _claim(
-    tx: Transaction, node: str, mount: Mount, most: int, only: str, room: dict[Pool, int]
+    tx: Transaction, node: str, mount: Mount, most: int, only: str, capacity: dict[Pool, int]
 ) -> list[Claim]:
     ready = tx.query(
         "SELECT uid, session_id, generation FROM agent_sessions_turn "
@@ -183,12 +182,12 @@ def _claim(
     claims = []
     for turn_id, session_id, generation in ready:
         log, top = tx.logs.get(session_id), mount.project_for(generation)
-        if log is None or top is None or room.get(nodes.pool_of(top), 0) <= 0:
+        if log is None or top is None or capacity.get(nodes.pool_of(top), 0) <= 0:
             continue
         # The runner fails the turn of a subagent that has left the folder.
         project = top.descend(log.subagent) or top
         project = project.varied(json.loads(log.abs)) if log.abs else project
-        # Another node may have changed the turn between the look and the lock.
+        # Another node may have changed the turn between the read and the lock.
         won = tx.query(
             "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
             "started_at = COALESCE(started_at, %s) "
@@ -204,7 +203,7 @@ def _claim(
         )
         if not won:
             continue
-        room[nodes.pool_of(top)] -= 1
+        capacity[nodes.pool_of(top)] -= 1
         [(reason, state, sender, has_files)] = won
         if reason:
             log.append(turn_id, TurnResumed(reason=reason))

@@ -14,7 +14,7 @@ from sessions.models import Turn
 _TITLE_CHARS = 80
 _MAX_TITLE_CHARS = 200
 
-# The experiments app, a floor above, sets `abs` here, given the experiments that may be joined.
+# The experiments app sets `abs` here, given the experiments that may be joined.
 enrollers: list[Callable[[Log, Project, Sequence[str]], None]] = []
 
 

@@ -84,7 +84,7 @@ def mirror_children(tx: Transaction, log: Log, turn_id: str) -> bool:
     return bool(awaited)
 
 
-def tell_ancestors(tx: Transaction, log: Log) -> None:
+def update_ancestors(tx: Transaction, log: Log) -> None:
     """Pass a change of a session's status upward. A parent goes on after its last child."""
     for ancestor in _ancestors(tx, log):
         if is_parked(ancestor):

@@ -58,7 +58,7 @@ def interrupt(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = I
 
 def move_on(tx: Transaction, log: Log, turn_id: str) -> None:
     if log.task:
-        subagents.tell_ancestors(tx, log)
+        subagents.update_ancestors(tx, log)
     elif log.queued:
         queue.promote(tx, log)
     else:

@@ -78,17 +78,17 @@ class Follower:
     def _end_within_size(self, end: int) -> int:
         """Events can be large, and a reader that stalls keeps its page in memory."""
         page = Event.objects.filter(session=self.session_id, index__range=(self.position, end - 1))
-        room = _PAGE_CHARS
+        remaining = _PAGE_CHARS
         for index, size in page.order_by("index").values_list("index", Length("data")):
-            if (room := room - size) < 0:
+            if (remaining := remaining - size) < 0:
                 return int(index) + 1
         return end
 
-    async def next(self, patience: float) -> list[Record]:
-        """Return the next events. None come after `patience` seconds, or on news without any."""
+    async def next(self, seconds: float) -> list[Record]:
+        """Return the next events. None come after `seconds` seconds, or on news without any."""
         if self.position >= self.head.next_index and not self.ended:
             self._changed.clear()
-            timer = asyncio.get_running_loop().call_later(patience, self._changed.set)
+            timer = asyncio.get_running_loop().call_later(seconds, self._changed.set)
             try:
                 await self._changed.wait()
             finally:
@@ -150,12 +150,12 @@ class Fanout:
             if heads := [(log.id, log.next_index, is_idle(log.status)) for log in logs]:
                 redis_notifications.send("heads", heads)
 
-    def hear(self, heads: Sequence[tuple[str, int, bool]]) -> None:
-        """Take another process's word of where sessions' logs end. It runs on the event loop."""
+    def on_remote_heads(self, heads: Sequence[tuple[str, int, bool]]) -> None:
+        """Learn from another process where sessions' logs end. It runs on the event loop."""
         self._deliver([(session_id, Head(end, idle), ()) for session_id, end, idle in heads])
 
     async def poll(self) -> None:
-        redis_notifications.listeners["heads"] = self.hear
+        redis_notifications.listeners["heads"] = self.on_remote_heads
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             ids = list(self._followers)

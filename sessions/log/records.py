@@ -36,7 +36,6 @@ class Record(NamedTuple):
         return sys.getsizeof(self.data) + sys.getsizeof(self.private)
 
     def line(self) -> str:
-        """Return the public event as one line of JSON."""
         turn = f'"{self.turn_id}"' if self.turn_id else "null"
         return (
             f'{{"index":{self.index},"type":"{self.type}","sessionId":"{self.session_id}",'

@@ -1,6 +1,6 @@
 """Tells the other nodes at once, through Redis, what they would find at their next poll.
 
-A hint holds ids and indexes, never an event, and any of them may be lost.
+A notification holds ids and indexes, never an event, and any of them may be lost.
 """
 
 import asyncio
@@ -19,44 +19,44 @@ from sessions import nodes
 logger = logging.getLogger("agentserve.hints")
 
 _GROUP = "hints"
-_KEPT = 1000
-_BEAT_SECONDS = 2
-_PATIENCE_SECONDS = 5
+_MAX_UNSENT = 1000
+_HEARTBEAT_SECONDS = 2
+_TIMEOUT_SECONDS = 5
 _RETRY_SECONDS = 1
 
 # By topic. Each is called on the event loop, with what another process has sent.
 listeners: dict[str, Callable[[Any], object]] = {}
 
-_link: "_RedisConnection | None" = None
+_connection: "_RedisConnection | None" = None
 
 
 def is_connected() -> bool:
-    return _link is not None and _link.up
+    return _connection is not None and _connection.up
 
 
 def send(topic: str, payload: Any = None) -> None:
     """Any thread may call this. With no Redis it does nothing."""
-    if (link := _link) and link.up:
-        link.loop.call_soon_threadsafe(link.add, topic, payload)
+    if (connection := _connection) and connection.up:
+        connection.loop.call_soon_threadsafe(connection.add, topic, payload)
 
 
 @asynccontextmanager
 async def connected() -> AsyncIterator[None]:
-    global _link
+    global _connection
     config = get_config()
     if not (config.redis_url and config.database_url):
         yield
         return
-    _link = _RedisConnection(config.redis_url.get_secret_value())
-    keeping = asyncio.create_task(_link.keep())
+    _connection = _RedisConnection(config.redis_url.get_secret_value())
+    task = asyncio.create_task(_connection.run())
     try:
         yield
     finally:
-        link, _link = _link, None
-        await asyncio.sleep(0)  # The last commits' hints are still on their way to the loop.
-        link.close()
-        await asyncio.wait([keeping], timeout=_RETRY_SECONDS)
-        keeping.cancel()
+        connection, _connection = _connection, None
+        await asyncio.sleep(0)  # The last notifications are still on their way to the loop.
+        connection.close()
+        await asyncio.wait([task], timeout=_RETRY_SECONDS)
+        task.cancel()
 
 
 class _RedisConnection:
@@ -86,7 +86,7 @@ class _RedisConnection:
         self.up = True
 
     def add(self, topic: str, payload: Any) -> None:
-        if len(self._unsent) < _KEPT:
+        if len(self._unsent) < _MAX_UNSENT:
             self._unsent.append((topic, payload))
             self._due.set()
 
@@ -94,37 +94,37 @@ class _RedisConnection:
         self._closed = True
         self._due.set()
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         while not self._closed:
             self._layer = self._new_layer()
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                    async with asyncio.timeout(_TIMEOUT_SECONDS):
                         channel = await self._layer.new_channel()
                         await self._layer.group_add(_GROUP, channel)
-                    hearing = tasks.create_task(self._hear(channel))
-                    await self._speak()
-                    hearing.cancel()
+                    receiving = tasks.create_task(self._receive_loop(channel))
+                    await self._send_loop()
+                    receiving.cancel()
             except* Exception as errors:
                 self._report(str(errors.exceptions[0]) or "no answer")
             with suppress(Exception):
-                await asyncio.wait_for(self._layer.flush(), _PATIENCE_SECONDS)
+                await asyncio.wait_for(self._layer.flush(), _TIMEOUT_SECONDS)
             await asyncio.sleep(0 if self._closed else _RETRY_SECONDS)
 
-    async def _speak(self) -> None:
-        """A message goes out even with no hints, so that its echo proves the subscription."""
+    async def _send_loop(self) -> None:
+        """An empty batch is sent too, so that its echo proves the subscription."""
         while self._unsent or not self._closed:
-            hints, self._unsent = self._unsent, []
+            batch, self._unsent = self._unsent, []
             self._due.clear()
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                await self._layer.group_send(_GROUP, {"from": self._name, "hints": hints})
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await self._layer.group_send(_GROUP, {"from": self._name, "hints": batch})
             with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._closed else _BEAT_SECONDS):
+                async with asyncio.timeout(0 if self._closed else _HEARTBEAT_SECONDS):
                     await self._due.wait()
 
-    async def _hear(self, channel: str) -> None:
+    async def _receive_loop(self, channel: str) -> None:
         while True:
-            async with asyncio.timeout(_BEAT_SECONDS + _PATIENCE_SECONDS):
+            async with asyncio.timeout(_HEARTBEAT_SECONDS + _TIMEOUT_SECONDS):
                 message = await self._layer.receive(channel)
             self._report("")
             for topic, payload in message["hints"] if message["from"] != self._name else ():

@@ -1,6 +1,6 @@
 """Holds a session to its own `usd_per_session`, and to that of every session above it.
 
-A family of sessions has one lock, so a reservation that is made under it holds on every node.
+A session and its subagents share one lock, so a reservation made under it holds on every node.
 """
 
 from collections.abc import Mapping

@@ -43,88 +43,81 @@ class Compactor:
         self.project = project
         self._put_off = False
 
-    async def make_room(self, prompt: PromptVersion) -> bool:
+    async def compact_if_needed(self, prompt: PromptVersion) -> bool:
         """Compact if the next request would leave too little for a reply. Return whether it did."""
         history, model = self.journal.history, self.project.model
-        fill = history.fill(prompt.size)
-        window = await self.models.window(model, self.project.env, fill.tokens)
+        used = history.context_usage(prompt.size)
+        window = await self.models.window(model, self.project.env, used.tokens)
         if window is None or history.just_compacted:
             return False
-        budget = fill.message_budget(model, window)
-        if fill.used_bytes <= budget or budget < fill.min_budget:
+        budget = used.message_budget(model, window)
+        if used.used_bytes <= budget or budget < used.min_budget:
             return False
         # While the request still fits, an outage is no reason to settle for a poorer summary.
-        can_wait = fill.tokens < window * 0.9
+        can_wait = used.tokens < window * 0.9
         if can_wait and self._put_off:
             return False
-        return await self._compact(fill, window, budget, "window", can_wait)
+        return await self._compact(used, window, budget, "window", can_wait)
 
     async def recover(self, prompt: PromptVersion, overflow: ModelError) -> None:
         """Compact after a request was refused as too long, or raise if that cannot help."""
         history, model = self.journal.history, self.project.model
-        fill = history.fill(prompt.size)
-        listed = await self.models.window(model, self.project.env, fill.tokens)
+        used = history.context_usage(prompt.size)
+        listed = await self.models.window(model, self.project.env, used.tokens)
         window = min(filter(None, [overflow.window, listed]), default=None)
-        budget = fill.used_bytes if window is None else fill.message_budget(model, window)
-        hopeless = window is not None and fill.prompt_exceeds(window)
-        if budget >= fill.used_bytes:
+        budget = used.used_bytes if window is None else used.message_budget(model, window)
+        hopeless = window is not None and used.prompt_exceeds(window)
+        if budget >= used.used_bytes:
             # The estimate was wrong, by an unknown amount. Each refusal takes a third off.
-            budget = fill.used_bytes * 2 // 3
-        hopeless |= history.just_compacted and budget < fill.min_budget
-        budget = max(budget, fill.min_budget)
-        if hopeless or not await self._compact(fill, window, budget, "overflow"):
+            budget = used.used_bytes * 2 // 3
+        hopeless |= history.just_compacted and budget < used.min_budget
+        budget = max(budget, used.min_budget)
+        if hopeless or not await self._compact(used, window, budget, "overflow"):
             raise ModelError(
                 overflow.code,
                 f"{str(overflow).rstrip('.')}. A shorter conversation would not help: the "
-                f"instructions and tools alone take about {fill.prompt_tokens:,} tokens. Shorten "
+                f"instructions and tools alone take about {used.prompt_tokens:,} tokens. Shorten "
                 "them, offer fewer tools, or choose a model with a larger context window.",
             )
 
     async def _compact(
         self,
-        fill: ContextUsage,
+        used: ContextUsage,
         window: int | None,
         budget: int,
         reason: Literal["window", "overflow"],
         can_wait: bool = False,
     ) -> bool:
         history, began = self.journal.history, time.monotonic()
-        plan = cut(history.history_summary, history.recent, budget)
-        summary = _Summary(history.history_summary.summary)
+        plan = cut(history.compacted, history.recent, budget)
+        summary = _Summary(history.compacted.summary)
         if plan.folded:
-            readable = int((window or fill.tokens) * fill.density) - plan.summary_size
+            readable = int((window or used.tokens) * used.density) - plan.summary_size
             summary = await self._summarise(plan, history.recent[: plan.folded], readable)
         if can_wait and summary.error and summary.error.code in _MAY_PASS:
             self._put_off = True
             return False
-        history_summary = replace(
-            plan.history_summary, summary=clip(summary.text, plan.summary_size)
-        )
-        if (
-            plan.kept == history.recent
-            and history_summary.summary == history.history_summary.summary
-        ):
+        compacted = replace(plan.compacted, summary=clip(summary.text, plan.summary_size))
+        if plan.kept == history.recent and compacted.summary == history.compacted.summary:
             return False
         reply = summary.reply
         completed = CompactionCompleted(
-            summary=history_summary.summary,
+            summary=compacted.summary,
             through_index=history.indexes[plan.folded - 1]
             if plan.folded
             else history.through_index,
             reason=reason,
             shortened=plan.shortened,
-            tokens_before=fill.tokens,
-            tokens_after=fill.tokens_with(
-                sum(map(message_size, history_summary.before(plan.kept)))
-            ),
+            tokens_before=used.tokens,
+            tokens_after=used.tokens_with(sum(map(message_size, compacted.before(plan.kept)))),
             model=reply.model if reply and _is_summary(reply) else None,
             usage=reply.usage if reply else Usage(),
             cost_usd=reply.cost_usd if reply else 0,
             duration_ms=round((time.monotonic() - began) * 1000),
         )
         checkpoint = Checkpoint(
-            request=history_summary.request,
-            quoted=history_summary.quoted,
+            request=compacted.request,
+            quoted=compacted.quoted,
             kept=plan.kept,
             indexes=history.indexes[plan.folded :],
             seen=history.next_index,
@@ -135,7 +128,7 @@ class Compactor:
         return True
 
     async def _summarise(self, plan: Cut, folded: Sequence[Message], most: int) -> _Summary:
-        earlier, length = plan.history_summary.summary, plan.summary_size
+        earlier, length = plan.compacted.summary, plan.summary_size
         summary, live = _Summary(""), LiveReply(self.journal)
         model = summaries.summariser(self.project.model)
 

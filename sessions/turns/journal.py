@@ -1,4 +1,4 @@
-"""A running turn's pen: commits its events under its claim, and keeps its history current."""
+"""Commits a running turn's events under its claim, and keeps its history current."""
 
 import asyncio
 import logging
@@ -90,7 +90,6 @@ class Journal:
 
 
 async def retry_on_outage(read: Callable[..., T], *arguments: Any) -> T:
-    """Read from the database, waiting out an outage."""
     while True:
         try:
             return await in_pool(read, *arguments)

@@ -79,7 +79,7 @@ class Loop:
             raise TurnFailure("files_failed", str(refusal))
 
     async def _steps(self) -> None:
-        self.project = await self.services.equip(self.project)
+        self.project = await self.services.add_mcp_tools(self.project)
         turn, calls = self.journal.turn, ToolCalls(self.journal, self.services, self.project)
         compactor = Compactor(self.journal, self.models, self.project)
         await self._choose_prompt()
@@ -91,7 +91,7 @@ class Loop:
             self.worth_finishing = bool(turn.calls)
             if not turn.calls:
                 self._check_limits()
-                if not await compactor.make_room(self.prompt):
+                if not await compactor.compact_if_needed(self.prompt):
                     await self._ask_model(compactor, calls)
             elif not await calls.advance():
                 return

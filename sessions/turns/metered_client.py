@@ -54,7 +54,7 @@ class MeteredClient(ModelClient):
 
         def estimated(received: int) -> Charge:
             usage = estimated_usage(request_size(request), received)
-            return _with_usage(charge, usage, prices.tariff(model, env).cost(usage))
+            return _with_usage(charge, usage, prices.rates(model, env).cost(usage))
 
         def cut_off() -> Charge:
             return replace(estimated(streamed), cut_off=True)
@@ -134,10 +134,10 @@ def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[E
     """Loading checks the prices too, but not a peer's."""
     sent, found = request_size(request), []
     for each in model.with_fallbacks():
-        if not (tariff := prices.tariff(each, env)).known:
+        if not (rates := prices.rates(each, env)).known:
             raise OverBudget(f"{prices.why_unlimited(each.id)}.")
         url = "" if each.provider == "local" else keys.base_url(each, env)
-        found.append(Estimate(each.model_copy(update={"fallback": []}), url, tariff, sent))
+        found.append(Estimate(each.model_copy(update={"fallback": []}), url, rates, sent))
     return found
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 _FENCE = re.compile(r"^[ \t]*```(?:json)?|```[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
 
 
-class Answer(NamedTuple):
+class CheckedAnswer(NamedTuple):
     """`misfit` is what to tell the model about why its answer does not fit."""
 
     result: str
@@ -17,15 +17,17 @@ class Answer(NamedTuple):
     misfit: str | None = None
 
 
-def read_answer(text: str, shape: type[BaseModel] | None) -> Answer:
+def read_answer(text: str, shape: type[BaseModel] | None) -> CheckedAnswer:
     if shape is None:
-        return Answer(text)
+        return CheckedAnswer(text)
     # A model that is not held to the schema likes a fence. With two, nobody knows which it means.
     if len(parts := _FENCE.split(text)) == 3 and not text.lstrip().startswith("{"):
         text = parts[1].strip()
     try:
-        return Answer(text, shape.model_validate_json(text).model_dump(mode="json", by_alias=True))
+        return CheckedAnswer(
+            text, shape.model_validate_json(text).model_dump(mode="json", by_alias=True)
+        )
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc'])) or 'answer'}: {e['msg']}" for e in error.errors())
         misfit = f"The answer must be only JSON that fits the schema. {'; '.join(faults)}."
-        return Answer(text, misfit=misfit)
+        return CheckedAnswer(text, misfit=misfit)

@@ -44,7 +44,7 @@ def open_peer(
 ) -> SubagentStarted | ActionResult:
     try:
         peer = find_peer(slug)
-        queue.check_room(tx, slug)
+        queue.check_queue_limit(tx, slug)
     except Refusal as refusal:
         return _refused(action, refusal)
     return session_start.open_child(tx, caller, peer, action.call_id, message, joins)

@@ -34,7 +34,7 @@ class Runner:
         self.services = Services()
         self.healthy = False
         # Claim tokens, and direct calls' turn ids. The writer adds a claim as it commits it, so
-        # that its next look for abandoned turns cannot miss it.
+        # that its next search for abandoned turns cannot miss it.
         self.held: set[str] = set()
         # Runs a claimed turn of the cloud pool, in another process.
         self.elsewhere: Callable[[queue.Claim], Awaitable[None]] | None = None
@@ -49,11 +49,11 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         writer.before_commit = self._claim
         redis_notifications.listeners |= {
-            "queue": lambda _: self._look_again(),
+            "queue": lambda _: self._poll_again(),
             "revoked": self._cancel,
         }
         await self._poll()
-        self._polling = asyncio.create_task(self._keep_polling())
+        self._polling = asyncio.create_task(self._poll_forever())
 
     async def stop(self) -> None:
         """Stop claiming, let running tools finish within the grace period, hand the rest back."""
@@ -77,7 +77,7 @@ class Runner:
         with suppress(*DATABASE_DOWN):
             await writer.arun(lambda tx: nodes.leave(self.node))
 
-    async def _keep_polling(self) -> None:
+    async def _poll_forever(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             await self._poll()
@@ -119,19 +119,19 @@ class Runner:
         """Claim in the transaction that made room or work, which saves a commit."""
         claims = []
         if tx.queue_changed and not self.services.stopping:
-            claims = queue.claim_turns(tx, self.node, catalog.mounts, self._room(tx))
+            claims = queue.claim_turns(tx, self.node, catalog.mounts, self._capacity(tx))
         if claims or tx.revoked or tx.erased:
             tx.after_commit.append(partial(self._committed, claims, tx))
         if any(not log.claim for log, _ in tx.enqueued):
             tx.after_commit.append(partial(redis_notifications.send, "queue"))
 
-    def _room(self, tx: Transaction) -> dict[Pool, int]:
+    def _capacity(self, tx: Transaction) -> dict[Pool, int]:
         config, cloud = get_config(), len(self._in_cloud)
         local = len(self.held) - len(tx.released & self.held) - cloud
-        room = {"default": config.max_node_turns - local, "cloud": config.job_workers - cloud}
-        return {pool: room[pool] for pool in nodes.own_pools()}
+        capacity = {"default": config.max_node_turns - local, "cloud": config.job_workers - cloud}
+        return {pool: capacity[pool] for pool in nodes.own_pools()}
 
-    def _look_again(self) -> None:
+    def _poll_again(self) -> None:
         if get_config().turns:
             writer.submit(lambda tx: setattr(tx, "queue_changed", True))
 
@@ -142,7 +142,7 @@ class Runner:
             redis_notifications.send("revoked", revoked)
         self._loop.call_soon_threadsafe(self._dispatch, claims, tx.revoked, tx.erased)
         if len(claims) >= queue.CLAIMS_AT_ONCE:  # More may be ready, and the next poll is far off.
-            self._look_again()
+            self._poll_again()
 
     def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
         self._cancel(revoked)
@@ -186,7 +186,7 @@ class Runner:
         self.held.discard(token)
         if token in self._in_cloud:
             self._in_cloud.discard(token)
-            self._look_again()  # The turn's own last commit could not claim for this process.
+            self._poll_again()  # The turn's own last commit could not claim for this process.
 
 
 runner = Runner()

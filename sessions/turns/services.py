@@ -27,7 +27,7 @@ from sessions.models import Session
 
 @dataclass
 class Services:
-    # Given an agent's slug and a session. The memory app, a floor above, sets it.
+    # Given an agent's slug and a session. The memory app, which this app cannot import, sets it.
     open_store: ClassVar[Callable[[str, SessionInfo], KeyValueStore]]
     # What higher apps add to every context, such as `ctx.github`. Each is made on first use.
     parts: ClassVar[dict[str, Callable[[Project, Context], Any]]] = {}
@@ -40,17 +40,17 @@ class Services:
     stopping: bool = False
     clients: ToolClients = field(default_factory=ToolClients)
 
-    async def equip(self, project: Project) -> Project:
+    async def add_mcp_tools(self, project: Project) -> Project:
         """Return the project with the tools that are known only while it runs."""
         return await connection_manager.add_tools(project)
 
     def models_for(self, project: Project, log: Log) -> ModelClient:
-        """On the server that `eval --record` or `--replay` starts, a tape stands in between."""
-        if not (log.eval and (desk := os.environ.get(FOLDER_VARIABLE))):
+        """On the server that `eval --record` or `--replay` starts, a recorder wraps the client."""
+        if not (log.eval and (folder := os.environ.get(FOLDER_VARIABLE))):
             return self.models
         from agentserve.providers.recordings.shared_folder import recorder_of
 
-        return recorder_of(desk, log.trial).client(
+        return recorder_of(folder, log.trial).client(
             self.models, project.agent.model, log.id, log.key
         )
 
@@ -68,10 +68,10 @@ class Services:
             workspace=workspace,
             on_progress=on_progress,
             state=state,
-            **self.surroundings(project, session),
+            **self.context_arguments(project, session),
         )
 
-    def surroundings(self, project: Project, session: SessionInfo) -> dict[str, Any]:
+    def context_arguments(self, project: Project, session: SessionInfo) -> dict[str, Any]:
         """Return the arguments that a tool's context and a channel's have in common."""
         return {
             "session": session,

@@ -57,7 +57,7 @@ class WaitingCall:
 
 
 @dataclass(slots=True)
-class Step:
+class ToolStep:
     """What can be done about the open calls at this moment."""
 
     waits: list[WaitingCall]
@@ -85,7 +85,7 @@ class ToolCalls:
             await self.run(step)
         return True
 
-    async def first_step(self, actions: Sequence[Action]) -> Step:
+    async def first_step(self, actions: Sequence[Action]) -> ToolStep:
         """Plan what may begin in the commit of the reply that asks for it, which saves a commit.
 
         Until then a crash would lose the reply, so no plan is made that can take time.
@@ -93,13 +93,13 @@ class ToolCalls:
         tools = [self.project.tool_for(action.tool_name, action.input) for action in actions]
         quick = all(t and t.needs_approval is False and not isinstance(t, PeerTool) for t in tools)
         if self.session.dry_run or self.services.stopping or not quick:
-            return Step([])
+            return ToolStep([])
         return await self._next_step([OpenCall(action) for action in actions])
 
-    async def _next_step(self, open_calls: list[OpenCall]) -> Step:
+    async def _next_step(self, open_calls: list[OpenCall]) -> ToolStep:
         # A subagent at work counts as a read under way.
         away = [WaitingCall(call.action, None, None) for call in open_calls if call.delegated]
-        step = Step(away[:1])
+        step = ToolStep(away[:1])
         batch, jobs = step.batch, step.jobs
         for call in open_calls:
             if call.delegated:
@@ -124,7 +124,7 @@ class ToolCalls:
                     break
         return step
 
-    async def run(self, step: Step) -> None:
+    async def run(self, step: ToolStep) -> None:
         """Run the tools of a step whose beginning is committed."""
         if len(step.batch) == 1:
             await self._run(step.batch[0])
@@ -133,7 +133,7 @@ class ToolCalls:
                 for run in step.batch:
                     reads.create_task(self._run(run))
 
-    def begin(self, step: Step, tx: Transaction, log: Log) -> None:
+    def begin(self, step: ToolStep, tx: Transaction, log: Log) -> None:
         """A child is made in the commit that starts its call, so a crash cannot part the two."""
         turn_id = self.journal.claim.turn_id
         started = [call_results.started(run.action, run.tool) for run in step.batch + step.jobs]

@@ -22,7 +22,7 @@ from sessions.workspaces.folders import is_shared, unavailable, view_of, workspa
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FileEntry:
     path: str
     size: int
     modified_at: datetime
@@ -33,7 +33,7 @@ class Entry:
         return self.path.rpartition("/")[2]
 
 
-class Files:
+class WorkspaceFiles:
     def __init__(self, session: Session, caller: Caller, mount: Mount) -> None:
         workspace = workspace_of(session.agent, session.top_id)
         self.shared = is_shared(workspace, session.top_id)
@@ -43,12 +43,12 @@ class Files:
         self.view = view_of(workspace)
         self._masker = maskers.for_agent(session.agent)
 
-    def entry(self, path: str) -> Entry:
+    def entry(self, path: str) -> FileEntry:
         with self._reporting(path):
             real = self.view.locate(path)
             return self._entry(real, real)
 
-    def in_folder(self, path: str) -> list[Entry]:
+    def in_folder(self, path: str) -> list[FileEntry]:
         """Folders first."""
         if not (path or self.view.root.exists()):
             return []
@@ -56,7 +56,7 @@ class Files:
             found = self._entries(iter(self.view.entries(self.view.locate(path))))
             return sorted(found, key=lambda entry: not entry.is_folder)
 
-    def under(self, path: str, after: str, most: int) -> list[Entry]:
+    def under(self, path: str, after: str, most: int) -> list[FileEntry]:
         """The files at any depth, in order."""
         if not (path or self.view.root.exists()):
             return []
@@ -79,17 +79,17 @@ class Files:
                     return text.encode(errors="surrogateescape")
         raise Refusal("too_large", f"The file is over {limit:,} bytes, the most that is sent.")
 
-    def _entries(self, found: Iterator[tuple[Path, Path]]) -> Iterator[Entry]:
+    def _entries(self, found: Iterator[tuple[Path, Path]]) -> Iterator[FileEntry]:
         for path, real in found:
             with suppress(OSError):  # It has gone meanwhile, or is a link to nothing.
                 yield self._entry(path, real)
 
-    def _entry(self, path: Path, real: Path) -> Entry:
+    def _entry(self, path: Path, real: Path) -> FileEntry:
         facts = real.lstat()
         # A command can set any time, and a datetime cannot hold them all.
         modified = datetime.fromtimestamp(min(max(facts.st_mtime, 0), 2**37), UTC)
         name = shown_path(self._masker, clean(self.view.name(path)))
-        return Entry(name, facts.st_size, modified, stat.S_ISDIR(facts.st_mode))
+        return FileEntry(name, facts.st_size, modified, stat.S_ISDIR(facts.st_mode))
 
     @contextmanager
     def _reporting(self, path: str) -> Iterator[None]:

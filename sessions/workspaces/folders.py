@@ -1,4 +1,4 @@
-"""Where a session's files live.
+"""Creates, copies and removes the workspace folders of sessions.
 
 Every workspace has a slot in the state root. For one that is elsewhere the slot is a link, so a
 session stays where it began, and a job can erase it without loading the agent.
@@ -114,9 +114,9 @@ def remove_workspaces(session_id: str) -> None:
 
 
 def unavailable(error: OSError) -> Refusal:
-    cure = "Check the state root, and the agent's cwd or workspace_dir."
+    advice = "Check the state root, and the agent's cwd or workspace_dir."
     return Refusal(
-        "workspace_unavailable", f"The workspace cannot be used: {error.strerror}. {cure}"
+        "workspace_unavailable", f"The workspace cannot be used: {error.strerror}. {advice}"
     )
 
 

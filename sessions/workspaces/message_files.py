@@ -55,8 +55,8 @@ def unwritten(session_id: str, turn_ids: Collection[str]) -> list[tuple[str, dic
 def approval_waits(log: Log, question_call_id: str) -> bool:
     """Whether a call that a person has approved, or is asked to, is to run after this question."""
     parked = Turn.objects.filter(state=Turn.State.PARKED).values("uid")
-    family = Q(session_id=log.id) | Q(session__root_id=log.id)
-    asked = Approval.objects.filter(family, turn_uid__in=parked)
+    in_tree = Q(session_id=log.id) | Q(session__root_id=log.id)
+    asked = Approval.objects.filter(in_tree, turn_uid__in=parked)
     question = asked.filter(call_id=question_call_id).earliest("id")
     to_run = Q(decision="") | Q(decision="approve", id__gt=question.id)
     return asked.filter(to_run, kind=Approval.Kind.APPROVAL).exists()

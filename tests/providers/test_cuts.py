@@ -51,11 +51,9 @@ def test_any_cut_fits_its_room_and_parts_no_call_from_its_result(groups, earlier
 
     assert size(summary) <= plan.summary_size
     assert size(asked.instructions + asked.messages[0].text) <= room
-    assert sum(map(message_size, plan.kept)) + size(summary + plan.history_summary.request) <= room
+    assert sum(map(message_size, plan.kept)) + size(summary + plan.compacted.request) <= room
     assert not any(getattr(message, "native", None) for message in plan.kept)
-    sent = HistorySummary(
-        summary, plan.history_summary.request, plan.history_summary.quoted
-    ).before(plan.kept)
+    sent = HistorySummary(summary, plan.compacted.request, plan.compacted.quoted).before(plan.kept)
     for wire, body in BODIES.items():
         check_request(wire, body(Model(MODELS[wire]), Request("", sent, [WEATHER])))
         check_request(wire, body(Model(MODELS[wire]), asked))

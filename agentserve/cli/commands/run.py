@@ -1,4 +1,4 @@
-"""`run`, `chat` and `call`: the commands that put an agent to work."""
+"""`run`, `chat` and `call`: send an agent a message, or call one of its tools."""
 
 import json
 import sys

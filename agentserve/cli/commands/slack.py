@@ -118,14 +118,14 @@ def doctor(
     """
     import asyncio
 
-    from channels_app.slack.doctor import examine
+    from channels_app.slack.doctor import diagnose
 
     root, target = only_agent(folder, slug), Target(folder, state_root, None, None, slug, False)
     with settings_from(dir=target.served, state_root=target.state):
         from agentserve.config import get_config
 
         project = loaded(root, stored_secrets(root.name) if get_config().state.is_dir() else None)
-    checks = asyncio.run(examine(project, _chosen(project, channel)))
+    checks = asyncio.run(diagnose(project, _chosen(project, channel)))
     ok = all(check.outcome != "failed" for check in checks)
     if json:
         say_json({"ok": ok, "checks": [asdict(check) for check in checks]})

@@ -14,7 +14,7 @@ from agentserve.client import AgentClient
 from agentserve.config import StartError
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import Suite
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.sdk.evals.cases import Case
 from evals.recordings import FOLDER, CaseRecordings
 from evals.results import Attempt, RunResult
@@ -58,7 +58,7 @@ def run_plan(plan: RunPlan, target: Target, slug: str) -> RunResult:
                 repeat=plan.repeat,
                 timeout_ms=plan.timeout_ms,
                 concurrency=plan.concurrency,
-                env=load_env(plan.suite.root, Report()),
+                env=load_env(plan.suite.root, ProblemReport()),
                 recordings=recordings,
                 on_start=progress.began,
                 on_attempt=progress.ended,

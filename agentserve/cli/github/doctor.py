@@ -29,13 +29,13 @@ def doctor(
     It reads the environment and .env, not a server's stored secrets, and writes nothing to GitHub.
     With --url or --prod it also sends that server a signed ping.
     """
-    from channels_app.github.doctor import Finding, examine
+    from channels_app.github.doctor import Finding, diagnose
 
     target = Target(folder, None, url, bearer_token, slug, prod)
     setting = find(target, channel)
 
     async def collect(github: "GitHub") -> list[Finding]:
-        return [each async for each in examine(setting.channel, setting.env, github)]
+        return [each async for each in diagnose(setting.channel, setting.env, github)]
 
     if setting.slug:
         handles = ", ".join(setting.channel.github_events)

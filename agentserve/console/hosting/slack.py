@@ -24,7 +24,7 @@ from agentserve.secrets import actions
 from agentserve.secrets.store import secret_store
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
-from channels_app.slack.doctor import examine
+from channels_app.slack.doctor import diagnose
 from channels_app.slack.manifest import creation_link, manifest, slack_channels
 
 _HINTS = (
@@ -103,7 +103,7 @@ def check(request: HttpRequest, slug: str) -> HttpResponse:
         raise Http404
 
     async def answer() -> HttpResponse:
-        checks = await examine(subject.project, subject.channel.settings)
+        checks = await diagnose(subject.project, subject.channel.settings)
         response = HttpResponse(render_to_string("hosting/slack_checks.html", {"checks": checks}))
         add_never_cache_headers(response)
         return response

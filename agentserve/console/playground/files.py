@@ -8,7 +8,7 @@ from agentserve.console.playground.request import PlaygroundRequest
 from agentserve.harness.workspace.visibility import SNIFF_BYTES
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
-from sessions.workspaces.file_browser import Entry, Files
+from sessions.workspaces.file_browser import FileEntry, WorkspaceFiles
 
 _MOST_ENTRIES = 1000
 _MOST_CHARS = 200_000
@@ -19,7 +19,7 @@ def browse(visit: PlaygroundRequest) -> dict[str, Any]:
         return {}
     context: dict[str, Any] = {}
     try:
-        files = Files(visit.session, visit.caller, visit.mount)
+        files = WorkspaceFiles(visit.session, visit.caller, visit.mount)
         chosen = files.entry(visit.address.file) if visit.address.file else None
         file = chosen if chosen and not chosen.is_folder else None
         path = PurePosixPath(chosen.path if chosen else "")
@@ -37,7 +37,7 @@ def browse(visit: PlaygroundRequest) -> dict[str, Any]:
         return context | {"refusal": str(refusal)}
 
 
-def _preview(files: Files, file: Entry) -> dict[str, Any]:
+def _preview(files: WorkspaceFiles, file: FileEntry) -> dict[str, Any]:
     content = files.content(file.path)
     if b"\0" in content[:SNIFF_BYTES]:
         return {"binary": True}

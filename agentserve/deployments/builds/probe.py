@@ -18,18 +18,18 @@ from agentserve.masking.maskers import MaskedStream
 
 def _misplaced(project: Project) -> list[Problem]:
     """A generation's folder never changes, and goes when the generation does."""
-    cure = "a deployed agent needs an absolute path, outside its own files"
+    advice = "a deployed agent needs an absolute path, outside its own files"
     folders = {"cwd": project.agent.cwd, "workspace_dir": project.agent.workspace_dir}
     return [
-        Problem("", None, f"{name}: {cure}")
+        Problem("", None, f"{name}: {advice}")
         for name, folder in folders.items()
         if folder and (not folder.is_absolute() or folder.is_relative_to(project.root))
     ]
 
 
-def _verdict(order: dict[str, Any]) -> dict[str, list[str]]:
+def _verdict(request: dict[str, Any]) -> dict[str, list[str]]:
     try:
-        project = load(Path.cwd(), order["slug"], order["secrets"])
+        project = load(Path.cwd(), request["slug"], request["secrets"])
     except LoadError as error:
         problems, warnings, missing = error.problems, error.warnings, []
     else:
@@ -43,14 +43,14 @@ def _verdict(order: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
+    request = json.load(sys.stdin)
     # Only this process learns which of the environment's values the agent declares as secret.
     sys.stdout, sys.stderr = MaskedStream(sys.stdout), MaskedStream(sys.stderr)
-    sys.path.append(order["packages"])
+    sys.path.append(request["packages"])
     # Just before it is killed, an import that hangs shows where.
     faulthandler.register(signal.SIGALRM, all_threads=False)
-    signal.setitimer(signal.ITIMER_REAL, max(order["deadline"] - time.time(), 0.01))
-    Path(order["verdict"]).write_text(json.dumps(_verdict(order)))
+    signal.setitimer(signal.ITIMER_REAL, max(request["deadline"] - time.time(), 0.01))
+    Path(request["verdict"]).write_text(json.dumps(_verdict(request)))
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # A thread that an import started must not keep the process.

@@ -1,4 +1,4 @@
-"""Finds when the live generation's packages will do, so that a redeploy needs no registry."""
+"""Checks whether the live generation's packages can be reused, with no registry."""
 
 from importlib import metadata
 from pathlib import Path

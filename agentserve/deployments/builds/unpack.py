@@ -41,19 +41,19 @@ class _Bounded:
     def __init__(self, stream: gzip.GzipFile) -> None:
         config = get_config()
         self._stream = stream
-        self._room = config.max_source_bytes + (config.max_source_files + 8) * _HEADER_BYTES
+        self._remaining = config.max_source_bytes + (config.max_source_files + 8) * _HEADER_BYTES
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
-        self._room -= len(data)
-        if self._room < 0:
+        self._remaining -= len(data)
+        if self._remaining < 0:
             raise _too_large()
         return data
 
 
 def _write_files(archive: tarfile.TarFile, root: Path) -> dict[Path, str]:
     config = get_config()
-    links, room = {}, config.max_source_bytes
+    links, remaining = {}, config.max_source_bytes
     for count, member in enumerate(archive, 1):
         if count > config.max_source_files:
             raise BuildError(
@@ -64,8 +64,8 @@ def _write_files(archive: tarfile.TarFile, root: Path) -> dict[Path, str]:
         twin = _inside(root, member.linkname) if member.islnk() else None
         if any(_is_left_out(each.relative_to(root)) for each in (path, twin) if each):
             continue
-        room -= twin.stat().st_size if twin else member.size
-        if room < 0:
+        remaining -= twin.stat().st_size if twin else member.size
+        if remaining < 0:
             raise _too_large()
         (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
         if member.issym():

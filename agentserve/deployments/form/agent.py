@@ -1,4 +1,4 @@
-"""The whole form, and the folder that it stands for."""
+"""The agent form's fields, and the agent folder that is generated from them."""
 
 from typing import Any
 
@@ -99,7 +99,6 @@ class AgentForm(Options):
         return rows
 
     def files(self) -> dict[str, str]:
-        """The agent's folder, as text by path."""
         elsewhere = {"instructions", "skills", "connections", "schedules"}
         elsewhere |= {"slack", "slack_approvers"}
         settings = self.model_dump(exclude=elsewhere, exclude_none=True)

@@ -1,4 +1,4 @@
-"""Text as it is typed into the agent form."""
+"""Normalizes the text that is typed into the agent form."""
 
 from typing import Annotated, Any
 

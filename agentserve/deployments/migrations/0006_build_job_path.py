@@ -21,5 +21,8 @@ def rename(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("deployments", "0005_existing_callers"), ("django_q", "0018_task_success_index")]
+    dependencies = [
+        ("deployments", "0005_existing_callers"),
+        ("django_q", "0018_task_success_index"),
+    ]
     operations = [migrations.RunPython(rename)]

@@ -214,8 +214,8 @@ class McpConnection:
         attempt.began = time.monotonic()  # The import is not the server's slowness.
         attempt.dialling.set()
         session: McpSession = module.McpSession(self.remote)
-        patience = max(OPENING_SECONDS, self.remote.connection.connect_timeout)
-        attempt.scope.deadline = anyio.current_time() + patience
+        timeout = max(OPENING_SECONDS, self.remote.connection.connect_timeout)
+        attempt.scope.deadline = anyio.current_time() + timeout
         async with session.opened(self._store, self._log, self._relist, attempt.over.set):
             self._set_listing(await session.list_tools(), session.protocol)
             attempt.scope.deadline = math.inf

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
 from agentserve.loader.modules import Modules, report_invalid
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot, decode
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.environment import Environment
@@ -77,7 +77,7 @@ def read_toml(snapshot: Snapshot, file: str, shape: type[Shape]) -> Shape | None
     return None
 
 
-def load_env(root: Path, report: Report) -> Environment:
+def load_env(root: Path, report: ProblemReport) -> Environment:
     """`.env`, then `.env.local`, then the real environment. The process's own is never changed."""
     for name in STRAY_ENV_FILES:
         if (root / name).is_file():
@@ -108,7 +108,7 @@ def _env_value(binding: Binding, known: Mapping[str, str]) -> str:
     return "".join(atom.resolve(known) for atom in parse_variables(binding.value or ""))
 
 
-def resolve_model(agent: Agent, env: Mapping[str, str], report: Report) -> Model:
+def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -> Model:
     if agent.model:
         return agent.model
     if chosen := env.get(DEFAULT_MODEL_NAME):

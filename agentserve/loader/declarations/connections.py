@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from agentserve.loader.declarations.config import read_toml
 from agentserve.loader.declarations.peers import check_peer
 from agentserve.loader.modules import Modules
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.project import Project
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
@@ -42,7 +42,7 @@ def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connect
     return for_model, for_host
 
 
-def check_sign_ins(top: Project, report: Report) -> None:
+def check_sign_ins(top: Project, report: ProblemReport) -> None:
     """A sign-in goes by a connection's name, so in one agent a name must mean one server."""
     first: dict[str, tuple[str, object]] = {}
     projects = [top]
@@ -68,7 +68,7 @@ def _read(modules: Modules, file: str) -> Connection | None:
     return None
 
 
-def _check(connection: Connection, agent: Agent, file: str, report: Report) -> None:
+def _check(connection: Connection, agent: Agent, file: str, report: ProblemReport) -> None:
     for name in connection.secret_names:
         if name not in agent.secrets:
             message = f"the secret {name} is not declared; add it to the agent's `secrets`"
@@ -82,7 +82,7 @@ def _check(connection: Connection, agent: Agent, file: str, report: Report) -> N
             report.error(file, None, f"url: {refusal}")
 
 
-def _check_for_host(connection: Connection, file: str, report: Report) -> None:
+def _check_for_host(connection: Connection, file: str, report: ProblemReport) -> None:
     for name in sorted(_ABOUT_THE_MODEL & connection.model_fields_set):
         message = f"{name} is about the model's calls, and only your code calls a host connection"
         report.error(file, None, message)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from agentserve.harness.tools.peer import PeerTool
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.tools.decorator import Tool
 
 _FOR_A_PEER = {"agent", "description", "needs_approval", "approval_timeout"}
 
 
-def check_peer(connection: Connection, slug: str, file: str, report: Report) -> None:
+def check_peer(connection: Connection, slug: str, file: str, report: ProblemReport) -> None:
     """Whether the peer exists is known only on a server, and may change."""
     if connection.agent == slug:
         report.error(file, None, "agent: an agent cannot be its own peer; use a subagent")

@@ -7,7 +7,7 @@ from pathlib import Path
 from agentserve.harness.workspace.visibility import is_env_file, open_regular
 from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, GUIDE, for_the_agent
 from agentserve.loader.declarations.workspaces import Workspaces
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import decode
 from agentserve.sdk.tools.decorator import ToolError
 
@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 256 * 1024
 class WorkingRepository:
     """A model may have written these files, so no link leads out and a fault only warns."""
 
-    def __init__(self, workspaces: Workspaces, report: Report) -> None:
+    def __init__(self, workspaces: Workspaces, report: ProblemReport) -> None:
         start = workspaces.shared or workspaces.parent
         way = [start, *start.parents] if start else []
         top = next((n for n, folder in enumerate(way) if os.path.lexists(folder / ".git")), 0)
@@ -62,6 +62,6 @@ class WorkingRepository:
         return decode(content, str(path), self.report)
 
 
-class _Lenient(Report):
+class _Lenient(ProblemReport):
     def error(self, file: str, line: int | None, message: str) -> None:
         self.warn(file, line, f"not inherited: {message}")

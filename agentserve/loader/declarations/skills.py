@@ -8,7 +8,7 @@ from agentserve.harness.tools.skills import MAIN_FILE, Skill
 from agentserve.loader import front_matter
 from agentserve.loader.assistants import STAMPED
 from agentserve.loader.declarations.repository import WorkingRepository
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean
@@ -60,7 +60,7 @@ def _inherited(repository: WorkingRepository) -> Iterator[Skill]:
             yield replace(skill, source=source, folder=folder, inherited=True)
 
 
-def _parse(name: str, text: str | None, file: str, report: Report) -> Skill | None:
+def _parse(name: str, text: str | None, file: str, report: ProblemReport) -> Skill | None:
     if text is None:
         return None
     if not NAME.fullmatch(name):

@@ -13,7 +13,7 @@ from typing import Self
 from urllib.parse import unquote
 
 from agentserve.loader.modules import Modules
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.masking import maskers
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
@@ -196,7 +196,7 @@ def _extra_is_installed() -> bool:
         return False
 
 
-def _warn_of_unread(variables: Mapping[str, str], report: Report) -> None:
+def _warn_of_unread(variables: Mapping[str, str], report: ProblemReport) -> None:
     for name in sorted(variables.keys() - os.environ.keys()):
         if not _READ_HERE.fullmatch(name):
             report.warn(name, None, "ignored in .env: set it in the server's own environment")

@@ -15,7 +15,7 @@ from agentserve.harness.tools.skills import skill_tool
 from agentserve.loader.declarations.config import settings_file
 from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
 from agentserve.loader.modules import Modules
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.sandbox import ScriptTool
@@ -26,16 +26,16 @@ from agentserve.text.error_hints import hint
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def load_tools(modules: Modules, agent: Agent, surroundings: WorkspaceSetup) -> dict[str, Tool]:
+def load_tools(modules: Modules, agent: Agent, setup: WorkspaceSetup) -> dict[str, Tool]:
     report = modules.snapshot.report
     tools = {name: BUILTINS[name] for choice in agent.tools for name in tool_names(choice)}
     if agent.shared_memory and "memory" in tools:
         tools["memory"] = SHARED_MEMORY
     if "shell" in tools:
-        tools["shell"] = Shell(surroundings.bash)
-    if surroundings.skills:
-        places = surroundings.skill_places() if "shell" in tools else {}
-        tools["skill"] = skill_tool(surroundings.skills, places)
+        tools["shell"] = Shell(setup.bash)
+    if setup.skills:
+        places = setup.skill_places() if "shell" in tools else {}
+        tools["skill"] = skill_tool(setup.skills, places)
     for file in modules.snapshot.sources("agent/tools/", ".py"):
         name = PurePosixPath(file).stem
         if not TOOL_NAME.fullmatch(name):
@@ -48,7 +48,7 @@ def load_tools(modules: Modules, agent: Agent, surroundings: WorkspaceSetup) -> 
         if found is None:
             continue
         if isinstance(found, ScriptTool):
-            tool: Tool = Script(found, name, surroundings.bash)
+            tool: Tool = Script(found, name, setup.bash)
         else:
             tool = Tool(found.function, found.options, name=name)
         line = _line(tool, module)
@@ -96,7 +96,7 @@ def _gated(agent: Agent, tools: dict[str, Tool]) -> Iterator[str]:
             yield choice
 
 
-def _pick(module: ModuleType, file: str, report: Report) -> Tool | ScriptTool | None:
+def _pick(module: ModuleType, file: str, report: ProblemReport) -> Tool | ScriptTool | None:
     values = {id(each): each for each in vars(module).values()}.values()
     found = [each for each in values if isinstance(each, Tool)]
     scripts = [each for each in values if isinstance(each, ScriptTool)]
@@ -128,7 +128,7 @@ def _line(tool: Tool, module: ModuleType | None) -> int:
     return code.co_firstlineno if code and module and code.co_filename == module.__file__ else 1
 
 
-def _check(tool: Tool, file: str, line: int, report: Report) -> None:
+def _check(tool: Tool, file: str, line: int, report: ProblemReport) -> None:
     inputs = tool.schema["properties"]
     for name in tool.time_args:
         if name not in inputs:

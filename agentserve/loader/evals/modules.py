@@ -14,7 +14,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from agentserve.loader.modules import Modules
-from agentserve.loader.problems import Report
+from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.evals.check_results import Assertion
 
@@ -26,7 +26,7 @@ _numbers = itertools.count(1)
 
 
 class EvalFiles(Snapshot):
-    def __init__(self, root: Path, report: Report) -> None:
+    def __init__(self, root: Path, report: ProblemReport) -> None:
         self.root, self.report, self.files = root, report, {}
         for path in self._walk(root / "evals", frozenset()) if (root / "evals").is_dir() else ():
             try:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field
 from agentserve.loader.declarations.config import read_toml
 from agentserve.loader.evals.modules import EvalFiles, EvalModules
 from agentserve.loader.modules import forget
-from agentserve.loader.problems import LoadError, Report
+from agentserve.loader.problems import LoadError, ProblemReport
 from agentserve.sdk.agent import ModelOrId
 from agentserve.sdk.evals.cases import Case, declared
 from agentserve.sdk.evals.fixtures import project_root
@@ -60,7 +60,7 @@ class Suite:
 @contextmanager
 def load_evals(path: Path) -> Iterator[Suite]:
     """Import a project's evals, which can run until the block ends. Raises LoadError."""
-    root, report = path.resolve(), Report()
+    root, report = path.resolve(), ProblemReport()
     files = EvalFiles(root, report)
     config = read_toml(files, CONFIG, EvalConfig) if CONFIG in files.files else None
     modules = EvalModules(files)

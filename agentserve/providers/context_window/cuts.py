@@ -57,11 +57,11 @@ class Cut:
     folded: int
     kept: list[Message]
     shortened: int
-    history_summary: HistorySummary  # Still with the earlier summary.
+    compacted: HistorySummary  # Still with the earlier summary.
     summary_size: int
 
 
-def cut(history_summary: HistorySummary, messages: Sequence[Message], budget: int) -> Cut:
+def cut(compacted: HistorySummary, messages: Sequence[Message], budget: int) -> Cut:
     """Fit a conversation in `budget` bytes. A reply and the results of its calls stay together."""
     starts = [n for n, message in enumerate(messages) if not isinstance(message, ToolResult)]
     sizes = [message_size(message) for message in messages]
@@ -77,18 +77,16 @@ def cut(history_summary: HistorySummary, messages: Sequence[Message], budget: in
 
     request, quoted = "", 0
     if not any(isinstance(message, UserMessage) for message in kept):
-        asked = [history_summary.request, *(m.text for m in messages if isinstance(m, UserMessage))]
+        asked = [compacted.request, *(m.text for m in messages if isinstance(m, UserMessage))]
         request = clip(asked[-1], max(int(budget * _REQUEST), SHORTEST_CLIP))
     # Signed reasoning is void once what came before it changes, and providers refuse an unfinished
     # round of calls that lacks it. As text, the round is over and the model starts a new one.
     signed = any(isinstance(message, AssistantMessage) and message.native for message in messages)
-    if kept and isinstance(kept[-1], ToolResult) and (signed or history_summary.quoted):
+    if kept and isinstance(kept[-1], ToolResult) and (signed or compacted.quoted):
         quoted = len(kept)
     kept = [replace(m, native=None) if isinstance(m, AssistantMessage) else m for m in kept]
     length = min(max(int(budget * _SUMMARY), _SHORTEST_SUMMARY), _LONGEST_SUMMARY)
-    return Cut(
-        folded, kept, shortened, HistorySummary(history_summary.summary, request, quoted), length
-    )
+    return Cut(folded, kept, shortened, HistorySummary(compacted.summary, request, quoted), length)
 
 
 def _shorten(messages: Sequence[Message], most: int) -> list[Message]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json
 
-from agentserve.providers.failures import Failure, MalformedReply
+from agentserve.providers.failures import MalformedReply, ProviderFailure
 from agentserve.providers.history_repair import origin
 from agentserve.providers.parts import Discard, OnPart, ReasoningDelta, Reply, Request, TextDelta
 from agentserve.providers.wire.finish_reasons import meaning_of
@@ -156,7 +156,9 @@ def with_params(body: Json, model: Model, reserved: tuple[str, ...]) -> Json:
     """Lay the model's `params` over a body. Objects are merged, and None removes a field."""
     for name, value in model.params.items():
         if name in ("model", "stream", "tools", *reserved):
-            raise Failure("model_error", f"Remove {name!r} from params: the server sets it.")
+            raise ProviderFailure(
+                "model_error", f"Remove {name!r} from params: the server sets it."
+            )
         if value is None:
             body.pop(name, None)
         elif isinstance(value, dict) and isinstance(body.get(name), dict):

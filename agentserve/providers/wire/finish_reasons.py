@@ -1,6 +1,6 @@
 """Maps each provider's finish reasons to ours. An unknown one is a failure."""
 
-from agentserve.providers.failures import Failure, MalformedReply
+from agentserve.providers.failures import MalformedReply, ProviderFailure
 from agentserve.sdk.events import FinishReason
 
 _WORDS: dict[FinishReason, tuple[str, ...]] = {
@@ -25,5 +25,7 @@ def meaning_of(reason: str) -> FinishReason:
     if "malformed_function_call" in reason.lower():
         raise MalformedReply(f"The reply ended with {reason!r}.")
     if word in _SERVER_FAULTS:
-        raise Failure("model_unavailable", f"The reply ended with {reason!r}.", passing=True)
+        raise ProviderFailure(
+            "model_unavailable", f"The reply ended with {reason!r}.", retryable=True
+        )
     return _MEANINGS.get(word, "other")

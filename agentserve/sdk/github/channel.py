@@ -20,7 +20,7 @@ class Listener:
     events: frozenset[str]
     actions: frozenset[str]
 
-    def hears(self, event: str, action: str | None) -> bool:
+    def matches(self, event: str, action: str | None) -> bool:
         return (not self.events or event in self.events) and (
             not self.actions or action in self.actions
         )
@@ -139,7 +139,7 @@ class GitHubChannel(Channel):
 
     def listening(self, event: str, action: str | None) -> list[Listener]:
         """A status has its state as `action`."""
-        return [each for each in self.listeners if each.hears(event, action)]
+        return [each for each in self.listeners if each.matches(event, action)]
 
     @property
     def github_events(self) -> list[str]:
