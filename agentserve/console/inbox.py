@@ -49,7 +49,7 @@ def card(approval: Approval) -> dict[str, Any]:
 def page(request: HttpRequest) -> HttpResponse:
     require(request, PERMISSION)
     cards = [card(approval) for approval in _oldest()]
-    return render_page(request, "inbox", "Inbox", cards=cards, count=pending().count())
+    return render_page(request, "approvals/inbox", "Inbox", cards=cards, count=pending().count())
 
 
 def changes(request: HttpRequest) -> HttpResponse:
@@ -63,7 +63,7 @@ def changes(request: HttpRequest) -> HttpResponse:
     known = Approval.objects.filter(kind=Approval.Kind.APPROVAL).defer("input").in_bulk(shown)
     ended = {pk: outcome for pk in shown if (outcome := _outcome(known.get(pk)))}
     cards = [
-        render_to_string("console/inbox_card.html", card(approval), request)
+        render_to_string("console/approvals/inbox_card.html", card(approval), request)
         for approval in _oldest(but=shown, room=_AT_ONCE - len(shown) + len(ended))
     ]
     return JsonResponse({"ended": ended, "cards": cards, "count": pending().count()})

@@ -22,7 +22,7 @@ def render_page(
 
 
 def paged(page: "Page[Any]") -> dict[str, Any]:
-    """The context of `console/pages.html`."""
+    """The context of `console/pagination.html`."""
     numbers = page.paginator.get_elided_page_range(page.number, on_each_side=1, on_ends=1)
     return {"page": page, "numbers": list(numbers)}
 

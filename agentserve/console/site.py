@@ -19,7 +19,7 @@ _ASK = "Ask an administrator to add you to a group that has it."
 
 
 class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
-    login_template = "console/login.html"
+    login_template = "console/auth/login.html"
 
     def extra_urls(self) -> list[URLPattern]:
         return [

@@ -1,8 +1,8 @@
 // The buttons and small forms that change a session. Each names its handler in `data-action`.
 
 import { api } from "./api.js";
-import { EVAL_ACTIONS } from "./eval-actions.js";
-import { draftOf } from "./memory.js";
+import { EVAL_ACTIONS } from "./evals/actions.js";
+import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
 const session = `/session/${page.session}`;

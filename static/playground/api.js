@@ -1,7 +1,7 @@
 // Requests to the server. A failure is an error whose message is fit to show.
 
 import { page } from "./page.js";
-import { pressHeader } from "./press.js";
+import { pressHeader } from "./double_submit.js";
 
 class Refused extends Error {
   constructor(status, { code, message }) {

@@ -1,12 +1,12 @@
 import { setUpActions } from "./actions.js";
-import { setUpComposer } from "./composer.js";
-import { setUpInspector } from "./inspector.js";
-import { follow } from "./live.js";
+import { setUpComposer } from "./chat/composer.js";
+import { setUpInspector } from "./session/inspector.js";
+import { follow } from "./session/live.js";
 import { byId, localiseTimes, page } from "./page.js";
-import { routeTarget } from "./routes.js";
+import { routeTarget } from "./try/routes.js";
 import { setUpSidebar } from "./sidebar.js";
-import { followSubagents } from "./subagents.js";
-import { setUpTry, toolTarget } from "./try.js";
+import { followSubagents } from "./session/subagents.js";
+import { setUpTry, toolTarget } from "./try/try.js";
 
 localiseTimes(document);
 setUpSidebar();

@@ -32,7 +32,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
     def show(self, request: HttpRequest, row: Approval) -> HttpResponse:
         return render_page(
             request,
-            "approval",
+            "approvals/approval",
             str(row),
             opts=self.opts,
             original=row,

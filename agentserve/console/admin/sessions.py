@@ -140,7 +140,7 @@ class SessionAdmin(ReadOnlyAdmin):
             events=Sum("next_index", default=0), busy=Count("id", filter=~Session.AT_REST)
         )
         title = f"Delete {len(ids)} session{pluralize(len(ids))}?"
-        return render_page(request, "delete", title, ids=ids, sample=chosen[:10], **totals)
+        return render_page(request, "sessions/delete", title, ids=ids, sample=chosen[:10], **totals)
 
     @admin.action(description="Export events as NDJSON", permissions=["view"])
     def export_events(self, request: HttpRequest, sessions: QuerySet[Session]) -> HttpResponse:
@@ -161,7 +161,7 @@ class SessionAdmin(ReadOnlyAdmin):
         playground = f"{catalog.prefix(session.agent)}/playground?sessionId={session.id}"
         return render_page(
             request,
-            tab,
+            f"sessions/{tab}",
             str(session),
             tab=tab,
             opts=self.opts,

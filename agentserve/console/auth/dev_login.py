@@ -59,7 +59,7 @@ def link() -> str:
 @never_cache
 def sign_in(request: HttpRequest) -> HttpResponse:
     if why := _refusal(request):
-        return render_page(request, "door", "This link does not work", status=403, text=why)
+        return render_page(request, "auth/page", "This link does not work", status=403, text=why)
     rights = {"is_staff": True, "is_superuser": True, "password": make_password(None)}
     user, _ = get_user_model().objects.get_or_create(username=USERNAME, defaults=rights)
     login(request, user, f"{__name__}.{DevBackend.__name__}")

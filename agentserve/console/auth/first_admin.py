@@ -39,14 +39,14 @@ def page(request: HttpRequest) -> HttpResponse:
         signing.loads(request.GET.get("token", ""), salt=_SALT, max_age=_LIFETIME)
     except signing.BadSignature:
         text = "It is incomplete or has expired. Restart the server, and it prints a new one."
-        return render_page(request, "door", "This link does not work", status=403, text=text)
+        return render_page(request, "auth/page", "This link does not work", status=403, text=text)
     form: UserCreationForm[Any] = UserCreationForm(request.POST or None)
     if not form.is_valid():
         for field in form.fields.values():
             field.widget.attrs["class"] = " ".join(INPUT_CLASSES)
             field.help_text = ""
         form.fields["password1"].help_text = "At least 8 characters, and not a common password."
-        return render_page(request, "setup", "Create the first administrator", form=form)
+        return render_page(request, "auth/setup", "Create the first administrator", form=form)
     user = form.save(commit=False)
     if not _save_as_first(user):
         return _used(request)
@@ -69,4 +69,4 @@ def _save_as_first(user: AbstractUser) -> bool:
 
 def _used(request: HttpRequest) -> HttpResponse:
     text = "This server has an administrator already, so the link no longer works."
-    return render_page(request, "door", "Set-up is done", status=410, text=text)
+    return render_page(request, "auth/page", "Set-up is done", status=410, text=text)

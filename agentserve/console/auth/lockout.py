@@ -12,6 +12,6 @@ def page(request: HttpRequest, response: object, credentials: object) -> HttpRes
         f"This account is locked for your address. Wait {seconds // 60} minutes without trying, "
         "or ask an administrator to unlock it under Failed logins."
     )
-    locked = render_page(request, "door", "Too many failed logins", status=429, text=text)
+    locked = render_page(request, "auth/page", "Too many failed logins", status=429, text=text)
     locked["Retry-After"] = seconds
     return locked

@@ -41,7 +41,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     own = sorted(_own_remotes(), key=_address)
     return show(
         request,
-        "connections",
+        "connections/connections",
         "MCP connections",
         shared=[line(shared_remote(row), row.agents) for row in shared],
         own=[line(remote, [f"{remote.owner}/{remote.subagent}".rstrip("/")]) for remote in own],
@@ -61,7 +61,9 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
         except Refusal as refusal:
             add_refusal(form, refusal)
     title = f"Edit {name}" if name else "New MCP connection"
-    return show(request, "connection", title, status=400 if form.errors else 200, form=form)
+    return show(
+        request, "connections/connection", title, status=400 if form.errors else 200, form=form
+    )
 
 
 @require_POST

@@ -42,7 +42,7 @@ def delete(request: HttpRequest, slug: str) -> HttpResponse:
     agent, deployment = find_deployment(request, slug)
     if request.method != "POST":
         count = deployment.generations.count()
-        return show(request, "delete", f"Delete {slug}?", agent=agent, generations=count)
+        return show(request, "agents/delete", f"Delete {slug}?", agent=agent, generations=count)
     try:
         actions.delete(slug, principal(request))
     except Refusal as refusal:

@@ -25,7 +25,7 @@ def page(request: HttpRequest, slug: str, number: str) -> HttpResponse:
     readable = generation.source_archive and request.user.has_perm(DEPLOY)
     return show(
         request,
-        "generation",
+        "generations/generation",
         f"Generation {generation.number} of {slug}",
         agent=agent,
         deployment=deployment,

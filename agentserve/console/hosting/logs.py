@@ -17,7 +17,9 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, VIEW)
     agent, lines = find_agent(request, slug), runtime_logs.read(slug, limit=_AT_ONCE)
     kept = runtime_logs.KEPT_LINES
-    return show(request, "logs", f"Logs of {slug}", agent=agent, tab="logs", lines=lines, kept=kept)
+    return show(
+        request, "agents/logs", f"Logs of {slug}", agent=agent, tab="logs", lines=lines, kept=kept
+    )
 
 
 def more(request: HttpRequest, slug: str) -> HttpResponse:
@@ -28,5 +30,5 @@ def more(request: HttpRequest, slug: str) -> HttpResponse:
     except forms.ValidationError:
         return HttpResponseBadRequest("after: Give a line's id.")
     if lines := runtime_logs.read(slug, after, _AT_ONCE):
-        return render(request, "hosting/log_lines.html", {"agent": agent, "lines": lines})
+        return render(request, "hosting/agents/log_lines.html", {"agent": agent, "lines": lines})
     return unchanged()

@@ -19,7 +19,7 @@ _GENERATIONS_A_PAGE = 20
 def listing(request: HttpRequest) -> HttpResponse:
     require(request, VIEW)
     single = get_config().mode == "single"
-    return show(request, "agents", "Agents", agents=every_agent(request), single=single)
+    return show(request, "agents/agents", "Agents", agents=every_agent(request), single=single)
 
 
 def page(request: HttpRequest, slug: str) -> HttpResponse:
@@ -32,7 +32,9 @@ def show_agent(
 ) -> HttpResponse:
     """A new `token` is in this response alone: after a redirect it would have to be stored."""
     state = _state(request, find_agent(request, slug))
-    return show(request, "agent", f"Agent {slug}", status=status, token=token, error=error, **state)
+    return show(
+        request, "agents/agent", f"Agent {slug}", status=status, token=token, error=error, **state
+    )
 
 
 def changes(request: HttpRequest, slug: str) -> HttpResponse:
@@ -40,7 +42,7 @@ def changes(request: HttpRequest, slug: str) -> HttpResponse:
     state = _state(request, find_agent(request, slug))
     if state["stamp"] == request.GET.get("seen"):
         return unchanged()
-    return render(request, "hosting/state.html", state)
+    return render(request, "hosting/agents/state.html", state)
 
 
 def _state(request: HttpRequest, agent: Hosted) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
     agent = find_agent(request, slug)
     frame: dict[str, Any] = {"agent": agent, "tab": "slack"}
     if not (subject := _subject(request, agent)):
-        return show(request, "slack", f"Slack for {slug}", **frame)
+        return show(request, "slack/setup", f"Slack for {slug}", **frame)
     form = TokensForm(request.POST if request.method == "POST" else None, subject)
     if form.is_bound:
         require(request, CHANGE_SECRETS)
@@ -75,7 +75,7 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
     made = manifest(subject.project, subject.channel.settings, dev=dev)
     return show(
         request,
-        "slack",
+        "slack/setup",
         f"Slack for {slug}",
         status=400 if form.errors else 200,
         subject=subject,
@@ -93,7 +93,7 @@ def standing(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, VIEW)
     agent = find_agent(request, slug)
     context = {"agent": agent, "subject": _subject(request, agent)}
-    return render(request, "hosting/slack_standing.html", context)
+    return render(request, "hosting/slack/status.html", context)
 
 
 @require_POST
@@ -104,7 +104,7 @@ def check(request: HttpRequest, slug: str) -> HttpResponse:
 
     async def answer() -> HttpResponse:
         checks = await diagnose(subject.project, subject.channel.settings)
-        response = HttpResponse(render_to_string("hosting/slack_checks.html", {"checks": checks}))
+        response = HttpResponse(render_to_string("hosting/slack/checks.html", {"checks": checks}))
         add_never_cache_headers(response)
         return response
 

@@ -30,7 +30,7 @@ def page(request: HttpRequest, source: str, slug: str = "") -> HttpResponse:
             status = refusal.status
     return show(
         request,
-        f"from_{source}",
+        f"sources/from_{source}",
         f"Edit {slug}" if slug else "New agent",
         status=status,
         form=form,

@@ -82,7 +82,7 @@ def sessions(request: HttpRequest, slug: str) -> HttpResponse:
     listing = session_list.list_sessions(visit)
     if listing.version == request.GET.get("version"):
         return unchanged()
-    return show(request, "sessions_update", {"visit": visit, "listing": listing})
+    return show(request, "sidebar/sessions_update", {"visit": visit, "listing": listing})
 
 
 @require_safe
@@ -93,14 +93,14 @@ def entries(request: HttpRequest, slug: str) -> HttpResponse:
         window = windows.latest(session, wanted.before)
     else:
         window = windows.changed(session, wanted.since, rescaled=visit.address.view == "trace")
-    return show(request, "entries_update", {"visit": visit, "window": window})
+    return show(request, "session/entries_update", {"visit": visit, "window": window})
 
 
 @require_safe
 def step(request: HttpRequest, slug: str) -> HttpResponse:
     visit = PlaygroundRequest.of(request, slug)
     found = inspect(_session(visit), visit.address.event or 0)
-    return show(request, "inspector", {"visit": visit, "step": found})
+    return show(request, "session/inspector", {"visit": visit, "step": found})
 
 
 @require_safe
@@ -109,7 +109,7 @@ def eval_runs(request: HttpRequest, slug: str) -> HttpResponse:
     context = evals.changing(visit)
     if context["stamp"] == request.GET.get("stamp"):
         return unchanged()
-    return show(request, "evals/changing", {"visit": visit, **context})
+    return show(request, "evals/live", {"visit": visit, **context})
 
 
 def _with_peer(request: HttpRequest, slug: str) -> str | None:

@@ -1,0 +1,127 @@
+// The chat box. Its text is kept until the server has confirmed it.
+
+import { attached, clearAttachments, setUpAttachments } from "./attachments.js";
+import { isCommand, runCommand, setUpCommands } from "./commands.js";
+import { scrollToEnd } from "../session/live.js";
+import { draftOf, memory } from "../storage.js";
+import { deliver } from "./outbox.js";
+import { byId, page, sessionUrl } from "../page.js";
+
+const standing = () => byId("standing")?.dataset.standing ?? "idle";
+const touchOnly = matchMedia("(hover: none)").matches;
+
+export function setUpComposer(form) {
+  const { message: box, send, stop, interrupt, dryRun, pinned, asOf } = form.elements;
+  const draft = draftOf(page.session);
+  // Apart from the draft, because they outlast the text and hold for the next session too.
+  const settings = memory("settings");
+  const greeting = box.placeholder;
+  const complain = (error) => (byId("composer-error").textContent = error.message);
+  let sending = false;
+  let saved = true;
+  let settingsSaved = true;
+
+  function draw() {
+    const busy = !["idle", "question"].includes(standing());
+    const action = { idle: "Send", question: "Answer" }[standing()] ?? "Queue";
+    send.firstElementChild.textContent = isCommand(box.value) ? "Run" : action;
+    send.disabled = sending || !box.value.trim();
+    stop.hidden = standing() === "idle";
+    interrupt.hidden = !busy || send.disabled || isCommand(box.value);
+    box.placeholder = { Send: greeting, Answer: "Answer the question" }[action] ?? "Queue a follow-up";
+    if (asOf) asOf.disabled = !pinned.checked;
+    box.style.height = "auto";
+    box.style.height = `${box.scrollHeight}px`;
+  }
+
+  function save() {
+    saved = true;
+    if (box.value) saved = draft.write({ text: box.value });
+    else draft.clear();
+    draw();
+  }
+
+  function saveSettings() {
+    settingsSaved = settings.write({ dryRun: dryRun.checked, pinned: pinned.checked, asOf: asOf.value });
+  }
+
+  function restore() {
+    box.value ||= draft.read()?.text ?? "";
+    const chosen = dryRun && (settings.read() ?? draft.read());
+    if (chosen) [dryRun.checked, pinned.checked, asOf.value] = [chosen.dryRun, chosen.pinned, chosen.asOf ?? ""];
+  }
+
+  function content(text) {
+    const fields = { message: text };
+    if (attached.size) {
+      // Nothing else tells the model that the files are there.
+      fields.message += `\n\nAttached to the workspace: ${[...attached.keys()].join(", ")}`;
+      fields.workspaceFiles = Object.fromEntries(attached);
+    }
+    if (dryRun?.checked) fields.dryRun = true;
+    if (pinned?.checked) fields.asOf = new Date(asOf.value).toISOString();
+    return fields;
+  }
+
+  /** Remove what was sent, and keep what was typed meanwhile. */
+  function takeAway(text) {
+    if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
+  }
+
+  async function sendMessage(text, whenBusy) {
+    const { sessionId } = await deliver(content(text), whenBusy);
+    clearAttachments();
+    takeAway(text);
+    if (page.session) return;
+    draft.clear();
+    addEventListener("pagehide", () => {
+      if (box.value) draftOf(sessionId).write({ text: box.value });
+      draft.clear();
+    });
+    location.assign(sessionUrl(sessionId));
+    await new Promise(() => {}); // Sending again before the page has gone would start another session.
+  }
+
+  async function submit(whenBusy) {
+    const text = box.value;
+    if (sending || !text.trim()) return;
+    sending = true;
+    complain({ message: "" });
+    draw();
+    try {
+      if (!isCommand(text)) await sendMessage(text, whenBusy);
+      else if (await runCommand(text)) takeAway(text);
+      scrollToEnd();
+    } catch (error) {
+      const unsure = error.status === 0 && !isCommand(text);
+      complain(unsure ? { message: `${error.message} Your text is kept, and it is safe to send again.` } : error);
+    }
+    sending = false;
+    save();
+    box.focus();
+  }
+
+  setUpAttachments(form, complain);
+  setUpCommands(box);
+  form.addEventListener("input", save);
+  for (const control of [dryRun, pinned, asOf]) control?.addEventListener("input", saveSettings);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    submit(standing() === "question" ? undefined : "queue");
+  });
+  interrupt.addEventListener("click", () => submit("interrupt"));
+  box.addEventListener("keydown", (event) => {
+    const plainEnter = event.key === "Enter" && !event.shiftKey && !event.isComposing;
+    if (!plainEnter || event.defaultPrevented || touchOnly) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  document.addEventListener("session:rendered", draw);
+  addEventListener("beforeunload", (event) => {
+    if (attached.size || (box.value && !saved) || !settingsSaved) event.preventDefault();
+  });
+
+  restore();
+  draw();
+  if (!touchOnly) box.focus();
+}
