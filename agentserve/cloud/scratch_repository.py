@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentserve.cloud.git import Cache, Git
+from agentserve.cloud.repository_cache import Cache, Git
 from agentserve.harness.git import ATTRIBUTES
 
 _SUBMODULE = "160000 "

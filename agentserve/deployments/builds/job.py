@@ -17,7 +17,7 @@ from django_q.models import OrmQ
 from agentserve import jobs
 from agentserve.config import get_config
 from agentserve.deployments import archives
-from agentserve.deployments.builds import git, packages, requirements, reuse
+from agentserve.deployments.builds import git_source, packages, requirements, reuse
 from agentserve.deployments.builds.progress import (
     UNFINISHED,
     BuildError,
@@ -120,7 +120,9 @@ def _make(progress: Progress, generation: Generation, folder: Path) -> None:
 
 def _fetch(progress: Progress, generation: Generation, source: Path) -> None:
     if generation.source == Source.GIT:
-        progress.row.update(commit=git.fetch(progress, generation, _credential(generation), source))
+        progress.row.update(
+            commit=git_source.fetch(progress, generation, _credential(generation), source)
+        )
     elif generation.source == Source.UPLOAD:
         progress.say("Unpacking the upload")
         with default_storage.open(generation.upload) as file:
