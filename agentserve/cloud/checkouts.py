@@ -11,8 +11,9 @@ from pathlib import Path
 from agentserve.cloud import checkout_files
 from agentserve.cloud.checkout_files import CheckoutState
 from agentserve.cloud.credentials import remote_for
-from agentserve.cloud.repository_cache import Cache, Git, Remote, locked
+from agentserve.cloud.repository_cache import Cache, locked
 from agentserve.cloud.scratch_repository import ScratchRepository, write_git_info
+from agentserve.harness.git import Git, Remote
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.harness.workspace.writes import real_path
 from agentserve.loader import Project

@@ -2,8 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from agentserve.cloud.repository_cache import Remote
-from agentserve.harness.git import login_for
+from agentserve.harness.git import Remote, login_for
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError, NoCredentials
 from agentserve.loader import Project

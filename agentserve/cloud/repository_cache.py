@@ -1,73 +1,15 @@
-"""Runs Git in a repository that only the server writes: a node's cache, or a scratch one."""
+"""The repositories that a node has fetched for its cloud turns."""
 
 import asyncio
 import hashlib
-import shutil
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentserve.config import get_config
-from agentserve.harness import processes
-from agentserve.harness.git import cause, environment
+from agentserve.harness.git import Git, Remote
 from agentserve.harness.workspace.file_lock import file_lock
-from agentserve.masking.maskers import mask
 from agentserve.sdk.git_urls import COMMIT, SHORT_COMMIT
-from agentserve.sdk.sandbox import Sandbox
 from agentserve.sdk.tools.decorator import ToolError
-
-# The turn's time limit, or the tool's, is the one that counts.
-_LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100)
-_MOST_CAUSE_CHARS = 2000
-
-
-@dataclass(frozen=True)
-class Remote:
-    url: str
-    login: tuple[str, str] | None = field(default=None, repr=False)
-    note: str = ""
-    """Why there is no login, to follow Git's own words if it needed one."""
-
-
-@dataclass(frozen=True)
-class Git:
-    folder: Path
-
-    async def __call__(
-        self,
-        *arguments: str,
-        failure: str = "Git failed.",
-        remote: Remote | None = None,
-        input: str = "",
-        env: dict[str, str] | None = None,
-    ) -> str:
-        """Return the command's output. If it fails, raise ToolError with `failure` and why."""
-        if not shutil.which("git"):
-            raise ToolError(f"{failure} This node has no `git` program. Install it.")
-        base = environment(remote.url, remote.login) if remote else environment()
-        base |= {"GIT_DIR": str(self.folder), **(env or {})}
-        launch = processes.Launch(["git", *arguments], base, Path(base.get("GIT_WORK_TREE", "/")))
-        done = await processes.run(launch, _LIMITS, seconds=None, input=input.encode())
-        if done.passed:
-            raise ToolError(f"{failure} Git passed its limit of {done.passed}.")
-        if done.status:
-            said = mask(f"{done.errors}{done.output}")
-            if remote and remote.login:
-                said = said.replace(remote.login[1] or remote.login[0], "[credential]")
-            note = f" {remote.note}" if remote and remote.note else ""
-            raise ToolError(f"{failure}{cause(said)[:_MOST_CAUSE_CHARS]}{note}")
-        return done.output
-
-    async def line(self, *arguments: str) -> str:
-        return (await self(*arguments)).strip()
-
-    async def create(self) -> None:
-        await self("init", "--quiet", "--bare", "--template=", failure="Git cannot start.")
-
-    async def commit_of(self, name: str) -> str | None:
-        with suppress(ToolError):
-            return await self.line("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
-        return None
 
 
 class Cache:

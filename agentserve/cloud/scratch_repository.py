@@ -9,8 +9,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentserve.cloud.repository_cache import Cache, Git
-from agentserve.harness.git import ATTRIBUTES
+from agentserve.cloud.repository_cache import Cache
+from agentserve.harness.git import ATTRIBUTES, Git
 
 _SUBMODULE = "160000 "
 _NO_OBJECT = "0" * 40

@@ -1,7 +1,16 @@
 """How the server runs Git: with no hook and no prompt, and a credential that touches no file."""
 
 import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
+
+from agentserve.harness import processes
+from agentserve.masking.maskers import mask
+from agentserve.sdk.sandbox import Sandbox
+from agentserve.sdk.tools.decorator import ToolError
 
 # The files exactly as they were committed, whatever the repository's own attributes say.
 ATTRIBUTES = "* -export-ignore -export-subst -filter -ident -text -working-tree-encoding\n"
@@ -19,6 +28,9 @@ _SETTINGS = {
     "http.lowSpeedTime": "60",
 }
 _HELPER = '!f() { test "$1" != get || printf "%s\\n" "$AGENT_GIT_LOGIN"; }; f'
+# The turn's time limit, or the tool's, is the one that counts.
+_LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100)
+_MOST_CAUSE_CHARS = 2000
 
 
 def login_for(url: str, credential: str) -> tuple[str, str] | None:
@@ -60,3 +72,54 @@ def cause(output: str) -> str:
         return " The repository asks for a credential, or does not exist."
     said = output.partition("Please make sure")[0].replace("fatal: ", "").strip()
     return f" Git says: {said}" if said else ""
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    login: tuple[str, str] | None = field(default=None, repr=False)
+    note: str = ""
+    """Why there is no login, to follow Git's own words if it needed one."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """Runs Git from the event loop, in a repository that only the server writes."""
+
+    folder: Path
+
+    async def __call__(
+        self,
+        *arguments: str,
+        failure: str = "Git failed.",
+        remote: Remote | None = None,
+        input: str = "",
+        env: dict[str, str] | None = None,
+    ) -> str:
+        """Return the command's output. If it fails, raise ToolError with `failure` and why."""
+        if not shutil.which("git"):
+            raise ToolError(f"{failure} This node has no `git` program. Install it.")
+        base = environment(remote.url, remote.login) if remote else environment()
+        base |= {"GIT_DIR": str(self.folder), **(env or {})}
+        launch = processes.Launch(["git", *arguments], base, Path(base.get("GIT_WORK_TREE", "/")))
+        done = await processes.run(launch, _LIMITS, seconds=None, input=input.encode())
+        if done.passed:
+            raise ToolError(f"{failure} Git passed its limit of {done.passed}.")
+        if done.status:
+            said = mask(f"{done.errors}{done.output}")
+            if remote and remote.login:
+                said = said.replace(remote.login[1] or remote.login[0], "[credential]")
+            note = f" {remote.note}" if remote and remote.note else ""
+            raise ToolError(f"{failure}{cause(said)[:_MOST_CAUSE_CHARS]}{note}")
+        return done.output
+
+    async def line(self, *arguments: str) -> str:
+        return (await self(*arguments)).strip()
+
+    async def create(self) -> None:
+        await self("init", "--quiet", "--bare", "--template=", failure="Git cannot start.")
+
+    async def commit_of(self, name: str) -> str | None:
+        with suppress(ToolError):
+            return await self.line("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+        return None

@@ -1,15 +1,21 @@
-"""Runs a command within its limits, and leaves none of its processes behind."""
+"""Runs child processes, and leaves none of them behind, even if this process is killed.
+
+`run` is for the event loop, and enforces a sandbox's limits. `Child` is for blocking code.
+"""
 
 import asyncio
 import os
+import select
 import shutil
 import signal
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import PIPE, STDOUT
+from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
+from typing import IO, Self
 
 from agentserve.sdk.sandbox import Sandbox
 
@@ -24,6 +30,8 @@ _GUARDED = """
 ({{ read -r -u {pipe}; kill -KILL 0; }} </dev/null >/dev/null 2>&1 &)
 exec "$@" {pipe}<&-
 """
+# A `Child` joins the group of a guard like that, and so needs no bash.
+_GUARD = ("/bin/sh", "-c", 'read _; sleep "$0"; kill -s KILL 0')
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,3 +139,77 @@ def _sizes(pid: int) -> list[int]:
             with suppress(psutil.Error):
                 sizes.append(process.memory_info().rss)
     return sizes
+
+
+class Child:
+    """A running program. Its whole process group ends with the `with` block.
+
+    With `grace`, its input stays open. Closing that asks it to stop, and it has so many seconds.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        cwd: Path,
+        *,
+        input: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        errors: IO[bytes] | int = STDOUT,
+        grace: int = 0,
+    ) -> None:
+        self._grace = grace
+        with ExitStack() as stack:
+            guard = stack.enter_context(Popen([*_GUARD, str(grace)], stdin=PIPE, process_group=0))
+            stack.callback(os.killpg, guard.pid, signal.SIGKILL)
+            self._process = Popen(
+                command,
+                bufsize=0,
+                cwd=cwd,
+                env=env,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=errors,
+                process_group=guard.pid,
+            )
+            stack.enter_context(self._process)
+            stack.callback(self.kill)
+            assert self._process.stdin
+            with suppress(BrokenPipeError):
+                while input:
+                    input = input[self._process.stdin.write(input) :]
+            if not grace:
+                self._process.stdin.close()
+            self._cleanup = stack.pop_all()
+
+    @property
+    def status(self) -> int | None:
+        return self._process.returncode
+
+    def output(self) -> Iterator[bytes]:
+        """Yield what it prints, and nothing whenever it is silent, until it has ended."""
+        pipe = self._process.stdout
+        assert pipe
+        # Not until the pipe closes, since what the program started may hold that open.
+        while self.status is None:
+            alive = self._process.poll() is None
+            ready = select.select([pipe], [], [], _WATCH_SECONDS * alive)[0]
+            chunk = os.read(pipe.fileno(), 2**20) if ready else b""
+            if ready and not chunk:
+                with suppress(TimeoutExpired):
+                    self._process.wait(_WATCH_SECONDS)
+            yield chunk
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._cleanup:
+            if self._grace and self._process.stdin:
+                self._process.stdin.close()
+                deadline = time.monotonic() + self._grace
+                for _ in self.output():
+                    if time.monotonic() > deadline:
+                        break
