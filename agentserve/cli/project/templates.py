@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agentserve.cli.terminal import WrongUsage
@@ -13,9 +12,6 @@ README = "README.md"
 
 _package = Path(__file__).parents[2]
 FOLDER = _package / "examples" if (_package / "examples").is_dir() else _package.parent / "examples"
-
-# What running a template in a checkout leaves in it. pip adds __pycache__ to an installed one too.
-_LEFT_BY_USE = (".env*", ".agentserve", "__pycache__", ".*_cache", ".venv", ".git", ".DS_Store")
 
 
 def names() -> list[str]:
@@ -42,6 +38,7 @@ def files(name: str) -> dict[str, bytes]:
 
 
 def _sources(folder: Path) -> Iterator[Path]:
+    """What is hidden was left by running the template in a checkout, or by pip."""
     for path in sorted(folder.iterdir()):
-        if path.name == ".env.example" or not any(fnmatchcase(path.name, p) for p in _LEFT_BY_USE):
+        if path.name == ".env.example" or not path.name.startswith((".", "__pycache__")):
             yield from _sources(path) if path.is_dir() else [path]
