@@ -1,46 +1,47 @@
 """Git's ignore rules, with or without Git."""
 
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec, RegexPattern
+from wcmatch import glob
 
 from agentserve.text.text_files import decode_text
+
+_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+# To Git, a pattern with an open bracket or half an escape matches nothing.
+_WELL_FORMED = re.compile(r"(?:\\.|\[[^\]]*\]|[^\\\[])+")
 
 
 @dataclass(frozen=True)
 class Rule:
     base: Path
-    pattern: RegexPattern
+    pattern: glob.WcMatcher[str]
+    ignores: bool
     folders_only: bool
 
-    def names(self, path: Path, is_folder: bool) -> bool:
-        """Whether it is about this very path, not about a folder above it.
-
-        pathspec counts both, and `!lib/` would then bring back an ignored `lib/id.key`.
-        """
-        found = self.pattern.match_file(path.relative_to(self.base).as_posix())
-        itself = found is not None and not found.match.groupdict().get("ps_d")
-        return itself and (is_folder or not self.folders_only)
+    def matches(self, path: Path, is_folder: bool) -> bool:
+        fits = is_folder or not self.folders_only
+        return fits and self.pattern.match(path.relative_to(self.base).as_posix())
 
 
 def is_ignored(path: Path, is_folder: bool, rules: list[Rule]) -> bool:
     """The last rule about the path decides. Nothing inside an ignored folder is asked about."""
-    verdicts = (rule.pattern.include for rule in reversed(rules) if rule.names(path, is_folder))
-    return bool(next(verdicts, False))
+    verdicts = (rule.ignores for rule in reversed(rules) if rule.matches(path, is_folder))
+    return next(verdicts, False)
 
 
 def rules_in(folder: Path, name: str = ".gitignore") -> Iterator[Rule]:
     if not (folder / name).is_file():
         return
     for line in decode_text((folder / name).read_bytes(), "surrogateescape").split("\n"):
-        folders_only = line.rstrip().endswith("/")
-        text = line.rstrip().removesuffix("/") if folders_only else line
-        with suppress(ValueError):  # To Git too, a malformed pattern matches nothing.
-            for pattern in GitIgnoreSpec.from_lines([text]).patterns:
-                yield Rule(folder, pattern, folders_only)
+        line = re.sub(r"(\\.)| +$", r"\1", line)  # Trailing spaces count only if escaped.
+        text = re.sub(r"\*{3,}", "**", line.removeprefix("!").removesuffix("/"))
+        if _WELL_FORMED.fullmatch(text) and "//" not in line and not line.startswith("#"):
+            # Any slash but a last one ties the pattern to this folder.
+            pattern = glob.compile(text.lstrip("/") if "/" in text else f"**/{text}", flags=_FLAGS)
+            yield Rule(folder, pattern, not line.startswith("!"), line.endswith("/"))
 
 
 def rules_above(root: Path) -> list[Rule]:
