@@ -74,7 +74,6 @@ class Client:
     def request(
         self, method: str, path: str, body: Any = None, *, key: str | None = None, **query: Any
     ) -> Any:
-        """Make one request and return its JSON."""
         headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
         content = None if body is None else json.dumps(body)
         params = {name: clean(value) for name, value in query.items() if value is not None}
@@ -118,7 +117,6 @@ class Client:
         return self._persist(lambda: _json(send()))
 
     def lines(self, path: str, **query: Any) -> Iterator[Any]:
-        """Yield each record of an NDJSON stream."""
         try:
             with self._http.stream(
                 "GET", self.url + path, params=query, timeout=_STREAM_TIMEOUT

@@ -9,7 +9,7 @@ _PROBES = 20
 
 
 def is_pooled(connection: "Connection[Any]") -> bool:
-    """A pooler greets its client with a process id of its own making."""
+    """A pooler reports a made-up process id, which differs from the backend's."""
     return connection.info.backend_pid != _process(connection)
 
 

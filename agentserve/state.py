@@ -38,7 +38,6 @@ def create() -> Path:
 
 
 def make_folder(root: Path) -> None:
-    """Make a state root's folder, which other users and Git stay out of."""
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     _write_once(root / ".gitignore", "*\n")
 

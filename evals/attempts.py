@@ -31,7 +31,7 @@ from evals.results import Attempt
 from evals.server_client import AgentUnderTest, AttemptOver, ServerClient
 
 _NOTHING_CHECKED = "The case checks nothing. Add a check, such as t.succeeded(), or an assert."
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _OUTPUT_CHARS = 10_000
 
 
@@ -122,7 +122,7 @@ class AttemptRunner:
         while thread.is_alive() and not self.settings.cancelled.is_set():
             if (left := deadline - time.monotonic()) <= 0:
                 break
-            thread.join(min(left, _LOOK_SECONDS))
+            thread.join(min(left, _POLL_SECONDS))
         if ended := not thread.is_alive():
             return ended
         with suppress(RuntimeError):  # Its loop has just closed.

@@ -52,7 +52,7 @@ class CaseRecordings:
     def end(
         self, case_id: str, number: int, trial: str, judge: AttemptRecorder, whole: bool
     ) -> str | None:
-        """Return what spoils the attempt. It is `whole` if the case was not cut short."""
+        """Return why the attempt is invalid, if it is. `whole` means the case was not cut short."""
         agent, options = self._shared.outcome(trial), self._options.pop(trial)
         if problems := [*agent.problems, *judge.outcome.problems]:
             after = _ADVICE if self.mode == "replay" else "So the case was not recorded."

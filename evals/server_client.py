@@ -89,7 +89,6 @@ class ServerClient:
         """Each session's next index."""
 
     def tool_names(self) -> list[str]:
-        """The agent's tools and its subagents'."""
         return sorted(set(_tool_names(self._agent.info())))
 
     def start(self, message: str, fields: dict[str, Any]) -> str:
@@ -166,7 +165,7 @@ class ServerClient:
             raise AttemptOver
 
     def _read_below(self, new: list[Event], known: list[str]) -> None:
-        """Read subagents' sessions. A peer's belongs to another agent, and is its own affair."""
+        """Read subagents' sessions. A peer's belongs to another agent, and is left out."""
         started = (each.data for each in new if isinstance(each.data, SubagentStarted))
         fresh = [each.child_session_id for each in started if not each.peer]
         for child in dict.fromkeys([*known, *fresh]):

@@ -63,7 +63,7 @@ def leave(node: str) -> None:
 
 
 def why_nobody_runs(agent: str, pool: Pool) -> str | None:
-    """Only a no is checked against the database each time. It runs inside the writer."""
+    """Only a negative answer is checked in the database each time. It runs inside the writer."""
     if pool in own_pools():
         return None
     if not any(peer.runs(agent, pool) for peer in _peers):

@@ -1,4 +1,4 @@
-"""Tells open streams that their credential has changed.
+"""Closes open streams whose credential has been revoked or has lost its rights.
 
 One poll serves all the streams of a node. It reads the rows themselves, so it notices a change
 whichever process made it, and by whatever means.

@@ -25,7 +25,7 @@ from agentserve.cli.commands import (
     skills,
     slack,
 )
-from agentserve.cli.terminal import Failure, note, say
+from agentserve.cli.terminal import CliError, note, say
 
 app = typer.Typer(
     name="agentserve",
@@ -99,6 +99,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="agentserve")
-    except Failure as failure:
+    except CliError as failure:
         note(f"Error: {failure}")
         sys.exit(failure.exit_code)

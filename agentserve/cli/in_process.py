@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def settings_from(**flags: object) -> Iterator[None]:
     try:
         yield
     except StartError as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
 
 
 def stored_secrets(slug: str) -> Mapping[str, str]:

@@ -13,13 +13,13 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 as_json = visible_json
 
 
-class Failure(Exception):
+class CliError(Exception):
     """Ends the command with a message and no traceback."""
 
     exit_code = 1
 
 
-class WrongUsage(Failure):
+class WrongUsage(CliError):
     exit_code = 2
 
 

@@ -33,14 +33,12 @@ logger = logging.getLogger("agentserve.connections")
 
 
 def own_remotes(project: Project) -> Iterator[ServerConfig]:
-    """Those that an agent and its subagents declare."""
     yield from DeclaredConnections(project).remotes().values()
     for subagent in project.subagents.values():
         yield from own_remotes(subagent)
 
 
 def find_remote(project: Project, name: str) -> ServerConfig:
-    """One of an agent's connections that uses OAuth, its own or an attached one."""
     rows = [row for row in SharedConnection.objects.all() if project.slug in row.agents]
     remotes = [r for r in (*own_remotes(project), *map(shared_remote, rows)) if r.connection.oauth]
     if found := next((remote for remote in remotes if remote.name == name), None):
@@ -86,7 +84,6 @@ def sign_out(remote: ServerConfig, actor: str) -> bool:
 
 
 def test_connection(remote: ServerConfig) -> ToolListing:
-    """Connect once, and return the server's tools."""
     from agentserve.harness.mcp_client.session import McpSession
 
     async def listing() -> ToolListing:

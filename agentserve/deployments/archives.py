@@ -89,7 +89,6 @@ def _folder(name: str) -> Path:
 
 
 def unpacked(name: str) -> Path:
-    """Return the folder that holds an archive's files on this node."""
     folder = _folder(name)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,6 @@ def of_node(node: str) -> str:
 
 
 def among(*routes: str) -> Q:
-    """Matches the jobs on these routes, whether or not a node holds them."""
     held = (Q(key__startswith=f"{route}@") for route in routes)
     return Q(Q(key__in=routes), *held, _connector=Q.OR)
 

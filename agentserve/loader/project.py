@@ -88,12 +88,10 @@ class Project:
         )
 
     def tool_for(self, name: str, input: object) -> Tool | None:
-        """The tool that a call would run."""
         tool = self.tools.get(name)
         return tool and tool.resolve(input)
 
     def explain_missing(self, tool: str) -> str:
-        """Why there is no tool of this name."""
         connection = tool.partition("__")[0]
         if error := self.connection_statuses.get(connection, ConnectionStatus()).error:
             return f"The MCP server {connection} is unavailable, and so is {tool!r}. {error}"
@@ -110,7 +108,6 @@ class Project:
 
     @property
     def model_keys(self) -> list[str]:
-        """The secrets that its models name as `api_key`."""
         return [model.api_key for model in self.reachable_models if model.api_key]
 
     @property

@@ -45,7 +45,7 @@ class Estimate:
 
     @property
     def most(self) -> float:
-        """No token is shorter than a byte."""
+        """The highest possible cost. It counts a token a byte, since none is shorter."""
         longest = self._own_limit or _LONGEST_REPLY
         return self.rates.cost(Usage(input_tokens=self.sent, output_tokens=longest)) or 0
 

@@ -54,7 +54,6 @@ class MalformedReply(ProviderFailure):
 
 
 def from_response(status: int, headers: Mapping[str, str], text: str) -> ProviderFailure:
-    """Classify an HTTP answer that is not an event stream."""
     try:
         payload = json.loads(text)
     except ValueError:

@@ -106,7 +106,6 @@ class Reply:
 
     @property
     def failure(self) -> "ModelError | None":
-        """Why this is no answer, if it did not finish."""
         match self.finish_reason:
             case "stop" | "tool_call":
                 return None

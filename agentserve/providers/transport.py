@@ -109,7 +109,6 @@ async def _read(response: httpx.Response, exchange: Exchange) -> None:
 
 
 async def _start(response: httpx.Response) -> str:
-    """Return as much of a body as can be an error message."""
     content = b""
     async for chunk in response.aiter_bytes():
         content += chunk

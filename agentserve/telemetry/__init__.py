@@ -1,5 +1,5 @@
 """Traces and metrics over OTLP, and the figures at /metrics. All are readings of the log.
 
-Only `pipeline`, `joining` and `instruments` import OpenTelemetry, and only an agent that sends
+Only `pipeline`, `tool_spans` and `instruments` import OpenTelemetry, and only an agent that sends
 telemetry has them imported.
 """

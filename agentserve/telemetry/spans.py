@@ -66,7 +66,6 @@ def tools_of(slug: str, subagent: str) -> Container[str]:
 
 
 def read_turn(session: Session, records: Sequence[Record]) -> SpanData:
-    """`records` are one turn's, up to its end."""
     reader = _Reader(session, records[0])
     for record in records:
         reader.read(record, record.parse())

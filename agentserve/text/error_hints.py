@@ -7,7 +7,6 @@ from pydantic_core import ErrorDetails
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a typo of."""
     by_lower = {each.lower(): each for each in known}
     matches = get_close_matches(name[:100].lower(), by_lower, n=1)
     return by_lower[matches[0]] if matches else None
@@ -42,7 +41,6 @@ def reason(error: ErrorDetails, fields: Sequence[str] = ()) -> str:
 
 
 def explain(error: ErrorDetails, fields: Sequence[str] = ()) -> str:
-    """The field's path, then the reason."""
     path = ".".join(str(part)[:100] for part in error["loc"])
     return f"{path}: {reason(error, fields)}" if path else reason(error, fields)
 

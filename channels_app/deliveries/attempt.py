@@ -243,7 +243,6 @@ class DeliveryAttempt:
 
 
 def standalone_context(driver: Driver, principal: str | None = None) -> ChannelContext:
-    """Return a context that belongs to no delivery."""
     own = driver.project.slug, driver.channel_id
     row = rows.new_row(Delivery.Kind.INCOMING, *own, None, principal=principal or "")
     return DeliveryAttempt(driver, row).context()

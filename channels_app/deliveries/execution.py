@@ -48,7 +48,7 @@ class HandlerRun:
             timeout.still_running |= bool(self.attempt and self.attempt.left_running)
             ending = outcomes.timed_out(timeout, seconds)
         except Exception as error:
-            ending = outcomes.judge(error.error if isinstance(error, Raised) else error)
+            ending = outcomes.outcome_of_error(error.error if isinstance(error, Raised) else error)
         ending = self._for_sender(ending) if self.request else ending
         ending = ending.for_attempt(row.attempts)
         ending.log(row)

@@ -62,7 +62,7 @@ class DeliveryOutcome:
             )
 
 
-def judge(error: BaseException) -> DeliveryOutcome:
+def outcome_of_error(error: BaseException) -> DeliveryOutcome:
     """A service's own errors say with `passing` and `retry_after` whether and when to try again."""
     match error:
         case Skip():
@@ -85,7 +85,7 @@ def judge(error: BaseException) -> DeliveryOutcome:
 
 def timed_out(timeout: TimedOut, seconds: float) -> DeliveryOutcome:
     late = f"It timed out after {seconds:g} s"
-    if timeout.still_running:  # A second run would go beside the first.
+    if timeout.still_running:  # A retry would run at the same time as the first attempt.
         return DeliveryOutcome(Status.FAILED, f"{late} and may still be running.", error=timeout)
     return DeliveryOutcome(Status.WAITING, f"{late}.", error=timeout)
 

@@ -7,7 +7,7 @@ from agentserve.sdk.github.client import GitHub
 
 Item = dict[str, Any]
 
-# Who GitHub shows in place of a deleted account.
+# The user that GitHub shows in place of a deleted account.
 GHOST = {"login": "ghost", "type": "User"}
 _POSTS = {
     "issue_comment": ("created", "comment"),
@@ -26,7 +26,6 @@ class BuiltPayload:
 
 
 def results_of(event: str, commit: str) -> tuple[str, Item]:
-    """The path and query that list a commit's results for one of the four events of CI."""
     if event == "workflow_run":
         return "actions/runs", {"head_sha": commit}
     plural = {"status": "statuses", "check_run": "check-runs", "check_suite": "check-suites"}

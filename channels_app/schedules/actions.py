@@ -84,7 +84,6 @@ def run_now(agent: str, name: str, actor: str) -> Run:
 
 
 def skip_missed(agent: str) -> None:
-    """Count from now, with no catch-up."""
     with _changing(agent) as schedules:
         for each in schedules.values():
             _plan(each, timezone.now())

@@ -18,7 +18,7 @@ from channels_app.schedules.models import Schedule
 
 logger = logging.getLogger("agentserve.schedules")
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 # The clock that was ahead may have been that of another node.
 _REWIND_EVERY = timedelta(seconds=30)
 
@@ -41,7 +41,7 @@ class Clock:
                 pass  # The runner reports an outage.
             except Exception:
                 logger.exception("Schedules and reminders cannot be fired")
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     def look(self) -> None:
         loaded = {slug: (m.project, m.stopped) for slug, m in catalog.mounts.items() if m.project}

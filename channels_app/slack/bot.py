@@ -32,7 +32,7 @@ class SlackBot:
         return Thread(self.api, self._store, channel, ts or None, session_id)
 
     async def name_of(self, user: str) -> str:
-        """A name is a nicety, so without one the member's ID will do."""
+        """Fall back to the member's ID if the name cannot be read."""
         if known := await self._store.get(f"name:{user}"):
             return str(known)
         with suppress(SlackError):

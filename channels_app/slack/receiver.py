@@ -32,7 +32,7 @@ class Receiver:
         try:
             incoming = self._classify(kind, payload)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            # It would be no better the next time.
+            # A malformed envelope would fail again, so it is not retried.
             logger.warning(
                 "An envelope from Slack was not understood: %r", error, extra=self._about
             )

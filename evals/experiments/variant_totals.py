@@ -40,7 +40,6 @@ class VariantTotals:
 
 
 def enrolled() -> dict[tuple[str, str], int]:
-    """The number of sessions, by agent and experiment."""
     counted = Enrolment.objects.values_list("agent", "experiment").annotate(sessions=Count("*"))
     return {(agent, name): sessions for agent, name, sessions in counted}
 

@@ -41,7 +41,7 @@ def end(run_id: str, status: Run.Status, problem: str = "") -> bool:
 
 
 def cancel(run: Run, actor: str) -> None:
-    """Harmless once the run is over. Its job stops the open turns when it next looks."""
+    """Harmless once the run is over. Its job stops the open turns at its next poll."""
     end(run.id, Run.Status.CANCELLED, f"Cancelled by {actor}.")
 
 

@@ -32,7 +32,7 @@ def cases_of(mount: Mount) -> Cases:
     version = files, project.generation, sorted(_stamps(files.root))
     with _asking[mount.slug]:
         was, cases = _known.get(mount.slug, (None, None))
-        # A problem may be cured from outside the folder, as by installing a package.
+        # A problem may be fixed from outside the folder, as by installing a package.
         if cases is None or cases.problems or was != version:
             cases = _ask(mount.slug, files, project.declared_secrets)
             _known[mount.slug] = version, cases

@@ -170,7 +170,7 @@ class _RunMonitor:
 
 
 def _server_is_stopping() -> bool:
-    """A server that is only slow is not."""
+    """A server that is only slow does not count as stopping."""
     try:
         ready = httpx.get(f"{jobs.node_url()}/readyz", timeout=2, trust_env=False, verify=False)
     except httpx.RequestError as error:

@@ -29,7 +29,6 @@ _SUMS = {
 
 
 def runs_of(slug: str) -> QuerySet[Run]:
-    """The newest first."""
     actions.adopt_spooled()
     return Run.objects.filter(agent=slug).order_by("-id")
 

@@ -111,7 +111,7 @@ def delete_session(session_id: str, *, unless_changed_after: datetime | None = N
         subagents.erase(tx, log)
         return log.agent
 
-    folders.require_shared()  # Or its files would outlive it.
+    folders.require_shared()  # Otherwise the session's files would outlive it.
     if agent := writer.run(change, session_id):
         folders.remove_workspaces(session_id)
     return bool(agent)

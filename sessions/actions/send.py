@@ -237,7 +237,6 @@ def refuse_task(session: Session, what: str) -> None:
 
 
 def parse_token(token: str) -> tuple[str, str]:
-    """Return a continuation token's channel and key."""
     if match := _TOKEN.fullmatch(token):
         return match[1], match[2]
     message = "continuationToken: It must look like channel:key. Send the one that you last got."

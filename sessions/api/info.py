@@ -81,7 +81,6 @@ def _common_document(*patterns: URLPattern | URLResolver) -> dict[str, Any]:
 
 
 def add_schema(document: dict[str, Any], name: str, schema: Any) -> dict[str, str]:
-    """Make a schema a component, and return the reference to it."""
     local = '"$ref": "#/'
     document["components"]["schemas"][name] = json.loads(
         json.dumps(schema).replace(local, f"{local}components/schemas/{name}/")

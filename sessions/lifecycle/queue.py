@@ -113,7 +113,6 @@ def joinable_turn(log: Log, sender: str) -> str | None:
 
 
 def promote(tx: Transaction, log: Log) -> None:
-    """Let the session's oldest waiting turn be claimed."""
     turn = Turn.objects.filter(session_id=log.id, state=Turn.State.BEHIND).earliest("id")
     Turn.objects.filter(id=turn.id).update(state=Turn.State.READY)
     _mark_ready(tx, log, turn.uid)
@@ -159,7 +158,7 @@ def _free_slots(tx: Transaction, project: Project) -> int:
     cap = project.agent.max_running_turns
     if cap is None:
         return CLAIMS_AT_ONCE
-    # Two nodes must not both count the same free place. A lock for each agent could deadlock.
+    # Two nodes must not both count the same free slot. A lock for each agent could deadlock.
     if tx.postgres:
         tx.execute("SELECT pg_advisory_xact_lock(%s)", _CAP_LOCK)
     return cap - Turn.objects.filter(state=Turn.State.RUNNING, agent=project.slug).count()

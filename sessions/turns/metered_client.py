@@ -80,7 +80,6 @@ class MeteredClient(ModelClient):
         return reply
 
     def failure_of(self, reply: Reply) -> ModelError | None:
-        """Return why the last reply is no answer, if it did not finish."""
         if self._shortened and reply.finish_reason == "length":
             message = "The reply was cut off where it would have passed usd_per_session."
             return ModelError(OverBudget.code, message)

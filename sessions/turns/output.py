@@ -20,7 +20,7 @@ class CheckedAnswer(NamedTuple):
 def read_answer(text: str, shape: type[BaseModel] | None) -> CheckedAnswer:
     if shape is None:
         return CheckedAnswer(text)
-    # A model that is not held to the schema likes a fence. With two, nobody knows which it means.
+    # Without an enforced schema, models often use a code fence. Two fences are ambiguous.
     if len(parts := _FENCE.split(text)) == 3 and not text.lstrip().startswith("{"):
         text = parts[1].strip()
     try:

@@ -31,7 +31,6 @@ async def prepare(caller: Log, action: Action, slug: str) -> ActionResult | None
 
 
 async def experiments(caller: Log, slug: str, message: str) -> list[str]:
-    """Return those of the peer's own experiments that its session may join."""
     peer, new = (
         catalog.projects().get(slug),
         NewSession(subagents.PEER_CHANNEL, caller.owner, message),

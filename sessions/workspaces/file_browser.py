@@ -49,7 +49,6 @@ class WorkspaceFiles:
             return self._entry(real, real)
 
     def in_folder(self, path: str) -> list[FileEntry]:
-        """Folders first."""
         if not (path or self.view.root.exists()):
             return []
         with self._reporting(path):
@@ -57,7 +56,6 @@ class WorkspaceFiles:
             return sorted(found, key=lambda entry: not entry.is_folder)
 
     def under(self, path: str, after: str, most: int) -> list[FileEntry]:
-        """The files at any depth, in order."""
         if not (path or self.view.root.exists()):
             return []
         with self._reporting(path):

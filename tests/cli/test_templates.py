@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from agentserve.cli import app
 from agentserve.cli.project import templates
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader.assistants import BEGIN, END, for_the_agent
 
 
@@ -56,7 +56,7 @@ def test_your_files_stay_and_the_templates_readme_goes_beside_yours(tmp_path):
 
 def test_a_file_in_a_folders_place_is_refused_before_anything_is_written(tmp_path):
     (tmp_path / "fixtures").write_text("Mine.")
-    with pytest.raises(Failure, match="fixtures already exists"):
+    with pytest.raises(CliError, match="fixtures already exists"):
         init(tmp_path, "--template", "weather")
     assert [path.name for path in tmp_path.iterdir()] == ["fixtures"]
 
@@ -102,6 +102,8 @@ def test_a_guide_gets_the_section_once_in_the_form_it_was_saved_in(tmp_path, enc
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_a_guide_in_another_encoding_is_refused_before_anything_is_written(tmp_path, encoding):
     (tmp_path / "AGENTS.md").write_bytes(saved := "# Café".encode(encoding))
-    with pytest.raises(Failure, match="line 1, is not UTF-8 text; save it with the encoding UTF-8"):
+    with pytest.raises(
+        CliError, match="line 1, is not UTF-8 text; save it with the encoding UTF-8"
+    ):
         init(tmp_path)
     assert contents(tmp_path) == {"AGENTS.md": saved} and not (tmp_path / "agent").exists()

@@ -7,7 +7,7 @@ import pytest
 
 from agentserve.cli.project.export import unzip
 from agentserve.cli.project.upload import pack
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from tests.deployments.operator import INSTRUCTIONS, Repository
 
 LIMITS = {"bytes": 50_000, "unpackedBytes": 500_000, "files": 50}
@@ -73,7 +73,7 @@ def test_a_link_may_not_leave_the_folder(tmp_path):
     (folder / "README.md").symlink_to(folder / "agent/instructions.md")
     assert sent(folder)["README.md"].linkname == "agent/instructions.md"
     (folder / "agent/up").symlink_to("../..")
-    with pytest.raises(Failure, match=r"agent/up is a link to .* outside the folder"):
+    with pytest.raises(CliError, match=r"agent/up is a link to .* outside the folder"):
         sent(folder)
 
 
@@ -85,12 +85,12 @@ def test_a_link_may_not_leave_the_folder(tmp_path):
     ],
 )
 def test_a_folder_past_a_limit_is_refused(tmp_path, files, cause):
-    with pytest.raises(Failure, match=cause):
+    with pytest.raises(CliError, match=cause):
         sent(write(tmp_path, INSTRUCTIONS | files))
 
 
 def test_a_folder_that_is_no_agent_is_not_sent(tmp_path):
-    with pytest.raises(Failure, match=r"no agent/instructions\.md"):
+    with pytest.raises(CliError, match=r"no agent/instructions\.md"):
         sent(write(tmp_path, {"diary.txt": ""}))
 
 

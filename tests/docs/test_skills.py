@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from agentserve.cli import app
 from agentserve.cli.commands import skills
 from agentserve.cli.project import scaffold
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.loader import load
 from tests.docs.code_blocks import (
@@ -131,7 +131,7 @@ def test_a_new_release_updates_only_what_nobody_touched(project, tmp_path, monke
 )
 def test_a_mistake_is_named(project, flags, cause):
     (project / ".claude").write_text("A file.")
-    with pytest.raises(Failure, match=cause):
+    with pytest.raises(CliError, match=cause):
         install(*flags)
 
 

@@ -37,7 +37,7 @@ def run_recorded(recording_site, instructed_model, tmp_path):
         write(tmp_path, {"evals/a.py": source} if source else {})
         asked = len(instructed_model.requests)
         recordings = partial(
-            CaseRecordings, mode, desk=recording_site.desk, state=recording_site.state_root
+            CaseRecordings, mode, folder=recording_site.desk, state=recording_site.state_root
         )
         env = instructed_model.env if mode == "record" else {}
         result = run_all(tmp_path, recording_site, recordings, env=env, **options)

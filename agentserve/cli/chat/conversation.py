@@ -101,7 +101,7 @@ class Conversation:
         Ctrl-C stops the turn, and another one leaves without waiting for that.
         """
         try:
-            with _interrupt_put_off():
+            with _defer_interrupt():
                 yield
             self._watch()
         except KeyboardInterrupt:
@@ -144,7 +144,7 @@ class Conversation:
 
 
 @contextmanager
-def _interrupt_put_off() -> Iterator[None]:
+def _defer_interrupt() -> Iterator[None]:
     """Hold back one Ctrl-C: a turn may start before the answer that says how to stop it."""
     pressed = False
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from agentserve.cli.terminal import Failure, as_json
+from agentserve.cli.terminal import CliError, as_json
 from agentserve.sdk.events import Event, parse_event
 from agentserve.text.text_files import NotTextError, decode_text
 
@@ -24,7 +24,7 @@ def parse(record: Any, where: str = "The server's answer") -> Event | None:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "value"
-        raise Failure(f"{where} is not an event. {field}: {first['msg']}.") from None
+        raise CliError(f"{where} is not an event. {field}: {first['msg']}.") from None
 
 
 def save(state: Path, session_id: str, records: list[Any]) -> Path:
@@ -45,11 +45,11 @@ def read(content: bytes, name: str) -> list[Event]:
         text = decode_text(content)
         records = list(_records(text, name))
     except json.JSONDecodeError as error:
-        raise Failure(f"{name}, line {error.lineno}, is not JSON: {error.msg}.") from None
+        raise CliError(f"{name}, line {error.lineno}, is not JSON: {error.msg}.") from None
     except NotTextError as error:
-        raise Failure(error.about(name)) from None
+        raise CliError(error.about(name)) from None
     except (ValueError, RecursionError) as error:
-        raise Failure(f"{name} is not a trace: {error}") from None
+        raise CliError(f"{name} is not a trace: {error}") from None
     events = []
     previous = None
     for where, record in records:
@@ -57,13 +57,13 @@ def read(content: bytes, name: str) -> list[Event]:
             events.append(event)
         index = int(record["index"])
         if previous is not None and index != previous + 1:
-            raise Failure(
+            raise CliError(
                 f"{where} has index {index} after {previous}. "
                 "A trace is one session's events, in order, with none missing."
             )
         previous = index
     if not events:
-        raise Failure(f"{name} has no events.")
+        raise CliError(f"{name} has no events.")
     return events
 
 

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 
 from agentserve.cli.options import HERE, Dir, Json, Slug
 from agentserve.cli.project import scaffold, templates
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
 from agentserve.loader import RESERVED_SLUGS, LoadError, Problem, Project, find_agents, load
 from agentserve.loader.folder import MAX_SLUG_CHARS, SLUG
 
@@ -67,9 +67,9 @@ def init(
     try:
         written = scaffold.write(path, files)
     except FileExistsError as error:
-        raise Failure(f"{error.filename} already exists. Nothing was changed.") from None
+        raise CliError(f"{error.filename} already exists. Nothing was changed.") from None
     except OSError as error:
-        raise Failure(f"Cannot write {error.filename or path}: {error.strerror}.") from None
+        raise CliError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
     for name in written:
         say(str(path / name))
     for name in sorted(files.keys() - written):
@@ -137,12 +137,12 @@ def _agents(folder: Path, slug: str | None) -> list[Path]:
     try:
         paths = find_agents(folder)
     except LoadError as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
     if not paths:
-        raise Failure(scaffold.no_agent(folder))
+        raise CliError(scaffold.no_agent(folder))
     if chosen := [path for path in paths if slug in (None, _slug(path))]:
         return chosen
-    raise Failure(f"There is no agent {slug!r}. The agents are: {', '.join(map(_slug, paths))}.")
+    raise CliError(f"There is no agent {slug!r}. The agents are: {', '.join(map(_slug, paths))}.")
 
 
 def _load(path: Path) -> Project | LoadError:

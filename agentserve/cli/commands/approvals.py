@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect
-from agentserve.cli.terminal import Failure, WrongUsage, as_json, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, as_json, note, say, say_json, say_table
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient
@@ -49,7 +49,7 @@ def approvals(
         for agent, approval in pending:
             if approval["callId"] == call_id:
                 raise Exit(_decide(target, agent, approval, action, reason, json))
-    raise Failure(
+    raise CliError(
         f"No pending approval has the call id {call_id!r}: it may have been decided, cancelled or "
         "left to expire. `agentserve approvals` lists the pending ones."
     )

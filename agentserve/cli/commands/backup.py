@@ -10,7 +10,7 @@ from typer import Argument, Option
 from agentserve.backup import BackupError
 from agentserve.cli.in_process import settings_from
 from agentserve.cli.options import HERE, Dir, StateRoot
-from agentserve.cli.terminal import Failure, note, say
+from agentserve.cli.terminal import CliError, note, say
 
 
 def backup(
@@ -75,7 +75,7 @@ def _on_state_root(folder: Path, state_root: Path | None, failed: str) -> Iterat
         with settings_from(dir=folder, state_root=state_root):
             yield
     except BackupError as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
-        raise Failure(f"{failed}: {error.strerror or error}{where}.") from None
+        raise CliError(f"{failed}: {error.strerror or error}{where}.") from None

@@ -10,7 +10,7 @@ from agentserve.cli.options import AtOnce, Deployed, Json, Restart, ServerUrl, T
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path, manage
 from agentserve.cli.remote.rollout import Rollout
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_result, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_result, say_table
 
 _GATE = {
     True: "The gate is on: a new generation must pass its smoke evals to go live.",
@@ -71,7 +71,7 @@ def deployment(
             say_result(answer, _GATE[gate], json)
         elif restart:
             if state["status"] != "needs_restart":
-                raise Failure(f"{slug} is not waiting for a restart.")
+                raise CliError(f"{slug} is not waiting for a restart.")
             rollout = Rollout(server, state | {"generation": state["wanted"]})
             rollout.finish(wait=True, restart=True, json=json)
         elif json:
@@ -124,7 +124,7 @@ def delete(
     with manage(url, bearer_token) as server:
         where = server.client.get(deployment_path(slug))["url"]
         if not (yes or confirmed(f"Delete {where} with its generations, secrets and tokens?")):
-            raise Failure(f"{slug} was not deleted. Confirm on a terminal, or give --yes.")
+            raise CliError(f"{slug} was not deleted. Confirm on a terminal, or give --yes.")
         answer = server.client.request("DELETE", deployment_path(slug))
     say_result(answer, f"{slug} is deleted.", json)
 
@@ -177,16 +177,16 @@ def _export(server: Management, state: Any, folder: Path, json: bool) -> None:
 
     slug, number = state["slug"], state["active"]
     if number is None:
-        raise Failure(f"{slug} has no active generation to export.")
+        raise CliError(f"{slug} has no active generation to export.")
     try:
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise Failure(f"{folder} is taken. Export to a new or an empty folder.")
+            raise CliError(f"{folder} is taken. Export to a new or an empty folder.")
         packed = server.client.download(f"{deployment_path(slug)}/generations/{number}/export")
         if folder.suffix == ".zip":
             folder.write_bytes(packed)
         else:
             unzip(packed, folder)
     except (OSError, ValueError) as error:
-        raise Failure(f"Cannot export to {folder}: {error}") from None
+        raise CliError(f"Cannot export to {folder}: {error}") from None
     answer = {"ok": True, "slug": slug, "generation": number, "path": str(folder)}
     say_result(answer, f"Generation {number} of {slug} is in {folder}.", json)

@@ -13,7 +13,7 @@ from typer import Argument, Option, launch
 
 from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_table
 from agentserve.server_handle import announced, serve
 
 NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
@@ -76,7 +76,7 @@ def _print_page(name: str) -> None:
 
     if name not in pages():
         nearest = "".join(f" Did you mean {each}?" for each in get_close_matches(name, pages(), 1))
-        raise Failure(f"The manual has no page {name!r}.{nearest} --list prints them all.")
+        raise CliError(f"The manual has no page {name!r}.{nearest} --list prints them all.")
     say(pages()[name].text, end="")
 
 
@@ -85,7 +85,7 @@ def _print_hits(query: str) -> None:
 
     results = search(query)
     if not results.hits:
-        raise Failure("No section has all those words. Try fewer, or the start of a word.")
+        raise CliError("No section has all those words. Try fewer, or the start of a word.")
     for hit in results.hits:
         say(f"{hit.section.page.name}: {hit.section.heading}\n  {hit.excerpt}")
     if results.total > len(results.hits):
@@ -101,7 +101,7 @@ def _serve_manual(port: int, no_open: bool) -> None:
         try:
             server = serve(empty, env=unset, port=port)
         except StartError as error:
-            raise Failure(str(error)) from None
+            raise CliError(str(error)) from None
         with server:
             _show(f"{server.url}/docs/", no_open)
             _until_stopped()

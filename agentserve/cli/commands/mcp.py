@@ -12,7 +12,7 @@ from agentserve.cli.options import HERE, Dir, Json, ServerUrl, Slug, StateRoot, 
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.remote.management import checked_slug, manage
-from agentserve.cli.terminal import Failure, WrongUsage, say_result
+from agentserve.cli.terminal import CliError, WrongUsage, say_result
 
 if TYPE_CHECKING:
     from agentserve.client import Client
@@ -108,7 +108,7 @@ def _in_state_root(target: Target, name: str) -> Iterator[_SignInStore]:
     try:
         yield _StateRoot(find_remote(project, name))
     except Refusal as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
 
 
 class _StateRoot:

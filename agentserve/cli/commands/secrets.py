@@ -48,7 +48,7 @@ def set_secrets(
         raise WrongUsage("With --from-argv, give each secret as NAME=VALUE.")
     names = _checked([pair.partition("=")[0] for pair in pairs])
     with manage(url, bearer_token) as server:
-        # A caller without the right, or with a mistyped agent, hears so before typing any value.
+        # A caller without the right, or with a mistyped agent, is told before typing any value.
         _warn(server.client.get(path))
         values = [pair.partition("=")[2] for pair in pairs] if from_argv else read_hidden(*names)
         server.client.request("PATCH", path, {"values": dict(zip(names, values, strict=True))})

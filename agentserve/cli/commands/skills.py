@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from agentserve.cli.options import Json
-from agentserve.cli.terminal import Failure, WrongUsage, note, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say_json, say_table
 from agentserve.harness.tools.skills import MAIN_FILE
 from agentserve.harness.workspace.writes import real_path, replace_file
 from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
@@ -62,7 +62,7 @@ def install_skills(
             outcomes.update(_update(place, force))
         except OSError as error:
             advice = "Check its rights, or choose another place with --dir or --user."
-            raise Failure(f"Cannot install in {place}: {error.strerror}. {advice}") from None
+            raise CliError(f"Cannot install in {place}: {error.strerror}. {advice}") from None
     if json:
         say_json({"skills": [{"path": str(p), "status": said} for p, said in outcomes.items()]})
     else:

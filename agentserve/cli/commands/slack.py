@@ -11,7 +11,7 @@ from agentserve.cli.in_process import settings_from, stored_secrets
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Json, Slug, StateRoot
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
 from agentserve.loader import Project
 from agentserve.loader.declarations.channels import id_fault
 from agentserve.sdk.slack.channel_template import channel_source
@@ -140,15 +140,15 @@ def _create(file: Path, text: str) -> None:
         with file.open("x", encoding="utf-8") as opened:
             opened.write(text)
     except FileExistsError as error:
-        raise Failure(f"{error.filename} already exists. Nothing was changed.") from None
+        raise CliError(f"{error.filename} already exists. Nothing was changed.") from None
     except OSError as error:
-        raise Failure(f"Cannot write {file}: {error.strerror}.") from None
+        raise CliError(f"Cannot write {file}: {error.strerror}.") from None
 
 
 def _chosen(project: Project, wanted: str | None) -> SlackOptions:
     found = manifests.slack_channels(project)
     if not found:
-        raise Failure(f"{project.slug} has no Slack channel. Add one: agentserve slack init")
+        raise CliError(f"{project.slug} has no Slack channel. Add one: agentserve slack init")
     if len(chosen := [each for name, each in found.items() if wanted in (None, name)]) != 1:
         raise WrongUsage(f"Name the Slack channel with --channel: {', '.join(found)}.")
     return chosen[0].settings

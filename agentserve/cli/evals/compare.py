@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect, only
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient
@@ -91,7 +91,7 @@ def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
             raise WrongUsage(error.message) from None
         raise
     if run["status"] in ("queued", "running"):
-        raise Failure(f"{run['id']} has not ended. `eval status {run['id']} --wait` waits for it.")
+        raise CliError(f"{run['id']} has not ended. `eval status {run['id']} --wait` waits for it.")
     if run["status"] not in ("passed", "failed"):
         note(f"{run['id']} has no verdict ({run['status']}): only its ended attempts count.")
     return run["id"], RunResult.model_validate(run["result"])

@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agentserve.cli.evals.report import details
-from agentserve.cli.terminal import Failure, escape_controls
+from agentserve.cli.terminal import CliError, escape_controls
 from evals.results import CaseResult, RunResult
 
 
@@ -35,7 +35,7 @@ def write_junit(path: Path, result: RunResult) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(tostring(report, "utf-8", xml_declaration=True) + b"\n")
     except OSError as error:
-        raise Failure(f"Cannot write {path}: {error.strerror}.") from None
+        raise CliError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _cause(case: CaseResult) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader import LoadError, find_agents
 
 
@@ -15,11 +15,11 @@ def project_of(target: Target, slug: str | None = None) -> Path:
     try:
         found = find_agents(folder)
     except LoadError as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
     if remote and (found == [folder] or not found):
         return folder
     if not found:
-        raise Failure(no_agent(folder))
+        raise CliError(no_agent(folder))
     chosen = [path for path in found if (slug or target.slug) in (None, path.name)]
     if len(chosen) != 1:
         raise WrongUsage(f"Choose an agent with --slug: {', '.join(path.name for path in found)}.")

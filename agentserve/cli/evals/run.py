@@ -11,7 +11,7 @@ from agentserve.cli.evals.project import project_of
 from agentserve.cli.evals.store_run import store_run
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import Failure, WrongUsage, note, say_json, say_table
+from agentserve.cli.terminal import CliError, WrongUsage, note, say_json, say_table
 from agentserve.loader import LoadError
 from agentserve.text.error_hints import hint
 
@@ -91,7 +91,7 @@ def run(
         try:
             suite = stack.enter_context(load_evals(root))
         except LoadError as error:
-            raise Failure(f"The evals do not load:\n{error}") from None
+            raise CliError(f"The evals do not load:\n{error}") from None
         cases = suite.select(ids or (), tags or ())
         unmatched = _unmatched(suite, ids or [], tags or [])
         if cases or listing:

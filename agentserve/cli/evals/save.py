@@ -7,7 +7,7 @@ from typer import Argument, Option
 from agentserve.cli.evals.project import project_of
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
-from agentserve.cli.terminal import Failure, note, say, say_json
+from agentserve.cli.terminal import CliError, note, say, say_json
 
 
 def save(
@@ -39,7 +39,7 @@ def save(
     try:
         path = save_case(root, case_id, case["source"])
     except CannotWrite as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
     if json:
         say_json({"ok": True, "id": case_id, "file": str(path)})
     else:

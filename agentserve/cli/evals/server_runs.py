@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.options import HERE, Dir, Json, NoWait, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect, only
 from agentserve.cli.terminal import (
-    Failure,
+    CliError,
     WrongUsage,
     dollars,
     note,
@@ -156,7 +156,7 @@ def _await(agent: "AgentClient", reference: str) -> Any:
                 note(f"{(shown := run['attempts'])} of {run['planned']} attempts have ended.")
             time.sleep(_POLL_SECONDS)
         return agent.client.get(agent.path("evals", "runs", run["id"]))
-    raise Failure("Interrupted. The run goes on while its server does. `eval cancel` stops it.")
+    raise CliError("Interrupted. The run goes on while its server does. `eval cancel` stops it.")
 
 
 def _report(run: Any, json: bool, *, judge: bool) -> None:

@@ -9,7 +9,7 @@ from agentserve.cli.chat import trace
 from agentserve.cli.evals.progress import RunProgress
 from agentserve.cli.remote.connection import Target, connect, only
 from agentserve.cli.remote.credentials import required_login
-from agentserve.cli.terminal import Failure, note
+from agentserve.cli.terminal import CliError, note
 from agentserve.client import AgentClient
 from agentserve.config import StartError
 from agentserve.loader.declarations.config import load_env
@@ -64,7 +64,7 @@ def run_plan(plan: RunPlan, target: Target, slug: str) -> RunResult:
                 on_attempt=progress.ended,
             )
         except OSError as error:
-            raise Failure(f"Cannot write a recording in {FOLDER}: {error.strerror}.") from None
+            raise CliError(f"Cannot write a recording in {FOLDER}: {error.strerror}.") from None
         if own:
             result = _with_saved_traces(result, agent, target, own, plan.verbose)
     if recordings and recordings.mode == "record":
@@ -80,14 +80,14 @@ def _own_server(plan: RunPlan, target: Target) -> Iterator[TemporaryServer]:
         try:
             own = stack.enter_context(temporary_server(target.served, recorded=bool(plan.mode)))
         except StartError as error:
-            raise Failure(str(error)) from None
+            raise CliError(str(error)) from None
         yield own
 
 
 def _with_saved_traces(
     result: RunResult, agent: AgentClient, target: Target, own: TemporaryServer, all_of_them: bool
 ) -> RunResult:
-    """The server is about to go, and its links with it."""
+    """Save the traces, because the temporary server and its trace URLs are about to go."""
     if own.server.process.poll() is not None:
         note("The server stopped. Its last lines:\n" + "\n".join(own.server.log.splitlines()[-10:]))
     can_save = own.server.process.poll() is None

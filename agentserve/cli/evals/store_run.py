@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from agentserve.cli.remote.connection import Target, connect
-from agentserve.cli.terminal import Failure, note
+from agentserve.cli.terminal import CliError, note
 
 if TYPE_CHECKING:
     from evals.results import RunResult
@@ -27,7 +27,7 @@ def store_run(result: "RunResult", target: Target, name: str = "") -> str | None
                 agent.client.request("POST", path, run.model_dump(mode="json"))
         else:
             offline_runs.put(target.state, run)
-    except (Failure, OSError, ValueError) as error:
+    except (CliError, OSError, ValueError) as error:
         note(f"The run was not stored: {error}")
         return None
     return run.id

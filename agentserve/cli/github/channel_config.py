@@ -11,7 +11,7 @@ from typer import Option
 
 from agentserve.cli.project.folders import loaded
 from agentserve.cli.remote.connection import Target, connect
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader import find_agents
 from agentserve.server_handle import announced
 
@@ -55,7 +55,7 @@ class ChannelConfig:
         try:
             return asyncio.run(run())
         except GitHubError as error:
-            raise Failure(str(error)) from None
+            raise CliError(str(error)) from None
 
 
 def find(target: Target, channel_id: str | None) -> ChannelConfig:
@@ -66,7 +66,7 @@ def find(target: Target, channel_id: str | None) -> ChannelConfig:
     for path in (path for path in paths if target.slug in (None, path.name)):
         try:
             project = loaded(path)
-        except Failure as error:
+        except CliError as error:
             broken.append(f"{path.name} does not load:\n{error}")
             continue
         found += [
@@ -75,7 +75,7 @@ def find(target: Target, channel_id: str | None) -> ChannelConfig:
             if isinstance(channel, GitHubChannel) and channel_id in (None, name)
         ]
     if broken and not found:
-        raise Failure("\n".join(broken))
+        raise CliError("\n".join(broken))
     if len(found) > 1:
         raise _several([(each.slug, each.id) for each in found])
     return found[0] if found else ChannelConfig(GitHubChannel(), os.environ, id=channel_id)
@@ -88,7 +88,7 @@ def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
 
     # A temporary server would stop before the agent had done anything.
     if not (target.url or target.prod or announced(target.state)):
-        raise Failure("No server is running here. Start `agentserve dev`, or name one with --url.")
+        raise CliError("No server is running here. Start `agentserve dev`, or name one with --url.")
     with connect(target) as agents:
         same = [agent for agent in agents if agent.slug == setting.slug]
         found = [
@@ -98,7 +98,7 @@ def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
             if each["kind"] == "github" and setting.id in (None, each["id"])
         ]
         if not found:
-            raise Failure(f"The server has no GitHub channel {setting.id or ''}".strip() + ".")
+            raise CliError(f"The server has no GitHub channel {setting.id or ''}".strip() + ".")
         if len(found) > 1:
             raise _several([(agent.slug, name) for agent, name in found])
         ((agent, name),) = found
@@ -106,7 +106,7 @@ def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
             yield lambda body, headers: agent.deliver(name, body, headers)
         except ApiError as error:
             # The token has passed by now, so a refusal is the channel's and no token would help.
-            raise Failure(error.message) from None
+            raise CliError(error.message) from None
 
 
 def outcome(answer: Mapping[str, Any]) -> str:

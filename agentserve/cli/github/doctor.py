@@ -8,7 +8,7 @@ from typer import Exit
 from agentserve.cli.github.channel_config import ChannelConfig, ChannelId, find, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import Failure, say_json, say_table
+from agentserve.cli.terminal import CliError, say_json, say_table
 
 if TYPE_CHECKING:
     from agentserve.sdk.github.client import GitHub
@@ -60,6 +60,6 @@ def _ping(target: Target, setting: ChannelConfig) -> "Finding":
     try:
         with route(target, setting) as send:
             send(body, headers_for("ping", str(uuid.uuid4()), body, setting.secret))
-    except Failure as failure:
+    except CliError as failure:
         return Finding("server", "failed", str(failure))
     return Finding("server", "ok", "It took a ping.")

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from agentserve.cli.terminal import Failure, note
+from agentserve.cli.terminal import CliError, note
 from agentserve.integrations.github.accounts import api_url_of, host_of
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.channels.auth import signature_matches
@@ -30,11 +30,11 @@ def relay(
     deliver: Callable[[str, str, bytes], bool],
 ) -> None:
     if not (program := shutil.which("gh")):
-        raise Failure(f"`gh` is not installed. Get it from https://cli.github.com. {_INSTEAD}")
+        raise CliError(f"`gh` is not installed. Get it from https://cli.github.com. {_INSTEAD}")
     try:
         host = host_of(api_url_of(env))
     except GitHubError as error:
-        raise Failure(str(error)) from None
+        raise CliError(str(error)) from None
     token = {name: env[name] for name in ["GITHUB_TOKEN"] if env.get(name)}
     with ExitStack() as stack:
         server = stack.enter_context(_Relay(deliver))
@@ -55,7 +55,7 @@ def relay(
             note(f"Forwarding {', '.join(events)} from {name}.")
         while all(child.poll() is None for child in children):
             time.sleep(0.1)
-        raise Failure(
+        raise CliError(
             "`gh webhook forward` has stopped. It needs `gh extension install cli/gh-webhook` "
             f"and admin rights on the repository, and serves one person at a time. {_INSTEAD}"
         )

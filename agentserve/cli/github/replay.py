@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.github.channel_config import ChannelId, check_known, find, names, outcome, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json
 
 
 def replay(
@@ -116,5 +116,5 @@ def _save(folder: Path, name: str, body: bytes, headers: dict[str, str]) -> Path
         (folder / f"{name}.headers").write_text(lines)
         (path := folder / f"{name}.json").write_bytes(body)
     except OSError as error:
-        raise Failure(f"Cannot write {error.filename or folder}: {error.strerror}.") from None
+        raise CliError(f"Cannot write {error.filename or folder}: {error.strerror}.") from None
     return path

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader import LoadError, Project, find_agents, load
 
 
@@ -22,4 +22,4 @@ def loaded(root: Path, stored: Mapping[str, str] | None = None) -> Project:
         try:
             return load(root, None, stored)
         except LoadError as error:
-            raise Failure(str(error)) from None
+            raise CliError(str(error)) from None

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from agentserve.loader.assistants import BEGIN, END, GUIDE
 from agentserve.text.text_files import NotTextError, decode_text
 
@@ -101,11 +101,10 @@ def _read(path: Path) -> str:
     try:
         return decode_text(path.read_bytes()) if path.exists() else ""
     except NotTextError as error:
-        raise Failure(f"{error.about(path)} Nothing was changed.") from None
+        raise CliError(f"{error.about(path)} Nothing was changed.") from None
 
 
 def _append(path: Path, lines: list[str]) -> None:
-    """Add lines with the file's own line ending."""
     present = _read(path)
     if present and not present.endswith("\n"):
         lines = ["", *lines]

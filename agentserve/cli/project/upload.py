@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentserve.cli.project.gitignore import Rule, is_ignored, rules_above, rules_in
 from agentserve.cli.remote.credentials import login_file
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 
 _NEVER = (".git", ".agentserve", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -18,7 +18,7 @@ def pack(folder: Path, state_root: Path | None, limits: Mapping[str, int]) -> by
     """Return a gzipped tar, or refuse what the server would."""
     root = folder.resolve()
     if not (root / "agent").is_dir():
-        raise Failure(f"{root} has no agent/instructions.md. Point --dir at one agent's folder.")
+        raise CliError(f"{root} has no agent/instructions.md. Point --dir at one agent's folder.")
     private = {path.expanduser().resolve() for path in (login_file(), state_root) if path}
     try:
         files = list(_walk(root, rules_above(root), private))
@@ -36,7 +36,9 @@ def pack(folder: Path, state_root: Path | None, limits: Mapping[str, int]) -> by
                     with path.open("rb") as file:
                         archive.addfile(member, file)
     except OSError as error:
-        raise Failure(f"Cannot read {error.filename or root}: {error.strerror or error}.") from None
+        raise CliError(
+            f"Cannot read {error.filename or root}: {error.strerror or error}."
+        ) from None
     if packed.tell() > limits["bytes"]:
         raise _too_large(members, f"packs to more than {limits['bytes']:,} bytes")
     return packed.getvalue()
@@ -66,7 +68,7 @@ def _member(root: Path, path: Path) -> tarfile.TarInfo:
     if path.is_symlink():
         target = Path(os.path.realpath(path))
         if not target.is_relative_to(root):
-            raise Failure(
+            raise CliError(
                 f"{member.name} is a link to {target}, outside the folder. "
                 "Copy that in, or list the link in .gitignore. Nothing was sent."
             )
@@ -76,10 +78,10 @@ def _member(root: Path, path: Path) -> tarfile.TarInfo:
     return member
 
 
-def _too_large(members: list[tarfile.TarInfo], how: str) -> Failure:
+def _too_large(members: list[tarfile.TarInfo], how: str) -> CliError:
     largest = sorted(members, key=lambda member: member.size, reverse=True)[:5]
     listed = "".join(f"\n  {member.size:>13,}  {member.name}" for member in largest)
-    return Failure(
+    return CliError(
         f"The folder {how}, the server's limit, so nothing was sent. "
         f"List what the agent does not need in .gitignore. The largest files:{listed}"
     )

@@ -12,7 +12,7 @@ from agentserve.access import local_token
 from agentserve.cli.options import HERE
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.credentials import required_login
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader import LoadError, find_agents
 from agentserve.server_handle import Server, announced, serve
 
@@ -91,7 +91,7 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
             inner = None if target.served == target.folder else target.folder.resolve().name
             yield discover(stack.enter_context(closing(client)), target.slug or inner)
         except ApiError as error:
-            raise Failure(_explain(error)) from None
+            raise CliError(_explain(error)) from None
 
 
 def only(agents: list["AgentClient"]) -> "AgentClient":
@@ -114,7 +114,7 @@ def agent_for(agents: list["AgentClient"], session_id: str | None) -> "AgentClie
                 raise
         else:
             return agent
-    raise Failure(f"No agent has a session {session_id!r}. `agentserve sessions` lists them.")
+    raise CliError(f"No agent has a session {session_id!r}. `agentserve sessions` lists them.")
 
 
 class _LocalServer:
@@ -132,7 +132,7 @@ class _LocalServer:
                 return self._own.url
             # Starting another would resume the turn, which may be what ended this one.
             ending = "\n".join(self._own.log.splitlines()[-10:])
-            raise Failure(f"The temporary server stopped. Its last lines:\n{ending}")
+            raise CliError(f"The temporary server stopped. Its last lines:\n{ending}")
         deadline = time.monotonic() + _RIVAL_SECONDS
         while not (url := self._running()):
             try:
@@ -141,7 +141,7 @@ class _LocalServer:
             except (StartError, LoadError) as error:
                 # Another command's server may be starting or stopping on this state root.
                 if "Another server" not in str(error) or time.monotonic() > deadline:
-                    raise Failure(str(error)) from None
+                    raise CliError(str(error)) from None
         return url
 
     def close(self) -> None:
@@ -150,7 +150,7 @@ class _LocalServer:
 
     def _start(self) -> Server:
         if not find_agents(self._target.folder):
-            raise Failure(no_agent(self._target.folder))
+            raise CliError(no_agent(self._target.folder))
         return serve(
             self._target.served,
             state_root=self._target.state,
@@ -158,7 +158,7 @@ class _LocalServer:
             host="127.0.0.1",
             port=0,
             pools=["default", "cloud"],
-            # These twins may be set for the real server, and must not shape this one.
+            # These variables may be set for the real server, and must not shape this one.
             env={"AGENTSERVE_PUBLIC_URL": None, "AGENTSERVE_ALLOW_ANONYMOUS": None},
         )
 

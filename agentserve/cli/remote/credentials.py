@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from agentserve.text.text_files import decode_text
 
 
@@ -32,15 +32,15 @@ def saved_login() -> Login | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise Failure(f"Cannot read {path}: {error.strerror}.") from None
+        raise CliError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError:
-        raise Failure(f"{path} is damaged. Run `agentserve login URL` again.") from None
+        raise CliError(f"{path} is damaged. Run `agentserve login URL` again.") from None
 
 
 def required_login() -> Login:
     if login := saved_login():
         return login
-    raise Failure("You are not logged in. Run `agentserve login URL`, or give --url.")
+    raise CliError("You are not logged in. Run `agentserve login URL`, or give --url.")
 
 
 def save_login(login: Login) -> None:
@@ -52,7 +52,7 @@ def save_login(login: Login) -> None:
             json.dump(asdict(login), draft)
         Path(draft.name).replace(path)
     except OSError as error:
-        raise Failure(
+        raise CliError(
             f"Cannot write {path}: {error.strerror}. AGENTSERVE_CONFIG_DIR names another folder."
         ) from None
 
@@ -64,5 +64,5 @@ def forget_login() -> bool:
     except FileNotFoundError:
         return False
     except OSError as error:
-        raise Failure(f"Cannot remove {login_file()}: {error.strerror}.") from None
+        raise CliError(f"Cannot remove {login_file()}: {error.strerror}.") from None
     return True

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentserve.cli.remote.connection import check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
-from agentserve.cli.terminal import Failure, WrongUsage
+from agentserve.cli.terminal import CliError, WrongUsage
 from agentserve.loader.folder import slug_fault
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def manage(url: str | None, token: str | None) -> Iterator[Management]:
             yield Management(client, _identify(client), url)
         except ApiError as error:
             advice = "\nRun `agentserve login URL`, or give --bearer-token."
-            raise Failure(error.message + (advice if error.status == 401 else "")) from None
+            raise CliError(error.message + (advice if error.status == 401 else "")) from None
 
 
 def deployment_path(slug: str) -> str:
@@ -70,4 +70,6 @@ def _identify(client: "Client") -> Any:
     except ApiError as error:
         if error.code != "not_found":
             raise
-        raise Failure(f"{client.url} is not a server's root. Leave out the agent's slug.") from None
+        raise CliError(
+            f"{client.url} is not a server's root. Leave out the agent's slug."
+        ) from None

@@ -6,7 +6,7 @@ import webbrowser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from agentserve.cli.terminal import Failure, note
+from agentserve.cli.terminal import CliError, note
 
 _WAIT_SECONDS = 600
 
@@ -18,7 +18,7 @@ class CallbackServer(ThreadingHTTPServer):
         try:
             super().__init__(("127.0.0.1", port), _Callback)
         except OSError as error:
-            raise Failure(f"Cannot listen on port {port}: {error.strerror}.") from None
+            raise CliError(f"Cannot listen on port {port}: {error.strerror}.") from None
 
     def await_return(self, address: str, state: str, *, open_browser: bool) -> str:
         """Send the user to `address`, and return the one that they come back to."""
@@ -31,7 +31,7 @@ class CallbackServer(ThreadingHTTPServer):
         try:
             return f"http://127.0.0.1:{self.server_port}{self.returns.get(timeout=_WAIT_SECONDS)}"
         except queue.Empty:
-            raise Failure(f"Nobody signed in within {_WAIT_SECONDS // 60} minutes.") from None
+            raise CliError(f"Nobody signed in within {_WAIT_SECONDS // 60} minutes.") from None
         finally:
             self.shutdown()
 

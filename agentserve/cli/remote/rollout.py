@@ -5,7 +5,7 @@ from typing import Any
 
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path
-from agentserve.cli.terminal import Failure, WrongUsage, note, say, say_json
+from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json
 
 _POLL_SECONDS = 0.2
 _RESTART_SECONDS = 120
@@ -36,7 +36,7 @@ class Rollout:
                 self._follow(restart)
         except KeyboardInterrupt:
             error = f"Interrupted. {self._name} goes on without this command."
-            raise Failure(error) from None
+            raise CliError(error) from None
         except Exception as failure:
             error = str(failure)
             raise
@@ -59,9 +59,9 @@ class Rollout:
         elif cause := log["error"] or self._state["problem"]:
             active = self._state["active"]
             rest = f"\nGeneration {active} is still the active one." if active else ""
-            raise Failure(f"{self._name} failed: {cause}{rest}")
+            raise CliError(f"{self._name} failed: {cause}{rest}")
         else:
-            raise Failure(f"{self._name} was overtaken by a later deploy or rollback.")
+            raise CliError(f"{self._name} was overtaken by a later deploy or rollback.")
 
     def _read_log(self) -> Any:
         path = f"{self._path}/generations/{self._number}/log"
@@ -75,7 +75,7 @@ class Rollout:
         note(f"{self._name} needs a restart of the server: {self._state['restartReason']}.")
         if not (restart or confirmed("Restart it now? Turns and approvals survive.")):
             later = self._server.command("deployment", self._slug, "--restart")
-            raise Failure(f"{self._name} is built and waits for that restart. Run: {later}")
+            raise CliError(f"{self._name} is built and waits for that restart. Run: {later}")
         self._server.client.request("POST", f"{self._path}/restart")
         note("Restarting.")
 
@@ -84,7 +84,7 @@ class Rollout:
         while self._state["active"] == self._number != self._state["serving"]:
             if time.monotonic() > deadline:
                 cause = self._state["problem"] or "Restart the server."
-                raise Failure(f"{self._name} is active, but the server has not loaded it. {cause}")
+                raise CliError(f"{self._name} is active, but the server has not loaded it. {cause}")
             time.sleep(_POLL_SECONDS)
             self._state = self._server.client.get(self._path)
 

@@ -42,7 +42,6 @@ class Line:
 
 
 def declared(root: Path) -> list[Line]:
-    """The lines of both files that apply to this server."""
     lines = list(_from_pyproject(root))
     if (root / "requirements.txt").is_file():
         lines += _from_requirements(root, root / "requirements.txt", set())

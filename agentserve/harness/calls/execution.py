@@ -153,7 +153,6 @@ async def needs_approval(tool: Tool, arguments: dict[str, Any]) -> bool:
 
 
 async def stub_result(tool: Tool, arguments: dict[str, Any]) -> Any:
-    """What a write returns in a dry run."""
     plain = f"Dry run: {tool.name} was not run."
     if tool.dry_run_result is None:
         return plain

@@ -66,7 +66,7 @@ class McpConnection:
         self._closed = False
 
     def wake(self) -> bool:
-        """Connect, or freshen an old list of tools. Say whether the first attempt is under way."""
+        """Connect, or refresh an old list of tools. Say whether the first attempt is under way."""
         if self.status.state == "idle" and not self._closed:
             self._open()
         elif time.monotonic() - self._listed_at > RELIST_SECONDS:

@@ -95,7 +95,7 @@ def _headers(remote: ServerConfig) -> dict[str, str]:
 
 def _is_telling(response: httpx2.Response, *, with_oauth: bool) -> bool:
     request, status = response.request, response.status_code
-    # An older server may refuse the opening question in any way, and is then greeted its own way.
+    # An older server may refuse the opening question in any way, and then gets the older handshake.
     if request.method != "POST" or request.headers.get("Mcp-Method") == "server/discover":
         return False
     if status in (401, 403):

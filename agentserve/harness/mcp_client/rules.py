@@ -47,7 +47,7 @@ class ToolRules:
         self._gates_writes = rule == "writes" or not all(gated)
 
     def effect_of(self, tool: McpTool) -> Effect:
-        """The first of `effects` that fits, or else the server's own word."""
+        """The first of `effects` that fits, or else what the server declares."""
         reads = tool.read_only and self._trusts_read_only
         return self._effects.get(tool.name, "read" if reads else "write")
 

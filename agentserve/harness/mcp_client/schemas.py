@@ -67,7 +67,6 @@ def _valid_part(schema: Schema) -> Schema:
 
 
 def _branches(schema: Any, root: Schema, seen: set[int]) -> Iterator[Schema]:
-    """The schema, and each that it combines or refers to."""
     if schema and isinstance(schema, dict) and id(schema) not in seen:
         seen.add(id(schema))
         yield schema

@@ -95,7 +95,7 @@ class VisibleFiles:
 
 @contextmanager
 def reporting(name: str) -> Iterator[None]:
-    """Word a disk error by the model's path, since the host's is none of its business."""
+    """Report a disk error with the model's path, so that the host's path stays hidden."""
     try:
         yield
     except TimeoutError:

@@ -26,7 +26,6 @@ def check_paths(files: Mapping[str, str]) -> None:
 
 
 def path_fault(name: str) -> str | None:
-    """Why `name` cannot be a file's path inside a workspace."""
     parts = name.split("/")
     if _UNFIT.search(name):
         return "contains a control character"

@@ -23,7 +23,6 @@ LEVELS = {
 
 
 def spelled_out(permissions: Permissions) -> dict[str, str]:
-    """In GitHub's own names."""
     if isinstance(permissions, str):
         return dict(LEVELS[permissions])
     return {"metadata": "read", **permissions}

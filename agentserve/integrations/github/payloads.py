@@ -113,7 +113,6 @@ class GitHubEvent(Payload):
 
     @property
     def thread(self) -> Thread | None:
-        """The pull request or issue that the event is about."""
         extra = self.model_extra or {}
         found = extra.get("pull_request") or extra.get("issue")
         if not (isinstance(found, dict) and "number" in found):

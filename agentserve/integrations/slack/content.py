@@ -28,7 +28,6 @@ def own_words(message: Message) -> str:
 
 
 def text_of(message: Message, own_id: str) -> str:
-    """The message as the model reads it."""
     ours = message.get("user") == own_id
     parts = [readable((ours and message.get("text")) or own_words(message), own_id)]
     for each in objects(message.get("attachments")):

@@ -10,7 +10,6 @@ FOLDERS = ("channels/", "hooks/")
 
 
 def id_fault(name: str) -> str | None:
-    """Why a new channel cannot have this id."""
     if name.lower() in RESERVED_CHANNELS:
         return f"the channel id {name!r} is the server's"
     return None if NAME.fullmatch(name) else NAME_RULE

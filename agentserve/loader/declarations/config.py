@@ -44,7 +44,6 @@ def load_agent(modules: Modules) -> Agent:
 
 
 def settings_file(snapshot: Snapshot) -> str:
-    """The file to name in a problem with the agent's settings."""
     return PYTHON if PYTHON in snapshot.files else TOML
 
 

@@ -26,7 +26,6 @@ class WorkingRepository:
         self.report = _Lenient(report.problems, report.warnings)
 
     def guides(self) -> str:
-        """The part of the instructions that comes from `AGENTS.md` files."""
         paths = (folder / GUIDE for folder in self.folders)
         return "\n\n".join(
             f"# From the repository's {path.relative_to(self.folders[0])}\n\n{text}"

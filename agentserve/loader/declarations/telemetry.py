@@ -62,7 +62,6 @@ class Export:
     sample_ratio: float | None
 
     def filled(self, secrets: Mapping[str, str]) -> Self:
-        """Put the secrets' present values in the headers."""
         traces, metrics = (each and each.filled(secrets) for each in (self.traces, self.metrics))
         return replace(self, traces=traces, metrics=metrics)
 

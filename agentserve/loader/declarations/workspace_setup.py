@@ -26,7 +26,6 @@ class WorkspaceSetup:
         return str(clean("\n\n".join(filter(None, (own, self.guides, catalogue(self.skills))))))
 
     def skill_places(self) -> Mapping[str, Path]:
-        """Where a command finds each skill's folder."""
         return {
             name: skill.place if self.bash.sandbox_spec else skill.folder
             for name, skill in self.skills.items()

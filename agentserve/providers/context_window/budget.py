@@ -39,14 +39,13 @@ class ContextUsage:
 
     @property
     def min_budget(self) -> int:
-        """With less than this, the prompt is the trouble, and cutting would only lose the past."""
+        """With a smaller budget the prompt is too large, and cutting messages would not help."""
         return max(self.prompt_size // 10, _MIN_BUDGET)
 
     def tokens_with(self, messages_size: int) -> int:
         return self.prompt_tokens + round(messages_size / self.density)
 
     def prompt_exceeds(self, window: int) -> bool:
-        """Whether the instructions and tools are too large by any count."""
         return self.prompt_size > window * _SPARSEST
 
     def message_budget(self, model: Model, window: int) -> int:

@@ -43,6 +43,5 @@ def summariser(model: Model) -> Model:
 
 
 def without_a_model(earlier: str, messages: Sequence[Message], length: int) -> str:
-    """Return the earlier summary and as much of the messages as fits beside it."""
     start = clip(earlier, length * 2 // 3) + "\n" if earlier else ""
     return start + excerpt(messages, length - size(start))

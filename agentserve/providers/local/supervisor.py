@@ -61,7 +61,7 @@ class ModelProcess:
         with self._lock:
             if self.url or self.failure:
                 return
-            # A latecomer hears the download's size, then how far it has got.
+            # A caller that joins late is told the download's size, then its progress.
             for text in self._notices[:1] + self._notices[1:][-1:]:
                 inbox.put_nowait(text)
             self._listeners.append(listener)

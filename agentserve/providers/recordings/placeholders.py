@@ -22,7 +22,6 @@ _CLOCK_SLACK = timedelta(minutes=10)
 
 
 def rewrite(value: Any, change: Callable[[str], str]) -> Any:
-    """Change each text in a JSON value."""
     if isinstance(value, dict):
         return {change(key): rewrite(item, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -56,18 +55,18 @@ class Placeholders:
         text = DATE.sub(lambda found: self._dates.get(found[0], found[0]), text)
         return _PLACEHOLDER.sub(lambda found: self._values.get(found[0], found[0]), text)
 
-    def set_back(self, text: str, recorded: str, then: datetime | None) -> str:
+    def restore_dates(self, text: str, recorded: str, then: datetime | None) -> str:
         """Give `text` the recorded dates, where they have moved just as far as the clock has."""
         old_dates, now = iter(DATE.findall(recorded)), datetime.now().astimezone()
 
-        def set_back(found: re.Match[str]) -> str:
+        def restore_dates(found: re.Match[str]) -> str:
             old, new = next(old_dates, ""), found[0]
             if not (then and old != new and _moved_with_clock(old, new, then, now)):
                 return new
             self._dates |= {old[:10]: new[:10], old: new}
             return old
 
-        return DATE.sub(set_back, text)
+        return DATE.sub(restore_dates, text)
 
     def _new_placeholder(self, kind: str, value: str) -> str:
         self._counts[kind] += 1

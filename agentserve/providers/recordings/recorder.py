@@ -202,7 +202,7 @@ class _Player(_RecordedClient):
             return None
         step = self.session.steps[self.played]
         recorded = as_text(step.sent)
-        if (sent := self.placeholders.set_back(sent, recorded, step.recorded_at)) != recorded:
+        if (sent := self.placeholders.restore_dates(sent, recorded, step.recorded_at)) != recorded:
             self.drift = f"{which} has drifted (- recorded, + now):\n{difference(recorded, sent)}"
             return None
         self.played += 1
@@ -219,7 +219,7 @@ class _Player(_RecordedClient):
         def likeness(session: RecordedSession) -> tuple[bool, float]:
             first = session.steps[0]
             recorded = as_text(first.sent)
-            now = Placeholders([], []).set_back(sent, recorded, first.recorded_at)
+            now = Placeholders([], []).restore_dates(sent, recorded, first.recorded_at)
             words = difflib.SequenceMatcher(None, recorded.split(), now.split())
             return now == recorded, words.quick_ratio()
 

@@ -21,7 +21,6 @@ _DELTA_FIELDS = {
 
 
 def body(model: Model, request: Request) -> Json:
-    """Return the JSON that asks `model` for the next reply."""
     return AnthropicConversation(model, request).body()
 
 

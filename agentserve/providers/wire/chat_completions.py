@@ -26,7 +26,6 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 def body(model: Model, request: Request) -> Json:
-    """Return the JSON that asks `model` for the next reply."""
     origin, quirks = history_repair.origin(ChatExchange.wire, model.base_url), request.quirks
     ids, history = (
         history_repair.CallIds(short=quirks.short_ids),
@@ -108,7 +107,6 @@ def _assistant(
 
 
 def _text_of(content: Any) -> str:
-    """Return the text of a string, or of a list of parts."""
     if isinstance(content, list):
         return "".join(part if isinstance(part, str) else part.get("text", "") for part in content)
     return content or ""
@@ -147,7 +145,7 @@ class ChatExchange(Exchange):
         if reason := choice.get("finish_reason"):
             if error := choice.get("error"):
                 raise from_error(error)
-            # Only the usage can follow, and a whole reply is not worth buying twice for that.
+            # Only the usage can follow, and a retry for that would pay for the reply twice.
             self.finished = True
             self.end_with(reason)
 

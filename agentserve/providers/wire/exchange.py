@@ -84,7 +84,7 @@ class Exchange(ABC):
         """What the next request needs beyond the text and the calls."""
 
     def end_with(self, reason: object) -> None:
-        """Note why the reply ended. A later word does not make an unfinished reply whole."""
+        """Note why the reply ended. A later reason cannot make an unfinished reply whole."""
         if self.finish_reason in ("stop", "tool_call"):
             self._stated_reason = clean(str(reason)[:100])
             self.finish_reason = meaning_of(self._stated_reason)
@@ -123,7 +123,6 @@ class Exchange(ABC):
 
 
 def openai_usage(usage: Json, prompt_field: str, reply_field: str) -> Usage:
-    """Read the counts of either of OpenAI's formats."""
     prompt, reply = usage.get(prompt_field) or 0, usage.get(reply_field) or 0
     cached = usage.get(f"{prompt_field}_details") or {}
     read, written = cached.get("cached_tokens") or 0, cached.get("cache_write_tokens") or 0

@@ -62,7 +62,6 @@ def _rewrite(node: Any, definitions: Json, inside: tuple[str, ...]) -> Json:
 
 
 def unions(schema: Json) -> int:
-    """Count the unions in an enforceable schema."""
     children = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
     return ("anyOf" in schema) + sum(map(unions, filter(None, [*children, schema.get("items")])))
 
@@ -79,6 +78,5 @@ def openai_instructions(request: Request) -> str:
 
 
 def openai_format(schema: Json) -> Json:
-    """Return the fields that describe an output schema in both of OpenAI's formats."""
     strict = enforceable(schema)
     return {"name": "output", "schema": strict or schema, "strict": strict is not None}

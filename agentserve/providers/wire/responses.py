@@ -22,7 +22,6 @@ _NO_ARGUMENTS = {"", "{}"}
 
 
 def body(model: Model, request: Request) -> Json:
-    """Return the JSON that asks `model` for the next reply."""
     origin, ids = (
         history_repair.origin(ResponsesExchange.wire, model.base_url),
         history_repair.CallIds(),

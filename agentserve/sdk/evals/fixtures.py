@@ -171,7 +171,6 @@ def _number(cell: str) -> float | None:
 
 
 def _cells(text: str) -> list[tuple[int, list[str]]]:
-    """Each line that is not empty, with its number."""
     if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's own way to name the separator.
         delimiter, text = declared[1], text[declared.end() - 1 :]
     else:

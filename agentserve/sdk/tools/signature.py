@@ -73,7 +73,6 @@ class Signature:
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
-    """Split a docstring into the tool's description and those of its parameters."""
     if "\n" not in text:
         return text, {}
     import docstring_parser

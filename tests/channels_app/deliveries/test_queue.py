@@ -36,7 +36,7 @@ def test_a_lane_runs_in_order_and_holds_up_no_other():
 
     [running] = claims.claim("here", {first.pk: "mine"})
     assert claims.claim("there", {first.pk: "theirs"}) == []
-    claims.finish(running, outcomes.judge(RetryLater(after=60)))
+    claims.finish(running, outcomes.outcome_of_error(RetryLater(after=60)))
     assert due() == ["b1", "x", "y"]
 
 
@@ -97,13 +97,13 @@ def test_a_change_that_comes_by_webhook_and_by_polling_is_handled_once_each_time
     [(OSError(), "waiting"), (GiveUp(), "failed"), (OutcomeUnknown("Perhaps."), "failed")],
 )
 def test_only_what_is_safe_and_may_pass_is_tried_again(error, status):
-    assert outcomes.judge(error).status == status
+    assert outcomes.outcome_of_error(error).status == status
 
 
 def test_the_backoff_doubles_up_to_an_hour():
     for attempt, seconds in ((1, 2), (3, 8), (500, 3600)):
         now = timezone.now()
-        at = outcomes.judge(OSError()).columns(attempt)["due_at"]
+        at = outcomes.outcome_of_error(OSError()).columns(attempt)["due_at"]
         assert now + timedelta(seconds=seconds) <= at
         assert at <= timezone.now() + timedelta(seconds=1.2 * seconds)
 

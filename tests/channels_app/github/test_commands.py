@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from agentserve.cli import app
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from agentserve.testing import say
 from tests.channels_app.github.stand_in import SECRET
 from tests.channels_app.github.webhook_sender import isolated, rows
@@ -39,7 +39,7 @@ def github(github_site, fake_github, tmp_path, monkeypatch):
     def run(*words, slug="desk", folder=github_site.path):
         where = ["--dir", folder, *["--slug", slug] * bool(slug)]
         done = CliRunner().invoke(app, list(map(str, ["github", *words, *where])))
-        if isinstance(failure := done.exception, Failure):
+        if isinstance(failure := done.exception, CliError):
             return failure.exit_code, str(failure)
         assert not done.exception or isinstance(done.exception, SystemExit), done.exception
         return done.exit_code, done.stdout

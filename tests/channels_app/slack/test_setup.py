@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from agentserve import SlackChannel
 from agentserve.cli.commands.slack import init
-from agentserve.cli.terminal import Failure
+from agentserve.cli.terminal import CliError
 from agentserve.deployments.form import AgentForm
 from agentserve.loader import load
 from agentserve.testing import say
@@ -42,7 +42,7 @@ def test_init_manifest_and_doctor_lead_to_a_working_app(workspace, tmp_path):
         ({"approvers": ["@cyd"]}, "--approver: '@cyd' is not a member ID"),
         ({"channel": "../out"}, "--channel: use up to 64"),
     ):
-        with pytest.raises(Failure, match=cause):
+        with pytest.raises(CliError, match=cause):
             init(folder=folder, **wrong)
 
     prod = printed(slack("manifest"))
