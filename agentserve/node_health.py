@@ -4,6 +4,7 @@ It is kept in memory, so that asking costs a turn neither a query nor a look at 
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -12,6 +13,9 @@ STATE_ROOT = "state root"
 # What this node does not share with the others, by topic. Replaced whole and never changed, so
 # any thread may read it. A node with a fault takes no turn, delivery, job or socket.
 faults: dict[str, str] = {}
+
+# Set once this process is shutting down: it starts nothing new, and nobody should wait for it.
+stopping = threading.Event()
 
 _LOOK_SECONDS = 0.25
 

@@ -46,7 +46,6 @@ INSTALLED_APPS = [
     "agentserve.memory",
     "channels_app",
     "channels_app.schedules",
-    "agentserve.cloud",
     "evals",
     "evals.experiments",
     "agentserve.console",  # Last, because its groups need the permissions of all the others.

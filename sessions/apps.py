@@ -8,8 +8,6 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentserve.deployments import actions
-        from agentserve.deployments.reconciler import reconciler
         from sessions.lifecycle import generations
 
-        reconciler.in_use = generations.in_use
         actions.deleted.connect(generations.end_turns)

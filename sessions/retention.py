@@ -3,19 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.contrib.sessions.backends.db import SessionStore
-from django.db.models import Exists, Q
 from django_q.models import Task
 
 from agentserve import jobs
 from agentserve.config import get_config
 from agentserve.jobs.schedules import Recurring
 from agentserve.web.errors import Refusal
+from sessions import signals
 from sessions.actions import controls
 from sessions.models import Session, Turn
 from sessions.workspaces import folders
@@ -23,11 +22,6 @@ from sessions.workspaces import folders
 logger = logging.getLogger("agentserve.retention")
 
 _BATCH = 100
-
-# Higher apps erase their own rows that are older than the time given.
-sweepers: list[Callable[[datetime], object]] = []
-# They also name the sessions that must stay, though nothing has happened in them since then.
-spared: list[Callable[[datetime], Exists | Q]] = []
 
 
 def recurring() -> Recurring:
@@ -46,8 +40,8 @@ def erase_expired() -> None:
     idle = Session.objects.filter(
         Session.AT_REST, parent=None, queued=0, updated_at__lte=cutoff
     ).exclude(turns__state=Turn.State.CALLING)
-    for needed in spared:
-        idle = idle.exclude(needed(cutoff))
+    for _, needed in signals.sparing.send(Session, cutoff=cutoff):
+        idle = idle.exclude(needed)
     batch = list(idle.order_by("id").values_list("id", flat=True)[:_BATCH])
     if erased := sum(_erase(session_id, cutoff) for session_id in batch):
         logger.info("Erased %s sessions that were idle for over %g days", erased, days)
@@ -55,8 +49,7 @@ def erase_expired() -> None:
         jobs.enqueue(erase_expired)
         return
     _erase_orphaned_workspaces(cutoff)
-    for sweep in sweepers:
-        sweep(cutoff)
+    signals.expiring.send(Session, cutoff=cutoff)
     for trace in _traces().glob("*"):
         with suppress(FileNotFoundError):
             if trace.is_file() and trace.stat().st_mtime < cutoff.timestamp():

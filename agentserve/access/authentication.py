@@ -17,7 +17,7 @@ from agentserve.access.staff import principal_of
 from agentserve.access.tokens import digest, find_token
 from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.harness.tools.shell import Bash
+from agentserve.harness.sandbox import network_commands
 from agentserve.web.errors import Refusal
 
 _TRUST_ENDED = "This server has had a token or a staff login, so loopback needs a credential too."
@@ -96,7 +96,9 @@ def _unauthenticated(principal: str) -> Caller:
         for project in (mount.project, *mount.earlier.values())
     )
     # A command may still be running on a version of its agent that has been replaced.
-    exposed = Bash.with_network or any(each and each.commands_have_network for each in projects)
+    exposed = network_commands.any_running() or any(
+        each and each.commands_have_network for each in projects
+    )
     return Caller(principal, OPEN_RIGHTS - {"approve"} if exposed else OPEN_RIGHTS)
 
 

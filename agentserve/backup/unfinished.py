@@ -14,6 +14,7 @@ from agentserve.deployments import cluster_checks
 from agentserve.deployments.models import NodeKeys
 from agentserve.sdk.events import ApprovalResolved, TurnFailed
 from channels_app.deliveries.cleanup import settle_restored
+from channels_app.schedules.cleanup import drop_overdue
 from sessions.history.turn_state import OpenCall, TurnState
 from sessions.lifecycle import call_results, subagents, turn_end
 from sessions.log.transaction import Log, Transaction
@@ -45,6 +46,7 @@ def end_unfinished() -> int:
     for turn in turns:
         writer.run(partial(_end, turn), turn.session_id)
     settle_restored()
+    drop_overdue()
     return len(turns)
 
 

@@ -6,12 +6,12 @@ import os
 import signal
 import tempfile
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from agentserve import jobs
+from agentserve import jobs, node_health
 from agentserve.catalog import Mount, catalog
-from agentserve.cloud import job
 from agentserve.cloud.job_socket import (
     AgentSource,
     Committed,
@@ -22,20 +22,21 @@ from agentserve.cloud.job_socket import (
     Unloadable,
 )
 from agentserve.cloud.loop import CloudLoop
-from agentserve.harness.tools.shell import Bash
+from agentserve.harness.sandbox import network_commands
 from agentserve.masking.maskers import mask
 from agentserve.providers.recordings import FOLDER_VARIABLE
 from agentserve.sdk.events import TurnFailed
+from agentserve.state import node_id
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app.deliveries import rows
+from channels_app.deliveries.dispatcher import dispatcher
 from sessions.lifecycle import turn_end
 from sessions.lifecycle.queue import Claim
 from sessions.log.fanout import fanout
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
-from sessions.turns.runner import runner
+from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.cloud")
 
@@ -49,24 +50,21 @@ _KEPT_DEATHS = 1000
 _deaths: OrderedDict[str, int] = OrderedDict()
 
 
-async def run(claim: Claim) -> None:
+async def run(claim: Claim, services: Services, job: Callable[[str], None]) -> None:
     """Return when the turn's job has ended. Being cancelled ends the job."""
     if FOLDER_VARIABLE in os.environ:
         # An eval's recording is in this process's memory, and spans all of an attempt's turns.
-        return await CloudLoop.of(claim, runner.services).run_to_end()
-    if runner.services.stopping:
+        return await CloudLoop.of(claim, services).run_to_end()
+    if node_health.stopping.is_set():
         return
     monitor = _JobMonitor(claim)
-    following = asyncio.create_task(monitor.follow())
-    Bash.with_network += claim.top.commands_have_network
-    try:
+    following = asyncio.create_task(monitor.follow(job))
+    with network_commands.running(claim.top.commands_have_network):
         while not following.done():
             try:
                 await asyncio.wait([following])
             except asyncio.CancelledError:
                 monitor.end()
-    finally:
-        Bash.with_network -= claim.top.commands_have_network
     following.result()
 
 
@@ -82,7 +80,7 @@ class _JobMonitor:
 
     def end(self) -> None:
         """At a shutdown, the first call lets a running tool finish, as it would in the node."""
-        gently, self._ending = runner.services.stopping and not self._ending, True
+        gently, self._ending = node_health.stopping.is_set() and not self._ending, True
         self._set_connection(None)
         if self._socket and gently:
             self._socket.send(Signal.FINISH)
@@ -90,7 +88,7 @@ class _JobMonitor:
             self._socket.send(Signal.CANCEL)
             self._killing = self._loop.call_later(_END_SECONDS, self._kill)
 
-    async def follow(self) -> None:
+    async def follow(self, job: Callable[[str], None]) -> None:
         job_id = ""
         try:
             # The folder is for this user alone, and no sandbox has it.
@@ -100,7 +98,7 @@ class _JobMonitor:
                     lambda *s: self._set_connection(JobSocket(*s)), path
                 )
                 try:
-                    job_id = await in_pool(jobs.enqueue_here, runner.node, job.run_turn, path)
+                    job_id = await in_pool(jobs.enqueue_here, node_id(), job, path)
                     timeout = self._loop.call_later(_START_SECONDS, self._set_connection, None)
                     socket = await self._connected
                     timeout.cancel()
@@ -113,7 +111,7 @@ class _JobMonitor:
         if not self._done:
             # Left alone, a dead worker's job would count as held for a day.
             with suppress(*DATABASE_DOWN):
-                await in_pool(jobs.withdraw, runner.node, job_id)
+                await in_pool(jobs.withdraw, node_id(), job_id)
         await self._count_death()
 
     def _set_connection(self, socket: JobSocket | None) -> None:
@@ -140,8 +138,7 @@ class _JobMonitor:
                     case Unloadable():
                         await self._fail("agent_invalid", message.reason)
                     case Signal.DELIVERIES:
-                        for wake in rows.listeners:
-                            wake()
+                        dispatcher.announce()
                     case Signal.DONE:
                         self._done = True
         finally:

@@ -4,9 +4,8 @@ import asyncio
 import json
 import os
 from contextlib import suppress
-from functools import partial
 
-from agentserve import logs
+from agentserve import logs, node_health
 from agentserve.catalog import catalog
 from agentserve.cloud import job_catalog
 from agentserve.cloud.job_socket import (
@@ -20,12 +19,12 @@ from agentserve.cloud.job_socket import (
 )
 from agentserve.cloud.loop import CloudLoop
 from agentserve.connections.manager import connection_manager
+from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.pool import in_pool
-from channels_app.deliveries import rows
+from channels_app.signals import deliveries_stored
 from sessions.lifecycle.queue import Claim
-from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.turns.journal import retry_on_outage
 from sessions.turns.services import Services
@@ -33,12 +32,7 @@ from sessions.turns.services import Services
 _REFRESH_SECONDS = 1
 
 
-def run_turn(socket: str) -> None:
-    # Not asyncio.run, which would wait for a task or a thread that ignores its cancellation.
-    asyncio.new_event_loop().run_until_complete(_connect_and_run(socket))
-
-
-async def _connect_and_run(socket: str) -> None:
+async def run_turn(socket: str, services: Services) -> None:
     try:
         connection = JobSocket(*await asyncio.open_unix_connection(socket))
     except (FileNotFoundError, ConnectionRefusedError):
@@ -46,19 +40,18 @@ async def _connect_and_run(socket: str) -> None:
     connection.send(Started(os.getpid()))
     if isinstance(request := await connection.receive(), TurnRequest):
         logs.bind(agent=request.log.agent, sessionId=request.log.id, turnId=request.turn_id)
-        await _Job(request, connection).run()
+        await _Job(request, connection, services).run()
 
 
 class _Job:
-    def __init__(self, request: TurnRequest, connection: JobSocket) -> None:
-        self._request, self._connection = request, connection
-        self._services = Services()
+    def __init__(self, request: TurnRequest, connection: JobSocket, services: Services) -> None:
+        self._request, self._connection, self._services = request, connection, services
         self._turn: CloudLoop | None = None
         self._loop = asyncio.get_running_loop()
 
     async def run(self) -> None:
-        writer.with_events.append(self._on_commit)
-        rows.listeners.append(partial(self._send, Signal.DELIVERIES))
+        writer.attach(after_commit=lambda tx: self._send(Committed(tx)))
+        deliveries_stored.connect(lambda **_: self._send(Signal.DELIVERIES), weak=False)
         working = asyncio.create_task(self._work())
         listening = asyncio.create_task(self._handle_signals(working))
         tasks = [
@@ -81,7 +74,7 @@ class _Job:
             top = await retry_on_outage(job_catalog.mount_for, request)
         except Refusal as refusal:
             return self._connection.send(Unloadable(str(refusal)))
-        await reporter.join_calls()
+        await in_pool(pipelines.open_all)  # For the tools' spans. The node writes the turn's.
         project = top.descend(log.subagent) or top
         project = project.varied(json.loads(log.abs)) if log.abs else project
         sent = request.channel_state, request.sender, request.has_files
@@ -91,13 +84,10 @@ class _Job:
 
     async def _handle_signals(self, working: asyncio.Task[None]) -> None:
         while signal := await self._connection.receive():
-            self._services.stopping = True
+            node_health.stopping.set()
             if signal is Signal.CANCEL or not (self._turn and self._turn.worth_finishing):
                 working.cancel()
         working.cancel()
-
-    def _on_commit(self, tx: Transaction) -> None:
-        tx.after_commit.append(lambda: self._send(Committed(tx)))
 
     def _send(self, message: Message) -> None:
         """Any thread may call this, and the messages keep their order."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from agentserve.catalog import Mount, agent_folders, catalog
 from agentserve.cloud.job_socket import AgentSource, TurnRequest
+from agentserve.connections.registry import registry
 from agentserve.deployments import load
 from agentserve.deployments.models import Generation
-from agentserve.deployments.reconciler import reconciler
 from agentserve.loader import Problem, Project
 from agentserve.secrets.store import secret_store
 from sessions.lifecycle import subagents
@@ -16,8 +16,7 @@ from sessions.lifecycle import subagents
 def refresh() -> None:
     """Read the secrets and the shared connections, as the reconciler does in a server."""
     secret_store.refresh()
-    for follow in reconciler.followers:
-        follow()
+    registry.refresh()
 
 
 def mount_for(request: TurnRequest) -> Project:

@@ -13,7 +13,7 @@ TAG = "smoke"
 
 # Called in a transaction with the generation, who wants it, and whether this process lacks its
 # packages. Whatever it starts ends in `record_verdict`.
-examiners: list[Callable[[Generation, str, bool], object]] = []
+StartEvals = Callable[[Generation, str, bool], object]
 
 
 def applies(deployment: Deployment, wanted: Generation) -> bool:
@@ -21,7 +21,7 @@ def applies(deployment: Deployment, wanted: Generation) -> bool:
     return deployment.gate and not wanted.activated_at and wanted.gate != Generation.Gate.PASSED
 
 
-def examine(deployment: Deployment, wanted: Generation, *, apart: bool) -> None:
+def examine(deployment: Deployment, wanted: Generation, start: StartEvals, *, apart: bool) -> None:
     """Every node calls this at every poll. The first to do so starts the evals."""
     if wanted.gate:
         return
@@ -29,7 +29,7 @@ def examine(deployment: Deployment, wanted: Generation, *, apart: bool) -> None:
         first = Generation.objects.filter(id=wanted.id, gate="").update(
             gate=Generation.Gate.RUNNING, log=appended(f"Running the {TAG} evals")
         )
-        for start in examiners if first else ():
+        if first:
             start(wanted, deployment.wanted_by, apart)
 
 

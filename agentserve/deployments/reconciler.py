@@ -17,12 +17,11 @@ from django.utils import timezone
 
 from agentserve import node_health
 from agentserve.access import audit
+from agentserve.catalog import Mount, agent_folders, catalog
 from agentserve.config import get_config
 from agentserve.deployments import archives, gate, load
-from agentserve.deployments.builds import fail_abandoned
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
-from agentserve.deployments.catalog import Mount, agent_folders, catalog
 from agentserve.deployments.models import Deployment, Generation
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.loader import Problem
@@ -42,29 +41,33 @@ _HOLD_SECONDS = 60
 class Reconciler:
     def __init__(self) -> None:
         self.serving = False
-        # The sessions app says which generations unfinished turns are on, as (slug, generation).
-        self.in_use: Callable[[list[str]], Iterable[tuple[str, str]]] = lambda slugs: ()
-        self.restart: Callable[[], None] | None = None
-        # What higher apps keep in memory is read again along with the secrets.
-        self.followers: list[Callable[[], None]] = []
-        # And they end what no job will finish.
-        self.sweepers: list[Callable[[], object]] = [fail_abandoned]
         self._held: dict[tuple[str, str], float] = {}
         self._folders: list[Path] = []
         self._loaded: dict[tuple[object, ...], Mount] = {}
         self._wanted: set[tuple[object, ...]] = set()
         self._syncing = threading.Lock()
 
-    def start(self) -> None:
+    def start(
+        self,
+        *,
+        in_use: Callable[[list[str]], Iterable[tuple[str, str]]],
+        refresh_connections: Callable[[], None],
+        start_evals: gate.StartEvals,
+        restart: Callable[[], None] | None,
+    ) -> None:
+        """Load the agents. `in_use` gives the (slug, generation) of each unfinished turn."""
+        self._in_use, self._refresh_connections = in_use, refresh_connections
+        self._start_evals, self._restart = start_evals, restart
         archives.check_storage()
         self.serving = True
         self.rescan()
 
-    async def run(self) -> None:
+    async def run(self, *sweepers: Callable[[], object]) -> None:
+        """Each of the `sweepers` ends work that no job will finish."""
         for poll in count():
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                for sweep in () if poll % _POLLS_A_SWEEP or node_health.faults else self.sweepers:
+                for sweep in () if poll % _POLLS_A_SWEEP or node_health.faults else sweepers:
                     await in_pool(sweep)
                 await in_pool(self.sync)
                 await in_pool(load.unload_unused, {m.project for m in self._loaded.copy().values()})
@@ -96,8 +99,7 @@ class Reconciler:
             return
         with self._syncing:
             secret_store.refresh()
-            for follow in self.followers:
-                follow()
+            self._refresh_connections()
             self._wanted = set()
             mounts = {folder.name: self._folder(folder) for folder in self._folders}
             # Building the whole query twice a second would be most of an idle server's work.
@@ -121,7 +123,7 @@ class Reconciler:
         for key, until in self._held.copy().items():
             if until < time.monotonic() or key[0] not in mounts:
                 del self._held[key]
-        for slug, number in {*self.in_use(list(mounts)), *self._held.copy()} if mounts else ():
+        for slug, number in {*self._in_use(list(mounts)), *self._held.copy()} if mounts else ():
             mount = mounts.get(slug)
             if mount and not (mount.project and number == mount.project.generation):
                 earlier = {**mount.earlier, number: self._earlier(slug, number).project}
@@ -154,7 +156,7 @@ class Reconciler:
         if not (problem or changed):
             problem = _unfit(self._generation(deployment.slug, wanted))
         if not problem and gate.applies(deployment, wanted):
-            gate.examine(deployment, wanted, apart=bool(changed))
+            gate.examine(deployment, wanted, self._start_evals, apart=bool(changed))
             return False
         if not problem and changed and not deployment.restart_confirmed:
             still_wanted.exclude(restart_reason=changed).update(restart_reason=changed)
@@ -175,9 +177,9 @@ class Reconciler:
         self._wanted.add(key)
         if key not in self._loaded:
             self._loaded[key] = Mount("", None)
-            logger.warning("%s: %s.", "Restarting" if self.restart else "Restart me", changed)
-            if self.restart:
-                self.restart()
+            logger.warning("%s: %s.", "Restarting" if self._restart else "Restart me", changed)
+            if self._restart:
+                self._restart()
 
     def _earlier(self, slug: str, number: str) -> Mount:
         known = Generation.objects.filter(deployment__slug=slug).defer("log", "form")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db import transaction
+from django.dispatch import Signal
 
 from agentserve.jobs import routes
 
@@ -14,10 +15,9 @@ DEFAULT_TIMEOUT = 600
 LONGEST_TIMEOUT = 24 * 3600
 NODE_URL = "_AGENTSERVE_NODE_URL"
 
-# The supervisor of this process. Another process's finds the job at its next poll.
-listeners: list[Callable[[], object]] = []
-# Modules that a cluster imports once, so that each of its jobs need not.
-preloads: list[str] = []
+
+queued = Signal()
+"""Sent once a job is committed. Another process's supervisor finds it at its next look."""
 
 
 def enqueue(
@@ -57,8 +57,7 @@ def _queue(route: str, function: Callable[..., object], args: object, timeout: i
         raise ValueError(f"timeout is a whole number of seconds, from 1 to {LONGEST_TIMEOUT}.")
     plain = json.loads(json.dumps(args, allow_nan=False))
     job_id: str = async_task(name_of(function), *plain, timeout=timeout, broker=ORM(route))
-    for wake in listeners:
-        transaction.on_commit(wake)
+    transaction.on_commit(lambda: queued.send(None))
     return job_id
 
 

@@ -1,4 +1,4 @@
-"""The cluster's first process: `python -P -m agentserve.jobs.cluster NODE`.
+"""The cluster's first process: `python -P -m agentserve.jobs.cluster NODE [MODULE...]`.
 
 It leads a process group. A line on standard input lets running jobs finish; the end of standard
 input, which is how the server's death shows, kills the group. django-q2 forks, so this process
@@ -14,17 +14,17 @@ from importlib import import_module
 
 import django
 
-from agentserve import jobs, logs
+from agentserve import logs
 
 logger = logging.getLogger("agentserve.jobs")
 
 
-def _serve(node: str, commands: int) -> None:
+def _serve(node: str, preloads: list[str], commands: int) -> None:
     from django_q.cluster import Cluster
 
     from agentserve.jobs.broker import NodeBroker
 
-    for module in jobs.preloads:
+    for module in preloads:
         import_module(module)
     cluster = Cluster(NodeBroker(node))
     # django-q2's own handler waits for the jobs, and meanwhile nobody would watch the server.
@@ -44,7 +44,7 @@ def main() -> None:
     django.setup()
     with logs.capture_output():
         try:
-            _serve(sys.argv[1], commands)
+            _serve(sys.argv[1], sys.argv[2:], commands)
         except Exception:
             logger.exception("The job cluster failed")
         finally:

@@ -7,8 +7,8 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from agentserve import jobs
 from agentserve.config import get_config
@@ -24,28 +24,33 @@ _LONGEST_PAUSE = 60
 
 
 class Supervisor:
-    def __init__(self, node: str, recurring: schedules.Recurring, url: str = "") -> None:
+    def __init__(
+        self, node: str, recurring: schedules.Recurring, url: str, preloads: Sequence[str]
+    ) -> None:
+        """A cluster imports `preloads` once, so that each of its jobs need not."""
         # Absolute, because an agent's code may change the working directory.
         self._places = {
             "AGENTSERVE_DIR": str(get_config().dir.absolute()),
             "AGENTSERVE_STATE_ROOT": str(get_config().state),
             jobs.NODE_URL: url,
         }
-        self._node = node
+        self._arguments = [node, *preloads]
         self._recurring = recurring
         self._broker = NodeBroker(node)
         self._cluster: subprocess.Popen[bytes] | None = None
         self._looked = False
         self._busy_at = self._next_start = self._pause = 0.0
+        self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
+
+    def wake(self, **signal: object) -> None:
+        """Look for jobs now. Any thread may call this."""
+        self._loop.call_soon_threadsafe(self._woken.set)
 
     async def run(self) -> None:
         """Supervise until cancelled, and then give running jobs the grace period."""
-        woken = asyncio.Event()
-        wake = partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set)
-        jobs.listeners.append(wake)
         try:
             while True:
-                woken.clear()
+                self._woken.clear()
                 try:
                     await self._adjust()
                 except DATABASE_DOWN:
@@ -54,9 +59,8 @@ class Supervisor:
                     logger.exception("Jobs cannot be started")
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_LOOK_SECONDS):
-                        await woken.wait()
+                        await self._woken.wait()
         finally:
-            jobs.listeners.remove(wake)
             if self._cluster:
                 await self._stop(self._cluster)
                 with suppress(*DATABASE_DOWN):
@@ -93,7 +97,7 @@ class Supervisor:
 
     def _start(self) -> None:
         self._cluster = subprocess.Popen(
-            [sys.executable, "-P", "-m", "agentserve.jobs.cluster", self._node],
+            [sys.executable, "-P", "-m", "agentserve.jobs.cluster", *self._arguments],
             env=os.environ | self._places,
             stdin=subprocess.PIPE,
             bufsize=0,

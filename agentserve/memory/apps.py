@@ -9,9 +9,6 @@ class MemoryConfig(AppConfig):
         from agentserve.deployments.actions import deleted
         from agentserve.deployments.models import Deployment
         from agentserve.memory import actions
-        from agentserve.memory.store import DatabaseKvStore
-        from sessions.turns.services import Services
 
-        Services.open_store = DatabaseKvStore
         post_delete.connect(actions.erase_with_deployment, Deployment)
         deleted.connect(actions.erase_last_writes)

@@ -20,7 +20,7 @@ async def answer(scope: Scope, send: Send) -> None:
 
 
 def _why_not_ready() -> str | None:
-    if runner.services.stopping:
+    if node_health.stopping.is_set():
         return "The server is shutting down."
     if not runner.healthy:
         return "The database is down or the disk is full."

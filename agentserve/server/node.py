@@ -1,68 +1,118 @@
-"""Starts and stops, in order, all that a server does besides answering requests."""
+"""Hands a node's parts to each other, and starts and stops them in order.
+
+A view gives its change to the writer. Before the commit the writer calls `runner.claim_turns`, and
+after it the runner starts a `Loop` for each turn that it claimed.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from agentserve import node_health, state
+from agentserve import jobs, node_health, state
 from agentserve.access import revocation
 from agentserve.backup.layout import refuse_incomplete_restore
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.connections.manager import connection_manager
+from agentserve.connections.registry import registry
 from agentserve.deployments import cluster_checks
-from agentserve.deployments.catalog import catalog
+from agentserve.deployments.builds import fail_abandoned
 from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
+from agentserve.server import parts
+from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.pool import in_pool
-from channels_app.listeners.supervisor import listener_supervisor
+from channels_app.deliveries.dispatcher import dispatcher
+from channels_app.listeners.supervisor import ListenerSupervisor
 from channels_app.mcp.endpoint import answer_waiting_callers
 from channels_app.schedules.clock import Clock
+from channels_app.schedules.driver import ScheduleDriver
+from channels_app.schedules.models import CHANNEL as SCHEDULE_CHANNEL
+from channels_app.signals import deliveries_stored
+from evals.experiments.samples import SampleDriver
+from evals.experiments.turn_totals import CHANNEL as SAMPLE_CHANNEL
+from evals.runs import job as eval_job
+from evals.runs.gate import start_smoke_evals
 from sessions import nodes, retention
+from sessions.lifecycle import generations
 from sessions.log import redis_notifications
 from sessions.log.fanout import fanout
+from sessions.log.writer import writer
 from sessions.turns.runner import runner
+
+Restart = Callable[[], None] | None
 
 
 @asynccontextmanager
-async def running(origin: str) -> AsyncIterator[None]:
+async def running(origin: str, restart: Restart = None) -> AsyncIterator[None]:
     """Load the agents and run their turns, for as long as the block lasts."""
-    async with redis_notifications.connected(), _working(origin):
+    from_other_nodes: redis_notifications.Listeners = {
+        "heads": fanout.on_remote_heads,
+        "queue": lambda _: runner.poll_again(),
+        "revoked": runner.cancel,
+        "deliveries": lambda _: dispatcher.wake(),
+    }
+    async with redis_notifications.connected(from_other_nodes), _working(origin, restart):
         yield
 
 
+def load_agents(restart: Restart = None) -> None:
+    reconciler.start(
+        in_use=generations.in_use,
+        refresh_connections=registry.refresh,
+        start_evals=start_smoke_evals,
+        restart=restart,
+    )
+
+
 @asynccontextmanager
-async def _working(origin: str) -> AsyncIterator[None]:
+async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
     config = get_config()
     catalog.origin = str(config.public_url or origin).rstrip("/")
     node = state.node_id()
     refuse_incomplete_restore()
-    watch = cluster_checks.ClusterChecks(node, nodes.problems)
-    await watch.start()
+    checks = cluster_checks.ClusterChecks(node, nodes.problems)
+    await checks.start()
     await in_pool(state.keep_local_token)
-    await in_pool(reconciler.start)
-    await reporter.start()
-    await runner.start(node, origin)
-    listener_supervisor.start()
-    tasks = [asyncio.create_task(fanout.poll()), asyncio.create_task(reconciler.run())]
-    tasks += [
-        asyncio.create_task(connection_manager.close_unused()),
-        asyncio.create_task(Clock().keep()),
+    await in_pool(load_agents, restart)
+    await in_pool(pipelines.open_all)
+
+    writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)
+    await runner.start(node, origin, parts.build_services(), parts.run_in_cloud)
+
+    dispatcher.start(node, {SCHEDULE_CHANNEL: ScheduleDriver, SAMPLE_CHANNEL: SampleDriver})
+    deliveries_stored.connect(dispatcher.announce)
+    listeners = ListenerSupervisor()
+    listeners.start()
+
+    preloads = parts.CLOUD_JOB_MODULES if "cloud" in config.pools else ()
+    supervisor = Supervisor(node, retention.recurring(), origin, preloads)
+    jobs.queued.connect(supervisor.wake)
+    supervising = asyncio.create_task(node_health.while_healthy(supervisor.run))
+
+    background = [
+        fanout.poll(),
+        reconciler.run(fail_abandoned, eval_job.end_abandoned),
+        connection_manager.close_unused(),
+        Clock().keep(),
+        checks.run(),
+        revocation.poll(),
+        *([reload_on_save()] if config.reload else []),
     ]
-    tasks += [asyncio.create_task(watch.run()), asyncio.create_task(revocation.poll())]
-    if config.reload:
-        tasks.append(asyncio.create_task(reload_on_save()))
-    jobs = asyncio.create_task(
-        node_health.while_healthy(Supervisor(node, retention.recurring(), origin).run)
-    )
+    tasks = [asyncio.create_task(work) for work in background]
     try:
         yield
     finally:
-        jobs.cancel()  # First, so that jobs and tools share one grace period.
-        await asyncio.gather(runner.stop(), listener_supervisor.stop())
+        jobs.queued.disconnect(supervisor.wake)
+        supervising.cancel()  # First, so that jobs and tools share one grace period.
+        await asyncio.gather(runner.stop(), listeners.stop(), dispatcher.stop())
         await answer_waiting_callers()
+        # A commit may still come after the event loop has closed.
+        writer.detach()
+        deliveries_stored.disconnect(dispatcher.announce)
         for task in tasks:
             task.cancel()
-        await asyncio.gather(asyncio.wait([jobs, *tasks]), reporter.stop())
-        await asyncio.gather(runner.leave(), watch.leave())
+        await asyncio.gather(asyncio.wait([supervising, *tasks]), reporter.flush())
+        await asyncio.gather(runner.leave(), checks.leave())

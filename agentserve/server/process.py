@@ -39,7 +39,6 @@ def run() -> None:
     from django.urls import get_resolver
 
     from agentserve import asgi
-    from agentserve.deployments.reconciler import reconciler
     from agentserve.server import node
     from agentserve.server.banner import announce
     from agentserve.web.daphne import BoundedServer
@@ -64,9 +63,8 @@ def run() -> None:
             stop.set()
             wake.set()
 
-        reconciler.restart = restart
         _stop_when_told(shut_down)
-        async with node.running(url):
+        async with node.running(url, restart):
             server.listen()
             await in_pool(announce, url)
             replace_file(state.address_file(), _address(url))

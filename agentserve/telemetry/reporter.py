@@ -11,7 +11,7 @@ from contextlib import (
     asynccontextmanager,
     nullcontext,
 )
-from functools import lru_cache, partial
+from functools import lru_cache
 from queue import SimpleQueue
 
 from django.db import connection
@@ -25,8 +25,6 @@ from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Transaction
-from sessions.log.writer import writer
-from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.telemetry")
 
@@ -42,26 +40,8 @@ class Reporter:
         self._thread: threading.Thread | None = None
         self._overflowing = False
 
-    async def start(self) -> None:
-        """Begin once the agents are loaded, and before any turn runs."""
-        writer.with_events.append(self._watch)
-        await self.join_calls()
-
-    async def join_calls(self) -> None:
-        """All that a cloud turn's job needs: its node counts the turn and writes the trace."""
-        Services.around_call = _around_call
-        await in_pool(pipelines.open_all)
-
-    async def stop(self) -> None:
-        writer.with_events.remove(self._watch)
-        await self.flush()
-
     async def flush(self) -> None:
         await asyncio.to_thread(self._flush)
-
-    def _watch(self, tx: Transaction) -> None:
-        if tx.logs:
-            tx.after_commit.append(partial(self.committed, tx))
 
     def committed(self, tx: Transaction) -> None:
         tally.count(tx)
@@ -120,7 +100,7 @@ def _read_with_retries(turn_id: str, end_index: int) -> traces.Trace:
             time.sleep(_RETRY_SECONDS)
 
 
-def _around_call(claim: Claim, call_id: str) -> AbstractAsyncContextManager[None]:
+def around_call(claim: Claim, call_id: str) -> AbstractAsyncContextManager[None]:
     export = claim.top.telemetry
     return _in_trace(claim, call_id) if export and export.traces else nullcontext()
 

@@ -1,6 +1,5 @@
 """Erases or ends deliveries on retention, on a restore, and when an agent is deleted."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -10,9 +9,6 @@ from django.utils import timezone
 from agentserve.deployments.models import Deployment
 from channels_app.models import Delivery, Lease, Value
 
-# What else must not fire a second time because a backup was restored.
-after_restore: list[Callable[[], object]] = []
-
 _BATCH = 200
 _RESTORED = (
     "The server was restored from a backup that was made before this ended. "
@@ -20,13 +16,13 @@ _RESTORED = (
 )
 
 
-def awaiting_delivery(cutoff: datetime) -> Exists:
+def awaiting_delivery(cutoff: datetime, **signal: Any) -> Exists:
     """Retention spares these sessions."""
     its_own = Q(session=OuterRef("pk")) | Q(reaches__session=OuterRef("pk"))
     return Exists(Delivery.objects.filter(its_own, status__in=Delivery.OPEN))
 
 
-def erase_old(cutoff: datetime) -> None:
+def erase_old(cutoff: datetime, **signal: Any) -> None:
     _erase(Delivery.objects.filter(created_at__lt=cutoff, ended_at__lt=cutoff))
     Value.objects.filter(expires_at__lt=timezone.now()).delete()
 
@@ -49,8 +45,6 @@ def settle_restored() -> None:
     )
     Value.objects.filter(restorable=False).delete()
     Lease.objects.all().delete()
-    for settle in after_restore:
-        settle()
 
 
 def _erase(chosen: QuerySet[Delivery]) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from agentserve.deployments.catalog import catalog
+from agentserve import node_health
+from agentserve.catalog import catalog
 from agentserve.harness.calls.results import to_json
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
@@ -28,7 +29,6 @@ from sessions.log.idempotency import IdempotencyKey
 from sessions.log.transaction import no_session
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
-from sessions.turns.runner import runner
 
 _KEY_CHARS = 500
 _PATIENCE_SECONDS = 0.5
@@ -168,7 +168,7 @@ async def _outcome(sent: Sent, seconds: float | None) -> TurnResult:
                             parked = waiting.reason
                 if follower.at_rest and parked:
                     return TurnResult("waiting", waiting_for=parked)
-                if runner.services.stopping:
+                if node_health.stopping.is_set():
                     raise Refusal(
                         "unavailable", "The server is shutting down. The turn will go on."
                     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -16,8 +16,8 @@ from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.loader import Project
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
-from channels_app.deliveries import claims, outbox, rows, stored_requests
-from channels_app.deliveries.driver import driver_for
+from channels_app.deliveries import claims, outbox, stored_requests
+from channels_app.deliveries.driver import Driver, driver_for
 from channels_app.deliveries.execution import HandlerRun
 from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
@@ -25,7 +25,6 @@ from sessions.ids import new_id
 from sessions.log import redis_notifications
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
-from sessions.turns.runner import runner
 
 logger = logging.getLogger("agentserve.channels")
 
@@ -37,17 +36,22 @@ _OUTAGE_SECONDS = 0.5
 
 class Dispatcher:
     def __init__(self) -> None:
+        self.node = ""
         # A claim is here from before its commit until after its end's, or it looks abandoned.
         self._held: set[str] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._claimed: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
 
-    def start(self) -> None:
-        rows.listeners.append(partial(asyncio.get_running_loop().call_soon_threadsafe, self.wake))
-        rows.listeners.append(partial(redis_notifications.send, "deliveries"))
-        redis_notifications.listeners["deliveries"] = lambda _: self.wake()
+    def start(self, node: str, built_in: Mapping[str, type[Driver]]) -> None:
+        """`built_in` has the drivers that every agent has, by their reserved channel ids."""
+        self.node, self._built_in, self._loop = node, built_in, asyncio.get_running_loop()
         self._looking = asyncio.create_task(self._poll_forever())
+
+    def announce(self, **signal: Any) -> None:
+        """Have this node and the others look for new deliveries. Any thread may call this."""
+        self._loop.call_soon_threadsafe(self.wake)
+        redis_notifications.send("deliveries")
 
     def wake(self) -> None:
         self._news.set()
@@ -55,13 +59,12 @@ class Dispatcher:
     async def stop(self) -> None:
         """Let running handlers finish within the grace period, and hand the rest back."""
         self._looking.cancel()
-        rows.listeners.clear()  # A commit may come after the loop has closed.
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=get_config().shutdown_grace_seconds)
         if cancelled := [task for task in self._tasks if task.cancel()]:
             await asyncio.wait(cancelled, timeout=2 * CLEANUP_SECONDS)
         with suppress(*DATABASE_DOWN):
-            if left := (await in_pool(claims.find_due, runner.node, (), (), 0)).abandoned:
+            if left := (await in_pool(claims.find_due, self.node, (), (), 0)).abandoned:
                 await writer.arun(lambda tx: claims.hand_back(left))
 
     def hold(self, token: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -100,17 +103,18 @@ class Dispatcher:
         before = dict(self._claimed)
         works = get_config().turns and not node_health.faults
         capacity = get_config().max_node_deliveries - len(before) if works else 0
-        found = await in_pool(claims.find_due, runner.node, self._held, working, capacity)
+        found = await in_pool(claims.find_due, self.node, self._held, working, capacity)
         for token in before.keys() - found.kept:
             before[token].cancel()  # Its row was erased, or another node has it.
         tokens = {pk: new_id("claim") for pk in found.due}
 
         def change(tx: Transaction) -> list[Delivery]:
             claims.hand_back(found.abandoned)
-            return claims.claim(runner.node, tokens)
+            return claims.claim(self.node, tokens)
 
         for row in await writer.arun(change) if tokens or found.abandoned else ():
-            self._claimed[row.claim] = self.hold(row.claim, _run(working[row.agent], row))
+            work = _run(working[row.agent], row, self._built_in.get(row.channel))
+            self._claimed[row.claim] = self.hold(row.claim, work)
         for agent, session_id in found.unassigned:
             await writer.arun(partial(outbox.assign, working[agent], session_id), session_id)
         if found.abandoned or found.unassigned:
@@ -119,9 +123,9 @@ class Dispatcher:
         return min(until, _POLL_SECONDS)
 
 
-async def _run(project: Project, row: Delivery) -> None:
+async def _run(project: Project, row: Delivery, built_in: type[Driver] | None) -> None:
     try:
-        driver = await in_pool(driver_for, project, row.channel)
+        driver = await in_pool(driver_for, project, row.channel, built_in)
     except Exception:
         logger.exception("The channel %s cannot be served", row.channel)
         driver = None

@@ -26,9 +26,6 @@ from sessions.log.writer import writer
 
 logger = logging.getLogger("agentserve.channels")
 
-# The drivers that every agent has, by their reserved ids.
-BUILT_IN: dict[str, str] = {}
-
 _AUTH_SECONDS = 30
 
 
@@ -109,15 +106,15 @@ class Driver:
 _drivers: dict[tuple[Project, str], Driver] = {}
 
 
-def driver_for(project: Project, name: str) -> Driver | None:
+def driver_for(project: Project, name: str, built_in: type[Driver] | None = None) -> Driver | None:
     """Return the driver of a channel or a hook, if the agent has one of this name."""
     if driver := _drivers.get((project, name)):
         return driver
     if channel := project.channels.get(name):
-        path = channel.driver
-    elif not (path := BUILT_IN.get(name, Channel.driver if name in project.hooks else "")):
+        kind = import_string(channel.driver)
+    elif not (kind := built_in or (Driver if name in project.hooks else None)):
         return None
-    return _drivers.setdefault((project, name), import_string(path)(project, name))
+    return _drivers.setdefault((project, name), kind(project, name))
 
 
 def forget_drivers(kept: set[Project]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from django.utils import timezone
 
@@ -16,7 +17,7 @@ from sessions.log.records import Record
 from sessions.log.transaction import Log, Transaction
 
 
-def write(tx: Transaction) -> None:
+def write(tx: Transaction, **signal: Any) -> None:
     """Any node may write any agent's events, as when it expires an approval or ends a peer's turn.
 
     If it lacks the agent, it writes rows that a node which has the agent will `assign`.

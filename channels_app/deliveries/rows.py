@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from typing import Any
 
 from django.db import transaction
@@ -12,12 +11,10 @@ from agentserve.masking import maskers
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean
 from channels_app.models import Delivery
+from channels_app.signals import deliveries_stored
 from sessions.ids import new_id
 
 _NAME_CHARS = 200
-
-# Called from any thread, once new work has been committed.
-listeners: list[Callable[[], object]] = []
 
 
 def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **fields: Any) -> Delivery:
@@ -34,8 +31,7 @@ def new_row(kind: Delivery.Kind, agent: str, channel: str, payload: Any, **field
 
 
 def notify_on_commit() -> None:
-    for listener in listeners:
-        transaction.on_commit(listener)
+    transaction.on_commit(lambda: deliveries_stored.send(Delivery))
 
 
 def stored(value: Any) -> str:

@@ -12,12 +12,12 @@ from django.db.models.functions import Now
 
 from agentserve.config import get_config
 from agentserve.sdk.channels.channel import Health
+from agentserve.state import node_id
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
 from channels_app.models import Lease
 from sessions.log.writer import writer
-from sessions.turns.runner import runner
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -60,7 +60,7 @@ class _Holder:
         self._told: Health | None = None
 
     async def wait_for_lease(self) -> None:
-        held_elsewhere = self._row.filter(expires_at__gt=Now()).exclude(node=runner.node)
+        held_elsewhere = self._row.filter(expires_at__gt=Now()).exclude(node=node_id())
         while True:
             with suppress(*_NO_ANSWER):
                 if other := await in_pool(held_elsewhere.first):
@@ -86,12 +86,12 @@ class _Holder:
 
     async def release(self) -> None:
         """Spare the next node the wait. Without the database, the lease just runs out."""
-        mine = self._row.filter(node=runner.node)
+        mine = self._row.filter(node=node_id())
         with suppress(*_NO_ANSWER):
             await asyncio.wait_for(writer.arun(lambda tx: mine.delete()), _RELEASE_SECONDS)
 
     async def _renew(self, health: Health | None, limit: float) -> bool:
-        began, node = time.monotonic(), runner.node
+        began, node = time.monotonic(), node_id()
         state, text = health or ("", "")
         until = Now() + timedelta(seconds=self._seconds)
         fields = {"work": self._name, "expires_at": until, "state": state, "text": text}

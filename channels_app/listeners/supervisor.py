@@ -16,7 +16,6 @@ from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.attempt import standalone_context
-from channels_app.deliveries.dispatcher import dispatcher
 from channels_app.deliveries.driver import Driver, driver_for, forget_drivers
 
 logger = logging.getLogger("agentserve.channels")
@@ -32,14 +31,13 @@ class ListenerSupervisor:
         self._lives: dict[tuple[str, str], _Listener] = {}
 
     def start(self) -> None:
-        dispatcher.start()
         self._following = asyncio.create_task(self._keep_following())
 
     async def stop(self) -> None:
         self._following.cancel()
         for life in self._lives.values():
             life.over.set()
-        await asyncio.gather(dispatcher.stop(), *(life.task for life in self._lives.values()))
+        await asyncio.gather(*(life.task for life in self._lives.values()))
 
     async def _keep_following(self) -> None:
         while True:
@@ -134,6 +132,3 @@ async def _keep_running(driver: Driver) -> None:
 async def _cancel(*tasks: asyncio.Task[None]) -> None:
     if cancelled := [task for task in tasks if task.cancel()]:
         await asyncio.wait(cancelled, timeout=_STOP_SECONDS)
-
-
-listener_supervisor = ListenerSupervisor()

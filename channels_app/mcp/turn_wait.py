@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from agentserve import node_health
 from agentserve.access import revocation
 from agentserve.access.callers import Caller
 from agentserve.web.errors import DATABASE_DOWN
@@ -15,7 +16,6 @@ from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
 from sessions.log.fanout import Follower, fanout
 from sessions.ownership import find_session
-from sessions.turns.runner import runner
 
 Progress = Callable[[str], Awaitable[None]]
 
@@ -38,7 +38,7 @@ class WatchedTurn(NamedTuple):
 async def wait_for_report(request: McpRequest, watched: WatchedTurn, progress: Progress) -> Report:
     """Report once the turn has ended or needs a person, or when the time is up."""
     session_id, clock = watched.session_id, asyncio.get_running_loop().time
-    deadline = clock() + (0 if runner.services.stopping else watched.seconds)
+    deadline = clock() + (0 if node_health.stopping.is_set() else watched.seconds)
 
     def readmit() -> Caller:
         caller = request.again().caller

@@ -11,13 +11,13 @@ from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Reminder, Run, Schedule
 
 
-def awaiting_reminder(cutoff: datetime) -> Exists:
+def awaiting_reminder(cutoff: datetime, **signal: Any) -> Exists:
     """Retention spares these sessions. One whose reminder has just fired may not be awake yet."""
     awaited = Q(state=reminders.PENDING) | Q(fired_at__gt=cutoff)
     return Exists(Reminder.objects.filter(awaited, session=OuterRef("pk")))
 
 
-def erase_old_runs(cutoff: datetime) -> None:
+def erase_old_runs(cutoff: datetime, **signal: Any) -> None:
     Run.objects.filter(created_at__lt=cutoff).delete()
     Schedule.objects.filter(removed=True, paused=False, runs=None).delete()
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from agentserve import node_health
 from agentserve.integrations.slack.api import SlackError
 from agentserve.sdk.events import Event, MessageAppended, MessageCompleted
 from agentserve.sdk.slack.channel import DRAWN_EVENTS
@@ -19,7 +20,6 @@ from channels_app.slack.replies import Reply
 from channels_app.slack.threads import Thread
 from sessions.log.fanout import Follower, fanout
 from sessions.log.records import Record
-from sessions.turns.runner import runner
 
 logger = logging.getLogger("agentserve.slack")
 
@@ -58,7 +58,7 @@ class Streams:
     ) -> None:
         clock = asyncio.get_running_loop().time
         reply, text, due, stale = None, "", 0.0, False
-        while not (follower.ended or follower.at_rest or runner.services.stopping):
+        while not (follower.ended or follower.at_rest or node_health.stopping.is_set()):
             for record in await follower.next(max(due - clock(), 0) if stale else _IDLE_SECONDS):
                 if _ends_it(record, event):
                     if reply and isinstance(done := record.parse(), MessageCompleted):

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
+from agentserve import node_health
 from agentserve.access.authentication import admit, is_from_loopback
 from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
@@ -22,7 +23,6 @@ from channels_app.requests import route_arguments
 from channels_app.requests.bodies import ReceivedRequest, decompressed
 from channels_app.webhooks.dispatch import WebhookRequest
 from sessions.eval_header import HEADER, eval_of, trial_of
-from sessions.turns.runner import runner
 
 
 @csrf_exempt  # The server's own policy makes that check, for a caller who is signed in.
@@ -85,7 +85,7 @@ async def _answer(
         caller = await in_pool(_chatter, http, driver)
         principal = caller.principal
     (other or catalog.get(slug)).working()
-    if runner.services.stopping:
+    if node_health.stopping.is_set():
         raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
     route, _ = route_arguments.match(driver.channel, request.method, request.path)
     incoming = WebhookRequest(driver, request, principal, caller, eval_of(http), trial_of(http))

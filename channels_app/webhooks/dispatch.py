@@ -24,7 +24,6 @@ from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery, Reach
 from sessions.ids import new_id
 from sessions.log.writer import writer
-from sessions.turns.runner import runner
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _ID_SECONDS = 30
@@ -58,7 +57,7 @@ class WebhookRequest:
         scope = f"{request.method} {request.path} by {self.principal}"
         row.external_id = given and rows.fit(f"{given} ({scope})")
         row.status, row.attempts = Status.RUNNING, 1
-        row.node, row.claim = runner.node, new_id("claim")
+        row.node, row.claim = dispatcher.node, new_id("claim")
         # A sender that hangs up must not stop the work halfway.
         return await asyncio.shield(dispatcher.hold(row.claim, self._store_and_run(row)))
 

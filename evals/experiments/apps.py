@@ -9,13 +9,10 @@ class ExperimentsConfig(AppConfig):
     def ready(self) -> None:
         from agentserve.deployments.actions import deleted
         from agentserve.deployments.models import Deployment
-        from channels_app.deliveries.driver import BUILT_IN
         from evals.experiments import enrollment, turn_totals
-        from sessions.lifecycle import session_start
-        from sessions.log.writer import writer
+        from sessions import signals
 
-        session_start.enrollers.append(enrollment.enrol)
-        writer.with_events.append(turn_totals.count_turns)
-        BUILT_IN[turn_totals.CHANNEL] = "evals.experiments.samples.SampleDriver"
+        signals.enrolling.connect(enrollment.enrol)
+        signals.committing.connect(turn_totals.count_turns)
         post_delete.connect(enrollment.erase_with_deployment, Deployment)
         deleted.connect(enrollment.erase_agent)

@@ -10,7 +10,7 @@ from evals.experiments.models import Enrolment
 from sessions.log.transaction import Log
 
 
-def enrol(log: Log, project: Project, eligible: Sequence[str]) -> None:
+def enrol(log: Log, project: Project, eligible: Sequence[str], **signal: Any) -> None:
     joined: list[Enrolment] = []
     taken: set[str] = set()
     for name in eligible:

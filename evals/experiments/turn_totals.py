@@ -24,7 +24,7 @@ CHANNEL = "a/b"
 _ENDS = (TurnCompleted.type, TurnFailed.type)
 
 
-def count_turns(tx: Transaction) -> None:
+def count_turns(tx: Transaction, **signal: Any) -> None:
     if tx.erased:  # One that was made in this transaction had no row to cascade from.
         Enrolment.objects.filter(session_id__in=tx.erased).delete()
     for log in tx.logs.values():

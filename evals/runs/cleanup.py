@@ -8,7 +8,7 @@ from evals.models import Run
 from evals.runs import actions
 
 
-def erase_old(cutoff: datetime) -> None:
+def erase_old(cutoff: datetime, **signal: Any) -> None:
     actions.adopt_spooled()
     # One at a time, so that the write lock is never held for long.
     for run in Run.objects.filter(ended_at__lt=cutoff).only("id"):

@@ -1,10 +1,11 @@
 """How a session begins, whether a caller or another session starts it. It runs in the writer."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from agentserve.loader import Project
 from agentserve.sdk.events import CloudChoice, SessionStarted, SubagentStarted
+from sessions import signals
 from sessions.ids import new_id
 from sessions.lifecycle import cloud_repos, queue, subagents
 from sessions.log.transaction import Log, Transaction
@@ -13,9 +14,6 @@ from sessions.models import Turn
 
 _TITLE_CHARS = 80
 _MAX_TITLE_CHARS = 200
-
-# The experiments app sets `abs` here, given the experiments that may be joined.
-enrollers: list[Callable[[Log, Project, Sequence[str]], None]] = []
 
 
 def open_session(
@@ -29,8 +27,8 @@ def open_session(
     """Store a new session with its first message, and return that turn's id."""
     title = (message.options.title or "")[:_MAX_TITLE_CHARS]
     title = title or " ".join(message.text[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
-    for enrol in enrollers if experiments else ():
-        enrol(log, project, experiments)
+    if experiments:  # The experiments app sets `log.abs`.
+        signals.enrolling.send(Log, log=log, project=project, eligible=experiments)
     started = SessionStarted(
         agent=log.agent,
         generation=project.generation,

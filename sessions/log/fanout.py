@@ -155,7 +155,6 @@ class Fanout:
         self._deliver([(session_id, Head(end, idle), ()) for session_id, end, idle in heads])
 
     async def poll(self) -> None:
-        redis_notifications.listeners["heads"] = self.on_remote_heads
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             ids = list(self._followers)

@@ -7,7 +7,7 @@ import asyncio
 import hashlib
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ _TIMEOUT_SECONDS = 5
 _RETRY_SECONDS = 1
 
 # By topic. Each is called on the event loop, with what another process has sent.
-listeners: dict[str, Callable[[Any], object]] = {}
+Listeners = Mapping[str, Callable[[Any], object]]
 
 _connection: "_RedisConnection | None" = None
 
@@ -41,13 +41,13 @@ def send(topic: str, payload: Any = None) -> None:
 
 
 @asynccontextmanager
-async def connected() -> AsyncIterator[None]:
+async def connected(listeners: Listeners) -> AsyncIterator[None]:
     global _connection
     config = get_config()
     if not (config.redis_url and config.database_url):
         yield
         return
-    _connection = _RedisConnection(config.redis_url.get_secret_value())
+    _connection = _RedisConnection(config.redis_url.get_secret_value(), listeners)
     task = asyncio.create_task(_connection.run())
     try:
         yield
@@ -60,7 +60,7 @@ async def connected() -> AsyncIterator[None]:
 
 
 class _RedisConnection:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, listeners: Listeners) -> None:
         try:
             from channels_redis.pubsub import RedisPubSubChannelLayer, RedisPubSubLoopLayer
             from redis.asyncio.connection import parse_url
@@ -78,6 +78,7 @@ class _RedisConnection:
         self._new_layer = partial(
             RedisPubSubLoopLayer, [url], prefix[:32], channel_layer=RedisPubSubChannelLayer()
         )
+        self._listeners = listeners
         self._name = secrets.token_hex(8)
         self._unsent: list[tuple[str, Any]] = []
         self._due = asyncio.Event()
@@ -128,7 +129,7 @@ class _RedisConnection:
                 message = await self._layer.receive(channel)
             self._report("")
             for topic, payload in message["hints"] if message["from"] != self._name else ():
-                if listener := listeners.get(topic):
+                if listener := self._listeners.get(topic):
                     listener(payload)
 
     def _report(self, fault: str) -> None:

@@ -15,12 +15,14 @@ from django.db import OperationalError, connection, transaction
 from agentserve import pooler
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
+from sessions import signals
 from sessions.log.fanout import fanout
 from sessions.log.transaction import LostClaim, Transaction
 
 logger = logging.getLogger("agentserve.writer")
 
 T = TypeVar("T")
+Step = Callable[[Transaction], None]
 
 _BATCH = 200
 
@@ -46,6 +48,10 @@ class _Job:
             self.future.set_result(self.result)
 
 
+def _nothing(tx: Transaction) -> None:
+    """A command or a job claims no turns, and has nobody to tell of a commit."""
+
+
 class Writer:
     """Runs changes and answers once they are durable.
 
@@ -54,15 +60,21 @@ class Writer:
     """
 
     def __init__(self) -> None:
-        self.before_commit: Callable[[Transaction], None] | None = None
-        # Higher apps write what belongs with a transaction's events here, as the outbox does.
-        self.with_events: list[Callable[[Transaction], None]] = []
+        self._before_commit: Step = _nothing
+        self._after_commit: Step = _nothing
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         self._thread = threading.Thread(target=self._drain, name="writer", daemon=True)
         self._starting = threading.Lock()
         self._limited_connection: object = None
         self._pooled = False
         self.is_idle = True
+
+    def attach(self, *, before_commit: Step = _nothing, after_commit: Step = _nothing) -> None:
+        """Give every transaction a last step, and one after it. Both run on the writer's thread."""
+        self._before_commit, self._after_commit = before_commit, after_commit
+
+    def detach(self) -> None:
+        self.attach()
 
     def run(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
         if connection.in_atomic_block:
@@ -103,10 +115,8 @@ class Writer:
                 tx.lock(job.session_id for job in jobs if job.session_id)
                 for job in jobs:
                     job.attempt(tx)
-                if self.before_commit:
-                    self.before_commit(tx)
-                for subscriber in self.with_events:
-                    subscriber(tx)
+                self._before_commit(tx)
+                signals.committing.send(Writer, tx=tx)
                 tx.flush()
                 in_changes = False
         except Exception as error:
@@ -124,6 +134,7 @@ class Writer:
             fanout.publish(tx)
             for callback in tx.after_commit:
                 callback()
+            self._after_commit(tx)
         except Exception:
             logger.exception("A commit could not be announced")
         tx.after_commit.clear()  # The callbacks refer to `tx`, which would keep its events alive.

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from django.db.models import Q
 
-from agentserve import SessionInfo, Tool, logs
+from agentserve import SessionInfo, Tool, logs, node_health
 from agentserve.access import audit
 from agentserve.access.callers import Caller
 from agentserve.config import get_config
@@ -75,7 +75,7 @@ class DirectCall:
         return cls(host, project, tool, action, arguments, session)
 
     async def run(self, caller: Caller) -> ActionResult:
-        if self.host.services.stopping and self.logged:
+        if node_health.stopping.is_set() and self.logged:
             raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
         logs.bind(agent=self.project.slug)
         gated = await self.is_gated()

@@ -10,6 +10,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from agentserve import node_health
 from agentserve.masking.maskers import mask
 from agentserve.providers.parts import ModelError, Reply
 from agentserve.sdk import events
@@ -87,7 +88,7 @@ class Loop:
             raise TurnFailure("crash_loop", f"The server died {turn.crashes} times in this step.")
         if turn.open_message:
             await self.journal.write(events.MessageDiscarded(message_id=turn.open_message))
-        while not (turn.ended or self.services.stopping):
+        while not (turn.ended or node_health.stopping.is_set()):
             self.worth_finishing = bool(turn.calls)
             if not turn.calls:
                 self._check_limits()

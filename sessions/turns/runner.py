@@ -25,39 +25,36 @@ from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.runner")
 
+# Runs a claimed turn of the cloud pool, in another process.
+CloudRun = Callable[[queue.Claim, Services], Awaitable[None]]
+
 _POLL_SECONDS = 0.5
 
 
 class Runner:
+    services: Services
+
     def __init__(self) -> None:
         self.node = self.url = ""
-        self.services = Services()
         self.healthy = False
         # Claim tokens, and direct calls' turn ids. The writer adds a claim as it commits it, so
         # that its next search for abandoned turns cannot miss it.
         self.held: set[str] = set()
-        # Runs a claimed turn of the cloud pool, in another process.
-        self.elsewhere: Callable[[queue.Claim], Awaitable[None]] | None = None
         self._in_cloud: set[str] = set()
         self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
         self._histories = HistoryCache()
         self._renewed = float("-inf")
 
-    async def start(self, node: str, url: str = "") -> None:
-        """Take back what this node ran before it died, and start claiming."""
-        self.node, self.url = node, url
-        self._loop = asyncio.get_running_loop()
-        writer.before_commit = self._claim
-        redis_notifications.listeners |= {
-            "queue": lambda _: self._poll_again(),
-            "revoked": self._cancel,
-        }
+    async def start(self, node: str, url: str, services: Services, run_in_cloud: CloudRun) -> None:
+        """Take back what this node ran before it died. The writer must have `claim_turns`."""
+        self.node, self.url, self.services = node, url, services
+        self._run_in_cloud, self._loop = run_in_cloud, asyncio.get_running_loop()
         await self._poll()
         self._polling = asyncio.create_task(self._poll_forever())
 
     async def stop(self) -> None:
         """Stop claiming, let running tools finish within the grace period, hand the rest back."""
-        self.services.stopping = True
+        node_health.stopping.set()
         for loop, task in self._running.values():
             if not loop.worth_finishing:
                 task.cancel()
@@ -94,7 +91,7 @@ class Runner:
         def poll(tx: Transaction) -> set[str]:
             if renew:
                 nodes.renew_lease(self.node, self.url)
-            reason = "shutdown" if self.services.stopping else "crash"
+            reason = "shutdown" if node_health.stopping.is_set() else "crash"
             kept = recovery.reconcile(tx, self.node, self.held, reason)
             approvals.expire_due(tx)
             tx.queue_changed = True
@@ -108,17 +105,17 @@ class Runner:
                 logger.error("The queue cannot be reached: %s", str(error) or "no answer")
             self.healthy = False
             if shared and time.monotonic() - self._renewed > lease:
-                self._cancel(list(running))  # Another node may be running these turns.
+                self.cancel(list(running))  # Another node may be running these turns.
             return
         self.healthy = True
         self._renewed = began if renew else self._renewed
         # Without its files a turn is better off on another node.
-        self._cancel(list(running if node_health.lacks_state_root() else running - kept))
+        self.cancel(list(running if node_health.lacks_state_root() else running - kept))
 
-    def _claim(self, tx: Transaction) -> None:
+    def claim_turns(self, tx: Transaction) -> None:
         """Claim in the transaction that made room or work, which saves a commit."""
         claims = []
-        if tx.queue_changed and not self.services.stopping:
+        if tx.queue_changed and not node_health.stopping.is_set():
             claims = queue.claim_turns(tx, self.node, catalog.mounts, self._capacity(tx))
         if claims or tx.revoked or tx.erased:
             tx.after_commit.append(partial(self._committed, claims, tx))
@@ -131,8 +128,8 @@ class Runner:
         capacity = {"default": config.max_node_turns - local, "cloud": config.job_workers - cloud}
         return {pool: capacity[pool] for pool in nodes.own_pools()}
 
-    def _poll_again(self) -> None:
-        if get_config().turns:
+    def poll_again(self) -> None:
+        if self.node and get_config().turns:
             writer.submit(lambda tx: setattr(tx, "queue_changed", True))
 
     def _committed(self, claims: list[queue.Claim], tx: Transaction) -> None:
@@ -142,10 +139,10 @@ class Runner:
             redis_notifications.send("revoked", revoked)
         self._loop.call_soon_threadsafe(self._dispatch, claims, tx.revoked, tx.erased)
         if len(claims) >= queue.CLAIMS_AT_ONCE:  # More may be ready, and the next poll is far off.
-            self._poll_again()
+            self.poll_again()
 
     def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
-        self._cancel(revoked)
+        self.cancel(revoked)
         for session_id in erased:
             self._histories.take(session_id)
         for claim in claims:
@@ -155,7 +152,7 @@ class Runner:
             task.add_done_callback(partial(self._release, claim.token))
             self._running[claim.token] = loop, task
 
-    def _cancel(self, tokens: list[str]) -> None:
+    def cancel(self, tokens: list[str]) -> None:
         for token in tokens:
             if running := self._running.get(token):
                 running[1].cancel()
@@ -165,8 +162,8 @@ class Runner:
         logs.bind(agent=claim.log.agent, sessionId=claim.log.id, turnId=claim.turn_id)
         with suppress(LostClaim):
             try:
-                if self.elsewhere and claim.token in self._in_cloud:
-                    await self.elsewhere(claim)
+                if claim.token in self._in_cloud:
+                    await self._run_in_cloud(claim, self.services)
                 elif claim.project.subagent == claim.log.subagent:
                     await loop.run()
                 else:
@@ -186,7 +183,7 @@ class Runner:
         self.held.discard(token)
         if token in self._in_cloud:
             self._in_cloud.discard(token)
-            self._poll_again()  # The turn's own last commit could not claim for this process.
+            self.poll_again()  # The turn's own last commit could not claim for this process.
 
 
 runner = Runner()

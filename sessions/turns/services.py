@@ -4,11 +4,11 @@ import json
 import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 from agentserve import Context, SessionInfo
 from agentserve.catalog import catalog
@@ -27,17 +27,15 @@ from sessions.models import Session
 
 @dataclass
 class Services:
-    # Given an agent's slug and a session. The memory app, which this app cannot import, sets it.
-    open_store: ClassVar[Callable[[str, SessionInfo], KeyValueStore]]
-    # What higher apps add to every context, such as `ctx.github`. Each is made on first use.
-    parts: ClassVar[dict[str, Callable[[Project, Context], Any]]] = {}
-    # Given a turn's claim and a call's id, what the tool runs inside. Telemetry sets it.
-    around_call: ClassVar[Callable[[Claim, str], AbstractAsyncContextManager[None]]] = staticmethod(
-        lambda claim, call_id: nullcontext()
-    )
+    """`agentserve.server.parts` builds it."""
 
+    open_store: Callable[[str, SessionInfo], KeyValueStore]
+    """Makes `ctx.kv` for an agent's slug and a session."""
+    context_parts: Mapping[str, Callable[[Project, Context], Any]]
+    """What later apps add to a context, such as `ctx.github`. Each is made on first use."""
+    around_call: Callable[[Claim, str], AbstractAsyncContextManager[None]]
+    """Given a turn's claim and a call's id, what the tool runs inside."""
     models: ModelClient = field(default_factory=ModelClient)
-    stopping: bool = False
     clients: ToolClients = field(default_factory=ToolClients)
 
     async def add_mcp_tools(self, project: Project) -> Project:
@@ -78,10 +76,10 @@ class Services:
             "secrets": project.secrets,
             "http": partial(self.clients.get, project.agent.egress_domains),
             "log": logging.getLogger(f"agentserve.agent.{project.slug}"),
-            "store": Services.open_store(project.slug, session),
+            "store": self.open_store(project.slug, session),
             "mcp": Mcp(partial(connection_manager.clients, project), dry_run=session.dry_run),
             "hidden": [get_config().state],
-            "parts": lambda name, ctx: Services.parts[name](project, ctx),
+            "parts": lambda name, ctx: self.context_parts[name](project, ctx),
         }
 
     async def close(self) -> None:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Literal
 
-from agentserve import Context, Tool
+from agentserve import Context, Tool, node_health
 from agentserve.config import get_config
 from agentserve.harness.calls.approved_input import approved_arguments, to_show
 from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
@@ -80,7 +80,7 @@ class ToolCalls:
         step = await self._next_step(open_calls)
         if not (step.settled or step.batch or step.jobs):
             return not await self._park(step.waits[0], open_calls, seen)
-        if not self.services.stopping:
+        if not node_health.stopping.is_set():
             await self.journal.commit(partial(self.begin, step))
             await self.run(step)
         return True
@@ -92,7 +92,7 @@ class ToolCalls:
         """
         tools = [self.project.tool_for(action.tool_name, action.input) for action in actions]
         quick = all(t and t.needs_approval is False and not isinstance(t, PeerTool) for t in tools)
-        if self.session.dry_run or self.services.stopping or not quick:
+        if self.session.dry_run or node_health.stopping.is_set() or not quick:
             return ToolStep([])
         return await self._next_step([OpenCall(action) for action in actions])
 
@@ -242,7 +242,7 @@ class ToolCalls:
         ctx = self._context(action, progress)
         limit = get_config().max_tool_output_chars
         try:
-            async with Services.around_call(self.journal.claim, action.call_id):
+            async with self.services.around_call(self.journal.claim, action.call_id):
                 outcome = await run_tool(run.tool, run.arguments, ctx, max_output=limit)
         finally:
             finished = True

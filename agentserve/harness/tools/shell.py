@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from agentserve.harness import processes
 from agentserve.harness.processes import Finished, Launch
+from agentserve.harness.sandbox import network_commands
 from agentserve.harness.sandbox.bubblewrap import WORKSPACE, SandboxSpec
 from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
@@ -39,8 +40,6 @@ class Bash:
 
     sandbox_spec: SandboxSpec | None
     env: Mapping[str, str] = field(default_factory=dict)
-    with_network: ClassVar[int] = 0
-    """How many commands that have network are running in this process."""
 
     @cached_property
     def limits(self) -> Sandbox:
@@ -55,15 +54,13 @@ class Bash:
         input: bytes | None = None,
         writes: bool = True,
     ) -> Finished:
-        Bash.with_network += self.limits.network
         try:
-            launch, held = await asyncio.to_thread(self._prepare, arguments, ctx, writes)
-            with held:
-                return await processes.run(launch, self.limits, seconds=seconds, input=input)
+            with network_commands.running(self.limits.network):
+                launch, held = await asyncio.to_thread(self._prepare, arguments, ctx, writes)
+                with held:
+                    return await processes.run(launch, self.limits, seconds=seconds, input=input)
         except OSError as error:
             raise ToolError(f"The command could not start: {error.strerror}.") from None
-        finally:
-            Bash.with_network -= self.limits.network
 
     def _prepare(
         self, arguments: Sequence[str], ctx: Context, writes: bool

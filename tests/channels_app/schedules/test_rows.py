@@ -12,12 +12,12 @@ from django.db import connection
 from django.utils import timezone
 from django_q.models import Schedule as Alarm
 
+from agentserve.backup.unfinished import end_unfinished
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments.models import Deployment
 from agentserve.jobs.schedules import fire_due
 from agentserve.loader import load
-from channels_app.deliveries.cleanup import settle_restored
 from channels_app.models import Delivery, Reach
 from channels_app.schedules import actions
 from channels_app.schedules.clock import Clock
@@ -184,7 +184,7 @@ def test_a_restore_catches_up_on_nothing_that_may_have_fired_since_the_backup(sc
     remind("ahead", "09T10:00")
     scheduler_state.at("03T13:00", look=False)
 
-    settle_restored()
+    end_unfinished()
 
     assert scheduler_state.at("03T13:01") == []
     assert dict(Reminder.objects.values_list("id", "state")) == {

@@ -15,6 +15,7 @@ from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.runs import actions, job, offline_runs, records
+from evals.runs.gate import start_smoke_evals
 from sessions import retention
 from tests.console.hosting.conftest import member  # noqa: F401
 from tests.evals.runs.agents import made
@@ -27,7 +28,7 @@ def gated_run(db):
     deployment.wanted = deployment.generations.create(number=1, source="upload", status="ready")
     deployment.save()
     for _ in range(2):  # As two nodes would.
-        gate.examine(deployment, deployment.wanted, apart=False)
+        gate.examine(deployment, deployment.wanted, start_smoke_evals, apart=False)
     return deployment.wanted, Run.objects.get()
 
 

@@ -5,6 +5,7 @@ import threading
 
 from django.db import OperationalError
 
+from agentserve.server import parts
 from sessions.log.writer import writer
 from sessions.turns import journal, runner
 
@@ -46,7 +47,7 @@ class PausableNode:
         loop, dead = self._loop, self._runner
         loop.call_soon_threadsafe(loop.stop)
         self._thread.join()
-        writer.before_commit = None
+        writer.detach()
         writer.run(lambda tx: None)  # What it had sent is committed, as if it died just after.
         self._start()
         # Only now that its claims are void is it unwound, to free its sockets.
@@ -61,4 +62,6 @@ class PausableNode:
         self._loop, self._runner = asyncio.new_event_loop(), runner.Runner()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        asyncio.run_coroutine_threadsafe(self._runner.start("only"), self._loop).result()
+        writer.attach(before_commit=self._runner.claim_turns)
+        starting = self._runner.start("only", "", parts.build_services(), parts.run_in_cloud)
+        asyncio.run_coroutine_threadsafe(starting, self._loop).result()

@@ -28,9 +28,9 @@ from django.utils import timezone
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
-from agentserve.deployments.reconciler import reconciler
 from agentserve.providers.parts import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
+from agentserve.server.node import load_agents
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
 from benchmarks.crashes import read_ledger
@@ -253,7 +253,7 @@ def outcome_after(crashes):
 if __name__ == "__main__":
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
-        reconciler.start()
+        load_agents()
         project, node = catalog.get("till").working(), PausableNode()
         assert (outcome_after(10), outcome_after(11)) == ("", "crash_loop")
         run_state_machine_as_test(

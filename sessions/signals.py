@@ -1,0 +1,15 @@
+"""How later apps take part in a session's changes, in every process. Their `apps.py` connects."""
+
+from django.dispatch import Signal
+
+committing = Signal()
+"""Sent with `tx` as each of the writer's transactions ends, to store rows with its events."""
+
+enrolling = Signal()
+"""Sent in the writer with a new session's `log`, its `project` and the `eligible` experiments."""
+
+sparing = Signal()
+"""Sent by retention with its `cutoff`. A receiver returns a filter of sessions that must stay."""
+
+expiring = Signal()
+"""Sent by retention with its `cutoff`. A receiver erases its own rows that are older."""
