@@ -143,6 +143,9 @@ class ModelClient:
         server = (str(endpoint.url), model.id, output if request.output_schema else "")
         if known := self._quirks.get(server):
             request = replace(request, quirks=known)
+        elif model.provider == "chat" and request.tools and request.output_schema:
+            # Some servers take both, and the schema's grammar then keeps every tool from a call.
+            request = replace(request, quirks=Quirks(output="prompt"))
         while True:
             exchange = endpoint.exchange(endpoint.model, request, on_part)
             if exchange.notice and not retried:

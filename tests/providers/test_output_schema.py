@@ -31,6 +31,24 @@ def sent_format(request):
     return body.get("text" if request.format == "responses" else "output_config", {}).get("format")
 
 
+def test_a_chat_server_with_tools_is_shown_the_schema_and_not_bound_by_it(talk, scripted):
+    conversation = talk("chat:qwen3")
+    conversation.output_schema = Report.model_json_schema()
+    scripted.add(say("{}"))
+    conversation.send()
+    [request] = scripted.requests
+    assert "response_format" not in request.body and request.tools == ["weather"]
+    assert "Celsius." in request.instructions
+
+
+@pytest.fixture
+def conversation(conversation):
+    """Chat Completions enforces a schema only without tools."""
+    if conversation.model.provider == "chat":
+        conversation.tools = []
+    return conversation
+
+
 def test_the_schema_is_enforced_beside_the_tools(conversation, scripted):
     conversation.output_schema = Report.model_json_schema()
     scripted.add(say("{}"))
@@ -41,7 +59,7 @@ def test_the_schema_is_enforced_beside_the_tools(conversation, scripted):
     assert sent["schema"]["required"] == ["minimum", "sky", "notes"]
     assert sent["schema"]["properties"]["minimum"]["description"] == 'Celsius. {"minimum": -90}'
     assert len(sent["schema"]["properties"]["sky"]["anyOf"]) == 2
-    assert request.tools == ["weather"]
+    assert request.tools == ([] if request.format == "chat" else ["weather"])
     assert conversation.output_schema == Report.model_json_schema()
 
 

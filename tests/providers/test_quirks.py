@@ -102,9 +102,9 @@ def test_empty_reasoning_goes_back_as_it_came(talk, verbatim):
 
 def test_a_refusal_that_no_form_cures_ends(host, scripted):
     conversation = host(lambda body: "response_format is wrong, and roles must alternate")
-    conversation.output_schema = SCHEMA
+    conversation.output_schema, conversation.tools = SCHEMA, []
     assert conversation.error().code == "model_error"
-    assert len(scripted.requests) == 2
+    assert len(scripted.requests) == 3  # The schema, JSON mode, and the prompt alone.
 
 
 @pytest.mark.parametrize(
@@ -120,9 +120,11 @@ def test_a_refusal_that_no_form_cures_ends(host, scripted):
 def test_a_refused_output_schema_is_asked_for_in_words(host, scripted, provider, field, message):
     conversation = host(lambda body: field in body and message, provider)
     conversation.output_schema = SCHEMA
+    if provider == "chat":  # With tools it would not be sent the schema in the first place.
+        conversation.tools = []
     assert conversation.send().text == "Done."
     assert json.dumps(SCHEMA) in scripted.requests[-1].instructions
-    assert scripted.requests[-1].tools == ["weather"]
+    assert scripted.requests[-1].tools == [tool.name for tool in conversation.tools]
 
 
 def test_without_tools_json_mode_stands_in_for_a_refused_schema(host, scripted):
