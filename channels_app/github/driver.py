@@ -1,6 +1,7 @@
 """The server's half of a `GitHubChannel`."""
 
 import asyncio
+from typing import Any
 
 from agentserve.catalog import catalog
 from agentserve.config import get_config
@@ -21,6 +22,7 @@ from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.github import duplicates, inbound, outbound
 from channels_app.github.handlers import EventHandler
+from channels_app.github.missed_webhooks import missed
 from channels_app.github.poller import Poll
 from channels_app.listeners import leases
 from sessions.log.writer import writer
@@ -94,10 +96,24 @@ class GitHubDriver(Driver):
             advice = f"Name one in {access.REPOSITORIES} or in `repositories`."
             self.report("idle", f"There is no public URL, and no repository to poll. {advice}")
         elif self.channel.webhook_secret(env):
-            url = f"{catalog.origin}{catalog.prefix(self.project.slug)}/v1/channels"
-            self.report("ok", f"Taking webhooks at {url}/{self.channel_id}")
+            url = (
+                f"{catalog.origin}{catalog.prefix(self.project.slug)}/v1/channels/{self.channel_id}"
+            )
+            async for each in missed(github, self.store, url):
+                await self._take(each["guid"], each["event"], each["request"]["payload"])
+            self.report("ok", f"Taking webhooks at {url}")
         else:
             self.report("idle", f"{self.settings.secret} is not set, so GitHub cannot deliver.")
+
+    async def _take(self, delivery: str, event: str, payload: dict[str, Any]) -> None:
+        incoming: Incoming
+        try:
+            incoming = await self._intake.incoming(delivery, event, payload)
+        except Refusal as refusal:
+            if refusal.code != "invalid_request":
+                raise
+            incoming = Incoming(event, {}, id=delivery, skip=str(refusal))
+        await self.receive(incoming)
 
     async def _keep_polling(self) -> None:
         while inbound.polls(self.project, self.channel):
@@ -122,8 +138,7 @@ class GitHubDriver(Driver):
         cursor = await self.store.get(key)
         poll = Poll(github, self.channel.listening, cursor)
         for built in await poll.changes():
-            delivery = duplicates.POLLED + built.id
-            await self.receive(await self._intake.incoming(delivery, built.event, built.payload))
+            await self._take(duplicates.POLLED + built.id, built.event, built.payload)
         if poll.cursor != cursor:
             # A restored cursor would deliver again what was handled after the backup.
             await self.store.set(key, poll.cursor, restorable=False)

@@ -24,7 +24,7 @@ from channels_app.github.payload_builder import (
 WATCHED_HEADS = 20
 # A listing may show an item some time after its own timestamp.
 _OVERLAP = timedelta(minutes=5)
-_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _RENAMED = {"convert_to_draft": "converted_to_draft", "renamed": "edited"}
 _NOT_LISTED = {"opened", "synchronize", "deleted"}
 _DETAILS = ("label", "assignee", "requested_reviewer", "requested_team", "milestone")
@@ -82,10 +82,12 @@ class Poll:
         self._id, self._rebuild = record["id"], PayloadBuilder(self._github, record)
         # By GitHub's clock, since it is compared with GitHub's timestamps.
         date = answer.headers.get("date")
-        self._now = (parsedate_to_datetime(date) if date else datetime.now(UTC)).strftime(_FORMAT)
+        self._now = (parsedate_to_datetime(date) if date else datetime.now(UTC)).strftime(
+            TIME_FORMAT
+        )
 
-    def _feed(self, name: str) -> "_Feed":
-        feed = _Feed(self._github, self._before.get("feeds", {}).get(name), self._now)
+    def _feed(self, name: str) -> "Feed":
+        feed = Feed(self._github, self._before.get("feeds", {}).get(name), self._now)
         self.cursor["feeds"][name] = feed.state
         return feed
 
@@ -162,17 +164,17 @@ class Poll:
             build = partial(self._rebuild.thread, event, action, number, **more)
             self._found.append((at, f"{action}:{name}", event, build))
 
-    def _posted(self, feed: "_Feed", event: str, number: int, post: Item) -> None:
+    def _posted(self, feed: "Feed", event: str, number: int, post: Item) -> None:
         if feed.is_new(name := str(post["id"]), at := time_of(event, post)):
             self._found.append((at, name, event, partial(self._rebuild.post, event, number, post)))
 
 
-class _Feed:
+class Feed:
     def __init__(self, github: GitHub, stored: Item | None, now: str) -> None:
         self._github, self.first = github, stored is None
         stored = stored or {"start": now, "newest": now, "seen": {}, "etags": {}}
-        earlier = datetime.strptime(stored["newest"], _FORMAT) - _OVERLAP
-        self.cutoff: str = max(stored["start"], earlier.strftime(_FORMAT))
+        earlier = datetime.strptime(stored["newest"], TIME_FORMAT) - _OVERLAP
+        self.cutoff: str = max(stored["start"], earlier.strftime(TIME_FORMAT))
         self._etags: dict[str, str] = stored["etags"]
         seen = {name: at for name, at in stored["seen"].items() if at >= self.cutoff}
         self.state: Item = stored | {"seen": seen, "etags": {}}

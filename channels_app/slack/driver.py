@@ -13,6 +13,7 @@ from agentserve.sdk.slack.channel import SlackChannel
 from channels_app.deliveries.driver import Driver
 from channels_app.listeners import leases
 from channels_app.slack.bot import SlackBot
+from channels_app.slack.catch_up import CatchUp
 from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.inbound import InboundHandler
 from channels_app.slack.outbound import update_thread
@@ -57,15 +58,20 @@ class SlackDriver(Driver):
     async def _listen(self, app: Api) -> None:
         identity = await self._identify()
         connected = f"Connected to Slack as @{identity['user']} in {identity['team']}."
+        sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
+        receiver = Receiver(self, self.bot, sorter)
+        catch_up = CatchUp(self, self.bot, receiver, identity)
 
         def report(is_open: bool, why: str) -> None:
+            catch_up.socket_changed(is_open)
             if is_open:
                 self.report("ok", connected)
             else:
                 self.report("error", f"Not connected to Slack, and trying again. {why}")
 
-        sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
-        await stay_connected(app, Receiver(self, self.bot, sorter).receive, report)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(catch_up.run())
+            await stay_connected(app, receiver.receive, report)
 
     async def _identify(self) -> dict[str, Any]:
         """A refused token is no fault of the code, and a new one restarts the channel anyway."""

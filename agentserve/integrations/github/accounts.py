@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -155,6 +155,19 @@ class AppAccount(Account):
             message = f"The GitHub App is not installed on {repository}."
             raise GitHubError(message, status=404) from None
 
+    async def deliveries(self, http: httpx.AsyncClient) -> AsyncIterator[dict[str, Any]]:
+        """The attempts of the App's webhook, newest first. GitHub keeps them for three days."""
+        held, query = await self._signed(), "per_page=100"
+        while query:
+            url = httpx.URL(f"{self.api_url}/app/hook/deliveries?{query}")
+            page = await send_request(http, held.allowance, "GET", url, held.token, write=False)
+            for attempt in page.data:
+                yield attempt
+            query = (page.next_url or "").partition("?")[2]
+
+    async def delivery(self, http: httpx.AsyncClient, attempt_id: int) -> dict[str, Any]:
+        return dict(await self._as_app(http, "GET", f"/app/hook/deliveries/{attempt_id}"))
+
     async def _mint(
         self, http: httpx.AsyncClient, repository: str | None, permissions: Mapping[str, str]
     ) -> AccessToken:
@@ -172,6 +185,9 @@ class AppAccount(Account):
     async def _as_app(
         self, http: httpx.AsyncClient, method: str, path: str, body: Any = None
     ) -> Any:
+        return await self._ask(http, await self._signed(), method, path, body)
+
+    async def _signed(self) -> AccessToken:
         from gidgethub.apps import get_jwt
         from jwt import PyJWTError
 
@@ -182,7 +198,7 @@ class AppAccount(Account):
             raise GitHubError(
                 f"{access.APP_KEY} is not an RSA private key. Give the text of the App's .pem file."
             ) from None
-        return await self._ask(http, AccessToken(signed, self._rate_limiter), method, path, body)
+        return AccessToken(signed, self._rate_limiter)
 
 
 def api_url_of(env: Mapping[str, str]) -> str:

@@ -80,6 +80,7 @@ class StandIn(ThreadingHTTPServer):
         self.repositories, self.requests, self.faults, self.minted = {}, [], [], {}
         self.granted = GRANTED | {"metadata": "read", "actions": "read"}
         self.events = ["pull_request"]
+        self.deliveries = []
         # "active" or "pending", by organization, team and login.
         self.memberships = {}
         self.remaining, self._writes = 5000, defaultdict(deque)
@@ -124,6 +125,14 @@ class StandIn(ThreadingHTTPServer):
 
     def seen(self, method, pattern):
         return [r for r in self.requests if r.method == method and re.search(pattern, r.path)]
+
+    def log_delivery(self, url, event, payload, status_code=502):
+        """The App's webhook has made an attempt. Return its GUID."""
+        at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        listed = {"id": len(self.deliveries), "guid": str(uuid.uuid4()), "event": event}
+        listed |= {"delivered_at": at, "status_code": status_code}
+        self.deliveries.append((listed, {"url": url, "request": {"payload": payload}}))
+        return listed["guid"]
 
     def take_mishap(self, request):
         for each in self.faults:
@@ -199,6 +208,12 @@ class StandIn(ThreadingHTTPServer):
             raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
         if request.path == "/app":
             return 200, APP
+        if request.path == "/app/hook/deliveries":
+            request.link = self.url + request.path
+            return 200, [listed for listed, _ in reversed(self.deliveries)]
+        if found := re.fullmatch(r"/app/hook/deliveries/(\d+)", request.path):
+            listed, details = self.deliveries[int(found[1])]
+            return 200, listed | details
         installations = {
             name: {"id": each.id, "permissions": self.granted, "events": self.events}
             for name, each in self.repositories.items()

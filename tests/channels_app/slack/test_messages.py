@@ -171,3 +171,22 @@ def test_the_socket_comes_back_after_failed_reconnects_and_health_tells(slack_si
     assert not any(
         secret in slack_site.server.log for secret in (*slack.tokens().values(), "ticket=")
     )
+
+
+def test_what_was_written_while_the_server_was_down_is_answered_once(slack_site, slack, model):
+    model.add(say("Hello."))
+    old = slack.mention("Hi")
+    slack.await_reply(old, "Hello.")
+    slack_site.kill()
+    # Slack sends no event for these.
+    slack.api.add(GENERAL, BOB, "Lunch, anyone?")
+    slack.api.add(GENERAL, ANN, "And now?", old.ts)
+    new = slack.api.add(GENERAL, BOB, f"<@{BOT}> Are you there?")
+    model.add(say("Back."), say("Back."), say("Once."))
+    slack_site.start()
+    slack.await_reply(old, "Hello.", "Back.")
+    slack.await_reply(new, "Back.")
+
+    slack.deliver(new, attempt=2)
+    slack.say("How often?", thread=new)
+    assert slack.await_reply(new, "Once.") == ["Back.", "Once."]

@@ -120,6 +120,9 @@ class WebApi:
     def conversations_history(self, channel, oldest, limit, include_all_metadata):
         newer = [m for m in self.messages if m.channel == channel and m.ts > oldest]
         top = [m.wire(include_all_metadata == "1") for m in reversed(newer) if not m.thread_ts]
+        for each in top:
+            if count := sum(m.thread_ts == each["ts"] for m in self.messages):
+                each["reply_count"] = count
         return {"messages": top[: int(limit)], "has_more": False}
 
     def chat_postMessage(self, channel, text="", thread_ts=None, blocks=(), metadata=None, **_):
