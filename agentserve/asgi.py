@@ -38,7 +38,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if path in health.PATHS and scope["type"] == "http":
         return await health.answer(scope, send)
     if not (get_config().requests or path == "/metrics" or _is_from_a_job(scope)):
-        return await _turn_away(scope, send)
+        return await _reject(scope, send)
     if route := _STREAM.fullmatch(path):
         consumer = _CONSUMERS.get((scope.get("method") or scope["type"], route["kind"]))
         if consumer and (slug := _slug(route)):
@@ -56,7 +56,7 @@ def _is_from_a_job(scope: Scope) -> bool:
     return job_tokens.is_sent(dict(scope["headers"]).get(b"authorization", b"").decode("latin1"))
 
 
-async def _turn_away(scope: Scope, send: Send) -> None:
+async def _reject(scope: Scope, send: Send) -> None:
     if scope["type"] == "websocket":
         return await send({"type": "websocket.close"})
     refusal = Refusal("not_found", "This is a worker. Send requests to a node that runs `serve`.")

@@ -17,7 +17,7 @@ faults: dict[str, str] = {}
 # Set once this process is shutting down: it starts nothing new, and nobody should wait for it.
 stopping = threading.Event()
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 def lacks_state_root() -> str:
@@ -29,11 +29,11 @@ async def while_healthy(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Run `work` whenever the node has no fault, and cancel it when it gets one."""
     while True:
         while faults:  # noqa: ASYNC110 (another thread changes them)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         task = asyncio.create_task(work())
         try:
             while not (faults or task.done()):
-                await asyncio.wait([task], timeout=_LOOK_SECONDS)
+                await asyncio.wait([task], timeout=_POLL_SECONDS)
         finally:
             task.cancel()
             await asyncio.wait([task])

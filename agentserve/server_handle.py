@@ -154,8 +154,8 @@ def announced(state_root: Path) -> tuple[str, int] | None:
     """The URL and process id of a live server of this state root and machine."""
     from psutil import pid_exists
 
-    takers = ((url, pid) for url, pid, requests in _addresses(state_root) if requests)
-    return next(((url, pid) for url, pid in takers if pid_exists(pid)), None)
+    servers = ((url, pid) for url, pid, requests in _addresses(state_root) if requests)
+    return next(((url, pid) for url, pid in servers if pid_exists(pid)), None)
 
 
 def _addresses(state_root: Path) -> Iterator[tuple[str, int, bool]]:

@@ -177,7 +177,7 @@ Q_CLUSTER = {
     "name": "agentserve",
     "orm": "default",
     "workers": _workers,
-    # Room for every worker's job and for its order to stop.
+    # The queue must hold every worker's job and its stop signal.
     "queue_limit": 2 * _workers,
     "timeout": jobs.DEFAULT_TIMEOUT,
     "retry": jobs.LONGEST_TIMEOUT + 300,

@@ -52,9 +52,11 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
             except Exception as error:
                 await self.refuse(as_refusal(error))
                 return
-            follower.tell(head, records)
+            follower.notify(head, records)
             await self.begin()
-            with revocation.watch(self.caller, self._readmit, lambda: follower.tell(None)) as watch:
+            with revocation.watch(
+                self.caller, self._readmit, lambda: follower.notify(None)
+            ) as watch:
                 while not (follower.ended or (self.until_idle and follower.at_rest)):
                     records = await follower.next(_HEARTBEAT_SECONDS)
                     if not watch.refusal:

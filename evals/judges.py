@@ -28,7 +28,7 @@ If the conversation does not show that the rubric is met, it is not."""
 _ENTRY_BYTES = 20_000
 
 
-class Verdict(BaseModel):
+class JudgeVerdict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     reason: str
@@ -60,7 +60,7 @@ class Judges:
         register_env(self._env, [each.api_key for each in model.with_fallbacks() if each.api_key])
         case = mask({"rubric": rubric, "conversation": list(_conversation(log))})
         question = UserMessage(json.dumps(case, indent=1, ensure_ascii=False))
-        request = Request(_INSTRUCTIONS, [question], output_schema=Verdict.model_json_schema())
+        request = Request(_INSTRUCTIONS, [question], output_schema=JudgeVerdict.model_json_schema())
         models = ModelClient()
         try:
             client = recorder.client(models, declared, str(number)) if recorder else models
@@ -73,7 +73,7 @@ class Judges:
             raise NoVerdict(f"The judge gave no verdict. {failure}")
         try:  # A model that is not held to the schema likes to put its JSON in a fence.
             text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
-            verdict = Verdict.model_validate_json(text)
+            verdict = JudgeVerdict.model_validate_json(text)
         except ValidationError:
             said = clip(reply.text, 500)
             raise NoVerdict(f"The judge {reply.model} gave no verdict. It said: {said}") from None

@@ -3,7 +3,7 @@ from django.apps import AppConfig
 
 class SessionsConfig(AppConfig):
     name = "sessions"
-    label = "agent_sessions"  # `django.contrib.sessions` has the plain one.
+    label = "agent_sessions"  # `django.contrib.sessions` has the label `sessions`.
     verbose_name = "Conversations"
 
     def ready(self) -> None:

@@ -7,7 +7,7 @@ from agentserve.access.rights import EVAL_RIGHTS, Right
 from agentserve.catalog import catalog
 from agentserve.web.errors import Refusal
 
-UNPROVEN = ("loopback", "anonymous")
+UNAUTHENTICATED = ("loopback", "anonymous")
 SEND_A_TOKEN = "Send a token as `Authorization: Bearer TOKEN`, or sign in."
 
 
@@ -40,7 +40,7 @@ class Caller:
             raise self.refusal(right, f"This needs the right to {right}, which the caller lacks.")
 
     def refusal(self, right: Right, message: str) -> Refusal:
-        if right == "approve" and self.principal in UNPROVEN:
+        if right == "approve" and self.principal in UNAUTHENTICATED:
             why = "While an agent can run commands with network, approving needs a credential."
             return Refusal("unauthenticated", f"{why} {SEND_A_TOKEN}")
         if right == "tools":
@@ -48,7 +48,7 @@ class Caller:
         return Refusal("forbidden", message)
 
     def reaches(self, slug: str) -> bool:
-        if self.principal in UNPROVEN and not self.only_agent:
+        if self.principal in UNAUTHENTICATED and not self.only_agent:
             return not catalog.is_deployed(slug)
         return self.only_agent in ("", slug)
 

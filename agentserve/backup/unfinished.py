@@ -52,7 +52,7 @@ def end_unfinished() -> int:
 
 def _end(turn: Turn, tx: Transaction) -> None:
     log = tx.open(turn.session_id)
-    # The closing routine would say of a call that had not started that it did not run.
+    # `close_open` would say of a call that had not started that it did not run.
     for call in TurnState.of(log.turn_records(turn.uid, turn.first_index)).calls.values():
         if _may_have_written(call) and not log.dry_run:
             _close_as_unknown(tx, log, turn.uid, call)

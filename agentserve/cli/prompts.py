@@ -4,7 +4,7 @@ import os
 import select
 import sys
 
-from agentserve.cli.terminal import WrongUsage, note
+from agentserve.cli.terminal import UsageError, note
 from agentserve.text.text_files import NotTextError, decode_text
 
 _PASTE_PAUSE_SECONDS = 0.1
@@ -17,7 +17,7 @@ def read_hidden(*labels: str) -> list[str]:
     text = _text(sys.stdin.buffer.read()).removesuffix("\n")
     values = text.split("\n") if len(labels) > 1 else [text]
     if len(values) != len(labels):
-        raise WrongUsage(
+        raise UsageError(
             f"{len(labels)} names need {len(labels)} lines on standard input, and it has "
             f"{len(values)}. Set a value of several lines by itself."
         )
@@ -61,4 +61,4 @@ def _text(content: bytes) -> str:
         return decode_text(content)
     except NotTextError:
         advice = "Save it as UTF-8, or encode binary data as base64."
-        raise WrongUsage(f"The input is not UTF-8 text. {advice}") from None
+        raise UsageError(f"The input is not UTF-8 text. {advice}") from None

@@ -19,7 +19,7 @@ class CliError(Exception):
     exit_code = 1
 
 
-class WrongUsage(CliError):
+class UsageError(CliError):
     exit_code = 2
 
 

@@ -107,8 +107,8 @@ class Checkout:
                     await asyncio.to_thread(remove_tree, stage)
 
     async def diff(self) -> str:
-        async with self._bench() as (bench, mark):
-            return await bench.patch(mark.commit, await bench.snapshot(mark.commit))
+        async with self._scratch_repository() as (temp, mark):
+            return await temp.patch(mark.commit, await temp.snapshot(mark.commit))
 
     async def push(
         self,
@@ -124,30 +124,30 @@ class Checkout:
             raise ToolError("The commit's message is empty. Say what changed.")
         identity = _identity(author or f"{self._slug} <{self._slug}@agentserve.invalid>")
         remote = await self._remote(writes=True)
-        async with self._bench() as (bench, mark):
-            target = await self._target(bench.git, remote, branch)
-            tree = await bench.snapshot(mark.commit)
-            if exactly is not None and exactly != await bench.patch(mark.commit, tree):
+        async with self._scratch_repository() as (temp, mark):
+            target = await self._target(temp.git, remote, branch)
+            tree = await temp.snapshot(mark.commit)
+            if exactly is not None and exactly != await temp.patch(mark.commit, tree):
                 raise ToolError("Nothing was pushed: the files do not match the given diff.")
-            if tree == await bench.git.line("rev-parse", f"{mark.commit}^{{tree}}"):
+            if tree == await temp.git.line("rev-parse", f"{mark.commit}^{{tree}}"):
                 return None
             command = "commit-tree", "--no-gpg-sign", "-p", mark.commit, tree
-            commit = (await bench.git(*command, input=f"{message}\n", env=identity)).strip()
-            await self._send(bench.git, remote, commit, target, mark.commit if exactly else None)
-            await self._move_to(bench, commit, mark)
+            commit = (await temp.git(*command, input=f"{message}\n", env=identity)).strip()
+            await self._send(temp.git, remote, commit, target, mark.commit if exactly else None)
+            await self._move_to(temp, commit, mark)
             return commit
 
     async def update(self) -> str:
-        async with self._bench() as (bench, mark):
+        async with self._scratch_repository() as (temp, mark):
             commit = await self._fetch(self.ref or "HEAD")
             if commit != mark.commit:
-                await self._check_is_ahead(bench.git, commit, mark)
-                await bench.in_tree("read-tree", mark.commit)
+                await self._check_is_ahead(temp.git, commit, mark)
+                await temp.in_tree("read-tree", mark.commit)
                 with suppress(ToolError):  # It fails to say that files have been edited.
-                    await bench.in_tree("update-index", "-q", "--ignore-submodules", "--refresh")
+                    await temp.in_tree("update-index", "-q", "--ignore-submodules", "--refresh")
                 failure = "The checkout is as it was: a file was edited here and upstream too."
-                await bench.in_tree("read-tree", "-m", "-u", mark.commit, commit, failure=failure)
-                await self._move_to(bench, commit, mark)
+                await temp.in_tree("read-tree", "-m", "-u", mark.commit, commit, failure=failure)
+                await self._move_to(temp, commit, mark)
             return commit
 
     async def _fetch(self, ref: str) -> str:
@@ -160,31 +160,31 @@ class Checkout:
             ignored=await asyncio.to_thread(checkout_files.ignore_patterns, self.path),
         )
         await asyncio.to_thread(draft.mkdir, parents=True)
-        bench, own = ScratchRepository(stage / "bench", draft), Git(draft / ".git")
-        await bench.open(self._cache)
-        await bench.in_tree("read-tree", "--reset", "-u", commit, failure="Cannot write the files.")
+        temp, own = ScratchRepository(stage / "scratch", draft), Git(draft / ".git")
+        await temp.open(self._cache)
+        await temp.in_tree("read-tree", "--reset", "-u", commit, failure="Cannot write the files.")
         await own.create()
         name, email = self._slug, f"{self._slug}@agentserve.invalid"
         settings = {"core.bare": "false", "user.name": name, "user.email": email}
         for key, value in (settings | {"remote.origin.url": self.url}).items():
             await own("config", key, value)
         write_git_info(own.folder, mark.ignored)
-        await bench.dress(own.folder, commit, None)
+        await temp.export_commit(own.folder, commit, None)
         await asyncio.to_thread(checkout_files.set_head, draft, own.folder, self._branch, mark)
         await asyncio.to_thread(checkout_files.write_state, draft, mark)
 
     @asynccontextmanager
-    async def _bench(self) -> AsyncIterator[tuple[ScratchRepository, CheckoutState]]:
+    async def _scratch_repository(self) -> AsyncIterator[tuple[ScratchRepository, CheckoutState]]:
         with _reporting(), tempfile.TemporaryDirectory(prefix="agentserve-") as scratch:
             async with locked(self._slug, self._workspace.name):
                 if (mark := checkout_files.read_state(self.path)) is None:
-                    cure = "The session's next turn makes it, and keeps the files."
-                    raise ToolError(f"The checkout of {self.name} has no usable .git. {cure}")
+                    advice = "The session's next turn makes it, and keeps the files."
+                    raise ToolError(f"The checkout of {self.name} has no usable .git. {advice}")
                 # Another node may have made the checkout, or pushed from it.
                 await self._fetch(mark.commit)
-                bench = ScratchRepository(real_path(Path(scratch, "bench")), self.path)
-                await bench.open(self._cache, mark.ignored)
-                yield bench, mark
+                temp = ScratchRepository(real_path(Path(scratch, "scratch")), self.path)
+                await temp.open(self._cache, mark.ignored)
+                yield temp, mark
 
     async def _target(self, git: Git, remote: Remote, branch: str | None) -> str:
         if branch is not None and not is_ref(branch):
@@ -223,21 +223,20 @@ class Checkout:
     async def _check_is_ahead(self, git: Git, commit: str, mark: CheckoutState) -> None:
         """Moving sideways would take what was pushed to another branch out of the files."""
         if await git.line("rev-list", "--max-count=1", mark.commit, "--not", commit):
-            ref, cure = self.ref or "The default branch", "Start a new session."
-            raise ToolError(f"{ref} lacks the checkout's commit {mark.commit[:12]}. {cure}")
+            ref, advice = self.ref or "The default branch", "Start a new session."
+            raise ToolError(f"{ref} lacks the checkout's commit {mark.commit[:12]}. {advice}")
 
-    async def _move_to(self, bench: ScratchRepository, commit: str, old: CheckoutState) -> None:
+    async def _move_to(self, temp: ScratchRepository, commit: str, old: CheckoutState) -> None:
         mark = old.model_copy(update={"commit": commit})
         await asyncio.to_thread(checkout_files.write_state, self.path, mark)
-        dressed = bench.git.folder / "dressed"
-        await bench.dress(dressed, commit, old.commit)
+        staged = temp.git.folder / "staged"
+        await temp.export_commit(staged, commit, old.commit)
         # This is only for the model's `git status`, and the model may have broken its `.git`.
         with suppress(OSError):
-            await asyncio.to_thread(checkout_files.set_head, self.path, dressed, self._branch, mark)
+            await asyncio.to_thread(checkout_files.set_head, self.path, staged, self._branch, mark)
 
     @property
     def _branch(self) -> str:
-        """What the branch is called inside the checkout."""
         name = (self.ref or "HEAD").removeprefix("refs/heads/")
         is_plain = not (name == "HEAD" or name.startswith("refs/") or COMMIT.fullmatch(name))
         return name if is_plain else "work"

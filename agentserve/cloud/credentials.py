@@ -1,4 +1,4 @@
-"""As whom Git speaks to a repository: a secret of the agent, or its GitHub account."""
+"""Chooses the credential for a repository: a secret of the agent, or its GitHub account."""
 
 from urllib.parse import urlsplit
 
@@ -16,8 +16,8 @@ _NO_SECRET = "If it is private, name a secret in Repo(secret=...)."
 async def remote_for(project: Project, repo: Repo, ctx: Context, *, writes: bool) -> Remote:
     if repo.secret:
         if not (credential := project.env.get(repo.secret, "").strip()):
-            cure = "Set it in the admin, the environment or .env."
-            raise ToolError(f"The secret {repo.secret} for {repo.url} is not set. {cure}")
+            advice = "Set it in the admin, the environment or .env."
+            raise ToolError(f"The secret {repo.secret} for {repo.url} is not set. {advice}")
         if not credential.isprintable():
             raise ToolError(f"The secret {repo.secret} must be a token or user:password, one line.")
         return Remote(repo.url, login_for(repo.url, credential))
@@ -44,6 +44,6 @@ async def _on_github(url: str, ctx: Context, writes: bool) -> Remote:
         raise NoCredentials(url)
     github = ctx.github.within(repository)
     if writes and github.permissions.get("contents") != "write":
-        cure = 'Set GitHubChannel(permissions="contents-write"), or Repo(secret=...).'
-        raise ToolError(f"The agent's GitHub permissions do not let it push. {cure}")
+        advice = 'Set GitHubChannel(permissions="contents-write"), or Repo(secret=...).'
+        raise ToolError(f"The agent's GitHub permissions do not let it push. {advice}")
     return Remote(url, ("x-access-token", await github.token()))

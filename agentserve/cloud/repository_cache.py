@@ -24,9 +24,9 @@ class Cache:
     async def fetch(self, remote: Remote, ref: str) -> str:
         """Bring what is new of a ref, and return its commit."""
         async with locked(self._slug, self.git.folder.name):
-            await asyncio.to_thread(self._sweep)
+            await asyncio.to_thread(self._remove_leftovers)
             await self.git.create()
-            if COMMIT.fullmatch(ref) and (known := await self._whole(ref)):
+            if COMMIT.fullmatch(ref) and (known := await self._is_complete(ref)):
                 return known
             name = f"refs/cached/{_digest(ref)}"
             try:
@@ -40,7 +40,7 @@ class Cache:
                 return commit
         raise ToolError(f"{remote.url} has no commit {ref}.")
 
-    async def _whole(self, commit: str) -> str | None:
+    async def _is_complete(self, commit: str) -> str | None:
         """A fetch that was cut off may have left a commit without its files."""
         with suppress(ToolError):
             await self.git("rev-list", "--quiet", "--objects", commit, "--not", "--all")
@@ -52,7 +52,7 @@ class Cache:
         command = "fetch", "--quiet", "--no-tags", *options, "--", remote.url, refspec
         await self.git(*command, failure=failure, remote=remote)
 
-    def _sweep(self) -> None:
+    def _remove_leftovers(self) -> None:
         """Remove what a killed Git left behind. Under the lock, no other is writing."""
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
             for left in self.git.folder.glob(pattern):

@@ -36,14 +36,14 @@ class ScratchRepository:
         submodules = await self._drop_submodules()
         await self.in_tree("add", "--all", failure="The checkout's files cannot be read.")
         await self._drop_submodules()
-        await self._enter(submodules)
+        await self._update_index(submodules)
         return (await self.in_tree("write-tree")).strip()
 
     async def patch(self, base: str, tree: str) -> str:
         options = "--patch", "--find-renames", "--no-ext-diff", "--no-textconv"
         return await self.git("diff-tree", *options, base, tree)
 
-    async def dress(self, folder: Path, commit: str, since: str | None) -> None:
+    async def export_commit(self, folder: Path, commit: str, since: str | None) -> None:
         """Write the objects and the index that a `.git` needs to be at `commit`."""
         packs = folder / "objects/pack"
         await asyncio.to_thread(packs.mkdir, parents=True, exist_ok=True)
@@ -56,10 +56,10 @@ class ScratchRepository:
         entries = (await self.in_tree("ls-files", "--stage", "-z")).split("\0")
         found = [entry for entry in entries if entry.startswith(_SUBMODULE)]
         paths = (entry.partition("\t")[2] for entry in found)
-        await self._enter([f"0 {_NO_OBJECT}\t{path}" for path in paths])
+        await self._update_index([f"0 {_NO_OBJECT}\t{path}" for path in paths])
         return found
 
-    async def _enter(self, entries: list[str]) -> None:
+    async def _update_index(self, entries: list[str]) -> None:
         if entries:
             await self.in_tree(
                 "update-index", "-z", "--index-info", input="\0".join(entries) + "\0"
@@ -67,7 +67,7 @@ class ScratchRepository:
 
 
 def write_git_info(folder: Path, ignored: Sequence[str]) -> None:
-    """Give a new `.git` the bench's view of the files, so that `git status` agrees with a push."""
+    """Give a new `.git` the same attributes and excludes, so `git status` agrees with a push."""
     _write(folder, _info(ignored))
 
 

@@ -93,14 +93,14 @@ class ClusterChecks:
             NodeKeys.objects.filter(seen_at__lt=timezone.now() - timedelta(days=1)).delete()
         self._joined = True
         lease = timedelta(seconds=get_config().lease_seconds)
-        eldest = NodeKeys.objects.filter(seen_at__gt=Now() - lease).order_by("since").first()
-        if eldest is None:
+        oldest = NodeKeys.objects.filter(seen_at__gt=Now() - lease).order_by("since").first()
+        if oldest is None:
             return {}
-        other = f"node {eldest.node} on {eldest.host}, which has run longest"
-        if eldest.secret_key != mine["secret_key"]:
+        other = f"node {oldest.node} on {oldest.host}, which has run longest"
+        if oldest.secret_key != mine["secret_key"]:
             advice = "Give every node the same one."
             return {"keys": f"This node's AGENTSERVE_SECRET_KEY is not that of {other}. {advice}"}
-        if eldest.encrypts not in mine["decrypts"] or mine["encrypts"] not in eldest.decrypts:
+        if oldest.encrypts not in mine["decrypts"] or mine["encrypts"] not in oldest.decrypts:
             advice = "Give every node the same AGENTSERVE_ENCRYPTION_KEYS."
             return {"keys": f"This node and {other}, cannot read each other's secrets. {advice}"}
         return {}

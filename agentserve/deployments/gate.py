@@ -17,11 +17,11 @@ StartEvals = Callable[[Generation, str, bool], object]
 
 
 def applies(deployment: Deployment, wanted: Generation) -> bool:
-    """A rollback to what has been live is an emergency exit, and waits for nothing."""
+    """A rollback to what has been live may be urgent, so it skips the gate."""
     return deployment.gate and not wanted.activated_at and wanted.gate != Generation.Gate.PASSED
 
 
-def examine(deployment: Deployment, wanted: Generation, start: StartEvals, *, apart: bool) -> None:
+def trigger(deployment: Deployment, wanted: Generation, start: StartEvals, *, apart: bool) -> None:
     """Every node calls this at every poll. The first to do so starts the evals."""
     if wanted.gate:
         return

@@ -136,7 +136,7 @@ class Reconciler:
             why = deployment.problem or "its first build has not finished"
             return Mount(slug, None, [Problem("", None, why)], deployed=True)
         if changed := load.changed_packages(active):
-            # Two nodes can activate clashing generations at one moment, and no restart cures that.
+            # Two nodes can activate clashing generations at one moment, and no restart fixes that.
             if not _clash_with_others(deployment, active):
                 self._restart_for(changed)
             # Until then this process serves what it has.
@@ -156,7 +156,7 @@ class Reconciler:
         if not (problem or changed):
             problem = _unfit(self._generation(deployment.slug, wanted))
         if not problem and gate.applies(deployment, wanted):
-            gate.examine(deployment, wanted, self._start_evals, apart=bool(changed))
+            gate.trigger(deployment, wanted, self._start_evals, apart=bool(changed))
             return False
         if not problem and changed and not deployment.restart_confirmed:
             still_wanted.exclude(restart_reason=changed).update(restart_reason=changed)

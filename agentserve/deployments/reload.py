@@ -19,7 +19,7 @@ async def reload_on_save() -> None:
     served, state = config.dir.resolve(), config.state
     ordinary = DefaultFilter()
 
-    def matters(change: Change, name: str) -> bool:
+    def is_relevant(change: Change, name: str) -> bool:
         path = Path(name)
         if path.is_relative_to(state) or path.name.startswith(".env"):
             return False
@@ -28,7 +28,7 @@ async def reload_on_save() -> None:
         is_agent = "agent" in parts[:2] or (len(parts) == 1 and not path.is_file())
         return is_agent and ordinary(change, str(Path(*parts)))
 
-    async for changes in awatch(served, watch_filter=matters, ignore_permission_denied=True):
+    async for changes in awatch(served, watch_filter=is_relevant, ignore_permission_denied=True):
         before = catalog.projects()
         try:
             await in_pool(reconciler.rescan, [Path(name) for _, name in changes])

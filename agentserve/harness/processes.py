@@ -59,9 +59,9 @@ class _Listener(asyncio.SubprocessProtocol):
         self.over, self.closed = asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        room = self.output_mb * 2**20 - sum(map(len, self.streams.values()))
-        self.streams[fd] += data[:room]
-        if len(data) > room:
+        remaining = self.output_mb * 2**20 - sum(map(len, self.streams.values()))
+        self.streams[fd] += data[:remaining]
+        if len(data) > remaining:
             self.stop(f"{self.output_mb} MB of output")
 
     def process_exited(self) -> None:

@@ -19,7 +19,7 @@ from agentserve.web.pool import in_pool
 
 logger = logging.getLogger("agentserve.jobs")
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _LONGEST_PAUSE = 60
 
 
@@ -38,7 +38,7 @@ class Supervisor:
         self._recurring = recurring
         self._broker = NodeBroker(node)
         self._cluster: subprocess.Popen[bytes] | None = None
-        self._looked = False
+        self._polled = False
         self._busy_at = self._next_start = self._pause = 0.0
         self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
 
@@ -58,7 +58,7 @@ class Supervisor:
                 except Exception:
                     logger.exception("Jobs cannot be started")
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK_SECONDS):
+                    async with asyncio.timeout(_POLL_SECONDS):
                         await self._woken.wait()
         finally:
             if self._cluster:
@@ -84,10 +84,10 @@ class Supervisor:
                 await self._stop(self._cluster)
 
     def _has_work(self) -> bool:
-        if not self._looked:
+        if not self._polled:
             schedules.drop_outdated(self._recurring)
             self._broker.drop_orphans()
-            self._looked = True
+            self._polled = True
         schedules.fire_due(self._recurring)
         if not get_config().turns:
             return False

@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from agentserve.loader.snapshot import Snapshot
 from agentserve.text.error_hints import explain, nearest, summarise
-from agentserve.text.text_files import CURE, decode_text
+from agentserve.text.text_files import ADVICE, decode_text
 
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}
@@ -111,7 +111,7 @@ class Modules:
 
     def _describe_error(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError) and _NOT_UTF_8.search(str(error.msg)):
-            return f"is not UTF-8 text; {CURE}"
+            return f"is not UTF-8 text; {ADVICE}"
         if isinstance(error, SyntaxError):
             return f"{type(error).__name__}: {error.msg}"
         message = summarise(error).replace(self.package, "agent")

@@ -26,7 +26,7 @@ def erase(entries: QuerySet[Entry], actor: str) -> int:
 
 
 def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the transaction that deletes it, so that no crash leaves memory to a namesake."""
+    """Runs in the deletion's transaction, so a crash cannot leave memory to a later agent."""
     Entry.objects.filter(agent=instance.slug).delete()
 
 

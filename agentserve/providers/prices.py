@@ -38,14 +38,14 @@ class Prices:
     """Looks each model up once, in a thread: loading the list takes half a second."""
 
     def __init__(self) -> None:
-        self._tariffs: dict[tuple[object, ...], asyncio.Future[Rates]] = {}
+        self._rates: dict[tuple[object, ...], asyncio.Future[Rates]] = {}
 
     def rates(self, model: Model, url: object) -> asyncio.Future[Rates]:
         """Start the look-up, if need be. The future is shared, so await it through a shield."""
         key = (model.id, model.price, url)
-        if (found := self._tariffs.get(key)) is None:
+        if (found := self._rates.get(key)) is None:
             loop = asyncio.get_running_loop()
-            found = self._tariffs[key] = loop.run_in_executor(None, _rates_at, model, str(url))
+            found = self._rates[key] = loop.run_in_executor(None, _rates_at, model, str(url))
         return found
 
 

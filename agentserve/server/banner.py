@@ -13,7 +13,7 @@ from agentserve.providers import local
 logger = logging.getLogger("agentserve.server")
 
 
-def announce(url: str) -> None:
+def print_banner(url: str) -> None:
     if get_config().requests:
         lines = [f"agentserve is serving at {url}", *_agents(), *_absent(), _access()]
         lines += [*_setup_link(), *_dev_link(url)]

@@ -96,7 +96,7 @@ async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
         fanout.poll(),
         reconciler.run(fail_abandoned, eval_job.end_abandoned),
         connection_manager.close_unused(),
-        Clock().keep(),
+        Clock().run(),
         checks.run(),
         revocation.poll(),
         *([reload_on_save()] if config.reload else []),

@@ -40,7 +40,7 @@ def run() -> None:
 
     from agentserve import asgi
     from agentserve.server import node
-    from agentserve.server.banner import announce
+    from agentserve.server.banner import print_banner
     from agentserve.web.daphne import BoundedServer
     from agentserve.web.pool import in_pool
 
@@ -63,10 +63,10 @@ def run() -> None:
             stop.set()
             wake.set()
 
-        _stop_when_told(shut_down)
+        _stop_on_signal(shut_down)
         async with node.running(url, restart):
             server.listen()
-            await in_pool(announce, url)
+            await in_pool(print_banner, url)
             replace_file(state.address_file(), _address(url))
             await in_pool(import_module, "agentserve.providers.transport")  # For the first turn.
             await wake.wait()
@@ -138,7 +138,7 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _stop_when_told(stop: Callable[[], None]) -> None:
+def _stop_on_signal(stop: Callable[[], None]) -> None:
     loop = asyncio.get_running_loop()
 
     def on_signal(number: int) -> None:

@@ -2,14 +2,14 @@
 
 # UTF-8, less the byte order mark that Windows programs put first.
 ENCODING = "utf-8-sig"
-CURE = "save it with the encoding UTF-8"
+ADVICE = "save it with the encoding UTF-8"
 
 
 class NotTextError(ValueError):
     """`fault` reads on from the file's name, and ends with the fix."""
 
     def __init__(self, line: int, cause: str) -> None:
-        self.line, self.fault = line, f"{cause}; {CURE}"
+        self.line, self.fault = line, f"{cause}; {ADVICE}"
         super().__init__(f"line {line} {self.fault}")
 
     def about(self, name: object) -> str:

@@ -31,7 +31,7 @@ from sessions.message import Message, MessageOptions
 from sessions.models import Session
 
 _KEY_CHARS = 500
-_PATIENCE_SECONDS = 0.5
+_MAX_WAIT_SECONDS = 0.5
 
 
 class SendArguments(BaseModel):
@@ -155,10 +155,10 @@ def head_of(session_id: str) -> Head | None:
 async def _outcome(sent: Sent, seconds: float | None) -> TurnResult:
     parked: str | None = sent.waiting_for
     with fanout.follow(sent.session_id, sent.start_index) as follower:
-        follower.tell(await in_pool(head_of, sent.session_id))
+        follower.notify(await in_pool(head_of, sent.session_id))
         async with asyncio.timeout(seconds):
             while not follower.ended:
-                for record in await follower.next(_PATIENCE_SECONDS):
+                for record in await follower.next(_MAX_WAIT_SECONDS):
                     match record.parse():
                         case events.TurnCompleted() as done if record.turn_id == sent.turn_id:
                             return TurnResult("completed", done.result, done.output)

@@ -46,7 +46,7 @@ class Dispatcher:
     def start(self, node: str, built_in: Mapping[str, type[Driver]]) -> None:
         """`built_in` has the drivers that every agent has, by their reserved channel ids."""
         self.node, self._built_in, self._loop = node, built_in, asyncio.get_running_loop()
-        self._looking = asyncio.create_task(self._poll_forever())
+        self._polling = asyncio.create_task(self._poll_forever())
 
     def announce(self, **signal: Any) -> None:
         """Have this node and the others look for new deliveries. Any thread may call this."""
@@ -58,7 +58,7 @@ class Dispatcher:
 
     async def stop(self) -> None:
         """Let running handlers finish within the grace period, and hand the rest back."""
-        self._looking.cancel()
+        self._polling.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=get_config().shutdown_grace_seconds)
         if cancelled := [task for task in self._tasks if task.cancel()]:

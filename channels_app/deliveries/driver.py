@@ -19,7 +19,7 @@ from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.deliveries.handler_names import OWN
 from channels_app.deliveries.inbox import Incoming, Stored
 from sessions.log.writer import writer
@@ -38,7 +38,7 @@ class Driver:
     def __init__(self, project: Project, channel_id: str) -> None:
         self.project, self.channel_id = project, channel_id
         self.channel = project.channels.get(channel_id) or Channel()
-        self.store = Store(project.slug, channel_id)
+        self.store = DriverStore(project.slug, channel_id)
         self.secrets = Secrets([*project.agent.secrets, *self.channel.secret_names], project.env)
 
     async def run(self) -> None:
@@ -107,7 +107,6 @@ _drivers: dict[tuple[Project, str], Driver] = {}
 
 
 def driver_for(project: Project, name: str, built_in: type[Driver] | None = None) -> Driver | None:
-    """Return the driver of a channel or a hook, if the agent has one of this name."""
     if driver := _drivers.get((project, name)):
         return driver
     if channel := project.channels.get(name):

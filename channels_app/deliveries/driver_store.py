@@ -17,7 +17,7 @@ from sessions.log.writer import writer
 _KEY_CHARS = 500
 
 
-class Store:
+class DriverStore:
     def __init__(self, agent: str, channel: str) -> None:
         self._own: dict[str, Any] = {"agent": agent, "channel": channel}
         self._masker = maskers.for_agent(agent)

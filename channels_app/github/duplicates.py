@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from django.utils import timezone
 
 from channels_app.deliveries import inbox
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.deliveries.inbox import Incoming, Stored
 from channels_app.models import Delivery
 
@@ -20,7 +20,7 @@ class GitHubChange(Incoming):
     """The same whichever way it came. Empty if it can come only one way."""
 
 
-def put(row: Delivery, identity: str, store: Store) -> Stored:
+def put(row: Delivery, identity: str, store: DriverStore) -> Stored:
     """Store a delivery, as skipped if it is an echo. Both ways may bring it at the same moment."""
     # How many more of these came by webhook than by polling. A label can be added several times.
     ahead = store.lock(identity) or 0

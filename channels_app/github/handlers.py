@@ -16,7 +16,7 @@ from agentserve.sdk.github.channel import GitHubChannel
 from agentserve.sdk.github.client import GitHub
 from agentserve.sdk.github.context import GitHubContext
 from channels_app.deliveries.attempt import attempt_of
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.github import filters
 from channels_app.github.inbound import parsed, place_of
 
@@ -26,7 +26,7 @@ _MAX_TITLE_CHARS = 200
 
 class EventHandler:
     def __init__(
-        self, project: Project, channel: GitHubChannel, store: Store, ctx: ChannelContext
+        self, project: Project, channel: GitHubChannel, store: DriverStore, ctx: ChannelContext
     ) -> None:
         self._project, self._channel, self._store = project, channel, store
         self._ctx, self._settings = ctx, channel.settings

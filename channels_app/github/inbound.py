@@ -20,7 +20,7 @@ from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json
 from agentserve.web.pool import in_pool
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.github import filters
 from channels_app.github.duplicates import REMEMBER_SECONDS, GitHubChange
 from channels_app.github.replay import REPLAY
@@ -70,7 +70,7 @@ def polls(project: Project, channel: GitHubChannel) -> bool:
 
 
 class InboundEvent:
-    def __init__(self, project: Project, channel: GitHubChannel, store: Store) -> None:
+    def __init__(self, project: Project, channel: GitHubChannel, store: DriverStore) -> None:
         self._project, self._channel, self._store = project, channel, store
 
     async def incoming(
@@ -109,8 +109,8 @@ class InboundEvent:
         each_counts = isinstance(event, CommentEvent) or event.event not in event_names.ACTIONS
         if each_counts or not channel.settings.debounce:
             return ""
-        heard = [channel.listeners.index(x) for x in channel.listening(event.event, event.verb)]
-        return f"{place} {event.event} {heard} {_subject(event)}"
+        handlers = [channel.listeners.index(x) for x in channel.listening(event.event, event.verb)]
+        return f"{place} {event.event} {handlers} {_subject(event)}"
 
     async def _refuse_overtaken(self, key: str, event: GitHubEvent) -> None:
         """Deliveries come in any order, and a late one must not replace a newer one."""

@@ -6,7 +6,7 @@ from agentserve.sdk import events
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.github.client import Conclusion, State
 from agentserve.sdk.github.options import GitHubOptions
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 
 
 class CheckStatus(NamedTuple):
@@ -27,7 +27,7 @@ async def reply(ctx: ChannelContext, event: events.Event) -> None:
 
 
 async def update_status(
-    ctx: ChannelContext, event: events.Event, settings: GitHubOptions, store: Store
+    ctx: ChannelContext, event: events.Event, settings: GitHubOptions, store: DriverStore
 ) -> None:
     """Only a turn that a `pull_request` event began judges a commit. Later talk does not."""
     judging, status = ctx.state.get("judging"), _status_after(event.data)

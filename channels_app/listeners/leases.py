@@ -21,7 +21,7 @@ from sessions.log.writer import writer
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _RELEASE_SECONDS = 2
 _NO_ANSWER = (TimeoutError, *DATABASE_DOWN)
 
@@ -55,7 +55,7 @@ class _Holder:
         self._own = {"agent": driver.project.slug, "channel": driver.channel_id}
         self._row = Lease.objects.filter(**self._own)
         self._seconds = get_config().lease_seconds
-        self._poll_seconds = min(_LOOK_SECONDS, self._seconds / 5)
+        self._poll_seconds = min(_POLL_SECONDS, self._seconds / 5)
         self._renewed = float("-inf")
         self._told: Health | None = None
 

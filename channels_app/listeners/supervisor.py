@@ -20,7 +20,7 @@ from channels_app.deliveries.driver import Driver, driver_for, forget_drivers
 
 logger = logging.getLogger("agentserve.channels")
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 60
 _STOP_SECONDS = 10
 _FOR_EVER = 10**9
@@ -31,7 +31,7 @@ class ListenerSupervisor:
         self._lives: dict[tuple[str, str], _Listener] = {}
 
     def start(self) -> None:
-        self._following = asyncio.create_task(self._keep_following())
+        self._following = asyncio.create_task(self._follow_forever())
 
     async def stop(self) -> None:
         self._following.cancel()
@@ -39,10 +39,10 @@ class ListenerSupervisor:
             life.over.set()
         await asyncio.gather(*(life.task for life in self._lives.values()))
 
-    async def _keep_following(self) -> None:
+    async def _follow_forever(self) -> None:
         while True:
             self._follow()
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     def _follow(self) -> None:
         listens = get_config().listeners and get_config().requests and not node_health.faults
@@ -53,7 +53,7 @@ class ListenerSupervisor:
                 life.over.set()
             if life.task.done():
                 del self._lives[key]
-        # A channel's next life begins only once its last is over, so two never share a socket.
+        # A new listener starts only after the old one has ended, so two never share a socket.
         for project in working:
             for name in project.channels:
                 if (project.slug, name) not in self._lives:
@@ -106,15 +106,15 @@ async def _follow_secrets(driver: Driver) -> None:
         return [driver.secrets.get(name) for name in driver.channel.secret_names]
 
     while True:
-        began_with, task = values(), asyncio.create_task(_keep_running(driver))
+        began_with, task = values(), asyncio.create_task(_run_with_restarts(driver))
         try:
             while values() == began_with:  # noqa: ASYNC110 (another thread changes them)
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
         finally:
             await _cancel(task)
 
 
-async def _keep_running(driver: Driver) -> None:
+async def _run_with_restarts(driver: Driver) -> None:
     wait = 0.0
     while True:
         began = time.monotonic()

@@ -47,7 +47,7 @@ async def wait_for_report(request: McpRequest, watched: WatchedTurn, progress: P
 
     with (
         fanout.follow(session_id, 0) as follower,
-        revocation.watch(request.caller, readmit, lambda: follower.tell(None)) as watch,
+        revocation.watch(request.caller, readmit, lambda: follower.notify(None)) as watch,
     ):
         _followers.add(follower)
         try:
@@ -70,7 +70,7 @@ async def wait_for_report(request: McpRequest, watched: WatchedTurn, progress: P
 
 def cut_waits_short() -> None:
     for follower in _followers:
-        follower.tell(None)
+        follower.notify(None)
 
 
 async def _until_news(follower: Follower, deadline: float, progress: Progress) -> None:

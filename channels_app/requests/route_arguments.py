@@ -82,10 +82,10 @@ def _form(whole: str, raw: bytes) -> QueryDict:
 
 def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
     meta = {"CONTENT_TYPE": request.headers["Content-Type"], "CONTENT_LENGTH": len(request.body)}
-    keepers = [MemoryFileUploadHandler(), TemporaryFileUploadHandler()]
+    handlers = [MemoryFileUploadHandler(), TemporaryFileUploadHandler()]
     # Django decodes each part that has no file name, and only Latin-1 gives the bytes back.
     try:
-        fields, files = MultiPartParser(meta, BytesIO(request.body), keepers, "latin-1").parse()
+        fields, files = MultiPartParser(meta, BytesIO(request.body), handlers, "latin-1").parse()
     except MultiPartParserError as error:
         raise Refusal("invalid_request", f"The form cannot be read: {error}") from None
     parts = [

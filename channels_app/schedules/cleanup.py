@@ -23,7 +23,7 @@ def erase_old_runs(cutoff: datetime, **signal: Any) -> None:
 
 
 def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the transaction that deletes it, so that no crash leaves any to a namesake."""
+    """Runs in the deletion's transaction, so a crash cannot leave any to a later agent."""
     erase_agent(instance.slug)
 
 

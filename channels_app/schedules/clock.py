@@ -33,17 +33,17 @@ class Clock:
         self._followed: dict[str, tuple[Project, bool]] = {}
         self._rewound_at: datetime | None = None
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         while True:
             try:
-                await in_pool(self.look)
+                await in_pool(self.check)
             except DATABASE_DOWN:
                 pass  # The runner reports an outage.
             except Exception:
                 logger.exception("Schedules and reminders cannot be fired")
             await asyncio.sleep(_POLL_SECONDS)
 
-    def look(self) -> None:
+    def check(self) -> None:
         loaded = {slug: (m.project, m.stopped) for slug, m in catalog.mounts.items() if m.project}
         working = {slug: project for slug, (project, stopped) in loaded.items() if not stopped}
         reminders.fire_due(working)

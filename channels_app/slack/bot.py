@@ -6,14 +6,16 @@ from agentserve.integrations.slack.api import Api, SlackError
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.slack.threads import Thread
 
 _NAME_SECONDS = 86_400
 
 
 class SlackBot:
-    def __init__(self, agent: str, channel: SlackChannel, secrets: Secrets, store: Store) -> None:
+    def __init__(
+        self, agent: str, channel: SlackChannel, secrets: Secrets, store: DriverStore
+    ) -> None:
         self.agent, self.settings = agent, channel.settings
         self._secrets, self._store = secrets, store
         self._api: Api | None = None

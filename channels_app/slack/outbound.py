@@ -7,7 +7,7 @@ from agentserve.text.sanitize import visible_json
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of
 from channels_app.slack.cards import card
-from channels_app.slack.replies import Reply
+from channels_app.slack.replies import SlackReply
 from channels_app.slack.threads import Thread
 from sessions.lifecycle import subagents
 from sessions.models import Approval, Turn
@@ -24,12 +24,12 @@ async def update_thread(
         case events.SessionWaiting():
             await thread.show_status("active" if data.reason == "message" else "suspended")
         case events.MessageCompleted() if not shaped:
-            await Reply(thread, data.message_id).finish(data.text)
+            await SlackReply(thread, data.message_id).finish(data.text)
         case events.MessageDiscarded():
-            await Reply(thread, data.message_id).withdraw()
+            await SlackReply(thread, data.message_id).withdraw()
         case events.TurnCompleted() if shaped:
             answer = f"```json\n{visible_json(data.output, indent=2)}\n```"
-            await Reply(thread, f"{event.turn_id}").finish(answer)
+            await SlackReply(thread, f"{event.turn_id}").finish(answer)
         case events.TurnFailed():
             await _say_failure(url, thread, event, data, settings)
         case (
@@ -86,4 +86,4 @@ async def _say_failure(
         return
     else:
         text = "Stopped."
-    await Reply(thread, f"{event.turn_id}").finish(text)
+    await SlackReply(thread, f"{event.turn_id}").finish(text)

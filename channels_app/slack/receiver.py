@@ -24,7 +24,7 @@ _CALLED_SECONDS = 86_400
 
 class Receiver:
     def __init__(self, driver: Driver, bot: SlackBot, sorter: EnvelopeFilter) -> None:
-        self._driver, self._bot, self._sorter = driver, bot, sorter
+        self._driver, self._bot, self._filter = driver, bot, sorter
         self._about = {"agent": driver.project.slug}
         self._suggesting: set[asyncio.Task[None]] = set()
 
@@ -46,14 +46,14 @@ class Receiver:
 
     def _classify(self, kind: str, payload: dict[str, Any]) -> Incoming | None:
         if kind == "interactive":
-            return self._sorter.press(payload)
+            return self._filter.press(payload)
         if payload.get("type") == "app_rate_limited":
             logger.warning("Slack drops this app's events: it has too many.", extra=self._about)
         event = payload.get("event") or {}
         if (event.get("type"), event.get("tab")) == ("app_home_opened", "messages"):
             self._suggesting.add(task := asyncio.create_task(self._suggest(event["channel"])))
             task.add_done_callback(self._suggesting.discard)
-        return self._sorter.event(payload)
+        return self._filter.event(payload)
 
     async def _store(self, incoming: Incoming) -> None:
         driver, store = self._driver, self._driver.store

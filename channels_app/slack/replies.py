@@ -23,7 +23,7 @@ class _Stream:
     end: int
 
 
-class Reply:
+class SlackReply:
     def __init__(self, thread: Thread, message_id: str) -> None:
         self._thread, self._id = thread, message_id
         self._start = 0
@@ -34,7 +34,7 @@ class Reply:
         return f"{self._id}:{self._start}"
 
     async def grow(self, text: str, user: str | None, team: str | None) -> None:
-        """Show the text so far. After an error, leave the rest to a new `Reply`."""
+        """Show the text so far. After an error, leave the rest to a new `SlackReply`."""
         text = settled(text)
         await self._skip_finished()
         if self._stream and time.monotonic() - self._stream.began > ROTATE_SECONDS:

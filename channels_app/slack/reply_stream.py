@@ -16,7 +16,7 @@ from agentserve.sdk.events import Event, MessageAppended, MessageCompleted
 from agentserve.sdk.slack.channel import DRAWN_EVENTS
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of
-from channels_app.slack.replies import Reply
+from channels_app.slack.replies import SlackReply
 from channels_app.slack.threads import Thread
 from sessions.log.fanout import Follower, fanout
 from sessions.log.records import Record
@@ -44,7 +44,7 @@ class Streams:
         self._open += 1
         try:
             with fanout.follow(event.session_id, event.index + 1) as follower:
-                follower.tell(await in_pool(head_of, event.session_id))
+                follower.notify(await in_pool(head_of, event.session_id))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(LONGEST_SECONDS):
                         await self._relay(follower, thread, event, user, team)
@@ -66,7 +66,7 @@ class Streams:
                     return
                 own = record.turn_id == event.turn_id
                 if own and isinstance(appended := record.parse(), MessageAppended):
-                    reply = reply or Reply(thread, appended.message_id)
+                    reply = reply or SlackReply(thread, appended.message_id)
                     text, stale = text + appended.delta, True
             if reply and stale and clock() >= due and follower.position >= follower.head.next_index:
                 await reply.grow(text, user, team)

@@ -13,7 +13,7 @@ from typing import Any
 
 from agentserve.integrations.slack.api import Api, SlackError
 from agentserve.integrations.slack.text import as_message
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 
 _CLOCK_SKEW_SECONDS = 120
 _KEPT_WITHOUT_SESSION_SECONDS = 30 * 86_400
@@ -44,7 +44,7 @@ class Thread:
     """With no `ts` it is the channel itself."""
 
     api: Api
-    store: Store
+    store: DriverStore
     channel: str
     ts: str | None
     session_id: str | None = None

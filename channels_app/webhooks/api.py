@@ -82,7 +82,7 @@ async def _answer(
         request = replace(request, params=params)
     principal = None if HEADER in http.headers else await driver.admit(request)
     if principal is None:
-        caller = await in_pool(_chatter, http, driver)
+        caller = await in_pool(_chat_caller, http, driver)
         principal = caller.principal
     (other or catalog.get(slug)).working()
     if node_health.stopping.is_set():
@@ -94,7 +94,7 @@ async def _answer(
     return response
 
 
-def _chatter(http: HttpRequest, driver: Driver) -> Caller:
+def _chat_caller(http: HttpRequest, driver: Driver) -> Caller:
     caller = admit(http, driver.project.slug)
     caller.require("chat")
     if driver.has_own_auth and not caller.can("run_evals"):

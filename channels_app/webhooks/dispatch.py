@@ -28,7 +28,7 @@ from sessions.log.writer import writer
 _READING = ("GET", "HEAD", "OPTIONS")
 _ID_SECONDS = 30
 # How long a repeat waits for the answer of a first that is still running.
-_LOOKS, _LOOK_SECONDS = 50, 0.1
+_LOOKS, _POLL_SECONDS = 50, 0.1
 
 
 @dataclass
@@ -107,7 +107,7 @@ class WebhookRequest:
         for _ in range(_LOOKS):
             if not await in_pool(found.filter(status=Status.RUNNING).exists):
                 break
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         first = await in_pool(found.first)
         if first is None or (first.status == Status.FAILED and not first.answer):
             raise Refusal("unavailable", "An earlier copy of this has just failed. Send it again.")

@@ -37,7 +37,7 @@ def enrol(log: Log, project: Project, eligible: Sequence[str], **signal: Any) ->
 
 
 def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the transaction that deletes it, so that no crash leaves results to a namesake."""
+    """Runs in the deletion's transaction, so a crash cannot leave results to a later agent."""
     erase_agent(instance.slug)
 
 

@@ -15,16 +15,16 @@ class HistoryCache:
         self._histories: OrderedDict[str, tuple[History, int]] = OrderedDict()
         self._bytes = 0
 
-    def take(self, session_id: str) -> History | None:
+    def pop(self, session_id: str) -> History | None:
         history, size = self._histories.pop(session_id, (None, 0))
         self._bytes -= size
         return history
 
-    def keep(self, session_id: str, history: History) -> None:
-        self.take(session_id)
+    def put(self, session_id: str, history: History) -> None:
+        self.pop(session_id)
         if (size := history.held_bytes) > _MOST_BYTES:
             return  # It would push out all the others.
         self._histories[session_id] = history, size
         self._bytes += size
         while self._bytes > _MOST_BYTES or len(self._histories) > _MOST_HISTORIES:
-            self.take(next(iter(self._histories)))
+            self.pop(next(iter(self._histories)))

@@ -51,7 +51,7 @@ def lost(action: Action) -> ActionResult:
     return result(action, "unknown", f"The server stopped while this call ran. {_CHECK_FIRST}")
 
 
-def unfinished_job(failure: TurnFailed, *, peer: bool) -> str:
+def no_answer(failure: TurnFailed, *, peer: bool) -> str:
     """What a parent is told of a subagent or a peer that gave no answer."""
     how = "was stopped." if failure.code == "interrupted" else f"failed. {failure.message}"
     told = f"The {'agent' if peer else 'subagent'} {how} {_PARTLY_DONE}"

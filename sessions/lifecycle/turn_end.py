@@ -179,7 +179,7 @@ def _report(child: Log, state: TurnState, end: TurnCompleted | TurnFailed) -> Wi
         status, output = "completed", end.result if end.output is None else end.output
     else:
         status = "interrupted" if end.code == INTERRUPTED.code else "failed"
-        output = call_results.unfinished_job(end, peer=not child.subagent)
+        output = call_results.no_answer(end, peer=not child.subagent)
     completed = SubagentCompleted(
         call_id=child.key,
         child_session_id=child.id,

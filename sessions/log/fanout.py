@@ -51,8 +51,8 @@ class Follower:
     def at_rest(self) -> bool:
         return self.head.idle and self.position >= self.head.next_index
 
-    def tell(self, head: Head | None, records: Sequence[Record] = ()) -> None:
-        """Take news of the session. With no head, there is no more to follow."""
+    def notify(self, head: Head | None, records: Sequence[Record] = ()) -> None:
+        """Take the session's new head and events. With no head, the stream ends."""
         if head is None:
             self.ended = True
         elif head.next_index > self.head.next_index:
@@ -85,7 +85,7 @@ class Follower:
         return end
 
     async def next(self, seconds: float) -> list[Record]:
-        """Return the next events. None come after `seconds` seconds, or on news without any."""
+        """Return the next batch. It is empty after `seconds`, or if only the head changed."""
         if self.position >= self.head.next_index and not self.ended:
             self._changed.clear()
             timer = asyncio.get_running_loop().call_later(seconds, self._changed.set)
@@ -167,7 +167,7 @@ class Fanout:
     def _deliver(self, news: Sequence[tuple[str, Head | None, Sequence[Record]]]) -> None:
         for session_id, head, records in news:
             for follower in self._followers.get(session_id, ()):
-                follower.tell(head, records)
+                follower.notify(head, records)
 
 
 def is_idle(status: str) -> bool:

@@ -66,13 +66,13 @@ class Compactor:
         listed = await self.models.window(model, self.project.env, used.tokens)
         window = min(filter(None, [overflow.window, listed]), default=None)
         budget = used.used_bytes if window is None else used.message_budget(model, window)
-        hopeless = window is not None and used.prompt_exceeds(window)
+        cannot_fit = window is not None and used.prompt_exceeds(window)
         if budget >= used.used_bytes:
             # The estimate was wrong, by an unknown amount. Each refusal takes a third off.
             budget = used.used_bytes * 2 // 3
-        hopeless |= history.just_compacted and budget < used.min_budget
+        cannot_fit |= history.just_compacted and budget < used.min_budget
         budget = max(budget, used.min_budget)
-        if hopeless or not await self._compact(used, window, budget, "overflow"):
+        if cannot_fit or not await self._compact(used, window, budget, "overflow"):
             raise ModelError(
                 overflow.code,
                 f"{str(overflow).rstrip('.')}. A shorter conversation would not help: the "

@@ -144,9 +144,9 @@ class Runner:
     def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
         self.cancel(revoked)
         for session_id in erased:
-            self._histories.take(session_id)
+            self._histories.pop(session_id)
         for claim in claims:
-            history = self._histories.take(claim.log.id) or History()
+            history = self._histories.pop(claim.log.id) or History()
             loop = Loop(Journal(claim, history), self.services)
             task = asyncio.create_task(self._run(loop))
             task.add_done_callback(partial(self._release, claim.token))
@@ -176,7 +176,7 @@ class Runner:
                 await loop.fail("internal_error", "The server failed. Its log has the cause.")
             else:
                 if not (claim.log.task and loop.journal.turn.ended):
-                    self._histories.keep(claim.log.id, loop.journal.history)
+                    self._histories.put(claim.log.id, loop.journal.history)
 
     def _release(self, token: str, task: asyncio.Task[None]) -> None:
         del self._running[token]

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from agentserve.cli import app
 from agentserve.cli.project import templates
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader.assistants import BEGIN, END, for_the_agent
 
 
@@ -70,7 +70,7 @@ def test_a_file_in_a_folders_place_is_refused_before_anything_is_written(tmp_pat
     ],
 )
 def test_an_unknown_name_is_answered_with_the_known_ones(tmp_path, name, cause):
-    with pytest.raises(WrongUsage, match=cause) as refusal:
+    with pytest.raises(UsageError, match=cause) as refusal:
         init(tmp_path / "new", "--template", name)
     assert ", ".join(templates.names()) in str(refusal.value)
     assert not list(tmp_path.iterdir())

@@ -42,19 +42,19 @@ def test_large_histories_push_out_the_oldest(text):
     cache = HistoryCache()
     with holding_less_than(66 * MIB):
         for number in range(24):
-            cache.keep(f"ses_{number}", history_of(text))
-    assert cache.take("ses_0") is None
-    assert cache.take("ses_23").messages[0].text == text
+            cache.put(f"ses_{number}", history_of(text))
+    assert cache.pop("ses_0") is None
+    assert cache.pop("ses_23").messages[0].text == text
 
 
 def test_a_session_that_goes_on_is_counted_once_and_one_past_the_limit_is_not_kept():
     cache, busy, huge = HistoryCache(), history_of("x" * MIB), history_of("x")
-    cache.keep("ses_quiet", history_of("Hello"))
+    cache.put("ses_quiet", history_of("Hello"))
     for _ in range(100):
-        cache.keep("ses_busy", cache.take("ses_busy") or busy)
+        cache.put("ses_busy", cache.pop("ses_busy") or busy)
     huge.held_bytes = 65 * MIB
-    cache.keep("ses_huge", huge)
-    assert cache.take("ses_quiet") and cache.take("ses_busy") and not cache.take("ses_huge")
+    cache.put("ses_huge", huge)
+    assert cache.pop("ses_quiet") and cache.pop("ses_busy") and not cache.pop("ses_huge")
 
 
 def test_a_reader_that_stalls_holds_few_large_events_and_then_reads_the_log(monkeypatch):
@@ -64,6 +64,6 @@ def test_a_reader_that_stalls_holds_few_large_events_and_then_reads_the_log(monk
     follower = Follower("ses_a", 0)
     with holding_less_than(2 * MIB):
         for index in range(30):
-            follower.tell(Head(index + 1, idle=False), [large(index)])
+            follower.notify(Head(index + 1, idle=False), [large(index)])
     monkeypatch.setattr(follower, "read_page", lambda head: [*map(large, range(head.next_index))])
     assert [each.index for each in asyncio.run(follower.next(0))] == list(range(30))

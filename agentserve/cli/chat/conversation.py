@@ -121,7 +121,7 @@ class Conversation:
 
     def _watch(self) -> None:
         for record in self.agent.follow(self.session_id, len(self._records), self._dropped):
-            if event := self._keep(record):
+            if event := self._record(record):
                 self._printer.show(event)
                 ended = isinstance(event.data, TurnCompleted | TurnFailed)
                 # Turns that others have queued behind ours are not ours to wait for.
@@ -130,9 +130,9 @@ class Conversation:
 
     def _catch_up(self) -> None:
         for record in self.agent.events(self.session_id)[len(self._records) :]:
-            self._keep(record)
+            self._record(record)
 
-    def _keep(self, record: Any) -> Event | None:
+    def _record(self, record: Any) -> Event | None:
         event = trace.parse(record)
         self._records.append(record)
         if event:

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 
 from agentserve.cli.options import HERE, Dir, Json, Slug
 from agentserve.cli.project import scaffold, templates
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
 from agentserve.loader import RESERVED_SLUGS, LoadError, Problem, Project, find_agents, load
 from agentserve.loader.folder import MAX_SLUG_CHARS, SLUG
 
@@ -51,12 +51,12 @@ def init(
     """
     slug = _slug(path)
     if not SLUG.fullmatch(slug) or len(slug) > MAX_SLUG_CHARS:
-        raise WrongUsage(
+        raise UsageError(
             f"{slug!r} cannot be an agent's slug. Name the folder with up to {MAX_SLUG_CHARS} "
             "letters, digits, _ and -, starting with a letter or digit."
         )
     if slug.lower() in RESERVED_SLUGS:
-        raise WrongUsage(f"{slug!r} is reserved for the server's routes. Choose another name.")
+        raise UsageError(f"{slug!r} is reserved for the server's routes. Choose another name.")
     files, readme = scaffold.STARTER, templates.README
     if template is not None:
         files = templates.files(template)

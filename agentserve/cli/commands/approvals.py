@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect
-from agentserve.cli.terminal import CliError, WrongUsage, as_json, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, as_json, note, say, say_json, say_table
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient
@@ -37,9 +37,9 @@ def approvals(
     trajectory, as `run` does. For another caller's session it only records the decision.
     """
     if action == "list" and (call_id or reason):
-        raise WrongUsage("A call id and --reason go with `approve` or `deny`.")
+        raise UsageError("A call id and --reason go with `approve` or `deny`.")
     if action != "list" and not call_id:
-        raise WrongUsage(f"Say which call to {action}. `agentserve approvals` lists their ids.")
+        raise UsageError(f"Say which call to {action}. `agentserve approvals` lists their ids.")
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         pending = [(agent, approval) for agent in agents for approval in agent.approvals()]

@@ -20,7 +20,7 @@ from agentserve.cli.options import (
 from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.management import Management, deployment_path, manage
 from agentserve.cli.remote.rollout import Rollout, check_waiting
-from agentserve.cli.terminal import WrongUsage, note
+from agentserve.cli.terminal import UsageError, note
 from agentserve.loader.folder import slug_fault
 
 Gate = Annotated[
@@ -81,9 +81,9 @@ def deploy(
     check_waiting(no_wait, restart)
     given_folder = getattr(ctx.get_parameter_source("folder"), "name", "") == "COMMANDLINE"
     if given_folder + (git is not None) + redeploy > 1:
-        raise WrongUsage("Choose one of --dir, --git and --redeploy.")
+        raise UsageError("Choose one of --dir, --git and --redeploy.")
     if git is None and (ref or subfolder or credential):
-        raise WrongUsage("--ref, --subfolder and --credential go with --git.")
+        raise UsageError("--ref, --subfolder and --credential go with --git.")
     path = deployment_path(_default_slug(folder, git, subfolder) if slug is None else slug)
     with manage(url, bearer_token) as server:
         if redeploy:
@@ -131,5 +131,5 @@ def _default_slug(folder: Path, git: str | None, subfolder: str) -> str:
     else:
         name = Path(subfolder).name or re.split("[/:]", git.rstrip("/"))[-1].removesuffix(".git")
     if slug_fault(name):
-        raise WrongUsage("The source's name cannot be a slug. Name the agent with --slug.")
+        raise UsageError("The source's name cannot be a slug. Name the agent with --slug.")
     return name

@@ -10,7 +10,7 @@ from agentserve.cli.options import AtOnce, Deployed, Json, Restart, ServerUrl, T
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path, manage
 from agentserve.cli.remote.rollout import Rollout
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_result, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_result, say_table
 
 _GATE = {
     True: "The gate is on: a new generation must pass its smoke evals to go live.",
@@ -53,7 +53,7 @@ def deployment(
 ) -> None:
     """Show a deployed agent and its history."""
     if sum(map(bool, (diff, log, export, restart, gate is not None))) > 1:
-        raise WrongUsage("Choose one of --diff, --log, --export, --gate and --restart.")
+        raise UsageError("Choose one of --diff, --log, --export, --gate and --restart.")
     path = deployment_path(slug)
     with manage(url, bearer_token) as server:
         state = server.client.get(path)

@@ -13,7 +13,7 @@ from typer import Argument, Option, launch
 
 from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_table
 from agentserve.server_handle import announced, serve
 
 NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
@@ -36,7 +36,7 @@ def docs(
     from agentserve.manual.pages import pages
 
     if (page is not None) + (search is not None) + listing > 1:
-        raise WrongUsage("Give only one of PAGE, --search and --list.")
+        raise UsageError("Give only one of PAGE, --search and --list.")
     if page is not None:
         _print_page(page.removesuffix(".md").lower())
     elif search is not None:

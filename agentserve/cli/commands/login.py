@@ -10,7 +10,7 @@ from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.connection import check_token, checked_url
 from agentserve.cli.remote.credentials import Login, forget_login, login_file, save_login
 from agentserve.cli.remote.management import Management, manage
-from agentserve.cli.terminal import WrongUsage, note, say, say_json, say_result
+from agentserve.cli.terminal import UsageError, note, say, say_json, say_result
 
 
 def login(
@@ -26,11 +26,11 @@ def login(
     url = checked_url(url, "The URL")
     address = urlsplit(url)
     if "@" in address.netloc:
-        raise WrongUsage("The URL must not hold a user name or a password.")
+        raise UsageError("The URL must not hold a user name or a password.")
     if address.scheme == "http" and not is_loopback(address.hostname or ""):
         note(f"Warning: {url} is plain http, so the network can read the token and your secrets.")
     if not (token := read_hidden("Token")[0].strip()):
-        raise WrongUsage("The token is empty.")
+        raise UsageError("The token is empty.")
     check_token(token, "The token")
     with manage(url, token) as server:
         save_login(Login(url, token))

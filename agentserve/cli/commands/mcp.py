@@ -12,7 +12,7 @@ from agentserve.cli.options import HERE, Dir, Json, ServerUrl, Slug, StateRoot, 
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.remote.management import checked_slug, manage
-from agentserve.cli.terminal import CliError, WrongUsage, say_result
+from agentserve.cli.terminal import CliError, UsageError, say_result
 
 if TYPE_CHECKING:
     from agentserve.client import Client
@@ -56,7 +56,7 @@ def oauth(
     server that `login` saved, or the one at --url. A running server uses them at once.
     """
     if url and not store:
-        raise WrongUsage("--url (or AGENTSERVE_URL) names a server, so add --store, or unset it.")
+        raise UsageError("--url (or AGENTSERVE_URL) names a server, so add --store, or unset it.")
     with (
         _on_server(url, bearer_token, slug or only_agent(folder, None).resolve().name, name)
         if store

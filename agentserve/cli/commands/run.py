@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, agent_for, connect
-from agentserve.cli.terminal import WrongUsage, say, say_json
+from agentserve.cli.terminal import UsageError, say, say_json
 from agentserve.sdk.events import QuestionRequested
 from agentserve.text.text_files import NotTextError, decode_text
 
@@ -120,9 +120,9 @@ def call(
     try:
         arguments = json.loads(_or_standard_input(input))
     except (ValueError, RecursionError) as error:
-        raise WrongUsage(f"--input is not JSON: {error}") from None
+        raise UsageError(f"--input is not JSON: {error}") from None
     if not isinstance(arguments, dict):
-        raise WrongUsage("""--input must be a JSON object, such as '{"city": "Paris"}'.""")
+        raise UsageError("""--input must be a JSON object, such as '{"city": "Paris"}'.""")
     with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
         answer = agent_for(agents, session).call_tool(tool, arguments, session)
         say_json(answer)
@@ -137,7 +137,7 @@ def _text(content: bytes, name: str) -> str:
     try:
         return decode_text(content)
     except NotTextError as error:
-        raise WrongUsage(error.about(name)) from None
+        raise UsageError(error.about(name)) from None
 
 
 def _session_fields(
@@ -150,7 +150,7 @@ def _session_fields(
     }
     given = {name: value for name, value in fields.items() if value is not None}
     if session is not None and given:
-        raise WrongUsage("--dry-run, --as-of and --file set up a new session: leave out --session.")
+        raise UsageError("--dry-run, --as-of and --file set up a new session: leave out --session.")
     return given
 
 
@@ -163,8 +163,8 @@ def _read(files: list[str]) -> dict[str, str]:
                 name, path = Path(file).name, file
             content = Path(path).expanduser().read_bytes()
         except OSError as error:
-            raise WrongUsage(f"--file {path}: {error.strerror}.") from None
+            raise UsageError(f"--file {path}: {error.strerror}.") from None
         if name in workspace:
-            raise WrongUsage(f"Two files would be named {name}. Rename one: --file NAME={path}")
+            raise UsageError(f"Two files would be named {name}. Rename one: --file NAME={path}")
         workspace[name] = _text(content, f"--file {path}")
     return workspace

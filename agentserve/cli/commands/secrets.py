@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from agentserve.cli.options import Json, ServerUrl, Token
 from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.management import checked_slug, manage
-from agentserve.cli.terminal import WrongUsage, note, say, say_json, say_result, say_table
+from agentserve.cli.terminal import UsageError, note, say, say_json, say_result, say_table
 
 app = Typer(help="Set, list and remove secrets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -39,13 +39,13 @@ def set_secrets(
     takes one line. The agent need not be deployed yet.
     """
     if not from_argv and any("=" in word for word in words):
-        raise WrongUsage(
+        raise UsageError(
             "NAME=VALUE would leave the value in the shell's history and the process list. "
             "Give only NAME and type or pipe the value, or add --from-argv."
         )
     path, pairs = _split(words, shared)
     if from_argv and not all("=" in pair for pair in pairs):
-        raise WrongUsage("With --from-argv, give each secret as NAME=VALUE.")
+        raise UsageError("With --from-argv, give each secret as NAME=VALUE.")
     names = _checked([pair.partition("=")[0] for pair in pairs])
     with manage(url, bearer_token) as server:
         # A caller without the right, or with a mistyped agent, is told before typing any value.
@@ -65,7 +65,7 @@ def list_secrets(
 ) -> None:
     """List the names of secrets. Values cannot be read back."""
     if shared == (slug is not None):
-        raise WrongUsage("Give either an agent's slug or --shared.")
+        raise UsageError("Give either an agent's slug or --shared.")
     with manage(url, bearer_token) as server:
         answer = server.client.get(_path(slug))
     _warn(answer)
@@ -103,7 +103,7 @@ def _split(words: list[str], shared: bool) -> tuple[str, list[str]]:
     if shared:
         return _path(None), words
     if len(words) < 2 or "=" in words[0]:
-        raise WrongUsage("Give the agent's slug and then the names, or --shared and the names.")
+        raise UsageError("Give the agent's slug and then the names, or --shared and the names.")
     return _path(words[0]), words[1:]
 
 
@@ -114,7 +114,7 @@ def _path(slug: str | None) -> str:
 def _checked(names: list[str]) -> list[str]:
     for position, name in enumerate(names, 1):
         if not _NAME.fullmatch(name):
-            raise WrongUsage(
+            raise UsageError(
                 f"The name in place {position} is not valid: use letters, digits and _, "
                 "with no digit first."
             )

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from agentserve.cli.options import Json
-from agentserve.cli.terminal import CliError, WrongUsage, note, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say_json, say_table
 from agentserve.harness.tools.skills import MAIN_FILE
 from agentserve.harness.workspace.writes import real_path, replace_file
 from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
@@ -50,11 +50,11 @@ def install_skills(
     that you wrote or edited is kept. No agent is ever given these skills.
     """
     if user and folder:
-        raise WrongUsage("--user and --dir each say where to install. Give only one.")
+        raise UsageError("--user and --dir each say where to install. Give only one.")
     names = [name.lower() for name in assistants or _FOLDERS]
     for name in names:
         if name not in _FOLDERS:
-            raise WrongUsage(f"--for: {name!r} is not a known assistant; {hint(name, _FOLDERS)}")
+            raise UsageError(f"--for: {name!r} is not a known assistant; {hint(name, _FOLDERS)}")
     root = Path.home() if user else folder or Path()
     outcomes: dict[Path, str] = {}
     for place in sorted({root / _FOLDERS[name] for name in names}):

@@ -11,7 +11,7 @@ from agentserve.cli.in_process import settings_from, stored_secrets
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Json, Slug, StateRoot
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
 from agentserve.loader import Project
 from agentserve.loader.declarations.channels import id_fault
 from agentserve.sdk.slack.channel_template import channel_source
@@ -48,12 +48,12 @@ def init(
     It writes one file in agent/channels/, and overwrites nothing.
     """
     if fault := id_fault(channel):
-        raise WrongUsage(f"--channel: {fault}.")
+        raise UsageError(f"--channel: {fault}.")
     try:
         text = channel_source(approvers or (), env_prefix)
     except ValidationError as invalid:
         faults = (f"{_FLAGS[str(e['loc'][0])]}: {e['msg']}." for e in invalid.errors())
-        raise WrongUsage(" ".join(faults)) from None
+        raise UsageError(" ".join(faults)) from None
     root = only_agent(folder, slug)
     loaded(root)
     file = root / "agent" / "channels" / f"{channel}.py"
@@ -150,5 +150,5 @@ def _chosen(project: Project, wanted: str | None) -> SlackOptions:
     if not found:
         raise CliError(f"{project.slug} has no Slack channel. Add one: agentserve slack init")
     if len(chosen := [each for name, each in found.items() if wanted in (None, name)]) != 1:
-        raise WrongUsage(f"Name the Slack channel with --channel: {', '.join(found)}.")
+        raise UsageError(f"Name the Slack channel with --channel: {', '.join(found)}.")
     return chosen[0].settings

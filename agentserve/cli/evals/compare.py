@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target, connect, only
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
 
 if TYPE_CHECKING:
     from agentserve.client import AgentClient
@@ -46,7 +46,7 @@ def compare(
     (old_label, old), (new_label, new) = runs[before], runs[after]
     found = comparison.compare(old, new, strict=strict)
     if found.overall is None:
-        raise WrongUsage(comparison_text.headline(found))
+        raise UsageError(comparison_text.headline(found))
     if json:
         labels = {"ok": not found.regressed, "before": old_label, "after": new_label}
         say_json(labels | found.model_dump(mode="json"))
@@ -71,13 +71,13 @@ def _read(file: Path) -> tuple[str, "RunResult"]:
         whole = saved if isinstance(saved, dict) and "result" in saved else {"result": saved}
         return str(file), Finished.model_validate({"result": whole["result"]}).result
     except OSError as error:
-        raise WrongUsage(f"Cannot read {file}: {error.strerror}.") from None
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except (ValueError, RecursionError) as error:
         cause = str(error)
-    raise WrongUsage(f"{file} is not what `agentserve eval --json` prints. {cause}.")
+    raise UsageError(f"{file} is not what `agentserve eval --json` prints. {cause}.")
 
 
 def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
@@ -88,7 +88,7 @@ def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
         run: Any = agent.client.get(agent.path("evals", "runs", name))
     except ApiError as error:
         if error.code == "not_found":  # Exit 1 is for a regression.
-            raise WrongUsage(error.message) from None
+            raise UsageError(error.message) from None
         raise
     if run["status"] in ("queued", "running"):
         raise CliError(f"{run['id']} has not ended. `eval status {run['id']} --wait` waits for it.")

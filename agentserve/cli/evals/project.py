@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader import LoadError, find_agents
 
 
@@ -22,5 +22,5 @@ def project_of(target: Target, slug: str | None = None) -> Path:
         raise CliError(no_agent(folder))
     chosen = [path for path in found if (slug or target.slug) in (None, path.name)]
     if len(chosen) != 1:
-        raise WrongUsage(f"Choose an agent with --slug: {', '.join(path.name for path in found)}.")
+        raise UsageError(f"Choose an agent with --slug: {', '.join(path.name for path in found)}.")
     return chosen[0]

@@ -11,7 +11,7 @@ from agentserve.cli.evals.project import project_of
 from agentserve.cli.evals.store_run import store_run
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import CliError, WrongUsage, note, say_json, say_table
+from agentserve.cli.terminal import CliError, UsageError, note, say_json, say_table
 from agentserve.loader import LoadError
 from agentserve.text.error_hints import hint
 
@@ -78,10 +78,10 @@ def run(
     from agentserve.loader.evals.suite import load_evals
 
     if record and replay:
-        raise WrongUsage("Give only one of --record and --replay.")
+        raise UsageError("Give only one of --record and --replay.")
     mode: Literal["record", "replay"] | None = "record" if record else "replay" if replay else None
     if mode and (url or prod) and not listing:
-        raise WrongUsage(
+        raise UsageError(
             f"--{mode} needs its own server. Leave out --url (AGENTSERVE_URL) and --prod."
         )
     target = Target(folder, state_root, url, bearer_token, slug, prod)
@@ -109,7 +109,7 @@ def run(
     if result is None:
         if json:
             say_json({"ok": False, "passed": 0, "failed": 0, "results": []})
-        raise WrongUsage(
+        raise UsageError(
             "\n".join(unmatched) or "No case has both one of those ids and one of those tags."
         )
 

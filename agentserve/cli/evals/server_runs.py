@@ -10,7 +10,7 @@ from agentserve.cli.options import HERE, Dir, Json, NoWait, Prod, Slug, StateRoo
 from agentserve.cli.remote.connection import Target, connect, only
 from agentserve.cli.terminal import (
     CliError,
-    WrongUsage,
+    UsageError,
     dollars,
     note,
     say,
@@ -55,7 +55,7 @@ def start(
     """Have a server run its own copy of the agent's evals, as a job, and follow it."""
     target = Target(folder, state_root, url, bearer_token, slug, prod)
     if no_wait and not (url or prod):
-        raise WrongUsage("--no-wait needs a server that outlives it. Give --url or --prod.")
+        raise UsageError("--no-wait needs a server that outlives it. Give --url or --prod.")
     body = {"ids": ids or [], "tags": tags or [], "repeat": repeat, "timeoutMs": timeout_ms}
     with connect(target) as agents:
         agent = only(agents)
@@ -83,7 +83,7 @@ def status(
 ) -> None:
     """List the stored runs, or show one."""
     if wait and not run:
-        raise WrongUsage("--wait needs a run.")
+        raise UsageError("--wait needs a run.")
     with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
         agent = only(agents)
         if run:
@@ -143,7 +143,7 @@ def _queue(agent: "AgentClient", body: dict[str, Any]) -> Any:
         return agent.client.request("POST", agent.path("evals", "runs"), body)
     except ApiError as error:
         if error.code == "invalid_request":
-            raise WrongUsage(error.message) from None
+            raise UsageError(error.message) from None
         raise
 
 

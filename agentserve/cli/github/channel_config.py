@@ -11,7 +11,7 @@ from typer import Option
 
 from agentserve.cli.project.folders import loaded
 from agentserve.cli.remote.connection import Target, connect
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader import find_agents
 from agentserve.server_handle import announced
 
@@ -128,9 +128,9 @@ def check_known(events: list[str], doing: str) -> None:
 
     for event in events:
         if event not in ACTIONS:
-            raise WrongUsage(f"--events: {event!r} cannot be {doing}; {hint(event, ACTIONS)}")
+            raise UsageError(f"--events: {event!r} cannot be {doing}; {hint(event, ACTIONS)}")
 
 
-def _several(found: list[tuple[Any, Any]]) -> WrongUsage:
+def _several(found: list[tuple[Any, Any]]) -> UsageError:
     choices = ", ".join(f"--slug {slug} --channel {name}" for slug, name in found)
-    return WrongUsage(f"Choose a GitHub channel: {choices}.")
+    return UsageError(f"Choose a GitHub channel: {choices}.")

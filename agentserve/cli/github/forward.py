@@ -19,7 +19,7 @@ from agentserve.cli.github.channel_config import (
 )
 from agentserve.cli.options import HERE, Dir, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import WrongUsage, note, say
+from agentserve.cli.terminal import UsageError, note, say
 
 if TYPE_CHECKING:
     from agentserve.sdk.github.client import GitHub
@@ -92,9 +92,9 @@ def _repositories(setting: ChannelConfig, given: list[str] | None) -> list[str]:
     try:
         chosen = given or setting.channel.settings.named(setting.env)
     except GitHubError as error:
-        raise WrongUsage(str(error)) from None
+        raise UsageError(str(error)) from None
     if not chosen or not all(map(REPOSITORY.fullmatch, chosen)):
-        raise WrongUsage("Name each repository as OWNER/REPO.")
+        raise UsageError("Name each repository as OWNER/REPO.")
     return chosen
 
 

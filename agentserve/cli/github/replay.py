@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from agentserve.cli.github.channel_config import ChannelId, check_known, find, names, outcome, route
 from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json
 
 
 def replay(
@@ -97,7 +97,7 @@ def _parse(thread: str) -> tuple[str, int]:
     for form in (f"{name}#{number}", f"https?://[^/]+/{name}/(?:pull|issues)/{number}(?:[/?#].*)?"):
         if found := re.fullmatch(form, thread.strip(), re.ASCII):
             return found[1], int(found[2])
-    raise WrongUsage(f"{thread[:200]!r} names no pull request. Write OWNER/REPO#N, or its URL.")
+    raise UsageError(f"{thread[:200]!r} names no pull request. Write OWNER/REPO#N, or its URL.")
 
 
 def _check_action(action: str) -> None:
@@ -105,7 +105,7 @@ def _check_action(action: str) -> None:
     from agentserve.text.error_hints import hint
 
     if action not in (known := dict.fromkeys(ACTIONS["pull_request"] + ACTIONS["issues"])):
-        raise WrongUsage(f"--action: there is no action {action!r}; {hint(action, known)}")
+        raise UsageError(f"--action: there is no action {action!r}; {hint(action, known)}")
 
 
 def _save(folder: Path, name: str, body: bytes, headers: dict[str, str]) -> Path:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader import LoadError, Project, find_agents, load
 
 
 def only_agent(folder: Path, slug: str | None) -> Path:
     paths = [path for path in find_agents(folder.resolve()) if slug in (None, path.name)]
     if len(paths) != 1:
-        raise WrongUsage("Run this in the agent's folder, or name the agent with --slug.")
+        raise UsageError("Run this in the agent's folder, or name the agent with --slug.")
     return paths[0]
 
 

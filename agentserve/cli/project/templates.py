@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from agentserve.cli.terminal import WrongUsage
+from agentserve.cli.terminal import UsageError
 from agentserve.text.error_hints import nearest
 from agentserve.text.text_files import decode_text
 
@@ -29,7 +29,7 @@ def files(name: str) -> dict[str, bytes]:
     """A template's files, by their paths inside it."""
     if name not in (known := names()):
         guess = f" Did you mean {match!r}?" if (match := nearest(name, known)) else ""
-        raise WrongUsage(
+        raise UsageError(
             f"There is no template {name!r}.{guess}\nThe templates are: {', '.join(known)}. "
             "`agentserve init --list-templates` says what each does."
         )

@@ -12,7 +12,7 @@ from agentserve.access import local_token
 from agentserve.cli.options import HERE
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.credentials import required_login
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader import LoadError, find_agents
 from agentserve.server_handle import Server, announced, serve
 
@@ -74,7 +74,7 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
 
     check_token(target.token)
     if target.prod and target.url:
-        raise WrongUsage("--prod and --url (or AGENTSERVE_URL) each name a server. Give only one.")
+        raise UsageError("--prod and --url (or AGENTSERVE_URL) each name a server. Give only one.")
     with ExitStack() as stack:
         try:
             if target.prod:
@@ -96,7 +96,7 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
 
 def only(agents: list["AgentClient"]) -> "AgentClient":
     if len(agents) > 1:
-        raise WrongUsage(f"Choose an agent with --slug: {', '.join(a.slug for a in agents)}.")
+        raise UsageError(f"Choose an agent with --slug: {', '.join(a.slug for a in agents)}.")
     return agents[0]
 
 
@@ -178,7 +178,7 @@ class _LocalServer:
 
 def check_token(token: str | None, name: str = "--bearer-token") -> None:
     if token and not token.strip().isprintable():
-        raise WrongUsage(f"{name} holds a line break or another control character.")
+        raise UsageError(f"{name} holds a line break or another control character.")
 
 
 def checked_url(url: str, name: str = "--url") -> str:
@@ -187,11 +187,11 @@ def checked_url(url: str, name: str = "--url") -> str:
     try:
         parsed = httpx.URL(url)
     except (httpx.InvalidURL, UnicodeError) as error:
-        raise WrongUsage(f"{name} is not a URL: {error}") from None
+        raise UsageError(f"{name} is not a URL: {error}") from None
     if parsed.scheme not in ("http", "https") or not parsed.host or parsed.query or parsed.fragment:
-        raise WrongUsage(f"{name} must look like http://HOST:PORT or https://HOST/SLUG, not {url}")
+        raise UsageError(f"{name} must look like http://HOST:PORT or https://HOST/SLUG, not {url}")
     if not 0 <= (parsed.port or 0) <= 65535:
-        raise WrongUsage(f"{name} has the port {parsed.port}, and ports end at 65535.")
+        raise UsageError(f"{name} has the port {parsed.port}, and ports end at 65535.")
     return url.rstrip("/")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentserve.cli.remote.connection import check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
-from agentserve.cli.terminal import CliError, WrongUsage
+from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader.folder import slug_fault
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def deployment_path(slug: str) -> str:
 
 def checked_slug(slug: str) -> str:
     if fault := slug_fault(slug):
-        raise WrongUsage(f"{fault}.")
+        raise UsageError(f"{fault}.")
     return slug
 
 

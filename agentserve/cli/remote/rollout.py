@@ -5,7 +5,7 @@ from typing import Any
 
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path
-from agentserve.cli.terminal import CliError, WrongUsage, note, say, say_json
+from agentserve.cli.terminal import CliError, UsageError, note, say, say_json
 
 _POLL_SECONDS = 0.2
 _RESTART_SECONDS = 120
@@ -13,7 +13,7 @@ _RESTART_SECONDS = 120
 
 def check_waiting(no_wait: bool, restart: bool) -> None:
     if no_wait and restart:
-        raise WrongUsage("--restart has to wait for the build. Leave out --no-wait.")
+        raise UsageError("--restart has to wait for the build. Leave out --no-wait.")
 
 
 class Rollout:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentserve.deployments.builds.progress import BuildError, Progress
+from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.harness.processes import Child
 
 _MOST_BYTES = 2**20
@@ -20,7 +20,7 @@ class Outcome:
 
 
 def run(
-    progress: Progress,
+    progress: BuildProgress,
     command: Sequence[str | Path],
     cwd: Path,
     *,

@@ -4,14 +4,14 @@ import shutil
 from pathlib import Path, PurePosixPath
 
 from agentserve.deployments.builds import children
-from agentserve.deployments.builds.progress import BuildError, Progress
+from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.deployments.models import Generation
 from agentserve.harness.git import ATTRIBUTES, cause, environment, login_for
 from agentserve.sdk.git_urls import SHORT_COMMIT, URL_FORMS, is_ref, is_url
 
 
-def fetch(progress: Progress, generation: Generation, credential: str, root: Path) -> str:
+def fetch(progress: BuildProgress, generation: Generation, credential: str, root: Path) -> str:
     """Put the generation's subfolder in `root`, and return the commit."""
     url, ref = generation.git_url, generation.git_ref or "HEAD"
     subfolder = PurePosixPath(generation.git_subfolder)
@@ -64,7 +64,7 @@ def _check(url: str, ref: str, subfolder: PurePosixPath) -> None:
         raise BuildError("The server has no `git` program. Install it, or upload the folder.")
 
 
-def _environment(progress: Progress, url: str, credential: str) -> dict[str, str]:
+def _environment(progress: BuildProgress, url: str, credential: str) -> dict[str, str]:
     if login := login_for(url, credential):
         progress.hidden.append(login[1] or login[0])
     elif credential:

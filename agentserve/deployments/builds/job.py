@@ -21,7 +21,7 @@ from agentserve.deployments.builds import git_source, packages, requirements, re
 from agentserve.deployments.builds.progress import (
     UNFINISHED,
     BuildError,
-    Progress,
+    BuildProgress,
     appended,
     failed,
     one_line,
@@ -42,7 +42,7 @@ BUILD_SECONDS = get_config().build_seconds + 10
 
 def build(generation_id: int) -> None:
     """Take a generation to ready or failed. One that is there already is left alone."""
-    progress = Progress(generation_id, get_config().build_seconds)
+    progress = BuildProgress(generation_id, get_config().build_seconds)
     generation = progress.row.select_related("deployment__active").first()
     if generation is None:
         return
@@ -70,7 +70,9 @@ def fail_abandoned() -> None:
         name = jobs.name_of(build)
         queued = {job.args()[0] for job in OrmQ.objects.all() if job.func() == name}
         for abandoned in waiting - queued:
-            _fail(Progress(abandoned, 0), "The build was cut off and cannot go on. Deploy again.")
+            _fail(
+                BuildProgress(abandoned, 0), "The build was cut off and cannot go on. Deploy again."
+            )
 
 
 def _scratch() -> Path:
@@ -84,7 +86,7 @@ def _scratch() -> Path:
     return folder
 
 
-def _make(progress: Progress, generation: Generation, folder: Path) -> None:
+def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None:
     source, trial, target = folder / "source", folder / "trial", folder / "packages"
     source.mkdir()
     _fetch(progress, generation, source)
@@ -118,7 +120,7 @@ def _make(progress: Progress, generation: Generation, folder: Path) -> None:
     )
 
 
-def _fetch(progress: Progress, generation: Generation, source: Path) -> None:
+def _fetch(progress: BuildProgress, generation: Generation, source: Path) -> None:
     if generation.source == Source.GIT:
         progress.row.update(
             commit=git_source.fetch(progress, generation, _credential(generation), source)
@@ -155,7 +157,7 @@ def _held_by_others(generation: Generation) -> dict[str, packages.PinnedPackage]
 
 
 @transaction.atomic
-def _finish(progress: Progress, generation: Generation, **result: Any) -> None:
+def _finish(progress: BuildProgress, generation: Generation, **result: Any) -> None:
     # The lock keeps a redeploy from naming the upload, and a delete from missing an archive.
     Deployment.objects.select_for_update().filter(id=generation.deployment_id).first()
     # An upload as it came may hold a .env, so the checked folder takes its place.
@@ -166,5 +168,5 @@ def _finish(progress: Progress, generation: Generation, **result: Any) -> None:
         transaction.on_commit(partial(archives.remove_if_unused, name))
 
 
-def _fail(progress: Progress, cause: str) -> None:
+def _fail(progress: BuildProgress, cause: str) -> None:
     progress.row.update(**failed(one_line(progress.safe(cause))))

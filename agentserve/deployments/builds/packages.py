@@ -17,8 +17,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
 
 from agentserve.deployments.builds import children
-from agentserve.deployments.builds.progress import BuildError, Progress
-from agentserve.deployments.builds.requirements import OWN_NAMES, Line
+from agentserve.deployments.builds.progress import BuildError, BuildProgress
+from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLine
 
 _VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 _BLAMED_PIN = re.compile(r"\(constraint\) ([\w.-]+)==")
@@ -34,7 +34,7 @@ class PinnedPackage:
 
 
 @dataclass(frozen=True)
-class Plan:
+class InstallPlan:
     """What the host lacks, and the lines that make pip install just that."""
 
     versions: dict[str, str]
@@ -42,16 +42,16 @@ class Plan:
 
 
 def resolve(
-    progress: Progress,
+    progress: BuildProgress,
     root: Path,
-    lines: list[Line],
+    lines: list[RequirementLine],
     others: Mapping[str, PinnedPackage],
     present: Mapping[str, str],
-) -> Plan:
+) -> InstallPlan:
     """Keep the agent's `present` versions wherever they fit, since a change costs a restart."""
     wanted = [line for line in lines if not line.is_option]
     if not wanted:
-        return Plan({}, [])
+        return InstallPlan({}, [])
     progress.say("Resolving dependencies")
     host = host_versions()
     held = {
@@ -62,7 +62,7 @@ def resolve(
     unfit = {line.name for line in wanted if _excludes(line, present.get(line.name))}
     preferred = {name: present[name] for name in present.keys() - held.keys() - unfit}
     fixed = [f"{name}=={held[name].version}" for name in held if name not in OWN_NAMES]
-    fixed += _stand_ins(root.parent, host.get("django-agentserve", "0"))
+    fixed += _stub_wheels(root.parent, host.get("django-agentserve", "0"))
     report = root.with_name("report.json")
     while True:
         pins = _write(
@@ -75,19 +75,21 @@ def resolve(
             return _plan([item for item in chosen if _name(item) not in {*host, *OWN_NAMES}], lines)
         blamed: set[str] = {canonicalize_name(name) for name in _BLAMED_PIN.findall(outcome.output)}
         if not preferred:
-            raise BuildError(_clash(outcome.output, blamed & held.keys(), held) or _said(outcome))
+            raise BuildError(
+                _clash(outcome.output, blamed & held.keys(), held) or _pip_error(outcome)
+            )
         released = blamed & preferred.keys() or set(preferred)
         progress.say(f"Trying other versions of {', '.join(sorted(released))}")
         preferred = {name: preferred[name] for name in preferred.keys() - released}
 
 
-def install(progress: Progress, root: Path, plan: Plan, target: Path) -> None:
+def install(progress: BuildProgress, root: Path, plan: InstallPlan, target: Path) -> None:
     progress.say("Installing " + ", ".join(f"{n} {v}" for n, v in plan.versions.items()))
     outcome = _pip(
         progress, root, plan.lines, ["--no-deps", "--no-compile", "--target", str(target)]
     )
     if outcome.status:
-        raise BuildError(_said(outcome))
+        raise BuildError(_pip_error(outcome))
 
 
 def host_versions() -> dict[str, str]:
@@ -100,15 +102,15 @@ def host_versions() -> dict[str, str]:
     }
 
 
-def _excludes(line: Line, version: str | None) -> bool:
+def _excludes(line: RequirementLine, version: str | None) -> bool:
     if not (line.requirement and version):
         return False
     return not line.requirement.specifier.contains(version, prereleases=True)
 
 
-def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, PinnedPackage]) -> None:
+def _refuse_plain_clashes(wanted: list[RequirementLine], held: Mapping[str, PinnedPackage]) -> None:
     clashes = [
-        _word("The agent", str(line.requirement), line.name, held[line.name])
+        _describe_clash("The agent", str(line.requirement), line.name, held[line.name])
         for line in wanted
         if line.name in held and _excludes(line, held[line.name].version)
     ]
@@ -117,10 +119,10 @@ def _refuse_plain_clashes(wanted: list[Line], held: Mapping[str, PinnedPackage])
 
 
 def _clash(output: str, blamed: Iterable[str], held: Mapping[str, PinnedPackage]) -> str:
-    """Reword pip's account of a conflict, which calls the host's versions the user's wish."""
+    """Reword pip's account of a conflict, which says the user asked for the host's versions."""
     needs = _NEED.findall(output.partition("The conflict is caused by:")[2])
     clashes = (
-        _word(who or "The agent", need, name, held[name])
+        _describe_clash(who or "The agent", need, name, held[name])
         for name in sorted(blamed)
         for who, need, needed in needs
         if canonicalize_name(needed) == name
@@ -128,11 +130,11 @@ def _clash(output: str, blamed: Iterable[str], held: Mapping[str, PinnedPackage]
     return " ".join(dict.fromkeys(clashes))
 
 
-def _word(who: str, need: str, name: str, held: PinnedPackage) -> str:
+def _describe_clash(who: str, need: str, name: str, held: PinnedPackage) -> str:
     return f"{who} needs {need}, and {held.holder} runs on {name} {held.version}."
 
 
-def _stand_ins(folder: Path, version: str) -> list[str]:
+def _stub_wheels(folder: Path, version: str) -> list[str]:
     """Pin our own names to empty wheels, so that a dependency on one asks no registry either."""
     pins = []
     for name in OWN_NAMES:
@@ -146,10 +148,10 @@ def _stand_ins(folder: Path, version: str) -> list[str]:
     return pins
 
 
-def _plan(chosen: list[dict[str, Any]], lines: list[Line]) -> Plan:
+def _plan(chosen: list[dict[str, Any]], lines: list[RequirementLine]) -> InstallPlan:
     # A line with a hash or a login says more than pip's report does.
     exact = {n.name: n.text for n in lines if n.name and ("--hash" in n.text or "://" in n.text)}
-    return Plan(
+    return InstallPlan(
         {_name(item): item["metadata"]["version"] for item in sorted(chosen, key=_name)},
         [line.text for line in lines if line.is_option]
         + [exact.get(_name(item)) or _pin(item) for item in chosen],
@@ -171,7 +173,9 @@ def _pin(item: dict[str, Any]) -> str:
     return f"{_name(item)} @ {url}" + (f"#subdirectory={inside}" if inside else "")
 
 
-def _pip(progress: Progress, root: Path, lines: list[str], options: list[str]) -> children.Outcome:
+def _pip(
+    progress: BuildProgress, root: Path, lines: list[str], options: list[str]
+) -> children.Outcome:
     quiet = ["--no-input", "--no-color", "--disable-pip-version-check", "--progress-bar=off"]
     command = [sys.executable, "-P", "-u", "-m", "pip", "install", *quiet, *options]
     command += ["--root-user-action=ignore", "-r", _write(root.with_name("wanted.txt"), lines)]
@@ -183,7 +187,7 @@ def _write(path: Path, lines: list[str]) -> str:
     return str(path)
 
 
-def _said(outcome: children.Outcome) -> str:
+def _pip_error(outcome: children.Outcome) -> str:
     errors = re.findall(r"^(?:ERROR|error): (?!ResolutionImpossible)(.+)", outcome.output, re.M)
     said = " ".join(error.rstrip(".") + "." for error in errors)
     return f"The dependencies cannot be installed. {said or 'The build log has the cause.'}"

@@ -21,13 +21,13 @@ class BuildError(Exception):
     """The build cannot go on. The message names the cause."""
 
 
-class Progress:
+class BuildProgress:
     def __init__(self, generation_id: int, seconds: float) -> None:
         self.row = Generation.objects.filter(id=generation_id, status__in=UNFINISHED)
         self.seconds = seconds
         self.deadline = time.monotonic() + seconds
         self.hidden: list[str] = []
-        self._room = _MOST_OUTPUT_CHARS
+        self._remaining = _MOST_OUTPUT_CHARS
 
     def say(self, line: str) -> None:
         if not self.row.update(log=appended(self.safe(line))):
@@ -36,10 +36,10 @@ class Progress:
     def show(self, output: str) -> None:
         """Log what a program printed, indented so that it cannot pass for the build's own words."""
         lines = "\n".join(f"  {line}" for line in self.safe(output).splitlines() if line.strip())
-        if lines and self._room > 0:
-            self.say(lines[: self._room])
-            self._room -= len(lines)
-            if self._room <= 0:
+        if lines and self._remaining > 0:
+            self.say(lines[: self._remaining])
+            self._remaining -= len(lines)
+            if self._remaining <= 0:
                 self.say("Further output is left out.")
 
     def safe(self, text: str) -> str:
@@ -53,7 +53,6 @@ def appended(line: str) -> Concat:
 
 
 def failed(cause: str) -> dict[str, object]:
-    """The changes that mark a generation as failed."""
     return {"status": Generation.Status.FAILED, "error": cause, "log": appended(f"Failed: {cause}")}
 
 

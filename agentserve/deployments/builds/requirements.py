@@ -23,7 +23,7 @@ _EGG = re.compile(r"[#&]egg=([\w.-]+)")
 
 
 @dataclass(frozen=True)
-class Line:
+class RequirementLine:
     """One line for pip. An option, a path and a bare URL have no `requirement`."""
 
     text: str
@@ -41,19 +41,19 @@ class Line:
         return self.text.startswith("-")
 
 
-def declared(root: Path) -> list[Line]:
+def declared(root: Path) -> list[RequirementLine]:
     lines = list(_from_pyproject(root))
     if (root / "requirements.txt").is_file():
         lines += _from_requirements(root, root / "requirements.txt", set())
     return [line for line in lines if line.name not in OWN_NAMES and _applies(line)]
 
 
-def _applies(line: Line) -> bool:
+def _applies(line: RequirementLine) -> bool:
     marker = line.requirement.marker if line.requirement else None
     return marker is None or marker.evaluate()
 
 
-def _from_pyproject(root: Path) -> Iterator[Line]:
+def _from_pyproject(root: Path) -> Iterator[RequirementLine]:
     if not (root / "pyproject.toml").is_file():
         return
     try:
@@ -65,10 +65,10 @@ def _from_pyproject(root: Path) -> Iterator[Line]:
         raise BuildError("pyproject.toml: [project] dependencies must be a list of strings.")
     for entry in entries:
         requirement = _parse(" ".join(entry.split()), "pyproject.toml")
-        yield Line(str(requirement), requirement)
+        yield RequirementLine(str(requirement), requirement)
 
 
-def _from_requirements(root: Path, file: Path, seen: set[Path]) -> Iterator[Line]:
+def _from_requirements(root: Path, file: Path, seen: set[Path]) -> Iterator[RequirementLine]:
     seen.add(file)
     for written in _read(file).replace("\\\n", "").splitlines():
         text = _EDITABLE.sub("", re.sub(r"(^|\s)#.*", "", written).strip())
@@ -79,15 +79,15 @@ def _from_requirements(root: Path, file: Path, seen: set[Path]) -> Iterator[Line
                     f"{file.name}: {include[2]!r} is not a file of the agent's folder."
                 )
             if include[1] in ("-c", "--constraint"):
-                yield Line(f"-c {shlex.quote(str(other))}")
+                yield RequirementLine(f"-c {shlex.quote(str(other))}")
             elif other not in seen:
                 yield from _from_requirements(root, other, seen)
         elif not text or _THE_PROJECT.fullmatch(text):
             continue
         elif re.match(r"[-./]|[\w.+-]+[/:]|[^\s@]+\.(whl|zip|tar\.gz)\b", text):
-            yield Line(text)
+            yield RequirementLine(text)
         else:
-            yield Line(text, _parse(re.split(r"\s--", text)[0], file.name))
+            yield RequirementLine(text, _parse(re.split(r"\s--", text)[0], file.name))
 
 
 def _parse(text: str, file: str) -> Requirement:

@@ -6,10 +6,10 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from agentserve.deployments.builds.requirements import OWN_NAMES, Line
+from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLine
 
 
-def suffices(folder: Path, lines: list[Line]) -> bool:
+def suffices(folder: Path, lines: list[RequirementLine]) -> bool:
     """Say whether `lines` need exactly the packages in `folder`, beside the host's."""
     own = {
         canonicalize_name(each.name): each for each in metadata.distributions(path=[str(folder)])

@@ -1,4 +1,4 @@
-"""Tries an agent in a child process, where a bad import can harm nothing."""
+"""Validates an agent in a child process, where a bad import can harm nothing."""
 
 import json
 import re
@@ -8,19 +8,19 @@ from pathlib import Path
 
 from agentserve.config import get_config
 from agentserve.deployments.builds import children
-from agentserve.deployments.builds.progress import BuildError, Progress
+from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.secrets.store import secret_store
 
 _PROBE = Path(__file__).with_name("probe.py")
 
 
-def validate(progress: Progress, slug: str, root: Path, packages: Path) -> None:
+def validate(progress: BuildProgress, slug: str, root: Path, packages: Path) -> None:
     progress.say("Validating")
     if not (root / "agent").is_dir():
         raise BuildError(_no_agent(root))
     secret_store.refresh()
     seconds, file = get_config().import_seconds, root.with_name("verdict.json")
-    order = {
+    request = {
         "slug": slug,
         "secrets": dict(secret_store.for_agent(slug)),
         "packages": str(packages),
@@ -29,7 +29,7 @@ def validate(progress: Progress, slug: str, root: Path, packages: Path) -> None:
     }
     command = [sys.executable, "-P", "-u", str(_PROBE)]
     outcome = children.run(
-        progress, command, root, stdin=json.dumps(order).encode(), seconds=seconds
+        progress, command, root, stdin=json.dumps(request).encode(), seconds=seconds
     )
     # In one piece, so that a secret of several lines is masked too.
     output = outcome.output.replace(f"{root}/", "")

@@ -42,7 +42,7 @@ class _Attempt:
     def __init__(self) -> None:
         self.began = time.monotonic()
         self.session: McpSession | None = None
-        self.dialling = asyncio.Event()
+        self.connecting = asyncio.Event()
         self.settled = asyncio.Event()
         self.over = asyncio.Event()
         self.calls = 0
@@ -167,7 +167,7 @@ class McpConnection:
             raise ConnectionFailure("Its settings have changed, or its agent has stopped.")
         attempt, seconds = self._open(), self.remote.connection.connect_timeout
         if not attempt.settled.is_set():
-            await attempt.dialling.wait()
+            await attempt.connecting.wait()
             with anyio.move_on_after(attempt.began + seconds - time.monotonic()):
                 await attempt.settled.wait()
         if not attempt.settled.is_set():
@@ -200,7 +200,7 @@ class McpConnection:
             self._fail(ConnectionFailure(summarise(error)))
         finally:
             attempt.over.set()
-            attempt.dialling.set()
+            attempt.connecting.set()
             attempt.settled.set()
             if attempt is self._attempt and not self._closed:
                 lasted = time.monotonic() - attempt.began > LONGEST_PAUSE_SECONDS
@@ -212,7 +212,7 @@ class McpConnection:
         # On a thread, because every other turn would stand still for the SDK's import.
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.session")
         attempt.began = time.monotonic()  # The import is not the server's slowness.
-        attempt.dialling.set()
+        attempt.connecting.set()
         session: McpSession = module.McpSession(self.remote)
         timeout = max(OPENING_SECONDS, self.remote.connection.connect_timeout)
         attempt.scope.deadline = anyio.current_time() + timeout

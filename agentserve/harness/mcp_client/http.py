@@ -59,7 +59,7 @@ async def http_transport(
         raise ConnectionFailure(str(refusal)) from None
 
     async def check(response: httpx2.Response) -> None:
-        if _is_telling(response, with_oauth=oauth is not None):
+        if _status_is_informative(response, with_oauth=oauth is not None):
             await response.aread()
             raise StatusError(response)
 
@@ -93,7 +93,7 @@ def _headers(remote: ServerConfig) -> dict[str, str]:
     return headers
 
 
-def _is_telling(response: httpx2.Response, *, with_oauth: bool) -> bool:
+def _status_is_informative(response: httpx2.Response, *, with_oauth: bool) -> bool:
     request, status = response.request, response.status_code
     # An older server may refuse the opening question in any way, and then gets the older handshake.
     if request.method != "POST" or request.headers.get("Mcp-Method") == "server/discover":

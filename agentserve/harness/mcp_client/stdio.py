@@ -42,13 +42,13 @@ async def stdio_transport(
         stdio_client(server, errors) as (messages, requests),
         anyio.create_task_group() as relaying,
     ):
-        onward, relayed = anyio.create_memory_object_stream[Any]()
+        forward, relayed = anyio.create_memory_object_stream[Any]()
 
         async def relay() -> None:
             # The SDK would notice an exit only at the next call, whose outcome is then in doubt.
-            with onward, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            with forward, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in messages:
-                    await onward.send(message)
+                    await forward.send(message)
                 on_exit()
 
         relaying.start_soon(relay)

@@ -20,20 +20,20 @@ async def reminders_create(
 ) -> dict[str, str]:
     """Set a reminder. When it is due you get its message in this conversation, once, and your
     answer goes to the user. reminders_list tells the present time."""
-    with _told_to_the_model():
+    with _as_tool_error():
         return _shown(await ctx.reminders.create(message, at=at, after=after_seconds))
 
 
 async def reminders_list(ctx: Context) -> dict[str, Any]:
     """List this conversation's pending reminders, and tell the present time."""
-    with _told_to_the_model():
+    with _as_tool_error():
         pending = await ctx.reminders.list()
     return {"now": stamp(datetime.now(UTC)), "reminders": [_shown(each) for each in pending]}
 
 
 async def reminders_cancel(ctx: Context, id: Annotated[str, Field(max_length=100)]) -> str:
     """Cancel one of this conversation's pending reminders."""
-    with _told_to_the_model():
+    with _as_tool_error():
         cancelled = await ctx.reminders.cancel(id)
     return "Cancelled." if cancelled else f"No reminder {id!r} is pending in this conversation."
 
@@ -43,7 +43,7 @@ def _shown(reminder: Reminder) -> dict[str, str]:
 
 
 @contextmanager
-def _told_to_the_model() -> Iterator[None]:
+def _as_tool_error() -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -53,7 +53,7 @@ class RateLimiter:
 
 async def send_request(
     http: httpx.AsyncClient,
-    allowance: RateLimiter,
+    rate_limiter: RateLimiter,
     method: str,
     url: httpx.URL,
     token: str,
@@ -71,9 +71,9 @@ async def send_request(
     what, attempt = f"{method} {url.path}", 0
     while True:
         attempt += 1
-        await allowance.wait(write=write)
+        await rate_limiter.wait(write=write)
         try:
-            async with allowance.slots:
+            async with rate_limiter.slots:
                 # A redirected POST would arrive as a GET, and look like a success.
                 response = await http.request(
                     method, url, headers=headers, json=body, follow_redirects=method == "GET"
@@ -84,7 +84,7 @@ async def send_request(
         except GitHubError as error:
             failure = error
         if failure.retry_after is not None:
-            allowance.blocked_until = time.monotonic() + failure.retry_after
+            rate_limiter.blocked_until = time.monotonic() + failure.retry_after
         too_long = (failure.retry_after or 0) > MAX_WAIT_SECONDS
         if attempt == ATTEMPTS or too_long or not failure.passing:
             raise failure

@@ -8,7 +8,7 @@ from typing import Any, Self
 from agentserve.tool_errors import ToolError
 
 _TIMEOUT_SECONDS = 20
-_PATIENCE_SECONDS = 20
+_MAX_WAIT_SECONDS = 20
 # These take no JSON.
 _READS = ("bots.info", "conversations.", "users.info")
 _PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
@@ -54,7 +54,7 @@ class Api:
         # The default handler sends a request again when its connection drops.
         self.client = AsyncWebClient(token, url, _TIMEOUT_SECONDS, retry_handlers=[])
         self.scopes: set[str] = set()
-        self._barred_until: dict[str, float] = {}
+        self._limited_until: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
         from aiohttp import ClientSession, ClientTimeout
@@ -67,10 +67,10 @@ class Api:
 
     async def call(self, method: str, /, *, patient: bool = True, **fields: Any) -> dict[str, Any]:
         """A call that is not `patient` fails at once while its method is rate limited."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS * patient
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS * patient
         while True:
-            wait = self._barred_until.get(method, 0) - time.monotonic()
-            if wait > 0 and self._barred_until[method] > deadline:
+            wait = self._limited_until.get(method, 0) - time.monotonic()
+            if wait > 0 and self._limited_until[method] > deadline:
                 raise SlackError(method, "ratelimited", f"Try again in {wait:.0f} s.", wait)
             await asyncio.sleep(wait)
             if (answer := await self._attempt(method, fields)) is not None:
@@ -113,7 +113,7 @@ class Api:
         if status == 429:
             seconds = response.headers.get("Retry-After", "")
             wait = max(int(seconds), 1) if seconds.isdecimal() else 30
-            self._barred_until[method] = time.monotonic() + wait
+            self._limited_until[method] = time.monotonic() + wait
         elif isinstance(data, dict) and "error" in data:
             raise SlackError(method, data["error"]) from None
         else:

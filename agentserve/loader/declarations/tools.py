@@ -63,12 +63,12 @@ def load_tools(modules: Modules, agent: Agent, setup: WorkspaceSetup) -> dict[st
 
 
 def _check_machine(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> None:
-    needy = [name for name, tool in tools.items() if isinstance(tool, ProcessTool)]
-    if needy and (fault := bubblewrap.fault(sandboxed=bool(agent.sandbox))):
+    commands = [name for name, tool in tools.items() if isinstance(tool, ProcessTool)]
+    if commands and (fault := bubblewrap.fault(sandboxed=bool(agent.sandbox))):
         file = settings_file(snapshot)
-        if not tools[needy[0]].builtin:
-            file = f"agent/tools/{needy[0]}.py"
-        snapshot.report.error(file, None, f"{', '.join(needy)} cannot run: {fault}")
+        if not tools[commands[0]].builtin:
+            file = f"agent/tools/{commands[0]}.py"
+        snapshot.report.error(file, None, f"{', '.join(commands)} cannot run: {fault}")
 
 
 def _require_approval(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> None:

@@ -13,7 +13,7 @@ from agentserve.providers.local.sources import FileSource, HubSource, Source, ca
 
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 _PREFERRED = ("q4_k_m", "q4_0", "q4_", "q5_", "q8_0")
-_DISK_CURE = "Free some disk space, or set AGENTSERVE_CACHE_DIR to another folder."
+_DISK_ADVICE = "Free some disk space, or set AGENTSERVE_CACHE_DIR to another folder."
 
 
 def prepare(source: Source, say: Say) -> Path:
@@ -23,7 +23,7 @@ def prepare(source: Source, say: Say) -> Path:
         return source.find() or _build_once(source, say)
     except OSError as error:
         raise unavailable(
-            f"Cannot write {source} to {cache_dir()}: {error}. {_DISK_CURE}"
+            f"Cannot write {source} to {cache_dir()}: {error}. {_DISK_ADVICE}"
         ) from error
 
 
@@ -125,7 +125,7 @@ def _download(snapshot: HubSnapshot, names: list[str], spare: int, say: Say) -> 
     if missing + spare > free:
         raise unavailable(
             f"{snapshot.repository} needs {size(missing + spare)} in {cache_dir()}, where only "
-            f"{size(free)} is free. {_DISK_CURE}"
+            f"{size(free)} is free. {_DISK_ADVICE}"
         )
     if missing:
         say(f"Downloading {size(missing)} of {snapshot.repository} from Hugging Face, once.")

@@ -75,7 +75,7 @@ class ModelProcess:
     def _follow(self, name: str) -> None:
         process = self._process
         assert process.stdin and process.stdout
-        errors = threading.Thread(target=self._keep_errors, name="local-model", daemon=True)
+        errors = threading.Thread(target=self._read_stderr, name="local-model", daemon=True)
         errors.start()
         # The child's input stays open: its end is how the child learns that we are gone.
         with suppress(BrokenPipeError), process:
@@ -87,7 +87,7 @@ class ModelProcess:
         if self.failure is None:
             self._on_message("failure", self._explain_exit())
 
-    def _keep_errors(self) -> None:
+    def _read_stderr(self) -> None:
         assert self._process.stderr
         for line in self._process.stderr:
             if text := line.strip():

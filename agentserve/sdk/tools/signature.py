@@ -46,7 +46,7 @@ class Signature:
             self._adapter = _adapter(fields)
             self.schema = without_titles(self._adapter.json_schema())
         except PydanticUserError as error:
-            raise TypeError(_blame(fields) or error.message) from None
+            raise TypeError(_bad_field_message(fields) or error.message) from None
         self._fields = {name: FieldInfo.from_annotation(each) for name, each in fields.items()}
         for name, schema in self.schema["properties"].items():
             if name in notes:
@@ -114,7 +114,7 @@ def _adapter(fields: dict[str, Any]) -> TypeAdapter[dict[str, Any]]:
     return TypeAdapter(shape)
 
 
-def _blame(fields: dict[str, Any]) -> str | None:
+def _bad_field_message(fields: dict[str, Any]) -> str | None:
     for name, annotation in fields.items():
         try:
             _adapter({name: annotation}).json_schema()

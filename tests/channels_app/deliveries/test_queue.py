@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agentserve import GiveUp, OutcomeUnknown, RetryLater
 from channels_app.deliveries import claims, cleanup, inbox, outcomes
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.deliveries.inbox import Incoming
 from channels_app.github import duplicates
 from channels_app.models import Delivery, Reach, Value
@@ -84,7 +84,7 @@ def test_a_repeat_runs_again_only_if_the_first_failed():
 def test_a_change_that_comes_by_webhook_and_by_polling_is_handled_once_each_time():
     def put(id):
         row = inbox.row_of("desk", "github", Incoming("issues.labeled", {}, id=id))
-        stored = duplicates.put(row, "label", Store("desk", "github"))
+        stored = duplicates.put(row, "label", DriverStore("desk", "github"))
         return "repeat" if stored.duplicate else stored.status
 
     assert [put(id) for id in ("a", "b", "a")] == ["waiting", "waiting", "repeat"]

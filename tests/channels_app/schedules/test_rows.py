@@ -45,13 +45,13 @@ def scheduler_state(tmp_path, monkeypatch):
         }
         project = load(write(tmp_path / str(len(list(tmp_path.iterdir()))), files), "desk")
         monkeypatch.setattr(catalog, "mounts", {"desk": Mount("desk", project, **mount)})
-        clock.look()
+        clock.check()
 
     def at(day_and_time, look=True):
         now[0] = datetime.fromisoformat(f"2026-06-{day_and_time}Z")
         fire_due({})
         if look:
-            clock.look()
+            clock.check()
         return [f"{run.slot:%dT%H:%M}" for run in Run.objects.exclude(slot=None).order_by("id")]
 
     serve()
@@ -75,7 +75,7 @@ def test_schedulers_that_look_at_the_same_moment_fire_a_slot_and_a_reminder_once
     def look(_):
         together.wait()
         try:
-            scheduler_state.clock.look()
+            scheduler_state.clock.check()
         finally:
             connection.close()
 
@@ -110,7 +110,7 @@ def test_slots_fire_again_after_the_clock_has_jumped_forward_and_back(scheduler_
 def test_a_server_that_starts_after_the_clock_was_put_right_fires_again(scheduler_state):
     scheduler_state.at("20T12:01")
     scheduler_state.at("01T09:01", look=False)
-    Clock().look()
+    Clock().check()
     assert f"{Schedule.objects.get().next_at:%dT%H:%M}" == "01T12:00"
 
 

@@ -85,7 +85,7 @@ def test_a_growing_reply_moves_on_to_a_new_message(app, monkeypatch, cause):
     words = ["one ", "two ", "three " * (700 if cause == "full" else 1), "four ", "five."]
 
     async def stream():
-        reply = replies.Reply(Thread(Api(app.bot_token), FakeKv(), GENERAL, root.ts), "msg_1")
+        reply = replies.SlackReply(Thread(Api(app.bot_token), FakeKv(), GENERAL, root.ts), "msg_1")
         for count in range(1, 5):
             with monkeypatch.context() as patch:
                 if count == 3 and cause == "old":

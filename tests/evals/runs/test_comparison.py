@@ -1,7 +1,7 @@
 import pytest
 
 from agentserve.cli.evals.compare import compare as command
-from agentserve.cli.terminal import WrongUsage
+from agentserve.cli.terminal import UsageError
 from evals.runs import comparison_text
 from evals.runs.comparison import compare
 from tests.evals.runs.agents import made
@@ -67,5 +67,5 @@ def test_saved_results_compare_with_no_server(tmp_path, capsys, encoding):
 @pytest.mark.parametrize("content", ["", "[1]", '{"ok": true}', "[" * 100_000], ids=len)
 def test_a_file_that_is_no_result_is_wrong_usage(tmp_path, content):
     (file := tmp_path / "run.json").write_text(content)
-    with pytest.raises(WrongUsage, match="is not what `agentserve eval --json` prints"):
+    with pytest.raises(UsageError, match="is not what `agentserve eval --json` prints"):
         command(str(file), str(file))
