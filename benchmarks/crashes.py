@@ -82,7 +82,7 @@ def read_logs(url: str) -> dict[str, list[Event]]:
     return logs
 
 
-def read_tool_runs(path: Path) -> dict[str, list[str]]:
+def read_ledger(path: Path) -> dict[str, list[str]]:
     runs: dict[str, list[str]] = {}
     for tag, call_id in map(str.split, path.read_text().splitlines()):
         runs.setdefault(tag, []).append(call_id)
@@ -142,7 +142,7 @@ def main() -> int:
             logs = read_logs(victim.server.url)
         finally:
             victim.server.close()
-        tool_runs = read_tool_runs(tool_runs_file)
+        tool_runs = read_ledger(tool_runs_file)
 
     unmatched = logs.keys() ^ {session.session_id for session in sessions}
     faults = [("messages lost or doubled", session_id) for session_id in unmatched]

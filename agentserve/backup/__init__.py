@@ -2,4 +2,4 @@
 
 
 class BackupError(Exception):
-    """A backup or a restore cannot be made. The message names the cause and the cure."""
+    """A backup or a restore cannot be made. The message names the cause and the fix."""

@@ -24,7 +24,7 @@ class UsageError(CliError):
 
 
 def escape_controls(text: str) -> str:
-    """Spell out each character that a terminal would obey."""
+    """Spell out each character that a terminal would interpret."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -85,8 +85,8 @@ class ModelClient:
             if unfinished.text:
                 on_part(TextDelta(unfinished.text))
             return unfinished
-        chief = next((error for error in errors if error.code == "context_overflow"), errors[0])
-        raise ModelError(chief.code, "\n".join(map(str, errors)), chief.window)
+        primary = next((error for error in errors if error.code == "context_overflow"), errors[0])
+        raise ModelError(primary.code, "\n".join(map(str, errors)), primary.window)
 
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
         """Return the model's context window, if it is known and could matter at `tokens`."""
@@ -188,7 +188,7 @@ class ModelClient:
 
 
 def _with_cost_of(earlier: Reply | None, reply: Reply) -> Reply:
-    """A refusal that a fallback made good is paid for too."""
+    """Add the cost of a refused attempt to that of the fallback's reply."""
     if earlier is None or not (earlier.usage.input_tokens or earlier.usage.output_tokens):
         return reply
     first, second = earlier.cost_usd, reply.cost_usd
@@ -216,7 +216,7 @@ def _retries(env: Mapping[str, str]) -> int:
 
 
 def _backoff(retried: int) -> float:
-    """Double the wait each time, with jitter so that turns which failed together part ways."""
+    """Double the wait each time, with jitter so that turns do not all retry at once."""
     return min(_FIRST_WAIT * (1 << min(retried, 16)), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
 

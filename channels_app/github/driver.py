@@ -91,7 +91,7 @@ class GitHubDriver(Driver):
         env, github = self.project.env, standalone_context(self).github
         _ = github.account  # Raises with no credentials, and sends nothing.
         if inbound.polls(self.project, self.channel):
-            await leases.run_with_lease(self, "GitHub poll", self._keep_polling)
+            await leases.run_with_lease(self, "GitHub poll", self._poll_forever)
         elif not get_config().public_url and self.settings.poll is not False:
             advice = f"Name one in {access.REPOSITORIES} or in `repositories`."
             self.report("idle", f"There is no public URL, and no repository to poll. {advice}")
@@ -115,7 +115,7 @@ class GitHubDriver(Driver):
             incoming = Incoming(event, {}, id=delivery, skip=str(refusal))
         await self.receive(incoming)
 
-    async def _keep_polling(self) -> None:
+    async def _poll_forever(self) -> None:
         while inbound.polls(self.project, self.channel):
             await self._poll_all(
                 standalone_context(self).github, self.settings.named(self.project.env)

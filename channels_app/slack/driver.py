@@ -58,8 +58,8 @@ class SlackDriver(Driver):
     async def _listen(self, app: Api) -> None:
         identity = await self._identify()
         connected = f"Connected to Slack as @{identity['user']} in {identity['team']}."
-        sorter = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
-        receiver = Receiver(self, self.bot, sorter)
+        envelopes = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
+        receiver = Receiver(self, self.bot, envelopes)
         catch_up = CatchUp(self, self.bot, receiver, identity)
 
         def report(is_open: bool, why: str) -> None:

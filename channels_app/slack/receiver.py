@@ -23,8 +23,8 @@ _CALLED_SECONDS = 86_400
 
 
 class Receiver:
-    def __init__(self, driver: Driver, bot: SlackBot, sorter: EnvelopeFilter) -> None:
-        self._driver, self._bot, self._filter = driver, bot, sorter
+    def __init__(self, driver: Driver, bot: SlackBot, envelopes: EnvelopeFilter) -> None:
+        self._driver, self._bot, self._filter = driver, bot, envelopes
         self._about = {"agent": driver.project.slug}
         self._suggesting: set[asyncio.Task[None]] = set()
 

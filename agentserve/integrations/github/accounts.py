@@ -31,7 +31,7 @@ class AccessToken:
     """A token, and the rate limit that its requests count against."""
 
     token: str
-    allowance: RateLimiter
+    rate_limiter: RateLimiter
 
 
 class Account:
@@ -70,7 +70,9 @@ class Account:
         self, http: httpx.AsyncClient, held: AccessToken, method: str, path: str, body: Any = None
     ) -> Any:
         url = httpx.URL(self.api_url + path)
-        sent = send_request(http, held.allowance, method, url, held.token, write=False, body=body)
+        sent = send_request(
+            http, held.rate_limiter, method, url, held.token, write=False, body=body
+        )
         return (await sent).data
 
 
@@ -160,7 +162,7 @@ class AppAccount(Account):
         held, query = await self._signed(), "per_page=100"
         while query:
             url = httpx.URL(f"{self.api_url}/app/hook/deliveries?{query}")
-            page = await send_request(http, held.allowance, "GET", url, held.token, write=False)
+            page = await send_request(http, held.rate_limiter, "GET", url, held.token, write=False)
             for attempt in page.data:
                 yield attempt
             query = (page.next_url or "").partition("?")[2]
@@ -213,7 +215,6 @@ def api_url_of(env: Mapping[str, str]) -> str:
 
 
 def host_of(api_url: str) -> str:
-    """The name by which `gh` knows this GitHub."""
     return httpx.URL(api_url).netloc.decode().removeprefix("api.")
 
 

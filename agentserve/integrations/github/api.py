@@ -141,7 +141,7 @@ class Api:
             try:
                 return await send_request(
                     http,
-                    held.allowance,
+                    held.rate_limiter,
                     method,
                     url,
                     held.token,
