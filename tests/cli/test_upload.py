@@ -43,6 +43,11 @@ def sent(folder, state_root=None):
         {".gitignore": "/*\n!/agent/\n!/lib\nlib/**/build/\n"},
         {".gitignore": "lib/**\n!lib/a.py\n"},
         {".gitignore": "**/build\nodd\\\n[\n"},
+        {".gitignore": "#a\ntop.txt  \n!\n/\n*.{log,py}\n", "#a": ""},
+        {".gitignore": "\\#a\n\\!b\nc\\ \n", "#a": "", "!b": "", "c": ""},
+        {".gitignore": "[a-c].log\n[!a]op.tx?\n[[:alpha:]].py\nKEEP.log\n"},
+        {".gitignore": "*.log\n/**/a.py\nli**\n!l*b/\n", ".b.log": ""},
+        {".gitignore": "lib/**/\n./top.txt\n"},
     ],
 )
 def test_what_is_ignored_is_what_git_ignores_with_or_without_a_repository(tmp_path, rules):
