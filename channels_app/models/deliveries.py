@@ -55,7 +55,7 @@ class Delivery(models.Model):
     notes = models.TextField(blank=True, help_text="JSON: what its handler has done so far.")
     answer = models.TextField(blank=True, help_text="JSON: the response to a request.")
     # Last, so that SQLite reads the other columns without passing over a large body.
-    payload = models.TextField(help_text="JSON, with secrets masked and no credentials.")
+    payload = models.TextField(help_text="JSON. Secrets in it are not masked.")
 
     class Meta:
         verbose_name_plural = "deliveries"
