@@ -224,6 +224,7 @@ def _want(deployment: Deployment, generation: Generation, actor: str) -> None:
     """The latest request wins, in whatever order builds finish."""
     deployment.wanted, deployment.wanted_by = generation, actor
     deployment.problem = deployment.restart_reason = ""
+    deployment.missing_secrets = []
     deployment.restart_confirmed = False
 
 

@@ -147,14 +147,17 @@ class Reconciler:
     def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
         still_wanted = Deployment.objects.filter(id=deployment.id, wanted=wanted)
         if wanted.status == Generation.Status.FAILED:
-            still_wanted.update(wanted=None, problem=wanted.error)
+            still_wanted.update(
+                wanted=None, problem=wanted.error, missing_secrets=wanted.missing_secrets
+            )
         # A node that lacks the archives or the keys would fail it for all the others.
         if wanted.status != Generation.Status.READY or node_health.faults:
             return False
         problem = _clash_with_others(deployment, wanted)
+        missing: list[str] = []
         changed = load.changed_packages(wanted)
         if not (problem or changed):
-            problem = _unfit(self._generation(deployment.slug, wanted))
+            problem, missing = _unfit(self._generation(deployment.slug, wanted))
         if not problem and gate.applies(deployment, wanted):
             gate.trigger(deployment, wanted, self._start_evals, apart=bool(changed))
             return False
@@ -166,9 +169,11 @@ class Reconciler:
             problem = f"The rollback to {wanted} failed. {problem}"
         with transaction.atomic():
             active = deployment.active if problem else wanted
-            if not still_wanted.update(active=active, wanted=None, problem=problem, **no_restart):
+            if not still_wanted.update(
+                active=active, wanted=None, problem=problem, missing_secrets=missing, **no_restart
+            ):
                 return False
-            _record_outcome(deployment, wanted, problem)
+            _record_outcome(deployment, wanted, problem, missing)
         deployment.active = active
         return not problem
 
@@ -204,12 +209,12 @@ class Reconciler:
         return self._loaded[key]
 
 
-def _unfit(mount: Mount) -> str:
+def _unfit(mount: Mount) -> tuple[str, list[str]]:
+    """Why the agent cannot go live, and the secrets that it lacks."""
     if mount.project is None:
-        return mask("The agent does not load: " + "; ".join(map(str, mount.problems)))
-    if missing := mount.project.missing_secrets:
-        return missing_secrets(mount.slug, missing)
-    return ""
+        return mask("The agent does not load: " + "; ".join(map(str, mount.problems))), []
+    missing = mount.project.missing_secrets
+    return missing_secrets(mount.slug, missing) if missing else "", missing
 
 
 def _clash_with_others(deployment: Deployment, wanted: Generation) -> str:
@@ -223,10 +228,12 @@ def _clash_with_others(deployment: Deployment, wanted: Generation) -> str:
     )
 
 
-def _record_outcome(deployment: Deployment, wanted: Generation, problem: str) -> None:
+def _record_outcome(
+    deployment: Deployment, wanted: Generation, problem: str, missing: list[str]
+) -> None:
     generation = Generation.objects.filter(id=wanted.id)
     if problem:
-        generation.filter(activated_at=None).update(**failed(problem))
+        generation.filter(activated_at=None).update(**failed(problem), missing_secrets=missing)
         return
     generation.update(activated_at=timezone.now())
     audit.record(deployment.wanted_by, "activate", deployment.slug, generation=wanted.number)

@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
-from agentserve.deployments.builds.validation import missing_secrets_in
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from agentserve.secrets.store import secret_store
@@ -74,8 +73,8 @@ class Hosted:
     @property
     def declared_secrets(self) -> list[str]:
         names = self.project.declared_secrets if self.project else []
-        # A build that fails keeps no project, so only its error says what the agent declares.
-        unset = missing_secrets_in(self.deployment.problem) if self.deployment else []
+        # A build that fails keeps no project to say what the agent declares.
+        unset = self.deployment.missing_secrets if self.deployment else []
         return sorted({*names, *unset})
 
     @property

@@ -50,6 +50,7 @@ def validate(progress: BuildProgress, slug: str, root: Path, packages: Path) -> 
         )
         raise BuildError(f"The agent does not load: {problems}")
     if verdict["missing"]:
+        progress.row.update(missing_secrets=verdict["missing"])
         raise BuildError(missing_secrets(slug, verdict["missing"]))
 
 
@@ -58,12 +59,6 @@ def missing_secrets(slug: str, names: list[str]) -> str:
         f"These declared secrets have no value: {', '.join(names)}. Set them in the admin or with "
         f"`agentserve secrets set {slug} {' '.join(names)}`, and deploy again."
     )
-
-
-def missing_secrets_in(problem: str) -> list[str]:
-    """Read the names back from what `missing_secrets` wrote."""
-    found = re.search(r"declared secrets have no value: ([\w, ]+)\.", problem)
-    return found[1].split(", ") if found else []
 
 
 def _no_agent(root: Path) -> str:
