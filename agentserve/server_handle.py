@@ -43,7 +43,6 @@ class Server:
 
     @property
     def log(self) -> str:
-        """All that the server has printed so far."""
         if self._log.closed:
             return self._final_log
         # pread leaves alone the file position, which the child shares.

@@ -130,19 +130,16 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     options, model = parser.parse_args(), Model()
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(respond=model.respond) as scripted:
-        tool_runs_file = Path(folder, "ledger")
-        tool_runs_file.touch()
-        env = scripted.env | {
-            "AGENTSERVE_MODEL": "chat:scripted",
-            "TILL_LEDGER": str(tool_runs_file),
-        }
+        runs_file = Path(folder, "ledger")
+        runs_file.touch()
+        env = scripted.env | {"AGENTSERVE_MODEL": "chat:scripted", "TILL_LEDGER": str(runs_file)}
         victim = RestartingServer(Path(folder, "state"), env)
         try:
             sessions = run_load(victim, options.kills, options.seed)
             logs = read_logs(victim.server.url)
         finally:
             victim.server.close()
-        tool_runs = read_ledger(tool_runs_file)
+        tool_runs = read_ledger(runs_file)
 
     unmatched = logs.keys() ^ {session.session_id for session in sessions}
     faults = [("messages lost or doubled", session_id) for session_id in unmatched]

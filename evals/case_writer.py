@@ -137,7 +137,6 @@ def _settle(events: Events, ask: Data, outcome: Data, rivals: Events, *, overtak
 
 
 def _marks(events: Events, ask: Data, rivals: Events) -> dict[str, Any]:
-    """Return the fields that tell a call from others of its tool."""
     written = next((a["input"] for a in _actions(events) if a["callId"] == ask["callId"]), None)
     marks = {}
     for name, value in ask["input"].items():

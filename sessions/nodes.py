@@ -27,7 +27,6 @@ def pool_of(project: Project) -> Pool:
 
 
 def own_pools() -> frozenset[Pool]:
-    """Say whose turns this node takes at present."""
     return get_config().pools if get_config().turns and not node_health.faults else frozenset()
 
 

@@ -44,7 +44,6 @@ def check(path: Path) -> Manifest:
 
 
 def unpack(path: Path, folder: Path) -> None:
-    """Write `database` and `files/` into an empty folder."""
     # tarfile's own filters refuse a link that points outside, and a workspace may well have one.
     folders = []
     with _opened(path) as (_, tar):

@@ -81,7 +81,7 @@ class _JobMonitor:
     def end(self) -> None:
         """At a shutdown, the first call lets a running tool finish, as it would in the node."""
         gently, self._ending = node_health.stopping.is_set() and not self._ending, True
-        self._set_connection(None)
+        self._accept(None)
         if self._socket and gently:
             self._socket.send(Signal.FINISH)
         elif self._socket and not self._killing:
@@ -95,11 +95,11 @@ class _JobMonitor:
             with tempfile.TemporaryDirectory(prefix="agentserve-") as folder:
                 path = f"{folder}/turn"
                 server = await asyncio.start_unix_server(
-                    lambda *s: self._set_connection(JobSocket(*s)), path
+                    lambda *s: self._accept(JobSocket(*s)), path
                 )
                 try:
                     job_id = await in_pool(jobs.enqueue_here, node_id(), job, path)
-                    timeout = self._loop.call_later(_START_SECONDS, self._set_connection, None)
+                    timeout = self._loop.call_later(_START_SECONDS, self._accept, None)
                     socket = await self._connected
                     timeout.cancel()
                 finally:
@@ -114,7 +114,7 @@ class _JobMonitor:
                 await in_pool(jobs.withdraw, node_id(), job_id)
         await self._count_death()
 
-    def _set_connection(self, socket: JobSocket | None) -> None:
+    def _accept(self, socket: JobSocket | None) -> None:
         if not self._connected.done():
             self._connected.set_result(socket)
         elif socket:

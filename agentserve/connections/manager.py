@@ -96,23 +96,23 @@ class ConnectionManager:
         """Add the servers' tools. The caller keeps `project`, which keeps the clients open."""
         if not _has_servers(project):
             return project
-        connected = self._tools_of(project)
+        entry = self._tools_of(project)
         # The loop repeats if a change of settings replaced a client meanwhile.
-        while opening := connected.connect(skip=project.host_connections):
+        while opening := entry.connect(skip=project.host_connections):
             await _ready(opening)
-        return add_peer_details(connected.with_tools(project))
+        return add_peer_details(entry.with_tools(project))
 
     async def add_all_tools(self, project: Project, seconds: float | None = None) -> Project:
         """Like `add_tools`, for display: it also connects the host's and subagents' servers."""
         if not self.applies_to(project) or _is_stopped(project.slug):
             return project
-        connected = self._tools_of(project)
+        entry = self._tools_of(project)
         below = asyncio.gather(
             *(self.add_all_tools(each, seconds) for each in project.subagents.values())
         )
-        await _ready(connected.connect(), seconds)
+        await _ready(entry.connect(), seconds)
         subagents = dict(zip(project.subagents, await below, strict=True))
-        return replace(add_peer_details(connected.with_tools(project)), subagents=subagents)
+        return replace(add_peer_details(entry.with_tools(project)), subagents=subagents)
 
     def add_all_tools_sync(self, project: Project, seconds: float) -> Project:
         """For synchronous views. A server that needs more than `seconds` shows as connecting."""
@@ -143,17 +143,14 @@ class ConnectionManager:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             loaded = load.loaded_packages()
-            for key, connected in list(self._by_project.items()):
-                was_stopped, connected.stopped = (
-                    connected.stopped,
-                    _is_stopped(connected.declared.slug),
-                )
+            for key, entry in list(self._by_project.items()):
+                was_stopped, entry.stopped = (entry.stopped, _is_stopped(entry.declared.slug))
                 if key[0] not in loaded:
                     self._by_project.pop(key).close()
-                elif connected.stopped and not was_stopped:
-                    connected.close()
+                elif entry.stopped and not was_stopped:
+                    entry.close()
                 else:
-                    connected.clients()
+                    entry.clients()
 
 
 def _has_servers(project: Project) -> bool:

@@ -28,10 +28,8 @@ def add_peer_details(project: Project) -> Project:
     for name, tool in project.tools.items():
         if isinstance(tool, PeerTool) and (peer := mounted.get(tool.slug)):
             tools[name] = PeerTool(name, tool.connection, peer.agent.description)
-    connection_statuses = {name: _status(slug) for name, slug in peers.items()}
-    return replace(
-        project, tools=tools, connection_statuses=project.connection_statuses | connection_statuses
-    )
+    statuses = {name: _status(slug) for name, slug in peers.items()}
+    return replace(project, tools=tools, connection_statuses=project.connection_statuses | statuses)
 
 
 def _status(slug: str) -> ConnectionStatus:

@@ -39,7 +39,6 @@ def check_storage() -> None:
 
 
 def store(folder: Path) -> str:
-    """Pack a folder, and return the storage's name for it."""
     with tempfile.TemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
             archive.add(folder, ".")

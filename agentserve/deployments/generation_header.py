@@ -16,7 +16,6 @@ HEADER = "X-Agent-Generation"
 
 
 def addressed(request: HttpRequest, caller: Caller, slug: str) -> Mount:
-    """Return the agent as this request is to see it."""
     number = request.META.get("HTTP_X_AGENT_GENERATION")
     if number is None:
         return catalog.get(slug)

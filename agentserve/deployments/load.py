@@ -61,7 +61,6 @@ def changed_packages(generation: Generation) -> str:
 
 
 def loaded_packages() -> set[str]:
-    """The packages of the projects that something still holds."""
     return {project.package for reference in _projects.keyrefs() if (project := reference())}
 
 

@@ -44,7 +44,6 @@ class NodeBroker(ORM):  # type: ignore[misc]
         return jobs.filter(lock__gt=timezone.now())
 
     def hand_back(self) -> None:
-        """Free the jobs of this node's cluster, which has ended."""
         if self.held().exists():  # On SQLite even an update of nothing waits for the write lock.
             self.held().update(key=Replace("key", Value(self._holder)), lock=timezone.now())
 

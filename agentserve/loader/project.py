@@ -50,7 +50,6 @@ class Project:
     """Which subagent this is, such as `research/checker`. The slug is the top agent's."""
 
     def descend(self, subagent: str) -> "Project | None":
-        """The subagent at a path below this project, if it has one there."""
         name, _, rest = subagent.partition("/")
         below = self.subagents.get(name) if name else self
         return below.descend(rest) if below and rest else below
@@ -100,7 +99,6 @@ class Project:
 
     @property
     def reachable_models(self) -> list[Model]:
-        """Its model, its variants' and its subagents', each with its fallbacks."""
         variants = (v for each in self.experiments.values() for v in each.variants.values())
         own = [self.model, *(variant.model for variant in variants if variant.model)]
         below = (model for each in self.subagents.values() for model in each.reachable_models)

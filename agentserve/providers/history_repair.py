@@ -66,7 +66,6 @@ def origin(wire: str, base_url: str | None) -> str:
 
 
 def own_native(message: AssistantMessage, reader: str) -> dict[str, Any]:
-    """Return the message's `native` if it came from the origin `reader`, else nothing."""
     native = message.native
     return native if native and native.get("origin") == reader else {}
 

@@ -110,10 +110,8 @@ class Reply:
             case "stop" | "tool_call":
                 return None
             case "length":
-                advice = "Ask for less at once, or raise the limit in the model's params."
-                return ModelError(
-                    "output_limit", f"{self.model} reached its output limit. {advice}"
-                )
+                fix = "Ask for less at once, or raise the limit in the model's params."
+                return ModelError("output_limit", f"{self.model} reached its output limit. {fix}")
             case "refusal":
                 return ModelError(
                     "refused", f"{self.model} refused, or a filter stopped its reply."

@@ -142,9 +142,7 @@ def _keep_keys_from_new_host(agent: str, url_name: str, changes: Mapping[str, st
         if host(before, owner) == host(after, owner) or (owner == agent and key_name in changes):
             continue
         if owner == agent:
-            key, advice = f"the stored {key_name}", "Give the key again with it, or unset the key"
+            key, fix = f"the stored {key_name}", "Give the key again with it, or unset the key"
         else:
-            key, advice = f"the {key_name} of {owner}", "Unset that key"
-        raise Refusal(
-            "conflict", f"{url_name}: This would send {key} to a new host. {advice} first."
-        )
+            key, fix = f"the {key_name} of {owner}", "Unset that key"
+        raise Refusal("conflict", f"{url_name}: This would send {key} to a new host. {fix} first.")

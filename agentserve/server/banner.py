@@ -36,10 +36,8 @@ def _agents() -> list[str]:
         lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
     models = [project.model for project in catalog.projects().values()]
     lines += {local.describe(model): None for model in models if model.provider == "local"}
-    advice = (
-        "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
-    )
-    return lines or [f"  {get_config().dir} has no agent. {advice}."]
+    fix = "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
+    return lines or [f"  {get_config().dir} has no agent. {fix}."]
 
 
 def _absent() -> list[str]:

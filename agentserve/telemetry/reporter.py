@@ -80,7 +80,6 @@ class Reporter:
 
 
 def _reports(project: Project) -> bool:
-    """Whether a turn of this agent may have spans: its own, or a peer's."""
     return project.telemetry is not None or (
         _has_peers(project) and any(each.telemetry for each in catalog.projects().values())
     )

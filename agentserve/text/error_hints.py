@@ -13,7 +13,6 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def hint(name: str, known: Iterable[str]) -> str:
-    """Suggest the nearest name, or else list them all."""
     known = list(known)
     if match := nearest(name, known):
         return f"did you mean {match!r}?"
@@ -46,7 +45,6 @@ def explain(error: ErrorDetails, fields: Sequence[str] = ()) -> str:
 
 
 def summarise(error: BaseException) -> str:
-    """An exception's type and message, without its traceback."""
     try:
         message = str(error)
     except Exception:

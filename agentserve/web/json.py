@@ -89,7 +89,6 @@ def first_faults(error: ValidationError) -> list[ErrorDetails]:
 
 
 def unfit(problems: list[dict[str, str]]) -> Refusal:
-    """Each problem has a `field` and a `message`."""
     message = " ".join(f"{problem['field']}: {problem['message']}." for problem in problems)
     return Refusal("invalid_request", message, problems=problems)
 

@@ -6,7 +6,6 @@ from agentserve.config import get_config
 
 
 def origin_of(request: HttpRequest) -> str:
-    """The server's address as this caller should use it."""
     if public := get_config().public_url:
         return str(public).rstrip("/")
     return f"{request.scheme}://{request.get_host()}"

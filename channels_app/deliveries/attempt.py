@@ -115,11 +115,9 @@ class DeliveryAttempt:
 
     async def call_tool(self, name: str, input: Mapping[str, Any]) -> Any:
         project = self.driver.project
-        extended = (
-            project if name in project.tools else await runner.services.add_mcp_tools(project)
-        )
+        full = project if name in project.tools else await runner.services.add_mcp_tools(project)
         try:
-            call = DirectCall.checked(runner, extended, name, dict(input), self.session)
+            call = DirectCall.checked(runner, full, name, dict(input), self.session)
         except Refusal as refusal:
             raise _Unfit(str(refusal)) from None
         if not self._caller.can("approve") and await call.is_gated():

@@ -74,8 +74,6 @@ async def _repository(channel: GitHubChannel, github: GitHub, name: str) -> Asyn
             yield Finding(name, "failed", f"{option} needs the App's {names[0]}: write.")
     if lacking := [f"{k}: {v}" for k, v in github.permissions.items() if held.get(k) != v]:
         yield Finding(name, "warning", f"The App was not granted {', '.join(lacking)}.")
-    if unsubscribed := sorted(set(channel.github_events) - {"*", *installed["events"]}):
-        text = (
-            f"The App's webhook does not send {', '.join(unsubscribed)}. Polling needs no webhook."
-        )
+    if unsent := sorted(set(channel.github_events) - {"*", *installed["events"]}):
+        text = f"The App's webhook does not send {', '.join(unsent)}. Polling needs no webhook."
         yield Finding(name, "warning", text)

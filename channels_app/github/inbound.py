@@ -29,7 +29,6 @@ _MAX_ID_CHARS = 200
 
 
 def read(request: Request) -> tuple[str, str, dict[str, Any]]:
-    """The delivery's id, its event's name and its payload."""
     name, body = request.headers.get("X-GitHub-Event", ""), request.body
     if not re.fullmatch(event_names.EVENT, name):
         raise Refusal("invalid_request", "X-GitHub-Event: Name the event, such as pull_request.")

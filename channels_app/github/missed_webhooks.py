@@ -7,13 +7,13 @@ from typing import Any
 from agentserve.integrations.github.accounts import AppAccount
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.github.client import GitHub
-from channels_app.deliveries.driver_store import Store
+from channels_app.deliveries.driver_store import DriverStore
 from channels_app.github.poller import TIME_FORMAT, Feed
 
 _CURSOR = "cursor:webhooks"
 
 
-async def missed(github: GitHub, store: Store, url: str) -> AsyncIterator[dict[str, Any]]:
+async def missed(github: GitHub, store: DriverStore, url: str) -> AsyncIterator[dict[str, Any]]:
     """Yield the App's deliveries to `url` that got no answer or a 5xx, oldest first.
 
     Only an App can read its own webhook's log. A repository's needs an administrator's rights.

@@ -61,7 +61,6 @@ class EvalProcess(Child):
             yield from map(json.loads, lines or [b"{}"])
 
     def describe_exit(self) -> str:
-        """Say how a process ended that never reported `done`."""
         descriptor = self._printed.fileno()
         start = max(os.fstat(descriptor).st_size - _LAST_BYTES, 0)
         printed = mask(os.pread(descriptor, _LAST_BYTES, start).decode(errors="replace"))

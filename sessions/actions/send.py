@@ -173,8 +173,8 @@ def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit
         if (log := tx.logs.get(session.id)) is None:
             raise _AddressChanged("not_found", f"The session {session.id} has been erased.")
         if to.token not in (None, log.continuation_token):
-            advice = "GET the session for the new one."
-            stale = f"continuationToken: Another message has replaced it. {advice}"
+            fix = "GET the session for the new one."
+            stale = f"continuationToken: Another message has replaced it. {fix}"
             raise Refusal("stale_token", stale)
         state = channel_state.for_follow_up(log, message, channel)
         is_answer = message.options.answers and log.waiting_for == "question"
@@ -210,8 +210,8 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     new_state = bool(message.options.state)
     approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
     if files and approval_waits:
-        advice = "Answer without them, or queue the message."
-        why = f"A call that needs approval has not run yet, so files cannot be written. {advice}"
+        fix = "Answer without them, or queue the message."
+        why = f"A call that needs approval has not run yet, so files cannot be written. {fix}"
         raise Refusal("session_busy", why)
     start_index = log.next_index
     turn_id = approvals.answer(tx, log, call_id, message.text, message.sender)
@@ -230,10 +230,8 @@ def _first_answer(message: Message) -> Sent | None:
 
 def refuse_task(session: Session, what: str) -> None:
     if session.task:
-        advice = (
-            f"Use the session {session.root_id}." if session.root_id else "Start a new session."
-        )
-        raise Refusal("task_session", f"This is a task session, which {what}. {advice}")
+        fix = f"Use the session {session.root_id}." if session.root_id else "Start a new session."
+        raise Refusal("task_session", f"This is a task session, which {what}. {fix}")
 
 
 def parse_token(token: str) -> tuple[str, str]:

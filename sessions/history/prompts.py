@@ -81,7 +81,6 @@ def stored_prompt(digest: str) -> PromptVersion:
 
 
 def was_asked_for(record: Record) -> bool:
-    """Whether the event holds a model's answer: a reply, or a summary."""
     if record.type == CompactionCompleted.type:
         return Checkpoint.of(record).asked is not None
     return record.type == MessageCompleted.type

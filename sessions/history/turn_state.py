@@ -35,7 +35,6 @@ class OpenCall:
 
     @property
     def delegated(self) -> bool:
-        """Whether a subagent is still at it."""
         return self.child is not None and self.child.status is None
 
 

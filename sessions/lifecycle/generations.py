@@ -13,7 +13,6 @@ _AGENT_DELETED = TurnFailed(code="agent_deleted", message="The agent was deleted
 
 
 def in_use(slugs: list[str]) -> list[tuple[str, str]]:
-    """Return the generations that unfinished turns began on, each with its agent."""
     turns = Turn.objects.filter(state__in=turn_end.OPEN, agent__in=slugs).exclude(generation="")
     return list(turns.values_list("agent", "generation").distinct())
 

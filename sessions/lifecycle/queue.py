@@ -104,7 +104,6 @@ def _add_message(log: Log, turn_id: str, message: Message) -> None:
 
 
 def joinable_turn(log: Log, sender: str) -> str | None:
-    """Return the id of the session's last turn, if it is this sender's and has not started."""
     waiting = Turn.objects.filter(
         session_id=log.id, state__in=(Turn.State.BEHIND, Turn.State.READY), started_at=None
     )

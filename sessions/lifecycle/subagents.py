@@ -26,7 +26,6 @@ Relayed = (
 
 
 def descendants(session_id: str) -> list[str]:
-    """Return the ids of the stored sessions below one, level by level."""
     found: list[str] = []
     path = "parent_id"
     while level := list(Session.objects.filter(**{path: session_id}).values_list("id", flat=True)):

@@ -70,7 +70,6 @@ def read_records(
     private: bool = True,
     turn_id: str = "",
 ) -> list[Record]:
-    """Return the committed events from `start` up to `end`, of one turn or of all."""
     columns = 'session_id, "index", type, turn_uid, at, data' + (", private" if private else "")
     of_turn = "AND turn_uid = %s" if turn_id else ""
     with connection.cursor() as cursor:

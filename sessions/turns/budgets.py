@@ -41,7 +41,6 @@ class Balance:
 
 
 async def limits_over(claim: Claim) -> dict[str, float]:
-    """Return the limits that a session's calls count against, by the session that has each."""
     log = claim.log
     limits = await retry_on_outage(_limits_above, claim, log.parent_id) if log.parent_id else {}
     limits[log.id] = claim.project.agent.limits.usd_per_session

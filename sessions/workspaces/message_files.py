@@ -41,7 +41,6 @@ def forget(row_id: int, tx: Transaction, log: Log) -> None:
 
 
 def discard_queued(log: Log) -> None:
-    """Drop the files of the messages that wait behind another turn."""
     PendingFiles.objects.filter(_behind(log.id), session_id=log.id).delete()
 
 

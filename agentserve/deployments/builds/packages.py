@@ -75,9 +75,7 @@ def resolve(
             return _plan([item for item in chosen if _name(item) not in {*host, *OWN_NAMES}], lines)
         blamed: set[str] = {canonicalize_name(name) for name in _BLAMED_PIN.findall(outcome.output)}
         if not preferred:
-            raise BuildError(
-                _clash(outcome.output, blamed & held.keys(), held) or _pip_error(outcome)
-            )
+            raise BuildError(_clash(outcome.output, blamed & held.keys(), held) or _error(outcome))
         released = blamed & preferred.keys() or set(preferred)
         progress.say(f"Trying other versions of {', '.join(sorted(released))}")
         preferred = {name: preferred[name] for name in preferred.keys() - released}
@@ -89,7 +87,7 @@ def install(progress: BuildProgress, root: Path, plan: InstallPlan, target: Path
         progress, root, plan.lines, ["--no-deps", "--no-compile", "--target", str(target)]
     )
     if outcome.status:
-        raise BuildError(_pip_error(outcome))
+        raise BuildError(_error(outcome))
 
 
 def host_versions() -> dict[str, str]:
@@ -187,7 +185,7 @@ def _write(path: Path, lines: list[str]) -> str:
     return str(path)
 
 
-def _pip_error(outcome: children.Outcome) -> str:
+def _error(outcome: children.Outcome) -> str:
     errors = re.findall(r"^(?:ERROR|error): (?!ResolutionImpossible)(.+)", outcome.output, re.M)
     said = " ".join(error.rstrip(".") + "." for error in errors)
     return f"The dependencies cannot be installed. {said or 'The build log has the cause.'}"

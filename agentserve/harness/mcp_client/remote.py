@@ -52,7 +52,6 @@ class ServerConfig:
     signed_in_at: datetime | None = None
 
     def fill(self, text: str) -> str:
-        """Put each secret's value in place of its `${NAME}`."""
         for name in SECRET_REFERENCE.findall(text):
             if name not in self.secrets:
                 raise ConnectionFailure(f"The secret {name} is not set.")

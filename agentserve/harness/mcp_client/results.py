@@ -41,7 +41,6 @@ def _unwrapped(data: Any) -> Any:
 
 
 def _payload(block: Any) -> Any:
-    """A content block's text or base64, and None for what is not a block."""
     part = block.get("resource", block) if isinstance(block, dict) and "type" in block else None
     if not isinstance(part, dict):
         return None

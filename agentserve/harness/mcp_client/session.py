@@ -150,12 +150,8 @@ class McpSession:
                 return ConnectionFailure(
                     "It needs more scopes. Add them to the connection, and sign in again."
                 )
-            advice = (
-                f"Press Connect in the admin, or run `agentserve mcp oauth {self._remote.name}`."
-            )
-            return ConnectionFailure(
-                f"It needs a sign-in. {advice}", broken=True, needs_sign_in=True
-            )
+            fix = f"Press Connect in the admin, or run `agentserve mcp oauth {self._remote.name}`."
+            return ConnectionFailure(f"It needs a sign-in. {fix}", broken=True, needs_sign_in=True)
         if isinstance(error, OAuthError):
             return ConnectionFailure(f"OAuth failed: {error}")
         if isinstance(error, SessionNotFoundError):
@@ -170,10 +166,8 @@ class McpSession:
 
     def _closed(self, cause: BaseException | None) -> ConnectionFailure:
         if isinstance(cause, StatusError):
-            advice = (
-                " Check its credentials, or turn OAuth on." if cause.status in (401, 403) else ""
-            )
-            message = f"It answered HTTP {cause.status}.{advice} {cause}".strip()
+            fix = " Check its credentials, or turn OAuth on." if cause.status in (401, 403) else ""
+            message = f"It answered HTTP {cause.status}.{fix} {cause}".strip()
             return ConnectionFailure(
                 message, may_have_run=cause.status >= 500, broken=cause.status != 429
             )

@@ -42,7 +42,6 @@ class VisibleFiles:
         return left
 
     def locate(self, name: str) -> Path:
-        """The real path behind a name that the model gave."""
         path = real_path(self.root / name)
         if not path.is_relative_to(self.root):
             raise ToolError(f"{name} is outside the {self._noun}. Use a path relative to it.")

@@ -46,7 +46,6 @@ class Api:
         return other
 
     async def login(self) -> str:
-        """The name that the agent's writes appear under."""
         return await self.account.login(self.http())
 
     async def token(self) -> str:
@@ -70,7 +69,6 @@ class Api:
         return (await self.request("DELETE", path, body)).data
 
     async def list(self, path: str, *, limit: int | None = None, **query: Any) -> list[Any]:
-        """The items of every page, or the first `limit` of them."""
         items: list[Any] = []
         query.setdefault("per_page", min(limit or 100, 100))
         async for page in self.pages(path, **query):

@@ -57,10 +57,8 @@ def split(text: str, max_parts: int = MAX_PARTS) -> list[str]:
 
 def _fitting(text: str) -> int:
     # Counted in UTF-16 units, which are never fewer than the characters that GitHub counts.
-    remaining = 2 * (MAX_CHARS - _SPARE)
-    end = len(
-        text[:remaining].encode("utf-16-le", "replace")[:remaining].decode("utf-16-le", "ignore")
-    )
+    limit = 2 * (MAX_CHARS - _SPARE)
+    end = len(text[:limit].encode("utf-16-le", "replace")[:limit].decode("utf-16-le", "ignore"))
     return end if end == len(text) else text.rfind("\n", end // 2, end) + 1 or end
 
 
@@ -70,7 +68,6 @@ def _open_fence(text: str) -> re.Match[str] | None:
 
 
 def _lines(text: str) -> Iterator[tuple[str, re.Match[str] | None]]:
-    """Each line, with the opening of the fenced block that it belongs to."""
     opening = None
     for line in re.findall(r"[^\n]*\n|[^\n]+", text):
         found = _FENCE.match(line)

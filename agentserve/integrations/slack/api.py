@@ -79,7 +79,6 @@ class Api:
     async def messages(
         self, channel: str, thread: str | None, **bounds: str
     ) -> AsyncIterator[dict[str, Any]]:
-        """Yield the messages of a thread, or with none those of the channel itself."""
         method = "conversations.replies" if thread else "conversations.history"
         query: dict[str, Any] = {"channel": channel, "ts": thread, "limit": 200, **bounds}
         cursor = None

@@ -54,7 +54,6 @@ def inherit(agent: Agent, parent: Agent, snapshot: Snapshot) -> Agent:
 
 
 def add_task_tool(tools: dict[str, Tool], subagents: Mapping[str, Project], at: Snapshot) -> None:
-    """Have `task` list the subagents, or take it away if there are none."""
     plain = tools.get("task")
     if plain is None or plain.function is not task:
         if subagents:

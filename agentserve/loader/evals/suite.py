@@ -48,7 +48,6 @@ class Suite:
     cases: list[Case]
 
     def select(self, ids: Iterable[str] = (), tags: Iterable[str] = ()) -> list[Case]:
-        """The cases at or below any of the ids that have any of the tags."""
         below, tags = tuple(f"{id.rstrip('/')}/" for id in ids), set(tags)
         return [
             case

@@ -27,7 +27,6 @@ class HistorySummary:
     quoted: int = 0  # How many of the messages that stay are sent as text.
 
     def before(self, messages: Sequence[Message]) -> list[Message]:
-        """Return the conversation as the model is sent it."""
         parts = []
         if self.summary:
             parts += ["The conversation so far, in short:", tagged("summary", self.summary)]

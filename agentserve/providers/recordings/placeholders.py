@@ -77,9 +77,7 @@ class Placeholders:
 
     def _replace(self, text: str, placeholder: Callable[[str, str], str]) -> str:
         for kind, pattern in self._patterns:
-            pieces = _PLACEHOLDER.split(
-                text
-            )  # A later pattern must not match inside a placeholder.
+            pieces = _PLACEHOLDER.split(text)  # No pattern may match inside a placeholder.
             pieces[::2] = [
                 pattern.sub(lambda found: found[0] and placeholder(kind, found[0]), piece)  # noqa: B023
                 for piece in pieces[::2]

@@ -36,7 +36,6 @@ class StreamedCall:
 
     @property
     def midway(self) -> bool:
-        """Whether its arguments have begun and not ended."""
         return not self.blank and not _objects("".join(self.pieces))
 
     @property

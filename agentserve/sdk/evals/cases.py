@@ -103,7 +103,6 @@ def _check_function(function: Any, with_row: bool) -> None:
 
 
 def _named(rows: Any) -> dict[str, Any]:
-    """Name each row by its `id`, else by its number."""
     source = str(rows) if isinstance(rows, str | PathLike) else "rows"
     if isinstance(rows, str | PathLike):
         rows = read_fixture(rows)

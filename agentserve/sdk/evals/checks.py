@@ -47,7 +47,7 @@ class Checks:
     def succeeded(self) -> bool:
         """The last turn completed."""
         ok = isinstance(self._end(), events.TurnCompleted)
-        return self._results.add("succeeded", ok, "the turn completes", self._describe_state())
+        return self._results.add("succeeded", ok, "the turn completes", self._status())
 
     def parked(
         self, tool: str | None = None, *, on: Literal["approval", "question"] | None = None
@@ -61,7 +61,7 @@ class Checks:
         )
         wanted = f"approval of {tool}" if tool else {"question": "an answer"}.get(str(on), on)
         expected = f"the turn waits for {wanted or 'a person'}"
-        return self._results.add("parked", ok, expected, self._describe_state())
+        return self._results.add("parked", ok, expected, self._status())
 
     def called_tool(
         self,
@@ -120,9 +120,7 @@ class Checks:
         ran = any(isinstance(each.data, events.MessageCompleted) for each in self.events)
         ran = ran or bool(self.tool_calls) or (not self.events and self._was_accepted())
         listed = "\n".join(map(_describe, self.tool_calls)) or "no tool was called"
-        return self._results.add(
-            name, ok and ran, expected, listed if ran else self._describe_state()
-        )
+        return self._results.add(name, ok and ran, expected, listed if ran else self._status())
 
     def _was_accepted(self) -> bool:
         return self.response is not None and self.response.is_success
@@ -145,7 +143,6 @@ class Checks:
         return None
 
     def _waiting(self) -> list[tuple[str, Waiting]]:
-        """What waits for a person, each with its session."""
         waiting: dict[str, tuple[str, Waiting]] = {}
         for event in self.events:
             match data := event.data:
@@ -160,7 +157,7 @@ class Checks:
                     waiting.pop(data.call_id, None)
         return list(waiting.values())
 
-    def _describe_state(self) -> str:
+    def _status(self) -> str:
         if isinstance(end := self._end(), events.TurnCompleted):
             return f"the turn completed with {show(end.result)}"
         if end:

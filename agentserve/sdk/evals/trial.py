@@ -164,9 +164,7 @@ class Trial(Checks):
 
         async def judge() -> bool:
             if not self.events:
-                return self._results.add(
-                    "judge", False, rubric, self._describe_state(), place=place
-                )
+                return self._results.add("judge", False, rubric, self._status(), place=place)
             ok, why = await self._judge(rubric, self.events, model)
             return self._results.add("judge", ok, rubric, why, model_judged=True, place=place)
 
@@ -201,9 +199,7 @@ class Trial(Checks):
                 return session_id, each.call_id
         wanted = "an answer" if name == "answer" else f"approval{f' of {tool}' * bool(tool)}"
         wanted += f" for {show(like)}" * (like is not None)
-        check = self._results.verdict(
-            name, False, f"the turn waits for {wanted}", self._describe_state()
-        )
+        check = self._results.verdict(name, False, f"the turn waits for {wanted}", self._status())
         raise CheckFailed(f"There is nothing to {name}: {check.actual}", check)
 
     async def _follow(self, turn: Turn, session_id: str) -> Turn:

@@ -68,7 +68,6 @@ def _decoded(value: Any, schemas: list[Any], root: Json) -> Any:
 
 
 def _choices(schema: Any, root: Json) -> Iterator[Json]:
-    """Yield the alternatives that a schema allows, with references followed."""
     if not isinstance(schema, dict):
         if schema:
             yield {}
