@@ -162,14 +162,19 @@ AXES_ENABLE_ADMIN = False
 AXES_LOCKOUT_CALLABLE = "agentserve.console.auth.lockout.page"
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_AUTHENTICATION_CLASSES": ["agentserve.access.permissions.CallerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["agentserve.access.permissions.HasRight"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "agentserve.web.json.AlwaysJson",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "agentserve.web.errors.handle_api_exception",
 }
-SPECTACULAR_SETTINGS = {"OAS_VERSION": "3.1.0", "DISABLE_ERRORS_AND_WARNINGS": True}
+SPECTACULAR_SETTINGS = {
+    "OAS_VERSION": "3.1.0",
+    "DISABLE_ERRORS_AND_WARNINGS": True,
+    "SECURITY": [{}],
+}
 
 # Cloud turns have as many workers again, so that long ones leave room for builds.
 _workers = _config.job_workers * (2 if "cloud" in _config.pools else 1)

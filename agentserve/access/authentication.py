@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from rest_framework.authentication import CSRFCheck
 
 from agentserve.access import job_tokens, local_token, loopback
-from agentserve.access.callers import SEND_A_TOKEN, UNAUTHENTICATED, Caller, Credential
+from agentserve.access.callers import SEND_A_TOKEN, Caller, Credential
 from agentserve.access.models import Token
 from agentserve.access.rights import DEV_RIGHTS, JOB_RIGHTS, OPEN_RIGHTS, STAFF_RIGHTS
 from agentserve.access.staff import principal_of
@@ -27,10 +27,8 @@ _LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this 
 def admit(request: HttpRequest, slug: str = "") -> Caller:
     """Return the caller of an agent's route, or of the server's own with no slug."""
     caller = _identify(request)
-    if slug and not caller.reaches(slug):
-        if caller.principal in UNAUTHENTICATED:
-            raise Refusal("unauthenticated", f"A deployed agent needs a credential. {SEND_A_TOKEN}")
-        raise Refusal("forbidden", f"The token is for the agent {caller.only_agent} only.")
+    if slug:
+        caller.require_reach(slug)
     if get_config().dev and caller.can("chat"):
         return replace(caller, rights=caller.rights | DEV_RIGHTS)
     return caller

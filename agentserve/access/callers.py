@@ -45,12 +45,25 @@ class Caller:
             return Refusal("unauthenticated", f"{why} {SEND_A_TOKEN}")
         if right == "tools":
             message = "Calling a tool directly needs the scope tools, or add_session for staff."
+        elif right in EVAL_RIGHTS:
+            message = (
+                f"This needs the permission to {EVAL_RIGHTS[right]} eval runs, or a token with the "
+                f"scope deploy, or with both chat and approve. {self.principal} has none of these."
+            )
         return Refusal("forbidden", message)
 
     def reaches(self, slug: str) -> bool:
         if self.principal in UNAUTHENTICATED and not self.only_agent:
             return not catalog.is_deployed(slug)
         return self.only_agent in ("", slug)
+
+    def require_reach(self, slug: str) -> None:
+        """No slug stands for what all agents share."""
+        if self.reaches(slug):
+            return
+        if self.principal in UNAUTHENTICATED:
+            raise Refusal("unauthenticated", f"A deployed agent needs a credential. {SEND_A_TOKEN}")
+        raise Refusal("forbidden", f"The token is for the agent {self.only_agent} only.")
 
 
 def __getattr__(name: str) -> object:

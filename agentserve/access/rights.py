@@ -42,7 +42,8 @@ STAFF_RIGHTS: dict[Right, str] = {
     "run_evals": "evals.add_run",
     "delete_evals": "evals.delete_run",
 }
-EVAL_RIGHTS: frozenset[Right] = frozenset({"view_evals", "run_evals", "delete_evals"})
+# Each with the verb of its permission.
+EVAL_RIGHTS: dict[Right, str] = {"view_evals": "view", "run_evals": "add", "delete_evals": "delete"}
 # Those of the shared bearer token, and of loopback and anonymous callers.
 OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve"})
 # What `--dev` adds for a caller who may chat.

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 
 from agentserve.catalog import catalog
 from agentserve.connections import sign_in
-from agentserve.deployments.management_api.guard import ManagementView
+from agentserve.deployments.api import ManagementView
 from agentserve.harness.mcp_client.remote import ServerConfig
 from agentserve.web.json import Body, read_body
 from agentserve.web.routes import Ok, reply, route
@@ -53,7 +53,7 @@ class SignInView(ManagementView):
 
     def _remote(self, slug: str, name: str) -> ServerConfig:
         remote = sign_in.find_remote(catalog.get(slug).loaded(), name)
-        self.require_reach(remote.owner)
+        self.caller.require_reach(remote.owner)
         return remote
 
 

@@ -1,33 +1,47 @@
-"""The base of every agent's route, and the routes about the server itself."""
+"""The base classes of the API's views, and the routes about the server itself."""
 
 from typing import Any
 
+from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
+from agentserve.access.permissions import HasRight, MayDeploy, any_caller, caller_of
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
 
 
-class AgentView(APIView):
-    """Admits the caller before anything else, so that strangers learn no slugs."""
+class CallerView(APIView):
+    @property
+    def caller(self) -> Caller:
+        return caller_of(self.request)
 
-    caller: Caller
+
+class ManagementView(CallerView):
+    permission_classes = [MayDeploy]
+
+
+class ReachesAgent(BasePermission):
+    """Gives the view its agent. It checks the caller first, so that strangers learn no slugs."""
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        caller, slug = caller_of(request), view.kwargs["slug"]
+        caller.require_reach(slug)
+        view.mount = addressed(request._request, caller, slug)
+        return True
+
+
+class AgentView(CallerView):
+    permission_classes = [ReachesAgent, HasRight]
     mount: Mount
 
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        self.caller = admit(request._request, kwargs["slug"])
-        self.mount = addressed(request._request, self.caller, kwargs["slug"])
-        super().initial(request, *args, **kwargs)
 
-
-class AgentList(APIView):
+class AgentList(CallerView):
+    @any_caller
     def get(self, request: Request) -> Response:
-        caller = admit(request._request)
-        mounts = [mount for mount in catalog.mounts.values() if caller.reaches(mount.slug)]
+        mounts = [mount for mount in catalog.mounts.values() if self.caller.reaches(mount.slug)]
         return Response({"ok": True, "agents": [_describe(mount) for mount in mounts]})
 
 

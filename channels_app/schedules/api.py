@@ -11,6 +11,7 @@ from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 
+from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.deployments.api import AgentView
@@ -64,6 +65,7 @@ class PendingReminders(Ok):
 
 
 class DispatchView(AgentView):
+    @any_caller
     @route("dispatchSchedule", Dispatched)
     def post(self, request: Request, slug: str, id: str) -> HttpResponse:
         """Fire a schedule under `--dev`. It answers once its prompt is sent or its code ends."""
@@ -102,6 +104,7 @@ async def _handled(run: Run) -> RunOutcome:
 
 
 class RemindersView(AgentView):
+    @any_caller
     @route("listReminders", PendingReminders)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the conversation's pending reminders, the soonest first."""
@@ -109,6 +112,7 @@ class RemindersView(AgentView):
         pending = (asdict(reminders.shown(row)) for row in reminders.pending(slug, session.id))
         return reply(PendingReminders(reminders=[PendingReminder(**each) for each in pending]))
 
+    @any_caller
     @route("createReminder", ReminderSet, NewReminder, headers=[_KEY])
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Have a message wake the conversation, `at` a time or `afterSeconds` from now."""
@@ -131,6 +135,7 @@ class RemindersView(AgentView):
 
 
 class ReminderView(AgentView):
+    @any_caller
     @route("cancelReminder", Ok)
     def delete(self, request: Request, slug: str, sessionId: str, id: str) -> HttpResponse:
         """Cancel a pending reminder."""

@@ -8,7 +8,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import Caller
-from agentserve.access.rights import Right
+from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import generation_header
@@ -25,20 +25,6 @@ from sessions.log.records import read_records
 from sessions.ownership import find_session
 
 _MOST_OPEN = 10
-_PERMISSIONS: dict[Right, str] = {
-    "view_evals": "view",
-    "run_evals": "add",
-    "delete_evals": "delete",
-}
-
-
-def require(caller: Caller, right: Right) -> None:
-    if not caller.can(right):
-        raise Refusal(
-            "forbidden",
-            f"This needs the permission to {_PERMISSIONS[right]} eval runs, or a token with the "
-            f"scope deploy, or with both chat and approve. {caller.principal} has none of these.",
-        )
 
 
 def writes_cases(mount: Mount, caller: Caller) -> bool:
@@ -55,26 +41,26 @@ class _RunsView(AgentView):
 
 
 class CasesView(AgentView):
+    @needs("view_evals")
     @route("listEvals", schemas.Cases, headers=[generation_header.HEADER])
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's eval cases."""
-        require(self.caller, "view_evals")
         return reply(cases.cases_of(self.mount))
 
 
 class RunsView(_RunsView):
+    @needs("view_evals")
     @route("listEvalRuns", schemas.Runs, query=schemas.RunFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the stored runs, newest first. Pass `next` as `cursor` for more."""
-        require(self.caller, "view_evals")
         wanted = read_query(schemas.RunFilter, request.GET)
         runs, older = records.page_of(slug, wanted.cursor, wanted.limit)
         return reply(schemas.Runs(runs=records.summarise(runs, origin_of(request)), next=older))
 
+    @needs("run_evals")
     @route("startEvalRun", schemas.RunDetail, schemas.NewRun)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Queue a run of the agent's evals. The answer comes before it starts."""
-        require(self.caller, "run_evals")
         body, mount = read_body(schemas.NewRun, request.body), self.mount
         if body.generation:
             mount = generation_header.at_generation(
@@ -101,26 +87,26 @@ class RunsView(_RunsView):
 
 
 class RunView(_RunsView):
+    @needs("view_evals")
     @route("getEvalRun", schemas.RunDetail, query=schemas.RunQuery)
     def get(self, request: Request, slug: str, run: str) -> HttpResponse:
         """Read a run, by its id or name or as `latest` or `previous`, with its attempts so far."""
-        require(self.caller, "view_evals")
         results = read_query(schemas.RunQuery, request.GET).results
         return self.detail(records.find(slug, run), results=results)
 
+    @needs("delete_evals")
     @route("deleteEvalRun", Ok)
     def delete(self, request: Request, slug: str, run: str) -> HttpResponse:
         """Erase a run that has ended, with the sessions that it made."""
-        require(self.caller, "delete_evals")
         actions.delete(records.find(slug, run), self.caller.principal)
         return reply(Ok())
 
 
 class CancelView(_RunsView):
+    @needs("run_evals")
     @route("cancelEvalRun", schemas.RunDetail)
     def post(self, request: Request, slug: str, run: str) -> HttpResponse:
         """Stop a run, and keep the attempts that have ended. Harmless when it is over."""
-        require(self.caller, "run_evals")
         found = records.find(slug, run)
         if found.origin == Run.Origin.GATE:  # That fails a deploy.
             self.caller.require("deploy")
@@ -129,10 +115,10 @@ class CancelView(_RunsView):
 
 
 class ResultsView(_RunsView):
+    @needs("run_evals")
     @route("storeEvalRun", schemas.RunDetail, {"application/json": OpenApiTypes.OBJECT})
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Store a run that was made elsewhere. `result` is what `agentserve eval --json` prints."""
-        require(self.caller, "run_evals")
         finished = read_body(offline_runs.Finished, request.body)
         return self.detail(
             actions.store_finished(slug, finished, self.caller.principal), results=False
@@ -140,15 +126,16 @@ class ResultsView(_RunsView):
 
 
 class CompareView(AgentView):
+    @needs("view_evals")
     @route("compareEvalRuns", schemas.Compared, query=schemas.Pair)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Compare two runs, case by case."""
-        require(self.caller, "view_evals")
         pair = read_query(schemas.Pair, request.GET)
         return reply(records.compared(slug, pair.before, pair.after, origin_of(request)))
 
 
 class SaveView(AgentView):
+    @any_caller
     @route("saveEval", schemas.SavedCase, schemas.NewCase)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Make a case of a session. Under `--dev` it is written into a mounted agent's evals/."""
@@ -158,7 +145,7 @@ class SaveView(AgentView):
         body = read_body(schemas.NewCase, request.body)
         name, sent = body.name.strip().removesuffix(".py"), sent_with_messages(session)
         if any("channel_state" in each for each in sent.values()):
-            require(self.caller, "run_evals")  # A channel's state is not for its caller to read.
+            self.caller.require("run_evals")  # A channel's state is not for its caller to read.
         events = [json.loads(r.line()) for r in read_records(session.id, 0, private=False)]
         written = body.write and writes_cases(self.mount, self.caller)
         try:

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.permissions import any_caller, needs
 from agentserve.deployments.api import AgentView
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
@@ -20,6 +21,7 @@ _MOST_LISTED = 1000
 
 
 class AgentApprovalsView(AgentView):
+    @any_caller
     @route("listAgentApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's 1,000 oldest pending approvals that the caller may see."""
@@ -27,6 +29,7 @@ class AgentApprovalsView(AgentView):
 
 
 class ApprovalsView(AgentView):
+    @any_caller
     @route("listApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the pending approvals of the session and its subagents."""
@@ -37,10 +40,10 @@ class ApprovalsView(AgentView):
 
 
 class DecisionView(AgentView):
+    @needs("approve")
     @route("decideApproval", schemas.Decided, schemas.Verdict)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Approve or deny a call. The first decision counts, and later ones get 409."""
-        self.caller.require("approve")
         session = find_session(slug, sessionId, self.caller, "approve")
         body = read_body(schemas.Verdict, request.body)
         controls.resolve_approval(session.id, callId, body.decision, self.caller, body.reason)
@@ -48,6 +51,7 @@ class DecisionView(AgentView):
 
 
 class AnswerView(AgentView):
+    @any_caller
     @route("answerQuestion", Ok, schemas.Answer)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""

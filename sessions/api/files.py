@@ -8,6 +8,7 @@ from drf_spectacular.types import OpenApiTypes
 from pydantic import Field
 from rest_framework.request import Request
 
+from agentserve.access.permissions import any_caller
 from agentserve.deployments.api import AgentView
 from agentserve.sdk.events import Wire
 from agentserve.web.json import Query, read_query
@@ -42,6 +43,7 @@ class WorkspaceView(AgentView):
 
 
 class FileListView(WorkspaceView):
+    @any_caller
     @route("listFiles", FilePage, query=FileFilter)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the workspace's files at any depth. Pass `next` as `cursor` for more."""
@@ -55,6 +57,7 @@ class FileListView(WorkspaceView):
 
 
 class FileView(WorkspaceView):
+    @any_caller
     @route("getFile", OpenApiTypes.BINARY, media_type=_BYTES)
     def get(self, request: Request, slug: str, sessionId: str, path: str) -> HttpResponse:
         """Download a file of the workspace."""

@@ -8,6 +8,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import Caller
+from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
 from agentserve.providers.parts import AssistantMessage, Message, UserMessage
@@ -47,6 +48,7 @@ def summarise(session: Session, caller: Caller, origin: str) -> dict[str, Any]:
 
 
 class SessionListView(AgentView):
+    @any_caller
     @route("listSessions", schemas.SessionPage, query=schemas.SessionFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the caller's sessions, newest first. Pass `next` as `cursor` for more."""
@@ -70,6 +72,7 @@ class SessionListView(AgentView):
 
 
 class EventsView(AgentView):
+    @any_caller
     @route("listEvents", OpenApiTypes.STR, query=schemas.EventsQuery, media_type=NDJSON)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read the events so far: one JSON object a line, or one document with `format=json`."""
@@ -87,6 +90,7 @@ class EventsView(AgentView):
 class StreamView(AgentView):
     """A consumer serves the stream itself. This describes it, and refuses other methods."""
 
+    @any_caller
     @route("streamEvents", OpenApiTypes.STR, query=schemas.StreamQuery, media_type=NDJSON)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Follow the events live. `Accept: text/event-stream` gives SSE; `/ws` is a WebSocket."""
@@ -94,6 +98,7 @@ class StreamView(AgentView):
 
 
 class ModelRequestView(AgentView):
+    @any_caller
     @route("getModelRequest", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str, sessionId: str, index: int) -> HttpResponse:
         """Read what the model was sent for the `message.completed` event at an index."""
@@ -116,6 +121,7 @@ class ModelRequestView(AgentView):
 
 
 class CostView(AgentView):
+    @any_caller
     @route("getCost", schemas.Cost)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read tokens and estimated cost, with those of subagents. An unknown price is null."""

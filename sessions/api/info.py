@@ -13,6 +13,7 @@ from rest_framework.request import Request
 
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
+from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
@@ -25,6 +26,7 @@ from agentserve.web.routes import route
 
 
 class InfoView(AgentView):
+    @any_caller
     @route("getInfo", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read what was discovered in the agent's folder, with its tools and MCP servers."""
@@ -39,6 +41,7 @@ class OpenApiView(AgentView):
     patterns: Sequence[URLPattern | URLResolver] = ()
     add_channels: Callable[[dict[str, Any], Project], None] | None = None
 
+    @any_caller
     @route("getOpenApi", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read this document."""

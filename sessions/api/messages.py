@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from agentserve.access.callers import origin_of
+from agentserve.access.permissions import any_caller, needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.deployments.catalog import catalog
@@ -65,10 +66,10 @@ class SendingView(AgentView):
 
 
 class NewSessionView(SendingView):
+    @needs("chat")
     @route("createSession", schemas.Accepted, schemas.NewSession, headers=[_KEY, *_AIM, TRIAL])
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Start a session with a message. The answer comes once the message is stored."""
-        self.caller.require("chat")
         body = read_body(schemas.NewSession, request.body)
         project = self.mount.working()
         options = replace(
@@ -84,12 +85,14 @@ class NewSessionView(SendingView):
 
 
 class SessionView(SendingView):
+    @any_caller
     @route("getSession", schemas.SessionDetail)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read a session's state."""
         session = find_session(slug, sessionId, self.caller, "view_any")
         return reply(schemas.SessionDetail(**summarise(session, self.caller, origin_of(request))))
 
+    @any_caller
     @route("sendMessage", schemas.Accepted, schemas.FollowUp, headers=[_KEY, *_AIM])
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Send a follow-up. The answer has the token for the next one."""
@@ -108,6 +111,7 @@ class SessionView(SendingView):
         message = Message.from_text(self.caller.principal, body.message, options)
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
 
+    @any_caller
     @route("deleteSession", Ok)
     def delete(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Erase a session with its events, its workspace and its subagents' sessions."""
@@ -116,6 +120,7 @@ class SessionView(SendingView):
 
 
 class StopView(AgentView):
+    @any_caller
     @route("stopSession", schemas.Stopped)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Interrupt the running turn and those queued behind it. Harmless when idle."""
@@ -124,10 +129,10 @@ class StopView(AgentView):
 
 
 class ForkView(SendingView):
+    @needs("chat")
     @route("forkSession", schemas.Accepted, schemas.Fork, headers=_AIM)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Start a new session with this one's history up to and including an event."""
-        self.caller.require("chat")
         source = find_session(slug, sessionId, self.caller, "view_any")
         body, owner = read_body(schemas.Fork, request.body), self.caller.principal
         self.mount.working()

@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from agentserve import SessionInfo
+from agentserve.access.permissions import needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.web.bridge import Later
@@ -26,6 +27,7 @@ from sessions.turns.services import session_info
 
 
 class ToolView(AgentView):
+    @needs("tools")
     @route(
         "callTool",
         schemas.ToolAnswer,
@@ -34,7 +36,6 @@ class ToolView(AgentView):
     )
     def post(self, request: Request, slug: str, name: str) -> HttpResponse:
         """Run a tool. With a session it sees that workspace and is logged there."""
-        self.caller.require("tools")
         body = read_body(schemas.ToolRequest, request.body)
         project, session = self.mount.working(), self._session(body)
         if isinstance(session, Session):

@@ -8,7 +8,6 @@ from evals import statistics
 from evals.models import Run
 from evals.results import CaseResult
 from evals.runs import cases, comparison_text, records
-from evals.runs.api import require
 from evals.runs.comparison import Change
 from evals.runs.schemas import MOST_REPEATS, RunSummary
 from sessions.models import Session
@@ -30,7 +29,7 @@ def tab(visit: PlaygroundRequest) -> dict[str, Any]:
 
 def changing(visit: PlaygroundRequest) -> dict[str, Any]:
     """The part that a page asks for again while a run is open. `stamp` changes when it does."""
-    require(visit.caller, "view_evals")
+    visit.caller.require("view_evals")
     address = visit.address
     if address.before or address.after:
         context = _comparison(visit)

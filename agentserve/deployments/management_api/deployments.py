@@ -8,8 +8,8 @@ from rest_framework.request import Request
 
 from agentserve.catalog import catalog
 from agentserve.deployments import actions
+from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query

@@ -7,8 +7,8 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.deployments import actions, history
+from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.models import Generation
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query

@@ -7,24 +7,24 @@ from django.http import HttpResponse, JsonResponse
 from django.urls import get_resolver
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from agentserve import __version__
-from agentserve.access.authentication import admit
+from agentserve.access.permissions import any_caller
 from agentserve.config import get_config
+from agentserve.deployments.api import CallerView, ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.web.origin import origin_of
 from agentserve.web.routes import reply, route
 
 _DOCUMENTED = ("agentserve.deployments.management_api.urls", "agentserve.connections.api")
 
 
-class WhoamiView(APIView):
+class WhoamiView(CallerView):
+    @any_caller
     @route("whoami", schemas.Identity)
     def get(self, request: Request) -> HttpResponse:
         """Say who the caller is. Any admitted caller may ask."""
-        caller, config = admit(request._request), get_config()
+        caller, config = self.caller, get_config()
         limits = schemas.UploadLimits(
             bytes=config.max_body_bytes,
             unpacked_bytes=config.max_source_bytes,

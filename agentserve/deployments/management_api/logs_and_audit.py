@@ -6,8 +6,8 @@ from rest_framework.request import Request
 from agentserve.access.models import AuditEntry
 from agentserve.catalog import catalog
 from agentserve.deployments import runtime_logs
+from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.web.json import read_query
 from agentserve.web.routes import reply, route
 
@@ -38,7 +38,7 @@ class AuditView(ManagementView):
         query = read_query(schemas.AuditQuery, request.GET)
         rows = AuditEntry.objects.order_by("-id")
         if agent := query.agent or self.caller.only_agent:
-            self.require_reach(agent)
+            self.caller.require_reach(agent)
             rows = rows.filter(agent=agent)
         if query.before is not None:
             rows = rows.filter(id__lt=query.before)

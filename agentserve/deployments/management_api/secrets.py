@@ -3,8 +3,8 @@
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.management_api.guard import ManagementView
 from agentserve.deployments.slug_hints import unknown_agent_warning
 from agentserve.secrets import actions
 from agentserve.web.errors import Refusal
@@ -27,7 +27,7 @@ class _SecretsView(ManagementView):
         return unknown_agent_warning(slug, self.caller.reaches)
 
     def names(self, slug: str) -> HttpResponse:
-        self.require_reach(slug)
+        self.caller.require_reach(slug)
         found = [
             schemas.SecretSummary.model_validate(row, from_attributes=True)
             for row in actions.list_secrets(slug)
@@ -35,19 +35,19 @@ class _SecretsView(ManagementView):
         return reply(schemas.Secrets(secrets=found, warning=self.warning(slug)))
 
     def store(self, slug: str, name: str) -> HttpResponse:
-        self.require_reach(slug)
+        self.caller.require_reach(slug)
         value = self.read(schemas.SecretValue, '{"value": TEXT}').value
         actions.set_secret(slug, name, value, self.caller.principal)
         return reply(schemas.SecretsAnswer(warning=self.warning(slug)))
 
     def change(self, slug: str) -> HttpResponse:
-        self.require_reach(slug)
+        self.caller.require_reach(slug)
         values = self.read(schemas.SecretChanges, '{"values": {NAME: TEXT or null}}').values
         actions.set_secrets(slug, values, self.caller.principal)
         return reply(schemas.SecretsAnswer(warning=self.warning(slug)))
 
     def remove(self, slug: str, name: str) -> HttpResponse:
-        self.require_reach(slug)
+        self.caller.require_reach(slug)
         actions.unset_secret(slug, name, self.caller.principal)
         return reply(Ok())
 
