@@ -17,14 +17,25 @@ _COLUMNS = ", ".join(f'"{field.column}"' for field in _FIELDS)
 
 def find_session(slug: str, session_id: str, caller: Caller, *others: Right) -> Session:
     """Return a session to its owner, or to a caller with one of the rights over `others`'."""
+    session = get_session(slug, session_id)
+    require_use(caller, session, *others)
+    return session
+
+
+def get_session(slug: str, session_id: str) -> Session:
+    """It checks no right, so use it only to hand the session to an action."""
     session = _read(session_id)
     if session is None or session.agent != slug:
         raise no_session(session_id)
+    return session
+
+
+def require_use(caller: Caller, session: Session, *others: Right) -> None:
+    caller.require_reach(session.agent)
     if not may_use(caller, session, *others):
         if session.owner == caller.principal:
             caller.require("chat")
         raise Refusal("forbidden", "The session belongs to another caller.")
-    return session
 
 
 def _read(session_id: str) -> Session | None:

@@ -15,7 +15,7 @@ from agentserve.config import get_config
 from agentserve.jobs.schedules import Recurring
 from agentserve.web.errors import Refusal
 from sessions import signals
-from sessions.actions import controls
+from sessions.actions.delete import erase
 from sessions.models import Session, Turn
 from sessions.workspaces import folders
 
@@ -61,7 +61,7 @@ def erase_expired() -> None:
 def _erase(session_id: str, cutoff: datetime) -> bool:
     began = time.monotonic()
     try:
-        erased = controls.delete_session(session_id, unless_changed_after=cutoff)
+        erased = erase(session_id, unless_changed_after=cutoff)
     except Refusal:  # Someone else erased it first.
         return False
     if erased:

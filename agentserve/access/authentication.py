@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from django.conf import settings
 from django.contrib.auth import get_user
+from django.contrib.auth.models import AbstractUser, AnonymousUser
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpRequest
 from rest_framework.authentication import CSRFCheck
@@ -44,6 +45,14 @@ def token_holder(value: str) -> Caller:
     token = find_token(value)
     credential = Credential("token", token.digest, state=token_state(token))
     return Caller(token.principal, frozenset(token.scopes), token.agent, credential)
+
+
+def staff_caller(
+    user: AbstractUser | AnonymousUser, credential: Credential | None = None
+) -> Caller:
+    """The admin has checked the login itself, so its pages make their caller with this."""
+    rights = frozenset(right for right, name in STAFF_RIGHTS.items() if user.has_perm(name))
+    return Caller(principal_of(user), rights, credential=credential or Credential())
 
 
 def token_state(token: Token) -> object:
@@ -120,8 +129,7 @@ def _staff(request: HttpRequest) -> Caller | None:
     check.process_request(request)
     if reason := check.process_view(request, None, (), {}):  # type: ignore[arg-type]
         raise Refusal("forbidden", f"The CSRF check failed: {reason} Reload the page.")
-    rights = frozenset(right for right, name in STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(principal_of(user), rights, credential=Credential("login", key, user.pk))
+    return staff_caller(user, Credential("login", key, user.pk))
 
 
 def _from_foreign_page(request: HttpRequest) -> bool:

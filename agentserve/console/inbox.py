@@ -10,12 +10,12 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from agentserve.access.callers import Caller
+from agentserve.access.authentication import staff_caller
 from agentserve.catalog import catalog
 from agentserve.console import display
-from agentserve.console.pages import principal, render_page, require
+from agentserve.console.pages import render_page, require
 from agentserve.web.errors import Refusal
-from sessions.actions import controls
+from sessions.actions.decide import decide as decide_call
 from sessions.models import Approval
 
 PERMISSION = "agent_sessions.decide_approval"
@@ -76,12 +76,12 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
     if not form.is_valid():
         problems = [f"{field}: {errors[0]}" for field, errors in form.errors.items()]
         raise Refusal("invalid_request", " ".join(problems))
-    approval = Approval.objects.filter(pk=pk, kind=Approval.Kind.APPROVAL).first()
+    approvals = Approval.objects.select_related("session")
+    approval = approvals.filter(pk=pk, kind=Approval.Kind.APPROVAL).first()
     if approval is None:
         raise Refusal("not_found", _DELETED)
     decision, reason = form.cleaned_data["decision"], form.cleaned_data["reason"]
-    caller = Caller(principal(request), frozenset({"approve"}))
-    controls.resolve_approval(approval.session_id, approval.call_id, decision, caller, reason)
+    decide_call(staff_caller(request.user), approval.session, approval.call_id, decision, reason)
     return JsonResponse({"ok": True, "outcome": f"You {display.DECISIONS[decision]} this call."})
 
 

@@ -9,12 +9,12 @@ from agentserve.web.json import Body
 from channels_app.mcp import schemas
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.turn_wait import WatchedTurn
-from sessions.actions import controls
 from sessions.actions.send import Address, FollowUp, parse_token, send
+from sessions.actions.stop import stop
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
-from sessions.ownership import find_session
+from sessions.ownership import find_session, get_session
 
 CHANNEL = "mcp"
 
@@ -57,8 +57,8 @@ def _check(request: McpRequest, given: schemas.Check) -> WatchedTurn:
 
 
 def _stop(request: McpRequest, given: schemas.Stop) -> WatchedTurn:
-    session = find_session(request.mount.slug, given.session_id, request.caller, "continue_any")
-    controls.stop(session.id, request.caller.principal)
+    session = get_session(request.mount.slug, given.session_id)
+    stop(request.caller, session)
     return WatchedTurn(session.id, None, 0)
 
 

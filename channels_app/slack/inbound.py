@@ -2,10 +2,11 @@
 
 import json
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from agentserve.access.callers import Caller
+from agentserve.access.rights import Right
 from agentserve.integrations.slack.api import SlackError
 from agentserve.integrations.slack.content import is_from_bot, text_of
 from agentserve.integrations.slack.text import escape
@@ -18,10 +19,13 @@ from channels_app.slack import cards
 from channels_app.slack.bot import SlackBot
 from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
-from sessions.actions import controls
+from sessions.actions.answer import answer
+from sessions.actions.decide import decide
+from sessions.actions.stop import stop
 from sessions.lifecycle import subagents
 from sessions.message import Message, MessageOptions
-from sessions.models import Approval, Turn
+from sessions.models import Approval, Session, Turn
+from sessions.ownership import get_session
 
 _EARLIER_MESSAGES = 50
 _EARLIER_CHARS = 2000
@@ -46,7 +50,7 @@ class InboundHandler:
             await self._refuse("This thread has no conversation any more.")
         elif action:
             await self._press(session.id, session.url or "", action)
-        elif not await in_pool(controls.stop, session.id, self._ctx.principal):
+        elif not await self._act(stop, session.id):
             await self._thread.show_status("active")
 
     async def _check_sender(self, session: SessionInfo | None) -> None:
@@ -65,7 +69,7 @@ class InboundHandler:
         raise Skip(why)
 
     async def _press(self, session_id: str, url: str, action: str) -> None:
-        call_id, by = self._fields["callId"], self._ctx.principal
+        call_id = self._fields["callId"]
         try:
             if action.startswith(cards.ANSWER):
                 if not await self._may_answer(session_id):
@@ -73,13 +77,12 @@ class InboundHandler:
                 # A button holds the model's own words, so an approver may press it for anyone.
                 options = MessageOptions(answers_for_anyone=self._user in self._settings.approvers)
                 option = int(action.partition(":")[2])
-                await in_pool(_answer, session_id, call_id, option, by, options)
+                await self._act(_answer, session_id, call_id, option, options)
             elif self._user not in self._settings.approvers:
                 await self._refuse("You are not among this agent's approvers.")
             else:
-                caller = Caller(by, frozenset({"approve"}), self._bot.agent)
-                decide = partial(controls.resolve_approval, session_id, call_id)
-                await in_pool(decide, "approve" if action == cards.APPROVE else "deny", caller)
+                decision = "approve" if action == cards.APPROVE else "deny"
+                await self._act(decide, session_id, call_id, decision)
         except Refusal as refusal:
             if refusal.code not in ("already_resolved", "not_found", "forbidden"):
                 raise
@@ -87,6 +90,16 @@ class InboundHandler:
                 thread = self._bot.thread(self._key, session_id)
                 await refresh_card(thread, self._settings, url, call_id)
             await self._refuse(str(refusal))
+
+    async def _act(self, action: Callable[..., object], session_id: str, *args: object) -> object:
+        """A thread is shared, so a member who was admitted to it may act on its conversation."""
+        rights: set[Right] = {"continue_any"}
+        if self._user in self._settings.approvers:
+            rights.add("approve")
+        caller = Caller(self._ctx.principal, frozenset(rights), self._bot.agent)
+        return await in_pool(
+            lambda: action(caller, get_session(self._bot.agent, session_id), *args)
+        )
 
     async def _may_answer(self, session_id: str | None) -> bool:
         """Named approvers narrow who may answer, also in a turn that a bot or schedule began."""
@@ -164,11 +177,12 @@ def _asked(session_id: str) -> str | None:
     return json.loads(turn.channel_state or "{}").get("user") if turn else None
 
 
-def _answer(session_id: str, call_id: str, option: int, by: str, options: MessageOptions) -> None:
-    askers = [session_id, *subagents.descendants(session_id)]
+def _answer(
+    caller: Caller, session: Session, call_id: str, option: int, options: MessageOptions
+) -> None:
+    askers = [session.id, *subagents.descendants(session.id)]
     row = Approval.objects.filter(session_id__in=askers, call_id=call_id).first()
     if row is None:
         raise Refusal("not_found", "This question is gone.")
-    controls.answer_question(
-        session_id, call_id, Message.from_text(by, cards.options_of(row)[option], options)
-    )
+    message = Message.from_text(caller.principal, cards.options_of(row)[option], options)
+    answer(caller, session, call_id, message)

@@ -19,7 +19,7 @@ from agentserve.web.errors import Refusal
 from evals.models import Run, StoredAttempt
 from evals.results import Attempt
 from evals.runs import offline_runs
-from sessions.actions.controls import delete_session
+from sessions.actions.delete import erase
 from sessions.models import Session
 
 logger = logging.getLogger("agentserve.evals")
@@ -113,7 +113,7 @@ def delete(run: Run, actor: str) -> None:
             own = own.filter(owner=run.started_by)
         for session_id in own.exclude(eval="").values_list("id", flat=True):
             with suppress(Refusal):  # It went with its parent.
-                delete_session(session_id)
+                erase(session_id)
     with transaction.atomic():
         audit.record(actor, "eval.delete", run.agent, run=run.id)
         run.delete()

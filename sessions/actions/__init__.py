@@ -1,1 +1,1 @@
-"""What a caller can do to a session. The API, the pages and the channels all call these."""
+"""What a caller can do to a session, one file each. Every door calls these."""

@@ -10,12 +10,13 @@ from agentserve.access.permissions import any_caller, needs
 from agentserve.deployments.api import AgentView
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
-from sessions.actions import controls
+from sessions.actions.answer import answer
+from sessions.actions.decide import decide
 from sessions.api import schemas
 from sessions.lifecycle import subagents
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session
-from sessions.ownership import find_session, pending_approvals
+from sessions.ownership import find_session, get_session, pending_approvals
 
 _MOST_LISTED = 1000
 
@@ -44,9 +45,9 @@ class DecisionView(AgentView):
     @route("decideApproval", schemas.Decided, schemas.Verdict)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Approve or deny a call. The first decision counts, and later ones get 409."""
-        session = find_session(slug, sessionId, self.caller, "approve")
+        session = get_session(slug, sessionId)
         body = read_body(schemas.Verdict, request.body)
-        controls.resolve_approval(session.id, callId, body.decision, self.caller, body.reason)
+        decide(self.caller, session, callId, body.decision, body.reason)
         return reply(schemas.Decided(call_id=callId, decision=body.decision))
 
 
@@ -58,8 +59,8 @@ class AnswerView(AgentView):
         session = find_session(slug, sessionId, self.caller, "continue_any")
         text = read_body(schemas.Answer, request.body).answer
         options = MessageOptions(answers_for_anyone=self.caller.can("continue_any"))
-        answer = Message.from_text(self.caller.principal, text, options)
-        controls.answer_question(session.id, callId, answer)
+        message = Message.from_text(self.caller.principal, text, options)
+        answer(self.caller, session, callId, message)
         return reply(Ok())
 
 

@@ -14,14 +14,16 @@ from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.routes import Ok, reply, route
-from sessions.actions import controls
+from sessions.actions.delete import delete
+from sessions.actions.fork import fork
 from sessions.actions.send import Address, FollowUp, Sent, refuse_task, send
+from sessions.actions.stop import stop
 from sessions.api import schemas
 from sessions.api.history import summarise
 from sessions.eval_header import HEADER, TRIAL, check_same_eval, eval_of, trial_of
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
-from sessions.ownership import find_session
+from sessions.ownership import find_session, get_session
 
 _KEY = "Idempotency-Key"
 # W3C Trace Context. A header that is not well-formed is to be ignored.
@@ -115,7 +117,7 @@ class SessionView(SendingView):
     @route("deleteSession", Ok)
     def delete(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Erase a session with its events, its workspace and its subagents' sessions."""
-        controls.delete_session(find_session(slug, sessionId, self.caller, "delete_any").id)
+        delete(self.caller, get_session(slug, sessionId))
         return reply(Ok())
 
 
@@ -124,8 +126,7 @@ class StopView(AgentView):
     @route("stopSession", schemas.Stopped)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Interrupt the running turn and those queued behind it. Harmless when idle."""
-        session = find_session(slug, sessionId, self.caller, "continue_any")
-        return reply(schemas.Stopped(stopped=controls.stop(session.id, self.caller.principal)))
+        return reply(schemas.Stopped(stopped=stop(self.caller, get_session(slug, sessionId))))
 
 
 class ForkView(SendingView):
@@ -138,4 +139,4 @@ class ForkView(SendingView):
         self.mount.working()
         options = MessageOptions(generation=self.mount.pinned)
         message = Message.from_text(owner, body.message, options) if body.message else None
-        return self.accepted(controls.fork(source, body.at_index, owner, message, eval_of(request)))
+        return self.accepted(fork(self.caller, source, body.at_index, message, eval_of(request)))

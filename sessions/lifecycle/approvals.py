@@ -68,7 +68,6 @@ def decide(
     tx: Transaction, log: Log, call_id: str, decision: Decision, caller: Caller, reason: str | None
 ) -> None:
     """Decide a call of this session, or of a subagent or a peer below it."""
-    caller.require("approve")
     approval = _find(log, call_id, Approval.Kind.APPROVAL)
     # A peer's call shows in this session, but the right to decide it is for that agent.
     if not caller.reaches(agent := tx.open(approval.session_id).agent):

@@ -1,10 +1,13 @@
 """Every route of the API says who may use it, and one that does not is closed."""
 
+from typing import get_args
+
 import pytest
 from django.urls import URLResolver, get_resolver
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from agentserve.access.callers import Caller
 from agentserve.access.permissions import (
     CallerAuthentication,
     HasRight,
@@ -12,10 +15,18 @@ from agentserve.access.permissions import (
     any_caller,
     needs,
 )
-from agentserve.access.rights import SCOPES
+from agentserve.access.rights import SCOPES, Right
 from agentserve.access.tokens import create_token
 from agentserve.telemetry.api import MayReadMetrics
+from agentserve.web.errors import Refusal
 from channels_app.webhooks.api import channel_view
+from sessions.actions.answer import answer
+from sessions.actions.decide import decide
+from sessions.actions.delete import delete
+from sessions.actions.fork import fork
+from sessions.actions.stop import stop
+from sessions.message import Message
+from sessions.models import Session
 
 # A channel's own `auth` decides who may call it.
 PUBLIC = {channel_view}
@@ -81,3 +92,28 @@ def test_a_new_view_is_closed_unless_it_says_otherwise(rf, method, scopes, statu
     request = rf.generic(method, "/", HTTP_AUTHORIZATION=f"Bearer {token}")
     assert NewView.as_view()(request).status_code == status
     assert not is_guarded(NewView.as_view())
+
+
+@pytest.mark.parametrize(
+    "caller",
+    [
+        Caller("stranger", frozenset({"chat", "tools", "deploy"})),
+        Caller("owner", frozenset({"metrics"})),
+        Caller("owner", frozenset(get_args(Right)), only_agent="another"),
+    ],
+    ids=["another's session", "no right", "another agent's token"],
+)
+@pytest.mark.parametrize(
+    ("action", "args"),
+    [
+        (stop, ()),
+        (delete, ()),
+        (fork, (0,)),
+        (decide, ("call_1", "approve")),
+        (answer, ("call_1", Message.from_text("owner", "Yes"))),
+    ],
+)
+def test_an_action_checks_the_right_whichever_door_calls_it(caller, action, args):
+    with pytest.raises(Refusal) as refused:
+        action(caller, Session(id="ses_1", agent="shop", owner="owner"), *args)
+    assert refused.value.code == "forbidden"

@@ -14,15 +14,18 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
+from agentserve.access.authentication import staff_caller
+from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.console import display, exports
 from agentserve.console.admin import transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.console.pages import paged, principal, render_page, require
+from agentserve.console.pages import paged, render_page, require
 from agentserve.deployments.catalog import catalog
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
-from sessions.actions import controls
+from sessions.actions.delete import delete
+from sessions.actions.stop import stop
 from sessions.log import spend
 from sessions.log.records import read_records
 from sessions.models import Session, Spend, Turn
@@ -114,7 +117,7 @@ class SessionAdmin(ReadOnlyAdmin):
         require(request, self.permission("delete"))
         ids = clean(request.POST.get("ids", "")).split()
         _check_size(ids)
-        count = _each(ids, controls.delete_session)
+        count = _each(request, ids, delete)
         messages.success(request, f"Deleted {count} session{pluralize(count)}.")
         return redirect(_LIST)
 
@@ -127,7 +130,7 @@ class SessionAdmin(ReadOnlyAdmin):
     @admin.action(description="Stop", permissions=["stop"])
     def stop_sessions(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
         ids = _ids(sessions.exclude(Session.AT_REST))
-        if count := _each(ids, lambda session_id: controls.stop(session_id, principal(request))):
+        if count := _each(request, ids, stop):
             messages.success(request, f"Stopped {count} session{pluralize(count)}.")
         else:
             messages.info(request, "There was no turn to stop.")
@@ -191,12 +194,12 @@ def _check_size(ids: list[str]) -> None:
         raise Refusal("too_large", f"This takes at most {MAX_AT_ONCE:,} sessions. Select fewer.")
 
 
-def _each(ids: list[str], action: Callable[[str], bool]) -> int:
+def _each(request: HttpRequest, ids: list[str], action: Callable[[Caller, Session], bool]) -> int:
     """Count the sessions that an action changed. One that was deleted meanwhile is no failure."""
-    count = 0
-    for session_id in ids:
+    count, caller = 0, staff_caller(request.user)
+    for session in Session.objects.in_bulk(ids).values():
         try:
-            count += action(session_id)
+            count += action(caller, session)
         except Refusal as refusal:
             if refusal.code != "not_found":
                 raise

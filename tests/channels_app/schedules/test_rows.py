@@ -201,9 +201,7 @@ def test_retention_keeps_a_conversation_until_its_reminder_has_fired(scheduler_s
     Session.objects.update(updated_at=timezone.now() - timedelta(days=9))
     monkeypatch.setattr(get_config(), "retention_days", 1)
     chosen = []
-    monkeypatch.setattr(
-        "sessions.actions.controls.delete_session", lambda id, **_: bool(chosen.append(id))
-    )
+    monkeypatch.setattr("sessions.retention.erase", lambda id, **_: bool(chosen.append(id)))
     retention.erase_expired()
     assert chosen == ["ses_cancelled"]
 

@@ -35,8 +35,11 @@ from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
 from benchmarks.crashes import read_ledger
 from benchmarks.log_rules import broken_rules
-from sessions.actions import controls
+from sessions.actions.answer import answer
+from sessions.actions.decide import decide
+from sessions.actions.fork import fork
 from sessions.actions.send import Address, FollowUp, send
+from sessions.actions.stop import stop
 from sessions.history.messages import History
 from sessions.history.prompts import prompt_for
 from sessions.log.records import read_records
@@ -44,7 +47,7 @@ from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session, Turn
 from tests.sessions.lifecycle.pausable_node import PausableNode
 
-APPROVER = Caller("tester", frozenset({"approve"}))
+TESTER = Caller("tester", frozenset({"chat", "approve", "view_any", "continue_any"}))
 PROVIDERS = {
     "chat": (chat_completions, "chat:scripted"),
     "responses": (responses, "openai:scripted"),
@@ -138,19 +141,19 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def stop(self, pick):
-        controls.stop(self.session(pick).id, "tester")
+        stop(TESTER, self.session(pick))
         assert self.session(pick).waiting_for == "message"
 
     @rule(pick=PICK, decision=DECISION, passes=PASSES)
     def decide(self, pick, decision, passes):
         for approval in self.pick_pending(pick, "approval"):
-            controls.resolve_approval(approval.session_id, approval.call_id, decision, APPROVER)
+            decide(TESTER, approval.session, approval.call_id, decision)
         self.run(passes)
 
     @rule(pick=PICK, passes=PASSES)
     def answer(self, pick, passes):
         for question in self.pick_pending(pick, "question"):
-            controls.answer_question(question.session_id, question.call_id, message())
+            answer(TESTER, question.session, question.call_id, message())
         self.run(passes)
 
     @rule(pick=PICK)
@@ -183,7 +186,7 @@ class Sessions(RuleBasedStateMachine):
     @rule(pick=PICK, at=PICK, with_message=st.booleans())
     def fork(self, pick, at, with_message):
         source, first = self.session(pick), message() if with_message else None
-        self.ids.append(controls.fork(source, at % source.next_index, "tester", first).session_id)
+        self.ids.append(fork(TESTER, source, at % source.next_index, first).session_id)
 
     @invariant()
     def each_log_only_grows_and_keeps_its_rules(self):
@@ -200,9 +203,9 @@ class Sessions(RuleBasedStateMachine):
         self.run(10**9)
         while waiting := self.pending().first():
             if waiting.kind == "question":
-                controls.answer_question(waiting.session_id, waiting.call_id, message())
+                answer(TESTER, waiting.session, waiting.call_id, message())
             else:
-                controls.resolve_approval(waiting.session_id, waiting.call_id, "approve", APPROVER)
+                decide(TESTER, waiting.session, waiting.call_id, "approve")
             self.run(10**9)
         self.each_log_only_grows_and_keeps_its_rules()
         rows = Session.objects.values_list("waiting_for", "queued", "claim")

@@ -1,0 +1,56 @@
+"""Starts a session with another one's history."""
+
+from agentserve.access.callers import Caller
+from agentserve.sdk.events import SessionForked, SessionWaiting
+from agentserve.web.errors import Refusal
+from sessions.actions.send import HTTP, Sent, new_key, refuse_task
+from sessions.history.messages import History
+from sessions.ids import new_id
+from sessions.lifecycle import forks, queue
+from sessions.log.transaction import Log, Transaction
+from sessions.log.writer import writer
+from sessions.message import Message
+from sessions.models import Session
+from sessions.ownership import require_use
+from sessions.workspaces import folders, message_files
+
+
+def fork(
+    caller: Caller, source: Session, at_index: int, message: Message | None = None, eval: str = ""
+) -> Sent:
+    """The fork gets the workspace as it is now, because earlier states of it are not kept."""
+    caller.require("chat")
+    require_use(caller, source, "view_any")
+    if source.parent_id:
+        refuse_task(source, "cannot be forked")
+    if message:
+        message.check_size()
+    records, history = forks.records_through(source, at_index), History()
+    history.extend(records)
+    unwritten = message_files.unwritten(source.id, {record.turn_id for record in records})
+    session_id, owner = new_id("ses"), caller.principal
+
+    def change(tx: Transaction) -> Sent:
+        if message:
+            queue.check_queue_limit(tx, source.agent)
+        log = Log(session_id, source.agent, HTTP, owner, source.dry_run, source.as_of, new_key())
+        log.eval, log.channel_state = eval or source.eval, source.channel_state
+        log.dry_run = source.dry_run or log.eval == Session.Eval.DRY
+        log.abs = "" if log.eval else source.abs
+        forked = SessionForked(from_session_id=source.id, at_index=at_index)
+        forks.copy_into(tx.create(log, source.title), records, history, forked)
+        for turn_id, files in unwritten:
+            message_files.store(log, turn_id, files)
+        start = log.next_index
+        if message:
+            turn_id = queue.enqueue(tx, log, message, log.channel_state, behind=False)
+            return Sent.to(log, turn_id, start, created=True)
+        log.wait("", SessionWaiting(reason="message"))
+        return Sent(log.id, "", start, log.continuation_token, created=True)
+
+    folders.copy_workspace(source.agent, source.id, session_id)
+    try:
+        return writer.run(change)
+    except Refusal:
+        folders.remove_workspace(source.agent, session_id)
+        raise
