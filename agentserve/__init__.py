@@ -121,7 +121,7 @@ if TYPE_CHECKING:
 else:
     # A tool's unit test should not pay for httpx, nor an agent for a channel that it lacks.
     _LATE = {
-        "serve": "server.handle",
+        "serve": "server_handle",
         "Trial": "sdk.evals.trial",
         "case": "sdk.evals.cases",
         "includes": "sdk.evals.matchers",

@@ -9,8 +9,8 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from agentserve import __version__, node_health
+from agentserve.catalog import catalog
 from agentserve.config import Pool, get_config
-from agentserve.deployments.catalog import catalog
 from agentserve.loader import Project
 from sessions.models import Node
 

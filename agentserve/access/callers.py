@@ -64,13 +64,3 @@ class Caller:
         if self.principal in UNAUTHENTICATED:
             raise Refusal("unauthenticated", f"A deployed agent needs a credential. {SEND_A_TOKEN}")
         raise Refusal("forbidden", f"The token is for the agent {self.only_agent} only.")
-
-
-def __getattr__(name: str) -> object:
-    """These have moved. This goes once the last import has."""
-    from importlib import import_module
-
-    home = "web.origin" if name == "origin_of" else "access.authentication"
-    if name not in ("origin_of", "admit", "is_from_loopback", "token_holder"):
-        raise AttributeError(name)
-    return getattr(import_module(f"agentserve.{home}"), name)

@@ -13,9 +13,9 @@ from dataclasses import replace
 from importlib import invalidate_caches
 from pathlib import Path
 
+from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives
-from agentserve.deployments.catalog import Mount
 from agentserve.deployments.models import Generation
 from agentserve.loader import LoadError, Problem, Project, load
 from agentserve.loader.declarations.subagents import as_generation

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from django.db.models import F
 
-from agentserve.deployments.catalog import catalog
+from agentserve.catalog import catalog
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall, call_author
 from agentserve.sdk import events

@@ -6,13 +6,13 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from agentserve.access.callers import origin_of
 from agentserve.access.permissions import any_caller, needs
+from agentserve.catalog import catalog
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
-from agentserve.deployments.catalog import catalog
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
+from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.delete import delete
 from sessions.actions.fork import fork

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from agentserve.catalog import Mount
 from agentserve.config import Pool, get_config
-from agentserve.deployments.catalog import Mount
 from agentserve.loader import Project
 from agentserve.sdk.events import (
     TurnProgress,

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agentserve.server.handle import announced
+from agentserve.server_handle import announced
 from agentserve.testing import call, say
 from tests.cluster.nodes import Cluster
 from tests.console.admin.staff import ADD_USERS, AdminClient

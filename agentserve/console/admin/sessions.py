@@ -16,12 +16,12 @@ from django.views.decorators.http import require_POST
 
 from agentserve.access.authentication import staff_caller
 from agentserve.access.callers import Caller
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display, exports
 from agentserve.console.admin import transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
 from agentserve.console.pages import paged, render_page, require
-from agentserve.deployments.catalog import catalog
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.actions.delete import delete
