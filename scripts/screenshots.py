@@ -50,8 +50,8 @@ def main() -> None:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1200, "height": 740}, device_scale_factor=2)
             for message in EARLIER:
-                converse(page, server.url, message, until=".receipt, .asking")
-            converse(page, server.url, REQUEST, until=".asking")
+                converse(page, server.url, message, until=".turn-usage, .needs-person")
+            converse(page, server.url, REQUEST, until=".needs-person")
             page.reload(wait_until="networkidle")
             page.screenshot(path=PICTURE)
     print(PICTURE.relative_to(ROOT))

@@ -5,7 +5,7 @@ import hashlib
 from django.http import HttpResponse
 
 
-def stamp(shown: object) -> str:
+def fingerprint(shown: object) -> str:
     """A short name for what a page shows, which it sends back when it asks again."""
     return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
 

@@ -1,8 +1,8 @@
-"""Carries out one press of a button once, however often the browser sends its request.
+"""Carries out a submission once, however often the browser sends its request.
 
-A press is named by something random that only its page has: the CSRF token of an admin form, which
-Django masks afresh for each page, or a header of the playground. The first request stores a row
-under that name, so this holds across nodes. A repeat gets the first one's answer, because the
+A submission is named by something random that only its page has: the CSRF token of an admin form,
+which Django masks afresh for each page, or a header of the playground. The first request stores a
+row under that name, so this holds across nodes. A repeat gets the first one's answer, because the
 browser shows only the last.
 """
 
@@ -53,7 +53,7 @@ class _Key:
         return cls(hashed[:32].hex(), Fernet(base64.urlsafe_b64encode(hashed[32:])), from_form)
 
 
-class OncePerPressMiddleware:
+class DoubleSubmitMiddleware:
     """It comes first, so that the answer which it stores has every cookie and header."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
@@ -61,7 +61,7 @@ class OncePerPressMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         response = self.get_response(request)
-        if (key := vars(request).get("press_key")) is None:
+        if (key := vars(request).get("double_submit_key")) is None:
             return response
         if isinstance(response, Later):
             return Later(lambda: asyncio.shield(_store_later(key, response)))
@@ -81,7 +81,7 @@ class OncePerPressMiddleware:
             return as_refusal(error).response()
         if not is_first:
             return Later(partial(_first_answer, request, key))
-        vars(request)["press_key"] = key
+        vars(request)["double_submit_key"] = key
         return None
 
 
@@ -99,7 +99,7 @@ def _form_key(request: HttpRequest) -> _Key | None:
 
 def _header_key(request: HttpRequest, slug: str) -> _Key | None:
     # A channel would store the header with its delivery.
-    if not (press := request.META.pop(_HEADER, "")):
+    if not (name := request.META.pop(_HEADER, "")):
         return None
     vars(request).pop("headers", None)
     body = request.body  # Before the CSRF check reads it as a form.
@@ -107,7 +107,7 @@ def _header_key(request: HttpRequest, slug: str) -> _Key | None:
         caller = admit(request, slug).principal
     except Refusal:
         return None  # A stranger writes no row. The view refuses, or has an auth of its own.
-    return _Key.of(caller, press, request.method, request.get_full_path(), body, from_form=False)
+    return _Key.of(caller, name, request.method, request.get_full_path(), body, from_form=False)
 
 
 async def _store_later(key: _Key, promise: Later) -> HttpResponse:

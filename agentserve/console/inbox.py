@@ -64,7 +64,7 @@ def changes(request: HttpRequest) -> HttpResponse:
     ended = {pk: outcome for pk in shown if (outcome := _outcome(known.get(pk)))}
     cards = [
         render_to_string("console/approvals/inbox_card.html", card(approval), request)
-        for approval in _oldest(but=shown, room=_AT_ONCE - len(shown) + len(ended))
+        for approval in _oldest(but=shown, limit=_AT_ONCE - len(shown) + len(ended))
     ]
     return JsonResponse({"ended": ended, "cards": cards, "count": pending().count()})
 
@@ -85,9 +85,9 @@ def decide(request: HttpRequest, pk: int) -> HttpResponse:
     return JsonResponse({"ok": True, "outcome": f"You {display.DECISIONS[decision]} this call."})
 
 
-def _oldest(but: set[int] | None = None, room: int = _AT_ONCE) -> QuerySet[Approval]:
+def _oldest(but: set[int] | None = None, limit: int = _AT_ONCE) -> QuerySet[Approval]:
     approvals = pending().exclude(pk__in=but or ()).select_related("session")
-    return approvals.order_by("id")[: max(room, 0)]
+    return approvals.order_by("id")[: max(limit, 0)]
 
 
 def _outcome(approval: Approval | None) -> str:

@@ -6,7 +6,7 @@ import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
 const session = `/session/${page.session}`;
-const decide = ({ dataset }, verdict) => api("POST", `${session}/approvals/${dataset.call}`, verdict);
+const decide = ({ dataset }, decision) => api("POST", `${session}/approvals/${dataset.call}`, decision);
 const answer = ({ dataset }, text) => api("POST", `${session}/questions/${dataset.call}`, { answer: text });
 
 const ACTIONS = {

@@ -1,7 +1,7 @@
 // Requests to the server. A failure is an error whose message is fit to show.
 
 import { page } from "./page.js";
-import { pressHeader } from "./double_submit.js";
+import { doubleSubmitHeader } from "./double_submit.js";
 
 class Refused extends Error {
   constructor(status, { code, message }) {
@@ -36,11 +36,11 @@ async function request(url, options) {
 }
 
 export async function api(method, route, body, headers = {}) {
-  const press = method === "GET" || headers["Idempotency-Key"] ? {} : pressHeader(method, route, body);
+  const once = method === "GET" || headers["Idempotency-Key"] ? {} : doubleSubmitHeader(method, route, body);
   const options = {
     method,
     body: body && JSON.stringify(body),
-    headers: { "Content-Type": "application/json", "X-CSRFToken": page.csrf, ...press, ...headers },
+    headers: { "Content-Type": "application/json", "X-CSRFToken": page.csrf, ...once, ...headers },
   };
   return parseJson(await request(`${page.prefix}/v1${route}`, options));
 }

@@ -1,15 +1,15 @@
-// Names each press of a button. The server carries out the requests of one name once.
+// Gives each submission a key. The server carries out the requests of one key once.
 
-const DOUBLE_PRESS_MS = 500;
+const DOUBLE_CLICK_MS = 500;
 
 let last;
 
 // `crypto.randomUUID` is missing on plain HTTP.
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** The header for a request that acts. The same request again at once is the same press. */
-export function pressHeader(...request) {
+/** The header for a request that acts. The same request again at once gets the same key. */
+export function doubleSubmitHeader(...request) {
   const [what, at] = [JSON.stringify(request), Date.now()];
-  if (last?.what !== what || at - last.at > DOUBLE_PRESS_MS) last = { what, at, name: newKey() };
+  if (last?.what !== what || at - last.at > DOUBLE_CLICK_MS) last = { what, at, name: newKey() };
   return { "X-Agent-Press": last.name };
 }

@@ -2,7 +2,7 @@
 
 import { page } from "./page.js";
 
-export function memory(...name) {
+export function storage(...name) {
   const key = JSON.stringify(["agentserve", page.prefix, page.owner, ...name]);
   return {
     read: () => JSON.parse(localStorage.getItem(key)),
@@ -18,4 +18,4 @@ export function memory(...name) {
   };
 }
 
-export const draftOf = (sessionId) => memory("draft", sessionId);
+export const draftOf = (sessionId) => storage("draft", sessionId);

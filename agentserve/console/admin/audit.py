@@ -39,9 +39,9 @@ class AuditAdmin(ReadOnlyAdmin):
         return display.moment(entry.at)
 
     def details(self, entry: AuditEntry) -> str:
-        said = (
+        details = (
             f"{name}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
             for name, value in entry.detail.items()
             if value
         )
-        return display.visible(" · ".join(said))
+        return display.visible(" · ".join(details))

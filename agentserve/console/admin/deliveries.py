@@ -61,8 +61,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         route = r"^(?P<object_id>[0-9]{1,18})/(?P<button>retry|replay)/\Z"
-        view = self.admin_site.admin_view(require_POST(self.press))
-        return [re_path(route, view, name="channels_app_delivery_press"), *super().get_urls()]
+        view = self.admin_site.admin_view(require_POST(self.run_action))
+        return [re_path(route, view, name="channels_app_delivery_action"), *super().get_urls()]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         found = Delivery.objects.defer("payload", "answer", "notes").order_by("-pk")
@@ -91,7 +91,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
             parts=_parts(row, request.user.has_perm("agent_sessions.view_session")),
             sessions=sessions,
             related=[(each, self.state(each)) for each in self._related(request, row)],
-            may_press=self.has_retry_permission(request),
+            may_retry=self.has_retry_permission(request),
             posts_once=row.handler == OWN,
             can_retry=actions.can_retry(row),
             can_replay=not actions.why_no_replay(row),
@@ -104,7 +104,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         same = self.get_queryset(request).filter(agent=row.agent).order_by("id")
         return same.filter(Q(later, id__gt=row.pk) | Q(uid=row.replay_of))[:_RELATED]
 
-    def press(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
+    def run_action(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
         require(request, self.permission("retry"))
         row = self.find(request, object_id, "view")
         try:

@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.console.conditional_get import stamp
+from agentserve.console.conditional_get import fingerprint
 from agentserve.console.pages import principal, render_page
 from agentserve.harness.tools.memory import PREFIX
 from agentserve.masking.maskers import for_agent
@@ -72,7 +72,10 @@ class EntryAdmin(ReadOnlyAdmin):
         It is asked anew if that choice has come to hold the entries of other owners.
         """
         owners = sorted(entries.order_by().values_list("owner", flat=True).distinct())
-        if "confirmed" in request.POST and request.POST.get("owners") in (None, stamp(owners)):
+        if "confirmed" in request.POST and request.POST.get("owners") in (
+            None,
+            fingerprint(owners),
+        ):
             messages.success(
                 request, f"Erased {_count(actions.erase(entries, principal(request)))}."
             )
@@ -85,7 +88,7 @@ class EntryAdmin(ReadOnlyAdmin):
             sample=[(self.name(e), e.agent, self.whose(e)) for e in entries.defer("value")[:10]],
             more=count - 10,
             owners=[owner or "shared" for owner in owners],
-            owners_stamp=stamp(owners),
+            owners_version=fingerprint(owners),
         )
 
     @admin.display(description="Key", ordering="key")

@@ -49,8 +49,8 @@ class ScheduleAdmin(ReadOnlyAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         route = r"^(?P<object_id>[0-9]{1,18})/(?P<button>pause|resume|run)/\Z"
-        view = self.admin_site.admin_view(require_POST(self.press))
-        return [re_path(route, view, name="schedules_schedule_press"), *super().get_urls()]
+        view = self.admin_site.admin_view(require_POST(self.run_action))
+        return [re_path(route, view, name="schedules_schedule_action"), *super().get_urls()]
 
     def show(self, request: HttpRequest, row: Schedule) -> HttpResponse:
         page = Paginator(row.runs.order_by("-id"), _RUNS_A_PAGE).get_page(request.GET.get("page"))
@@ -71,7 +71,7 @@ class ScheduleAdmin(ReadOnlyAdmin):
             **paged(page),
         )
 
-    def press(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
+    def run_action(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
         require(request, self.permission("run" if button == "run" else "change"))
         row = self.find(request, object_id, "view")
         getattr(self, button)(request, Schedule.objects.filter(id=row.id))

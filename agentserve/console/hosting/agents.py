@@ -18,7 +18,7 @@ _TIME_TO_LOAD = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
-class Hosted:
+class AgentSummary:
     slug: str
     origin: str
     mount: Mount | None
@@ -84,28 +84,30 @@ class Hosted:
         return [n for n in self.declared_secrets if not (stored.get(n) or values.get(n))]
 
 
-def every_agent(request: HttpRequest) -> list[Hosted]:
+def every_agent(request: HttpRequest) -> list[AgentSummary]:
     deployments = {deployment.slug: deployment for deployment in Deployment.with_generations()}
     slugs = sorted(deployments.keys() | catalog.mounts.keys(), key=str.casefold)
-    return [agent for slug in slugs if (agent := _hosted(request, slug, deployments.get(slug)))]
+    return [agent for slug in slugs if (agent := _summarise(request, slug, deployments.get(slug)))]
 
 
-def find_agent(request: HttpRequest, slug: str) -> Hosted:
-    if agent := _hosted(request, slug, Deployment.with_generations().filter(slug=slug).first()):
+def find_agent(request: HttpRequest, slug: str) -> AgentSummary:
+    if agent := _summarise(request, slug, Deployment.with_generations().filter(slug=slug).first()):
         return agent
     raise Http404
 
 
-def find_deployment(request: HttpRequest, slug: str) -> tuple[Hosted, Deployment]:
+def find_deployment(request: HttpRequest, slug: str) -> tuple[AgentSummary, Deployment]:
     agent = find_agent(request, slug)
     if agent.deployment is None:
         raise Http404
     return agent, agent.deployment
 
 
-def _hosted(request: HttpRequest, slug: str, deployment: Deployment | None) -> Hosted | None:
+def _summarise(
+    request: HttpRequest, slug: str, deployment: Deployment | None
+) -> AgentSummary | None:
     mount = catalog.mounts.get(slug)
     if mount and not mount.deployed:
         # A folder on disk is served in place of a deployment of the same name.
-        return Hosted(slug, origin_of(request), mount, None)
-    return Hosted(slug, origin_of(request), mount, deployment) if deployment else None
+        return AgentSummary(slug, origin_of(request), mount, None)
+    return AgentSummary(slug, origin_of(request), mount, deployment) if deployment else None

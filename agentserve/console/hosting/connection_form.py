@@ -100,21 +100,22 @@ class ConnectionForm(forms.Form):
 
 
 def _current(row: SharedConnection) -> dict[str, Any]:
-    said = row.settings
-    oauth, headers, rule = said.get("oauth", {}), said.get("headers", {}), said["needs_approval"]
+    settings = row.settings
+    oauth, headers = settings.get("oauth", {}), settings.get("headers", {})
+    rule = settings["needs_approval"]
     return {
-        "url": said["url"],
-        "description": said["description"],
+        "url": settings["url"],
+        "description": settings["description"],
         "auth": "oauth" if oauth else "header" if headers else "none",
         "header": next(iter(headers), ""),
         "client_id": oauth.get("client_id"),
         "issuer": oauth.get("issuer"),
         "scopes": " ".join(oauth.get("scopes") or ()),
-        "tools": " ".join(said["tools"] or ()),
+        "tools": " ".join(settings["tools"] or ()),
         "approval": next(
             (word for word, value in APPROVAL_RULES.items() if value == rule), "named"
         ),
         "gated": " ".join(rule) if isinstance(rule, list) else "",
-        "search": not said["advertise_tools"],
+        "search": not settings["advertise_tools"],
         "agents": row.agents,
     }

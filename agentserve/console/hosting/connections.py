@@ -67,7 +67,7 @@ def edit(request: HttpRequest, name: str = "") -> HttpResponse:
 
 
 @require_POST
-def press(request: HttpRequest, button: str) -> HttpResponse:
+def run_action(request: HttpRequest, button: str) -> HttpResponse:
     require(request, CHANGE)
     remote = _find(*(request.POST.get(part, "") for part in ("owner", "subagent", "name")))
     try:
@@ -120,9 +120,13 @@ def _tried(remote: ServerConfig) -> str:
     allowed = [tool.name for tool in rules.allowed]
     shown = ", ".join(name[:128] for name in allowed[:_MOST_NAMES_SHOWN])
     more = ", …" if len(allowed) > _MOST_NAMES_SHOWN else ""
-    said = f"{remote.name} answers, with {len(allowed)} tool{pluralize(len(allowed))}"
+    summary = f"{remote.name} answers, with {len(allowed)} tool{pluralize(len(allowed))}"
     return " ".join(
-        [f"{said}: {shown}{more}." if allowed else f"{said}.", *listing.problems, *rules.warnings]
+        [
+            f"{summary}: {shown}{more}." if allowed else f"{summary}.",
+            *listing.problems,
+            *rules.warnings,
+        ]
     )
 
 

@@ -15,7 +15,7 @@ from agentserve.web.errors import Refusal
 
 
 @require_POST
-def press(request: HttpRequest, slug: str, button: str) -> HttpResponse:
+def run_action(request: HttpRequest, slug: str, button: str) -> HttpResponse:
     require(request, DEPLOY)
     find_deployment(request, slug)
     actor = principal(request)

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from agentserve.config import get_config
-from agentserve.console.conditional_get import stamp, unchanged
-from agentserve.console.hosting.agents import Hosted, every_agent, find_agent
+from agentserve.console.conditional_get import fingerprint, unchanged
+from agentserve.console.hosting.agents import AgentSummary, every_agent, find_agent
 from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import paged, require
 from agentserve.deployments.builds.progress import UNFINISHED
@@ -40,23 +40,23 @@ def show_agent(
 def changes(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, VIEW)
     state = _state(request, find_agent(request, slug))
-    if state["stamp"] == request.GET.get("seen"):
+    if state["version"] == request.GET.get("version"):
         return unchanged()
     return render(request, "hosting/agents/state.html", state)
 
 
-def _state(request: HttpRequest, agent: Hosted) -> dict[str, Any]:
-    state = {"agent": agent, "deployment": agent.deployment, "tab": "overview", "stamp": ""}
+def _state(request: HttpRequest, agent: AgentSummary) -> dict[str, Any]:
+    state = {"agent": agent, "deployment": agent.deployment, "tab": "overview", "version": ""}
     if agent.deployment is None:
         return state
     generations = agent.deployment.generations.defer("form").order_by("-number")
     paginator = Paginator(generations.defer("log"), _GENERATIONS_A_PAGE)
     history, latest = paginator.get_page(request.GET.get("page")), generations[0]
     building = any(generation.status in UNFINISHED for generation in [latest, *history])
-    seen = (agent.status, agent.deployment.active_id, latest.log, [g.status for g in history])
+    displayed = (agent.status, agent.deployment.active_id, latest.log, [g.status for g in history])
     return state | {
         **paged(history),
         "latest": latest,
         "busy": building or agent.status == "deploying",
-        "stamp": stamp(seen),
+        "version": fingerprint(displayed),
     }

@@ -6,7 +6,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from agentserve.console.hosting.agents import Hosted, find_agent
+from agentserve.console.hosting.agents import AgentSummary, find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
 from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
@@ -81,7 +81,7 @@ def _row(secret: Secret) -> dict[str, Any]:
     return {"name": secret.name, "stored": secret}
 
 
-def _for_agent(agent: Hosted) -> list[dict[str, Any]]:
+def _for_agent(agent: AgentSummary) -> list[dict[str, Any]]:
     """Its own secrets, and where each one that it or a channel names comes from."""
     declared, missing = agent.declared_secrets, agent.missing_secrets
     channels = agent.project.channels.values() if agent.project else ()

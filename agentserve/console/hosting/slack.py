@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from agentserve.config import get_config
 from agentserve.console import display
-from agentserve.console.hosting.agents import Hosted, find_agent
+from agentserve.console.hosting.agents import AgentSummary, find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW, add_refusal, show
 from agentserve.console.hosting.fields import password
 from agentserve.console.pages import principal, require
@@ -34,7 +34,7 @@ _HINTS = (
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _ChosenChannel:
     project: Project
     id: str
     channel: SlackChannel
@@ -43,10 +43,10 @@ class _Subject:
 class TokensForm(forms.Form):
     """A field that is left empty keeps its token."""
 
-    def __init__(self, data: Any, subject: _Subject) -> None:
+    def __init__(self, data: Any, chosen: _ChosenChannel) -> None:
         super().__init__(data)
-        self._names = subject.channel.settings.token_names
-        env, stored = subject.project.env, secret_store.for_agent(subject.project.slug)
+        self._names = chosen.channel.settings.token_names
+        env, stored = chosen.project.env, secret_store.for_agent(chosen.project.slug)
         labels = ("Bot token", "App token")
         for name, label, start, hint in zip(self._names, labels, KINDS, _HINTS, strict=True):
             field = self.fields[name] = password(f"{label} ({name})", hint)
@@ -64,22 +64,22 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, VIEW)
     agent = find_agent(request, slug)
     frame: dict[str, Any] = {"agent": agent, "tab": "slack"}
-    if not (subject := _subject(request, agent)):
+    if not (chosen := _find_channel(request, agent)):
         return show(request, "slack/setup", f"Slack for {slug}", **frame)
-    form = TokensForm(request.POST if request.method == "POST" else None, subject)
+    form = TokensForm(request.POST if request.method == "POST" else None, chosen)
     if form.is_bound:
         require(request, CHANGE_SECRETS)
         if form.is_valid() and _save(request, slug, form):
-            return redirect(f"{request.path}?channel={subject.id}&check#checks")
+            return redirect(f"{request.path}?channel={chosen.id}&check#checks")
     dev = request.GET.get("env", "dev" if get_config().dev else "prod") == "dev"
-    made = manifest(subject.project, subject.channel.settings, dev=dev)
+    made = manifest(chosen.project, chosen.channel.settings, dev=dev)
     return show(
         request,
         "slack/setup",
         f"Slack for {slug}",
         status=400 if form.errors else 200,
-        subject=subject,
-        ids=list(slack_channels(subject.project)),
+        chosen=chosen,
+        ids=list(slack_channels(chosen.project)),
         dev=dev,
         manifest=display.as_json(made),
         creation_link=creation_link(made),
@@ -89,21 +89,21 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
     )
 
 
-def standing(request: HttpRequest, slug: str) -> HttpResponse:
+def status(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, VIEW)
     agent = find_agent(request, slug)
-    context = {"agent": agent, "subject": _subject(request, agent)}
+    context = {"agent": agent, "chosen": _find_channel(request, agent)}
     return render(request, "hosting/slack/status.html", context)
 
 
 @require_POST
 def check(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, CHANGE_SECRETS)
-    if not (subject := _subject(request, find_agent(request, slug))):
+    if not (chosen := _find_channel(request, find_agent(request, slug))):
         raise Http404
 
     async def answer() -> HttpResponse:
-        checks = await diagnose(subject.project, subject.channel.settings)
+        checks = await diagnose(chosen.project, chosen.channel.settings)
         response = HttpResponse(render_to_string("hosting/slack/checks.html", {"checks": checks}))
         add_never_cache_headers(response)
         return response
@@ -111,14 +111,14 @@ def check(request: HttpRequest, slug: str) -> HttpResponse:
     return Later(answer)
 
 
-def _subject(request: HttpRequest, agent: Hosted) -> _Subject | None:
+def _find_channel(request: HttpRequest, agent: AgentSummary) -> _ChosenChannel | None:
     found = slack_channels(agent.project) if agent.project else {}
     if not (agent.project and found):
         return None
     name = request.GET.get("channel", next(iter(found)))
     if name not in found:
         raise Http404
-    return _Subject(agent.project, name, found[name])
+    return _ChosenChannel(agent.project, name, found[name])
 
 
 def _save(request: HttpRequest, slug: str, form: TokensForm) -> bool:

@@ -105,11 +105,13 @@ class DescriptionForm(SourceForm):
         latest = deployment.latest_from(Source.FORM)
         failed = latest if deployment.problem else None
         candidates: list[Generation | None] = [deployment.wanted, failed, deployment.active, latest]
-        said: dict[str, Any] = next((each.form for each in candidates if each and each.form), {})
-        limits = said.get("limits", {})
-        said = said | {f"price_{kind}": usd for kind, usd in (said.get("price") or {}).items()}
-        said = said | {"slack_approvers": ", ".join(said.get("slack_approvers", ()))}
-        return said | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
+        values: dict[str, Any] = next((each.form for each in candidates if each and each.form), {})
+        limits = values.get("limits", {})
+        values = values | {
+            f"price_{kind}": usd for kind, usd in (values.get("price") or {}).items()
+        }
+        values = values | {"slack_approvers": ", ".join(values.get("slack_approvers", ()))}
+        return values | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
 
     def tool_rows(self) -> list[tuple[str, bool, bool]]:
         used, gated = self["tools"].value() or (), self["approve_tools"].value() or ()
@@ -171,10 +173,10 @@ class GitForm(SourceForm):
 
     def current(self, deployment: Deployment) -> dict[str, Any]:
         last = deployment.latest_from(Source.GIT)
-        said: dict[str, Any] = {"gate": deployment.gate}
+        values: dict[str, Any] = {"gate": deployment.gate}
         if last:
-            said |= {"url": last.git_url, "ref": last.git_ref, "subfolder": last.git_subfolder}
-        return said
+            values |= {"url": last.git_url, "ref": last.git_ref, "subfolder": last.git_subfolder}
+        return values
 
     def clean(self) -> None:
         if has_password(self.data.get("url", "").strip()):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentserve.console.conditional_get import stamp
+from agentserve.console.conditional_get import fingerprint
 from agentserve.console.playground.request import PlaygroundRequest
 from evals import statistics
 from evals.models import Run
@@ -18,34 +18,34 @@ _MOST_BARS = 30
 _TONES = {"better": "completed", "fixed": "completed", "worse": "failed", "broke": "failed"}
 
 
-def tab(visit: PlaygroundRequest) -> dict[str, Any]:
-    context = changing(visit)
-    if context["part"] != "runs" or not visit.mount.project:
+def tab(playground: PlaygroundRequest) -> dict[str, Any]:
+    context = live_context(playground)
+    if context["part"] != "runs" or not playground.mount.project:
         return context
-    found = cases.cases_of(visit.mount)
+    found = cases.cases_of(playground.mount)
     tags = sorted({tag for case in found.cases for tag in case.tags})
     return context | {"listed": found, "tags": tags, "most_repeats": MOST_REPEATS}
 
 
-def changing(visit: PlaygroundRequest) -> dict[str, Any]:
-    """The part that a page asks for again while a run is open. `stamp` changes when it does."""
-    visit.caller.require("view_evals")
-    address = visit.address
+def live_context(playground: PlaygroundRequest) -> dict[str, Any]:
+    """The part that a page asks for again while a run is open. `version` changes when it does."""
+    playground.caller.require("view_evals")
+    address = playground.address
     if address.before or address.after:
-        context = _comparison(visit)
+        context = _comparison(playground)
     else:
-        context = _run(visit) if address.run else _runs(visit)
+        context = _run(playground) if address.run else _runs(playground)
     runs: list[RunSummary] = context["runs"]
-    seen = [(run.id, run.status, run.planned, run.attempts) for run in runs]
+    displayed = [(run.id, run.status, run.planned, run.attempts) for run in runs]
     return context | {
-        "stamp": stamp(seen),
+        "version": fingerprint(displayed),
         "busy": any(run.status in Run.OPEN for run in runs),
     }
 
 
-def _runs(visit: PlaygroundRequest) -> dict[str, Any]:
-    page, older = records.page_of(visit.mount.slug, visit.address.older, _PAGE)
-    runs = records.summarise(page, visit.origin)
+def _runs(playground: PlaygroundRequest) -> dict[str, Any]:
+    page, older = records.page_of(playground.mount.slug, playground.address.older, _PAGE)
+    runs = records.summarise(page, playground.origin)
     judged = [run for run in runs if run.status in ("passed", "failed") and run.attempts]
     after, before = [*(run.id for run in judged), "", ""][:2]
     context = {"part": "runs", "runs": runs, "older": older, "before": before, "after": after}
@@ -67,9 +67,9 @@ def _trends(runs: list[RunSummary]) -> dict[str, Any]:
     }
 
 
-def _run(visit: PlaygroundRequest) -> dict[str, Any]:
-    run = records.find(visit.mount.slug, visit.address.run)
-    [summary] = records.summarise([run], visit.origin)
+def _run(playground: PlaygroundRequest) -> dict[str, Any]:
+    run = records.find(playground.mount.slug, playground.address.run)
+    [summary] = records.summarise([run], playground.origin)
     ended = {case.id: case for case in records.result_of(run).results}
     cases = [_case(each["id"], ended.get(each["id"])) for each in run.cases]
     named = [id for case in cases for each in case["attempts"] for id in each.session_ids]
@@ -98,9 +98,9 @@ def _case(id: str, result: CaseResult | None) -> dict[str, Any]:
     }
 
 
-def _comparison(visit: PlaygroundRequest) -> dict[str, Any]:
-    pair = visit.address.before or "previous", visit.address.after or "latest"
-    found = records.compared(visit.mount.slug, *pair, visit.origin)
+def _comparison(playground: PlaygroundRequest) -> dict[str, Any]:
+    pair = playground.address.before or "previous", playground.address.after or "latest"
+    found = records.compared(playground.mount.slug, *pair, playground.origin)
     whole = [found.overall] if found.overall and found.cases[1:] else []
     rows = [
         {

@@ -14,13 +14,13 @@ _MOST_ENTRIES = 1000
 _MOST_CHARS = 200_000
 
 
-def browse(visit: PlaygroundRequest) -> dict[str, Any]:
-    if visit.session is None:
+def browse(playground: PlaygroundRequest) -> dict[str, Any]:
+    if playground.session is None:
         return {}
     context: dict[str, Any] = {}
     try:
-        files = WorkspaceFiles(visit.session, visit.caller, visit.mount)
-        chosen = files.entry(visit.address.file) if visit.address.file else None
+        files = WorkspaceFiles(playground.session, playground.caller, playground.mount)
+        chosen = files.entry(playground.address.file) if playground.address.file else None
         file = chosen if chosen and not chosen.is_folder else None
         path = PurePosixPath(chosen.path if chosen else "")
         folder = path.parent if file else path

@@ -60,8 +60,8 @@ class PlaygroundRequest:
 
     def link(self, **changes: Any) -> str:
         """Return this page's URL with some of its address changed."""
-        passing = dict.fromkeys(("file", "run", "before", "after", "older"), "") | {"event": None}
-        address = self.address.model_copy(update=passing | changes)
+        cleared = dict.fromkeys(("file", "run", "before", "after", "older"), "") | {"event": None}
+        address = self.address.model_copy(update=cleared | changes)
         query = urlencode(address.model_dump(by_alias=True, exclude_defaults=True))
         return f"{self.prefix}/playground?{query}".removesuffix("?")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from agentserve.console.conditional_get import stamp
+from agentserve.console.conditional_get import fingerprint
 from agentserve.console.playground.request import PlaygroundRequest
 from sessions.models import Session
 from sessions.ownership import visible_sessions
@@ -32,12 +32,12 @@ class Listing:
     """Changes when the list or the agent does, so that an idle page is sent nothing."""
 
 
-def list_sessions(visit: PlaygroundRequest) -> Listing:
-    (sessions, older), mount = _find(visit), visit.mount
+def list_sessions(playground: PlaygroundRequest) -> Listing:
+    (sessions, older), mount = _find(playground), playground.mount
     rows = [(s.id, s.status, s.waiting_for) for s in sessions]
     agent = (mount.project and mount.project.generation, mount.problems, mount.stopped)
-    seen = (rows, older, visit.link(), agent)
-    return Listing(sessions, older or "", stamp(seen))
+    displayed = (rows, older, playground.link(), agent)
+    return Listing(sessions, older or "", fingerprint(displayed))
 
 
 def channels(slug: str) -> list[str]:
@@ -49,11 +49,11 @@ def channels(slug: str) -> list[str]:
     return found[1:]
 
 
-def _find(visit: PlaygroundRequest) -> tuple[list[Session], str | None]:
-    if not (visit.may_chat or visit.caller.can("view_any")):
+def _find(playground: PlaygroundRequest) -> tuple[list[Session], str | None]:
+    if not (playground.may_chat or playground.caller.can("view_any")):
         return [], None
-    wanted = visit.address
-    sessions = visible_sessions(visit.mount.slug, visit.caller)
+    wanted = playground.address
+    sessions = visible_sessions(playground.mount.slug, playground.caller)
     if wanted.status:
         sessions = sessions.filter(STATUSES[wanted.status][1])
     elif not (wanted.q or wanted.channel):

@@ -24,43 +24,46 @@ class Tab:
     context: Callable[[PlaygroundRequest], dict[str, Any]]
 
 
-def _conversation(visit: PlaygroundRequest) -> dict[str, Any]:
-    return {"window": visit.session and windows.latest(visit.session), **_agent(visit, 0)}
-
-
-def _agent(visit: PlaygroundRequest, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
-    project = visit.mount.project
+def _conversation(playground: PlaygroundRequest) -> dict[str, Any]:
     return {
-        "info": project
-        and describe_for(visit.caller, connection_manager.add_all_tools_sync(project, seconds))
+        "window": playground.session and windows.latest(playground.session),
+        **_agent(playground, 0),
     }
 
 
-def _require_inspection(visit: PlaygroundRequest) -> None:
-    if not may_inspect(visit.caller):
+def _agent(playground: PlaygroundRequest, seconds: float = _MCP_SECONDS) -> dict[str, Any]:
+    project = playground.mount.project
+    return {
+        "info": project
+        and describe_for(playground.caller, connection_manager.add_all_tools_sync(project, seconds))
+    }
+
+
+def _require_inspection(playground: PlaygroundRequest) -> None:
+    if not may_inspect(playground.caller):
         raise Refusal("forbidden", "This view needs the right to chat, view sessions or deploy.")
 
 
-def _surface(visit: PlaygroundRequest) -> dict[str, Any]:
-    _require_inspection(visit)
-    if not (project := visit.mount.project):
+def _agent_tab(playground: PlaygroundRequest) -> dict[str, Any]:
+    _require_inspection(playground)
+    if not (project := playground.mount.project):
         return {}
     runs_commands = any(isinstance(tool, ProcessTool) for tool in project.tools.values())
-    return _agent(visit) | {
+    return _agent(playground) | {
         "skills": project.skills.values(),
         "runs_commands": runs_commands,
-        "may_dispatch": get_config().dev and visit.may_chat,
+        "may_dispatch": get_config().dev and playground.may_chat,
     }
 
 
-def _tools(visit: PlaygroundRequest) -> dict[str, Any]:
-    if not visit.may_call_tools:
-        _require_inspection(visit)
-    context = _agent(visit)
+def _tools(playground: PlaygroundRequest) -> dict[str, Any]:
+    if not playground.may_call_tools:
+        _require_inspection(playground)
+    context = _agent(playground)
     tools = context["info"]["tools"] if context["info"] else []
     # The author's own tools come first. A link may name a tool that has since been removed.
     tools = sorted(tools, key=lambda tool: tool["builtin"])
-    named = [tool for tool in tools if tool["name"] == visit.address.tool]
+    named = [tool for tool in tools if tool["name"] == playground.address.tool]
     tool = next(iter(named or tools), None)
     return context | {
         "tools": tools,
@@ -69,16 +72,16 @@ def _tools(visit: PlaygroundRequest) -> dict[str, Any]:
     }
 
 
-def _channels(visit: PlaygroundRequest) -> dict[str, Any]:
-    _require_inspection(visit)
-    context = _agent(visit, 0)
+def _channels(playground: PlaygroundRequest) -> dict[str, Any]:
+    _require_inspection(playground)
+    context = _agent(playground, 0)
     routes = []
     for channel in context["info"]["channels"] if context["info"] else []:
         for route in channel["routes"]:
             route["url"] = f"{channel['id']}{route['path']}".rstrip("/")
             route["name"] = f"{route['method']} {route['url']}"
             routes.append(route | {"channel": channel})
-    named = [route for route in routes if route["name"] == visit.address.route]
+    named = [route for route in routes if route["name"] == playground.address.route]
     if not (chosen := next(iter(named or routes), None)):
         return context
     body, query = (fields_of(chosen[part] or {}) for part in ("bodySchema", "querySchema"))
@@ -92,17 +95,17 @@ TABS = {
     "tools": Tab("Tools", _tools),
     "channels": Tab("Channels", _channels),
     "evals": Tab("Evals", evals.tab),
-    "agent": Tab("Agent", _surface),
+    "agent": Tab("Agent", _agent_tab),
 }
 
 
-def tabs_for(visit: PlaygroundRequest) -> dict[str, Tab]:
-    project, inspects = visit.mount.project, may_inspect(visit.caller)
+def tabs_for(playground: PlaygroundRequest) -> dict[str, Tab]:
+    project, inspects = playground.mount.project, may_inspect(playground.caller)
     shown = {
-        "tools": inspects or visit.may_call_tools,
+        "tools": inspects or playground.may_call_tools,
         "channels": inspects and project and (project.channels or project.hooks),
         "agent": inspects,
-        "evals": visit.caller.can("view_evals"),
+        "evals": playground.caller.can("view_evals"),
     }
     return {name: tab for name, tab in TABS.items() if shown.get(name, True)}
 

@@ -31,7 +31,7 @@ _PERCENT = re.compile(r"\b(\d{1,3})% of ")
 
 @register.simple_tag(takes_context=True)
 def link(context: template.Context, **changes: Any) -> str:
-    return str(context["visit"].link(**changes))
+    return str(context["playground"].link(**changes))
 
 
 @register.simple_tag
@@ -55,7 +55,7 @@ def code(value: object, most_chars: int | None = None) -> SafeString:
 
 
 @register.filter
-def gist(value: object) -> str:
+def one_line(value: object) -> str:
     """A call's input in one short line."""
     if isinstance(value, dict):
         value = ", ".join(
@@ -91,14 +91,14 @@ def percent(progress: str) -> str:
 
 
 @register.filter
-def standing(session: Session) -> str:
+def status_key(session: Session) -> str:
     """The key in `STATUSES` that describes a session."""
     return {"": session.status, "message": "idle"}.get(session.waiting_for, session.waiting_for)
 
 
 @register.filter
-def standing_label(session: Session) -> str:
-    return STATUSES[standing(session)][0]
+def status_label(session: Session) -> str:
+    return STATUSES[status_key(session)][0]
 
 
 @register.filter
@@ -107,7 +107,7 @@ def totals(session: Session) -> TurnState:
 
 
 @register.filter
-def receipt(outcome: TurnOutcome) -> events.TurnCompleted | TurnState | None:
+def turn_usage(outcome: TurnOutcome) -> events.TurnCompleted | TurnState | None:
     """What a turn used. The event of one that failed or was stopped does not say."""
     if outcome.turn.completed:
         return outcome.turn.completed

@@ -9,11 +9,11 @@ server_patterns = [
 ]
 
 agent_patterns = [
-    path("playground", views.playground, name="playground"),
+    path("playground", views.agent_page, name="playground"),
     path("playground/sessions", views.sessions),
     path("playground/entries", views.entries),
     path("playground/step", views.step),
     path("playground/evals", views.eval_runs),
 ]
 
-last_pattern = path("<slug:slug>", views.front)
+last_pattern = path("<slug:slug>", views.agent_root)

@@ -43,7 +43,7 @@ def index(request: HttpRequest) -> HttpResponse:
 # Any wrong path of one word lands here too, and should get a plain 404 whatever its method.
 @csrf_exempt
 @page
-def front(request: HttpRequest, slug: str) -> HttpResponse:
+def agent_root(request: HttpRequest, slug: str) -> HttpResponse:
     """An agent's own URL, as `deploy` prints it."""
     if request.method in ("GET", "HEAD") and get_config().mode == "multi":
         admit(request, slug)
@@ -54,62 +54,66 @@ def front(request: HttpRequest, slug: str) -> HttpResponse:
 
 @require_safe
 @page
-def playground(request: HttpRequest, slug: str) -> HttpResponse:
+def agent_page(request: HttpRequest, slug: str) -> HttpResponse:
     try:
-        visit = PlaygroundRequest.of(request, slug)
+        playground = PlaygroundRequest.of(request, slug)
     except Refusal as refusal:
         if refusal.code == "not_found" and (url := _with_peer(request, slug)):
             return HttpResponseRedirect(url)
         raise
-    event = visit.address.event
+    event = playground.address.event
     context = {
-        "visit": visit,
-        "caller": visit.caller,
-        "tabs": tabs_for(visit),
-        "listing": session_list.list_sessions(visit),
+        "playground": playground,
+        "caller": playground.caller,
+        "tabs": tabs_for(playground),
+        "listing": session_list.list_sessions(playground),
         "statuses": session_list.STATUSES,
         "channels": session_list.channels(slug),
-        "step": inspect(visit.session, event) if visit.session and event is not None else None,
-        "writes_cases": writes_cases(visit.mount, visit.caller),
+        "step": inspect(playground.session, event)
+        if playground.session and event is not None
+        else None,
+        "writes_cases": writes_cases(playground.mount, playground.caller),
         "max_body_bytes": get_config().max_body_bytes,
     }
-    return show(request, "playground", context | find_tab(visit.address.view).context(visit))
+    return show(
+        request, "playground", context | find_tab(playground.address.view).context(playground)
+    )
 
 
 @require_safe
 def sessions(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = PlaygroundRequest.of(request, slug, with_session=False)
-    listing = session_list.list_sessions(visit)
+    playground = PlaygroundRequest.of(request, slug, with_session=False)
+    listing = session_list.list_sessions(playground)
     if listing.version == request.GET.get("version"):
         return unchanged()
-    return show(request, "sidebar/sessions_update", {"visit": visit, "listing": listing})
+    return show(request, "sidebar/sessions_update", {"playground": playground, "listing": listing})
 
 
 @require_safe
 def entries(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = PlaygroundRequest.of(request, slug)
-    wanted, session = read_query(_Range, request.GET), _session(visit)
+    playground = PlaygroundRequest.of(request, slug)
+    wanted, session = read_query(_Range, request.GET), _session(playground)
     if wanted.since is None:
         window = windows.latest(session, wanted.before)
     else:
-        window = windows.changed(session, wanted.since, rescaled=visit.address.view == "trace")
-    return show(request, "session/entries_update", {"visit": visit, "window": window})
+        window = windows.changed(session, wanted.since, rescaled=playground.address.view == "trace")
+    return show(request, "session/entries_update", {"playground": playground, "window": window})
 
 
 @require_safe
 def step(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = PlaygroundRequest.of(request, slug)
-    found = inspect(_session(visit), visit.address.event or 0)
-    return show(request, "session/inspector", {"visit": visit, "step": found})
+    playground = PlaygroundRequest.of(request, slug)
+    found = inspect(_session(playground), playground.address.event or 0)
+    return show(request, "session/inspector", {"playground": playground, "step": found})
 
 
 @require_safe
 def eval_runs(request: HttpRequest, slug: str) -> HttpResponse:
-    visit = PlaygroundRequest.of(request, slug)
-    context = evals.changing(visit)
-    if context["stamp"] == request.GET.get("stamp"):
+    playground = PlaygroundRequest.of(request, slug)
+    context = evals.live_context(playground)
+    if context["version"] == request.GET.get("version"):
         return unchanged()
-    return show(request, "evals/live", {"visit": visit, **context})
+    return show(request, "evals/live", {"playground": playground, **context})
 
 
 def _with_peer(request: HttpRequest, slug: str) -> str | None:
@@ -120,7 +124,7 @@ def _with_peer(request: HttpRequest, slug: str) -> str | None:
     return agent and f"/{agent}/playground?{request.GET.urlencode()}"
 
 
-def _session(visit: PlaygroundRequest) -> Session:
-    if visit.session is None:
+def _session(playground: PlaygroundRequest) -> Session:
+    if playground.session is None:
         raise Refusal("invalid_request", "sessionId: Name a session.")
-    return visit.session
+    return playground.session

@@ -77,12 +77,12 @@ def _last_turns(session: Session, edge: int) -> tuple[set[str], int, int]:
     parked = session.turns.filter(state=Turn.State.PARKED).values_list("first_index", flat=True)
     parked_at = min(parked, default=edge)
     turns: set[str] = set()
-    room, start, end = _WINDOW * _EVENTS_PER_ENTRY, edge, edge + 1
+    events_left, start, end = _WINDOW * _EVENTS_PER_ENTRY, edge, edge + 1
     for turn_id, first, last, size in extents:
-        if room <= 0 and first < parked_at:
+        if events_left <= 0 and first < parked_at:
             return turns, start, end
         turns.add(turn_id)
         start, end = first, max(end, last + 1)
         if first < edge:  # The turn at the edge may have nothing left to show.
-            room -= size
+            events_left -= size
     return turns, 0, end

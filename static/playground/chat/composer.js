@@ -3,18 +3,18 @@
 import { attached, clearAttachments, setUpAttachments } from "./attachments.js";
 import { isCommand, runCommand, setUpCommands } from "./commands.js";
 import { scrollToEnd } from "../session/live.js";
-import { draftOf, memory } from "../storage.js";
+import { draftOf, storage } from "../storage.js";
 import { deliver } from "./outbox.js";
 import { byId, page, sessionUrl } from "../page.js";
 
-const standing = () => byId("standing")?.dataset.standing ?? "idle";
+const sessionStatus = () => byId("session-status")?.dataset.status ?? "idle";
 const touchOnly = matchMedia("(hover: none)").matches;
 
 export function setUpComposer(form) {
   const { message: box, send, stop, interrupt, dryRun, pinned, asOf } = form.elements;
   const draft = draftOf(page.session);
   // Apart from the draft, because they outlast the text and hold for the next session too.
-  const settings = memory("settings");
+  const settings = storage("settings");
   const greeting = box.placeholder;
   const complain = (error) => (byId("composer-error").textContent = error.message);
   let sending = false;
@@ -22,11 +22,11 @@ export function setUpComposer(form) {
   let settingsSaved = true;
 
   function draw() {
-    const busy = !["idle", "question"].includes(standing());
-    const action = { idle: "Send", question: "Answer" }[standing()] ?? "Queue";
+    const busy = !["idle", "question"].includes(sessionStatus());
+    const action = { idle: "Send", question: "Answer" }[sessionStatus()] ?? "Queue";
     send.firstElementChild.textContent = isCommand(box.value) ? "Run" : action;
     send.disabled = sending || !box.value.trim();
-    stop.hidden = standing() === "idle";
+    stop.hidden = sessionStatus() === "idle";
     interrupt.hidden = !busy || send.disabled || isCommand(box.value);
     box.placeholder = { Send: greeting, Answer: "Answer the question" }[action] ?? "Queue a follow-up";
     if (asOf) asOf.disabled = !pinned.checked;
@@ -107,7 +107,7 @@ export function setUpComposer(form) {
   for (const control of [dryRun, pinned, asOf]) control?.addEventListener("input", saveSettings);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    submit(standing() === "question" ? undefined : "queue");
+    submit(sessionStatus() === "question" ? undefined : "queue");
   });
   interrupt.addEventListener("click", () => submit("interrupt"));
   box.addEventListener("keydown", (event) => {

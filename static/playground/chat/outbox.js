@@ -1,11 +1,11 @@
 // Sends a message once, however often its sender or the network makes it try.
 
 import { api } from "../api.js";
-import { memory } from "../storage.js";
+import { storage } from "../storage.js";
 import { page } from "../page.js";
 import { newKey } from "../double_submit.js";
 
-const unconfirmed = memory("unconfirmed", page.session);
+const unconfirmed = storage("unconfirmed", page.session);
 let attempt = unconfirmed.read();
 
 /** `whenBusy` is left out to answer a question. */

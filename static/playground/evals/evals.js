@@ -31,7 +31,7 @@ async function follow() {
     await new Promise((resolve) => setTimeout(resolve, byId("eval-view").dataset.busy ? 700 : 5000));
     if (document.hidden) continue;
     // The sidebar asks too, and says when the server is away.
-    const answer = await fragment("evals", { stamp: byId("eval-view").dataset.stamp }).catch(() => null);
+    const answer = await fragment("evals", { version: byId("eval-view").dataset.version }).catch(() => null);
     if (answer?.firstElementChild) replace(byId("eval-view"), answer.firstElementChild);
   }
 }

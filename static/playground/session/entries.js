@@ -28,7 +28,7 @@ function replace(shown, entry) {
 
 /** Show the deltas that came after the last render, as plain text. Return whether all had a place. */
 export function showDeltas(events) {
-  for (const tail of byId("entries").querySelectorAll(".tail")) tail.remove();
+  for (const tail of byId("entries").querySelectorAll(".streamed")) tail.remove();
   const tails = new Map();
   for (const { type, data } of events) {
     const reply = byId("entries").querySelector(`[data-live="${CSS.escape(data.messageId)}"]`);
@@ -46,5 +46,5 @@ function addTail(part) {
     block = block.lastElementChild;
   }
   const space = block.matches("code") ? "" : (part.dataset.trailingSpace ?? "");
-  return block.appendChild(element("span", { className: "tail" }, space));
+  return block.appendChild(element("span", { className: "streamed" }, space));
 }

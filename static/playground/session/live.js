@@ -15,7 +15,7 @@ const SPOKEN = {
   "question.requested": (data) => data.question,
 };
 
-const rendered = () => Number(byId("standing").dataset.nextIndex);
+const rendered = () => Number(byId("session-status").dataset.nextIndex);
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const scroller = byId("scroller");
 
@@ -97,12 +97,12 @@ function listen(onOpen) {
 
 async function render() {
   const content = await fragment("entries", { since: rendered() });
-  const standing = content.getElementById("standing");
-  if (Number(standing.dataset.nextIndex) <= rendered()) return;
-  const moved = standing.dataset.standing !== byId("standing").dataset.standing;
+  const sessionStatus = content.getElementById("session-status");
+  if (Number(sessionStatus.dataset.nextIndex) <= rendered()) return;
+  const moved = sessionStatus.dataset.status !== byId("session-status").dataset.status;
   keepingTheEndInView(() => {
     merge(content);
-    byId("standing").replaceWith(standing);
+    byId("session-status").replaceWith(sessionStatus);
     byId("totals")?.replaceWith(content.getElementById("totals"));
   });
   document.dispatchEvent(new CustomEvent("session:rendered", { detail: { moved } }));

@@ -3,7 +3,7 @@
 import { parseJson } from "../api.js";
 import { curlCredential, quoted, resultCard } from "./calls.js";
 import { byId, element, page, sessionUrl } from "../page.js";
-import { pressHeader } from "../double_submit.js";
+import { doubleSubmitHeader } from "../double_submit.js";
 
 export function routeTarget({ method, route, base, auth }) {
   const mode = () => byId("try-mode").value;
@@ -29,8 +29,8 @@ export function routeTarget({ method, route, base, auth }) {
 
   async function run(input) {
     const { path, headers, body } = describe(input);
-    const press = pressHeader(method, path, body, [...headers]);
-    for (const header of Object.entries({ "X-CSRFToken": page.csrf, ...press })) headers.set(...header);
+    const once = doubleSubmitHeader(method, path, body, [...headers]);
+    for (const header of Object.entries({ "X-CSRFToken": page.csrf, ...once })) headers.set(...header);
     const began = performance.now();
     const response = await fetch(path, { method, headers, body }).catch(() => {
       throw new Error("The server did not answer. The route may have run.");

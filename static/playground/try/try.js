@@ -2,7 +2,7 @@
 
 import { parseJson } from "../api.js";
 import { callTool, curlFor, parseInput, resultCard } from "./calls.js";
-import { memory } from "../storage.js";
+import { storage } from "../storage.js";
 import { byId, copy, page } from "../page.js";
 
 export function toolTarget({ tool }) {
@@ -18,7 +18,7 @@ export function toolTarget({ tool }) {
 export function setUpTry(form, target) {
   const [asJson, json, run] = ["as-json", "json", "run"].map(byId);
   const controls = [...form.querySelectorAll("[data-control]")];
-  const last = memory("try", target.name);
+  const last = storage("try", target.name);
   const input = () => (asJson.checked ? target.parse(json.value) : readFields(controls));
 
   function save() {
@@ -75,7 +75,7 @@ export function setUpTry(form, target) {
 
 function keepSessionChoice(tick) {
   if (!tick) return;
-  const outside = memory("try-outside", page.session);
+  const outside = storage("try-outside", page.session);
   tick.checked = !outside.read();
   tick.addEventListener("input", () => (tick.checked ? outside.clear() : outside.write(true)));
 }
@@ -101,9 +101,9 @@ function fillFields(controls, input) {
     const isText = control.dataset.control === "text" && typeof value === "string";
     control.value = isText ? value : (JSON.stringify(value) ?? "");
   }
-  const held = new Map(Object.entries(readFields(controls)));
+  const fromFields = new Map(Object.entries(readFields(controls)));
   for (const [name, value] of wanted) {
-    if (JSON.stringify(held.get(name)) !== JSON.stringify(value)) {
+    if (JSON.stringify(fromFields.get(name)) !== JSON.stringify(value)) {
       throw new Error(`${name}: The form cannot hold this value. Remove it, or stay with JSON.`);
     }
   }

@@ -207,7 +207,7 @@ def test_a_restart_in_mid_stream_leaves_no_gap_and_no_repeat(page, own_site, mod
     expect(playground.card("Tool call slow_write")).to_contain_text(["Unknown"])
     expect(playground.text("Reconnecting")).to_be_hidden()
     expect(playground.box).to_have_value("Not sent yet")
-    expect(page.locator(".receipt")).to_be_visible()
+    expect(page.locator(".turn-usage")).to_be_visible()
     followed = page.locator("#entries").inner_text()
     page.reload()
     assert page.locator("#entries").inner_text() == followed
@@ -221,7 +221,7 @@ def test_hostile_text_neither_runs_nor_fetches(playground, page, site, shop, mod
     page.on("request", lambda request: fetched.append(request.url))
 
     playground.open().start(markup)
-    expect(page.locator(".receipt")).to_be_visible()
+    expect(page.locator(".turn-usage")).to_be_visible()
 
     expect(playground.replies.last).to_contain_text(markup)
     expect(playground.replies.get_by_role("link")).to_have_text(["Image: secret"])

@@ -45,8 +45,8 @@ def test_the_trace_grows_live_and_each_step_has_a_url(playground, page, shop, mo
     steps.filter(has_text="1,500 in").click()
     expect(playground.inspector).to_contain_text('"type": "message.completed"')
     page.goto(page.url)
-    expect(playground.inspector.locator(".sent")).to_contain_text("You look after a shop's orders.")
-    expect(playground.inspector.locator(".sent")).to_contain_text('{"refunded": 5}')
+    expect(playground.inspector.locator(".prompt")).to_contain_text("You look after a shop's orders.")
+    expect(playground.inspector.locator(".prompt")).to_contain_text('{"refunded": 5}')
     page.get_by_role("link", name="Next event").click()
     expect(playground.inspector).to_contain_text('"type": "turn.completed"')
 
@@ -65,7 +65,7 @@ def test_a_long_session_opens_at_its_end_and_gives_earlier_steps_on_request(
     playground.button("Show earlier steps").click()
 
     expect(playground.messages).to_have_text(["Find them all"])
-    expect(playground.page.locator(".gist")).to_have_text([f'order: "{o}"' for o in orders])
+    expect(playground.page.locator(".call-summary")).to_have_text([f'order: "{o}"' for o in orders])
     expect(playground.button("Show earlier steps")).to_be_hidden()
 
 

@@ -17,7 +17,7 @@ def test_the_chat_shows_a_compaction_and_what_was_sent_around_it(reader_site, re
     shown.get_by_text("What the model remembers").click()
     expect(shown.get_by_text("They sent <b>notes</b>.")).to_be_visible()
     shown.get_by_role("link", name="Inspect").click()
-    sent = playground.inspector.locator(".sent")
+    sent = playground.inspector.locator(".prompt")
     expect(sent).to_contain_text(note(0))
     page.get_by_role("link", name="Inspect reply").last.click()
     expect(sent).to_contain_text("They sent <b>notes</b>.")
