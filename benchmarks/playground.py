@@ -85,7 +85,7 @@ def open_ms(browser: Browser, server_pid: int, url: str) -> tuple[float, float]:
 
         def load() -> None:
             page.goto(url)
-            assert page.locator(".receipt, .total").last.is_visible()
+            assert page.locator(".turn-usage, .total").last.is_visible()
 
         load()
         before = cpu_ms(browser, server_pid)
