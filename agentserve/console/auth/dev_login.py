@@ -4,12 +4,12 @@ import hmac
 import secrets
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import get_user_model, login
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.hashers import make_password
-from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -30,7 +30,7 @@ _counts = ContextVar("dev_login_counts", default=False)
 
 
 class DevBackend(BaseBackend):
-    def get_user(self, user_id: int) -> AbstractUser | None:
+    def get_user(self, user_id: int) -> Any:
         return (
             get_user_model().objects.filter(pk=user_id, is_active=True).first()
             if _counts.get()
