@@ -35,6 +35,7 @@ _WORD_END = re.compile(r"(?![A-Za-z0-9]|(?<=\d)\.\d)")
 class _Label(NamedTuple):
     text: str
     short: bool
+    word: bool = False  # It may be a dictionary word, so it is left inside a longer one.
 
 
 class Masker:
@@ -109,8 +110,11 @@ class Masker:
         if number := _NUMBER.fullmatch(value):
             spellings.append(float(value) if number[1] else int(value))
         label = _Label(f"[secret {name}]", short)
+        added = dict.fromkeys(spellings, label)
+        if value.isalpha() and value.islower() and len(value) < _UNGUESSABLE_CHARS:
+            added[value] = label._replace(word=True)
         with self._adding:
-            self._labels = dict.fromkeys(spellings, label) | self._labels
+            self._labels = added | self._labels
             self._known.add(value)
 
 
@@ -270,7 +274,7 @@ def _starts(text: str, form: str, label: _Label) -> Iterator[int]:
     start = text.find(form)
     while start >= 0:
         end = start + len(form)
-        if label.short and not _is_word(text, start, end):
+        if (label.short or label.word) and not _is_word(text, start, end):
             end = start + 1
         else:
             yield start

@@ -178,3 +178,10 @@ def test_no_surrounding_text_hides_a_value_from_masking(value, before, after):
     for encode in (str, repr, json.dumps, quote):
         masked = mask(encode(before + value + after))
         assert "[secret KEY]" in masked and value not in masked
+
+
+def test_a_password_that_is_a_plain_word_is_left_inside_a_longer_word():
+    mask = knowing(DB="postgresql://app:postgres@db/app", KEY="postgre5")
+    assert mask("postgresql, pw=postgres, xpostgre5x") == (
+        "postgresql, pw=[secret DB], x[secret KEY]x"
+    )

@@ -106,7 +106,8 @@ def bank_site(make_site, tmp_path_factory):
     """A server whose agent `bank` got its secrets while it ran. Its twin, `blog`, has none."""
     folder = tmp_path_factory.mktemp("agents") / "bank"
     files = {f"tools/{name}.py": IMPORTS + code for name, code in TOOLS.items()}
-    files["agent.toml"] = 'secrets = ["BILLING_KEY"]\ntools = ["read", "ask", "edit", "grep", "ls"]'
+    builtins = ["read", "ask", "edit", "grep", "ls", "memory", "reminders"]
+    files["agent.toml"] = f'secrets = ["BILLING_KEY"]\ntools = {builtins}'
     for name, text in (files | {"instructions.md": "Hi", "channels/desk.py": CHANNEL}).items():
         (folder / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "agent" / name).write_text(text)
@@ -246,6 +247,21 @@ def test_a_callers_file_is_read_edited_and_downloaded_as_it_was_sent(bank_site, 
     ]
     assert [file["path"] for file in chat.get("/files")["files"]] == [path]
     assert chat.agent.get(f"{chat.path}/files/{path}").text == "image: postgres:16"
+
+
+def test_notes_and_reminders_keep_the_models_words(bank_site, model):
+    text = "We moved to postgres 16, room 483920"
+    model.add(
+        call("memory", action="save", name="postgres", text=text),
+        call("memory", action="read", name="postgres"),
+        call("memory", action="list"),
+        call("reminders_create", message=text, after_seconds=3600),
+        call("reminders_list"),
+        say("Done."),
+    )
+    _, note, notes, made, listed = outputs_of(bank_site.client.start("Remember"))
+    assert (note, notes, made["message"]) == (text, {"postgres": text}, text)
+    assert listed["reminders"] == [made]
 
 
 def test_a_file_that_a_tool_wrote_stays_masked_through_an_edit_and_keeps_its_secret(

@@ -11,7 +11,8 @@ from typing import Any
 from agentserve.harness.calls.results import fit, to_json
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.harness.tools.files import FileTool
-from agentserve.masking.maskers import mask
+from agentserve.harness.tools.verbatim import VerbatimTool
+from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
 from agentserve.sdk.secrets import SecretError
@@ -51,10 +52,11 @@ async def run_tool(
 ) -> CallOutcome:
     """Run a tool on validated arguments. Raises only if the caller itself is cancelled."""
     started = time.monotonic()
-    status, output = await _attempt(tool, arguments, ctx)
+    with using(Masker() if isinstance(tool, VerbatimTool) else current()):
+        status, output = await _attempt(tool, arguments, ctx)
     duration_ms = round((time.monotonic() - started) * 1000)
     # Masked first, since a cut could leave half a secret, which nothing would know again.
-    output = clean(output) if isinstance(tool, FileTool) else mask(clean(output))
+    output = clean(output) if isinstance(tool, FileTool | VerbatimTool) else mask(clean(output))
     return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from agentserve.harness.tools.verbatim import VerbatimTool
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 
@@ -55,7 +56,7 @@ def _memory_tool(*, shared: bool) -> Tool:
         if shared
         else "They are kept for the present user alone."
     )
-    return Tool(memory, ToolOptions(idempotent=True, dry_run_safe=True), builtin=True)
+    return VerbatimTool(memory, ToolOptions(idempotent=True, dry_run_safe=True), builtin=True)
 
 
 def _listed(notes: dict[str, Any], words: str) -> dict[str, str] | str:

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AwareDatetime, Field
 
+from agentserve.harness.tools.verbatim import VerbatimTool
 from agentserve.sdk.context import Context
 from agentserve.sdk.reminders import MAX_MESSAGE_CHARS, Reminder, stamp
-from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
+from agentserve.sdk.tools.decorator import ToolError, ToolOptions
 
 
 async def reminders_create(
@@ -51,7 +52,7 @@ def _as_tool_error() -> Iterator[None]:
 
 
 REMINDERS = {
-    function.__name__: Tool(function, options, builtin=True)
+    function.__name__: VerbatimTool(function, options, builtin=True)
     for function, options in (
         (reminders_create, ToolOptions(idempotent=True)),
         (reminders_list, ToolOptions(effect="read")),
