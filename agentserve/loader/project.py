@@ -18,6 +18,7 @@ from agentserve.sdk.experiments import Experiment
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.tools.decorator import Tool
+from agentserve.text.sanitize import finite_schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,11 @@ class Project:
         values = Secrets(self.declared_secrets, self.env)
         return [name for name in self.declared_secrets if name not in values]
 
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        output = self.agent.output
+        return finite_schema(output.model_json_schema()) if output else None
+
     def describe(self) -> dict[str, Any]:
         """What `info` shows. It names the secrets and never holds a value."""
         agent = self.agent
@@ -138,7 +144,7 @@ class Project:
             "maxRunningTurns": agent.max_running_turns,
             "secrets": list(agent.secrets),
             "egressDomains": agent.egress_domains,
-            "outputSchema": agent.output.model_json_schema() if agent.output else None,
+            "outputSchema": self.output_schema,
             "tools": [_describe_tool(tool) for tool in self.tools.values()],
             "skills": [skill.describe() for skill in self.skills.values()],
             "sandbox": agent.sandbox and agent.sandbox.describe(),

@@ -1,6 +1,7 @@
 """Makes outside text safe to store and to send: no NUL, no lone surrogate."""
 
 import json
+import math
 import re
 from typing import Annotated, Any
 
@@ -19,6 +20,22 @@ def clean(value: Any) -> Any:
     if isinstance(value, list):
         return [clean(item) for item in value]
     return value
+
+
+def finite_schema(schema: Any) -> Any:
+    """Return a schema without its defaults, bounds and lists that hold infinity or NaN.
+
+    JSON has no way to write those numbers.
+    """
+    if isinstance(schema, dict):
+        return {key: finite_schema(item) for key, item in schema.items() if _is_finite(item)}
+    return list(map(finite_schema, schema)) if isinstance(schema, list) else schema
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_finite, value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def visible_json(value: Any, indent: int | None = None) -> str:

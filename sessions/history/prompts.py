@@ -61,12 +61,11 @@ def _compose(project: Project, as_of: datetime | None) -> PromptVersion:
             f"\n\nThe current time is {as_of.isoformat().replace('+00:00', 'Z')}. "
             "Treat it as now, and use nothing from after it."
         )
-    output = project.agent.output
     request = Request(
         instructions=clean(instructions),
         messages=(),
         tools=[ToolSpec(t.name, t.description, t.schema) for t in project.tools.values()],
-        output_schema=output.model_json_schema() if output else None,
+        output_schema=project.output_schema,
     )
     content = json.dumps(asdict(request))
     return PromptVersion(request, content, hashlib.sha256(content.encode()).hexdigest())

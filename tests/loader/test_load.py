@@ -152,3 +152,21 @@ def test_the_files_shown_in_the_docs_load(folder, page):
     for number, (name, source) in enumerate(shown):
         project = load(folder({name: source}, f"shown{number}"))
         assert all("secret" in warning.message for warning in project.warnings)
+
+
+def test_infinity_and_nan_stay_out_of_every_schema(folder):
+    head = """from math import inf, nan
+from pydantic import BaseModel, Field
+from agentserve import Agent, Channel, tool
+class Range(BaseModel):
+    default: float = Field(-inf, examples=[1, inf])
+"""
+    files = {
+        "agent.py": "agent = Agent(output=Range)",
+        "tools/find.py": '@tool\ndef find(range: Range, most: float = inf, gap=nan):\n    "Find."',
+        "channels/a.py": 'channel = Channel()\n@channel.post("/a")\ndef a(ctx, body: Range): ...',
+    }
+    project = load(folder({name: head + code for name, code in files.items()}))
+    json.dumps(project.describe(), allow_nan=False)
+    assert project.output_schema["properties"]["default"] == {"title": "Default", "type": "number"}
+    assert project.tools["find"].validate({"range": {}})["most"] == float("inf")

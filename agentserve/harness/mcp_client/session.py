@@ -22,7 +22,7 @@ from agentserve.harness.mcp_client.stdio import stdio_transport
 from agentserve.masking.maskers import mask
 from agentserve.sdk.mcp import McpResult, McpTool
 from agentserve.text.error_hints import summarise
-from agentserve.text.sanitize import clean
+from agentserve.text.sanitize import clean, finite_schema
 
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
@@ -187,7 +187,7 @@ def _tool(tool: types.Tool) -> McpTool:
     return McpTool(
         name=tool.name,
         description=mask(clean(tool.description or tool.title or "")),
-        schema=mask(clean(tool.input_schema)),
+        schema=mask(clean(finite_schema(tool.input_schema))),
         read_only=bool(tool.annotations and tool.annotations.read_only_hint),
         destructive=bool(tool.annotations and tool.annotations.destructive_hint),
     )

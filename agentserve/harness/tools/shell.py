@@ -21,6 +21,7 @@ from agentserve.sdk.context import Context
 from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox, ScriptTool
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 from agentserve.sdk.tools.signature import Signature, without_titles
+from agentserve.text.sanitize import finite_schema
 
 _EXCERPT_CHARS = 4000
 # Time to find what must be hidden, so that the command's own limit is the one that it meets.
@@ -155,7 +156,7 @@ class _ModelSignature(Signature):
         self.description = declared.description
         self.context_parameter = _CONTEXT
         self._adapter = TypeAdapter[Any](declared.input or _NoInput)
-        schema = self._adapter.json_schema()
+        schema = finite_schema(self._adapter.json_schema())
         # A model that contains itself is only referred to, and providers want an object on top.
         if reference := schema.pop("$ref", None):
             schema |= schema["$defs"][reference.rpartition("/")[2]]

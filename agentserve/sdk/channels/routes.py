@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 from agentserve.sdk.tools.signature import resolve_annotation
+from agentserve.text.sanitize import finite_schema
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
@@ -67,7 +68,7 @@ class Route:
             self.params[name] = adapter
 
     def describe(self) -> dict[str, Any]:
-        return {
+        described = {
             "method": self.method,
             "path": self.path,
             "description": self.description,
@@ -79,6 +80,7 @@ class Route:
                 for name in self.pattern.groupindex
             },
         }
+        return dict(finite_schema(described))
 
 
 def _segment(text: str) -> str:

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.whole_input import spell_fields
 from agentserve.text.error_hints import explain, summarise
-from agentserve.text.sanitize import clean
+from agentserve.text.sanitize import clean, finite_schema
 
 MAX_ERRORS = 20
 
@@ -44,7 +44,7 @@ class Signature:
             fields[name] = _with_default(annotation, parameter.default)
         try:
             self._adapter = _adapter(fields)
-            self.schema = without_titles(self._adapter.json_schema())
+            self.schema = without_titles(finite_schema(self._adapter.json_schema()))
         except PydanticUserError as error:
             raise TypeError(_bad_field_message(fields) or error.message) from None
         self._fields = {name: FieldInfo.from_annotation(each) for name, each in fields.items()}
