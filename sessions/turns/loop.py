@@ -156,6 +156,9 @@ class Loop:
         elif reply.calls:
             requested = events.ActionsRequested(actions=list(reply.calls))
             drafts.append(WithPrivate(requested, {"native": reply.native}))
+        elif not (reply.text.strip() or self.journal.turn.steps or self.project.agent.output):
+            # After tool calls, some models have nothing to add. Before any, it is no answer.
+            failure = _failed("model_error", f"{reply.model} replied with no text and no call.")
         else:
             answer = read_answer(reply.text, self.project.agent.output)
             private |= {"native": reply.native, "correction": answer.misfit}

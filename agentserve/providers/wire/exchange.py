@@ -98,7 +98,7 @@ class Exchange(ABC):
             stated = self._stated_reason
             return Reply(self.model.id, text, [], reason, self.usage, None, stated_reason=stated)
         calls = [self._fitted(call) for call in self.calls()]
-        if reason == "tool_call" and not calls and not text.strip():
+        if reason == "tool_call" and not calls:
             raise MalformedReply("The reply announced a tool call and held none.")
         if self.content.place == "inside" and not calls:  # The tag was never closed, so it is text.
             text = self._restate("", OPEN + self.reasoning.finish())

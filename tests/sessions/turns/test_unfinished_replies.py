@@ -47,3 +47,18 @@ def test_a_failure_with_no_reply_has_no_partial_text(variants_site, scripts):
         settled(scripts.start(variants_site.agent(), "no reply", fail(404))), "turn.failed"
     )
     assert failure.keys() == {"code", "message"}
+
+
+def test_a_reply_that_announces_a_call_and_holds_none_is_asked_for_again(variants_site, scripts):
+    steps = calls(text="I will refund it.", finish="tool_call"), say("I cannot.")
+    chat = scripts.start(variants_site.agent(), "no call", *steps)
+    assert replies(settled(chat)) == ["I cannot."]
+
+
+@pytest.mark.parametrize("reasoning", ["", "Hm."])
+def test_an_empty_reply_fails_its_turn_unless_it_follows_work(variants_site, scripts, reasoning):
+    name, empty = f"empty {reasoning}", say("", reasoning=reasoning)
+    chat = scripts.start(variants_site.agent(), name, empty, call("note", text=name), empty)
+    [failure] = data(settled(chat), "turn.failed")
+    assert failure["code"] == "model_error" and "no text" in failure["message"]
+    assert replies(settled(chat.send("Again"))) == [""]
