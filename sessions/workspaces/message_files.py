@@ -46,7 +46,7 @@ def discard_queued(log: Log) -> None:
 
 def unwritten(session_id: str, turn_ids: Collection[str]) -> list[tuple[str, dict[str, str]]]:
     """Return the files that these turns have not written yet, each set with its turn's id."""
-    rows = PendingFiles.objects.filter(session_id=session_id).exclude(_behind(session_id))
+    rows = PendingFiles.objects.filter(session_id=session_id)
     found = rows.order_by("id").values_list("turn_uid", "files")
     return [(turn_id, json.loads(files)) for turn_id, files in found if turn_id in turn_ids]
 

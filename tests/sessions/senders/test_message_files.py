@@ -163,3 +163,14 @@ def test_files_that_no_longer_fit_fail_their_turn_and_no_later_one(start):
     assert failure["code"] == "files_failed" and "'a/b' needs a folder" in failure["message"]
     assert field(settled(chat.send("Again")), "turn.completed", "result") == ["Done.", "Fine."]
     assert content(chat, "c") is None
+
+
+@pytest.mark.parametrize(("back", "left"), [(0, "9999"), (1, "10")])
+def test_a_fork_that_has_a_queued_message_gets_its_files(start, back, left):
+    chat = start(call("pay"), say("Fine."))
+    parked(chat)
+    chat.send("Queued", whenBusy="queue", workspaceFiles=FORGED)
+    fork = chat.fork(types(chat.events()).index("message.received", 2) - back, message="Go on")
+    settled(fork)
+    assert (content(fork), content(chat)) == (left, "10")
+    ok(chat.post("/stop"))
