@@ -1,6 +1,7 @@
 """Every change to a deployment. The management API and the admin use these."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,9 +23,11 @@ from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler
 from agentserve.loader.folder import slug_fault
+from agentserve.sdk.agent import Model
 from agentserve.sdk.git_urls import has_password
 from agentserve.secrets.encryption import encrypt
 from agentserve.secrets.models import Secret
+from agentserve.secrets.store import secret_store
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
@@ -76,8 +79,23 @@ def deploy_upload(slug: str, actor: str, archive: bytes, gate: bool | None = Non
 
 
 def deploy_form(slug: str, actor: str, form: AgentForm) -> Deployed:
+    _check_price(slug, form)
     with _changing(slug, create=True) as deployment:
         return _queue_build(deployment, actor, Source.FORM, form=form.model_dump(mode="json"))
+
+
+def _check_price(slug: str, form: AgentForm) -> None:
+    """With no model in the form, only the build can tell which one the agent gets."""
+    if form.model and form.limits.usd_per_session is not None:
+        from agentserve.providers.prices import rates  # Slow, and few forms need it.
+
+        model = Model(form.model, base_url=form.base_url, price=form.price)
+        if not any(rates(model, env).known for env in (secret_store.for_agent(slug), os.environ)):
+            raise Refusal(
+                "invalid_request",
+                f"price: {form.model} has no listed price, and the spend limit needs one. "
+                'Fill in "US dollars a million input tokens" and the same for output tokens.',
+            )
 
 
 def redeploy(slug: str, actor: str, gate: bool | None = None) -> Deployed:

@@ -62,6 +62,9 @@ def parse_json(raw: bytes) -> Any:
         value = json.loads(raw, parse_constant=_no_constant, parse_float=_finite)
     except RecursionError:
         raise too_deep from None
+    except UnicodeDecodeError:
+        message = "The body is not valid JSON. Send it as UTF-8 text, without compression."
+        raise Refusal("invalid_request", message) from None
     except ValueError as error:
         raise Refusal("invalid_request", f"The body is not valid JSON: {error}.") from None
     if isinstance(value, dict | list) and _deeper_than(limit, value):

@@ -37,7 +37,10 @@ class Balance:
 
     def __str__(self) -> str:
         whose = "The session" if self.is_own else "The session that this one works for"
-        return f"{whose} has spent ${self.spent:.4f} of its ${self.limit:g}."
+        return (
+            f"{whose} has spent ${self.spent:.4f} of its ${self.limit:g}, "
+            "counting an estimate for any call that reported no usage."
+        )
 
 
 async def limits_over(claim: Claim) -> dict[str, float]:

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -16,6 +17,7 @@ def nested(levels):
     [
         (b'{"message": ', "not valid JSON"),
         (b"\xff\xfe\xfd", "not valid JSON"),
+        (gzip.compress(b'{"message": "Hi"}', mtime=0), "without compression"),
         (b'["Hi"]', "JSON object"),
         (b"", "message: Field required"),
         (b'{"message": 5}', "message: Input should be a valid string"),

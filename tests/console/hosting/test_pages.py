@@ -118,6 +118,14 @@ def test_the_form_keeps_a_models_host_key_name_and_price_and_never_repeats_a_key
     assert (form["price"]["input"], form["price"]["output"]) == (0, 1.5)
 
 
+def test_the_form_refuses_a_spend_limit_for_a_model_with_no_price(member):
+    limited = {"model": "chat:m", "base_url": "http://localhost:9/v1", "usd_per_session": "1"}
+    assert "chat:m has no listed price" in words(create(member("deployer"), **limited))
+    assert not Deployment.objects.exists()
+    create(member("deployer"), **limited, price_input="1", price_output="2")
+    assert Generation.objects.count() == 1
+
+
 def test_a_new_agent_never_replaces_one_of_the_same_slug(member):
     create(member("deployer"))
     assert "new exists already" in words(create(member("deployer"), instructions="Other"))
