@@ -1,5 +1,8 @@
 import os
 from contextlib import ExitStack
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,8 @@ from tests.servers import AGENTS, ServerProcess
 
 pytest_plugins = ["tests.requirements", "tests.browser"]
 
+TESTS = Path(__file__).parent
+
 # A developer's own keys and settings must not reach the servers that tests start.
 for name in list(os.environ):
     own = name.startswith(("OPENAI_", "ANTHROPIC_", "AGENTSERVE_", "OTEL_", "REDIS_URL"))
@@ -19,14 +24,22 @@ for name in list(os.environ):
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this hook too.
 def pytest_collection_modifyitems(items):
-    """A folder's tests share servers, so one worker runs them all.
+    """Tests that share servers run on one worker, one after the other.
 
-    Folders with a test that needs extra time go first, so that no worker is left alone with one.
+    Groups with a test that needs extra time go first, so that no worker is left alone with one.
     """
-    slow = {item.path.parent for item in items if item.get_closest_marker("timeout")}
-    items.sort(key=lambda item: (item.path.parent not in slow, item.path.parent))
+    slow = {_group(item.path.parent) for item in items if item.get_closest_marker("timeout")}
+    items.sort(key=lambda item: ((group := _group(item.path.parent)) not in slow, group))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0].rpartition("/")[0]))
+        item.add_marker(pytest.mark.xdist_group(_group(item.path.parent)))
+
+
+@cache
+def _group(folder):
+    """The nearest folder whose conftest.py has shared servers, or else the folder itself."""
+    above = takewhile(lambda path: path != TESTS, (folder, *folder.parents))
+    nearest = next((path for path in above if (path / "conftest.py").exists()), folder)
+    return os.path.relpath(nearest, TESTS.parent)
 
 
 @pytest.fixture(autouse=True)

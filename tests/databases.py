@@ -38,9 +38,14 @@ class Databases:
         """Return the environment of a server whose state root this is."""
         if POSTGRES_URL:
             return self._create(f"TEMPLATE {self.names[0]}")
-        state_root.mkdir(parents=True, exist_ok=True)
-        shutil.copy(self.template / "db.sqlite3", state_root)
+        self.copy_sqlite(state_root)
         return {}
+
+    def copy_sqlite(self, state_root):
+        """Spare a server on SQLite its migrations, which take longer than the rest of its start."""
+        if not POSTGRES_URL:
+            state_root.mkdir(parents=True, exist_ok=True)
+            shutil.copy(self.template / "db.sqlite3", state_root)
 
     def close(self):
         for name in self.names:

@@ -1,27 +1,34 @@
 """A real server process for tests, and a client that drives it as a user's program would."""
 
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import httpx
 
 from agentserve import serve
 from agentserve.access import local_token
+from tests.server_database import call_on_database
 
 AGENTS = Path(__file__).parent / "agents"
 
 
-def eventually(condition, seconds=30):
-    """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+def eventually(condition, seconds=60):
+    """Return the first true value of `condition()`.
+
+    The pauses grow, because a condition is often a request, which takes CPU from what it awaits.
+    """
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.25)
     return value
 
 
@@ -105,6 +112,24 @@ class ServerProcess:
         return subprocess.check_output(
             [*command, "--state-root", str(self.state_root), *arguments], env=env, text=True
         ).strip()
+
+    def run_python(self, source):
+        """Run a script on this server's database, in this process, and return what it prints.
+
+        It saves the start of `manage shell`, but it has none of the server's settings or keys.
+        """
+        output = io.StringIO()
+        self._on_database(partial(exec, source, {"print": partial(print, file=output)}))
+        return output.getvalue().strip()
+
+    def create_token(self, name, *scopes, agent=""):
+        # It needs Django, which some programs that import this module never set up.
+        from agentserve.access.tokens import create_token
+
+        return self._on_database(partial(create_token, name, scopes or ["chat"], agent))[1]
+
+    def _on_database(self, function):
+        return call_on_database(self.env.get("DATABASE_URL"), self.state_root, function)
 
     def ledger(self, about=None):
         """What the shop's tools really did: dicts of `tool`, `callId` and `about`."""

@@ -12,7 +12,8 @@ import pytest
 
 from agentserve.server_handle import announced
 from agentserve.testing import ScriptedModel, call, say
-from tests.cli.shell import agentserve, environment, eventually, printed, started
+from tests.cli.shell import agentserve, environment, printed, started
+from tests.servers import eventually
 
 pytestmark = [pytest.mark.packaging, pytest.mark.timeout(600)]
 

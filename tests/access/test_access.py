@@ -19,7 +19,7 @@ from tests.servers import Chat, error_of, ok
 
 @pytest.fixture(scope="module")
 def tokens(site):
-    """Tokens by name. One comes from the command; the rest share one process, to save time."""
+    """Tokens by name. One comes from the command."""
     script = (
         "import json; from agentserve.access.tokens import create_token as make\n"
         "print(json.dumps({'bob': make('bob', ['chat'])[1], 'twin': make('ann', ['chat'])[1],"
@@ -28,7 +28,7 @@ def tokens(site):
         "'approver': make('approver', ['approve'], 'shop')[1],"
         "'elsewhere': make('elsewhere', ['chat', 'approve'], 'other')[1]}))"
     )
-    made = json.loads(site.manage("shell", "-v0", "-c", script))
+    made = json.loads(site.run_python(script))
     return made | {
         "ann": site.manage("create_token", "ann", "--scope", "chat", "--scope", "deploy")
     }

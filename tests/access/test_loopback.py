@@ -67,7 +67,7 @@ def test_the_owners_commands_go_on_with_the_local_token_and_dev_stays_open(own_s
     chat.settle()
 
     site.manage("create_token", "first")
-    site.manage("shell", "-c", DELETE_TOKENS)
+    site.run_python(DELETE_TOKENS)
 
     for path in ("/info", "/sessions", f"{chat.path}/stream", "/mcp", f"{site.url}/metrics"):
         assert error_of(bare.get(path)) == (401, "unauthenticated")

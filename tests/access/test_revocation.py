@@ -46,7 +46,7 @@ User.objects.get(username="deleted").delete()
 
 
 def test_open_streams_end_with_their_credential_and_no_others(site, model):
-    tokens = dict(zip(NAMES, site.manage("shell", "-v0", "-c", GIVE).split(), strict=True))
+    tokens = dict(zip(NAMES, site.run_python(GIVE).split(), strict=True))
     chats = {}
     for name, token in tokens.items():
         model.add(say("Hi."))
@@ -71,7 +71,7 @@ def test_open_streams_end_with_their_credential_and_no_others(site, model):
             streams[name] = stack.enter_context(stream).raise_for_status()
             sockets[name] = stack.enter_context(socket_for(chat, query))
 
-        site.manage("shell", "-c", TAKE)
+        site.run_python(TAKE)
 
         # The minute after which a stream is admitted again in any case is longer than these waits.
         for name in chats.keys() - {"kept"}:

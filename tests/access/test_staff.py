@@ -40,12 +40,12 @@ def api_of(site, name):
 
 def test_a_name_used_again_inherits_nothing_and_a_renamed_user_keeps_their_own(site, model):
     model.add(*[say("Hi.")] * 4)
-    site.manage("shell", "-c", ADD + "add('leaver'), add('maiden')")
+    site.run_python(ADD + "add('leaver'), add('maiden')")
     old = {name: api_of(site, name).start("Hello") for name in ("leaver", "maiden")}
     for chat in old.values():
         chat.settle()
 
-    site.manage("shell", "-c", REUSE)
+    site.run_python(REUSE)
 
     for name, chat in old.items():
         heir = api_of(site, name)

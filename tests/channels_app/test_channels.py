@@ -344,7 +344,7 @@ class TestEvals:
             headers = mode | {"X-Proof": "", "Authorization": f"Bearer {token}"}
             return ticket_system.deliver("unsigned", headers=headers, message="Hello")
 
-        chatter = ticket_system.site.manage("create_token", "chatter")
+        chatter = ticket_system.site.create_token("chatter")
         for mode in (DRY, LIVE):
             assert error_of(refused := send(chatter, mode)) == (403, "forbidden")
             assert "right to run evals" in refused.text

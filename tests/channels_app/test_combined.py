@@ -47,7 +47,7 @@ def bot(make_site, fake_github, repo, slack, tmp_path_factory):
         ScriptedModel(respond=respond) as model,
         closing(make_site(agents, model.env | env, **flags)) as site,
     ):
-        site.manage("shell", "-c", ADD_USERS)
+        site.run_python(ADD_USERS)
         site.api, site.operator = site.agent("bot"), log_in_as(site, "operator")
         eventually(lambda: fake_github.seen("GET", "/pulls$")[2:])  # Polling has its cursor.
         yield site

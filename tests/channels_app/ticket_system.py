@@ -15,10 +15,6 @@ from tests.servers import Chat, eventually
 AGENTS = Path(__file__).parent / "agents"
 SECRET, PAGER_TOKEN = "tickets-secret-for-tests", "pager-token-for-tests"
 LOG = "/admin/channels_app/delivery/"
-ADD_TOKEN = """
-from django.core.management import call_command
-call_command("create_token", "ops", "--scope", "chat", "--scope", "tools", "--scope", "deploy")
-"""
 
 
 def echoing_model():
@@ -48,7 +44,8 @@ class TicketSystem:
             AGENTS, env, dev=True, delivery_backoff_seconds=0.02, delivery_attempts=4, **flags
         )
         self.api = self.site.agent("desk")
-        self.token = self.site.manage("shell", "-v0", "-c", ADD_USERS + ADD_TOKEN)
+        self.site.run_python(ADD_USERS)
+        self.token = self.site.create_token("ops", "chat", "tools", "deploy")
         self.operator = self.staff("operator")
 
     def staff(self, name):

@@ -23,8 +23,18 @@ def model(shop_model):
 
 
 @pytest.fixture(scope="package")
-def shop(tmp_path_factory):
-    return write_shop(tmp_path_factory.mktemp("cli") / "shop")
+def shop(tmp_path_factory, databases):
+    folder = write_shop(tmp_path_factory.mktemp("cli") / "shop")
+    databases.copy_sqlite(folder / ".agentserve")
+    return folder
+
+
+@pytest.fixture
+def own_shop(tmp_path, databases):
+    """A folder that no server serves yet."""
+    folder = write_shop(tmp_path / "shop")
+    databases.copy_sqlite(folder / ".agentserve")
+    return folder
 
 
 @pytest.fixture(scope="package")

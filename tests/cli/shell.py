@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 COMMAND = [sys.executable, "-P", "-m", "agentserve"]
@@ -109,11 +108,3 @@ def read_until(stream, wanted):
         assert character, f"The output ended without {wanted!r}: {seen}"
         seen += character
     return seen
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "The condition never held."
-        time.sleep(0.05)
-    return value

@@ -24,8 +24,9 @@ def dead_url():
 
 
 @pytest.fixture(scope="module")
-def multi_agent_site(tmp_path_factory, shop_model):
-    folder = tmp_path_factory.mktemp("mall")
+def multi_agent_site(tmp_path_factory, shop_model, databases):
+    folder = tmp_path_factory.mktemp("agents")
+    databases.copy_sqlite(folder / ".agentserve")
     write_shop(folder / "north")
     write_shop(folder / "south")
     write_shop(folder / "broken", **{"tools/add.py": "def add(:\n"})
@@ -39,8 +40,8 @@ def test_a_command_inside_a_served_folder_reaches_that_server(multi_agent_site):
     assert answer["result"] == 3 and not (inside / ".agentserve").exists()
 
 
-def test_an_approval_outlasts_the_temporary_server_that_asked_for_it(tmp_path, model):
-    shop, ledger = write_shop(tmp_path / "shop"), tmp_path / "ledger"
+def test_an_approval_outlasts_the_temporary_server_that_asked_for_it(own_shop, tmp_path, model):
+    shop, ledger = own_shop, tmp_path / "ledger"
     model.add(call("refund", ledger=str(ledger)), say("Refunded."))
     parked = printed(agentserve("run", "-m", "Refund me", "--dir", shop, env=model.env, code=1))
     approve = ["approvals", "approve", parked["approvals"][0]["callId"], "--dir", shop]
@@ -62,8 +63,8 @@ def test_commands_started_together_share_one_state_root(tmp_path, model):
     assert [json.loads(output)["response"] for output, _ in outputs] == ["Hello.", "Hello."]
 
 
-def test_run_takes_over_when_the_folders_server_is_killed_in_mid_turn(tmp_path, model):
-    shop, hold = write_shop(tmp_path / "shop"), threading.Event()
+def test_run_takes_over_when_the_folders_server_is_killed_in_mid_turn(own_shop, model):
+    shop, hold = own_shop, threading.Event()
     model.add(call("add", a=1, b=2), say("Half a reply", hold=hold), say("Three."))
     with (
         serve(shop, env=model.env) as server,
@@ -81,8 +82,8 @@ def test_run_takes_over_when_the_folders_server_is_killed_in_mid_turn(tmp_path, 
     assert "[call]" not in progress
 
 
-def test_chat_picks_up_its_stream_after_the_server_at_a_url_restarts(tmp_path, model):
-    shop, hold = write_shop(tmp_path / "shop"), threading.Event()
+def test_chat_picks_up_its_stream_after_the_server_at_a_url_restarts(own_shop, tmp_path, model):
+    shop, hold = own_shop, threading.Event()
     model.add(say("Half a reply", hold=hold), say("The whole reply."))
     with (
         serve(shop, mode="single", shutdown_grace_seconds=0, env=model.env) as first,

@@ -19,7 +19,6 @@ from tests.deployments.operator import INSTRUCTIONS, Operator, Repository, make_
 from tests.servers import error_of, ok
 
 KEY = "-----BEGIN KEY-----\nbWFueSBsaW5lcw\n-----END KEY-----"
-SCOPES = [f"--scope={scope}" for scope in ("deploy", "chat", "tools", "approve")]
 
 
 def edition(name):
@@ -35,7 +34,7 @@ def edition(name):
 @pytest.fixture(scope="module")
 def operator(make_site, tmp_path_factory):
     operator = Operator(make_site, tmp_path_factory.mktemp("host"), max_body_bytes=100_000)
-    operator.token = operator.site.manage("create_token", "lead", *SCOPES)
+    operator.token = operator.site.create_token("lead", "deploy", "chat", "tools", "approve")
     yield operator
     operator.site.close()
 

@@ -4,12 +4,14 @@ import httpx
 import pytest
 
 from agentserve.server_handle import announced
-from tests.cli.shell import agentserve, eventually, printed, started, write_shop
+from tests.cli.shell import agentserve, printed, started, write_shop
+from tests.servers import eventually
 
 pytestmark = pytest.mark.sqlite
 
 
-def test_serve_takes_flags_over_their_twins(shop, tmp_path):
+def test_serve_takes_flags_over_their_twins(shop, tmp_path, databases):
+    databases.copy_sqlite(tmp_path)
     twins = {"AGENTSERVE_NO_PLAYGROUND": "1", "AGENTSERVE_BEARER_TOKEN": "from-twin"}
     flags = ["--dir", shop, "--state-root", tmp_path, "--port", 0, "--mode", "single"]
     with started("serve", *flags, "--bearer-token", "from-flag", env=twins) as server:

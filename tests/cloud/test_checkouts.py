@@ -24,8 +24,8 @@ def test_edits_outlast_an_approval_and_are_pushed_with_no_hook_of_the_checkout_r
     cloud_site, repositories, scripts, tmp_path
 ):
     # With no bubblewrap the agent's commands can reach the server, so approving takes a token.
-    scopes = "--scope=chat", "--scope=approve", "--scope=tools"
-    cloud_agent = cloud_site.agent("smith", cloud_site.manage("create_token", "lead", *scopes))
+    token = cloud_site.create_token("lead", "chat", "approve", "tools")
+    cloud_agent = cloud_site.agent("smith", token)
     ran = tmp_path / "ran"
     # What a build or a careless command may well leave in a checkout.
     prepare = f"""

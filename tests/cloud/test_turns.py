@@ -54,7 +54,7 @@ def test_long_turns_leave_room_for_a_build_and_a_stop_ends_even_one_that_blocks(
     pids = [job_at(cloud_site, gate) for gate in ("waits", "stuck")]
     assert cloud_site.server.pid not in pids
     # With every place for a cloud turn taken, a build still finds a worker.
-    token = cloud_site.manage("create_token", "ops", "--scope", "deploy")
+    token = cloud_site.create_token("ops", "deploy")
     operator = cloud_site.agent("", token)
     settings = f'runtime = "cloud"\ntools = ["read"]\ncloud.repos = ["{repositories.repo.path}"]'
     files = packed(INSTRUCTIONS | {"agent/agent.toml": settings})

@@ -47,7 +47,7 @@ from agentserve.access.tokens import create_token
 scopes = ["deploy", "chat", "tools"]
 for agent in ("", "plain"): print(create_token("ops", scopes, agent, None, "test")[1])
 """
-        token, narrow = site.manage("shell", "-c", ADD_USERS + make_tokens).split()[-2:]
+        token, narrow = site.run_python(ADD_USERS + make_tokens).split()[-2:]
         admin = stack.enter_context(AdminClient(site.url))
         admin.sign_in("deployer")
         yield SimpleNamespace(**locals())
@@ -237,8 +237,9 @@ def test_a_form_agent_names_a_server_and_its_deletion_takes_its_access(mcp_serve
 
     save(mcp_servers, name="extra", url=mcp_servers.keyed.url, agents=["made"])
     ok(api.delete("/deployments/made"))
-    count = "print(OAuthRecord.objects.filter(owner='made').count())"
-    assert mcp_servers.site.manage("shell", "-c", count).split()[-1] == "0"
+    count = "from agentserve.connections.models import OAuthRecord\n"
+    count += "print(OAuthRecord.objects.filter(owner='made').count())"
+    assert mcp_servers.site.run_python(count).split()[-1] == "0"
     assert "extra attached to no agent" in admin.read(PAGE)
 
 

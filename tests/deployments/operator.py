@@ -90,8 +90,7 @@ class Operator:
         self.wheels.mkdir()
         pip = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self.wheels)}
         self.site = make_site(folder, pip | (env or {}), **flags)
-        scopes = [f"--scope={scope}" for scope in ("deploy", "approve", "chat", "tools")]
-        self.own_token = self.site.manage("create_token", "ops", *scopes)
+        self.own_token = self.site.create_token("ops", "deploy", "approve", "chat", "tools")
         self.api = self.site.agent("", self.own_token)
         self.tokens = {}
 

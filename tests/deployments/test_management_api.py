@@ -54,7 +54,7 @@ def api_site(make_site, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def api(api_site):
-    return api_site.agent("", api_site.manage("create_token", "ops", "--scope", "deploy"))
+    return api_site.agent("", api_site.create_token("ops", "deploy"))
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,7 @@ def test_neither_the_shared_token_nor_anonymous_callers_deploy(own_site, tmp_pat
 
 
 def test_a_token_for_one_agent_reaches_only_that_agent(api_site, api, news, guarded):
-    token = api_site.manage("create_token", "editor", "--scope", "deploy", "--agent", "news")
+    token = api_site.create_token("editor", "deploy", agent="news")
     editor = api_site.agent("", token)
     ok(api.post("/deployments/other/upload", content=b"no archive"))
     for method, path in [*guarded, ("get", "/audit?agent=other")]:

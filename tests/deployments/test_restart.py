@@ -103,7 +103,7 @@ def test_deployments_turns_and_builds_come_back_after_a_kill(
     operator.site.kill()
     # As the queue does with a job that has been cut off too often.
     drop = "from django_q.models import OrmQ; OrmQ.objects.latest('id').delete()"
-    operator.site.manage("shell", "-c", drop)
+    operator.site.run_python(drop)
     operator.site.start()
 
     assert operator.call("sturdy", "gated") == 2

@@ -11,8 +11,9 @@ import httpx
 
 from agentserve.testing import ScriptedModel, call, say
 from tests.channels_app.github.stand_in import TOKEN, StandIn
-from tests.cli.shell import environment, eventually, read_until, started
+from tests.cli.shell import environment, read_until, started
 from tests.docs.code_blocks import ROOT, blocks
+from tests.servers import eventually
 
 REVIEW = "prices.py no longer divides by 100."
 KEY = "sk-" + "k" * 40

@@ -96,7 +96,7 @@ def test_only_an_eval_may_give_a_channels_state(agent):
 
 def test_a_caller_who_may_not_run_evals_cannot_give_a_channels_state(own_site):
     site = own_site()
-    token = site.manage("create_token", "customer", "--scope", "chat")
+    token = site.create_token("customer", "chat")
     body = {"message": "Hi", "channelState": {"customer": "ann"}}
     marked = site.agent("shop", token, **{"X-Agent-Eval": "live"})
     assert error_of(marked.post("/session", json=body)) == (403, "forbidden")

@@ -31,10 +31,11 @@ def ask(server, slug):
     return reply
 
 
-def test_it_reaches_its_peer_on_one_server_and_by_the_readmes_url_from_another(tmp_path):
+def test_it_reaches_its_peer_on_one_server_and_by_the_readmes_url_from_another(tmp_path, databases):
     files = templates.files("concierge")
     scaffold.write(tmp_path / "near/desk", files)
     scaffold.write(tmp_path / "near/weather", templates.files("weather"))
+    databases.copy_sqlite(tmp_path / "near/.agentserve")
     with ScriptedModel(respond=respond) as model:
         env = model.env | {"AGENTSERVE_MODEL": "chat:scripted", "DATABASE_URL": None}
         with agentserve.serve(tmp_path / "near", env=env, bearer_token=TOKEN) as near:
@@ -50,5 +51,6 @@ def test_it_reaches_its_peer_on_one_server_and_by_the_readmes_url_from_another(t
                 ".env": f"WEATHER_TOKEN={TOKEN}".encode(),
             }
             scaffold.write(tmp_path / "far", files)
+            databases.copy_sqlite(tmp_path / "far/.agentserve")
             with agentserve.serve(tmp_path / "far", env=env, bearer_token=TOKEN) as far:
                 assert "68.0" in ask(far, "far")

@@ -84,7 +84,7 @@ def test_an_alert_is_looked_into_and_checked_again_in_its_thread(oncall, slack, 
 
     prometheus.fixture = "disk-freed.json"
     model.add(measure, again(30), say("Down to 62.5%."))
-    oncall.manage("shell", "-v0", "-c", COME_DUE)
+    oncall.run_python(COME_DUE)
     slack.await_reply(root, "Down to 62.5%.")
     assert result(5).endswith("Check again: disk on db-1")
     assert json.loads(result(6))["healthy"] is True

@@ -13,7 +13,8 @@ from agentserve.harness.calls.execution import run_tool
 from agentserve.loader import load
 from agentserve.testing import ScriptedModel, say
 from agentserve.testing import call as model_calls
-from tests.cli.shell import agentserve, eventually, printed
+from tests.cli.shell import agentserve, printed
+from tests.servers import eventually
 
 WEATHER = Path(__file__).parents[2] / "examples" / "weather"
 ZURICH = {"name": "Zürich", "latitude": 47.37, "longitude": 8.55, "country": "Switzerland"}

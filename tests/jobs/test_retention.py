@@ -42,7 +42,7 @@ def test_retention_erases_idle_sessions_with_their_files_and_keeps_the_rest(own_
         trace.touch()
         os.utime(trace, (time.time() + days * 86400,) * 2)
     site.kill()
-    site.manage("shell", "-c", AGE_EVERYTHING)
+    site.run_python(AGE_EVERYTHING)
     assert "job cluster" not in site.server.log
 
     site.start(retention_days=0.000001, job_idle_seconds=0)
@@ -57,7 +57,7 @@ def test_retention_erases_idle_sessions_with_their_files_and_keeps_the_rest(own_
     }
     assert [path.stem for path in (root / "traces").iterdir()] == [recent.id]
     logins = f"from django.contrib.sessions.models import Session; {LOGINS}"
-    assert site.manage("shell", "-v0", "-c", logins) == "valid"
+    assert site.run_python(logins) == "valid"
     assert len(parked.get("/approvals")["approvals"]) == 1
     site.open_gate("g")
     assert data(running.settle(), "turn.completed")[0]["result"] == "Read."

@@ -34,7 +34,7 @@ def site(make_site, tmp_path_factory):
     with (folder / "commons/agent/agent.toml").open("a") as settings:
         settings.write("shared_memory = true\n")
     site = make_site(folder, {"VAULT_KEY": SECRET}, max_memory_keys=8)
-    site.tokens = site.manage("shell", "-v0", "-c", SET_UP).split()
+    site.tokens = site.run_python(SET_UP).split()
     yield site
     site.close()
 
@@ -179,7 +179,7 @@ ERASE_ALL = {"action": "erase", "index": 0, "select_across": 1, "_selected_actio
 
 
 def test_erasing_by_a_name_spares_those_whose_names_contain_it(site):
-    site.manage("shell", "-c", NAMESAKES)
+    site.run_python(NAMESAKES)
     operator = signed_in(site, "operator")
 
     def ask(name):

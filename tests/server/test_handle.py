@@ -9,7 +9,8 @@ import pytest
 import agentserve
 from agentserve.client import ApiError
 from agentserve.config import StartError
-from tests.cli.shell import environment, eventually, write_shop
+from tests.cli.shell import environment, write_shop
+from tests.servers import eventually
 
 pytestmark = pytest.mark.sqlite
 
@@ -27,8 +28,9 @@ def peek(name: str) -> str | None:
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, databases):
     folder = tmp_path_factory.mktemp("agents")
+    databases.copy_sqlite(folder / ".agentserve")
     write_shop(folder / "north", **{"tools/peek.py": PEEK})
     write_shop(folder / "south")
     return folder
@@ -84,7 +86,8 @@ def test_a_misspelt_flag_is_refused(folder):
         agentserve.serve(folder, bearer_tokn="secret")
 
 
-def test_close_ends_the_process_and_may_be_repeated(folder, tmp_path):
+def test_close_ends_the_process_and_may_be_repeated(folder, tmp_path, databases):
+    databases.copy_sqlite(tmp_path)
     with agentserve.serve(folder, state_root=tmp_path) as server:
         assert answers(server.url)
         server.close()
@@ -93,8 +96,9 @@ def test_close_ends_the_process_and_may_be_repeated(folder, tmp_path):
     assert server.url in server.log
 
 
-def test_the_server_does_not_outlive_a_killed_parent(tmp_path):
+def test_the_server_does_not_outlive_a_killed_parent(tmp_path, databases):
     shop = write_shop(tmp_path / "shop")
+    databases.copy_sqlite(shop / ".agentserve")
     # An agent's own evals/ must not shadow any module of the server's.
     for name in ("evals", "sessions"):
         (shop / name).mkdir()

@@ -162,9 +162,7 @@ def test_files_are_listed_in_pages_and_fetched_as_inert_bytes(workspace_site, st
 
 def test_another_caller_cannot_see_a_sessions_files(workspace_site, start):
     chat = start("plain")
-    stranger = workspace_site.agent(
-        "plain", workspace_site.manage("create_token", "other", "--scope", "chat")
-    )
+    stranger = workspace_site.agent("plain", workspace_site.create_token("other", "chat"))
     for route in ("files", "files/given.txt"):
         assert error_of(stranger.get(f"{chat.path}/{route}")) == (403, "forbidden")
 

@@ -175,7 +175,7 @@ def test_bad_input_is_refused_with_the_cause(shop):
 
 
 def test_the_access_policy_is_the_apis(site, shop, model):
-    tokens = site.manage("shell", "-v0", "-c", MAKE_TOKENS).split()
+    tokens = site.run_python(MAKE_TOKENS).split()
     owner, other, approver, elsewhere = (site.agent("shop", token) for token in tokens)
     model.add(say("Yours."))
     report = use(owner, "send_message", message="Mine")

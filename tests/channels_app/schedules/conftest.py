@@ -29,7 +29,7 @@ def start_schedule_site(make_site, tmp_path_factory):
 def schedule_site(start_schedule_site):
     """A server under `--dev`, with its `api` and a signed-in `operator` and `viewer`."""
     site = start_schedule_site(dev=True, max_reminders=3)
-    site.manage("shell", "-c", ADD_USERS)
+    site.run_python(ADD_USERS)
     site.api = site.agent("office")
     site.operator, site.viewer = log_in_as(site, "operator"), log_in_as(site, "viewer")
     return site

@@ -50,7 +50,7 @@ def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(start_
     for node in nodes:
         node.start()
     live_through(SPRING)
-    first.manage("shell", "-c", ADD_USERS)
+    first.run_python(ADD_USERS)
     viewer = log_in_as(first, "viewer")
     for name, said in {"noon": "missed 152 slots did", "hourly": "missed 1,000 or more"}.items():
         assert said in viewer.read(row_of(viewer, SCHEDULES, name) + "change/")
@@ -59,7 +59,7 @@ def test_each_slot_fires_once_across_clock_changes_and_months_of_downtime(start_
         assert "Traceback" not in node.server.log
 
     assert fired() == sorted(expected)
-    assert first.manage("shell", "-v0", "-c", NOONS).splitlines() == [
+    assert first.run_python(NOONS).splitlines() == [
         "10-24 10:00 at 10-24 10:00",
         "10-25 11:00 at 10-25 11:00",
         "152 missed at 03-28 00:30",

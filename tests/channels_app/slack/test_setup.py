@@ -61,7 +61,7 @@ def test_the_admins_page_connects_an_idle_channel(slack_site, workspace, model):
     idle = eventually(lambda: health(slack_site, "front"))
     assert idle["state"] == "idle" and "SLACK_BOT_TOKEN is not set" in idle["text"]
     assert idle["text"] in slack_site.server.log
-    slack_site.manage("shell", "-c", ADD_USERS)
+    slack_site.run_python(ADD_USERS)
     app, deployer, viewer = (
         workspace.neighbour(),
         AdminClient(slack_site.url),

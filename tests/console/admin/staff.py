@@ -76,7 +76,7 @@ def staffed_site(make_site, folder):
     shutil.copytree(AGENTS / "shop", folder / "cracked")
     (folder / "cracked/agent/agent.py").write_text("agent = (")
     with closing(make_site(folder)) as site:
-        site.manage("shell", "-c", ADD_USERS)
+        site.run_python(ADD_USERS)
         yield site
 
 

@@ -113,7 +113,7 @@ def test_a_git_agent_fails_for_a_missing_secret_goes_live_with_it_and_its_log_fo
     follow(page, "Logs")
     expect(page.get_by_role("log")).to_be_visible()
     ok(hosting_site.agent("billing", token).get("/info"))
-    caller = hosting_site.manage("create_token", "caller", "--scope", "tools")
+    caller = hosting_site.create_token("caller", "tools")
     ok(hosting_site.agent("billing", caller).call("shout"))
     expect(page.get_by_role("log")).to_contain_text("<i>[secret BILLING_KEY]</i>")
 

@@ -27,7 +27,7 @@ print(json.dumps({{name: create_token(name, ["chat", "tools"])[1] for name in ("
 @pytest.fixture(scope="module")
 def guarded(make_site):
     with closing(make_site(public_url="http://agents.example")) as site:
-        site.tokens = json.loads(site.manage("shell", "--no-imports", "-c", PEOPLE))
+        site.tokens = json.loads(site.run_python(PEOPLE))
         yield site
 
 

@@ -22,7 +22,7 @@ def site(make_site, tmp_path_factory):
     shutil.copytree(Path(__file__).parent / "agents", folder)
     env = {"AGENTSERVE_MODEL": "openai:gpt-4o"}
     site = make_site(folder, env, dev=True, reload=True, delivery_backoff_seconds=0.05)
-    site.manage("shell", "-c", ADD_USERS)
+    site.run_python(ADD_USERS)
     site.operator = log_in_as(site, "operator")
     yield site
     site.close()

@@ -263,7 +263,7 @@ def test_after_a_restart_a_parked_turn_goes_on_from_the_last_compaction(reader_s
     reader_site.kill()
     # Events that cannot be parsed show that nothing reads them. New instructions wait for a turn.
     spoil = f"Event.objects.filter(session_id={chat.id!r}, index__lt={early}).update(data='{{}}')"
-    reader_site.manage("shell", "-c", f"from sessions.models import Event; {spoil}")
+    reader_site.run_python(f"from sessions.models import Event; {spoil}")
     (reader_site.path / "anthropic" / "agent" / "instructions.md").write_text("You read with care.")
     reader_site.start()
     chat.decide(call_id, "approve")

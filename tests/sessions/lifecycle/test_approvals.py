@@ -52,9 +52,7 @@ def test_a_denied_call_never_runs_and_the_model_is_told_why(variants_site, agent
 def test_the_log_says_who_decided_and_when(variants_site, agent, scripts):
     chat = scripts.start(agent, "who", refund("who"), say("Done."))
     [call_id] = parked(chat)
-    finance = variants_site.agent(
-        token=variants_site.manage("create_token", "finance", "--scope", "approve")
-    )
+    finance = variants_site.agent(token=variants_site.create_token("finance", "approve"))
     before = datetime.now(UTC) - timedelta(milliseconds=1)
     ok(finance.post(f"{chat.path}/approvals/{call_id}", json={"decision": "approve"}))
 

@@ -72,7 +72,7 @@ def test_hooks_run_when_a_node_without_the_agent_expires_its_approval(site, mode
     chat = site.agent().start("Bill them")
     parked(chat)
     site.kill()
-    site.manage("shell", "-c", OVERDUE)
+    site.run_python(OVERDUE)
     site.start(agents=["other"])
     site.kill()
     del site.flags["agents"]

@@ -88,7 +88,7 @@ def cost(chat):
 
 
 def report(site, script):
-    return json.loads(re.search("REPORT (.*)", site.manage("shell", "-c", script))[1])
+    return json.loads(re.search("REPORT (.*)", site.run_python(script))[1])
 
 
 def test_sixteen_subagents_run_side_by_side_and_cannot_pass_the_limit(site, model):

@@ -49,7 +49,7 @@ def test_the_agent_tab_lists_subagents_at_every_depth(team_site, team):
 
 
 def test_the_inbox_has_one_card_for_it_and_the_dashboard_counts_it_once(team_site, scripts):
-    team_site.manage("shell", "-c", ADD_USERS)
+    team_site.run_python(ADD_USERS)
     work = calls(refund("inbox order"), usage={"input_tokens": 7_000_000, "output_tokens": 0})
     job = task(scripts, "inbox child", work, DONE)
     chat = scripts.start(team_site.agent("narrow"), "inbox", job, DONE)

@@ -59,9 +59,7 @@ def test_while_a_command_could_reach_the_server_approving_needs_a_credential(com
 
     for refused in (chat.decide(call_id, "approve"), chat.agent.call("ls")):
         assert error_of(refused) == (401, "unauthenticated") and "with network" in refused.text
-    approver = command_site.agent(
-        "gated", command_site.manage("create_token", "boss", "--scope", "approve")
-    )
+    approver = command_site.agent("gated", command_site.create_token("boss", "approve"))
     ok(approver.post(f"{chat.path}/approvals/{call_id}", json={"decision": "approve"}))
     chat.wait_for("turn.completed")
 

@@ -132,7 +132,7 @@ def test_agents_that_run_one_turn_at_a_time_can_ask_each_other_at_once(site, mod
 
 def test_a_peers_approval_outlives_a_crash_and_needs_the_right_for_that_agent(site, front, model):
     model.add(ask("shop"), refund("peer-gated"), say("Refunded."), say("Ok."))
-    token = site.manage("create_token", "front-only", "--scope", "approve", "--agent", "front")
+    token = site.create_token("front-only", "approve", agent="front")
     chat = front.start("Refund it")
     [call_id] = parked(chat)
     site.kill()
