@@ -9,13 +9,10 @@ from django.db import ConnectionHandler, connections
 
 def call_on_database(url, state_root, function):
     """Call a function on a thread whose ORM uses a server's database, and return its result."""
-    if url:
-        place = {"NAME": urlsplit(url).path[1:]}
-    else:
-        place = {"NAME": state_root / "db.sqlite3"}
+    name = urlsplit(url).path[1:] if url else state_root / "db.sqlite3"
 
     def call():
-        handler = ConnectionHandler({"default": connections.settings["default"] | place})
+        handler = ConnectionHandler({"default": connections.settings["default"] | {"NAME": name}})
         with closing(handler.create_connection("default")) as connection:
             # pytest-django patches this method to keep tests off the test process's own database.
             connection.ensure_connection = lambda: None

@@ -3,6 +3,7 @@
 from agentserve.harness.mcp_client.schemas import safe_name
 from tests.connections.legacy_mcp_server import listed
 
+KEY = "desk-key-0123456789"
 CRM = [
     listed("refund"),
     listed("purge", destructiveHint=True),

@@ -27,9 +27,9 @@ AGENTS = {
 DIME = {"input_tokens": 1000, "output_tokens": 9900}
 REPORT = """
 import json
-from agentserve.console import figures
+from agentserve.console.dashboard import statistics
 from sessions.models import Turn
-total = figures.activity(figures.SPANS["24h"].starts())["open"].total
+total = statistics.activity(statistics.SPANS["24h"].starts())["open"].total
 turns = dict(Turn.objects.values_list("uid", "cost_usd"))
 print("REPORT", json.dumps({"dashboard": total.known_usd, "turns": turns}))
 """
