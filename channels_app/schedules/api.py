@@ -70,10 +70,8 @@ class DispatchView(AgentView):
     def post(self, request: Request, slug: str, id: str) -> HttpResponse:
         """Fire a schedule under `--dev`. It answers once its prompt is sent or its code ends."""
         if not get_config().dev:
-            advice = (
-                "Start the server with --dev (dev=True in serve()), or use Run now in the admin."
-            )
-            raise Refusal("not_found", f"This route is for development. {advice}")
+            fix = "Start the server with --dev (dev=True in serve()), or use Run now in the admin."
+            raise Refusal("not_found", f"This route is for development. {fix}")
         self.caller.require("chat")
         if eval_of(request):
             raise Refusal("invalid_request", f"{HEADER}: A schedule runs for real. Leave this out.")

@@ -31,9 +31,7 @@ class InfoView(AgentView):
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read what was discovered in the agent's folder, with its tools and MCP servers."""
         project = self.mount.loaded()
-        return _with_mcp_tools(
-            project, lambda found: {"ok": True, **describe_for(self.caller, found)}
-        )
+        return _with_mcp(project, lambda found: {"ok": True, **describe_for(self.caller, found)})
 
 
 class OpenApiView(AgentView):
@@ -51,7 +49,7 @@ class OpenApiView(AgentView):
         document["servers"] = [{"url": origin_of(request) + catalog.prefix(slug)}]
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]
-        return _with_mcp_tools(project, partial(self._complete, document))
+        return _with_mcp(project, partial(self._complete, document))
 
     def _complete(self, document: dict[str, Any], project: Project) -> dict[str, Any]:
         inspects = may_inspect(self.caller)
@@ -63,9 +61,7 @@ class OpenApiView(AgentView):
         return document
 
 
-def _with_mcp_tools(
-    project: Project, describe: Callable[[Project], dict[str, Any]]
-) -> HttpResponse:
+def _with_mcp(project: Project, describe: Callable[[Project], dict[str, Any]]) -> HttpResponse:
     async def answer() -> HttpResponse:
         with_servers = await connection_manager.add_all_tools(project)
         return await in_pool(lambda: JsonResponse(describe(with_servers)))

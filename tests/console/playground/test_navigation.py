@@ -45,7 +45,9 @@ def test_the_trace_grows_live_and_each_step_has_a_url(playground, page, shop, mo
     steps.filter(has_text="1,500 in").click()
     expect(playground.inspector).to_contain_text('"type": "message.completed"')
     page.goto(page.url)
-    expect(playground.inspector.locator(".prompt")).to_contain_text("You look after a shop's orders.")
+    expect(playground.inspector.locator(".prompt")).to_contain_text(
+        "You look after a shop's orders."
+    )
     expect(playground.inspector.locator(".prompt")).to_contain_text('{"refunded": 5}')
     page.get_by_role("link", name="Next event").click()
     expect(playground.inspector).to_contain_text('"type": "turn.completed"')
