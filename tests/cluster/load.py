@@ -9,7 +9,7 @@ import httpx
 
 from benchmarks.crash_audit import faults_of
 from benchmarks.crash_load import PATIENCE_SECONDS, Customer
-from benchmarks.crashes import read_tool_runs
+from benchmarks.crashes import read_ledger
 from tests.servers import eventually, ok
 
 CUSTOMERS = 9
@@ -76,7 +76,7 @@ class Load:
 
     def audit(self, node, ledger, model):
         """Return the sessions' logs, once they are found to fit what was promised and done."""
-        till, runs, faults, logs = node.agent("till"), read_tool_runs(ledger), [], []
+        till, runs, faults, logs = node.agent("till"), read_ledger(ledger), [], []
         for visit in self.visits:
             events = till.get(f"/session/{visit.session_id}/events", params={"format": "json"})
             logs.append(ok(events)["events"])
