@@ -170,11 +170,7 @@ REST_FRAMEWORK = {
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "agentserve.web.errors.handle_api_exception",
 }
-SPECTACULAR_SETTINGS = {
-    "OAS_VERSION": "3.1.0",
-    "DISABLE_ERRORS_AND_WARNINGS": True,
-    "SECURITY": [{}],
-}
+SPECTACULAR_SETTINGS = {"OAS_VERSION": "3.1.0", "DISABLE_ERRORS_AND_WARNINGS": True}
 
 # Cloud turns have as many workers again, so that long ones leave room for builds.
 _workers = _config.job_workers * (2 if "cloud" in _config.pools else 1)
