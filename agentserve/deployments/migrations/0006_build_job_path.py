@@ -1,12 +1,14 @@
-"""A queued job names its function by path, and the build job has moved."""
+"""A queued job names its function by path, and two such functions have moved."""
 
 from typing import Any
 
 from django.db import migrations
 from django_q.signing import BadSignature, SignedPackage
 
-_OLD = "agentserve.deployments.building.job.build"
-_NEW = "agentserve.deployments.builds.job.build"
+_MOVED = {
+    "agentserve.deployments.building.job.build": "agentserve.deployments.builds.job.build",
+    "agentserve.cloud.job.run_turn": "agentserve.server.parts.cloud_job",
+}
 
 
 def rename(apps: Any, schema_editor: Any) -> None:
@@ -15,8 +17,8 @@ def rename(apps: Any, schema_editor: Any) -> None:
             task = SignedPackage.loads(job.payload)
         except BadSignature:
             continue  # No worker could have run it either.
-        if task["func"] == _OLD:
-            job.payload = SignedPackage.dumps(task | {"func": _NEW})
+        if task["func"] in _MOVED:
+            job.payload = SignedPackage.dumps(task | {"func": _MOVED[task["func"]]})
             job.save(update_fields=["payload"])
 
 
