@@ -100,7 +100,7 @@ class Client:
         except httpx.RequestError as error:
             raise self._unreachable(error) from None
         if not response.is_success:
-            raise _refusal(response)
+            raise refusal_of(response)
         return response
 
     def get(self, path: str, **query: Any) -> Any:
@@ -123,7 +123,7 @@ class Client:
             ) as response:
                 if not response.is_success:
                     response.read()
-                    raise _refusal(response)
+                    raise refusal_of(response)
                 # Not iter_lines(): it would also break a record at U+2028.
                 rest = b""
                 for chunk in response.iter_bytes():
@@ -160,21 +160,7 @@ class AgentClient:
     def call_tool(self, name: str, input: Any, session_id: str | None = None) -> dict[str, Any]:
         body = {"input": input} | ({"sessionId": session_id} if session_id else {})
         # Never repeated: the tool may have run even though its answer was lost.
-        answer: dict[str, Any] = self.client.request("POST", self.path("tools", name), body)
-        return answer
-
-    def dispatch_schedule(self, schedule_id: str) -> dict[str, Any]:
-        path = self.path("dev", "schedules", schedule_id)
-        answer: dict[str, Any] = self.client.request("POST", path)
-        return answer
-
-    def create_reminder(self, session_id: str, message: str, **when: Any) -> dict[str, Any]:
-        path = self.path("session", session_id, "reminders")
-        answer: dict[str, Any] = self.client.post_once(path, {"message": message, **when})
-        return answer
-
-    def deliver(self, channel: str, content: bytes, headers: Mapping[str, str]) -> Any:
-        return self.client.deliver(self.path("channels", channel), content, headers)
+        return dict(self.client.request("POST", self.path("tools", name), body))
 
     def start(self, message: str, **fields: Any) -> Any:
         return self.client.post_once(self.path("session"), {"message": message, **fields})
@@ -283,7 +269,7 @@ def _json(response: httpx.Response) -> Any:
         raise _foreign(response) from None
 
 
-def _refusal(response: httpx.Response) -> ApiError:
+def refusal_of(response: httpx.Response) -> ApiError:
     try:
         error = response.json()["error"]
         return ApiError(error["code"], error["message"], response.status_code, error.get("details"))

@@ -67,7 +67,7 @@ class Server:
     def dispatch_schedule(self, schedule_id: str, *, slug: str | None = None) -> dict[str, Any]:
         """Fire a schedule, and return `{ok, status, sessionId, ...}`. It needs `dev=True`."""
         with self._agent(slug) as agent:
-            return agent.dispatch_schedule(schedule_id)
+            return dict(agent.client.request("POST", agent.path("dev", "schedules", schedule_id)))
 
     def create_reminder(
         self,
@@ -80,10 +80,10 @@ class Server:
     ) -> dict[str, Any]:
         """Wake a conversation at a time, or after some seconds. Return `{ok, id, at, ...}`."""
         seconds = after.total_seconds() if isinstance(after, timedelta) else after
+        body = {"message": message, "at": at and at.isoformat(), "afterSeconds": seconds}
         with self._agent(slug) as agent:
-            return agent.create_reminder(
-                session_id, message, at=at and at.isoformat(), afterSeconds=seconds
-            )
+            path = agent.path("session", session_id, "reminders")
+            return dict(agent.client.post_once(path, body))
 
     @contextmanager
     def _agent(self, slug: str | None) -> Iterator["AgentClient"]:

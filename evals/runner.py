@@ -20,8 +20,6 @@ from evals.recordings import CaseRecordings
 from evals.results import Attempt, CaseResult, RunResult
 from evals.server_client import AgentUnderTest
 
-__all__ = ["AgentUnderTest", "run"]
-
 _POLL_SECONDS = 0.5
 # How long a cancelled run waits for its turns to be stopped.
 _STOP_SECONDS = 15

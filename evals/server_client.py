@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
-from agentserve.client import AgentClient, ApiError, Client, http_client
+from agentserve.client import AgentClient, ApiError, Client, http_client, refusal_of
 from agentserve.sdk.events import Event, SubagentStarted, Usage, parse_event
 
 # With these, the server says that the eval is wrong, not that the channel turned a payload down.
@@ -44,6 +44,10 @@ class _Marked(Client):
         super().__init__(url, http=http)
         self.marks, self.over = marks, threading.Event()
 
+    def go_on(self) -> None:
+        if self.over.is_set():
+            raise AttemptOver
+
     def post(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str]
     ) -> httpx.Response:
@@ -63,15 +67,13 @@ class _Marked(Client):
 
     def _persist(self, attempt: Callable[[], Any]) -> Any:
         def unless_over() -> Any:
-            if self.over.is_set():
-                raise AttemptOver
+            self.go_on()
             return attempt()
 
         return super()._persist(unless_over)
 
     def lines(self, path: str, **query: Any) -> Iterator[Any]:
-        if self.over.is_set():
-            raise AttemptOver
+        self.go_on()
         return super().lines(path, **query)
 
 
@@ -107,29 +109,29 @@ class ServerClient:
     def deliver(
         self, method: str, route: str, body: bytes, headers: Mapping[str, str]
     ) -> tuple[httpx.Response, list[str]]:
-        self._go_on()
+        self._client.go_on()
         path, mark, query = route.lstrip("/").partition("?")
         if ".." in path.split("/"):
             raise ValueError(f"{route!r} is not a channel's route, such as tickets/ticket.")
         address = f"/v1/channels/{quote(path)}{mark}{query}"
         response = self._client.post(method, address, body, headers)
-        if response.is_error and (refusal := _refusal(response)).get("code") in _NO_WAY_IN:
-            raise ApiError(refusal["code"], refusal.get("message", ""), response.status_code)
+        if response.is_error and (refusal := refusal_of(response)).code in _NO_WAY_IN:
+            raise refusal
         sessions = list(filter(None, response.headers.get("X-Agent-Sessions", "").split(",")))
         self._adopt(*sessions)
         return response, sessions
 
     def decide(self, session_id: str, call_id: str, decision: str, reason: str | None) -> None:
-        self._go_on()
+        self._client.go_on()
         self._agent.decide(session_id, call_id, decision, reason)
 
     def answer(self, session_id: str, call_id: str, text: str) -> None:
-        self._go_on()
+        self._client.go_on()
         self._agent.answer(session_id, call_id, text)
 
     def settle(self, session_id: str) -> list[Event]:
         records = list(self._agent.follow(session_id, self.sessions[session_id], lambda _: None))
-        self._go_on()
+        self._client.go_on()
         self.sessions[session_id] += len(records)
         new = _parsed(records)
         self._read_below(new, [*self.below])
@@ -158,11 +160,7 @@ class ServerClient:
             # The attempt may have ended while the request was under way.
             if self._client.over.is_set():
                 self._client.request("POST", f"/v1/session/{session_id}/stop")
-        self._go_on()
-
-    def _go_on(self) -> None:
-        if self._client.over.is_set():
-            raise AttemptOver
+        self._client.go_on()
 
     def _read_below(self, new: list[Event], known: list[str]) -> None:
         """Read subagents' sessions. A peer's belongs to another agent, and is left out."""
@@ -183,10 +181,3 @@ def _tool_names(info: Any) -> Iterator[str]:
 
 def _parsed(records: list[Any]) -> list[Event]:
     return [event for record in records if (event := parse_event(record))]
-
-
-def _refusal(response: httpx.Response) -> dict[str, Any]:
-    try:
-        return dict(response.json()["error"])
-    except (ValueError, KeyError, TypeError):
-        return {}

@@ -20,11 +20,9 @@ class Interval:
     low: float | None = None
     high: float | None = None
 
-
-@dataclass(frozen=True)
-class Difference(Interval):
     @property
     def within_noise(self) -> bool:
+        """For a difference: whether it may well be zero."""
         return self.low is None or self.high is None or self.low <= 0 <= self.high
 
 
@@ -56,7 +54,7 @@ def rate(successes: float, trials: float, *, confidence: float = CONFIDENCE) -> 
 
 def rate_difference(
     before: tuple[float, float], after: tuple[float, float], *, confidence: float = CONFIDENCE
-) -> Difference:
+) -> Interval:
     """Newcombe's interval for two independent (successes, trials), corrected for continuity.
 
     Without the correction, two passes against two failures would count as a real difference,
@@ -67,7 +65,7 @@ def rate_difference(
     old, new = before[0] / before[1], after[0] / after[1]
     down = math.hypot(new - new_low, old_high - old)
     up = math.hypot(new_high - new, old - old_low)
-    return Difference(new - old, max(-1.0, new - old - down), min(1.0, new - old + up))
+    return Interval(new - old, max(-1.0, new - old - down), min(1.0, new - old + up))
 
 
 def mean(values: Iterable[float] | SampleStats, *, confidence: float = CONFIDENCE) -> Interval:
@@ -84,7 +82,7 @@ def mean_difference(
     after: Iterable[float] | SampleStats,
     *,
     confidence: float = CONFIDENCE,
-) -> Difference:
+) -> Interval:
     """Welch's interval for two independent samples. It needs two numbers on each side.
 
     If neither side varies at all, the interval is the difference itself.
@@ -92,14 +90,14 @@ def mean_difference(
     old, new = SampleStats.of(before), SampleStats.of(after)
     change = new.mean - old.mean
     if min(old.count, new.count) < 2:
-        return Difference(change)
+        return Interval(change)
     variance = old.variance / old.count + new.variance / new.count
     if not variance:
-        return Difference(change, change, change)
+        return Interval(change, change, change)
     share = old.variance / old.count / variance
     freedom = 1 / (share**2 / (old.count - 1) + (1 - share) ** 2 / (new.count - 1))
     reach = student_t(freedom, confidence) * math.sqrt(variance)
-    return Difference(change, change - reach, change + reach)
+    return Interval(change, change - reach, change + reach)
 
 
 def student_t(freedom: float, confidence: float = CONFIDENCE) -> float:

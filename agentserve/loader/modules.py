@@ -15,12 +15,15 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType, ModuleType
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from agentserve.loader.snapshot import Snapshot
 from agentserve.text.error_hints import explain, nearest, summarise
 from agentserve.text.text_files import ADVICE, decode_text
+
+T = TypeVar("T")
 
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}
@@ -86,6 +89,15 @@ class Modules:
         name = self.package + stem.replace("/", ".")
         with self.reporting(file):
             return importlib.import_module(name)
+        return None
+
+    def declared(self, file: str, kind: type[T]) -> T | None:
+        """The file's `agent = Agent(...)`, or the like. None means that a fault was reported."""
+        module, name = self.load(file), kind.__name__.lower()
+        if isinstance(value := getattr(module, name, None), kind):
+            return value
+        if module:
+            self.snapshot.report.error(file, 1, f"must define `{name} = {kind.__name__}(...)`")
         return None
 
     @contextmanager

@@ -49,6 +49,8 @@ class Project:
     subagents: "dict[str, Project]" = field(default_factory=dict)
     subagent: str = ""
     """Which subagent this is, such as `research/checker`. The slug is the top agent's."""
+    _varied: "dict[tuple[str, ...], Project]" = field(default_factory=dict, init=False, repr=False)
+    """Kept, because a prompt is composed once for each project."""
 
     def descend(self, subagent: str) -> "Project | None":
         name, _, rest = subagent.partition("/")
@@ -73,11 +75,6 @@ class Project:
                 self, model=model, instructions="\n\n".join([own, *added])
             )
         return self._varied[names]
-
-    @cached_property
-    def _varied(self) -> "dict[tuple[str, ...], Project]":
-        """Kept, because a prompt is composed once for each project."""
-        return {}
 
     @cached_property
     def commands_have_network(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 from agentserve.sdk.experiments import SAMPLE_SIZE, Experiment
 from evals import statistics
 from evals.experiments.variant_totals import VariantTotals
-from evals.statistics import CONFIDENCE, Difference, Interval, SampleStats
+from evals.statistics import CONFIDENCE, Interval, SampleStats
 
 Kind = Literal["rate", "time", "cost", "number"]
 Verdict = Literal[
@@ -40,7 +40,7 @@ class Figure:
     count: int
     verdict: Verdict
     interval: Interval | None = None
-    difference: Difference | None = None
+    difference: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class _Comparer:
             )
         return figures
 
-    def _difference(self, old: SampleStats, new: SampleStats, kind: Kind) -> Difference | None:
+    def _difference(self, old: SampleStats, new: SampleStats, kind: Kind) -> Interval | None:
         if min(old.count, new.count) < self.least:
             return None
         if kind == "rate":
@@ -140,7 +140,7 @@ def _rate(sample: SampleStats) -> tuple[float, float]:
     return sample.mean * sample.count, sample.count
 
 
-def _verdict(difference: Difference, less_is_better: bool) -> Verdict:
+def _verdict(difference: Interval, less_is_better: bool) -> Verdict:
     if difference.within_noise:
         return "within noise"
     if less_is_better:

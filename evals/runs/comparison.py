@@ -153,10 +153,10 @@ def _paired(changes: Sequence[Change]) -> Change:
     """Cases differ from one another far more than runs do, so each is set against itself."""
     shift = statistics.mean(change.after - change.before for change in changes)
     before, after = fmean(c.before for c in changes), fmean(c.after for c in changes)
-    return _change(before, after, statistics.Difference(shift.estimate, shift.low, shift.high))
+    return _change(before, after, shift)
 
 
-def _change(before: float, after: float, difference: statistics.Difference) -> Change:
+def _change(before: float, after: float, difference: statistics.Interval) -> Change:
     return Change(
         before=before,
         after=after,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
+from agentserve.harness.workspace.writes import real_path, replace_file
 from agentserve.sdk.events import Wire
 from agentserve.state import make_folder
 from agentserve.text.sanitize import Text
@@ -55,11 +56,8 @@ def folder(state_root: Path) -> Path:
 
 def put(state_root: Path, run: Finished) -> None:
     make_folder(state_root)
-    folder(state_root).mkdir(exist_ok=True)
     # A server that looks meanwhile must not find half of it.
-    draft = folder(state_root) / f"{run.id}.draft"
-    draft.write_text(run.model_dump_json(), "utf-8")
-    draft.replace(draft.with_suffix(".json"))
+    replace_file(real_path(folder(state_root)) / f"{run.id}.json", run.model_dump_json().encode())
 
 
 def _figures(result: RunResult) -> Iterator[Any]:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from agentserve.loader.evals.suite import load_evals
 from agentserve.testing import ScriptedModel, call, calls, fail, say
-from evals.runner import AgentUnderTest, run
+from evals.runner import run
+from evals.server_client import AgentUnderTest
 
 CLERK = Path(__file__).parent / "agents" / "clerk"
 SECRET = "clerk-key-0123456789"

@@ -18,7 +18,8 @@ from agentserve.loader.problems import ProblemReport
 from agentserve.sdk.evals.cases import Case
 from evals.recordings import FOLDER, CaseRecordings
 from evals.results import Attempt, RunResult
-from evals.runner import AgentUnderTest, run
+from evals.runner import run
+from evals.server_client import AgentUnderTest
 from evals.temporary_server import TemporaryServer, temporary_server
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
@@ -103,7 +104,7 @@ def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
             raise _several([(agent.slug, name) for agent, name in found])
         ((agent, name),) = found
         try:
-            yield lambda body, headers: agent.deliver(name, body, headers)
+            yield partial(agent.client.deliver, agent.path("channels", name))
         except ApiError as error:
             # The token has passed by now, so a refusal is the channel's and no token would help.
             raise CliError(error.message) from None

@@ -21,11 +21,8 @@ def load_channels(modules: Modules) -> dict[str, Channel]:
     for name, file in _files(modules, "channels/").items():
         if fault := id_fault(name):
             report.error(file, None, f"{fault}; rename the file")
-        elif module := modules.load(file):
-            channel = getattr(module, "channel", None)
-            if not isinstance(channel, Channel):
-                report.error(file, 1, "must define `channel = Channel(...)`")
-            elif channel in channels.values():
+        elif channel := modules.declared(file, Channel):
+            if channel in channels.values():
                 report.error(file, 1, "another file has this channel; make one for each file")
             else:
                 channels[name] = channel

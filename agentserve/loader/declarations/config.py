@@ -37,7 +37,10 @@ def load_agent(modules: Modules) -> Agent:
     if PYTHON in snapshot.files:
         if TOML in snapshot.files:
             snapshot.report.error(TOML, None, "keep only one of agent.py and agent.toml")
-        agent = _from_python(modules)
+        agent = modules.declared(PYTHON, Agent)
+        if agent and agent.output:
+            with modules.reporting(PYTHON):
+                agent.output.model_json_schema()
     elif TOML in snapshot.files:
         agent = read_toml(snapshot, TOML, Agent)
     return agent or Agent()
@@ -45,20 +48,6 @@ def load_agent(modules: Modules) -> Agent:
 
 def settings_file(snapshot: Snapshot) -> str:
     return PYTHON if PYTHON in snapshot.files else TOML
-
-
-def _from_python(modules: Modules) -> Agent | None:
-    module = modules.load(PYTHON)
-    if module is None:
-        return None
-    agent = getattr(module, "agent", None)
-    if not isinstance(agent, Agent):
-        modules.snapshot.report.error(PYTHON, 1, "must define `agent = Agent(...)`")
-        return None
-    if agent.output:
-        with modules.reporting(PYTHON):
-            agent.output.model_json_schema()
-    return agent
 
 
 def read_toml(snapshot: Snapshot, file: str, shape: type[Shape]) -> Shape | None:

@@ -60,12 +60,7 @@ def check_sign_ins(top: Project, report: ProblemReport) -> None:
 def _read(modules: Modules, file: str) -> Connection | None:
     if file.endswith(".toml"):
         return read_toml(modules.snapshot, file, Connection)
-    if (module := modules.load(file)) is None:
-        return None
-    if isinstance(connection := getattr(module, "connection", None), Connection):
-        return connection
-    modules.snapshot.report.error(file, 1, "must define `connection = Connection(...)`")
-    return None
+    return modules.declared(file, Connection)
 
 
 def _check(connection: Connection, agent: Agent, file: str, report: ProblemReport) -> None:

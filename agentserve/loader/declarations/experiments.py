@@ -27,12 +27,8 @@ def load_experiments(modules: Modules, frame: Callable[[str], str]) -> dict[str,
             report.warn(file, None, "ignored: only the top agent has experiments")
         elif not NAME.fullmatch(_name(file)):
             report.error(file, None, f"the file's name is the experiment's: {NAME_RULE}")
-        elif module := modules.load(file):
-            experiment = getattr(module, "experiment", None)
-            if isinstance(experiment, Experiment):
-                found[file] = _as_served(experiment, frame)
-            else:
-                report.error(file, 1, "must define `experiment = Experiment(...)`")
+        elif experiment := modules.declared(file, Experiment):
+            found[file] = _as_served(experiment, frame)
     for (file, first), (later, second) in combinations(found.items(), 2):
         shared = " and the ".join(sorted(first.takes_over & second.takes_over))
         if shared and not (first.when or first.split.holdout):

@@ -1,6 +1,5 @@
 """Reads skills in the Agent Skills format: Markdown under YAML front matter."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,11 +10,10 @@ from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import mask
+from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.text.sanitize import clean
 
 FOLDER = "agent/skills/"
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-NAME_RULE = "use up to 64 of A-Z, a-z, 0-9, _ and -, starting with a letter or digit"
 MAX_DESCRIPTION_CHARS = 1024
 
 _NO_DESCRIPTION = (

@@ -113,11 +113,8 @@ def _mask_credentials(variables: Mapping[str, str]) -> None:
 
 
 def _declared(modules: Modules, agent: Agent) -> Telemetry | None:
-    module, report = modules.load(FILE), modules.snapshot.report
-    own = getattr(module, "telemetry", None)
-    if not isinstance(own, Telemetry):
-        if module:
-            report.error(FILE, 1, "must define `telemetry = Telemetry(...)`")
+    own, report = modules.declared(FILE, Telemetry), modules.snapshot.report
+    if own is None:
         return None
     for name in SECRET_REFERENCE.findall(" ".join(own.headers.values())):
         if name not in agent.secrets:
