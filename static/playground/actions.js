@@ -1,7 +1,7 @@
 // The buttons and small forms that change a session. Each names its handler in `data-action`.
 
 import { api } from "./api.js";
-import { EVAL_ACTIONS } from "./evals/actions.js";
+import { EVAL_ACTIONS } from "./evals/eval-actions.js";
 import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
