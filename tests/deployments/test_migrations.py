@@ -2,10 +2,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
-pytestmark = pytest.mark.sql
-
 UPGRADE = """
 from django.core.management import call_command
 from django.db import connection
