@@ -78,6 +78,13 @@ def test_the_owners_commands_go_on_with_the_local_token_and_dev_stays_open(own_s
     own = Target(AGENTS, site.state_root, None, None, None, False)
     assert own.token_for(f"{site.url}/shop") == site.server.token
     assert own.token_for(f"{site.url}0") is own.token_for(f"{site.url}@example.com") is None
+    by_name, here = site.url.replace("127.0.0.1", "localhost"), site.folder / "served"
+    here.mkdir()
+    (here / ".agentserve").symlink_to(site.state_root)
+    assert chat.id in agentserve("sessions", "--url", f"{by_name}/shop", cwd=here).stdout
+    # Another program could listen on localhost's other address, so the server's own is used.
+    assert site.url in agentserve("whoami", "--url", by_name, cwd=here).stdout
+    agentserve("whoami", "--url", by_name, cwd=site.folder, code=1)
 
     archive = site.folder / "backup.tar.gz"
     agentserve("backup", archive, "--state-root", site.state_root, env=site.env)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from agentserve.access import local_token
 from agentserve.cli.options import HERE
@@ -46,6 +47,20 @@ class Target:
     def state(self) -> Path:
         return (self.state_root or self.served / ".agentserve").expanduser().resolve()
 
+    def address(self, url: str) -> tuple[str, str | None]:
+        """The URL to use for one that was given, and its token.
+
+        `localhost` becomes the server's own address, since another program could listen on the
+        same port of the other loopback address and be sent the local token.
+        """
+        given = urlsplit(url)
+        if given.hostname == "localhost" and not (self.token or given.username):
+            for host in ("127.0.0.1", "[::1]"):
+                own = given._replace(netloc=f"{host}:{given.port}").geturl()
+                if token := self.token_for(own):
+                    return own, token
+        return url, self.token_for(url)
+
     def token_for(self, url: str) -> str | None:
         """The token that was given. The local one goes only to the state root's own server."""
         if self.token:
@@ -81,8 +96,7 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
                 login = required_login()
                 client = Client(login.url, target.token or login.token)
             elif target.url:
-                url = checked_url(target.url)
-                client = Client(url, target.token_for(url))
+                client = Client(*target.address(checked_url(target.url)))
             else:
                 local = stack.enter_context(closing(_LocalServer(target)))
                 url = local.locate()

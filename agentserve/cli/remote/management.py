@@ -1,12 +1,15 @@
 """Connects a command to a server's management API."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agentserve.cli.remote.connection import check_token, checked_url
+from agentserve.cli.options import HERE
+from agentserve.cli.remote.connection import Target, check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
 from agentserve.cli.terminal import CliError, UsageError
 from agentserve.loader.folder import slug_fault
@@ -59,7 +62,9 @@ def _address(url: str | None, token: str | None) -> tuple[str, str | None]:
     url = checked_url(url)
     if not token and (saved := saved_login()) and saved.url == url:
         return url, saved.token
-    return url, token
+    state_root = os.environ.get("AGENTSERVE_STATE_ROOT")
+    here = Target(HERE, Path(state_root) if state_root else None, url, token, None, prod=False)
+    return here.address(url)
 
 
 def _identify(client: "Client") -> Any:
