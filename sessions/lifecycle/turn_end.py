@@ -18,7 +18,7 @@ from agentserve.sdk.events import (
     TurnFailed,
 )
 from sessions.history.turn_state import OpenCall, TurnState
-from sessions.lifecycle import call_results, queue, subagents
+from sessions.lifecycle import call_results, queue, subagents, workspace_waits
 from sessions.log.transaction import Ended, Log, Transaction, WithPrivate
 from sessions.models import Approval, Session, Turn
 
@@ -58,6 +58,7 @@ def interrupt(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = I
 
 def move_on(tx: Transaction, log: Log, turn_id: str) -> None:
     if log.task:
+        workspace_waits.wake(tx, log)
         subagents.update_ancestors(tx, log)
     elif log.queued:
         queue.promote(tx, log)

@@ -29,7 +29,7 @@ from agentserve.sdk.events import (
 )
 from agentserve.sdk.tools.decorator import InvalidInput
 from sessions.history.turn_state import Ask, OpenCall
-from sessions.lifecycle import approvals, call_results, session_start
+from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
 from sessions.log.transaction import Log, LostClaim, Transaction
 from sessions.turns import peers
 from sessions.turns.journal import Journal
@@ -81,7 +81,8 @@ class ToolCalls:
         if not (step.settled or step.batch or step.jobs):
             return not await self._park(step.waits[0], open_calls, seen)
         if not node_health.stopping.is_set():
-            await self.journal.commit(partial(self.begin, step))
+            if not await self.journal.commit(partial(self.begin, step)):
+                return False
             await self.run(step)
         return True
 
@@ -92,6 +93,8 @@ class ToolCalls:
         """
         tools = [self.project.tool_for(action.tool_name, action.input) for action in actions]
         quick = all(t and t.needs_approval is False and not isinstance(t, PeerTool) for t in tools)
+        if self.session.parent_id and any(t and t.effect == "write" for t in tools):
+            quick = False  # It may have to wait for another subagent.
         if self.session.dry_run or node_health.stopping.is_set() or not quick:
             return ToolStep([])
         return await self._next_step([OpenCall(action) for action in actions])
@@ -120,7 +123,7 @@ class ToolCalls:
                 jobs.append(plan)
             else:
                 batch.append(plan)
-                if writes:
+                if writes or (call.resolution and any(map(self._delegates, open_calls))):
                     break
         return step
 
@@ -133,11 +136,22 @@ class ToolCalls:
                 for run in step.batch:
                     reads.create_task(self._run(run))
 
-    def begin(self, step: ToolStep, tx: Transaction, log: Log) -> None:
+    def begin(self, step: ToolStep, tx: Transaction, log: Log) -> bool:
+        """Start a step. Return False if the turn parked, for another subagent's approval."""
+        turn_id = self.journal.claim.turn_id
+        log.append(turn_id, *step.settled)
+        writes = any(run.tool.effect == "write" for run in step.batch)
+        held = writes and workspace_waits.park_if_blocked(tx, log, turn_id, workspace_waits.WRITE)
+        if not held:
+            self._start(step, tx, log)
+        workspace_waits.wake(tx, log)
+        return not held
+
+    def _start(self, step: ToolStep, tx: Transaction, log: Log) -> None:
         """A child is made in the commit that starts its call, so a crash cannot part the two."""
         turn_id = self.journal.claim.turn_id
         started = [call_results.started(run.action, run.tool) for run in step.batch + step.jobs]
-        log.append(turn_id, *step.settled, *started)
+        log.append(turn_id, *started)
         for job in step.jobs:
             if isinstance(job.tool, PeerTool):
                 slug, message = job.tool.slug, job.arguments["message"]
@@ -150,6 +164,9 @@ class ToolCalls:
 
     def _tool(self, call: OpenCall) -> Tool | None:
         return self.project.tool_for(call.action.tool_name, call.action.input)
+
+    def _delegates(self, call: OpenCall) -> bool:
+        return isinstance(self._tool(call), TaskTool | PeerTool)
 
     async def _plan(
         self, call: OpenCall, tool: Tool | None
@@ -210,19 +227,34 @@ class ToolCalls:
         return RunCall(action, tool, arguments)
 
     async def _park(self, first: WaitingCall, open_calls: list[OpenCall], seen: int) -> bool:
-        """Ask about every call of the step at once, so that a person decides them together."""
-        later = [call for call in open_calls if call.action is not first.action]
-        plans = [first, *[await self._plan(c, self._tool(c)) for c in later]]
-        asks = [
-            (plan.action, plan.ask) for plan in plans if isinstance(plan, WaitingCall) and plan.ask
-        ]
+        """Ask about the step's calls at once, so that a person decides them together.
+
+        An approval is put off while a write or a subagent that nobody is asked about comes first.
+        """
+        asks: list[tuple[Action, Ask]] = []
+        after_write = after_job = False
+        for call in open_calls:
+            plan = (
+                first if call.action is first.action else await self._plan(call, self._tool(call))
+            )
+            if isinstance(plan, WaitingCall) and plan.ask:
+                is_early = after_write or (after_job and not self._delegates(call))
+                if is_early and plan.reason == "approval":
+                    break
+                asks.append((plan.action, plan.ask))
+            if isinstance(plan, RunCall) and plan.tool.effect == "write" and not call.asked:
+                after_write = True
+            after_job |= self._delegates(call) and not isinstance(plan, ActionResult)
+        asks_approval = first.ask and any(isinstance(ask, ApprovalRequested) for _, ask in asks)
         waiting = SessionWaiting(reason=first.reason) if first.reason else None
         turn_id = self.journal.claim.turn_id
 
         def park(tx: Transaction, log: Log) -> bool:
             if not first.ask and log.turn_records(turn_id, seen):
                 return False  # It was settled meanwhile, and nobody would wake the turn.
-            approvals.park(tx, log, turn_id, asks, waiting)
+            wish = workspace_waits.ASK
+            if not (asks_approval and workspace_waits.park_if_blocked(tx, log, turn_id, wish)):
+                approvals.park(tx, log, turn_id, asks, waiting)
             return True
 
         return await self.journal.commit(park)
@@ -246,11 +278,15 @@ class ToolCalls:
                 outcome = await run_tool(run.tool, run.arguments, ctx, max_output=limit)
         finally:
             finished = True
-        await self.journal.write(
-            call_results.result(
-                action, outcome.status, outcome.output, duration_ms=outcome.duration_ms
-            )
+        result = call_results.result(
+            action, outcome.status, outcome.output, duration_ms=outcome.duration_ms
         )
+
+        def end(tx: Transaction, log: Log) -> None:
+            log.append(self.journal.claim.turn_id, result)
+            workspace_waits.wake(tx, log)
+
+        await self.journal.commit(end)
 
     def _context(
         self, action: Action, progress: Callable[[str], Awaitable[None]] | None = None

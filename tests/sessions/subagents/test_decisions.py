@@ -68,11 +68,12 @@ def test_the_parent_is_idle_only_when_no_child_works(team_site, team, scripts):
 def test_the_parents_own_approval_waits_its_turn_behind_a_child(team_site, team, scripts):
     job = task(scripts, "first", call("slow_read", gate="first"), DONE)
     chat = scripts.start(team, "own approval", calls(job, refund("second")), DONE)
-    ok(chat.decide(chat.wait_for("approval.requested")["callId"], "approve"))
-    chat.wait_for("turn.resumed")
     eventually(lambda: team_site.ledger("first"))
-    assert not team_site.ledger("second")
+    assert not data(chat.events(), "approval.requested")
     team_site.open_gate("first")
+    [call_id] = parked(chat)
+    assert statuses(chat.events()) == ["completed"] and not team_site.ledger("second")
+    ok(chat.decide(call_id, "approve"))
     assert statuses(family_settled(chat)) == ["completed"] * 2 and team_site.ledger("second")
 
 
@@ -97,10 +98,10 @@ def test_an_mcp_caller_hears_of_the_childs_approval(team, scripts):
 
 
 def busy_family(team_site, team, scripts, name, *later):
-    """One child in mid-write, one asking, and one whose own child waits for approval."""
+    """One child in mid-call, one asking, and one whose own child waits for approval."""
     inner = task(scripts, f"{name} 4", refund(name), subagent="checker")
     jobs = (
-        task(scripts, f"{name} 1", call("slow_write", gate=f"{name} gate")),
+        task(scripts, f"{name} 1", call("slow_read", gate=f"{name} gate")),
         task(scripts, f"{name} 2", call("ask", question="Which?")),
         task(scripts, f"{name} 3", inner),
     )

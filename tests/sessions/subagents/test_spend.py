@@ -120,7 +120,8 @@ def test_a_server_that_reports_no_usage_is_still_limited(site, model):
     model.add(say("word " * 70_000, chunks=1, usage={"input_tokens": 0, "output_tokens": 0}))
     chat = site.agent("limited").start("Write")
     settled(chat)
-    assert field(settled(chat.send("More")), "turn.failed", "code") == ["cost_limit"]
+    [failure] = data(settled(chat.send("More")), "turn.failed")
+    assert failure["code"] == "cost_limit" and "an estimate" in failure["message"]
 
 
 def test_spend_outlasts_deletion_and_covers_turns_that_did_not_complete(site, model):
