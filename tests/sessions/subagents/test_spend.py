@@ -153,7 +153,7 @@ def test_spend_outlasts_deletion_and_covers_turns_that_did_not_complete(site, mo
     ok(waiting.post("/stop"))
     for chat, usd in ((waiting, 0.1), (broken, estimate)):
         page = site.agent("").get(f"{site.url}/open/playground", params={"sessionId": chat.id})
-        assert f"${usd:.4f}" in re.search('class="receipt".*', page.text)[0]
+        assert f"${usd:.4f}" in re.search('class="turn-usage".*', page.text)[0]
     model.add(calls(call("ask", question="Which?"), usage=DIME))
     waiting = agent.start("Ask me again")
     parked(waiting, "question")
