@@ -1,8 +1,9 @@
 """`ctx.checkout()`: a cloud session's copy of a repository, as a tool sees it."""
 
-from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
+
+from agentserve.sdk.sync_bridge import SyncWrapper, Wait, blocking
 
 
 class Checkout(Protocol):
@@ -34,31 +35,14 @@ class Checkout(Protocol):
         """Move to the ref's latest commit, keeping the edits. Return the commit's id."""
 
 
-class SyncCheckout:
+class SyncCheckout(SyncWrapper[Checkout]):
     """The methods of a checkout, blocking."""
 
-    def __init__(
-        self, checkout: Checkout, wait: Callable[[Callable[[], Coroutine[Any, Any, Any]]], Any]
-    ) -> None:
-        self._checkout, self._wait = checkout, wait
+    diff = blocking(Checkout.diff)
+    push = blocking(Checkout.push)
+    update = blocking(Checkout.update)
+
+    def __init__(self, checkout: Checkout, wait: Wait) -> None:
+        super().__init__(checkout, wait)
         self.name, self.url = checkout.name, checkout.url
         self.ref, self.path = checkout.ref, checkout.path
-
-    def diff(self) -> str:
-        return str(self._wait(self._checkout.diff))
-
-    def push(
-        self,
-        message: str,
-        *,
-        branch: str | None = None,
-        author: str | None = None,
-        exactly: str | None = None,
-    ) -> str | None:
-        commit: str | None = self._wait(
-            lambda: self._checkout.push(message, branch=branch, author=author, exactly=exactly)
-        )
-        return commit
-
-    def update(self) -> str:
-        return str(self._wait(self._checkout.update))

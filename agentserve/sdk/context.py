@@ -21,7 +21,7 @@ from agentserve.sdk.mcp import Mcp, SyncMcp
 from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.slack.client import Slack, SyncSlack
-from agentserve.sdk.sync_bridge import background_loop
+from agentserve.sdk.sync_bridge import SyncWrapper, background_loop, blocking
 
 if TYPE_CHECKING:
     import httpx
@@ -178,50 +178,46 @@ class Context:
         return asyncio.run_coroutine_threadsafe(start(), self._loop or background_loop()).result()
 
 
-class SyncContext:
+class SyncContext(SyncWrapper[Context]):
     """Runs a context's coroutines on the server's loop, and blocks until they end."""
 
     def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self.http = SyncHttp(ctx)
+        super().__init__(ctx, ctx._wait)
+        self.http = SyncHttp(ctx, ctx._wait)
         self.kv = SyncKeyValues(ctx.kv, ctx._wait)
         self.mcp = SyncMcp(ctx.mcp, ctx._wait)
 
     @property
     def reminders(self) -> SyncReminders:
-        return SyncReminders(self._ctx.reminders, self._ctx._wait)
+        return SyncReminders(self._wrapped.reminders, self._wait)
 
     @property
     def slack(self) -> SyncSlack:
-        return SyncSlack(self._ctx.slack, self._ctx._wait)
+        return SyncSlack(self._wrapped.slack, self._wait)
 
     @property
     def github(self) -> "SyncGitHub":
         from agentserve.sdk.github.client import SyncGitHub
 
-        return SyncGitHub(self._ctx.github, self._ctx._wait)
+        return SyncGitHub(self._wrapped.github, self._wait)
 
     def now(self) -> datetime:
-        return self._ctx.now()
+        return self._wrapped.now()
 
     def checkout(self, name: str | None = None) -> SyncCheckout:
-        return SyncCheckout(self._ctx._wait(lambda: self._ctx.checkout(name)), self._ctx._wait)
+        return SyncCheckout(self._wait(lambda: self._wrapped.checkout(name)), self._wait)
 
-    def progress(self, text: str) -> None:
-        self._ctx._wait(lambda: self._ctx.progress(text))
+    progress = blocking(Context.progress)
 
 
-class SyncHttp:
+class SyncHttp(SyncWrapper[Context]):
     """The request methods of `ctx.http`, blocking."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
 
     def request(self, method: str, url: "str | httpx.URL", **options: Any) -> "httpx.Response":
         async def send() -> "httpx.Response":
-            return await self._ctx.http.request(method, url, **options)
+            return await self._wrapped.http.request(method, url, **options)
 
-        return self._ctx._wait(send)
+        return self._wait(send)
 
     get = partialmethod(request, "GET")
     head = partialmethod(request, "HEAD")

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from pydantic_core import to_jsonable_python
 
 from agentserve.masking.maskers import mask
-from agentserve.sdk.sync_bridge import Wait
+from agentserve.sdk.sync_bridge import SyncWrapper, blocking
 from agentserve.text.sanitize import clean
 
 MAX_KEY_CHARS = 200
@@ -97,33 +97,18 @@ class KeyValues:
         return {key: _decode(text) for key, text in found.items()}
 
 
-class SyncKeyValues:
+class SyncKeyValues(SyncWrapper[KeyValues]):
     """The methods of `ctx.kv`, blocking."""
 
-    def __init__(self, kv: KeyValues, wait: Wait) -> None:
-        self._kv = kv
-        self._wait = wait
+    get = blocking(KeyValues.get)
+    set = blocking(KeyValues.set)
+    delete = blocking(KeyValues.delete)
+    compare_and_set = blocking(KeyValues.compare_and_set)
+    list = blocking(KeyValues.list)
 
     @property
     def shared(self) -> "SyncKeyValues":
-        return SyncKeyValues(self._kv.shared, self._wait)
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self._wait(lambda: self._kv.get(key, default))
-
-    def set(self, key: str, value: Any) -> None:
-        self._wait(lambda: self._kv.set(key, value))
-
-    def delete(self, key: str) -> bool:
-        return self._wait(lambda: self._kv.delete(key))
-
-    def compare_and_set(self, key: str, expected: Any, value: Any) -> bool:
-        return self._wait(lambda: self._kv.compare_and_set(key, expected, value))
-
-    def list(
-        self, prefix: str = "", *, after: str = "", limit: int | None = None
-    ) -> dict[str, Any]:
-        return self._wait(lambda: self._kv.list(prefix, after=after, limit=limit))
+        return SyncKeyValues(self._wrapped.shared, self._wait)
 
 
 def _key(key: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentserve.sdk.sync_bridge import Wait
+from agentserve.sdk.sync_bridge import SyncWrapper, blocking
 from agentserve.text.error_hints import hint
 from agentserve.tool_errors import ToolError
 
@@ -72,18 +72,9 @@ class Mcp:
         return servers[name]
 
 
-class SyncMcp:
+class SyncMcp(SyncWrapper[Mcp]):
     """The methods of `ctx.mcp`, blocking."""
 
-    def __init__(self, mcp: Mcp, wait: Wait) -> None:
-        self._mcp = mcp
-        self._wait = wait
-
-    def tools(self, connection: str) -> list[McpTool]:
-        return self._wait(lambda: self._mcp.tools(connection))
-
-    def call(self, connection: str, tool: str, input: Mapping[str, Any] | None = None) -> McpResult:
-        return self._wait(lambda: self._mcp.call(connection, tool, input))
-
-    def read(self, connection: str, uri: str) -> McpResult:
-        return self._wait(lambda: self._mcp.read(connection, uri))
+    tools = blocking(Mcp.tools)
+    call = blocking(Mcp.call)
+    read = blocking(Mcp.read)

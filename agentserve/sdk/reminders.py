@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from agentserve.masking.maskers import mask
-from agentserve.sdk.sync_bridge import Wait
+from agentserve.sdk.sync_bridge import SyncWrapper, blocking
 from agentserve.text.sanitize import clean
 
 MAX_MESSAGE_CHARS = 10_000
@@ -146,32 +146,12 @@ class Reminders:
         return await self._store.pending(self._session_id)
 
 
-class SyncReminders:
+class SyncReminders(SyncWrapper[Reminders]):
     """The methods of `ctx.reminders`, blocking."""
 
-    def __init__(self, reminders: Reminders, wait: Wait) -> None:
-        self._reminders = reminders
-        self._wait = wait
+    create = blocking(Reminders.create)
+    cancel = blocking(Reminders.cancel)
+    list = blocking(Reminders.list)
 
     def for_session(self, session_id: str) -> "SyncReminders":
-        return SyncReminders(self._reminders.for_session(session_id), self._wait)
-
-    def create(
-        self,
-        message: str,
-        *,
-        at: datetime | None = None,
-        after: timedelta | float | None = None,
-        idempotency_key: str | None = None,
-    ) -> Reminder:
-        return self._wait(
-            lambda: self._reminders.create(
-                message, at=at, after=after, idempotency_key=idempotency_key
-            )
-        )
-
-    def cancel(self, reminder_id: str) -> bool:
-        return self._wait(lambda: self._reminders.cancel(reminder_id))
-
-    def list(self) -> list[Reminder]:
-        return self._wait(self._reminders.list)
+        return SyncReminders(self._wrapped.for_session(session_id), self._wait)

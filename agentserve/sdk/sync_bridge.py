@@ -3,9 +3,10 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from functools import cache
-from typing import Any, Protocol, TypeVar
+from functools import cache, wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -13,6 +14,26 @@ class Wait(Protocol):
     """Runs what `start` returns on the server's loop, and blocks for its result."""
 
     def __call__(self, start: Callable[[], Coroutine[Any, Any, T]], /) -> T: ...
+
+
+class SyncWrapper(Generic[T]):
+    """Wraps an object whose methods are async. A subclass lists them with `blocking`."""
+
+    def __init__(self, wrapped: T, wait: Wait) -> None:
+        self._wrapped, self._wait = wrapped, wait
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[SyncWrapper[Any], P], T]:
+    """Make a `SyncWrapper`'s method of an async one, with the same parameters and result."""
+
+    @wraps(method)
+    def call(self: SyncWrapper[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        # By name, since a subclass or a test may have replaced it.
+        return self._wait(lambda: getattr(self._wrapped, method.__name__)(*args, **kwargs))
+
+    return call
 
 
 @cache

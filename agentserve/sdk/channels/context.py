@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, TypedDict, Unpack
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.context import Context, SessionInfo, SyncContext
+from agentserve.sdk.sync_bridge import Wait, blocking
 
 WhenBusy = Literal["queue", "coalesce", "interrupt"]
 
@@ -78,10 +79,10 @@ class TurnHandle(_Committed):
 
 @dataclass(frozen=True)
 class SyncTurnHandle(_Committed):
-    _ctx: Context = field(repr=False)
+    _wait: Wait = field(repr=False)
 
     def wait(self, timeout: float | None = None) -> TurnResult:
-        return self._ctx._wait(lambda: self._watch(timeout))
+        return self._wait(lambda: self._watch(timeout))
 
 
 class ChannelBackend(Protocol):
@@ -156,27 +157,20 @@ class ChannelContext(Context):
 
 
 class SyncChannelContext(SyncContext):
-    _ctx: ChannelContext
+    _wrapped: ChannelContext
+
+    find = blocking(ChannelContext.find)
+    call_tool = blocking(ChannelContext.call_tool)
+    defer = blocking(ChannelContext.defer)
+    note = blocking(ChannelContext.note)
 
     def send(self, message: str, **options: Unpack[SendOptions]) -> SyncTurnHandle:
-        sent = self._ctx._wait(lambda: self._ctx.send(message, **options))
+        sent = self._wait(lambda: self._wrapped.send(message, **options))
         values = {each.name: getattr(sent, each.name) for each in fields(sent)}
-        return SyncTurnHandle(**values, _ctx=self._ctx)
-
-    def find(self, key: str) -> SessionInfo | None:
-        return self._ctx._wait(lambda: self._ctx.find(key))
-
-    def call_tool(self, name: str, input: Mapping[str, Any] | None = None) -> Any:
-        return self._ctx._wait(lambda: self._ctx.call_tool(name, input))
-
-    def defer(self, function: Callable[..., Any], /, **arguments: Any) -> None:
-        self._ctx._wait(lambda: self._ctx.defer(function, **arguments))
-
-    def note(self, name: str, value: Any) -> None:
-        self._ctx._wait(lambda: self._ctx.note(name, value))
+        return SyncTurnHandle(**values, _wait=self._wait)
 
     def once(self, name: str, function: Callable[[], Any]) -> Any:
         # On this thread: waiting for a second one could use the pool up.
-        if name not in self._ctx.notes:
+        if name not in self._wrapped.notes:
             self.note(name, function())
-        return self._ctx.notes[name]
+        return self._wrapped.notes[name]

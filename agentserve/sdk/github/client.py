@@ -10,7 +10,7 @@ from agentserve.integrations.github import diffs, markdown
 from agentserve.integrations.github.api import Api
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.masking.maskers import mask
-from agentserve.sdk.sync_bridge import Wait
+from agentserve.sdk.sync_bridge import SyncWrapper
 
 Verdict = Literal["COMMENT", "APPROVE", "REQUEST_CHANGES"]
 State = Literal["pending", "success", "failure", "error"]
@@ -159,18 +159,14 @@ class GitHub(Api):
         }
 
 
-class SyncGitHub:
+class SyncGitHub(SyncWrapper[GitHub]):
     """The methods of `ctx.github`, blocking."""
 
-    def __init__(self, github: GitHub, wait: Wait) -> None:
-        self._github = github
-        self._wait = wait
-
     def within(self, repository: str) -> "SyncGitHub":
-        return SyncGitHub(self._github.within(repository), self._wait)
+        return SyncGitHub(self._wrapped.within(repository), self._wait)
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._github, name)
+        found = getattr(self._wrapped, name)
         if not inspect.iscoroutinefunction(found):
             return found
         return lambda *args, **kwargs: self._wait(lambda: found(*args, **kwargs))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import Protocol
 
-from agentserve.sdk.sync_bridge import Wait
+from agentserve.sdk.sync_bridge import SyncWrapper, blocking
 from agentserve.tool_errors import ToolError
 
 
@@ -43,16 +43,8 @@ class Slack:
         return await self._poster.start(channel, heading, message, via)
 
 
-class SyncSlack:
-    def __init__(self, slack: Slack, wait: Wait) -> None:
-        self._slack, self._wait = slack, wait
+class SyncSlack(SyncWrapper[Slack]):
+    """The methods of `ctx.slack`, blocking."""
 
-    def post(
-        self, channel: str, text: str, *, thread: str | None = None, via: str | None = None
-    ) -> str | None:
-        return self._wait(lambda: self._slack.post(channel, text, thread=thread, via=via))
-
-    def start(
-        self, channel: str, heading: str, message: str, *, via: str | None = None
-    ) -> str | None:
-        return self._wait(lambda: self._slack.start(channel, heading, message, via=via))
+    post = blocking(Slack.post)
+    start = blocking(Slack.start)
