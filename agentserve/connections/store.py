@@ -3,7 +3,6 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve.connections.models import OAuthRecord
@@ -27,7 +26,7 @@ class DatabaseOAuthStore:
         return await in_pool(self._swap, str(key), expected, value, ttl)
 
     def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        _expired().delete()
+        OAuthRecord.objects.filter(expires_at__lte=timezone.now()).delete()
         seen = _ciphertext(key)
         if decrypt(seen or "") != expected:
             return False
@@ -40,10 +39,6 @@ class DatabaseOAuthStore:
         if seen is None:
             return OAuthRecord.objects.get_or_create(key=key, defaults=fields)[1]
         return bool(unchanged.update(**fields))
-
-
-def _expired() -> QuerySet[OAuthRecord]:
-    return OAuthRecord.objects.filter(expires_at__lte=timezone.now())
 
 
 def _ciphertext(key: str) -> str | None:

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
 from agentserve.text.error_hints import hint
@@ -30,7 +31,6 @@ PROVIDERS: tuple[Provider, ...] = get_args(Provider)
 DEFAULT_TOOLS = ("read", "ls", "glob", "grep", "edit", "task")
 BUILTIN_TOOLS = (*DEFAULT_TOOLS, "shell", "ask", "memory", "reminders")
 
-_SECRET_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 _DOMAIN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
 
 
@@ -128,7 +128,7 @@ class Model(Options):
     @classmethod
     def _check_api_key(cls, value: str | None) -> str | None:
         # Names are shown in errors and pages. Real keys have small letters, so none passes for one.
-        if value is not None and not _SECRET_NAME.fullmatch(value):
+        if value is not None and not SECRET_NAME.fullmatch(value):
             raise ValueError(
                 "must be the name of a secret in capitals, such as GROQ_API_KEY, not the key itself"
             )

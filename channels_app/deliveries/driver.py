@@ -12,7 +12,7 @@ from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.auth import Auth
 from agentserve.sdk.channels.channel import Channel, Health
 from agentserve.sdk.channels.context import ChannelContext
-from agentserve.sdk.channels.requests import Request, Response
+from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.events import Event
 from agentserve.sdk.secrets import Secrets
 from agentserve.text.error_hints import summarise
@@ -20,7 +20,6 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox
 from channels_app.deliveries.driver_store import DriverStore
-from channels_app.deliveries.handler_names import OWN
 from channels_app.deliveries.inbox import Incoming, Stored
 from sessions.log.writer import writer
 
@@ -32,7 +31,6 @@ _AUTH_SECONDS = 30
 class Driver:
     """As it is, it serves an authored channel, or a hook."""
 
-    OWN: ClassVar[str] = OWN
     context_class: ClassVar[type[ChannelContext]] = ChannelContext
 
     def __init__(self, project: Project, channel_id: str) -> None:
@@ -69,8 +67,8 @@ class Driver:
             return auth.principal or own
         raise Refusal("unauthenticated", f"{auth.header}: It is missing or wrong.")
 
-    async def accept(self, request: Request) -> Incoming | Response:
-        """Say what a request to a `driver_route` delivers, or answer it."""
+    async def accept(self, request: Request) -> Incoming:
+        """Say what a request to a `driver_route` delivers."""
         raise NotImplementedError
 
     async def handle(self, ctx: ChannelContext) -> None:

@@ -1,13 +1,11 @@
 """Runs an author's handlers on a stored event, and starts the turns that they ask for."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
 from agentserve.integrations.github import saved_answers
-from agentserve.integrations.github.errors import GitHubError, NoCredentials
+from agentserve.integrations.github.errors import GitHubError, NoCredentials, ignore_status
 from agentserve.integrations.github.payloads import CommentEvent, GitHubEvent, PullRequestEvent
 from agentserve.loader import Project
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
@@ -116,26 +114,17 @@ async def _pull_request_at(github: GitHub, commit: str) -> int | None:
         heads = (p["number"] for p in pulls if p["state"] == "open" and p["head"]["sha"] == commit)
         return next(heads, None)
 
-    with _unless_not_found():
+    with ignore_status(404, 422):
         tied = await github.list(f"commits/{commit}/pulls")
         if among(tied) or any(pull.get("merge_commit_sha") == commit for pull in tied):
             return among(tied)
     # GitHub ties no pull request to a commit that is only in a fork, but it does list their heads.
-    with _unless_not_found():
+    with ignore_status(404, 422):
         # In any other order, one that changes meanwhile could move to a page that has been read.
         async for page in github.pages("pulls", state="open", sort="created", direction="desc"):
             if number := among(page.data):
                 return number
     return None
-
-
-@contextmanager
-def _unless_not_found() -> Iterator[None]:
-    try:
-        yield
-    except GitHubError as error:
-        if error.status not in (404, 422):
-            raise
 
 
 def _state_of(event: GitHubEvent) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agentserve.integrations.github.accounts import AppAccount
-from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.errors import ignore_status
 from agentserve.sdk.github.client import GitHub
 from channels_app.deliveries.driver_store import DriverStore
 from channels_app.github.poller import TIME_FORMAT, Feed
@@ -22,14 +22,11 @@ async def missed(github: GitHub, store: DriverStore, url: str) -> AsyncIterator[
         return
     cursor, recent = await store.get(_CURSOR), []
     feed = Feed(github, cursor, datetime.now(UTC).strftime(TIME_FORMAT))
-    try:
+    with ignore_status(404):  # The App has no webhook.
         async for attempt in app.deliveries(github.http()):
             if (at := f"{attempt['delivered_at'][:19]}Z") < feed.cutoff:
                 break
             recent.append((at, attempt))
-    except GitHubError as error:
-        if error.status != 404:  # The App has no webhook.
-            raise
     for at, attempt in reversed(recent):
         if feed.is_new(attempt["guid"], at) and not 0 < attempt["status_code"] < 500:
             delivery = await app.delivery(github.http(), attempt["id"])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from agentserve.integrations.github import event_names
-from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.errors import ignore_status
 from agentserve.integrations.github.payloads import RUNS
 from agentserve.sdk.github.client import GitHub
 from channels_app.github.payload_builder import (
@@ -62,11 +62,8 @@ class Poll:
             await self._read_results(event)
         built = []
         for _, name, event, build in sorted(self._found, key=lambda found: found[0]):
-            try:
+            with ignore_status(404, 410):  # Deleted since it was listed.
                 built.append(BuiltPayload(f"{self._id}:{event}:{name}", event, await build()))
-            except GitHubError as error:
-                if error.status not in (404, 410):  # Deleted since it was listed.
-                    raise
         return built
 
     def _wanted(self, *events: str, but: Container[str] = ()) -> bool:

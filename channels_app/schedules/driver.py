@@ -16,6 +16,7 @@ from agentserve.web.pool import in_pool
 from channels_app.deliveries import outcomes
 from channels_app.deliveries.attempt import attempt_of
 from channels_app.deliveries.driver import Driver
+from channels_app.deliveries.handler_names import OWN
 from channels_app.schedules.models import Reminder
 
 logger = logging.getLogger("agentserve.schedules")
@@ -26,7 +27,7 @@ class ScheduleDriver(Driver):
 
     def timeout(self, handler: str) -> float:
         """Each function has a limit of its own, which must be the first to pass."""
-        return 2 * LONGEST_SECONDS if handler == self.OWN else super().timeout(handler)
+        return 2 * LONGEST_SECONDS if handler == OWN else super().timeout(handler)
 
     async def handle(self, ctx: ChannelContext) -> None:
         await (_wake(ctx) if ctx.delivery.name == "reminder" else self._run(ctx))

@@ -11,13 +11,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
 from channels_app.models import Delivery
 from channels_app.slack.bot import SlackBot
 from channels_app.slack.receiver import Receiver
-from channels_app.slack.threads import is_thread_key
+from channels_app.slack.threads import ignore_permanent_error, is_thread_key
 from sessions.models import Session
 
 logger = logging.getLogger("agentserve.slack")
@@ -97,10 +96,7 @@ class CatchUp:
         self, channel: str, thread: str | None, after: float
     ) -> AsyncIterator[dict[str, Any]]:
         """What the app may no longer read, such as a channel that it has left, is passed over."""
-        try:
+        with ignore_permanent_error():
             async for message in self._bot.api.messages(channel, thread, oldest=f"{int(after)}"):
                 if float(message["ts"]) >= int(after):
                     yield message | {"channel": channel}
-        except SlackError as error:
-            if error.passing:
-                raise

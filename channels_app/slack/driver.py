@@ -11,6 +11,7 @@ from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.events import Event
 from agentserve.sdk.slack.channel import SlackChannel
 from channels_app.deliveries.driver import Driver
+from channels_app.deliveries.handler_names import OWN
 from channels_app.listeners import leases
 from channels_app.slack.bot import SlackBot
 from channels_app.slack.catch_up import CatchUp
@@ -100,5 +101,5 @@ class SlackDriver(Driver):
             await self._streams.follow(thread, event, ctx.state)
 
     def timeout(self, handler: str) -> float:
-        streams = handler == self.OWN and self.settings.stream
+        streams = handler == OWN and self.settings.stream
         return super().timeout(handler) + LONGEST_SECONDS * streams

@@ -172,8 +172,7 @@ class InboundHandler:
 
 def _asked(session_id: str) -> str | None:
     """The member whose message the session's present turn answers."""
-    states = (Turn.State.READY, Turn.State.RUNNING, Turn.State.PARKED)
-    turn = Turn.objects.filter(session_id=session_id, state__in=states).first()
+    turn = Turn.objects.filter(session_id=session_id, state__in=subagents.ACTIVE).first()
     return json.loads(turn.channel_state or "{}").get("user") if turn else None
 
 

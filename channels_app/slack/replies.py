@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from agentserve.integrations.slack.api import SlackError
 from agentserve.integrations.slack.text import cut, neutralize_mentions, piece, settled
-from channels_app.slack.threads import Post, Thread
+from channels_app.slack.threads import Post, Thread, ignore_permanent_error
 
 # Slack has been seen to close a stream after five minutes.
 ROTATE_SECONDS = 240
@@ -98,10 +98,7 @@ class SlackReply:
         """End a stream with the rest of its text, if that is all that it takes."""
         if not wanted.startswith(stream.shown):
             return False
-        try:
+        with ignore_permanent_error():
             await self._thread.stop_stream(self._mark, stream.ts, wanted.removeprefix(stream.shown))
-        except SlackError as error:
-            if error.passing:
-                raise
-            return False
-        return True
+            return True
+        return False

@@ -130,7 +130,7 @@ class Thread:
         post = await self.recall(mark)
         ts = (post.ts or await self._search(mark, post)) if post else None
         if post and ts and post.streaming:
-            with _ignore_permanent_error():
+            with ignore_permanent_error():
                 await self.stop_stream(mark, ts)
         return ts
 
@@ -138,7 +138,7 @@ class Thread:
         """A stream gets its mark only as it stops, so it is the app's last message with none."""
         found, oldest = None, f"{post.since - _CLOCK_SKEW_SECONDS:.6f}"
         # Where the thread may not be read, a repeat is better than a loss.
-        with _ignore_permanent_error():
+        with ignore_permanent_error():
             own = (await self.api.call("auth.test"))["bot_id"]
             async for message in self.api.messages(self.channel, self.ts, oldest=oldest):
                 if message.get("bot_id") == own and message["ts"] != self.ts:
@@ -158,7 +158,7 @@ class Thread:
 
 
 @contextmanager
-def _ignore_permanent_error() -> Iterator[None]:
+def ignore_permanent_error() -> Iterator[None]:
     """Ignore a refusal that another attempt would get too."""
     try:
         yield

@@ -11,7 +11,7 @@ from agentserve.access.callers import Caller
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.masking.maskers import mask
-from agentserve.sdk.channels.requests import Request, Response
+from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.channels.routes import Route
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
@@ -125,8 +125,6 @@ class WebhookRequest:
     async def _hand_to_driver(self) -> HttpResponse:
         driver = self.driver
         incoming = await driver.accept(self.request)
-        if isinstance(incoming, Response):
-            return stored_requests.to_http(incoming)
         if not self.eval:
             stored = await driver.receive(incoming)
             ending = DeliveryOutcome(Status(stored.status), stored.reason or incoming.skip)

@@ -6,15 +6,14 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import httpx
 
 from agentserve.integrations.github import access
-from agentserve.integrations.github.errors import GitHubError, NoCredentials
-from agentserve.integrations.github.transport import RateLimiter, send_request
+from agentserve.integrations.github.errors import GitHubError, NoCredentials, ignore_status
+from agentserve.integrations.github.transport import AccessToken, RateLimiter, send_request
 from agentserve.masking import maskers
 
 PUBLIC_API = "https://api.github.com"
@@ -24,14 +23,6 @@ NO_CREDENTIALS = (
     f"There are no GitHub credentials. Set {access.APP_ID} and {access.APP_KEY}, "
     f"or {access.TOKEN}, or run `gh auth login`."
 )
-
-
-@dataclass(frozen=True, slots=True)
-class AccessToken:
-    """A token, and the rate limit that its requests count against."""
-
-    token: str
-    rate_limiter: RateLimiter
 
 
 class Account:
@@ -70,10 +61,7 @@ class Account:
         self, http: httpx.AsyncClient, held: AccessToken, method: str, path: str, body: Any = None
     ) -> Any:
         url = httpx.URL(self.api_url + path)
-        sent = send_request(
-            http, held.rate_limiter, method, url, held.token, write=False, body=body
-        )
-        return (await sent).data
+        return (await send_request(http, held, method, url, write=False, body=body)).data
 
 
 class GhCliAccount(Account):
@@ -149,20 +137,16 @@ class AppAccount(Account):
                 f"The GitHub App has {len(found)} installations, and the request names no "
                 'repository. Use ctx.github.within("OWNER/NAME").'
             )
-        try:
+        with ignore_status(404):
             return dict(await self._as_app(http, "GET", f"/repos/{repository}/installation"))
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            message = f"The GitHub App is not installed on {repository}."
-            raise GitHubError(message, status=404) from None
+        raise GitHubError(f"The GitHub App is not installed on {repository}.", status=404)
 
     async def deliveries(self, http: httpx.AsyncClient) -> AsyncIterator[dict[str, Any]]:
         """The attempts of the App's webhook, newest first. GitHub keeps them for three days."""
         held, query = await self._signed(), "per_page=100"
         while query:
             url = httpx.URL(f"{self.api_url}/app/hook/deliveries?{query}")
-            page = await send_request(http, held.rate_limiter, "GET", url, held.token, write=False)
+            page = await send_request(http, held, "GET", url, write=False)
             for attempt in page.data:
                 yield attempt
             query = (page.next_url or "").partition("?")[2]

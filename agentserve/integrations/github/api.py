@@ -138,15 +138,7 @@ class Api:
             held = await account.access_token(http, self._repository_of(url), self.permissions)
             try:
                 return await send_request(
-                    http,
-                    held.rate_limiter,
-                    method,
-                    url,
-                    held.token,
-                    write=write,
-                    body=body,
-                    accept=accept,
-                    etag=etag,
+                    http, held, method, url, write=write, body=body, accept=accept, etag=etag
                 )
             except GitHubError as error:
                 if error.status != 401 or renewed or not account.forget(held):

@@ -1,5 +1,8 @@
 """The exceptions that a call to GitHub raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from agentserve.tool_errors import OutcomeUnknown, ToolError
 
 
@@ -30,3 +33,13 @@ class NoCredentials(GitHubError):
 
 class UnknownWrite(GitHubError, OutcomeUnknown):
     """A write was sent, and no answer says whether it was made."""
+
+
+@contextmanager
+def ignore_status(*statuses: int) -> Iterator[None]:
+    """Leave the block, and go on after it, if GitHub answers with one of these."""
+    try:
+        yield
+    except GitHubError as error:
+        if error.status not in statuses:
+            raise

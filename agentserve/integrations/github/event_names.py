@@ -1,9 +1,5 @@
 """The names of GitHub's webhook events and their actions."""
 
-from collections.abc import Sequence
-
-from agentserve.text.error_hints import hint
-
 EVENT = "[a-z][a-z0-9_]{0,59}"
 
 _THREAD = (
@@ -24,8 +20,3 @@ _ACTIONS = {
 }
 ACTIONS = {event: actions.split() for event, actions in _ACTIONS.items()}
 """The events that have a handler of their own, each with its usual action first."""
-
-
-def check_action(action: str, known: Sequence[str]) -> None:
-    if action != "*" and action not in known:
-        raise ValueError(f"there is no action {action!r}; {hint(action, dict.fromkeys(known))}")

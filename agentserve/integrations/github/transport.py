@@ -51,12 +51,19 @@ class RateLimiter:
             await asyncio.sleep(left)
 
 
+@dataclass(frozen=True, slots=True)
+class AccessToken:
+    """A token, and the rate limit that its requests count against."""
+
+    token: str
+    rate_limiter: RateLimiter
+
+
 async def send_request(
     http: httpx.AsyncClient,
-    rate_limiter: RateLimiter,
+    held: AccessToken,
     method: str,
     url: httpx.URL,
-    token: str,
     *,
     write: bool,
     body: Any = None,
@@ -64,16 +71,16 @@ async def send_request(
     etag: str | None = None,
 ) -> GitHubResponse:
     """Send a request. It is repeated only if it is a read, or is known to have done nothing."""
-    headers = sansio.create_headers("agentserve", accept=accept, jwt=token)
+    headers = sansio.create_headers("agentserve", accept=accept, jwt=held.token)
     headers["x-github-api-version"] = "2022-11-28"
     if etag:
         headers["if-none-match"] = etag
     what, attempt = f"{method} {url.path}", 0
     while True:
         attempt += 1
-        await rate_limiter.wait(write=write)
+        await held.rate_limiter.wait(write=write)
         try:
-            async with rate_limiter.slots:
+            async with held.rate_limiter.slots:
                 # A redirected POST would arrive as a GET, and look like a success.
                 response = await http.request(
                     method, url, headers=headers, json=body, follow_redirects=method == "GET"
@@ -84,7 +91,7 @@ async def send_request(
         except GitHubError as error:
             failure = error
         if failure.retry_after is not None:
-            rate_limiter.blocked_until = time.monotonic() + failure.retry_after
+            held.rate_limiter.blocked_until = time.monotonic() + failure.retry_after
         too_long = (failure.retry_after or 0) > MAX_WAIT_SECONDS
         if attempt == ATTEMPTS or too_long or not failure.passing:
             raise failure

@@ -3,12 +3,12 @@
 import base64
 import hashlib
 import hmac
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.names import SECRET_NAME
 
 Algorithm = Literal["sha1", "sha256", "sha512"]
 Encoding = Literal["hex", "base64"]
@@ -24,7 +24,7 @@ class Auth:
     principal: str | None = None
 
     def __post_init__(self) -> None:
-        if self.secret is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.secret):
+        if self.secret is not None and not SECRET_NAME.fullmatch(self.secret):
             raise ValueError("secret takes a secret's name, such as TICKETS_SECRET, not its value")
 
     def admits(self, request: Request, secrets: Mapping[str, str]) -> bool:

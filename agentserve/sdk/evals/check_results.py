@@ -4,7 +4,7 @@ import sys
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
+from traceback import walk_stack
 from typing import Any
 
 from agentserve.masking.maskers import mask
@@ -37,10 +37,8 @@ class CheckResults:
 
     def place(self) -> str | None:
         """The innermost line of an eval that is running now."""
-        frame: FrameType | None = sys._getframe()
-        while frame and not (place := self.name(frame.f_code.co_filename, frame.f_lineno)):
-            frame = frame.f_back
-        return place if frame else None
+        places = (self.name(f.f_code.co_filename, line) for f, line in walk_stack(sys._getframe()))
+        return next(filter(None, places), None)
 
     def name(self, path: str, line: int) -> str | None:
         folder = f"{self.root}/evals/"

@@ -10,6 +10,7 @@ from agentserve.integrations.github import access, event_names
 from agentserve.integrations.github.payloads import COMMENTS
 from agentserve.sdk.channels.channel import HANDLER_SECONDS, Channel, F, taking
 from agentserve.sdk.github.options import GitHubOptions
+from agentserve.text.error_hints import hint
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,9 @@ class GitHubChannel(Channel):
     def _listen(self, events: Sequence[str], actions: Sequence[str]) -> Callable[[F], F]:
         known = [action for event in events for action in event_names.ACTIONS.get(event, ())]
         for action in _words(actions):
-            event_names.check_action(action, known)
+            if action != "*" and action not in known:
+                advice = hint(action, dict.fromkeys(known))
+                raise ValueError(f"there is no action {action!r}; {advice}")
 
         def register(function: F) -> F:
             taking(function, "ctx", "event")

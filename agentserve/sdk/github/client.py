@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from agentserve.integrations.github import diffs, markdown
 from agentserve.integrations.github.api import Api
-from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.errors import GitHubError, ignore_status
 from agentserve.masking.maskers import mask
 from agentserve.sdk.sync_bridge import SyncWrapper
 
@@ -31,11 +31,8 @@ class GitHub(Api):
     async def diff(self, number: int) -> str:
         """A pull request's diff. One that is not whole says so in its first line."""
         path = f"pulls/{number:d}"
-        try:
+        with ignore_status(*_DIFF_TOO_LARGE):
             return await self.get(path, accept="application/vnd.github.diff") or ""
-        except GitHubError as error:
-            if error.status not in _DIFF_TOO_LARGE:
-                raise
         files = await self.list(f"{path}/files")
         return diffs.diff_of(files, (await self.get(path))["changed_files"])
 
@@ -141,13 +138,10 @@ class GitHub(Api):
         return dict(await self.post("check-runs", body | {"head_sha": commit}))
 
     async def _sees_repository(self) -> bool:
-        try:
+        with ignore_status(404):
             await self.get("")
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+            return True
+        return False
 
     async def _marked(self, listing: str) -> dict[str, dict[str, Any]]:
         """Our own posts by their last line. Anybody can copy a mark, so the author counts too."""

@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError
+from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Count, Options, Seconds
 from agentserve.text.error_hints import hint
 
@@ -62,7 +63,7 @@ class GitHubOptions(Options):
     @field_validator("secret")
     @classmethod
     def _is_a_name(cls, value: str) -> str:
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value):
+        if not SECRET_NAME.fullmatch(value):
             raise ValueError(
                 f"takes a secret's name, such as {access.WEBHOOK_SECRET}, not its value"
             )
