@@ -31,7 +31,8 @@ def blocking(
     @wraps(method)
     def call(self: SyncWrapper[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
         # By name, since a subclass or a test may have replaced it.
-        return self._wait(lambda: getattr(self._wrapped, method.__name__)(*args, **kwargs))
+        bound: Callable[P, Coroutine[Any, Any, T]] = getattr(self._wrapped, method.__name__)
+        return self._wait(lambda: bound(*args, **kwargs))
 
     return call
 
