@@ -9,9 +9,13 @@ from pathlib import Path
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
-from agentserve.loader.declarations.connections import FOLDERS, check_sign_ins, load_connections
+from agentserve.loader.declarations.connections import (
+    FOLDERS,
+    check_sign_ins,
+    load_connections,
+    peer_tools,
+)
 from agentserve.loader.declarations.instructions import FORMS, load_instructions
-from agentserve.loader.declarations.peers import peer_tools
 from agentserve.loader.declarations.prices import check_prices
 from agentserve.loader.declarations.schedules import load_schedules
 from agentserve.loader.declarations.subagents import add_task_tool, find_subagents, inherit

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -191,23 +192,18 @@ def _show(agent: dict[str, Any]) -> None:
     servers = (f"{each['name']} ({each['place']})" for each in agent["connections"])
     say("MCP connections: " + (", ".join(servers) or "none"))
     say_table(("TOOL", "EFFECT", "APPROVAL", "DESCRIPTION"), map(_tool_row, agent["tools"]))
-    if channels := list(_channel_rows(agent)):
-        say()
-        say_table(("CHANNEL", "KIND", "ROUTE", "AUTH", "DESCRIPTION"), channels)
-    if hooks := [(each["name"], ", ".join(each["events"])) for each in agent["hooks"]]:
-        say()
-        say_table(("HOOK", "EVENTS"), hooks)
-    if schedules := agent["schedules"]:
-        say()
-        columns = ("id", "cron", "timezone", "when")
-        rows = ([each[name] for name in columns] for each in schedules)
-        say_table(("SCHEDULE", "CRON", "TIME ZONE", "WHEN"), rows)
-    if variants := list(_variant_rows(agent)):
-        say()
-        say_table(("EXPERIMENT", "SPLIT", "VARIANT", "SHARE", "CHANGES"), variants)
-    if subagents := list(_subagent_rows(agent)):
-        say()
-        say_table(("SUBAGENT", "MODEL", "TOOLS", "DESCRIPTION"), subagents)
+    hooks = ((each["name"], ", ".join(each["events"])) for each in agent["hooks"])
+    schedules = map(itemgetter("id", "cron", "timezone", "when"), agent["schedules"])
+    for header, found in (
+        (("CHANNEL", "KIND", "ROUTE", "AUTH", "DESCRIPTION"), _channel_rows(agent)),
+        (("HOOK", "EVENTS"), hooks),
+        (("SCHEDULE", "CRON", "TIME ZONE", "WHEN"), schedules),
+        (("EXPERIMENT", "SPLIT", "VARIANT", "SHARE", "CHANGES"), _variant_rows(agent)),
+        (("SUBAGENT", "MODEL", "TOOLS", "DESCRIPTION"), _subagent_rows(agent)),
+    ):
+        if rows := list(found):
+            say()
+            say_table(header, rows)
     say()
 
 

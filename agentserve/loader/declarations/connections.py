@@ -1,20 +1,23 @@
 """Finds an agent's MCP connections: one for each file in the two folders."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
+from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader.declarations.config import read_toml
-from agentserve.loader.declarations.peers import check_peer
 from agentserve.loader.modules import Modules
 from agentserve.loader.problems import ProblemReport
 from agentserve.loader.project import Project
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
+from agentserve.sdk.tools.decorator import Tool
 
 FOR_MODEL = ("mcp_connections/", "mcp-connections/")
 FOR_HOST = ("host_connections/", "host-connections/")
 FOLDERS = (*FOR_MODEL, *FOR_HOST)
 
 _ABOUT_THE_MODEL = {"needs_approval", "approval_timeout", "advertise_tools"}
+_FOR_A_PEER = {"agent", "description", "needs_approval", "approval_timeout"}
 
 Connections = dict[str, Connection]
 
@@ -38,8 +41,13 @@ def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connect
                 if folder in FOR_HOST:
                     _check_for_host(connection, file, report)
                 elif connection.agent:
-                    check_peer(connection, slug, file, report)
+                    _check_peer(connection, slug, file, report)
     return for_model, for_host
+
+
+def peer_tools(connections: Mapping[str, Connection]) -> dict[str, Tool]:
+    peers = {f"{name}__send_message": each for name, each in connections.items() if each.agent}
+    return {name: PeerTool(name, connection) for name, connection in peers.items()}
 
 
 def check_sign_ins(top: Project, report: ProblemReport) -> None:
@@ -83,3 +91,13 @@ def _check_for_host(connection: Connection, file: str, report: ProblemReport) ->
         report.error(file, None, message)
     if connection.agent:
         report.error(file, None, "agent: a peer is for the model; move it to mcp_connections/")
+
+
+def _check_peer(connection: Connection, slug: str, file: str, report: ProblemReport) -> None:
+    """Whether the peer exists is known only on a server, and may change."""
+    if connection.agent == slug:
+        report.error(file, None, "agent: an agent cannot be its own peer; use a subagent")
+    for name in sorted(connection.model_fields_set - _FOR_A_PEER):
+        report.error(file, None, f"{name} does not apply to a peer, which has its own limits")
+    if not isinstance(connection.needs_approval, bool | None):
+        report.error(file, None, "needs_approval: a peer has one tool, so give True or False")
