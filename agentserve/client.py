@@ -7,18 +7,16 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
-
-import httpx
 
 from agentserve.text.sanitize import clean
 
+# Every command imports this file, and httpx would slow the start of those that call no server.
+if TYPE_CHECKING:
+    import httpx
+
 RECONNECT_SECONDS = 60.0
-# A tool may run for as long as its author allows, so only reaching the server is timed.
-_TIMEOUT = httpx.Timeout(None, connect=10)
-# An open stream carries heartbeats: one that is silent for this long is dead.
-_STREAM_TIMEOUT = httpx.Timeout(60, connect=10)
 
 
 class ApiError(Exception):
@@ -39,10 +37,13 @@ class ApiError(Exception):
         return self.code == "unreachable" or self.status in (502, 503, 504)
 
 
-def http_client(url: str, token: str | None) -> httpx.Client:
+def http_client(url: str, token: str | None) -> "httpx.Client":
+    import httpx
+
     return httpx.Client(
         headers={b"Authorization": f"Bearer {token}".strip().encode()} if token else {},
-        timeout=_TIMEOUT,
+        # A tool may run for as long as its author allows, so only reaching the server is timed.
+        timeout=httpx.Timeout(None, connect=10),
         # Each attempt of an eval run holds a stream open.
         limits=httpx.Limits(max_connections=None),
         # A proxy cannot reach this machine's loopback, and must not see its token.
@@ -62,7 +63,7 @@ class Client:
         token: str | None = None,
         relocate: Callable[[], str] | None = None,
         *,
-        http: httpx.Client | None = None,
+        http: "httpx.Client | None" = None,
     ) -> None:
         self.url = url.rstrip("/")
         self._relocate = relocate
@@ -86,7 +87,9 @@ class Client:
     def download(self, path: str) -> bytes:
         return self._send("GET", path).content
 
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+    def _send(self, method: str, path: str, **request: Any) -> "httpx.Response":
+        import httpx
+
         send = partial(self._http.request, method, **request)
         try:
             try:
@@ -117,9 +120,13 @@ class Client:
         return self._persist(lambda: _json(send()))
 
     def lines(self, path: str, **query: Any) -> Iterator[Any]:
+        import httpx
+
+        # An open stream carries heartbeats: one that is silent for this long is dead.
+        timeout = httpx.Timeout(60, connect=10)
         try:
             with self._http.stream(
-                "GET", self.url + path, params=query, timeout=_STREAM_TIMEOUT
+                "GET", self.url + path, params=query, timeout=timeout
             ) as response:
                 if not response.is_success:
                     response.read()
@@ -144,7 +151,7 @@ class Client:
             if self._relocate:
                 self.url = self._relocate()
 
-    def _unreachable(self, error: httpx.RequestError) -> ApiError:
+    def _unreachable(self, error: "httpx.RequestError") -> ApiError:
         cause = str(error) or type(error).__name__
         return ApiError("unreachable", f"Cannot reach {self.url}: {cause}")
 
@@ -262,14 +269,14 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _json(response: httpx.Response) -> Any:
+def _json(response: "httpx.Response") -> Any:
     try:
         return response.json()
     except ValueError:
         raise _foreign(response) from None
 
 
-def refusal_of(response: httpx.Response) -> ApiError:
+def refusal_of(response: "httpx.Response") -> ApiError:
     try:
         error = response.json()["error"]
         return ApiError(error["code"], error["message"], response.status_code, error.get("details"))
@@ -277,7 +284,7 @@ def refusal_of(response: httpx.Response) -> ApiError:
         return _foreign(response)
 
 
-def _foreign(response: httpx.Response) -> ApiError:
+def _foreign(response: "httpx.Response") -> ApiError:
     where = f" to {response.headers['Location']}" if response.has_redirect_location else ""
     message = (
         f"{response.url} answered {response.status_code} {response.reason_phrase}{where}, "

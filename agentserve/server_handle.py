@@ -11,12 +11,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, Any, Self
 
 from agentserve.access import local_token
-
-if TYPE_CHECKING:
-    from agentserve.client import AgentClient
+from agentserve.client import AgentClient, Client, discover
+from agentserve.config import Config, StartError, as_variable
 
 _START_SECONDS = 120
 _STOP_SECONDS = 60
@@ -86,9 +85,7 @@ class Server:
             return dict(agent.client.post_once(path, body))
 
     @contextmanager
-    def _agent(self, slug: str | None) -> Iterator["AgentClient"]:
-        from agentserve.client import Client, discover
-
+    def _agent(self, slug: str | None) -> Iterator[AgentClient]:
         with closing(Client(self.url, self.token)) as client:
             agents = discover(client, slug)
             if len(agents) > 1:
@@ -171,8 +168,6 @@ def _addresses(state_root: Path) -> Iterator[tuple[str, int, bool]]:
 def _environment(
     path: Path, env: Mapping[str, str | None], flags: dict[str, Any]
 ) -> dict[str, str]:
-    from agentserve.config import Config, as_variable
-
     aliases = {name: field.validation_alias for name, field in Config.model_fields.items()}
     known = {*aliases, "no_playground", "no_docs", "no_schedules", "no_turns"} - {"dir"}
     if unknown := flags.keys() - known:
@@ -189,8 +184,6 @@ def _environment(
 
 
 def _wait_until_ready(server: Server) -> str:
-    from agentserve.config import StartError
-
     deadline = time.monotonic() + _START_SECONDS
     while server.process.poll() is None:
         for url, pid, _ in _addresses(server.state_root):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from agentserve import __version__
+from agentserve.backup import BackupError
 from agentserve.cli import evals, github
 from agentserve.cli.commands import (
     agent_folder,
@@ -26,6 +27,8 @@ from agentserve.cli.commands import (
     slack,
 )
 from agentserve.cli.terminal import CliError, note, say
+from agentserve.config import StartError
+from agentserve.loader import LoadError
 
 app = typer.Typer(
     name="agentserve",
@@ -99,6 +102,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="agentserve")
-    except CliError as failure:
+    except (CliError, StartError, LoadError, BackupError) as failure:
         note(f"Error: {failure}")
-        sys.exit(failure.exit_code)
+        sys.exit(failure.exit_code if isinstance(failure, CliError) else 1)

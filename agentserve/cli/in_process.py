@@ -1,28 +1,20 @@
 """Sets up the commands that open a state root directly, with no server."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
-from agentserve.cli.terminal import CliError
+from agentserve.config import as_variable
 
 
-@contextmanager
-def settings_from(**flags: object) -> Iterator[None]:
+def use_settings(**flags: object) -> None:
     """Hand the given flags to Django's settings, which read only the environment."""
-    from agentserve.config import StartError, as_variable
-
     for name, value in flags.items():
         if value is not None:
             os.environ[f"AGENTSERVE_{name.upper()}"] = as_variable(value)
-    try:
-        yield
-    except StartError as error:
-        raise CliError(str(error)) from None
 
 
 def stored_secrets(slug: str) -> Mapping[str, str]:
-    """Set Django up, and read an agent's secrets. Call it inside `settings_from`."""
+    """Set Django up, and read an agent's secrets. Call it after `use_settings`."""
     from agentserve.bootstrap import prepare
 
     prepare()

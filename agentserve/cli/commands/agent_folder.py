@@ -2,9 +2,7 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from operator import itemgetter
 from pathlib import Path
@@ -14,8 +12,9 @@ from typer import Argument, Exit, Option
 
 from agentserve.cli.options import HERE, Dir, Json, Slug
 from agentserve.cli.project import scaffold, templates
+from agentserve.cli.project.folders import loaded
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
-from agentserve.loader import RESERVED_SLUGS, LoadError, Problem, Project, find_agents, load
+from agentserve.loader import RESERVED_SLUGS, LoadError, Problem, Project, find_agents
 from agentserve.loader.folder import MAX_SLUG_CHARS, SLUG
 
 
@@ -135,10 +134,7 @@ def _slug(path: Path) -> str:
 
 
 def _agents(folder: Path, slug: str | None) -> list[Path]:
-    try:
-        paths = find_agents(folder)
-    except LoadError as error:
-        raise CliError(str(error)) from None
+    paths = find_agents(folder)
     if not paths:
         raise CliError(scaffold.no_agent(folder))
     if chosen := [path for path in paths if slug in (None, _slug(path))]:
@@ -147,12 +143,10 @@ def _agents(folder: Path, slug: str | None) -> list[Path]:
 
 
 def _load(path: Path) -> Project | LoadError:
-    # What an author's module prints as it is imported must not end up in the JSON.
-    with redirect_stdout(sys.stderr):
-        try:
-            return load(path)
-        except LoadError as error:
-            return error
+    try:
+        return loaded(path)
+    except LoadError as error:
+        return error
 
 
 def _problems(result: Project | LoadError) -> list[Problem]:

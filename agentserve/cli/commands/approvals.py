@@ -1,18 +1,18 @@
 """`approvals`: list the tool calls that wait for a person, and decide them."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
+from agentserve.cli.chat.conversation import Conversation
 from agentserve.cli.chat.printer import Printer
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, connect
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, connect, target_options
 from agentserve.cli.terminal import CliError, UsageError, as_json, note, say, say_json, say_table
-
-if TYPE_CHECKING:
-    from agentserve.client import AgentClient
+from agentserve.client import AgentClient, ApiError
 
 
+@target_options()
 def approvals(
     action: Annotated[
         Literal["list", "approve", "deny"],
@@ -23,12 +23,7 @@ def approvals(
         str | None,
         Option("--reason", metavar="TEXT", help="Why. The model sees a denial's reason."),
     ] = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """List pending approvals, or approve or deny one.
@@ -40,7 +35,6 @@ def approvals(
         raise UsageError("A call id and --reason go with `approve` or `deny`.")
     if action != "list" and not call_id:
         raise UsageError(f"Say which call to {action}. `agentserve approvals` lists their ids.")
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         pending = [(agent, approval) for agent in agents for approval in agent.approvals()]
         if not call_id:
@@ -70,11 +64,8 @@ def _list(target: Target, pending: list[Any], json: bool) -> None:
 
 
 def _decide(
-    target: Target, agent: "AgentClient", call: Any, decision: str, reason: str | None, json: bool
+    target: Target, agent: AgentClient, call: Any, decision: str, reason: str | None, json: bool
 ) -> int:
-    from agentserve.cli.chat.conversation import Conversation
-    from agentserve.client import ApiError
-
     printer = Printer(replies=None if json else say)
     try:
         # A subagent's call is part of the turn of the session at the top.

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from agentserve.backup import BackupError
-from agentserve.cli.in_process import settings_from
+from agentserve.cli.in_process import use_settings
 from agentserve.cli.options import HERE, Dir, StateRoot
 from agentserve.cli.terminal import CliError, note, say
+from agentserve.config import get_config
 
 
 def backup(
@@ -20,7 +20,6 @@ def backup(
 ) -> None:
     """Save the database, the key and the workspaces. The server may be running."""
     from agentserve.backup.save import save
-    from agentserve.config import get_config
 
     with _on_state_root(folder, state_root, "The backup failed"):
         outside = save(file)
@@ -53,7 +52,6 @@ def restore(
     Turns that were unfinished in the backup end as `restored`, and do not run again.
     """
     from agentserve.backup.restore import restore as restore_backup
-    from agentserve.config import get_config
 
     with _on_state_root(folder, state_root, "The restore failed"):
         restored = restore_backup(file, force=force)
@@ -71,11 +69,9 @@ def restore(
 
 @contextmanager
 def _on_state_root(folder: Path, state_root: Path | None, failed: str) -> Iterator[None]:
+    use_settings(dir=folder, state_root=state_root)
     try:
-        with settings_from(dir=folder, state_root=state_root):
-            yield
-    except BackupError as error:
-        raise CliError(str(error)) from None
+        yield
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise CliError(f"{failed}: {error.strerror or error}{where}.") from None

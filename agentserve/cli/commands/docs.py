@@ -11,9 +11,10 @@ from urllib.parse import urlencode
 
 from typer import Argument, Option, launch
 
-from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_table
+from agentserve.manual.pages import pages
+from agentserve.manual.search import search
 from agentserve.server_handle import announced, serve
 
 NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
@@ -33,8 +34,6 @@ def docs(
     no_open: NoOpen = False,
 ) -> None:
     """Read the manual: in a browser, or one page or search here."""
-    from agentserve.manual.pages import pages
-
     if (page is not None) + (search is not None) + listing > 1:
         raise UsageError("Give only one of PAGE, --search and --list.")
     if page is not None:
@@ -47,33 +46,26 @@ def docs(
         _serve_manual(port, no_open)
 
 
+@target_options()
 def playground(
     session: Annotated[str | None, Option(metavar="ID", help="Open this session.")] = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     no_open: NoOpen = False,
 ) -> None:
     """Open an agent's playground.
 
     With no server running, it serves the folder until Ctrl-C.
     """
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     before = announced(target.state)
     with connect(target) as agents:
         agent = agent_for(agents, session)
         query = session and "?" + urlencode({"sessionId": agent.session(session)["sessionId"]})
         _show(f"{agent.client.url}{agent.prefix}/playground{query or ''}", no_open)
-        if not (url or prod) and announced(target.state) != before:
+        if not target.is_remote and announced(target.state) != before:
             _until_stopped()
 
 
 def _print_page(name: str) -> None:
-    from agentserve.manual.pages import pages
-
     if name not in pages():
         nearest = "".join(f" Did you mean {each}?" for each in get_close_matches(name, pages(), 1))
         raise CliError(f"The manual has no page {name!r}.{nearest} --list prints them all.")
@@ -81,8 +73,6 @@ def _print_page(name: str) -> None:
 
 
 def _print_hits(query: str) -> None:
-    from agentserve.manual.search import search
-
     results = search(query)
     if not results.hits:
         raise CliError("No section has all those words. Try fewer, or the start of a word.")
@@ -93,18 +83,11 @@ def _print_hits(query: str) -> None:
 
 
 def _serve_manual(port: int, no_open: bool) -> None:
-    from agentserve.config import StartError
-
     # No setting of a real server may reach this one, least of all its database.
     unset = dict.fromkeys(n for n in os.environ if n.startswith(("AGENTSERVE_", "DATABASE_URL")))
-    with tempfile.TemporaryDirectory() as empty:
-        try:
-            server = serve(empty, env=unset, port=port)
-        except StartError as error:
-            raise CliError(str(error)) from None
-        with server:
-            _show(f"{server.url}/docs/", no_open)
-            _until_stopped()
+    with tempfile.TemporaryDirectory() as empty, serve(empty, env=unset, port=port) as server:
+        _show(f"{server.url}/docs/", no_open)
+        _until_stopped()
 
 
 def _show(link: str, no_open: bool) -> None:

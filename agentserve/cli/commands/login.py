@@ -11,6 +11,7 @@ from agentserve.cli.remote.connection import check_token, checked_url
 from agentserve.cli.remote.credentials import Login, forget_login, login_file, save_login
 from agentserve.cli.remote.management import Management, manage
 from agentserve.cli.terminal import UsageError, note, say, say_json, say_result
+from agentserve.client import is_loopback
 
 
 def login(
@@ -21,8 +22,6 @@ def login(
     The token comes from a hidden prompt or standard input. Make one in the admin, or on the server
     with `agentserve manage create_token NAME --scope deploy --scope chat`.
     """
-    from agentserve.client import is_loopback
-
     url = checked_url(url, "The URL")
     address = urlsplit(url)
     if "@" in address.netloc:

@@ -10,6 +10,7 @@ from agentserve.cli.options import Json, ServerUrl, Slug, Token
 from agentserve.cli.remote.connection import only
 from agentserve.cli.remote.management import checked_slug, manage
 from agentserve.cli.terminal import as_json, note, say, say_json
+from agentserve.client import discover
 
 _POLL_SECONDS = 0.5
 _PAGE = 1000
@@ -35,8 +36,6 @@ def logs(
 
     With --follow, --json prints one object a line.
     """
-    from agentserve.client import discover
-
     with manage(url, bearer_token) as server:
         slug = agent or slug or only(discover(server.client)).slug
         path = f"/v1/agents/{checked_slug(slug)}/logs"

@@ -2,31 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 from typer import Argument, Option, Typer
 
-from agentserve.cli.in_process import settings_from, stored_secrets
+from agentserve.cli.in_process import stored_secrets, use_settings
 from agentserve.cli.options import HERE, Dir, Json, ServerUrl, Slug, StateRoot, Token
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.remote.management import checked_slug, manage
 from agentserve.cli.terminal import CliError, UsageError, say_result
+from agentserve.client import Client
 
 if TYPE_CHECKING:
-    from agentserve.client import Client
     from agentserve.harness.mcp_client.remote import ServerConfig
 
 app = Typer(help="Sign in to MCP servers.", no_args_is_help=True, rich_markup_mode=None)
-
-
-class _SignInStore(Protocol):
-    """Whoever keeps the tokens. They have one home, since a refresh token may work only once."""
-
-    def start(self, port: int) -> tuple[str, str]: ...
-    def finish(self, callback_url: str) -> None: ...
-    def sign_out(self) -> bool: ...
 
 
 @app.command()
@@ -57,10 +49,11 @@ def oauth(
     """
     if url and not store:
         raise UsageError("--url (or AGENTSERVE_URL) names a server, so add --store, or unset it.")
+    # The tokens have one home, since a refresh token may work only once.
     with (
         _on_server(url, bearer_token, slug or only_agent(folder, None).resolve().name, name)
         if store
-        else _in_state_root(Target(folder, state_root, None, None, slug, False), name)
+        else _in_state_root(Target(folder, state_root, slug=slug), name)
     ) as sign_ins:
         if sign_out:
             revoked = sign_ins.sign_out()
@@ -76,14 +69,14 @@ def oauth(
 
 
 @contextmanager
-def _on_server(url: str | None, token: str | None, slug: str, name: str) -> Iterator[_SignInStore]:
+def _on_server(url: str | None, token: str | None, slug: str, name: str) -> Iterator["_Server"]:
     path = f"/v1/agents/{checked_slug(slug)}/connections/{quote(name, safe='')}/oauth"
     with manage(url, token) as server:
         yield _Server(server.client, path)
 
 
 class _Server:
-    def __init__(self, client: "Client", path: str) -> None:
+    def __init__(self, client: Client, path: str) -> None:
         self._client, self._path = client, path
 
     def start(self, port: int) -> tuple[str, str]:
@@ -98,10 +91,10 @@ class _Server:
 
 
 @contextmanager
-def _in_state_root(target: Target, name: str) -> Iterator[_SignInStore]:
+def _in_state_root(target: Target, name: str) -> Iterator["_StateRoot"]:
     path = only_agent(target.folder, target.slug)
-    with settings_from(dir=target.served, state_root=target.state):
-        project = loaded(path, stored_secrets(path.name))
+    use_settings(dir=target.served, state_root=target.state)
+    project = loaded(path, stored_secrets(path.name))
     from agentserve.connections.sign_in import find_remote
     from agentserve.web.errors import Refusal
 

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from agentserve.cli.chat.conversation import Conversation
 from agentserve.cli.chat.printer import Printer
-from agentserve.cli.options import HERE, AlwaysJson, Dir, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.chat.prompt_loop import converse
+from agentserve.cli.options import AlwaysJson
+from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
 from agentserve.cli.terminal import UsageError, say, say_json
 from agentserve.sdk.events import QuestionRequested
 from agentserve.text.text_files import NotTextError, decode_text
@@ -30,6 +32,7 @@ Files = Annotated[
 ]
 
 
+@target_options()
 def run(
     message: Annotated[
         str, Option("--message", "-m", metavar="TEXT", help="What to say; - reads standard input.")
@@ -38,12 +41,7 @@ def run(
     dry_run: DryRun = False,
     as_of: AsOf = None,
     files: Files = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     _: AlwaysJson = False,
 ) -> None:
     """Run one turn and print its trajectory as JSON.
@@ -52,11 +50,8 @@ def run(
     command that answers it, and exit code 1. If the session waits on a question, the message is the
     answer; if on an approval, the message cancels it. Ctrl-C stops the turn.
     """
-    from agentserve.cli.chat.conversation import Conversation
-
     fields = _session_fields(session, dry_run, as_of, files)
     message = _or_standard_input(message)
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         conversation = Conversation(target, agent_for(agents, session), session, Printer())
         questions = [call for call in conversation.pending if isinstance(call, QuestionRequested)]
@@ -69,28 +64,20 @@ def run(
     raise Exit(0 if report["ok"] else 1)
 
 
+@target_options()
 def chat(
     session: Session = None,
     dry_run: DryRun = False,
     as_of: AsOf = None,
     files: Files = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
 ) -> None:
     """Talk to an agent; answer its approvals and questions.
 
     Each line is a message. Ctrl-C stops a running turn. Ctrl-D or /exit leaves, and whatever
     waits for an answer goes on waiting.
     """
-    from agentserve.cli.chat.conversation import Conversation
-    from agentserve.cli.chat.prompt_loop import converse
-
     fields = _session_fields(session, dry_run, as_of, files)
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     printer = Printer(replies=say)
     with connect(target) as agents:
         conversation = Conversation(target, agent_for(agents, session), session, printer)
@@ -100,6 +87,7 @@ def chat(
     raise Exit(0 if succeeded else 1)
 
 
+@target_options()
 def call(
     tool: Annotated[str, Argument(metavar="TOOL", help="The tool's name.")],
     input: Annotated[
@@ -108,12 +96,7 @@ def call(
     session: Annotated[
         str | None, Option("--session", metavar="ID", help="Run in this session's workspace.")
     ] = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     _: AlwaysJson = False,
 ) -> None:
     """Run one tool with no model; print the answer as JSON."""
@@ -123,7 +106,7 @@ def call(
         raise UsageError(f"--input is not JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise UsageError("""--input must be a JSON object, such as '{"city": "Paris"}'.""")
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         answer = agent_for(agents, session).call_tool(tool, arguments, session)
         say_json(answer)
     raise Exit(1 if answer["isError"] else 0)

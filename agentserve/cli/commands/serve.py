@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 from typer.core import TyperCommand
 
-from agentserve.cli.in_process import settings_from
+from agentserve.cli.in_process import use_settings
 from agentserve.cli.options import HERE, Dir, StateRoot
 from agentserve.cli.terminal import note, say
+from agentserve.config import get_config
 
 
 def _flag(name: str, help: str, **more: Any) -> Any:
@@ -171,20 +172,19 @@ def manage(ctx: Context, folder: Dir = HERE, state_root: StateRoot = None) -> No
     if not ctx.args:
         say(ctx.get_help())
         return
-    with settings_from(dir=folder, state_root=state_root):
-        from agentserve.bootstrap import prepare
-        from agentserve.config import get_config
+    use_settings(dir=folder, state_root=state_root)
+    from agentserve.bootstrap import prepare
 
-        if not get_config().state.exists():
-            note(f"Making a new state root, {get_config().state}. For a server's, pass its --dir.")
-        prepare()
+    if not get_config().state.exists():
+        note(f"Making a new state root, {get_config().state}. For a server's, pass its --dir.")
+    prepare()
     from django.core.management import execute_from_command_line
 
     execute_from_command_line(["agentserve manage", *ctx.args])
 
 
 def _run_server(**flags: object) -> None:
-    with settings_from(**flags):
-        from agentserve.server.process import run
+    use_settings(**flags)
+    from agentserve.server.process import run
 
-        run()
+    run()

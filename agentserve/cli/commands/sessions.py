@@ -7,8 +7,8 @@ from typer import Argument, FileBinaryRead, Option
 from agentserve.cli.chat import trace
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import status_of, trajectory_of
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
 from agentserve.cli.terminal import dollars, note, say, say_json, say_table, shorten
 from agentserve.sdk.events import Usage
 from agentserve.transcript.fold import Transcript
@@ -19,6 +19,7 @@ Limit = Annotated[
 _COST_COLUMNS = ("INPUT", "CACHED", "OUTPUT", "COST")
 
 
+@target_options()
 def sessions(
     limit: Limit = 20,
     status: Annotated[
@@ -27,16 +28,11 @@ def sessions(
     ] = None,
     channel: Annotated[str | None, Option(metavar="ID", help="Only those of this channel.")] = None,
     search: Annotated[str | None, Option(metavar="TEXT", help="Only those that match.")] = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """List sessions, the newest first."""
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         filters = {"status": status, "channel": channel, "q": search}
         found = _newest([s for a in agents for s in a.sessions(limit + 1, **filters)], limit)
     if json:
@@ -53,24 +49,20 @@ def sessions(
         say("No sessions that this caller may see.")
 
 
+@target_options()
 def cost(
     session: Annotated[
         str | None, Argument(metavar="SESSION", help="Show this session, turn by turn.")
     ] = None,
     limit: Limit = 20,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    prod: Prod = False,
-    slug: Slug = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Show tokens and estimated cost, by session or by turn.
 
     A price that is not known is shown as unknown (null in JSON), and so is a total that needs it.
     """
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         if session is not None:
             total = agent_for(agents, session).cost(session)
         else:

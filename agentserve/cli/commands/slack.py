@@ -1,5 +1,6 @@
 """`slack init`, `manifest` and `doctor`: from an agent's folder to a working Slack app."""
 
+import asyncio
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,11 +8,12 @@ from typing import Annotated, Literal
 from pydantic import ValidationError
 from typer import Exit, Option, Typer
 
-from agentserve.cli.in_process import settings_from, stored_secrets
+from agentserve.cli.in_process import stored_secrets, use_settings
 from agentserve.cli.options import HERE, AlwaysJson, Dir, Json, Slug, StateRoot
 from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
+from agentserve.config import get_config
 from agentserve.loader import Project
 from agentserve.loader.declarations.channels import id_fault
 from agentserve.sdk.slack.channel_template import channel_source
@@ -65,7 +67,7 @@ def init(
     if json:
         return say_json({"ok": True, "file": str(file), "secrets": names, "url": link})
     say(str(file))
-    target = Target(folder, None, None, None, slug, False)
+    target = Target(folder, slug=slug)
     which = ["--channel", channel] * (len(manifests.slack_channels(project)) > 1)
     note(
         f"\n1. Create an app for development, in your workspace:\n\n{link}\n\n"
@@ -116,15 +118,11 @@ def doctor(
     It reads the tokens as a server on this folder would: from the state root's secrets, the
     environment or .env. It posts nothing and opens no socket.
     """
-    import asyncio
-
     from channels_app.slack.doctor import diagnose
 
-    root, target = only_agent(folder, slug), Target(folder, state_root, None, None, slug, False)
-    with settings_from(dir=target.served, state_root=target.state):
-        from agentserve.config import get_config
-
-        project = loaded(root, stored_secrets(root.name) if get_config().state.is_dir() else None)
+    root, target = only_agent(folder, slug), Target(folder, state_root, slug=slug)
+    use_settings(dir=target.served, state_root=target.state)
+    project = loaded(root, stored_secrets(root.name) if get_config().state.is_dir() else None)
     checks = asyncio.run(diagnose(project, _chosen(project, channel)))
     ok = all(check.outcome != "failed" for check in checks)
     if json:

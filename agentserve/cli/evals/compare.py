@@ -1,34 +1,32 @@
 """`eval compare`: what changed between two runs, and whether that is more than noise."""
 
+from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from pydantic import ValidationError
 from typer import Argument, Exit, Option
 
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, connect, only
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, connect, only, target_options
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
+from agentserve.client import AgentClient, ApiError
 
 if TYPE_CHECKING:
-    from agentserve.client import AgentClient
     from evals.results import RunResult
     from evals.runs.comparison import Comparison
 
 _RUN = "A run's id or name, latest, previous, or a .json file from `eval --json`."
 
 
+@target_options("folder", "state_root", "url", "token", "slug", "prod")
 def compare(
     before: Annotated[str, Argument(metavar="[A]", help=_RUN)] = "previous",
     after: Annotated[str, Argument(metavar="[B]", help="The same.")] = "latest",
     strict: Annotated[
         bool, Option("--strict", help="Count every fall in a case's passes, even within noise.")
     ] = False,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    slug: Slug = None,
-    prod: Prod = False,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Show how run B differs from run A, case by case. Exit 1 on a regression.
@@ -41,7 +39,7 @@ def compare(
     names = (before, after)
     runs = {name: _read(Path(name)) for name in names if name.endswith(".json")}
     if stored := [name for name in names if name not in runs]:
-        with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+        with connect(target) as agents:
             runs |= {name: _fetch(only(agents), name) for name in stored}
     (old_label, old), (new_label, new) = runs[before], runs[after]
     found = comparison.compare(old, new, strict=strict)
@@ -60,14 +58,10 @@ def compare(
 
 
 def _read(file: Path) -> tuple[str, "RunResult"]:
-    import json
-
-    from pydantic import ValidationError
-
     from evals.runs.offline_runs import Finished
 
     try:
-        saved = json.loads(file.read_bytes())  # It detects a BOM, and PowerShell's UTF-16.
+        saved = loads(file.read_bytes())  # It detects a BOM, and PowerShell's UTF-16.
         whole = saved if isinstance(saved, dict) and "result" in saved else {"result": saved}
         return str(file), Finished.model_validate({"result": whole["result"]}).result
     except OSError as error:
@@ -80,8 +74,7 @@ def _read(file: Path) -> tuple[str, "RunResult"]:
     raise UsageError(f"{file} is not what `agentserve eval --json` prints. {cause}.")
 
 
-def _fetch(agent: "AgentClient", name: str) -> tuple[str, "RunResult"]:
-    from agentserve.client import ApiError
+def _fetch(agent: AgentClient, name: str) -> tuple[str, "RunResult"]:
     from evals.results import RunResult
 
     try:

@@ -6,17 +6,14 @@ from pathlib import Path
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.loader import LoadError, find_agents
+from agentserve.loader import find_agents
 
 
 def project_of(target: Target, slug: str | None = None) -> Path:
     """On a server, an agent may have another slug than its folder, or no folder but `evals/`."""
-    folder, remote = Path(os.path.abspath(target.folder)), target.url or target.prod  # noqa: PTH100
-    try:
-        found = find_agents(folder)
-    except LoadError as error:
-        raise CliError(str(error)) from None
-    if remote and (found == [folder] or not found):
+    folder = Path(os.path.abspath(target.folder))  # noqa: PTH100
+    found = find_agents(folder)
+    if target.is_remote and (found == [folder] or not found):
         return folder
     if not found:
         raise CliError(no_agent(folder))

@@ -3,25 +3,24 @@
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from agentserve.cli.evals.project import project_of
 from agentserve.cli.evals.store_run import store_run
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, target_options
 from agentserve.cli.terminal import CliError, UsageError, note, say_json, say_table
 from agentserve.loader import LoadError
+from agentserve.loader.evals.suite import Suite, load_evals
+from agentserve.sdk.evals.cases import Case
 from agentserve.text.error_hints import hint
-
-if TYPE_CHECKING:
-    from agentserve.loader.evals.suite import Suite
-    from agentserve.sdk.evals.cases import Case
 
 _INTERRUPTED = 130
 
 
+@target_options("folder", "state_root", "slug", "url", "prod", "token")
 def run(
     ids: Annotated[
         list[str] | None,
@@ -63,28 +62,20 @@ def run(
     verbose: Annotated[
         bool, Option("--verbose", help="Show every check, tool call and reply.")
     ] = False,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    slug: Slug = None,
-    url: Url = None,
-    prod: Prod = False,
-    bearer_token: Token = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Run the cases in evals/, on a throw-away server unless --url or --prod names one.
 
     Exits with 0 when all pass, 1 on a failure, and 2 when nothing matches.
     """
-    from agentserve.loader.evals.suite import load_evals
-
     if record and replay:
         raise UsageError("Give only one of --record and --replay.")
     mode: Literal["record", "replay"] | None = "record" if record else "replay" if replay else None
-    if mode and (url or prod) and not listing:
+    if mode and target.is_remote and not listing:
         raise UsageError(
             f"--{mode} needs its own server. Leave out --url (AGENTSERVE_URL) and --prod."
         )
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     root, result = project_of(target), None
     # What an author's code prints must not end up in the JSON.
     with redirect_stdout(sys.stderr), ExitStack() as stack:
@@ -128,7 +119,7 @@ def run(
     raise Exit(0 if result.ok else _INTERRUPTED if result.cancelled else 1)
 
 
-def _unmatched(suite: "Suite", ids: list[str], tags: list[str]) -> list[str]:
+def _unmatched(suite: Suite, ids: list[str], tags: list[str]) -> list[str]:
     if not suite.cases:
         return [f"There is no case in {suite.root / 'evals'}. `agentserve eval save` writes one."]
     paths = [case.id.split("/") for case in suite.cases]
@@ -144,7 +135,7 @@ def _unmatched(suite: "Suite", ids: list[str], tags: list[str]) -> list[str]:
     ]
 
 
-def _list(cases: list["Case"], json: bool) -> None:
+def _list(cases: list[Case], json: bool) -> None:
     fields = ("id", "tags", "description", "live", "file", "line")
     if json:
         say_json({"ok": True, "cases": [{f: getattr(case, f) for f in fields} for case in cases]})

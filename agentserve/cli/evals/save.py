@@ -5,23 +5,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agentserve.cli.evals.project import project_of
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, agent_for, connect
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
 from agentserve.cli.terminal import CliError, note, say, say_json
 
 
+@target_options("folder", "state_root", "slug", "url", "prod", "token")
 def save(
     session: Annotated[str, Argument(metavar="SESSION", help="The session's id.")],
     name: Annotated[
         str | None,
         Option("--name", metavar="ID", help="The case's id; by default from the first message."),
     ] = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    slug: Slug = None,
-    url: Url = None,
-    prod: Prod = False,
-    bearer_token: Token = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Write a case in evals/ that repeats a session's messages and decisions.
@@ -30,7 +26,6 @@ def save(
     """
     from evals.case_writer import CannotWrite, save_case
 
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     with connect(target) as agents:
         agent = agent_for(agents, session)
         body = {"name": name or "", "write": False}

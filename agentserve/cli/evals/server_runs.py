@@ -2,12 +2,12 @@
 
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from agentserve.cli.options import HERE, Dir, Json, NoWait, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target, connect, only
+from agentserve.cli.options import Json, NoWait
+from agentserve.cli.remote.connection import LOCAL, Target, connect, only, target_options
 from agentserve.cli.terminal import (
     CliError,
     UsageError,
@@ -18,16 +18,14 @@ from agentserve.cli.terminal import (
     say_result,
     say_table,
 )
-
-if TYPE_CHECKING:
-    from agentserve.client import AgentClient
-
+from agentserve.client import AgentClient, ApiError
 
 _OPEN = ("queued", "running")
 _POLL_SECONDS = 0.3
 _RUN = "A run's id or name, or latest or previous."
 
 
+@target_options("folder", "state_root", "url", "token", "slug", "prod")
 def start(
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID]...", help="Cases, each with all below it.")
@@ -44,17 +42,11 @@ def start(
         int | None, Option("--timeout-ms", min=1, metavar="MS", help="For each attempt.")
     ] = None,
     no_wait: NoWait = False,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    slug: Slug = None,
-    prod: Prod = False,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Have a server run its own copy of the agent's evals, as a job, and follow it."""
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
-    if no_wait and not (url or prod):
+    if no_wait and not target.is_remote:
         raise UsageError("--no-wait needs a server that outlives it. Give --url or --prod.")
     body = {"ids": ids or [], "tags": tags or [], "repeat": repeat, "timeoutMs": timeout_ms}
     with connect(target) as agents:
@@ -67,24 +59,20 @@ def start(
         _report(_await(agent, run["id"]), json, judge=True)
 
 
+@target_options("folder", "state_root", "url", "token", "slug", "prod")
 def status(
     run: Annotated[str | None, Argument(metavar="[RUN]", help=_RUN)] = None,
     wait: Annotated[
         bool, Option("--wait", help="Wait for the run to end, and exit 1 unless it passed.")
     ] = False,
     limit: Annotated[int, Option("--limit", min=1, max=200, help="How many runs to list.")] = 20,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    slug: Slug = None,
-    prod: Prod = False,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """List the stored runs, or show one."""
     if wait and not run:
         raise UsageError("--wait needs a run.")
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         agent = only(agents)
         if run:
             found = (
@@ -101,44 +89,34 @@ def status(
         say("No runs are stored. `agentserve eval` makes one.")
 
 
+@target_options("folder", "state_root", "url", "token", "slug", "prod")
 def cancel(
     run: Annotated[str, Argument(metavar="RUN", help="A run's id or name.")],
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    slug: Slug = None,
-    prod: Prod = False,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Stop a run on a server. The attempts that have ended are kept."""
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         agent = only(agents)
         answer = agent.client.post_once(agent.path("evals", "runs", run, "cancel"))
     say_result(answer, _status(answer), json)
 
 
+@target_options("folder", "state_root", "url", "token", "slug", "prod")
 def delete(
     run: Annotated[str, Argument(metavar="RUN", help=_RUN)],
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    url: Url = None,
-    bearer_token: Token = None,
-    slug: Slug = None,
-    prod: Prod = False,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Erase a stored run, with the sessions that it made."""
-    with connect(Target(folder, state_root, url, bearer_token, slug, prod)) as agents:
+    with connect(target) as agents:
         agent = only(agents)
         run_id = agent.client.get(agent.path("evals", "runs", run), results=False)["id"]
         agent.client.request("DELETE", agent.path("evals", "runs", run_id))
     say_result({"ok": True, "id": run_id}, f"{run_id} is deleted.", json)
 
 
-def _queue(agent: "AgentClient", body: dict[str, Any]) -> Any:
-    from agentserve.client import ApiError
-
+def _queue(agent: AgentClient, body: dict[str, Any]) -> Any:
     try:
         return agent.client.request("POST", agent.path("evals", "runs"), body)
     except ApiError as error:
@@ -147,7 +125,7 @@ def _queue(agent: "AgentClient", body: dict[str, Any]) -> Any:
         raise
 
 
-def _await(agent: "AgentClient", reference: str) -> Any:
+def _await(agent: AgentClient, reference: str) -> Any:
     path, shown = agent.path("evals", "runs", reference), 0
     with suppress(KeyboardInterrupt):
         while (run := agent.client.get(path, results=False))["status"] in _OPEN:

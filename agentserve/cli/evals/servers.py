@@ -1,7 +1,6 @@
 """Carries out a run on the server that was named, or on one of its own."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +10,6 @@ from agentserve.cli.remote.connection import Target, connect, only
 from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import CliError, note
 from agentserve.client import AgentClient
-from agentserve.config import StartError
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import Suite
 from agentserve.loader.problems import ProblemReport
@@ -39,8 +37,8 @@ def run_plan(plan: RunPlan, target: Target, slug: str) -> RunResult:
     with ExitStack() as stack:
         progress = stack.enter_context(RunProgress(len(plan.cases) * plan.repeat, plan.stream))
         own, reached, recordings = None, target, None
-        if not (target.url or target.prod):
-            own = stack.enter_context(_own_server(plan, target))
+        if not target.is_remote:
+            own = stack.enter_context(temporary_server(target.served, recorded=bool(plan.mode)))
             reached = replace(target, url=own.server.url, token=own.token, slug=slug)
             recordings = plan.mode and CaseRecordings(
                 plan.mode, plan.suite, own.folder, own.server.state_root
@@ -73,16 +71,6 @@ def run_plan(plan: RunPlan, target: Target, slug: str) -> RunResult:
             f"Recorded {len(recordings.saved)} of {len(plan.cases)} in {plan.suite.root / FOLDER}."
         )
     return result
-
-
-@contextmanager
-def _own_server(plan: RunPlan, target: Target) -> Iterator[TemporaryServer]:
-    with ExitStack() as stack:
-        try:
-            own = stack.enter_context(temporary_server(target.served, recorded=bool(plan.mode)))
-        except StartError as error:
-            raise CliError(str(error)) from None
-        yield own
 
 
 def _with_saved_traces(

@@ -20,7 +20,7 @@ def store_run(result: "RunResult", target: Target, name: str = "") -> str | None
         name = ""
     try:
         run = offline_runs.Finished(result=result, name=name)
-        if target.url or target.prod:
+        if target.is_remote:
             with connect(target) as agents:
                 agent = next((each for each in agents if each.slug == result.agent), agents[0])
                 path = agent.path("evals", "results")

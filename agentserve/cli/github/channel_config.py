@@ -6,19 +6,21 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
 from agentserve.cli.project.folders import loaded
 from agentserve.cli.remote.connection import Target, connect
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.loader import find_agents
+from agentserve.client import ApiError
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.integrations.github.event_names import ACTIONS
+from agentserve.loader import LoadError, find_agents
+from agentserve.sdk.github.channel import GitHubChannel
+from agentserve.sdk.github.client import GitHub
 from agentserve.server_handle import announced
-
-if TYPE_CHECKING:
-    from agentserve.sdk.github.channel import GitHubChannel
-    from agentserve.sdk.github.client import GitHub
+from agentserve.text.error_hints import hint
 
 T = TypeVar("T")
 Send = Callable[[bytes, Mapping[str, str]], dict[str, Any]]
@@ -32,7 +34,7 @@ ChannelId = Annotated[
 class ChannelConfig:
     """Outside an agent's folder it has no `slug` or `id`, a default channel and the environment."""
 
-    channel: "GitHubChannel"
+    channel: GitHubChannel
     env: Mapping[str, str]
     slug: str | None = None
     id: str | None = None
@@ -41,12 +43,9 @@ class ChannelConfig:
     def secret(self) -> str:
         return self.channel.webhook_secret(self.env)
 
-    def ask(self, work: Callable[["GitHub"], Awaitable[T]]) -> T:
+    def ask(self, work: Callable[[GitHub], Awaitable[T]]) -> T:
         """Run something that reads from GitHub."""
         import httpx
-
-        from agentserve.integrations.github.errors import GitHubError
-        from agentserve.sdk.github.client import GitHub
 
         async def run() -> T:
             allowed = self.channel.settings.permissions
@@ -60,14 +59,12 @@ class ChannelConfig:
 
 
 def find(target: Target, channel_id: str | None) -> ChannelConfig:
-    from agentserve.sdk.github.channel import GitHubChannel
-
     found, broken = [], []
     paths = find_agents(target.folder.resolve())
     for path in (path for path in paths if target.slug in (None, path.name)):
         try:
             project = loaded(path)
-        except CliError as error:
+        except LoadError as error:
             broken.append(f"{path.name} does not load:\n{error}")
             continue
         found += [
@@ -85,10 +82,8 @@ def find(target: Target, channel_id: str | None) -> ChannelConfig:
 @contextmanager
 def route(target: Target, setting: ChannelConfig) -> Iterator[Send]:
     """Yield what posts one delivery to the channel, on a server that is already running."""
-    from agentserve.client import ApiError
-
     # A temporary server would stop before the agent had done anything.
-    if not (target.url or target.prod or announced(target.state)):
+    if not (target.is_remote or announced(target.state)):
         raise CliError("No server is running here. Start `agentserve dev`, or name one with --url.")
     with connect(target) as agents:
         same = [agent for agent in agents if agent.slug == setting.slug]
@@ -124,9 +119,6 @@ def names(events: str | None) -> list[str]:
 
 
 def check_known(events: list[str], doing: str) -> None:
-    from agentserve.integrations.github.event_names import ACTIONS
-    from agentserve.text.error_hints import hint
-
     for event in events:
         if event not in ACTIONS:
             raise UsageError(f"--events: {event!r} cannot be {doing}; {hint(event, ACTIONS)}")

@@ -6,24 +6,17 @@ from typing import TYPE_CHECKING
 from typer import Exit
 
 from agentserve.cli.github.channel_config import ChannelConfig, ChannelId, find, route
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, Token, Url
-from agentserve.cli.remote.connection import Target
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, target_options
 from agentserve.cli.terminal import CliError, say_json, say_table
+from agentserve.sdk.github.client import GitHub
 
 if TYPE_CHECKING:
-    from agentserve.sdk.github.client import GitHub
     from channels_app.github.doctor import Finding
 
 
-def doctor(
-    channel: ChannelId = None,
-    folder: Dir = HERE,
-    slug: Slug = None,
-    url: Url = None,
-    prod: Prod = False,
-    bearer_token: Token = None,
-    json: Json = False,
-) -> None:
+@target_options("folder", "slug", "url", "prod", "token")
+def doctor(channel: ChannelId = None, target: Target = LOCAL, json: Json = False) -> None:
     """Check the credentials, the repositories, the permissions and the webhook's secret.
 
     It reads the environment and .env, not a server's stored secrets, and writes nothing to GitHub.
@@ -31,10 +24,9 @@ def doctor(
     """
     from channels_app.github.doctor import Finding, diagnose
 
-    target = Target(folder, None, url, bearer_token, slug, prod)
     setting = find(target, channel)
 
-    async def collect(github: "GitHub") -> list[Finding]:
+    async def collect(github: GitHub) -> list[Finding]:
         return [each async for each in diagnose(setting.channel, setting.env, github)]
 
     if setting.slug:
@@ -43,7 +35,9 @@ def doctor(
     else:
         advice = "Put `channel = GitHubChannel()` in agent/channels/github.py."
         first = Finding("channel", "failed", f"No agent in this folder has one. {advice}")
-    findings = [first, *setting.ask(collect), *([_ping(target, setting)] if url or prod else [])]
+    findings = [first, *setting.ask(collect)]
+    if target.is_remote:
+        findings.append(_ping(target, setting))
     ok = all(each.result != "failed" for each in findings)
     if json:
         say_json({"ok": ok, "checks": [each._asdict() for each in findings]})

@@ -1,10 +1,11 @@
 """`github forward`: live events for a server that GitHub cannot reach."""
 
+import asyncio
 import signal
 from collections.abc import Callable
 from contextlib import suppress
 from json import dumps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,16 +18,17 @@ from agentserve.cli.github.channel_config import (
     outcome,
     route,
 )
-from agentserve.cli.options import HERE, Dir, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target
+from agentserve.cli.remote.connection import LOCAL, Target, target_options
 from agentserve.cli.terminal import UsageError, note, say
-
-if TYPE_CHECKING:
-    from agentserve.sdk.github.client import GitHub
+from agentserve.client import ApiError
+from agentserve.integrations.github.access import REPOSITORY
+from agentserve.integrations.github.errors import GitHubError
+from agentserve.sdk.github.client import GitHub
 
 Deliver = Callable[[str, str, bytes], bool]
 
 
+@target_options("folder", "state_root", "slug", "url", "token")
 def forward(
     repositories: Annotated[
         list[str] | None,
@@ -45,11 +47,7 @@ def forward(
         Option("--poll", metavar="SECONDS", min=0.01, help="Poll this often, and do without gh."),
     ] = None,
     channel: ChannelId = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    slug: Slug = None,
-    url: Url = None,
-    bearer_token: Token = None,
+    target: Target = LOCAL,
 ) -> None:
     """Relay live events from GitHub to a running server, until Ctrl-C.
 
@@ -57,10 +55,8 @@ def forward(
     rights on the repository. --poll needs neither.
     """
     from agentserve.cli.github.relay import relay
-    from agentserve.client import ApiError
     from channels_app.github.replay import headers_for
 
-    target = Target(folder, state_root, url, bearer_token, slug, False)
     setting = find(target, channel)
     chosen = _repositories(setting, repositories)
     wanted = names(events) or setting.channel.github_events or ["*"]
@@ -86,9 +82,6 @@ def forward(
 
 
 def _repositories(setting: ChannelConfig, given: list[str] | None) -> list[str]:
-    from agentserve.integrations.github.access import REPOSITORY
-    from agentserve.integrations.github.errors import GitHubError
-
     try:
         chosen = given or setting.channel.settings.named(setting.env)
     except GitHubError as error:
@@ -99,11 +92,8 @@ def _repositories(setting: ChannelConfig, given: list[str] | None) -> list[str]:
 
 
 async def _poll(
-    github: "GitHub", repositories: list[str], events: list[str], seconds: float, deliver: Deliver
+    github: GitHub, repositories: list[str], events: list[str], seconds: float, deliver: Deliver
 ) -> None:
-    import asyncio
-
-    from agentserve.integrations.github.errors import GitHubError
     from channels_app.github.poller import Poll
 
     cursors: dict[str, Any] = {}

@@ -10,11 +10,15 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from agentserve.cli.github.channel_config import ChannelId, check_known, find, names, outcome, route
-from agentserve.cli.options import HERE, Dir, Json, Prod, Slug, StateRoot, Token, Url
-from agentserve.cli.remote.connection import Target
+from agentserve.cli.options import Json
+from agentserve.cli.remote.connection import LOCAL, Target, target_options
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_json
+from agentserve.integrations.github.access import REPOSITORY
+from agentserve.integrations.github.event_names import ACTIONS
+from agentserve.text.error_hints import hint
 
 
+@target_options("folder", "state_root", "slug", "url", "prod", "token")
 def replay(
     thread: Annotated[
         str, Argument(metavar="OWNER/REPO#N", help="A pull request or an issue, or its URL.")
@@ -41,12 +45,7 @@ def replay(
         Option("--eval", metavar="MODE", help="Send as an eval. Under dry, nothing is posted."),
     ] = None,
     channel: ChannelId = None,
-    folder: Dir = HERE,
-    state_root: StateRoot = None,
-    slug: Slug = None,
-    url: Url = None,
-    prod: Prod = False,
-    bearer_token: Token = None,
+    target: Target = LOCAL,
     json: Json = False,
 ) -> None:
     """Send a running server the signed deliveries of a real pull request.
@@ -58,7 +57,6 @@ def replay(
     repository, number = _parse(thread)
     check_known(wanted := names(events), "replayed")
     _check_action(action)
-    target = Target(folder, state_root, url, bearer_token, slug, prod)
     setting, results = find(target, channel), []
     found = setting.ask(lambda github: history(github.within(repository), number, wanted, action))
     with ExitStack() as stack:
@@ -91,8 +89,6 @@ def replay(
 
 
 def _parse(thread: str) -> tuple[str, int]:
-    from agentserve.integrations.github.access import REPOSITORY
-
     name, number = f"({REPOSITORY.pattern})", "([1-9][0-9]{0,17})"
     for form in (f"{name}#{number}", f"https?://[^/]+/{name}/(?:pull|issues)/{number}(?:[/?#].*)?"):
         if found := re.fullmatch(form, thread.strip(), re.ASCII):
@@ -101,9 +97,6 @@ def _parse(thread: str) -> tuple[str, int]:
 
 
 def _check_action(action: str) -> None:
-    from agentserve.integrations.github.event_names import ACTIONS
-    from agentserve.text.error_hints import hint
-
     if action not in (known := dict.fromkeys(ACTIONS["pull_request"] + ACTIONS["issues"])):
         raise UsageError(f"--action: there is no action {action!r}; {hint(action, known)}")
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from agentserve.cli.terminal import CliError, UsageError
-from agentserve.loader import LoadError, Project, find_agents, load
+from agentserve.cli.terminal import UsageError
+from agentserve.loader import Project, find_agents, load
 
 
 def only_agent(folder: Path, slug: str | None) -> Path:
@@ -19,7 +19,4 @@ def only_agent(folder: Path, slug: str | None) -> Path:
 def loaded(root: Path, stored: Mapping[str, str] | None = None) -> Project:
     # What an author's module prints as it is imported must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        try:
-            return load(root, None, stored)
-        except LoadError as error:
-            raise CliError(str(error)) from None
+        return load(root, None, stored)

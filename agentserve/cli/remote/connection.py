@@ -2,23 +2,24 @@
 
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import update_wrapper
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import urlsplit
 
 from agentserve.access import local_token
-from agentserve.cli.options import HERE
+from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.loader import LoadError, find_agents
+from agentserve.client import AgentClient, ApiError, Client, discover
+from agentserve.config import StartError
+from agentserve.loader import find_agents
 from agentserve.server_handle import Server, announced, serve
-
-if TYPE_CHECKING:
-    from agentserve.client import AgentClient, ApiError
 
 _RIVAL_SECONDS = 60
 
@@ -27,18 +28,22 @@ _RIVAL_SECONDS = 60
 class Target:
     """The options that say which server and agent a command is for."""
 
-    folder: Path
-    state_root: Path | None
-    url: str | None
-    token: str | None
-    slug: str | None
-    prod: bool
+    folder: Dir = HERE
+    state_root: StateRoot = None
+    url: Url = None
+    token: Token = None
+    slug: Slug = None
+    prod: Prod = False
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.url or self.prod)
 
     @property
     def served(self) -> Path:
         """The folder itself, or its parent if that is served with this agent among others."""
         own = self.folder.resolve()
-        if self.url or self.prod or self.state_root or (own / ".agentserve").exists():
+        if self.is_remote or self.state_root or (own / ".agentserve").exists():
             return self.folder
         is_served = (own.parent / ".agentserve").is_dir() and own in find_agents(own.parent)
         return own.parent if is_served else self.folder
@@ -71,22 +76,44 @@ class Target:
 
     def command(self, *words: str) -> str:
         """Another command for the same target, to paste into a shell. It never has the token."""
-        remote = self.url or self.prod
         options = {
             "--url": self.url,
-            "--dir": None if remote or self.folder == HERE else self.folder,
-            "--state-root": None if remote else self.state_root,
+            "--dir": None if self.is_remote or self.folder == HERE else self.folder,
+            "--state-root": None if self.is_remote else self.state_root,
             "--slug": self.slug,
         }
         given = [str(word) for pair in options.items() if pair[1] for word in pair]
         return shlex.join(["agentserve", *words, *["--prod"] * self.prod, *given])
 
 
-@contextmanager
-def connect(target: Target) -> Iterator[list["AgentClient"]]:
-    """Yield the target's agents. A refusal from the server ends the command with its message."""
-    from agentserve.client import ApiError, Client, discover
+LOCAL = Target()
+Command = Callable[..., None]
 
+
+def target_options(*names: str) -> Callable[[Command], Command]:
+    """Show a command's `target` as options: these fields of Target, in this order."""
+    names = names or ("folder", "state_root", "url", "token", "prod", "slug")
+
+    def decorate(command: Command) -> Command:
+        def run(*args: Any, **given: Any) -> None:
+            target = Target(**{name: given.pop(name) for name in names if name in given})
+            command(*args, target=target, **given)
+
+        options = [signature(Target).parameters[name] for name in names]
+        shown = []
+        for parameter in signature(command).parameters.values():
+            shown += options if parameter.name == "target" else [parameter]
+        update_wrapper(run, command)
+        run.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+        return run
+
+    return decorate
+
+
+@contextmanager
+def connect(target: Target) -> Iterator[list[AgentClient]]:
+    """Yield the target's agents. A refusal from the server ends the command with its message."""
     check_token(target.token)
     if target.prod and target.url:
         raise UsageError("--prod and --url (or AGENTSERVE_URL) each name a server. Give only one.")
@@ -108,16 +135,14 @@ def connect(target: Target) -> Iterator[list["AgentClient"]]:
             raise CliError(_explain(error)) from None
 
 
-def only(agents: list["AgentClient"]) -> "AgentClient":
+def only(agents: list[AgentClient]) -> AgentClient:
     if len(agents) > 1:
         raise UsageError(f"Choose an agent with --slug: {', '.join(a.slug for a in agents)}.")
     return agents[0]
 
 
-def agent_for(agents: list["AgentClient"], session_id: str | None) -> "AgentClient":
+def agent_for(agents: list[AgentClient], session_id: str | None) -> AgentClient:
     """The agent that has this session; with no session, the only agent."""
-    from agentserve.client import ApiError
-
     if session_id is None or len(agents) == 1:
         return only(agents)
     for agent in agents:
@@ -139,8 +164,6 @@ class _LocalServer:
         self._own: Server | None = None
 
     def locate(self) -> str:
-        from agentserve.config import StartError
-
         if self._own:
             if self._own.process.poll() is None:
                 return self._own.url
@@ -152,10 +175,10 @@ class _LocalServer:
             try:
                 self._own = self._start()
                 return self._own.url
-            except (StartError, LoadError) as error:
+            except StartError as error:
                 # Another command's server may be starting or stopping on this state root.
                 if "Another server" not in str(error) or time.monotonic() > deadline:
-                    raise CliError(str(error)) from None
+                    raise
         return url
 
     def close(self) -> None:
@@ -177,8 +200,6 @@ class _LocalServer:
         )
 
     def _running(self) -> str | None:
-        from agentserve.client import ApiError, Client
-
         if not (record := announced(self._target.state)):
             return None
         url, _ = record
@@ -209,7 +230,7 @@ def checked_url(url: str, name: str = "--url") -> str:
     return url.rstrip("/")
 
 
-def _explain(error: "ApiError") -> str:
+def _explain(error: ApiError) -> str:
     if error.code == "unauthenticated":
         return f"{error}\nGive a valid token with --bearer-token or AGENTSERVE_BEARER_TOKEN."
     return error.message

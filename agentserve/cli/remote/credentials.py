@@ -6,6 +6,8 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from agentserve.cli.terminal import CliError
 from agentserve.text.text_files import decode_text
 
@@ -24,8 +26,6 @@ def login_file() -> Path:
 
 
 def saved_login() -> Login | None:
-    from pydantic import TypeAdapter
-
     path = login_file()
     try:
         return TypeAdapter(Login).validate_json(decode_text(path.read_bytes()))

@@ -1,41 +1,34 @@
 """Connects a command to a server's management API."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentserve.cli.options import HERE
 from agentserve.cli.remote.connection import Target, check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
 from agentserve.cli.terminal import CliError, UsageError
+from agentserve.client import ApiError, Client
 from agentserve.loader.folder import slug_fault
-
-if TYPE_CHECKING:
-    from agentserve.client import Client
 
 
 @dataclass(frozen=True)
 class Management:
-    client: "Client"
+    client: Client
     identity: Any
     given_url: str | None
 
     def command(self, *words: str) -> str:
         """Another command for the same server, to paste into a shell. It never has the token."""
-        return shlex.join(
-            ["agentserve", *words, *(["--url", self.given_url] if self.given_url else [])]
-        )
+        return Target(url=self.given_url).command(*words)
 
 
 @contextmanager
 def manage(url: str | None, token: str | None) -> Iterator[Management]:
     """A refusal from the server ends the command with its message."""
-    from agentserve.client import ApiError, Client
-
     check_token(token)
     with closing(Client(*_address(url, token))) as client:
         try:
@@ -67,9 +60,7 @@ def _address(url: str | None, token: str | None) -> tuple[str, str | None]:
     return here.address(url)
 
 
-def _identify(client: "Client") -> Any:
-    from agentserve.client import ApiError
-
+def _identify(client: Client) -> Any:
     try:
         return client.request("GET", "/v1/whoami")
     except ApiError as error:
