@@ -11,7 +11,6 @@ import base64
 import hashlib
 import json
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,6 +21,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
 
 from agentserve.access.authentication import admit
 from agentserve.console.models import Press
@@ -53,14 +53,10 @@ class _Key:
         return cls(hashed[:32].hex(), Fernet(base64.urlsafe_b64encode(hashed[32:])), from_form)
 
 
-class DoubleSubmitMiddleware:
+class DoubleSubmitMiddleware(MiddlewareMixin):
     """It comes first, so that the answer which it stores has every cookie and header."""
 
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
-        response = self.get_response(request)
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         if (key := vars(request).get("double_submit_key")) is None:
             return response
         if isinstance(response, Later):

@@ -1,6 +1,7 @@
 """What every page of the console's own needs: the admin's frame, a permission, a name to log."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -14,11 +15,14 @@ from agentserve.access.staff import principal_of
 View = Callable[..., HttpResponse]
 
 
-def render_page(
-    request: HttpRequest, name: str, title: str, *, status: int = 200, **context: Any
+def render_from(
+    folder: str, request: HttpRequest, name: str, title: str, /, status: int = 200, **context: Any
 ) -> HttpResponse:
     context = admin.site.each_context(request) | {"title": title} | context
-    return render(request, f"console/{name}.html", context, status=status)
+    return render(request, f"{folder}/{name}.html", context, status=status)
+
+
+render_page = partial(render_from, "console")
 
 
 def paged(page: "Page[Any]") -> dict[str, Any]:

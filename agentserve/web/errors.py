@@ -2,12 +2,12 @@
 
 import errno
 import logging
-from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
 from rest_framework.exceptions import MethodNotAllowed
 
 logger = logging.getLogger("agentserve.web")
@@ -91,14 +91,8 @@ def handle_api_exception(error: Exception, context: dict[str, Any]) -> HttpRespo
     return as_refusal(error).response()
 
 
-class RefusalMiddleware:
+class RefusalMiddleware(MiddlewareMixin):
     """Gives pages and plain views the same answer to a refusal or an outage as the API."""
-
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
-        return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Refusal) or is_outage(error):

@@ -1,6 +1,6 @@
 """Every ModelAdmin. Importing a module registers its own."""
 
-from agentserve.console.admin import (
+from agentserve.console.admin import (  # noqa: F401
     approvals,
     audit,
     deliveries,
@@ -12,16 +12,3 @@ from agentserve.console.admin import (
     turns,
     users,
 )
-
-__all__ = [
-    "approvals",
-    "audit",
-    "deliveries",
-    "memory",
-    "reminders",
-    "schedules",
-    "sessions",
-    "tokens",
-    "turns",
-    "users",
-]

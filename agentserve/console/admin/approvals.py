@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from agentserve.console import display, inbox
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
 from agentserve.console.pages import render_page
 from sessions.models import Approval
 
@@ -28,6 +28,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
         *("expires_at", "decision", "decided_by", "decided_at", "reason"),
     )
     when_empty = "Calls of tools marked needs_approval are recorded here."
+    asked = time_column("Asked", "created_at", ordering="id")
 
     def show(self, request: HttpRequest, row: Approval) -> HttpResponse:
         return render_page(
@@ -47,7 +48,3 @@ class ApprovalAdmin(ReadOnlyAdmin):
 
     def status(self, approval: Approval) -> str:
         return display.badge(display.DECISIONS[approval.decision])
-
-    @admin.display(ordering="id")
-    def asked(self, approval: Approval) -> str:
-        return display.moment(approval.created_at)

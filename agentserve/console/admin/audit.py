@@ -5,7 +5,7 @@ from django.db.models import Q
 
 from agentserve.access.models import AuditEntry
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
 
 
 class KindFilter(ConditionFilter):
@@ -33,10 +33,7 @@ class AuditAdmin(ReadOnlyAdmin):
     actions = ["export_csv"]
     csv_columns = ("at", "actor", "action", "agent", "detail")
     when_empty = "Deploys, approvals, direct writes and changes to secrets and tokens go here."
-
-    @admin.display(ordering="id")
-    def when(self, entry: AuditEntry) -> str:
-        return display.moment(entry.at)
+    when = time_column("When", "at", ordering="id")
 
     def details(self, entry: AuditEntry) -> str:
         details = (

@@ -1,7 +1,7 @@
 """What the lists of rows that nobody edits have in common."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from django.contrib import admin, messages
@@ -9,13 +9,28 @@ from django.contrib.admin.utils import unquote
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import URLPattern, re_path
+from django.views.decorators.http import require_POST
 from unfold.admin import ModelAdmin
 
-from agentserve.console import exports
+from agentserve.console import display, exports
 from agentserve.console.pages import require
 from agentserve.web.errors import Refusal
 
 _COMPARISONS = ("", "exact", "gte", "lt", "isnull")
+
+
+def needs(verb: str) -> Callable[..., bool]:
+    """Make a `has_*_permission` method that asks for the model's permission with this verb."""
+    return lambda self, request, obj=None: request.user.has_perm(self.permission(verb))
+
+
+def time_column(label: str, field: str, ordering: str = "") -> Callable[..., str]:
+    @admin.display(description=label, ordering=ordering or field)
+    def column(self: object, row: object) -> str:
+        return display.moment(getattr(row, field))
+
+    return column
 
 
 class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
@@ -34,6 +49,26 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
     when_empty = ""
     name_fields: Sequence[str] = ()
     """An action takes all that a search found, so a value of one of these finds only its rows."""
+    buttons: Mapping[str, str] = {}
+    """The buttons on a row's page, each with the verb of the permission that it needs."""
+
+    has_view_permission = needs("view")
+
+    def get_urls(self) -> list[URLPattern]:
+        route = rf"^(?P<object_id>[^/]+)/(?P<button>{'|'.join(self.buttons)})/\Z"
+        view = self.admin_site.admin_view(require_POST(self.button_view))
+        own = re_path(route, view, name=f"{self.opts.app_label}_{self.opts.model_name}_action")
+        return [*([own] if self.buttons else []), *super().get_urls()]
+
+    def button_view(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
+        require(request, self.permission(self.buttons[button]))
+        row = self.run_button(request, self.find(request, object_id, "view"), button)
+        return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_change", row.pk)
+
+    def run_button(self, request: HttpRequest, row: Any, button: str) -> Any:
+        """Run the action of the button's name on one row, and return the row to show next."""
+        getattr(self, button)(request, self.model.objects.filter(pk=row.pk))
+        return row
 
     def get_search_results(
         self, request: HttpRequest, rows: QuerySet[Any], search_term: str
@@ -75,9 +110,6 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         if row := self.get_object(request, unquote(object_id)):
             return row
         raise Http404
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return request.user.has_perm(self.permission("view"))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -8,15 +8,12 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
-from django.urls import URLPattern, re_path
-from django.views.decorators.http import require_POST
 
 from agentserve.catalog import catalog
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.console.pages import principal, render_page, require
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
+from agentserve.console.pages import principal, render_page
 from agentserve.masking.maskers import Masker, for_agent
 from agentserve.web.errors import Refusal
 from channels_app.deliveries import actions, turn_outcomes
@@ -27,7 +24,6 @@ from sessions.models import Session
 
 Kind, Status = Delivery.Kind, Delivery.Status
 
-_PAGE = "admin:channels_app_delivery_change"
 _SHOWN_CHARS = 100_000
 _CELL_CHARS = 120
 _RELATED = 20
@@ -58,11 +54,9 @@ class DeliveryAdmin(ReadOnlyAdmin):
         "turn_failure",
     )
     when_empty = "What reaches a channel, and each run of a handler or a hook, is listed here."
-
-    def get_urls(self) -> list[URLPattern]:
-        route = r"^(?P<object_id>[0-9]{1,18})/(?P<button>retry|replay)/\Z"
-        view = self.admin_site.admin_view(require_POST(self.run_action))
-        return [re_path(route, view, name="channels_app_delivery_action"), *super().get_urls()]
+    buttons = {"retry": "retry", "replay": "retry"}
+    has_retry_permission = needs("retry")
+    created = time_column("Created", "created_at", ordering="id")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         found = Delivery.objects.defer("payload", "answer", "notes").order_by("-pk")
@@ -104,9 +98,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
         same = self.get_queryset(request).filter(agent=row.agent).order_by("id")
         return same.filter(Q(later, id__gt=row.pk) | Q(uid=row.replay_of))[:_RELATED]
 
-    def run_action(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
-        require(request, self.permission("retry"))
-        row = self.find(request, object_id, "view")
+    def run_button(self, request: HttpRequest, row: Delivery, button: str) -> Delivery:
         try:
             if button == "retry":
                 actions.retry(row.uid, principal(request))
@@ -116,10 +108,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
                 messages.success(request, "This is its replay.")
         except Refusal as refusal:
             messages.error(request, str(refusal))
-        return redirect(_PAGE, row.pk)
-
-    def has_retry_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("retry"))
+        return row
 
     @admin.action(description="Retry", permissions=["retry"])
     def retry(self, request: HttpRequest, rows: QuerySet[Delivery]) -> None:
@@ -148,10 +137,6 @@ class DeliveryAdmin(ReadOnlyAdmin):
         done = "turn failed" if getattr(row, "turn_failure", None) else "completed"
         words = {"done": done, "waiting": "retrying" if row.attempts else "queued"}
         return display.badge(words.get(row.status, row.status))
-
-    @admin.display(ordering="id")
-    def created(self, row: Delivery) -> str:
-        return display.moment(row.created_at)
 
 
 def _parts(row: Delivery, may_read_sessions: bool) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
 from agentserve.console.conditional_get import fingerprint
 from agentserve.console.pages import principal, render_page
 from agentserve.harness.tools.memory import PREFIX
@@ -42,6 +42,8 @@ class EntryAdmin(ReadOnlyAdmin):
     actions = ["erase", "export_csv"]
     csv_columns = ("agent", "owner", "key", "value", "session_id", "updated_at")
     when_empty = "What tools keep in ctx.kv, and the memory tool's notes, are listed here."
+    has_erase_permission = needs("delete")
+    updated = time_column("Updated", "updated_at")
 
     def show(self, request: HttpRequest, row: Entry) -> HttpResponse:
         return render_page(
@@ -61,9 +63,6 @@ class EntryAdmin(ReadOnlyAdmin):
         return self.erase(
             request, Entry.objects.filter(id=self.find(request, object_id, "delete").id)
         )
-
-    def has_erase_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("delete"))
 
     @admin.action(description="Erase", permissions=["erase"])
     def erase(self, request: HttpRequest, entries: QuerySet[Entry]) -> HttpResponse:
@@ -102,10 +101,6 @@ class EntryAdmin(ReadOnlyAdmin):
     @admin.display(description="Owner", ordering="owner")
     def whose(self, entry: Entry) -> str:
         return entry.owner or display.badge("shared")
-
-    @admin.display(ordering="updated_at")
-    def updated(self, entry: Entry) -> str:
-        return display.moment(entry.updated_at)
 
 
 def _count(entries: int) -> str:

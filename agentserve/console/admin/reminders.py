@@ -3,14 +3,11 @@
 from django.contrib import admin, messages
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
-from django.urls import URLPattern, path
-from django.views.decorators.http import require_POST
 
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.console.pages import principal, render_page, require
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
+from agentserve.console.pages import principal, render_page
 from agentserve.masking.maskers import for_agent
 from channels_app.deliveries import turn_outcomes
 from channels_app.models import Delivery
@@ -40,11 +37,9 @@ class ReminderAdmin(ReadOnlyAdmin):
     search_help_text = "Message, reminder id or session id"
     actions = ["cancel"]
     when_empty = "What the reminders tools and ctx.reminders set is listed here."
-
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_POST(self.cancel_view))
-        own = path("<str:object_id>/cancel/", view, name="schedules_reminder_cancel")
-        return [own, *super().get_urls()]
+    buttons = {"cancel": "cancel"}
+    has_cancel_permission = needs("cancel")
+    due = time_column("Due", "due_at")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Reminder]:
         failed = Delivery.objects.filter(uid=OuterRef("delivery_id"), status=Delivery.Status.FAILED)
@@ -68,15 +63,6 @@ class ReminderAdmin(ReadOnlyAdmin):
             created=display.moment(row.created_at),
         )
 
-    def cancel_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        require(request, self.permission("cancel"))
-        row = self.find(request, object_id, "view")
-        self.cancel(request, Reminder.objects.filter(id=row.id))
-        return redirect("admin:schedules_reminder_change", row.id)
-
-    def has_cancel_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("cancel"))
-
     @admin.action(description="Cancel", permissions=["cancel"])
     def cancel(self, request: HttpRequest, rows: QuerySet[Reminder]) -> None:
         if count := reminders.cancel_as_staff(rows, principal(request)):
@@ -90,10 +76,6 @@ class ReminderAdmin(ReadOnlyAdmin):
 
     def status(self, row: Reminder) -> str:
         return display.badge("failed" if _failure(row) else row.state)
-
-    @admin.display(ordering="due_at")
-    def due(self, row: Reminder) -> str:
-        return display.moment(row.due_at)
 
     def owner(self, row: Reminder) -> str:
         return row.session.owner

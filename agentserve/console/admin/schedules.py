@@ -7,15 +7,12 @@ from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import URLPattern, re_path
 from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from agentserve.catalog import catalog
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
-from agentserve.console.pages import paged, principal, render_page, require
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs
+from agentserve.console.pages import paged, principal, render_page
 from agentserve.web.errors import Refusal
 from channels_app.schedules import actions
 from channels_app.schedules.clock import fires_schedules
@@ -46,11 +43,9 @@ class ScheduleAdmin(ReadOnlyAdmin):
     search_help_text = "Schedule or agent"
     actions = ["pause", "resume", "run"]
     when_empty = "Put a file in an agent's schedules/ folder, or add a schedule in its form."
-
-    def get_urls(self) -> list[URLPattern]:
-        route = r"^(?P<object_id>[0-9]{1,18})/(?P<button>pause|resume|run)/\Z"
-        view = self.admin_site.admin_view(require_POST(self.run_action))
-        return [re_path(route, view, name="schedules_schedule_action"), *super().get_urls()]
+    buttons = {"pause": "change", "resume": "change", "run": "run"}
+    has_pause_permission = needs("change")
+    has_run_permission = needs("run")
 
     def show(self, request: HttpRequest, row: Schedule) -> HttpResponse:
         page = Paginator(row.runs.order_by("-id"), _RUNS_A_PAGE).get_page(request.GET.get("page"))
@@ -70,18 +65,6 @@ class ScheduleAdmin(ReadOnlyAdmin):
             runs=[_run_row(outcome) for outcome in outcomes_of(list(page))],
             **paged(page),
         )
-
-    def run_action(self, request: HttpRequest, object_id: str, button: str) -> HttpResponse:
-        require(request, self.permission("run" if button == "run" else "change"))
-        row = self.find(request, object_id, "view")
-        getattr(self, button)(request, Schedule.objects.filter(id=row.id))
-        return redirect("admin:schedules_schedule_change", row.id)
-
-    def has_pause_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("change"))
-
-    def has_run_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("run"))
 
     @admin.action(description="Pause", permissions=["pause"])
     def pause(self, request: HttpRequest, rows: QuerySet[Schedule]) -> None:

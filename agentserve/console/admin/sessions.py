@@ -20,7 +20,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display, exports
 from agentserve.console.admin import transcript
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
 from agentserve.console.pages import paged, render_page, require
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
@@ -61,6 +61,9 @@ class SessionAdmin(ReadOnlyAdmin):
         *("created_at", "updated_at", "parent_id", "subagent"),
     )
     when_empty = "Send an agent a message, in the playground or over the API."
+    has_stop_permission = needs("change")
+    has_erase_permission = needs("delete")
+    last_active = time_column("Last active", "updated_at")
 
     def get_urls(self) -> list[URLPattern]:
         routes: dict[str, Any] = {
@@ -83,10 +86,6 @@ class SessionAdmin(ReadOnlyAdmin):
     def state(self, session: Session) -> str:
         state = display.badge(_WAITING.get(session.waiting_for, session.status))
         return format_html("{} {}", state, display.badge("dry run") if session.dry_run else "")
-
-    @admin.display(ordering="updated_at")
-    def last_active(self, session: Session) -> str:
-        return display.moment(session.updated_at)
 
     def show(self, request: HttpRequest, row: Session) -> HttpResponse:
         page, rows = transcript.read_page(row.id, request.GET.get("page", ""), _at(request))
@@ -120,12 +119,6 @@ class SessionAdmin(ReadOnlyAdmin):
         count = _each(request, ids, delete)
         messages.success(request, f"Deleted {count} session{pluralize(count)}.")
         return redirect(_LIST)
-
-    def has_stop_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("change"))
-
-    def has_erase_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("delete"))
 
     @admin.action(description="Stop", permissions=["stop"])
     def stop_sessions(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:

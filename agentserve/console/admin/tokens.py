@@ -16,7 +16,7 @@ from agentserve.access.rights import SCOPES
 from agentserve.access.tokens import create_token, revoke_tokens
 from agentserve.catalog import catalog
 from agentserve.console import display
-from agentserve.console.admin.base import ReadOnlyAdmin
+from agentserve.console.admin.base import ReadOnlyAdmin, needs, time_column
 from agentserve.console.pages import principal, render_page, require
 
 
@@ -58,12 +58,9 @@ class TokenAdmin(ReadOnlyAdmin):
     search_help_text = "Name, first characters or agent"
     actions = ["revoke"]
     when_empty = "A token lets a program call agents from another machine."
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("add"))
-
-    def has_revoke_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("change"))
+    has_add_permission = needs("add")
+    has_revoke_permission = needs("change")
+    created = time_column("Created", "created_at")
 
     def add_view(self, request: HttpRequest, **options: Any) -> HttpResponse:
         require(request, self.permission("add"))
@@ -97,10 +94,6 @@ class TokenAdmin(ReadOnlyAdmin):
     def status(self, token: Token) -> str:
         expired = token.expires_at and token.expires_at <= timezone.now()
         return display.badge("revoked" if token.revoked_at else "expired" if expired else "active")
-
-    @admin.display(ordering="created_at")
-    def created(self, token: Token) -> str:
-        return display.moment(token.created_at)
 
     @admin.display(ordering="expires_at")
     def expires(self, token: Token) -> str:

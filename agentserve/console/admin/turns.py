@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from agentserve.console import display
-from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin
+from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
 from sessions.models import Turn
 
 _WORDS = {"behind": "queued", "ready": "queued", "parked": "waiting", "calling": "running"}
@@ -36,6 +36,7 @@ class TurnAdmin(ReadOnlyAdmin):
         *("ended_at", "run_ms", "input_tokens", "output_tokens", "cost_usd"),
     )
     when_empty = "Each message to an agent starts a turn."
+    received = time_column("Received", "created_at")
 
     def show(self, request: HttpRequest, row: Turn) -> HttpResponse:
         session = reverse("admin:agent_sessions_session_change", args=[row.session_id])
@@ -61,10 +62,6 @@ class TurnAdmin(ReadOnlyAdmin):
     @admin.display(ordering="cost_usd")
     def cost(self, turn: Turn) -> str | None:
         return display.dollars(turn.cost_usd) if _has_usage(turn) else None
-
-    @admin.display(ordering="created_at")
-    def received(self, turn: Turn) -> str:
-        return display.moment(turn.created_at)
 
 
 def _has_usage(turn: Turn) -> bool:

@@ -16,7 +16,7 @@ from unfold.admin import ModelAdmin
 
 from agentserve.access.models import StaffPrincipal
 from agentserve.console import display
-from agentserve.console.admin.base import ReadOnlyAdmin
+from agentserve.console.admin.base import ReadOnlyAdmin, needs, time_column
 from agentserve.console.auth import dev_login
 
 admin.site.unregister([get_user_model(), Group])
@@ -74,9 +74,8 @@ class FailedLoginAdmin(ReadOnlyAdmin):
     search_help_text = "Username or address"
     actions = ["unlock"]
     when_empty = "Nobody has given a wrong password lately."
-
-    def has_unlock_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm(self.permission("delete"))
+    has_unlock_permission = needs("delete")
+    last_try = time_column("Last try", "attempt_time")
 
     @admin.action(description="Unlock", permissions=["unlock"])
     def unlock(self, request: HttpRequest, attempts: QuerySet[Any]) -> None:
@@ -87,7 +86,3 @@ class FailedLoginAdmin(ReadOnlyAdmin):
         recent = attempt.attempt_time > timezone.now() - settings.AXES_COOLOFF_TIME
         locked = recent and attempt.failures_since_start >= settings.AXES_FAILURE_LIMIT
         return display.badge("locked" if locked else "not locked")
-
-    @admin.display(ordering="attempt_time")
-    def last_try(self, attempt: Any) -> str:
-        return display.moment(attempt.attempt_time)

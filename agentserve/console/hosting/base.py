@@ -1,12 +1,10 @@
 """What the hosting pages share: their permissions, their frame and their way to refuse."""
 
-from typing import Any
+from functools import partial
 
 from django import forms
-from django.contrib import admin
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 
+from agentserve.console.pages import render_from
 from agentserve.web.errors import Refusal
 
 VIEW = "deployments.view_deployment"
@@ -14,12 +12,7 @@ DEPLOY = "deployments.deploy"
 VIEW_SECRETS = "deployments.view_secret"
 CHANGE_SECRETS = "deployments.change_secret"
 
-
-def show(
-    request: HttpRequest, name: str, title: str, /, *, status: int = 200, **context: Any
-) -> HttpResponse:
-    context = admin.site.each_context(request) | {"title": title} | context
-    return render(request, f"hosting/{name}.html", context, status=status)
+show = partial(render_from, "hosting")
 
 
 def add_refusal(form: forms.Form, refusal: Refusal) -> None:

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
+from agentserve.access.rights import Right
 from agentserve.catalog import Mount, catalog
 from agentserve.web.json import Query, read_query
 from agentserve.web.origin import origin_of
@@ -40,6 +41,10 @@ class Address(Query):
     cursor: str = ""
 
 
+def _has_right(right: Right) -> property:
+    return property(lambda playground: playground.caller.can(right))
+
+
 @dataclass(frozen=True)
 class PlaygroundRequest:
     caller: Caller
@@ -47,6 +52,12 @@ class PlaygroundRequest:
     address: Address
     session: Session | None
     origin: str
+
+    may_chat = _has_right("chat")
+    may_call_tools = _has_right("tools")
+    may_approve = _has_right("approve")
+    may_run_evals = _has_right("run_evals")
+    may_delete_evals = _has_right("delete_evals")
 
     @classmethod
     def of(cls, request: HttpRequest, slug: str, *, with_session: bool = True) -> Self:
@@ -72,26 +83,6 @@ class PlaygroundRequest:
     @property
     def agent_name(self) -> str:
         return (self.mount.project and self.mount.project.agent.name) or self.mount.slug
-
-    @property
-    def may_chat(self) -> bool:
-        return self.caller.can("chat")
-
-    @property
-    def may_call_tools(self) -> bool:
-        return self.caller.can("tools")
-
-    @property
-    def may_approve(self) -> bool:
-        return self.caller.can("approve")
-
-    @property
-    def may_run_evals(self) -> bool:
-        return self.caller.can("run_evals")
-
-    @property
-    def may_delete_evals(self) -> bool:
-        return self.caller.can("delete_evals")
 
     @property
     def may_send(self) -> bool:
