@@ -3,7 +3,7 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -51,11 +51,7 @@ async def checkouts_of(project: Project, ctx: Context) -> "list[Checkout]":
     return checkouts
 
 
-def finder(project: Project, ctx: Context) -> Callable[[str | None], Awaitable["Checkout"]]:
-    return partial(_find, project, ctx)
-
-
-async def _find(project: Project, ctx: Context, name: str | None) -> "Checkout":
+async def find_checkout(project: Project, ctx: Context, name: str | None) -> "Checkout":
     if not (checkouts := await checkouts_of(project, ctx)):
         raise ToolError('There is no checkout. It takes a session, and runtime="cloud" with repos.')
     if len(fitting := [each for each in checkouts if name in (None, each.name)]) != 1:

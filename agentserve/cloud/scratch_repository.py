@@ -23,8 +23,9 @@ class ScratchRepository:
     async def open(self, cache: Cache, ignored: Sequence[str] = ()) -> None:
         """`ignored` are patterns of untracked files that are no part of the work."""
         await self.git.create()
-        files = {"objects/info/alternates": f"{cache.git.folder / 'objects'}\n"}
-        await asyncio.to_thread(_write, self.git.folder, files | _info(ignored))
+        alternates = self.git.folder / "objects/info/alternates"
+        await asyncio.to_thread(alternates.write_bytes, bytes(cache.git.folder / "objects") + b"\n")
+        await asyncio.to_thread(write_git_info, self.git.folder, ignored)
 
     async def in_tree(self, *arguments: str, failure: str = "Git failed.", input: str = "") -> str:
         return await self.git(*arguments, failure=failure, input=input, env=self._tree)
@@ -68,14 +69,6 @@ class ScratchRepository:
 
 def write_git_info(folder: Path, ignored: Sequence[str]) -> None:
     """Give a new `.git` the same attributes and excludes, so `git status` agrees with a push."""
-    _write(folder, _info(ignored))
-
-
-def _info(ignored: Sequence[str]) -> dict[str, str]:
-    return {"info/attributes": ATTRIBUTES, "info/exclude": "".join(f"{p}\n" for p in ignored)}
-
-
-def _write(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(os.fsencode(text))
+    (folder / "info").mkdir(exist_ok=True)
+    (folder / "info/attributes").write_text(ATTRIBUTES)
+    (folder / "info/exclude").write_bytes(os.fsencode("".join(f"{p}\n" for p in ignored)))

@@ -18,7 +18,7 @@ from agentserve.access.models import Token
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.deployments import archives
-from agentserve.deployments.builds import BUILD_SECONDS, build
+from agentserve.deployments.builds.job import BUILD_SECONDS, build
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler

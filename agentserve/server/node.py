@@ -16,7 +16,7 @@ from agentserve.config import get_config
 from agentserve.connections.manager import connection_manager
 from agentserve.connections.registry import registry
 from agentserve.deployments import cluster_checks
-from agentserve.deployments.builds import fail_abandoned
+from agentserve.deployments.builds.job import fail_abandoned
 from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor

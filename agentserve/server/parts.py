@@ -4,6 +4,7 @@ The imports inside functions put off the cost of Slack, GitHub and the cloud unt
 """
 
 import asyncio
+from functools import partial
 
 from agentserve import Context
 from agentserve.loader import Project
@@ -57,6 +58,6 @@ def _github(project: Project, ctx: Context) -> object:
 
 
 def _checkout(project: Project, ctx: Context) -> object:
-    from agentserve.cloud.checkouts import finder
+    from agentserve.cloud.checkouts import find_checkout
 
-    return finder(project, ctx)
+    return partial(find_checkout, project, ctx)

@@ -139,8 +139,8 @@ def _fetch(progress: BuildProgress, generation: Generation, source: Path) -> Non
 def _credential(generation: Generation) -> str:
     """The stored credential belongs to the latest Git URL, which may not be this build's."""
     deployment = generation.deployment
-    latest = deployment.generations.filter(source=Source.GIT).latest("number")
-    if not deployment.git_credential or latest.git_url != generation.git_url:
+    latest = deployment.latest_from(Source.GIT)
+    if not (deployment.git_credential and latest and latest.git_url == generation.git_url):
         return ""
     if (credential := decrypt(deployment.git_credential)) is None:
         raise BuildError("No key of this server decrypts the Git credential. Give it again.")

@@ -17,17 +17,8 @@ class LogsView(ManagementView):
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read the runtime log of a deployed or mounted agent, the oldest line first."""
         query = read_query(schemas.LogQuery, request.GET)
-        lines = [
-            schemas.Line(
-                id=row.id,
-                at=row.at,
-                level=row.level,
-                message=row.message,
-                session_id=row.session_id or None,
-                turn_id=row.turn_id or None,
-            )
-            for row in runtime_logs.read(catalog.get(slug).slug, query.after, query.limit)
-        ]
+        rows = runtime_logs.read(catalog.get(slug).slug, query.after, query.limit)
+        lines = [schemas.Line.model_validate(row, from_attributes=True) for row in rows]
         return reply(schemas.Lines(lines=lines))
 
 
@@ -43,9 +34,6 @@ class AuditView(ManagementView):
         if query.before is not None:
             rows = rows.filter(id__lt=query.before)
         found = list(rows.values()[: query.limit + 1])
-        entries = [
-            schemas.Entry.model_validate({**row, "agent": row["agent"] or None})
-            for row in found[: query.limit]
-        ]
+        entries = [schemas.Entry.model_validate(row) for row in found[: query.limit]]
         more = len(found) > query.limit
         return reply(schemas.AuditPage(entries=entries, next=entries[-1].id if more else None))

@@ -23,6 +23,8 @@ def _intact(value: str) -> str:
 Hidden = Annotated[str, AfterValidator(_intact), Field(json_schema_extra={"writeOnly": True})]
 Number = Annotated[int, Field(ge=1, lt=2**31)]
 RowId = Annotated[int, Field(ge=0, lt=2**63)]
+# A column that is empty when it has no value.
+NullIfEmpty = Annotated[str | None, AfterValidator(lambda text: text or None)]
 
 
 class GitSource(Body):
@@ -203,8 +205,8 @@ class Line(Wire):
     at: datetime
     level: str
     message: str
-    session_id: str | None
-    turn_id: str | None
+    session_id: NullIfEmpty
+    turn_id: NullIfEmpty
 
 
 class Lines(Ok):
@@ -216,7 +218,7 @@ class Entry(Wire):
     at: datetime
     actor: str
     action: str
-    agent: str | None
+    agent: NullIfEmpty
     detail: dict[str, Any]
 
 

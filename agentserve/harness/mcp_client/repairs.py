@@ -7,8 +7,7 @@ import mcp_types as types
 from pydantic import TypeAdapter, ValidationError
 
 from agentserve.harness.mcp_client.schema_dialects import standardise
-
-Json = dict[str, Any]
+from agentserve.sdk.tools.arguments import Json
 
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 

@@ -74,10 +74,7 @@ class RemoteTool(Tool):
         )
         super().__init__(run, options, name=name)
         self.listed = listed
-
-    @property
-    def description(self) -> str:
-        return self.listed.description[:MAX_DESCRIPTION_CHARS]
+        self.description = listed.description[:MAX_DESCRIPTION_CHARS]
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -131,11 +128,7 @@ class SearchTool(Tool):
             return {"matches": len(found), "tools": shown}
 
         super().__init__(search, ToolOptions(effect="read"), name=name)
-        self._description = description
-
-    @property
-    def description(self) -> str:
-        return self._description
+        self.description = description
 
 
 def _ranked(tools: list[McpTool], query: str) -> list[McpTool]:
@@ -173,13 +166,10 @@ class CallTool(Tool):
     ) -> None:
         gated = any(rules.approval_of(tool) is not False for tool in tools.values())
         super().__init__(_call, ToolOptions(needs_approval=gated), name=name)
+        self.description = f"Run a tool that {search} found."
         self._search = search
         self._tools = tools
         self._make = partial(_Called, name, rules=rules, current=current)
-
-    @property
-    def description(self) -> str:
-        return f"Run a tool that {self._search} found."
 
     def resolve(self, input: object) -> Tool:
         try:

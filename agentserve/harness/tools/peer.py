@@ -30,8 +30,5 @@ class PeerTool(Tool):
         super().__init__(send_message, options, name=name)
         self.connection = connection
         self.slug = connection.agent or ""
-        self._about = connection.description or about or ""
-
-    @property
-    def description(self) -> str:
-        return f"Ask the agent {self.slug}, and get its final answer. {self._about}".rstrip()
+        about = connection.description or about or ""
+        self.description = f"Ask the agent {self.slug}, and get its final answer. {about}".rstrip()

@@ -89,7 +89,7 @@ class Shell(ProcessTool):
         timeout = bash.limits.seconds + _SET_UP_SECONDS
         super().__init__(self.shell, ToolOptions.model_construct(timeout=timeout), builtin=True)
 
-    @property
+    @cached_property
     def description(self) -> str:
         limits = self.bash.limits
         text = (

@@ -33,10 +33,10 @@ class TaskTool(Tool):
         super().__init__(task, options, builtin=True)
         self._descriptions = descriptions
 
-    @property
+    @cached_property
     def description(self) -> str:
         lines = [f"- {name}: {' '.join(text.split())}" for name, text in self._descriptions.items()]
-        return "\n".join([super().description, "The subagents:", *lines])
+        return "\n".join([self.signature.description, "The subagents:", *lines])
 
     @cached_property
     def schema(self) -> dict[str, Any]:

@@ -27,10 +27,8 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 def body(model: Model, request: Request) -> Json:
     origin, quirks = history_repair.origin(ChatExchange.wire, model.base_url), request.quirks
-    ids, history = (
-        history_repair.CallIds(short=quirks.short_ids),
-        history_repair.acceptable(request.messages),
-    )
+    ids = history_repair.CallIds(short=quirks.short_ids)
+    history = history_repair.acceptable(request.messages)
     messages: list[Json] = []
     prompt = ""
     if (instructions := openai_instructions(request)).strip():

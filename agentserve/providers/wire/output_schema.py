@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from agentserve.providers.parts import Request
-
-Json = dict[str, Any]
+from agentserve.sdk.tools.arguments import Json
 
 _KEPT = ("type", "enum", "const", "title", "description")
 _STRUCTURE = ("properties", "required", "additionalProperties", "items", "anyOf", "oneOf", "$defs")

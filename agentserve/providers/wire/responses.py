@@ -22,10 +22,8 @@ _NO_ARGUMENTS = {"", "{}"}
 
 
 def body(model: Model, request: Request) -> Json:
-    origin, ids = (
-        history_repair.origin(ResponsesExchange.wire, model.base_url),
-        history_repair.CallIds(),
-    )
+    origin = history_repair.origin(ResponsesExchange.wire, model.base_url)
+    ids = history_repair.CallIds()
     items: list[Json] = []
     item_ids: set[str] = set()
     for message in history_repair.acceptable(request.messages):

@@ -73,7 +73,7 @@ class Tool:
         # Read late, so that an annotation may name a class defined further down the file.
         return Signature(self.function)
 
-    @property
+    @cached_property
     def description(self) -> str:
         return self.signature.description
 
