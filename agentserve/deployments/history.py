@@ -5,12 +5,12 @@ import filecmp
 import io
 import os
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
+from agentserve.sdk.events import Wire
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
 
@@ -23,8 +23,7 @@ _TOO_LARGE = "This change is too large to show.\n"
 Change = Literal["added", "removed", "changed"]
 
 
-@dataclass(frozen=True)
-class FileDiff:
+class FileDiff(Wire):
     """`text` is a unified diff. A binary file has none, and a huge change has a note instead."""
 
     path: str
@@ -46,7 +45,7 @@ def diff(old: Generation | None, new: Generation) -> list[FileDiff]:
         if text and len(text) > remaining:
             text = _TOO_LARGE
         remaining -= len(text or "")
-        diffs.append(FileDiff(path, change, text or "", binary=text is None))
+        diffs.append(FileDiff(path=path, change=change, text=text or "", binary=text is None))
     return diffs
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from agentserve.deployments.form.connections import ServerForm
 from agentserve.deployments.form.schedules import ScheduleForm
 from agentserve.deployments.form.skills import SkillForm
-from agentserve.deployments.form.text import Typed, tidy
+from agentserve.deployments.form.text import Task, Typed, tidy
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
 from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
@@ -24,7 +24,7 @@ class AgentForm(Options):
 
     name: Typed = Field("", max_length=200)
     description: Typed = Field("", max_length=2000)
-    instructions: Typed = Field(max_length=1_000_000)
+    instructions: Task
     model: str | None = Field(None, max_length=500)
     base_url: str | None = Field(None, max_length=2000)
     api_key: str | None = Field(None, max_length=200)
@@ -38,13 +38,6 @@ class AgentForm(Options):
     slack_approvers: list[UserId] = Field([], max_length=100)
     limits: Limits = Limits.model_construct()
     max_running_turns: Count | None = None
-
-    @field_validator("instructions")
-    @classmethod
-    def _check_instructions(cls, value: str) -> str:
-        if not value:
-            raise ValueError("write what the agent should do")
-        return value
 
     @field_validator("model")
     @classmethod

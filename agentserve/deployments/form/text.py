@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.text.sanitize import clean
@@ -23,5 +23,12 @@ def _check_name(value: str) -> str:
     return value
 
 
+def _check_task(value: str) -> str:
+    if not value:
+        raise ValueError("write what the agent should do")
+    return value
+
+
 Typed = Annotated[str, BeforeValidator(tidy)]
 FileName = Annotated[Typed, AfterValidator(_check_name)]
+Task = Annotated[Typed, Field(max_length=1_000_000), AfterValidator(_check_task)]

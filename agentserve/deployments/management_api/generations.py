@@ -49,7 +49,7 @@ class DiffView(ManagementView):
         """Compare the files of two generations. Each changed file has a unified diff."""
         query = read_query(schemas.DiffQuery, request.GET)
         files = history.diff(_find(slug, query.old), _find(slug, query.new))
-        return reply(schemas.Diff(files=[schemas.FileDiff(**vars(file)) for file in files]))
+        return reply(schemas.Diff(files=files))
 
 
 class ExportView(ManagementView):

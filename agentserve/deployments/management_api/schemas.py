@@ -7,6 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from agentserve.deployments.form import AgentForm
+from agentserve.deployments.history import FileDiff
 from agentserve.sdk.agent import Limits, Price
 from agentserve.sdk.events import Wire
 from agentserve.web.json import Body, Query
@@ -168,13 +169,6 @@ class BuildLog(Ok):
     error: str | None
     text: str
     next_offset: int
-
-
-class FileDiff(Wire):
-    path: str
-    change: Literal["added", "removed", "changed"]
-    text: str
-    binary: bool
 
 
 class Diff(Ok):
