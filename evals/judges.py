@@ -13,8 +13,8 @@ from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window.sizes import clip
-from agentserve.providers.parts import ModelError, Request, UserMessage
 from agentserve.providers.recordings.recorder import AttemptRecorder
+from agentserve.providers.types import ModelError, Request, UserMessage
 from agentserve.sdk import events
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Event

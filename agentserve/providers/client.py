@@ -9,7 +9,10 @@ from dataclasses import replace
 import httpx
 
 from agentserve.providers.failures import MalformedReply, ProviderFailure
-from agentserve.providers.parts import (
+from agentserve.providers.prices import Prices
+from agentserve.providers.quirks import adapted
+from agentserve.providers.registry import Endpoint, locate
+from agentserve.providers.types import (
     AssistantMessage,
     Discard,
     ModelError,
@@ -21,9 +24,6 @@ from agentserve.providers.parts import (
     TextDelta,
     UserMessage,
 )
-from agentserve.providers.prices import Prices
-from agentserve.providers.quirks import adapted
-from agentserve.providers.registry import Endpoint, locate
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
 from agentserve.providers.context_window.sizes import BYTES_PER_TOKEN, message_size
-from agentserve.providers.parts import Request
 from agentserve.providers.prices import Rates
+from agentserve.providers.types import Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 

@@ -9,7 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from agentserve.providers.overflows import is_overflow, stated_window
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 
 # Statuses mislead: an empty account can be a 400 or a 429, and an error in a stream has none.
 _OUT_OF_MONEY = (

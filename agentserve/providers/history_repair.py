@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk.events import Action
 
 # Only Anthropic's format has a flag for a failed call.

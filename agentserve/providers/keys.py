@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, HostedProvider, origin
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from agentserve.providers.context_window.budget import MODEST_OUTPUT
 from agentserve.providers.failures import ProviderFailure
-from agentserve.providers.parts import Quirks, Request
+from agentserve.providers.types import Quirks, Request
 from agentserve.sdk.agent import Model
 
 _SHORT_IDS = re.compile(r"length (?:of )?9\b|9[ -](?:alphanumeric|char)").search

@@ -11,8 +11,8 @@ from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
 from agentserve.providers.failures import ProviderFailure, from_response
-from agentserve.providers.parts import Reply
 from agentserve.providers.registry import Endpoint
+from agentserve.providers.types import Reply
 from agentserve.providers.wire.exchange import Exchange
 from agentserve.text.sanitize import clean
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from agentserve.catalog import catalog
 from agentserve.masking.maskers import mask
 from agentserve.providers.client import ModelClient
-from agentserve.providers.parts import ModelError, Request, UserMessage
+from agentserve.providers.types import ModelError, Request, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment
 from agentserve.secrets.store import secret_store

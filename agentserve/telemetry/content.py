@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentserve.masking.maskers import mask
-from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
 from agentserve.telemetry.spans import SpanData
 from sessions.history.messages import History

@@ -11,7 +11,7 @@ from agentserve.access.callers import Caller
 from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
-from agentserve.providers.parts import AssistantMessage, Message, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, UserMessage
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
 from agentserve.web.origin import origin_of

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from agentserve.providers.context_window.cuts import HistorySummary
-from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk.events import Action, CompactionCompleted
 from sessions.log.records import Record, read_records
 from sessions.models import Event

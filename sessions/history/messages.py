@@ -7,7 +7,7 @@ from typing import Any
 from agentserve.providers.context_window.budget import ContextUsage, estimate
 from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
-from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.sdk import events
 from agentserve.sdk.events import Action
 from sessions.history.checkpoints import Checkpoint, last_checkpoint

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from agentserve.loader import Project
 from agentserve.providers.context_window.sizes import size
 from agentserve.providers.context_window.summaries import summary_request
-from agentserve.providers.parts import Request, ToolSpec
+from agentserve.providers.types import Request, ToolSpec
 from agentserve.sdk.events import CompactionCompleted, MessageCompleted
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal

@@ -14,7 +14,7 @@ from agentserve.providers.context_window import summaries
 from agentserve.providers.context_window.budget import ContextUsage
 from agentserve.providers.context_window.cuts import Cut, cut
 from agentserve.providers.context_window.sizes import clip, message_size
-from agentserve.providers.parts import Message, ModelError, Notice, Part, Reply
+from agentserve.providers.types import Message, ModelError, Notice, Part, Reply
 from agentserve.sdk.events import CompactionCompleted, Usage
 from sessions.history.checkpoints import Checkpoint
 from sessions.history.prompts import PromptVersion

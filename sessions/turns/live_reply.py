@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from agentserve.masking.maskers import mask
-from agentserve.providers import parts
+from agentserve.providers import types
 from agentserve.sdk.events import MessageAppended, MessageDiscarded, ReasoningAppended, TurnProgress
 from sessions.ids import new_id
 from sessions.log.transaction import Draft, LostClaim
@@ -21,14 +21,14 @@ class LiveReply:
     def __init__(self, journal: Journal) -> None:
         self.message_id = new_id("msg")
         self._journal = journal
-        self._parts: list[parts.Part] = []
+        self._parts: list[types.Part] = []
         self._seen: set[type] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._flushes: list[asyncio.Task[None]] = []
         self._shown = False
         self._merge_seconds = _MERGE_SECONDS
 
-    def add(self, part: parts.Part) -> asyncio.Task[None] | None:
+    def add(self, part: types.Part) -> asyncio.Task[None] | None:
         """Return the first words' commit, for the caller to wait for, if it will be quick.
 
         A reply that arrives in a burst would else keep the processor until it is all read.
@@ -82,16 +82,16 @@ class LiveReply:
         drafts: list[Draft] = []
         taken, self._parts = self._parts, []
         for kind, run in groupby(taken, type):
-            if kind is parts.Discard:
+            if kind is types.Discard:
                 if self._shown:
                     drafts.append(MessageDiscarded(message_id=self.message_id))
                 self.message_id, self._shown = new_id("msg"), False
                 continue
             texts = [part.text for part in run]  # type: ignore[union-attr]
-            if kind is parts.Notice:
+            if kind is types.Notice:
                 drafts += [TurnProgress(text=mask(text)) for text in texts]
             else:
-                delta = MessageAppended if kind is parts.TextDelta else ReasoningAppended
+                delta = MessageAppended if kind is types.TextDelta else ReasoningAppended
                 drafts.append(delta(message_id=self.message_id, delta="".join(texts)))
                 self._shown = True
         return drafts

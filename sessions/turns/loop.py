@@ -12,7 +12,7 @@ from typing import Any
 
 from agentserve import node_health
 from agentserve.masking.maskers import mask
-from agentserve.providers.parts import ModelError, Reply
+from agentserve.providers.types import ModelError, Reply
 from agentserve.sdk import events
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.lifecycle import turn_end

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
-from agentserve.providers import keys, parts, prices
+from agentserve.providers import keys, prices, types
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.estimates import Estimate, estimated_usage, request_size
-from agentserve.providers.parts import ModelError, Reply, Request
+from agentserve.providers.types import ModelError, Reply, Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 from sessions.log import spend
@@ -33,7 +33,7 @@ class MeteredClient(ModelClient):
         return await self._models.window(model, env, tokens)
 
     async def complete(
-        self, model: Model, request: Request, env: Mapping[str, str], on_part: parts.OnPart
+        self, model: Model, request: Request, env: Mapping[str, str], on_part: types.OnPart
     ) -> Reply:
         """Also raises `OverBudget`."""
         claim, unsaved = self._journal.claim, self._journal.unsaved_charges
@@ -44,11 +44,11 @@ class MeteredClient(ModelClient):
             model = await self._reserve(charge, self._limits, model, request, env)
         streamed, is_answering = 0, True
 
-        def watch(part: parts.Part) -> asyncio.Future[None] | None:
+        def watch(part: types.Part) -> asyncio.Future[None] | None:
             nonlocal streamed, is_answering
             # A notice announces a wait, such as that before a retry.
-            is_answering = not isinstance(part, parts.Notice)
-            if isinstance(part, parts.TextDelta | parts.ReasoningDelta):
+            is_answering = not isinstance(part, types.Notice)
+            if isinstance(part, types.TextDelta | types.ReasoningDelta):
                 streamed += len(part.text.encode(errors="replace"))
             return on_part(part)
 
@@ -74,7 +74,7 @@ class MeteredClient(ModelClient):
                 unsaved.append(charge)
             raise
         if reply.cost_usd is None and self._limits:  # A server that reports no usage is not free.
-            unsaved.append(estimated(message_size(parts.AssistantMessage(reply.text, reply.calls))))
+            unsaved.append(estimated(message_size(types.AssistantMessage(reply.text, reply.calls))))
         else:
             unsaved.append(_with_usage(charge, reply.usage, reply.cost_usd))
         return reply

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentserve.providers.parts import (
+from agentserve.providers.types import (
     AssistantMessage,
     ModelError,
     Notice,

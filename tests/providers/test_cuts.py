@@ -8,7 +8,7 @@ from agentserve.providers.context_window.cuts import HistorySummary, cut
 from agentserve.providers.context_window.excerpts import transcript
 from agentserve.providers.context_window.sizes import clip, message_size, size
 from agentserve.providers.failures import from_error
-from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.wire import chat_completions
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action

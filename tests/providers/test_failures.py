@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from agentserve.providers.parts import Discard, Notice, TextDelta
+from agentserve.providers.types import Discard, Notice, TextDelta
 from agentserve.sdk.agent import Model
 from agentserve.testing import cut, fail, fail_midway, say
 from tests.providers.conversation import MODELS

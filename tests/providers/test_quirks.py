@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import pytest
 from pydantic import BaseModel, create_model
 
-from agentserve.providers.parts import Discard, ReasoningDelta, TextDelta, ToolSpec, UserMessage
+from agentserve.providers.types import Discard, ReasoningDelta, TextDelta, ToolSpec, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.testing import call, calls, fail, say
 from tests.providers.conversation import MODELS

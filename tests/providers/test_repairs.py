@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action

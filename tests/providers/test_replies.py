@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from agentserve.providers.parts import Discard, ReasoningDelta, TextDelta, UserMessage
+from agentserve.providers.types import Discard, ReasoningDelta, TextDelta, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 from agentserve.testing import call, calls, raw_call, say
@@ -188,7 +188,7 @@ def test_a_local_model_is_free_reports_progress_and_has_defaults(talk, scripted)
 
 def test_slow_libraries_are_imported_only_when_needed():
     code = (
-        "import sys, agentserve.providers.parts, agentserve.testing\n"
+        "import sys, agentserve.providers.types, agentserve.testing\n"
         "assert 'httpx' not in sys.modules\n"
         "import agentserve.providers.client\n"
         "assert not {'genai_prices', 'django'} & sys.modules.keys()"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from agentserve.providers.parts import Request, ToolSpec
+from agentserve.providers.types import Request, ToolSpec
 from agentserve.providers.wire.chat_completions import ChatExchange
 from agentserve.sdk.agent import Model
 from tests.providers.conversation import MODELS

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentserve.providers.parts import Discard, Notice, TextDelta
+from agentserve.providers.types import Discard, Notice, TextDelta
 from agentserve.sdk.agent import Model
 from agentserve.testing import calls, fail, raw_call, say
 from tests.providers.conversation import MODELS

@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 from agentserve.console import display
 from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
-from agentserve.providers.parts import AssistantMessage, Message, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, UserMessage
 from agentserve.sdk import events
 from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt

@@ -11,7 +11,7 @@ from agentserve.providers.context_window.sizes import (
     message_size,
     size,
 )
-from agentserve.providers.parts import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 
 # Shares of the budget for messages. A usual cut leaves over half of it free, so cuts are rare.
 _RECENT, _NEWEST, _SUMMARY, _REQUEST = 0.25, 0.65, 0.2, 0.1

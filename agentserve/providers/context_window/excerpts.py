@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agentserve.providers.context_window.sizes import SHORTEST_CLIP, clip, fair_share, size
 from agentserve.providers.history_repair import call_arguments, call_name, result_text
-from agentserve.providers.parts import AssistantMessage, Message, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, UserMessage
 
 _DROPPED = "[{} earlier entries left out]"
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from agentserve.providers.history_repair import call_arguments
-from agentserve.providers.parts import AssistantMessage, Message
+from agentserve.providers.types import AssistantMessage, Message
 
 # English has about four. Guessing low on tokens is the costlier mistake.
 BYTES_PER_TOKEN = 3

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentserve.providers.context_window.excerpts import excerpt, tagged
 from agentserve.providers.context_window.sizes import clip, size
-from agentserve.providers.parts import Message, Request, UserMessage
+from agentserve.providers.types import Message, Request, UserMessage
 from agentserve.sdk.agent import Model
 
 INSTRUCTIONS = """\

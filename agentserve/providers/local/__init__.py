@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentserve.providers.local import sources, supervisor
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 
 __all__ = ["DEFAULT_PARAMS", "describe", "endpoint"]

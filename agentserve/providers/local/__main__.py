@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from agentserve.providers.local import sources
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 
 
 def main() -> None:

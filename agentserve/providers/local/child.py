@@ -15,7 +15,7 @@ import xllamacpp
 
 from agentserve.providers.local import sources
 from agentserve.providers.local.prepare import prepare
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 
 
 def main() -> None:

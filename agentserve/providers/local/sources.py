@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.gguf))?", re.ASCII | re.IGNORECASE)
 _FORMS = "Write local:PATH.gguf, local:OWNER/REPO or local:OWNER/REPO/FILE.gguf."

@@ -11,9 +11,8 @@ from datetime import datetime
 from typing import Any
 
 from agentserve.masking.maskers import mask
-from agentserve.providers import parts
+from agentserve.providers import types
 from agentserve.providers.client import ModelClient
-from agentserve.providers.parts import ModelError, Reply, Request, TextDelta
 from agentserve.providers.recordings.format import (
     Overflow,
     RecordedCall,
@@ -24,6 +23,7 @@ from agentserve.providers.recordings.format import (
 )
 from agentserve.providers.recordings.placeholders import DATE, Placeholders, rewrite
 from agentserve.providers.recordings.requests import as_text, difference, what_is_new
+from agentserve.providers.types import ModelError, Reply, Request, TextDelta
 from agentserve.providers.wire.exchange import action
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
@@ -105,7 +105,7 @@ class _Recorder(_RecordedClient):
         model: Model,
         request: Request,
         env: Mapping[str, str],
-        on_part: parts.OnPart,
+        on_part: types.OnPart,
     ) -> Reply:
         now = datetime.now().astimezone().replace(microsecond=0)
         try:
@@ -174,7 +174,7 @@ class _Player(_RecordedClient):
         model: Model,
         request: Request,
         env: Mapping[str, str],
-        on_part: parts.OnPart,
+        on_part: types.OnPart,
     ) -> Reply:
         if self.drift is None:
             step = self._step(as_text(self.sent(request)))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agentserve.providers.parts import AssistantMessage, Message, Request, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, Request, UserMessage
 from agentserve.sdk.agent import Model
 
 _DIFF_LINES = 40

@@ -3,7 +3,7 @@
 import json
 
 from agentserve.providers.failures import from_error
-from agentserve.providers.parts import OnPart, Request
+from agentserve.providers.types import OnPart, Request
 from agentserve.providers.wire.anthropic_body import THINKING, AnthropicConversation
 from agentserve.providers.wire.exchange import Exchange, Json, action, parse
 from agentserve.providers.wire.streamed_calls import distinct_arguments

@@ -10,7 +10,7 @@ import json
 
 from agentserve.providers import history_repair
 from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
-from agentserve.providers.parts import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.wire.exchange import Json, with_params
 from agentserve.providers.wire.output_schema import enforceable, in_words, unions
 from agentserve.sdk.agent import Model

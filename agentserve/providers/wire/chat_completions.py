@@ -6,7 +6,7 @@ from typing import Any
 
 from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
-from agentserve.providers.parts import AssistantMessage, OnPart, Quirks, Request, UserMessage
+from agentserve.providers.types import AssistantMessage, OnPart, Quirks, Request, UserMessage
 from agentserve.providers.wire.exchange import (
     Exchange,
     Json,

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from agentserve.providers.failures import MalformedReply, ProviderFailure
 from agentserve.providers.history_repair import origin
-from agentserve.providers.parts import Discard, OnPart, ReasoningDelta, Reply, Request, TextDelta
+from agentserve.providers.types import Discard, OnPart, ReasoningDelta, Reply, Request, TextDelta
 from agentserve.providers.wire.finish_reasons import meaning_of
 from agentserve.providers.wire.think_tags import OPEN, ThinkTags, split_unopened
 from agentserve.sdk.agent import Model

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from agentserve.providers.parts import Request
+from agentserve.providers.types import Request
 from agentserve.sdk.tools.arguments import Json
 
 _KEPT = ("type", "enum", "const", "title", "description")

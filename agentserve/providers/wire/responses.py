@@ -4,7 +4,7 @@ import json
 
 from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
-from agentserve.providers.parts import AssistantMessage, OnPart, Request, UserMessage
+from agentserve.providers.types import AssistantMessage, OnPart, Request, UserMessage
 from agentserve.providers.wire.exchange import (
     Exchange,
     Json,

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from agentserve.providers import local
-from agentserve.providers.parts import ModelError
+from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}

@@ -28,7 +28,7 @@ from django.utils import timezone
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
-from agentserve.providers.parts import UserMessage
+from agentserve.providers.types import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.server.node import load_agents
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
