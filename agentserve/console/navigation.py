@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from agentserve.config import get_config
-from agentserve.console import inbox
+from agentserve.console import approval_inbox
 
 
 class Page(NamedTuple):
@@ -31,7 +31,13 @@ DASHBOARD = Page("Dashboard", "monitoring", "index", "agent_sessions.view_turn")
 SECTIONS = {
     "": [
         DASHBOARD,
-        Page("Inbox", "inbox", "inbox", inbox.PERMISSION, lambda: inbox.pending().count()),
+        Page(
+            "Inbox",
+            "inbox",
+            "inbox",
+            approval_inbox.PERMISSION,
+            lambda: approval_inbox.pending().count(),
+        ),
     ],
     "Hosting": [
         Page("Agents", "smart_toy", "agents", "deployments.view_deployment"),

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
-from agentserve.console import cluster, experiments, inbox, navigation
+from agentserve.console import approval_inbox, cluster, experiments, navigation
 from agentserve.console.auth import first_admin
 from agentserve.console.dashboard import views
 from agentserve.console.hosting import urls as hosting
@@ -24,9 +24,13 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
     def extra_urls(self) -> list[URLPattern]:
         return [
             path("now/", self.admin_view(views.now), name="now"),
-            path("approvals/", self.admin_view(inbox.page), name="inbox"),
-            path("approvals/changes/", self.admin_view(inbox.changes), name="inbox_changes"),
-            path("approvals/<int:pk>/", self.admin_view(inbox.decide), name="inbox_decide"),
+            path("approvals/", self.admin_view(approval_inbox.page), name="inbox"),
+            path(
+                "approvals/changes/", self.admin_view(approval_inbox.changes), name="inbox_changes"
+            ),
+            path(
+                "approvals/<int:pk>/", self.admin_view(approval_inbox.decide), name="inbox_decide"
+            ),
             path("cluster/", self.admin_view(cluster.page), name="cluster"),
             *experiments.patterns(self.admin_view),
             *hosting.patterns(self.admin_view),

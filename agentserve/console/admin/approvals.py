@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from agentserve.console import display, inbox
+from agentserve.console import approval_inbox, display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
 from agentserve.console.pages import render_page
 from sessions.models import Approval
@@ -40,7 +40,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
             state=self.status(row),
             asked=self.asked(row),
             decided=display.moment(row.decided_at) if row.decided_at else "",
-            **inbox.card(row),
+            **approval_inbox.card(row),
         )
 
     def agent(self, approval: Approval) -> str:
