@@ -15,7 +15,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.pages import render_page, require
-from agentserve.jobs import alarms, routes
+from agentserve.jobs import alarms, queue_names
 from channels_app.models import Delivery, Lease
 from sessions import nodes
 from sessions.models import Node, Turn
@@ -150,10 +150,10 @@ def _job_queues(clock: _Clock) -> list[Row]:
 
 
 def _queue_name(route: str) -> str:
-    if route.startswith(routes.NODE):
-        return f"Cloud turns of node {route.removeprefix(routes.NODE)}"
-    if route.startswith(routes.AGENT):
-        return f"Builds and evals of {route.removeprefix(routes.AGENT)}"
+    if route.startswith(queue_names.NODE):
+        return f"Cloud turns of node {route.removeprefix(queue_names.NODE)}"
+    if route.startswith(queue_names.AGENT):
+        return f"Builds and evals of {route.removeprefix(queue_names.AGENT)}"
     return "For any node"
 
 

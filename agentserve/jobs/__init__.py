@@ -9,7 +9,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from agentserve.jobs import routes
+from agentserve.jobs import queue_names
 
 DEFAULT_TIMEOUT = 600
 LONGEST_TIMEOUT = 24 * 3600
@@ -32,19 +32,21 @@ def enqueue(
 
     A job that runs an agent's code names the `agent`, so that a node limited to others leaves it.
     """
-    return _queue(routes.of_agent(agent) if agent else routes.ANYONE, function, args, timeout)
+    return _queue(
+        queue_names.of_agent(agent) if agent else queue_names.ANYONE, function, args, timeout
+    )
 
 
 def enqueue_here(node: str, function: Callable[..., object], *args: Any) -> str:
     """Queue a cloud turn's job for one node, which limits their number and watches each itself."""
-    return _queue(routes.of_node(node), function, args, LONGEST_TIMEOUT)
+    return _queue(queue_names.of_node(node), function, args, LONGEST_TIMEOUT)
 
 
 def withdraw(node: str, job_id: str) -> None:
     """Forget a job of `enqueue_here` that has died or is no longer wanted."""
     from django_q.models import OrmQ
 
-    for job in OrmQ.objects.filter(routes.among(routes.of_node(node))):
+    for job in OrmQ.objects.filter(queue_names.among(queue_names.of_node(node))):
         if job.task_id() == job_id:
             job.delete()
 

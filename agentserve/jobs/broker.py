@@ -17,7 +17,7 @@ from django_q.models import OrmQ
 from django_q.signing import BadSignature, SignedPackage
 
 from agentserve.config import get_config
-from agentserve.jobs import name_of, routes
+from agentserve.jobs import name_of, queue_names
 
 _MOST_STARTS = 5
 _MARGIN_SECONDS = 60
@@ -27,7 +27,7 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def __init__(self, node: str) -> None:
         super().__init__()
         self._holder = f"@{node}"
-        self._turns = routes.among(routes.of_node(node))
+        self._turns = queue_names.among(queue_names.of_node(node))
 
     @staticmethod
     def get_connection(list_key: str | None = None) -> Any:
@@ -37,7 +37,7 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def due(self) -> QuerySet[Any]:
         """This node's share of the jobs that nobody has, or has had long past their timeout."""
         jobs: QuerySet[Any] = OrmQ.objects.filter(lock__lte=timezone.now())
-        return jobs.filter(routes.shared() | self._turns).order_by("id")
+        return jobs.filter(queue_names.shared() | self._turns).order_by("id")
 
     def held(self) -> QuerySet[Any]:
         jobs: QuerySet[Any] = OrmQ.objects.filter(key__endswith=self._holder)
@@ -50,7 +50,7 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def drop_orphans(self) -> None:
         """Remove the cloud turns' jobs of nodes that never came back. The turns have moved on."""
         long_ago = timezone.now() - timedelta(hours=1)
-        orphans = OrmQ.objects.filter(key__startswith=routes.NODE, lock__lt=long_ago)
+        orphans = OrmQ.objects.filter(key__startswith=queue_names.NODE, lock__lt=long_ago)
         if orphans.exists():
             orphans.delete()
 
