@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from agentserve import pooler
+from agentserve import pgbouncer
 from agentserve.backup import BackupError
 
 _TABLES = "FROM pg_tables WHERE schemaname = current_schema()"
@@ -84,10 +84,10 @@ def _refuse_transaction_pooling(target: str) -> None:
 
     try:
         with psycopg.connect(target, autocommit=True) as one:
-            if not pooler.is_pooled(one):
+            if not pgbouncer.is_pooled(one):
                 return
             with psycopg.connect(target, autocommit=True) as other:
-                shared = pooler.shares_sessions(one, other)
+                shared = pgbouncer.shares_sessions(one, other)
     except psycopg.Error as error:
         raise BackupError(f"Cannot reach the database at DATABASE_URL: {error}") from None
     if shared:

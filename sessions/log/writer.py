@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from django.db import OperationalError, connection, transaction
 
-from agentserve import pooler
+from agentserve import pgbouncer
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
 from sessions import signals
@@ -152,7 +152,7 @@ class Writer:
         if connection.connection is not self._limited_connection:
             # Behind a pooler a session's setting would go to other clients, and not stay with us.
             with connection.wrap_database_errors:
-                self._pooled = pooler.is_pooled(connection.connection)
+                self._pooled = pgbouncer.is_pooled(connection.connection)
             if not self._pooled:
                 _set_stall_limit("SESSION")
             self._limited_connection = connection.connection
