@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from agentserve.cli import app
 from agentserve.cli.project import templates
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.loader.assistants import BEGIN, END, for_the_agent
+from agentserve.loader.coding_assistant_files import BEGIN, END, for_the_agent
 
 
 def init(*args):

@@ -13,7 +13,7 @@ from agentserve.cli.options import Json
 from agentserve.cli.terminal import CliError, UsageError, note, say_json, say_table
 from agentserve.harness.tools.skills import MAIN_FILE
 from agentserve.harness.workspace.writes import real_path, replace_file
-from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
+from agentserve.loader.coding_assistant_files import AGENTS_SKILLS, CLAUDE_SKILLS, STAMP, STAMPED
 from agentserve.text.error_hints import hint
 from agentserve.text.text_files import decode_text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from agentserve.cli.terminal import CliError
-from agentserve.loader.assistants import BEGIN, END, GUIDE
+from agentserve.loader.coding_assistant_files import BEGIN, END, GUIDE
 from agentserve.text.text_files import NotTextError, decode_text
 
 _FILES = {

@@ -10,7 +10,7 @@ from typing import IO, cast
 
 from agentserve.config import get_config
 from agentserve.deployments.builds.progress import BuildError
-from agentserve.loader.assistants import assistant_files
+from agentserve.loader.coding_assistant_files import assistant_files
 from agentserve.text.sanitize import clean
 
 _HEADER_BYTES = 4096

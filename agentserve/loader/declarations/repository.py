@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentserve.harness.workspace.visibility import is_env_file, open_regular
-from agentserve.loader.assistants import AGENTS_SKILLS, CLAUDE_SKILLS, GUIDE, for_the_agent
+from agentserve.loader.coding_assistant_files import (
+    AGENTS_SKILLS,
+    CLAUDE_SKILLS,
+    GUIDE,
+    for_the_agent,
+)
 from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import decode

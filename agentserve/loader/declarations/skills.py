@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentserve.harness.tools.skills import MAIN_FILE, Skill
 from agentserve.loader import front_matter
-from agentserve.loader.assistants import STAMPED
+from agentserve.loader.coding_assistant_files import STAMPED
 from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.loader.problems import ProblemReport
 from agentserve.loader.snapshot import Snapshot
