@@ -1,5 +1,4 @@
 from django.apps import AppConfig
-from django.db.models.signals import post_delete
 
 
 class ChannelsConfig(AppConfig):
@@ -7,13 +6,12 @@ class ChannelsConfig(AppConfig):
     verbose_name = "Channels"
 
     def ready(self) -> None:
-        from agentserve.deployments.actions import deleted
-        from agentserve.deployments.models import Deployment
+        from agentserve.deployments.actions import deleted, deleting
         from channels_app.deliveries import cleanup, outbox
         from sessions import signals
 
         signals.committing.connect(outbox.write)
         signals.expiring.connect(cleanup.erase_old)
         signals.sparing.connect(cleanup.awaiting_delivery)
-        post_delete.connect(cleanup.erase_with_deployment, Deployment)
+        deleting.connect(cleanup.erase_agent)
         deleted.connect(cleanup.erase_agent)

@@ -10,7 +10,8 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
-from django.dispatch import Signal
+from django.db.models.signals import post_delete
+from django.dispatch import Signal, receiver
 
 from agentserve import jobs
 from agentserve.access import audit, tokens
@@ -33,6 +34,8 @@ from agentserve.web.errors import Refusal
 
 # Sent with `slug` and `actor` once an agent is gone, so that its unfinished turns can be ended.
 deleted = Signal()
+# Sent with `slug` in the deletion's transaction, so a crash cannot leave data to a later agent.
+deleting = Signal()
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,11 @@ def delete(slug: str, actor: str) -> None:
         audit.record(actor, "delete", slug)
         transaction.on_commit(reconciler.sync)
         transaction.on_commit(lambda: deleted.send(Deployment, slug=slug, actor=actor))
+
+
+@receiver(post_delete, sender=Deployment)
+def _send_deleting(instance: Deployment, **signal: Any) -> None:
+    deleting.send(Deployment, slug=instance.slug)
 
 
 def find(slug: str) -> Deployment:

@@ -5,7 +5,6 @@ from typing import Any
 from django.db.models import Count, QuerySet
 
 from agentserve.access import audit
-from agentserve.deployments.models import Deployment
 from agentserve.memory.models import Entry
 from agentserve.memory.store import lock
 from sessions.log.transaction import Transaction
@@ -25,9 +24,8 @@ def erase(entries: QuerySet[Entry], actor: str) -> int:
     return writer.run(change)
 
 
-def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the deletion's transaction, so a crash cannot leave memory to a later agent."""
-    Entry.objects.filter(agent=instance.slug).delete()
+def erase_agent(slug: str, **signal: Any) -> None:
+    Entry.objects.filter(agent=slug).delete()
 
 
 def erase_last_writes(slug: str, actor: str, **signal: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from agentserve.deployments.models import Deployment
 from channels_app.models import Delivery, Lease, Value
 
 _BATCH = 200
@@ -25,11 +24,6 @@ def awaiting_delivery(cutoff: datetime, **signal: Any) -> Exists:
 def erase_old(cutoff: datetime, **signal: Any) -> None:
     _erase(Delivery.objects.filter(created_at__lt=cutoff, ended_at__lt=cutoff))
     Value.objects.filter(expires_at__lt=timezone.now()).delete()
-
-
-def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the deletion's transaction, so a crash cannot leave work to a later agent."""
-    erase_agent(instance.slug)
 
 
 def erase_agent(slug: str, **signal: Any) -> None:

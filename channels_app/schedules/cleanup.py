@@ -6,7 +6,6 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from agentserve.deployments.models import Deployment
 from channels_app.schedules import actions, reminders
 from channels_app.schedules.models import Reminder, Run, Schedule
 
@@ -20,11 +19,6 @@ def awaiting_reminder(cutoff: datetime, **signal: Any) -> Exists:
 def erase_old_runs(cutoff: datetime, **signal: Any) -> None:
     Run.objects.filter(created_at__lt=cutoff).delete()
     Schedule.objects.filter(removed=True, paused=False, runs=None).delete()
-
-
-def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the deletion's transaction, so a crash cannot leave any to a later agent."""
-    erase_agent(instance.slug)
 
 
 def erase_agent(slug: str, **signal: Any) -> None:

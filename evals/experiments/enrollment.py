@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from evals.experiments.models import Enrolment
 from sessions.log.transaction import Log
@@ -34,11 +33,6 @@ def enrol(log: Log, project: Project, eligible: Sequence[str], **signal: Any) ->
         log.abs = json.dumps({each.experiment: each.variant for each in joined})
     if not log.dry_run:
         Enrolment.objects.bulk_create(joined)
-
-
-def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
-    """Runs in the deletion's transaction, so a crash cannot leave results to a later agent."""
-    erase_agent(instance.slug)
 
 
 def erase_agent(slug: str, **signal: Any) -> None:

@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from agentserve.deployments.models import Deployment
 from evals.models import Run
 from evals.runs import actions
 
@@ -15,6 +14,6 @@ def erase_old(cutoff: datetime, **signal: Any) -> None:
         run.delete()
 
 
-def erase_with_deployment(instance: Deployment, **signal: Any) -> None:
+def erase_agent(slug: str, **signal: Any) -> None:
     """A running job finds its run gone, and stops."""
-    Run.objects.filter(agent=instance.slug).only("id").delete()
+    Run.objects.filter(agent=slug).only("id").delete()
