@@ -2,9 +2,10 @@
 
 import json
 import threading
-from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from agentserve.sdk import events
 from agentserve.telemetry.spans import UNKNOWN_TOOL, tools_of
@@ -32,27 +33,41 @@ _TOKENS = {
     "cache_write": "cacheWriteTokens",
 }
 
-# A figure's name, and its labels' values. The first label is always the agent.
-Key = tuple[str, tuple[str, ...]]
-
 
 class Counters:
     def __init__(self) -> None:
-        self._sums: dict[Key, float] = defaultdict(float)
-        self._buckets: dict[Key, list[int]] = defaultdict(lambda: [0] * (len(BOUNDS) + 1))
+        self.registry = registry = CollectorRegistry()
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(name, about, ["agent", *labels], "agentserve", registry=registry)
+
+        def timer(name: str, about: str, *labels: str) -> Histogram:
+            name = f"agentserve_{name}_duration_seconds"
+            return Histogram(name, about, ["agent", *labels], registry=registry, buckets=BOUNDS)
+
+        self.turns = counter(
+            "turns", "Turns that ended, by `completed` or the failure's code.", "status"
+        )
+        self._tool_calls = counter("tool_calls", "Tool calls that ended.", "tool", "status")
+        self._approvals = counter("approvals", "Approvals that were settled.", "tool", "decision")
+        self._tokens = counter(
+            "tokens", "Tokens. The two cache types are parts of `input`.", "model", "type"
+        )
+        self._cost = counter(
+            "cost_usd", "Estimated cost of the models that have a known price.", "model"
+        )
+        self._turn_time = timer("turn", "A turn's running time, without time queued or parked.")
+        self._model_time = timer("model_call", "The time to a model's whole reply.", "model")
+        self._tool_time = timer("tool_call", "A tool's running time.", "tool")
         self._names: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._lock = threading.Lock()
-
-    def snapshot(self) -> tuple[dict[Key, float], dict[Key, list[int]]]:
-        with self._lock:
-            return dict(self._sums), {key: list(counts) for key, counts in self._buckets.items()}
 
     def count(self, tx: Transaction) -> None:
         with self._lock:
             for ended in tx.ended:
                 agent = ended.log.agent
-                self._sums["turns", (agent, ended.failure or "completed")] += 1
-                self._time(("turn_duration_seconds", (agent,)), ended.run_ms)
+                self.turns.labels(agent, ended.failure or "completed").inc()
+                self._turn_time.labels(agent).observe(ended.run_ms / 1000)
             for log in tx.logs.values():
                 records = [record for record in log.fresh if record.type in _COUNTED]
                 # A fork's first events are copies, and were counted when they happened.
@@ -69,17 +84,18 @@ class Counters:
             # Only a real tool is started or approved, even if an MCP server has it.
             tool = self._name(log.agent, "tool", data["toolName"])
             if decision := data.get("decision"):
-                self._sums["approvals", (log.agent, tool, decision)] += 1
+                self._approvals.labels(log.agent, tool, decision).inc()
 
     def _model_call(self, agent: str, reply: dict[str, Any]) -> None:
         if not (reply["model"] or reply["usage"]["inputTokens"]):
             return  # A compaction without a model.
         labels = agent, self._name(agent, "model", reply["model"] or OTHER)
-        self._time(("model_call_duration_seconds", labels), reply["durationMs"])
+        self._model_time.labels(*labels).observe(reply["durationMs"] / 1000)
+        # A counter refuses a negative amount, and the counts are a provider's.
         for kind, field in _TOKENS.items():
-            self._sums["tokens", (*labels, kind)] += reply["usage"][field]
+            self._tokens.labels(*labels, kind).inc(max(reply["usage"][field], 0))
         if reply["costUsd"] is not None:
-            self._sums["cost_usd", labels] += reply["costUsd"]
+            self._cost.labels(*labels).inc(max(reply["costUsd"], 0))
 
     def _tool_call(self, log: Log, result: dict[str, Any]) -> None:
         name, seen = result["toolName"], self._names[log.agent, "tool"]
@@ -87,18 +103,14 @@ class Counters:
             name = self._name(log.agent, "tool", name)
         else:
             name = OTHER if len(seen) >= MOST_NAMES else UNKNOWN_TOOL
-        self._sums["tool_calls", (log.agent, name, result["status"])] += 1
-        self._time(("tool_call_duration_seconds", (log.agent, name)), result["durationMs"])
+        self._tool_calls.labels(log.agent, name, result["status"]).inc()
+        self._tool_time.labels(log.agent, name).observe(result["durationMs"] / 1000)
 
     def _name(self, agent: str, label: str, name: str) -> str:
         seen = self._names[agent, label]
         if len(seen) < MOST_NAMES:
             seen.add(name)
         return name if name in seen else OTHER
-
-    def _time(self, key: Key, milliseconds: int) -> None:
-        self._sums[key] += milliseconds / 1000
-        self._buckets[key][bisect_left(BOUNDS, milliseconds / 1000)] += 1
 
 
 tally = Counters()

@@ -1,38 +1,20 @@
 """The figures of /metrics, in Prometheus's formats."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 from prometheus_client import ProcessCollector
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from agentserve.catalog import Mount
-from agentserve.telemetry.counters import BOUNDS, tally
+from agentserve.telemetry.counters import tally
 from agentserve.web.errors import DATABASE_DOWN
 from channels_app.models import Delivery
 from sessions.models import Approval, Turn
 
-_COUNTERS = {
-    "turns": ("Turns that ended, by `completed` or the failure's code.", "status"),
-    "tool_calls": ("Tool calls that ended.", "tool", "status"),
-    "approvals": ("Approvals that were settled.", "tool", "decision"),
-    "tokens": ("Tokens. The two cache types are parts of `input`.", "model", "type"),
-    "cost_usd": ("Estimated cost of the models that have a known price.", "model"),
-}
-_HISTOGRAMS = {
-    "turn_duration_seconds": ("A turn's running time, without time queued or parked.",),
-    "model_call_duration_seconds": ("The time to a model's whole reply.", "model"),
-    "tool_call_duration_seconds": ("A tool's running time.", "tool"),
-}
 _TURN_STATES = {
     Turn.State.BEHIND: "behind",
     Turn.State.READY: "queued",
@@ -61,28 +43,16 @@ class MetricsCollector(Collector):
         yield _database_up(bool(present))
         yield from ProcessCollector(registry=None).collect()
 
-    def _totals(self) -> Iterable[Metric]:
-        counters = {
-            name: CounterMetricFamily(f"agentserve_{name}", about, labels=["agent", *labels])
-            for name, (about, *labels) in _COUNTERS.items()
-        }
-        histograms = {
-            name: HistogramMetricFamily(f"agentserve_{name}", about, labels=["agent", *labels])
-            for name, (about, *labels) in _HISTOGRAMS.items()
-        }
-        sums, buckets = tally.snapshot()
-        # A series that first appears at 1 shows no increase.
-        sums = {("turns", (slug, "completed")): 0.0 for slug in self.mounts} | sums
-        bounds = [*(str(float(bound)) for bound in BOUNDS), "+Inf"]
-        for (name, values), total in sums.items():
-            if values[0] not in self.mounts:
-                continue
-            if name in counters:
-                counters[name].add_metric(values, total)
-            else:
-                below = accumulate(buckets[name, values])
-                histograms[name].add_metric(values, list(zip(bounds, below, strict=True)), total)
-        return [*counters.values(), *histograms.values()]
+    def _totals(self) -> Iterator[Metric]:
+        for slug in self.mounts:  # A series that first appears at 1 shows no increase.
+            tally.turns.labels(slug, "completed")
+        for family in tally.registry.collect():
+            family.samples = [
+                each
+                for each in family.samples
+                if each.labels["agent"] in self.mounts and not each.name.endswith("_created")
+            ]
+            yield family
 
     def _present(self) -> Iterator[Metric]:
         turns = Turn.objects.filter(state__in=_TURN_STATES).values_list("agent", "state")

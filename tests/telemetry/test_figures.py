@@ -85,7 +85,6 @@ def test_an_agents_tool_names_are_bounded():
         log.append("turn", started, call_results.result(action, "completed", ""))
     tally.count(tx)
 
-    counts = {
-        labels[1]: n for (name, labels), n in tally.snapshot()[0].items() if name == "tool_calls"
-    }
+    [calls] = (each for each in tally.registry.collect() if each.name == "agentserve_tool_calls")
+    counts = {s.labels["tool"]: s.value for s in calls.samples if s.name.endswith("_total")}
     assert (len(counts), counts[OTHER]) == (MOST_NAMES + 1, 50)
