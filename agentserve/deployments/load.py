@@ -13,13 +13,13 @@ from dataclasses import replace
 from importlib import invalidate_caches
 from pathlib import Path
 
+from agentserve.agent_files.modules import forget
 from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
 from agentserve.loader import LoadError, Problem, Project, load
 from agentserve.loader.declarations.subagents import as_generation
-from agentserve.loader.modules import forget
 from agentserve.secrets.store import secret_store
 
 logger = logging.getLogger("agentserve.catalog")

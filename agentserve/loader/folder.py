@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from agentserve.agent_files.modules import Modules, forget
+from agentserve.agent_files.problems import LoadError, Problem, ProblemReport
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
@@ -22,10 +25,7 @@ from agentserve.loader.declarations.subagents import add_task_tool, find_subagen
 from agentserve.loader.declarations.telemetry import load_telemetry
 from agentserve.loader.declarations.tools import load_tools
 from agentserve.loader.declarations.workspace_setup import load_workspace_setup
-from agentserve.loader.modules import Modules, forget
-from agentserve.loader.problems import LoadError, Problem, ProblemReport
 from agentserve.loader.project import Project
-from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import for_agent, mask, register_env, using
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.secrets import Secrets

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from agentserve.loader.problems import ProblemReport
+from agentserve.agent_files.problems import ProblemReport
 
 # A field with its value on the same line, and the lines indented under it. One of those that looks
 # like a field of its own is a slip of indentation, and must not pass for more of the value.

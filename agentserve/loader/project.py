@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from agentserve.agent_files.problems import Problem
 from agentserve.harness.tools.shell import ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
 from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
-from agentserve.loader.problems import Problem
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus

@@ -16,11 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
 from agentserve.loader import LoadError, load, unload
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import load_evals
-from agentserve.loader.problems import ProblemReport
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentserve import node_health
+from agentserve.harness.calls.output import read_answer
 from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError, Reply
 from agentserve.sdk import events
@@ -23,7 +24,6 @@ from sessions.turns.compaction import Compactor
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.turns.live_reply import LiveReply
 from sessions.turns.metered_client import MeteredClient
-from sessions.turns.output import read_answer
 from sessions.turns.services import Services
 from sessions.turns.tool_calls import ToolCalls
 from sessions.turns.turn_files import write_message_files

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.cli.chat import trace
 from agentserve.cli.evals.progress import RunProgress
 from agentserve.cli.remote.connection import Target, connect, only
@@ -12,7 +13,6 @@ from agentserve.cli.terminal import CliError, note
 from agentserve.client import AgentClient
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import Suite
-from agentserve.loader.problems import ProblemReport
 from agentserve.sdk.evals.cases import Case
 from evals.recordings import FOLDER, CaseRecordings
 from evals.results import Attempt, RunResult

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from agentserve.loader.modules import Modules
+from agentserve.agent_files.modules import Modules
 from agentserve.sdk.channels.channel import RESERVED_CHANNELS, Channel, Hook
 from agentserve.sdk.names import NAME, NAME_RULE
 

@@ -13,10 +13,10 @@ from dotenv.parser import Binding, parse_stream
 from dotenv.variables import parse_variables
 from pydantic import BaseModel, ValidationError
 
+from agentserve.agent_files.modules import Modules, report_invalid
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import Snapshot, decode
 from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
-from agentserve.loader.modules import Modules, report_invalid
-from agentserve.loader.problems import ProblemReport
-from agentserve.loader.snapshot import Snapshot, decode
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.environment import Environment
 from agentserve.text.error_hints import reason, unseen

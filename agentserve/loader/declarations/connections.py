@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader.declarations.config import read_toml
-from agentserve.loader.modules import Modules
-from agentserve.loader.problems import ProblemReport
 from agentserve.loader.project import Project
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import combinations
 from pathlib import PurePosixPath
 
-from agentserve.loader.modules import Modules
+from agentserve.agent_files.modules import Modules
 from agentserve.masking.maskers import mask
 from agentserve.sdk.experiments import Experiment, Variant
 from agentserve.sdk.names import NAME, NAME_RULE

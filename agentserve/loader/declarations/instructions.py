@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 
-from agentserve.loader.modules import Modules
+from agentserve.agent_files.modules import Modules
 from agentserve.text.sanitize import clean
 
 MARKDOWN, PYTHON, FOLDER = FORMS = ("instructions.md", "instructions.py", "instructions/")

@@ -1,6 +1,6 @@
 """Refuses an agent whose `usd_per_session` could not hold, because a model has no price."""
 
-from agentserve.loader.problems import ProblemReport
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.loader.project import Project
 
 

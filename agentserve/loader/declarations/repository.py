@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import decode
 from agentserve.harness.workspace.visibility import is_env_file, open_regular
 from agentserve.loader.coding_assistant_files import (
     AGENTS_SKILLS,
@@ -12,8 +14,6 @@ from agentserve.loader.coding_assistant_files import (
     for_the_agent,
 )
 from agentserve.loader.declarations.workspaces import Workspaces
-from agentserve.loader.problems import ProblemReport
-from agentserve.loader.snapshot import decode
 from agentserve.sdk.tools.decorator import ToolError
 
 MAX_FILE_BYTES = 256 * 1024

@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 
 from pydantic import ValidationError
 
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.loader import front_matter
-from agentserve.loader.modules import Modules
-from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import mask
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.schedules import Schedule, ScheduleOptions

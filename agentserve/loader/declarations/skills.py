@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.tools.skills import MAIN_FILE, Skill
 from agentserve.loader import front_matter
 from agentserve.loader.coding_assistant_files import STAMPED
 from agentserve.loader.declarations.repository import WorkingRepository
-from agentserve.loader.problems import ProblemReport
-from agentserve.loader.snapshot import Snapshot
 from agentserve.masking.maskers import mask
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.text.sanitize import clean

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.tools.task import TaskTool, task
 from agentserve.loader.declarations.config import settings_file
-from agentserve.loader.modules import Modules
 from agentserve.loader.project import Project
-from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.tools.decorator import Tool

@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from typing import Self
 from urllib.parse import unquote
 
-from agentserve.loader.modules import Modules
-from agentserve.loader.problems import ProblemReport
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.masking import maskers
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from types import ModuleType
 
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.sandbox import bubblewrap
 from agentserve.harness.tools.builtins import BUILTINS, tool_names
 from agentserve.harness.tools.memory import SHARED_MEMORY
@@ -14,9 +17,6 @@ from agentserve.harness.tools.shell import ProcessTool, Script, Shell
 from agentserve.harness.tools.skills import skill_tool
 from agentserve.loader.declarations.config import settings_file
 from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
-from agentserve.loader.modules import Modules
-from agentserve.loader.problems import ProblemReport
-from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.tools.decorator import Tool

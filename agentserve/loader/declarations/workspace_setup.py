@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.sandbox.bubblewrap import SandboxSpec
 from agentserve.harness.tools.shell import Bash
 from agentserve.harness.tools.skills import Skill, catalogue
 from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.loader.declarations.skills import load_skills
 from agentserve.loader.declarations.workspaces import Workspaces, load_workspaces
-from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.text.sanitize import clean
 

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.loader.declarations.config import settings_file
-from agentserve.loader.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 
 FOLDER, SEED = "agent/sandbox/", "agent/sandbox/workspace/"

@@ -13,9 +13,9 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from agentserve.loader.modules import Modules
-from agentserve.loader.problems import ProblemReport
-from agentserve.loader.snapshot import Snapshot
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.sdk.evals.check_results import Assertion
 
 _PREFIX = "_agentserve_evals_"

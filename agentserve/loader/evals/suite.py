@@ -11,10 +11,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from agentserve.agent_files.modules import forget
+from agentserve.agent_files.problems import LoadError, ProblemReport
 from agentserve.loader.declarations.config import read_toml
 from agentserve.loader.evals.modules import EvalFiles, EvalModules
-from agentserve.loader.modules import forget
-from agentserve.loader.problems import LoadError, ProblemReport
 from agentserve.sdk.agent import ModelOrId
 from agentserve.sdk.evals.cases import Case, declared
 from agentserve.sdk.evals.fixtures import project_root

@@ -19,7 +19,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from agentserve.loader.snapshot import Snapshot
+from agentserve.agent_files.snapshot import Snapshot
 from agentserve.text.error_hints import explain, nearest, summarise
 from agentserve.text.text_files import ADVICE, decode_text
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from agentserve.loader.problems import ProblemReport
+from agentserve.agent_files.problems import ProblemReport
 from agentserve.text.text_files import NotTextError, decode_text
 
 SOURCE_SUFFIXES = (".py", ".md", ".toml")

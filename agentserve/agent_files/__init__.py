@@ -1,0 +1,1 @@
+"""Reads an agent's files and imports its Python. A host needs this much of loading."""
