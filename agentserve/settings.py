@@ -172,14 +172,12 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {"OAS_VERSION": "3.1.0", "DISABLE_ERRORS_AND_WARNINGS": True}
 
-# Cloud turns have as many workers again, so that long ones leave room for builds.
-_workers = _config.job_workers * (2 if "cloud" in _config.pools else 1)
 Q_CLUSTER = {
     "name": "agentserve",
     "orm": "default",
-    "workers": _workers,
+    "workers": _config.job_workers,
     # The queue must hold every worker's job and its stop signal.
-    "queue_limit": 2 * _workers,
+    "queue_limit": 2 * _config.job_workers,
     "timeout": jobs.DEFAULT_TIMEOUT,
     "retry": jobs.LONGEST_TIMEOUT + 300,
     "max_attempts": 1,

@@ -1,4 +1,4 @@
-"""What a node, or a cloud turn's job, hears of the deliveries that its process stores."""
+"""What a node hears of the deliveries that its process stores."""
 
 from django.dispatch import Signal
 

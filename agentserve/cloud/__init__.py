@@ -1,1 +1,1 @@
-"""`runtime="cloud"`: a turn runs as a job, in a checkout of its agent's repositories."""
+"""`runtime="cloud"`: a turn runs in a checkout of its agent's repositories."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from agentserve.cloud import checkout_files
 from agentserve.cloud.checkout_files import CheckoutState
 from agentserve.cloud.credentials import remote_for
+from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.cloud.repository_cache import Cache, locked
 from agentserve.cloud.scratch_repository import ScratchRepository, write_git_info
 from agentserve.harness.git import Git, Remote
@@ -91,16 +92,16 @@ class Checkout:
         with _reporting():
             async with locked(self._slug, self._workspace.name):
                 try:
-                    if self.is_made():
+                    if await asyncio.to_thread(self.is_made):
                         return
                     # One that a crash left half moved is finished, though the ref may have moved.
-                    if not checkout_files.read_state(ready):
-                        await asyncio.to_thread(remove_tree, stage)
+                    if not await asyncio.to_thread(checkout_files.read_state, ready):
+                        await finish_in_thread(remove_tree, stage)
                         await self._draft(stage, draft)
-                        draft.rename(ready)
-                    checkout_files.move_in(ready, self.path)
+                        await finish_in_thread(draft.rename, ready)
+                    await finish_in_thread(checkout_files.move_in, ready, self.path)
                 finally:
-                    await asyncio.to_thread(remove_tree, stage)
+                    await finish_in_thread(remove_tree, stage)
 
     async def diff(self) -> str:
         async with self._scratch_repository() as (temp, mark):
@@ -153,9 +154,9 @@ class Checkout:
         commit = await self._fetch(self.ref or "HEAD")
         mark = CheckoutState(
             commit=commit,
-            ignored=await asyncio.to_thread(checkout_files.ignore_patterns, self.path),
+            ignored=await finish_in_thread(checkout_files.ignore_patterns, self.path),
         )
-        await asyncio.to_thread(draft.mkdir, parents=True)
+        await finish_in_thread(partial(draft.mkdir, parents=True))
         temp, own = ScratchRepository(stage / "scratch", draft), Git(draft / ".git")
         await temp.open(self._cache)
         await temp.in_tree("read-tree", "--reset", "-u", commit, failure="Cannot write the files.")
@@ -164,23 +165,27 @@ class Checkout:
         settings = {"core.bare": "false", "user.name": name, "user.email": email}
         for key, value in (settings | {"remote.origin.url": self.url}).items():
             await own("config", key, value)
-        write_git_info(own.folder, mark.ignored)
+        await finish_in_thread(write_git_info, own.folder, mark.ignored)
         await temp.export_commit(own.folder, commit, None)
-        await asyncio.to_thread(checkout_files.set_head, draft, own.folder, self._branch, mark)
-        await asyncio.to_thread(checkout_files.write_state, draft, mark)
+        await finish_in_thread(checkout_files.set_head, draft, own.folder, self._branch, mark)
+        await finish_in_thread(checkout_files.write_state, draft, mark)
 
     @asynccontextmanager
     async def _scratch_repository(self) -> AsyncIterator[tuple[ScratchRepository, CheckoutState]]:
-        with _reporting(), tempfile.TemporaryDirectory(prefix="agentserve-") as scratch:
+        with _reporting():
             async with locked(self._slug, self._workspace.name):
-                if (mark := checkout_files.read_state(self.path)) is None:
+                if (mark := await asyncio.to_thread(checkout_files.read_state, self.path)) is None:
                     advice = "The session's next turn makes it, and keeps the files."
                     raise ToolError(f"The checkout of {self.name} has no usable .git. {advice}")
                 # Another node may have made the checkout, or pushed from it.
                 await self._fetch(mark.commit)
-                temp = ScratchRepository(real_path(Path(scratch, "scratch")), self.path)
-                await temp.open(self._cache, mark.ignored)
-                yield temp, mark
+                scratch = Path(tempfile.mkdtemp(prefix="agentserve-"))
+                try:
+                    temp = ScratchRepository(real_path(scratch / "scratch"), self.path)
+                    await temp.open(self._cache, mark.ignored)
+                    yield temp, mark
+                finally:
+                    await finish_in_thread(remove_tree, scratch)
 
     async def _target(self, git: Git, remote: Remote, branch: str | None) -> str:
         if branch is not None and not is_ref(branch):
@@ -224,12 +229,12 @@ class Checkout:
 
     async def _move_to(self, temp: ScratchRepository, commit: str, old: CheckoutState) -> None:
         mark = old.model_copy(update={"commit": commit})
-        await asyncio.to_thread(checkout_files.write_state, self.path, mark)
+        await finish_in_thread(checkout_files.write_state, self.path, mark)
         staged = temp.git.folder / "staged"
         await temp.export_commit(staged, commit, old.commit)
         # This is only for the model's `git status`, and the model may have broken its `.git`.
         with suppress(OSError):
-            await asyncio.to_thread(checkout_files.set_head, self.path, staged, self._branch, mark)
+            await finish_in_thread(checkout_files.set_head, self.path, staged, self._branch, mark)
 
     @property
     def _branch(self) -> str:

@@ -1,10 +1,10 @@
 """The repositories that a node has fetched for its cloud turns."""
 
-import asyncio
 import hashlib
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
+from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.config import get_config
 from agentserve.harness.git import Git, Remote
 from agentserve.harness.workspace.file_lock import file_lock
@@ -24,7 +24,7 @@ class Cache:
     async def fetch(self, remote: Remote, ref: str) -> str:
         """Bring what is new of a ref, and return its commit."""
         async with locked(self._slug, self.git.folder.name):
-            await asyncio.to_thread(self._remove_leftovers)
+            await finish_in_thread(self._remove_leftovers)
             await self.git.create()
             if COMMIT.fullmatch(ref) and (known := await self._is_complete(ref)):
                 return known

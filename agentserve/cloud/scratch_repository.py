@@ -4,11 +4,12 @@ The model's commands can put any hook or setting in a checkout's own `.git`. So 
 points Git at that: it borrows the cache's objects, and takes the checkout for a bare work tree.
 """
 
-import asyncio
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.cloud.repository_cache import Cache
 from agentserve.harness.git import ATTRIBUTES, Git
 
@@ -24,8 +25,8 @@ class ScratchRepository:
         """`ignored` are patterns of untracked files that are no part of the work."""
         await self.git.create()
         alternates = self.git.folder / "objects/info/alternates"
-        await asyncio.to_thread(alternates.write_bytes, bytes(cache.git.folder / "objects") + b"\n")
-        await asyncio.to_thread(write_git_info, self.git.folder, ignored)
+        await finish_in_thread(alternates.write_bytes, bytes(cache.git.folder / "objects") + b"\n")
+        await finish_in_thread(write_git_info, self.git.folder, ignored)
 
     async def in_tree(self, *arguments: str, failure: str = "Git failed.", input: str = "") -> str:
         return await self.git(*arguments, failure=failure, input=input, env=self._tree)
@@ -47,7 +48,7 @@ class ScratchRepository:
     async def export_commit(self, folder: Path, commit: str, since: str | None) -> None:
         """Write the objects and the index that a `.git` needs to be at `commit`."""
         packs = folder / "objects/pack"
-        await asyncio.to_thread(packs.mkdir, parents=True, exist_ok=True)
+        await finish_in_thread(partial(packs.mkdir, parents=True, exist_ok=True))
         wanted = f"{commit}\n" + (f"^{since}\n" if since else "")
         await self.git("pack-objects", "--quiet", "--revs", str(packs / "pack"), input=wanted)
         env = self._tree | {"GIT_INDEX_FILE": str(folder / "index")}

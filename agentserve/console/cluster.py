@@ -150,8 +150,6 @@ def _job_queues(clock: _Clock) -> list[Row]:
 
 
 def _queue_name(route: str) -> str:
-    if route.startswith(queue_names.NODE):
-        return f"Cloud turns of node {route.removeprefix(queue_names.NODE)}"
     if route.startswith(queue_names.AGENT):
         return f"Builds and evals of {route.removeprefix(queue_names.AGENT)}"
     return "For any node"

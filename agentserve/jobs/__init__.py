@@ -32,31 +32,12 @@ def enqueue(
 
     A job that runs an agent's code names the `agent`, so that a node limited to others leaves it.
     """
-    return _queue(
-        queue_names.of_agent(agent) if agent else queue_names.ANYONE, function, args, timeout
-    )
-
-
-def enqueue_here(node: str, function: Callable[..., object], *args: Any) -> str:
-    """Queue a cloud turn's job for one node, which limits their number and watches each itself."""
-    return _queue(queue_names.of_node(node), function, args, LONGEST_TIMEOUT)
-
-
-def withdraw(node: str, job_id: str) -> None:
-    """Forget a job of `enqueue_here` that has died or is no longer wanted."""
-    from django_q.models import OrmQ
-
-    for job in OrmQ.objects.filter(queue_names.among(queue_names.of_node(node))):
-        if job.task_id() == job_id:
-            job.delete()
-
-
-def _queue(route: str, function: Callable[..., object], args: object, timeout: int) -> str:
     from django_q.brokers.orm import ORM
     from django_q.tasks import async_task
 
     if not (isinstance(timeout, int) and 0 < timeout <= LONGEST_TIMEOUT):
         raise ValueError(f"timeout is a whole number of seconds, from 1 to {LONGEST_TIMEOUT}.")
+    route = queue_names.of_agent(agent) if agent else queue_names.ANYONE
     plain = json.loads(json.dumps(args, allow_nan=False))
     job_id: str = async_task(name_of(function), *plain, timeout=timeout, broker=ORM(route))
     transaction.on_commit(lambda: queued.send(None))

@@ -27,7 +27,6 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def __init__(self, node: str) -> None:
         super().__init__()
         self._holder = f"@{node}"
-        self._turns = queue_names.among(queue_names.of_node(node))
 
     @staticmethod
     def get_connection(list_key: str | None = None) -> Any:
@@ -37,7 +36,7 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def due(self) -> QuerySet[Any]:
         """This node's share of the jobs that nobody has, or has had long past their timeout."""
         jobs: QuerySet[Any] = OrmQ.objects.filter(lock__lte=timezone.now())
-        return jobs.filter(queue_names.shared() | self._turns).order_by("id")
+        return jobs.filter(queue_names.shared()).order_by("id")
 
     def held(self) -> QuerySet[Any]:
         jobs: QuerySet[Any] = OrmQ.objects.filter(key__endswith=self._holder)
@@ -47,23 +46,11 @@ class NodeBroker(ORM):  # type: ignore[misc]
         if self.held().exists():  # On SQLite even an update of nothing waits for the write lock.
             self.held().update(key=Replace("key", Value(self._holder)), lock=timezone.now())
 
-    def drop_orphans(self) -> None:
-        """Remove the cloud turns' jobs of nodes that never came back. The turns have moved on."""
-        long_ago = timezone.now() - timedelta(hours=1)
-        orphans = OrmQ.objects.filter(key__startswith=queue_names.NODE, lock__lt=long_ago)
-        if orphans.exists():
-            orphans.delete()
-
     def dequeue(self) -> list[tuple[int, str]]:
-        """Take a job only when a worker is free, so that its time does not run out in a queue.
-
-        Cloud turns have workers of their own, so neither they nor builds wait for the other.
-        """
+        """Take a job only when a worker is free, so that its time does not run out in a queue."""
         close_old_connections()
         job = self.due().first()
-        if job and self.held().exclude(self._turns).count() >= get_config().job_workers:
-            job = self.due().filter(self._turns).first()
-        if job is None:
+        if job is None or self.held().count() >= get_config().job_workers:
             time.sleep(Conf.POLL)
             return []
         try:

@@ -1,4 +1,4 @@
-"""The cluster's first process: `python -P -m agentserve.jobs.cluster NODE [MODULE...]`.
+"""The cluster's first process: `python -P -m agentserve.jobs.cluster NODE`.
 
 It leads a process group. A line on standard input lets running jobs finish; the end of standard
 input, which is how the server's death shows, kills the group. django-q2 forks, so this process
@@ -10,7 +10,6 @@ import os
 import select
 import signal
 import sys
-from importlib import import_module
 
 import django
 
@@ -19,13 +18,11 @@ from agentserve import logs
 logger = logging.getLogger("agentserve.jobs")
 
 
-def _serve(node: str, preloads: list[str], commands: int) -> None:
+def _serve(node: str, commands: int) -> None:
     from django_q.cluster import Cluster
 
     from agentserve.jobs.broker import NodeBroker
 
-    for module in preloads:
-        import_module(module)
     cluster = Cluster(NodeBroker(node))
     # django-q2's own handler waits for the jobs, and meanwhile nobody would watch the server.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -44,7 +41,7 @@ def main() -> None:
     django.setup()
     with logs.capture_output():
         try:
-            _serve(sys.argv[1], sys.argv[2:], commands)
+            _serve(sys.argv[1], commands)
         except Exception:
             logger.exception("The job cluster failed")
         finally:

@@ -8,16 +8,11 @@ from agentserve.config import get_config
 
 ANYONE = "agentserve"
 AGENT = "agent:"
-NODE = "node:"
 
 
 def of_agent(slug: str) -> str:
     """A long slug is hashed, because a queue's name has 100 characters at most."""
     return AGENT + (slug if len(slug) <= 64 else hashlib.sha256(slug.encode()).hexdigest())
-
-
-def of_node(node: str) -> str:
-    return NODE + node
 
 
 def among(*routes: str) -> Q:
@@ -26,7 +21,7 @@ def among(*routes: str) -> Q:
 
 
 def shared() -> Q:
-    """Matches what this node may take of the jobs that are for no node in particular."""
+    """Matches what this node may take of the jobs."""
     if agents := get_config().agents:
         return among(ANYONE, *map(of_agent, agents))
     return among(ANYONE) | Q(key__startswith=AGENT)

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 from agentserve import jobs
@@ -24,17 +23,14 @@ _LONGEST_PAUSE = 60
 
 
 class Supervisor:
-    def __init__(
-        self, node: str, recurring: schedules.Recurring, url: str, preloads: Sequence[str]
-    ) -> None:
-        """A cluster imports `preloads` once, so that each of its jobs need not."""
+    def __init__(self, node: str, recurring: schedules.Recurring, url: str) -> None:
         # Absolute, because an agent's code may change the working directory.
         self._places = {
             "AGENTSERVE_DIR": str(get_config().dir.absolute()),
             "AGENTSERVE_STATE_ROOT": str(get_config().state),
             jobs.NODE_URL: url,
         }
-        self._arguments = [node, *preloads]
+        self._node = node
         self._recurring = recurring
         self._broker = NodeBroker(node)
         self._cluster: subprocess.Popen[bytes] | None = None
@@ -86,7 +82,6 @@ class Supervisor:
     def _has_work(self) -> bool:
         if not self._polled:
             schedules.drop_outdated(self._recurring)
-            self._broker.drop_orphans()
             self._polled = True
         schedules.fire_due(self._recurring)
         if not get_config().turns:
@@ -97,7 +92,7 @@ class Supervisor:
 
     def _start(self) -> None:
         self._cluster = subprocess.Popen(
-            [sys.executable, "-P", "-m", "agentserve.jobs.cluster", *self._arguments],
+            [sys.executable, "-P", "-m", "agentserve.jobs.cluster", self._node],
             env=os.environ | self._places,
             stdin=subprocess.PIPE,
             bufsize=0,

@@ -80,15 +80,14 @@ async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
     await in_pool(pipelines.open_all)
 
     writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)
-    await runner.start(node, origin, parts.build_services(), parts.run_in_cloud)
+    await runner.start(node, origin, parts.build_services())
 
     dispatcher.start(node, {SCHEDULE_CHANNEL: ScheduleDriver, SAMPLE_CHANNEL: SampleDriver})
     deliveries_stored.connect(dispatcher.announce)
     listeners = ListenerSupervisor()
     listeners.start()
 
-    preloads = parts.CLOUD_JOB_MODULES if "cloud" in config.pools else ()
-    supervisor = Supervisor(node, retention.recurring(), origin, preloads)
+    supervisor = Supervisor(node, retention.recurring(), origin)
     jobs.queued.connect(supervisor.wake)
     supervising = asyncio.create_task(node_health.while_healthy(supervisor.run))
 

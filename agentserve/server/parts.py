@@ -1,9 +1,8 @@
-"""Builds what a turn needs, both in a node and in the job of a cloud turn.
+"""Builds what a turn needs from the parts that come after `sessions`.
 
 The imports inside functions put off the cost of Slack, GitHub and the cloud until their use.
 """
 
-import asyncio
 from functools import partial
 
 from agentserve import Context
@@ -11,11 +10,8 @@ from agentserve.loader import Project
 from agentserve.memory.store import DatabaseKvStore
 from agentserve.telemetry.reporter import around_call
 from channels_app.schedules.reminders import DatabaseReminderStore
-from sessions.lifecycle.queue import Claim
+from sessions.turns.journal import Journal
 from sessions.turns.services import Services
-
-# What a job cluster imports once, if it runs cloud turns.
-CLOUD_JOB_MODULES = (__name__, "agentserve.cloud.job")
 
 
 def build_services() -> Services:
@@ -28,21 +24,16 @@ def build_services() -> Services:
             "checkout": _checkout,
         },
         around_call=around_call,
+        prepare_turn=_prepare_turn,
     )
 
 
-async def run_in_cloud(claim: Claim, services: Services) -> None:
-    """The node's side of a cloud turn. It queues `cloud_job`, and follows it."""
-    from agentserve.cloud import dispatch
+async def _prepare_turn(journal: Journal, services: Services) -> Project:
+    if journal.claim.top.agent.runtime != "cloud":
+        return journal.claim.project
+    from agentserve.cloud.turn_start import check_out
 
-    await dispatch.run(claim, services, cloud_job)
-
-
-def cloud_job(socket: str) -> None:
-    from agentserve.cloud import job
-
-    # Not asyncio.run, which would wait for a task or a thread that ignores its cancellation.
-    asyncio.new_event_loop().run_until_complete(job.run_turn(socket, build_services()))
+    return await check_out(journal, services)
 
 
 def _slack(project: Project, ctx: Context) -> object:

@@ -63,6 +63,7 @@ class Loop:
         try:
             async with asyncio.timeout(seconds - self.journal.turn.run_seconds):
                 await self._write_files()
+                self.project = await self.services.prepare_turn(self.journal, self.services)
                 await self._steps()
         except TimeoutError:
             await self.fail("time_limit", f"The turn ran past its limit of {seconds:g} seconds.")

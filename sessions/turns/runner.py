@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -25,9 +24,6 @@ from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.runner")
 
-# Runs a claimed turn of the cloud pool, in another process.
-CloudRun = Callable[[queue.Claim, Services], Awaitable[None]]
-
 _POLL_SECONDS = 0.5
 
 
@@ -40,15 +36,15 @@ class Runner:
         # Claim tokens, and direct calls' turn ids. The writer adds a claim as it commits it, so
         # that its next search for abandoned turns cannot miss it.
         self.held: set[str] = set()
-        self._in_cloud: set[str] = set()
+        self._in_cloud: set[str] = set()  # Those of `held` that count against the cloud pool.
         self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
         self._histories = HistoryCache()
         self._renewed = float("-inf")
 
-    async def start(self, node: str, url: str, services: Services, run_in_cloud: CloudRun) -> None:
+    async def start(self, node: str, url: str, services: Services) -> None:
         """Take back what this node ran before it died. The writer must have `claim_turns`."""
         self.node, self.url, self.services = node, url, services
-        self._run_in_cloud, self._loop = run_in_cloud, asyncio.get_running_loop()
+        self._loop = asyncio.get_running_loop()
         await self._poll()
         self._polling = asyncio.create_task(self._poll_forever())
 
@@ -123,7 +119,7 @@ class Runner:
             tx.after_commit.append(partial(redis_notifications.send, "queue"))
 
     def _capacity(self, tx: Transaction) -> dict[Pool, int]:
-        config, cloud = get_config(), len(self._in_cloud)
+        config, cloud = get_config(), len(self._in_cloud - tx.released)
         local = len(self.held) - len(tx.released & self.held) - cloud
         capacity = {"default": config.max_node_turns - local, "cloud": config.job_workers - cloud}
         return {pool: capacity[pool] for pool in nodes.own_pools()}
@@ -162,9 +158,7 @@ class Runner:
         logs.bind(agent=claim.log.agent, sessionId=claim.log.id, turnId=claim.turn_id)
         with suppress(LostClaim):
             try:
-                if claim.token in self._in_cloud:
-                    await self._run_in_cloud(claim, self.services)
-                elif claim.project.subagent == claim.log.subagent:
+                if claim.project.subagent == claim.log.subagent:
                     await loop.run()
                 else:
                     gone = f"The agent no longer has the subagent {claim.log.subagent}."
@@ -183,7 +177,7 @@ class Runner:
         self.held.discard(token)
         if token in self._in_cloud:
             self._in_cloud.discard(token)
-            self.poll_again()  # The turn's own last commit could not claim for this process.
+            self.poll_again()  # The pool has few places, so a turn may be waiting for this one.
 
 
 runner = Runner()

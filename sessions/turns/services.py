@@ -23,6 +23,7 @@ from agentserve.sdk.mcp import Mcp
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Log
 from sessions.models import Session
+from sessions.turns.journal import Journal
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Services:
     """What later apps add to a context, such as `ctx.github`. Each is made on first use."""
     around_call: Callable[[Claim, str], AbstractAsyncContextManager[None]]
     """Given a turn's claim and a call's id, what the tool runs inside."""
+    prepare_turn: Callable[[Journal, "Services"], Awaitable[Project]]
+    """Makes a cloud turn's checkouts, and returns the project that the turn runs."""
     models: ModelClient = field(default_factory=ModelClient)
     clients: ToolClients = field(default_factory=ToolClients)
 

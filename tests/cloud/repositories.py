@@ -50,8 +50,8 @@ class Repositories:
         return {"repos": [{"url": f"{self.repo.path}.git", "ref": name}]}
 
 
-def job_at(site, gate):
-    """The process in which the `work` tool waits for a gate."""
+def pid_at(site, gate):
+    """The process in which a tool waits for a gate."""
     path = site.folder / f"pid-{gate}"
     return int(eventually(lambda: path.exists() and path.read_text()))
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from agentserve.testing import call, say
-from tests.cloud.repositories import job_at
+from tests.cloud.repositories import pid_at
 from tests.servers import ok
 from tests.sessions.scripted_agents import field, parked, replies, settled
 
@@ -35,8 +35,8 @@ def test_a_cloud_turn_edits_a_checkout_on_a_separate_worker_and_parks_on_the_way
     # The checkout must not depend on the cache that it was made from.
     shutil.rmtree(front.state_root / "cache/repos")
     ok(chat.decide(call_id, "approve"))
-    job = psutil.Process(job_at(front, "where"))
-    assert worker.server.pid in [each.pid for each in job.parents()]
+    tool = psutil.Process(pid_at(front, "where"))
+    assert worker.server.pid in [each.pid for each in (tool, *tool.parents())]
     front.open_gate("where")
     events = settled(chat)
 

@@ -1,11 +1,8 @@
-"""How an agent declares its repositories, and which node takes which job."""
+"""How an agent declares its repositories."""
 
 import pytest
 
-from agentserve import jobs
-from agentserve.config import get_config
 from agentserve.loader import LoadError, load
-from tests.jobs import sample_jobs
 
 CLOUD = 'runtime = "cloud"\n'
 
@@ -46,29 +43,3 @@ def test_bad_settings_are_reported_with_the_cure(tmp_path, settings, cause):
         loaded(tmp_path, settings)
 
     assert cause in str(error.value) and "hunter2" not in str(error.value)
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_node_takes_only_its_agents_jobs_and_its_own_turns(monkeypatch):
-    from django_q.signing import SignedPackage
-
-    from agentserve.jobs.broker import NodeBroker
-
-    def taken(broker):
-        return [
-            SignedPackage.loads(job)["args"][0] for _ in range(4) for _, job in broker.dequeue()
-        ]
-
-    long = "x" * 100
-    for agent in ("theirs", long, "", long):
-        jobs.enqueue(sample_jobs.fail, agent, agent=agent)
-    for node in ("open", "limited"):
-        jobs.enqueue_here(node, sample_jobs.fail, f"turn of {node}")
-    limited = NodeBroker("limited")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(get_config(), "agents", frozenset([long]))
-        # The third has to wait for a worker, and the turn does not.
-        assert taken(limited) == [long, "", "turn of limited"]
-    limited.hand_back()
-    assert taken(NodeBroker("open")) == ["theirs", long, "turn of open"]

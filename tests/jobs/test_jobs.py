@@ -121,3 +121,27 @@ def test_the_admin_has_no_page_that_would_run_any_function():
     from django_q.models import Failure, OrmQ, Schedule, Success
 
     assert not any(map(admin.site.is_registered, (Failure, OrmQ, Schedule, Success)))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_node_takes_only_its_agents_jobs_and_no_more_than_it_has_workers(monkeypatch):
+    from django_q.signing import SignedPackage
+
+    from agentserve.config import get_config
+    from agentserve.jobs.broker import NodeBroker
+
+    def taken(broker):
+        return [
+            SignedPackage.loads(job)["args"][0] for _ in range(4) for _, job in broker.dequeue()
+        ]
+
+    long = "x" * 100
+    for agent in ("theirs", long, "", long):
+        jobs.enqueue(sample_jobs.fail, agent, agent=agent)
+    limited = NodeBroker("limited")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(get_config(), "agents", frozenset([long]))
+        assert taken(limited) == [long, ""]
+    limited.hand_back()
+    assert taken(NodeBroker("open")) == ["theirs", long]

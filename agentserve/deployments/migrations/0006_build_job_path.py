@@ -1,18 +1,18 @@
-"""A queued job names its function by path, and two such functions have moved."""
+"""A queued job names its function by path, and one such function has moved and one is gone."""
 
 from typing import Any
 
 from django.db import migrations
 from django_q.signing import BadSignature, SignedPackage
 
-_MOVED = {
-    "agentserve.deployments.building.job.build": "agentserve.deployments.builds.job.build",
-    "agentserve.cloud.job.run_turn": "agentserve.server.parts.cloud_job",
-}
+_MOVED = {"agentserve.deployments.building.job.build": "agentserve.deployments.builds.job.build"}
 
 
-def rename(apps: Any, schema_editor: Any) -> None:
-    for job in apps.get_model("django_q", "OrmQ").objects.all():
+def update_jobs(apps: Any, schema_editor: Any) -> None:
+    jobs = apps.get_model("django_q", "OrmQ").objects
+    # These queues held only the jobs of cloud turns. Such a turn resumes as after a crash.
+    jobs.filter(key__startswith="node:").delete()
+    for job in jobs.all():
         try:
             task = SignedPackage.loads(job.payload)
         except BadSignature:
@@ -27,4 +27,4 @@ class Migration(migrations.Migration):
         ("deployments", "0005_existing_callers"),
         ("django_q", "0018_task_success_index"),
     ]
-    operations = [migrations.RunPython(rename)]
+    operations = [migrations.RunPython(update_jobs)]

@@ -63,5 +63,5 @@ class PausableNode:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         writer.attach(before_commit=self._runner.claim_turns)
-        starting = self._runner.start("only", "", parts.build_services(), parts.run_in_cloud)
+        starting = self._runner.start("only", "", parts.build_services())
         asyncio.run_coroutine_threadsafe(starting, self._loop).result()

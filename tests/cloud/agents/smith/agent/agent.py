@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 from agentserve import Agent, Cloud, Repo
 
@@ -9,6 +8,3 @@ agent = Agent(
     tools=["read", "edit", "shell", "task"],
     sandbox=os.environ["FORGE_SANDBOX"] == "1",
 )
-
-if Path(os.environ["SHOP_DIR"], "poison").exists():
-    os._exit(9)

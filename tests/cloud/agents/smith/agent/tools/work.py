@@ -1,4 +1,3 @@
-import asyncio
 import os
 import time
 from pathlib import Path
@@ -7,10 +6,10 @@ from agentserve import tool
 
 
 @tool
-async def work(gate: str, block: bool = False):
-    """Say which process this is, and wait for a gate."""
+def work(gate: str):
+    """Say which process this is, and wait for a gate. Being cancelled does not end it."""
     folder = Path(os.environ["SHOP_DIR"])
     (folder / f"pid-{gate}").write_text(f"{os.getpid()}\n")
     while not (folder / f"gate-{gate}").exists():
-        time.sleep(0.02) if block else await asyncio.sleep(0.02)  # noqa: ASYNC251
+        time.sleep(0.02)
     return os.getpid()
