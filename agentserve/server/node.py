@@ -20,7 +20,7 @@ from agentserve.deployments.builds.job import fail_abandoned
 from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
-from agentserve.server import parts
+from agentserve.server import turn_services
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.pool import in_pool
@@ -80,7 +80,7 @@ async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
     await in_pool(pipelines.open_all)
 
     writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)
-    await runner.start(node, origin, parts.build_services())
+    await runner.start(node, origin, turn_services.build_services())
 
     dispatcher.start(node, {SCHEDULE_CHANNEL: ScheduleDriver, SAMPLE_CHANNEL: SampleDriver})
     deliveries_stored.connect(dispatcher.announce)

@@ -28,7 +28,7 @@ from sessions.turns.journal import Journal
 
 @dataclass
 class Services:
-    """`agentserve.server.parts` builds it."""
+    """`agentserve.server.turn_services` builds it."""
 
     open_store: Callable[[str, SessionInfo], KeyValueStore]
     """Makes `ctx.kv` for an agent's slug and a session."""

@@ -5,7 +5,7 @@ import threading
 
 from django.db import OperationalError
 
-from agentserve.server import parts
+from agentserve.server import turn_services
 from sessions.log.writer import writer
 from sessions.turns import journal, runner
 
@@ -63,5 +63,5 @@ class PausableNode:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         writer.attach(before_commit=self._runner.claim_turns)
-        starting = self._runner.start("only", "", parts.build_services())
+        starting = self._runner.start("only", "", turn_services.build_services())
         asyncio.run_coroutine_threadsafe(starting, self._loop).result()
