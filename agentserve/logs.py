@@ -58,6 +58,8 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
+        elif record.exc_text:  # A host's record has only the text.
+            line["traceback"] = record.exc_text
         more = {name: value for name, value in fields_of(record).items() if name not in line}
         return json.dumps(maskers.everything.mask(line | more))
 

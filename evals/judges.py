@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 
-from agentserve.loader import LoadError, load, unload
+from agentserve.loader import LoadError, load
 from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
@@ -87,7 +87,7 @@ class Judges:
         with self._loading:
             if self._own is None:
                 try:
-                    unload(project := load(self._suite.root, "judged"))
+                    project = load(self._suite.root, "judged")
                 except LoadError as error:
                     advice = f"The agent's model is unknown here, so set judge_model in {CONFIG}."
                     raise NoVerdict(f"{advice}\n{error}") from None

@@ -74,6 +74,7 @@ class Modules:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = self._whole = snapshot
         self.package = f"_agentserve_agent_{next(_numbers)}"
+        self._used: list[object] = []
         _snapshots[self.package] = snapshot
         if _finder not in sys.meta_path:
             sys.meta_path.insert(0, _finder)
@@ -99,6 +100,13 @@ class Modules:
         if module:
             self.snapshot.report.error(file, 1, f"must define `{name} = {kind.__name__}(...)`")
         return None
+
+    def is_first_use(self, declared: object) -> bool:
+        """False if an earlier file has declared the same, which this one has then imported."""
+        if declared in self._used:
+            return False
+        self._used.append(declared)
+        return True
 
     @contextmanager
     def reporting(self, file: str, line: int = 1) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The errors and warnings that loading an agent folder finds, with file and line."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean
@@ -50,6 +50,14 @@ class ProblemReport:
         problem = Problem(clean(self.real(file)), line, mask(clean(message)))
         if problem not in self.problems:
             self.problems.append(problem)
+
+    def include(self, problems: list[Problem], warnings: list[Problem]) -> None:
+        """Add what a host has found. It names files as the author knows them."""
+        whole = replace(self, folder="agent/")
+        for each in problems:
+            whole.error(each.file, each.line, each.message)
+        for each in warnings:
+            whole.warn(each.file, each.line, each.message)
 
     def warn(self, file: str, line: int | None, message: str) -> None:
         self.warnings.append(Problem(clean(self.real(file)), line, mask(clean(message))))

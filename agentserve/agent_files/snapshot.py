@@ -16,12 +16,15 @@ SOURCE_SUFFIXES = (".py", ".md", ".toml")
 class Snapshot:
     """`files` maps each path, relative to the agent's folder, to its bytes if it is source."""
 
-    def __init__(self, root: Path, report: ProblemReport) -> None:
+    def __init__(
+        self, root: Path, report: ProblemReport, files: dict[str, bytes] | None = None
+    ) -> None:
+        """A host is given the `files` that the server has read, since the disk may have changed."""
         self.root = root
         self.report = report
-        self.files: dict[str, bytes] = {}
+        self.files: dict[str, bytes] = files or {}
         digest = hashlib.sha256()
-        for path in self._walk(root / "agent", frozenset()):
+        for path in self._walk(root / "agent", frozenset()) if files is None else ():
             name = self._name(path)
             try:
                 with path.open("rb") as file:

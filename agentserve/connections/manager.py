@@ -12,9 +12,9 @@ from agentserve.catalog import catalog
 from agentserve.connections.peers import add_peer_details
 from agentserve.connections.registry import DeclaredConnections, registry
 from agentserve.connections.store import DatabaseOAuthStore
-from agentserve.deployments import load
 from agentserve.harness.mcp_client.connection import McpConnection, wait_for_closed_connections
 from agentserve.harness.mcp_client.tools import tools_of
+from agentserve.host.parent.host import Host
 from agentserve.loader import Project
 from agentserve.sdk.mcp import McpError
 
@@ -86,7 +86,7 @@ class ConnectedTools:
 
 class ConnectionManager:
     def __init__(self) -> None:
-        self._by_project: dict[tuple[str, str], ConnectedTools] = {}
+        self._by_project: dict[tuple[Host | None, str], ConnectedTools] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def applies_to(self, project: Project) -> bool:
@@ -132,7 +132,7 @@ class ConnectionManager:
 
     def _tools_of(self, project: Project) -> ConnectedTools:
         # The project cannot be the key, because a turn may have a copy of it.
-        key = project.package, project.subagent
+        key = project.host, project.subagent
         if key not in self._by_project:
             self._by_project[key] = ConnectedTools(project)
         return self._by_project[key]
@@ -142,10 +142,9 @@ class ConnectionManager:
         self._loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            loaded = load.loaded_packages()
             for key, entry in list(self._by_project.items()):
                 was_stopped, entry.stopped = (entry.stopped, _is_stopped(entry.declared.slug))
-                if key[0] not in loaded:
+                if key[0] and key[0].is_finished:
                     self._by_project.pop(key).close()
                 elif entry.stopped and not was_stopped:
                     entry.close()

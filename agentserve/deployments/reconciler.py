@@ -50,6 +50,7 @@ class Reconciler:
     def start(
         self,
         *,
+        loop: asyncio.AbstractEventLoop,
         in_use: Callable[[list[str]], Iterable[tuple[str, str]]],
         refresh_connections: Callable[[], None],
         start_evals: gate.StartEvals,
@@ -58,6 +59,7 @@ class Reconciler:
         """Load the agents. `in_use` gives the (slug, generation) of each unfinished turn."""
         self._in_use, self._refresh_connections = in_use, refresh_connections
         self._start_evals, self._restart = start_evals, restart
+        self._loop = loop
         archives.check_storage()
         self.serving = True
         self.rescan()
@@ -70,7 +72,6 @@ class Reconciler:
                 for sweep in () if poll % _POLLS_A_SWEEP or node_health.faults else sweepers:
                     await in_pool(sweep)
                 await in_pool(self.sync)
-                await in_pool(load.unload_unused, {m.project for m in self._loaded.copy().values()})
             except DATABASE_DOWN:
                 continue
             except Exception:
@@ -81,7 +82,7 @@ class Reconciler:
         with self._syncing:
             self._folders = agent_folders()
             stale = {f for f in self._folders if any(path.is_relative_to(f) for path in changed)}
-            self._loaded = {key: m for key, m in self._loaded.items() if key[0] not in stale}
+            self._keep({key for key in self._loaded if key[0] not in stale})
         self.sync()
 
     def hold(self, slug: str, number: str) -> Mount:
@@ -106,7 +107,12 @@ class Reconciler:
             if get_config().mode == "multi" and (self._held or Deployment.objects.exists()):
                 mounts |= self._deployments(exclude=list(mounts))
             catalog.mounts = mounts
-            self._loaded = {key: self._loaded[key] for key in self._wanted}
+            self._keep(self._wanted)
+
+    def _keep(self, keys: set[tuple[object, ...]]) -> None:
+        for key in self._loaded.keys() - keys:
+            if (project := self._loaded.pop(key).project) and project.host:
+                project.host.release()
 
     def _deployments(self, exclude: list[str]) -> dict[str, Mount]:
         rows = Deployment.with_generations().exclude(slug__in=exclude)
@@ -194,10 +200,12 @@ class Reconciler:
         return self._generation(slug, generation)
 
     def _folder(self, folder: Path) -> Mount:
-        return self._cached(folder, folder.name, lambda: load.mount_folder(folder))
+        return self._cached(folder, folder.name, lambda: load.mount_folder(folder, self._loop))
 
     def _generation(self, slug: str, generation: Generation) -> Mount:
-        return self._cached(generation.id, slug, lambda: load.mount_generation(slug, generation))
+        return self._cached(
+            generation.id, slug, lambda: load.mount_generation(slug, generation, self._loop)
+        )
 
     def _cached(self, what: object, slug: str, load: Callable[[], Mount]) -> Mount:
         stored = secret_store.for_agent(slug)

@@ -156,6 +156,7 @@ class Child:
         env: Mapping[str, str] | None = None,
         errors: IO[bytes] | int = STDOUT,
         grace: int = 0,
+        descriptors: Sequence[int] = (),
     ) -> None:
         self._grace = grace
         with ExitStack() as stack:
@@ -169,6 +170,7 @@ class Child:
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=errors,
+                pass_fds=descriptors,
                 process_group=guard.pid,
             )
             stack.enter_context(self._process)
@@ -185,6 +187,20 @@ class Child:
     def status(self) -> int | None:
         return self._process.returncode
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def output_descriptor(self) -> int:
+        assert self._process.stdout
+        return self._process.stdout.fileno()
+
+    def wait(self, seconds: float) -> int | None:
+        with suppress(TimeoutExpired):
+            self._process.wait(seconds)
+        return self.status
+
     def output(self) -> Iterator[bytes]:
         """Yield what it prints, and nothing whenever it is silent, until it has ended."""
         pipe = self._process.stdout
@@ -195,8 +211,7 @@ class Child:
             ready = select.select([pipe], [], [], _WATCH_SECONDS * alive)[0]
             chunk = os.read(pipe.fileno(), 2**20) if ready else b""
             if ready and not chunk:
-                with suppress(TimeoutExpired):
-                    self._process.wait(_WATCH_SECONDS)
+                self.wait(_WATCH_SECONDS)
             yield chunk
 
     def kill(self) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from agentserve.agent_files.modules import Modules, forget
+from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import LoadError, Problem, ProblemReport
+from agentserve.agent_files.readers import Declarations, ImportedDeclarations
 from agentserve.agent_files.snapshot import Snapshot
+from agentserve.host.parent.declarations import HostedDeclarations
+from agentserve.host.parent.host import Host
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
@@ -60,10 +63,16 @@ def _is_agent(path: Path) -> bool:
     return os.path.isdir(path / "agent") and not os.path.isdir(path / "agent/agent")  # noqa: PTH112
 
 
-def load(path: Path, slug: str | None = None, stored: Mapping[str, str] | None = None) -> Project:
+def load(
+    path: Path,
+    slug: str | None = None,
+    stored: Mapping[str, str] | None = None,
+    host: Host | None = None,
+) -> Project:
     """Import and check an agent folder. Raises LoadError with every problem in it.
 
     `stored` are the server's secrets for the agent. They win over the environment, and may change.
+    With a `host`, the agent's Python is imported there and not into this process.
     """
     root = path.resolve()
     if not os.path.isdir(root / "agent"):  # noqa: PTH112
@@ -72,10 +81,12 @@ def load(path: Path, slug: str | None = None, stored: Mapping[str, str] | None =
     # A linked folder goes by the link's name.
     slug = slug or (path.name if path.is_symlink() else root.name)
     with using(for_agent(slug)):
-        return _load_top(root, slug, stored)
+        return _load_top(root, slug, stored, host)
 
 
-def _load_top(root: Path, slug: str, stored: Mapping[str, str] | None) -> Project:
+def _load_top(
+    root: Path, slug: str, stored: Mapping[str, str] | None, host: Host | None
+) -> Project:
     report = ProblemReport()
     if fault := slug_fault(slug):
         report.error(".", None, f"{fault}; rename the folder")
@@ -88,51 +99,52 @@ def _load_top(root: Path, slug: str, stored: Mapping[str, str] | None) -> Projec
     register_env(unstored)
     if stored is not None:
         env = replace(env, stored=stored)
-    modules = Modules(snapshot)
-    project = _load_inside(modules, slug, env, unstored)
+    code: Declarations
+    code = HostedDeclarations(host, snapshot) if host else ImportedDeclarations(Modules(snapshot))
+    project = _load_inside(code, slug, env, unstored, host)
     check_sign_ins(project, report)
     if report.problems:
-        forget(modules.package)
         raise LoadError(report.problems, report.warnings)
     return project
 
 
 def _load_inside(
-    modules: Modules,
+    code: Declarations,
     slug: str,
     env: Mapping[str, str],
     unstored: Mapping[str, str],
+    host: Host | None,
     parent: Agent | None = None,
 ) -> Project:
-    """Load what `agent/` holds. For a subagent, `modules` is a view with its folder as `agent/`."""
-    snapshot, report = modules.snapshot, modules.snapshot.report
-    agent = load_agent(modules)
+    """Load what `agent/` holds. For a subagent, `code` is a view with its folder as `agent/`."""
+    snapshot, report = code.snapshot, code.snapshot.report
+    agent, output = load_agent(code)
     if parent:
         _check_layout(snapshot)
         agent = inherit(agent, parent, snapshot)
     register_env(unstored, agent.secrets)
     model = resolve_model(agent, env, report)
     setup = load_workspace_setup(snapshot, agent)
-    instructions = mask(setup.instructions(load_instructions(modules)))
-    tools = load_tools(modules, agent, setup)
-    connections, host_connections = load_connections(modules, agent, slug)
+    instructions = mask(setup.instructions(load_instructions(code)))
+    tools = load_tools(code, agent, setup)
+    connections, host_connections = load_connections(code, agent, slug)
     tools = peer_tools(connections) | tools
     secrets = Secrets(agent.secrets, env)
     for name in agent.secrets:
         if name not in secrets:
             file = settings_file(snapshot)
             report.warn(file, None, f"the secret {name} is not set in the environment or .env")
-    channels = ways.load_channels(modules)
+    channels = ways.load_channels(code)
     for name, channel in channels.items():
         register_env(unstored, channel.secret_names)
         for secret in channel.required_secrets:
             if not env.get(secret) and secret not in agent.secrets:
                 message = f"the secret {secret} is not set, so the channel admits nobody"
                 report.warn(f"agent/channels/{name}.py", None, message)
-    hooks = ways.load_hooks(modules)
+    hooks = ways.load_hooks(code)
     subagents = {
-        name: _load_inside(view, slug, env, unstored, agent)
-        for name, view in find_subagents(modules)
+        name: _load_inside(view, slug, env, unstored, host, agent)
+        for name, view in find_subagents(code)
     }
     add_task_tool(tools, subagents, snapshot)
     project = Project(
@@ -148,25 +160,21 @@ def _load_inside(
         env=env,
         secrets=secrets,
         warnings=[] if parent else report.warnings,
-        package=modules.package,
+        host=host,
+        output=output,
         connections=connections,
         host_connections=host_connections,
         channels=channels,
         hooks=hooks,
-        schedules=load_schedules(modules),
-        experiments=experiments.load_experiments(modules, setup.instructions),
-        telemetry=load_telemetry(modules, agent, unstored),
+        schedules=load_schedules(code),
+        experiments=experiments.load_experiments(code, setup.instructions),
+        telemetry=load_telemetry(code, agent, unstored),
         subagents=subagents,
         subagent="/".join(snapshot.lineage),
     )
     register_env(unstored, project.model_keys)
     check_prices(project, settings_file(snapshot), report)
     return project
-
-
-def unload(project: Project) -> None:
-    """Free a project's modules, once no turn runs on it."""
-    forget(project.package)
 
 
 def slug_fault(slug: str) -> str | None:

@@ -1,6 +1,7 @@
 """`Project`: a loaded agent, with its settings, tools, channels and subagents."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,17 @@ from typing import Any
 from agentserve.agent_files.problems import Problem
 from agentserve.harness.tools.shell import ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
+from agentserve.host.parent.host import Host
 from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus
 from agentserve.sdk.experiments import Experiment
+from agentserve.sdk.output import OutputType
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.tools.decorator import Tool
-from agentserve.text.sanitize import finite_schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,9 @@ class Project:
     env: Mapping[str, str] = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
     warnings: list[Problem]
-    package: str
-    """The module name that this load's Python files are imported under."""
+    host: Host | None
+    """What runs its Python. With None, that was imported into this process."""
+    output: OutputType | None = None
     connections: dict[str, Connection] = field(default_factory=dict)
     host_connections: dict[str, Connection] = field(default_factory=dict)
     connection_statuses: dict[str, ConnectionStatus] = field(default_factory=dict)
@@ -51,6 +54,10 @@ class Project:
     """Which subagent this is, such as `research/checker`. The slug is the top agent's."""
     _varied: "dict[tuple[str, ...], Project]" = field(default_factory=dict, init=False, repr=False)
     """Kept, because a prompt is composed once for each project."""
+
+    def holding_host(self) -> AbstractContextManager[object]:
+        """Start the host if need be, and keep it for the length of a block."""
+        return self.host.held() if self.host else nullcontext()
 
     def descend(self, subagent: str) -> "Project | None":
         name, _, rest = subagent.partition("/")
@@ -120,8 +127,7 @@ class Project:
 
     @property
     def output_schema(self) -> dict[str, Any] | None:
-        output = self.agent.output
-        return finite_schema(output.model_json_schema()) if output else None
+        return self.output.schema if self.output else None
 
     def describe(self) -> dict[str, Any]:
         """What `info` shows. It names the secrets and never holds a value."""

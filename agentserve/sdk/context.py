@@ -84,6 +84,7 @@ class Context:
         store: KeyValueStore | None = None,
         mcp: Mcp | None = None,
         parts: "Callable[[str, Context], Any] | None" = None,
+        egress_domains: list[str] | None = None,
     ) -> None:
         self.call_id = call_id or f"call_{uuid.uuid4().hex}"
         self.session = session or SessionInfo()
@@ -97,6 +98,7 @@ class Context:
         self.kv = KeyValues(store or DictStore(), caller)
         self.mcp = mcp or Mcp()
         self.hidden = tuple(map(Path, hidden))
+        self.egress_domains = egress_domains
         self._workspace = None if workspace is None else Path(workspace)
         self._http = http
         self._parts = parts

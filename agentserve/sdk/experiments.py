@@ -1,6 +1,7 @@
 """What a file in `ab/` declares: variants of an agent, who gets which, and what to measure."""
 
 import hashlib
+import numbers
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from agentserve.text.error_hints import hint
 from agentserve.text.sanitize import Text
 
 SAMPLE_SIZE = 100
+# Squares are summed in the database, and PostgreSQL refuses both an overflow and an underflow.
+_LARGEST, _PLACES = 1e15, 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,20 @@ class Sample:
     events: Sequence[Event] = field(default=(), repr=False)
     metrics: Mapping[str, float | bool] = field(default_factory=dict)
     """What `derive` gave. It is empty while `derive` runs."""
+
+
+class UnfitMetric(ValueError):
+    """A function in `derive` returned what cannot be counted."""
+
+
+def metric_value(value: object) -> float | bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    if not isinstance(value, numbers.Real):
+        raise UnfitMetric(f"must be a number, True, False or None, not {type(value).__name__}")
+    if not abs(value) <= _LARGEST:  # type: ignore[operator]
+        raise UnfitMetric(f"must be a number from -{_LARGEST:g} to {_LARGEST:g}")
+    return round(float(value), _PLACES)
 
 
 def _named(name: str) -> str:

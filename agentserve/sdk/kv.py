@@ -69,21 +69,23 @@ class KeyValues:
         return KeyValues(self._store, SHARED)
 
     async def get(self, key: str, default: Any = None) -> Any:
-        text = await self._store.read(self._owner, _key(key))
+        text = await self._store.read(self._owner, checked_key(key))
         return default if text is None else _decode(text)
 
     async def set(self, key: str, value: Any) -> None:
-        await self._store.write(self._owner, _key(key), _encode(value), lambda _: True)
+        await self._store.write(self._owner, checked_key(key), _encode(value), lambda _: True)
 
     async def delete(self, key: str) -> bool:
         """Return whether the key was there."""
-        return await self._store.write(self._owner, _key(key), None, lambda now: now is not None)
+        return await self._store.write(
+            self._owner, checked_key(key), None, lambda now: now is not None
+        )
 
     async def compare_and_set(self, key: str, expected: Any, value: Any) -> bool:
         """Set the key only if it holds `expected`, and return whether it did."""
         wanted = _comparable(_encode(expected))
         return await self._store.write(
-            self._owner, _key(key), _encode(value), lambda now: _comparable(now) == wanted
+            self._owner, checked_key(key), _encode(value), lambda now: _comparable(now) == wanted
         )
 
     async def list(
@@ -92,7 +94,7 @@ class KeyValues:
         """Return the keys that start with `prefix`, in order, with their values."""
         if limit is not None and limit < 1:
             raise ValueError("limit must be at least 1. Leave it out for every key.")
-        prefix, after = prefix and _key(prefix), after and _key(after)
+        prefix, after = prefix and checked_key(prefix), after and checked_key(after)
         found = await self._store.scan(self._owner, prefix, after, limit)
         return {key: _decode(text) for key, text in found.items()}
 
@@ -111,7 +113,7 @@ class SyncKeyValues(SyncWrapper[KeyValues]):
         return SyncKeyValues(self._wrapped.shared, self._wait)
 
 
-def _key(key: object) -> str:
+def checked_key(key: object) -> str:
     if not isinstance(key, str):
         raise TypeError(f"A key must be a str, not {type(key).__name__}.")
     masked = mask(key, short=False)
@@ -121,6 +123,12 @@ def _key(key: object) -> str:
     if clean(masked) != masked:
         raise ValueError("A key cannot hold NUL or a lone surrogate.")
     return masked
+
+
+def stored_form(value: Any) -> Any:
+    """The JSON value that would be stored. Raises ValueError if there is none."""
+    text = _encode(value)
+    return text and json.loads(text)
 
 
 def _encode(value: Any) -> str | None:

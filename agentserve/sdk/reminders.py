@@ -108,14 +108,14 @@ class Reminders:
     """One conversation's reminders."""
 
     def __init__(self, store: ReminderStore, session_id: str | None, call_id: str) -> None:
-        self._store = store
+        self.store = store
         self._session_id = session_id
         self._call_id = call_id
         self._asked: Counter[tuple[str | None, str]] = Counter()
 
     def for_session(self, session_id: str) -> "Reminders":
         """Those of another conversation of this agent."""
-        other = Reminders(self._store, session_id, self._call_id)
+        other = Reminders(self.store, session_id, self._call_id)
         other._asked = self._asked
         return other
 
@@ -135,15 +135,15 @@ class Reminders:
         self._asked[asked] += 1
         origin = idempotency_key or (self._call_id, asked[1], self._asked[asked])
         request = ReminderRequest.of(mask(message), at, after, origin)
-        return await self._store.add(self._session_id, request)
+        return await self.store.add(self._session_id, request)
 
     async def cancel(self, reminder_id: str) -> bool:
         """Return whether it was pending."""
-        return await self._store.cancel(self._session_id, clean(str(reminder_id)))
+        return await self.store.cancel(self._session_id, clean(str(reminder_id)))
 
     async def list(self) -> list[Reminder]:
         """The pending ones, the soonest first."""
-        return await self._store.pending(self._session_id)
+        return await self.store.pending(self._session_id)
 
 
 class SyncReminders(SyncWrapper[Reminders]):

@@ -15,18 +15,18 @@ class Secrets(Mapping[str, str]):
     """The declared names that have a value. `get` forgives an unset name, not an undeclared one."""
 
     def __init__(self, declared: Iterable[str], source: Mapping[str, str]) -> None:
-        self._declared = tuple(declared)
+        self.declared = tuple(declared)
         self._source = source
 
     @property
     def _values(self) -> dict[str, str]:
         """Read afresh, so that a secret changed in the admin holds from the next call on."""
-        return {name: value for name in self._declared if (value := self._source.get(name))}
+        return {name: value for name in self.declared if (value := self._source.get(name))}
 
     def __getitem__(self, name: str) -> str:
         if name in self._values:
             return self._values[name]
-        if name in self._declared:
+        if name in self.declared:
             raise SecretError(
                 f"The secret {name} is not set. Set it in the admin, the environment or .env."
             )
@@ -35,7 +35,7 @@ class Secrets(Mapping[str, str]):
         )
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._values.get(name, default) if name in self._declared else self[name]
+        return self._values.get(name, default) if name in self.declared else self[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)

@@ -58,8 +58,9 @@ async def running(origin: str, restart: Restart = None) -> AsyncIterator[None]:
         yield
 
 
-def load_agents(restart: Restart = None) -> None:
+def load_agents(loop: asyncio.AbstractEventLoop, restart: Restart = None) -> None:
     reconciler.start(
+        loop=loop,
         in_use=generations.in_use,
         refresh_connections=registry.refresh,
         start_evals=start_smoke_evals,
@@ -76,7 +77,7 @@ async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
     checks = cluster_checks.ClusterChecks(node, nodes.problems)
     await checks.start()
     await in_pool(state.keep_local_token)
-    await in_pool(load_agents, restart)
+    await in_pool(load_agents, asyncio.get_running_loop(), restart)
     await in_pool(pipelines.open_all)
 
     writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)

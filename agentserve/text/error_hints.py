@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, ValidationError
+
+_MOST_FAULTS = 10_000
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
@@ -42,6 +44,16 @@ def reason(error: ErrorDetails, fields: Sequence[str] = ()) -> str:
 def explain(error: ErrorDetails, fields: Sequence[str] = ()) -> str:
     path = ".".join(str(part)[:100] for part in error["loc"])
     return f"{path}: {reason(error, fields)}" if path else reason(error, fields)
+
+
+def first_faults(error: ValidationError) -> list[ErrorDetails]:
+    """pydantic describes all faults or none, and a million take seconds and a gigabyte."""
+    return error.errors()[:10] if error.error_count() <= _MOST_FAULTS else []
+
+
+def too_many_faults(error: ValidationError) -> str:
+    """What to say where `first_faults` gives none."""
+    return f"{error.error_count():,} values do not fit. Send a part of the body to see why."
 
 
 def summarise(error: BaseException) -> str:

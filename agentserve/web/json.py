@@ -13,11 +13,10 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from agentserve.config import get_config
+from agentserve.text.error_hints import first_faults, too_many_faults
+from agentserve.text.json_size import JsonTooLarge, check_value_count
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
-from agentserve.web.json_size import check_json_size
-
-_MOST_FAULTS = 10_000
 
 
 class Body(BaseModel):
@@ -54,6 +53,13 @@ def read_body(shape: type[Shape], raw: bytes) -> Shape:
     return _validate(shape, value)
 
 
+def check_json_size(raw: bytes) -> None:
+    try:
+        check_value_count(raw, get_config().max_json_values)
+    except JsonTooLarge as error:
+        raise Refusal("too_large", str(error)) from None
+
+
 def parse_json(raw: bytes) -> Any:
     check_json_size(raw)
     limit = get_config().max_json_depth
@@ -80,18 +86,13 @@ def _validate(shape: type[Shape], value: dict[str, Any]) -> Shape:
     try:
         return shape.model_validate(clean(value))
     except ValidationError as error:
-        raise unfit([_explain(shape, detail) for detail in first_faults(error)]) from None
+        problems = [_explain(shape, detail) for detail in first_faults(error)]
+        raise unfit(problems, too_many_faults(error)) from None
 
 
-def first_faults(error: ValidationError) -> list[ErrorDetails]:
-    """pydantic describes all faults or none, and a million take seconds and a gigabyte."""
-    if (count := error.error_count()) > _MOST_FAULTS:
-        message = f"{count:,} values do not fit. Send a part of the body to see why."
-        raise Refusal("invalid_request", message) from None
-    return error.errors()[:10]
-
-
-def unfit(problems: list[dict[str, str]]) -> Refusal:
+def unfit(problems: list[dict[str, str]], otherwise: str = "") -> Refusal:
+    if not problems:
+        return Refusal("invalid_request", otherwise)
     message = " ".join(f"{problem['field']}: {problem['message']}." for problem in problems)
     return Refusal("invalid_request", message, problems=problems)
 

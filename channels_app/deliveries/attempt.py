@@ -1,6 +1,5 @@
 """One attempt at a delivery: its context, and the notes that make its effects idempotent."""
 
-import inspect
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -21,7 +20,7 @@ from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.requests import Request
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app.deliveries import context_send, handler_names, inbox, rows
+from channels_app.deliveries import context_send, inbox, rows
 from channels_app.deliveries.driver import Driver
 from channels_app.models import Delivery, Reach
 from sessions.actions.send import Address
@@ -117,7 +116,7 @@ class DeliveryAttempt:
         project = self.driver.project
         full = project if name in project.tools else await runner.services.add_mcp_tools(project)
         try:
-            call = DirectCall.checked(runner, full, name, dict(input), self.session)
+            call = await DirectCall.checked(runner, full, name, dict(input), self.session)
         except Refusal as refusal:
             raise _Unfit(str(refusal)) from None
         if not self._caller.can("approve") and await call.is_gated():
@@ -148,13 +147,8 @@ class DeliveryAttempt:
             raise ToolError(str(result.output))
         return result.output
 
-    async def defer(self, function: Callable[..., Any], arguments: dict[str, Any]) -> None:
-        row, name = self.row, handler_names.name_of(self.driver.project, function)
-        try:
-            inspect.signature(function).bind("ctx", **arguments)
-            json.dumps(arguments, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise GiveUp(f"ctx.defer({function.__name__}, ...): {error}.") from None
+    async def defer(self, name: str, /, arguments: dict[str, Any]) -> None:
+        row = self.row
         payload = {"arguments": arguments, "state": self.state}
         work = await in_pool(
             rows.new_row,
@@ -162,7 +156,7 @@ class DeliveryAttempt:
             row.agent,
             row.channel,
             self._masker_for(payload).mask(payload, short=False),
-            name=function.__name__,
+            name=name.rpartition(":")[2],
             handler=name,
             summary=f"Deferred by {row.name or row.channel}",
             external_id=f"{row.uid} {self._mark('defer', name)}",

@@ -1,12 +1,15 @@
 """`Driver`, the server's half of a channel. GitHub, Slack and schedules subclass it."""
 
 import logging
-from typing import ClassVar, Literal
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
 
 from django.utils.module_loading import import_string
 
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.manifest import deferred_function
+from agentserve.host.parent.functions import HostedFunction
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.auth import Auth
@@ -78,6 +81,11 @@ class Driver:
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         """Act on an event of one of the channel's `driver_events`."""
         raise NotImplementedError
+
+    def deferred(self, name: str) -> Callable[..., Any]:
+        """The function that a row of deferred work names."""
+        assert self.project.host
+        return HostedFunction(self.project.host, deferred_function(name))
 
     def timeout(self, handler: str) -> float:
         return self.channel.timeout

@@ -13,8 +13,11 @@ from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.channels.route_input import UnfitRequest
 from agentserve.sdk.events import Event
+from agentserve.text.json_size import JsonTooLarge
 from agentserve.web.errors import Refusal, as_refusal
+from agentserve.web.json import unfit
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import handler_names, outcomes, stored_requests
 from channels_app.deliveries.attempt import DeliveryAttempt
@@ -64,8 +67,7 @@ class HandlerRun:
         if event:
             call = AuthorCall(_listener(driver, row), ctx, event)
         elif row.kind == Delivery.Kind.DEFERRED:
-            function = await in_pool(handler_names.find, driver.project, row.handler)
-            call = AuthorCall(function, ctx, **payload["arguments"])
+            call = AuthorCall(driver.deferred(row.handler), ctx, **payload["arguments"])
         else:
             call = AuthorCall(driver.handle, ctx)
         await supervise(call, seconds)
@@ -79,14 +81,19 @@ class HandlerRun:
         if route.function is None:
             raise GiveUp("The route is no longer the author's.")
         try:
-            arguments = await in_pool(route_arguments.arguments, route, request)
+            given = await in_pool(route_arguments.read, route, request)
         except Refusal as refusal:
-            self.unread, self.response = True, refusal.response()
-            raise Skip(str(refusal)) from None
+            raise self._unread(refusal) from None
         self.attempt = DeliveryAttempt(driver, self.row, caller=self.caller)
-        if route.takes_context:
-            arguments["ctx"] = self.attempt.context(request=request)
-        value = await supervise(AuthorCall(route.function, **arguments), seconds)
+        ctx = self.attempt.context(request=request) if route.takes_context else None
+        try:
+            value = await supervise(AuthorCall(route.function, ctx, given), seconds)
+        except Raised as raised:
+            if isinstance(error := raised.error, UnfitRequest):
+                raise self._unread(unfit(error.problems, str(error))) from None
+            if isinstance(error, JsonTooLarge):
+                raise Refusal("too_large", str(error)) from None
+            raise
         if value is None:
             return DeliveryOutcome()
         try:
@@ -98,6 +105,10 @@ class HandlerRun:
         return DeliveryOutcome(
             Status.SKIPPED if status < 500 else Status.FAILED, f"It answered {status}."
         )
+
+    def _unread(self, refusal: Refusal) -> Skip:
+        self.unread, self.response = True, refusal.response()
+        return Skip(str(refusal))
 
     def _for_sender(self, ending: DeliveryOutcome) -> DeliveryOutcome:
         """A sender who is told of a failure may try again, so the server does not."""

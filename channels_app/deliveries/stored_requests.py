@@ -13,7 +13,7 @@ from agentserve.harness.calls.results import to_json
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.requests import Fields, Headers, Request, Response
 from channels_app.deliveries import rows
-from channels_app.requests.bodies import ReceivedRequest, decompressed
+from channels_app.requests.bodies import decompressed
 
 _CREDENTIAL = re.compile(
     r"auth(?!or(?!iz))|cookie|credential|hmac|jwt|passw|secret|signature|token|api.?key|\bsig\b",
@@ -38,7 +38,7 @@ def pack_request(request: Request, headers: Collection[str], query: Collection[s
 
 
 def unpack_request(packed: dict[str, Any]) -> Request:
-    request = ReceivedRequest(
+    request = Request(
         method=packed["method"],
         path=packed["path"],
         headers=Headers(packed["headers"]),

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from agentserve import logs, node_health
@@ -64,7 +65,13 @@ class ListenerSupervisor:
 class _Listener:
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.over = project, asyncio.Event()
-        self.task = asyncio.create_task(self._live(name))
+        self.task = asyncio.create_task(self._live_in_one_host(name))
+
+    async def _live_in_one_host(self, name: str) -> None:
+        """`on_stop` must find the state that `on_start` has left."""
+        channel = self.project.channels[name]
+        with self.project.holding_host() if channel.starters or channel.stoppers else nullcontext():
+            await self._live(name)
 
     async def _live(self, name: str) -> None:
         logs.bind(agent=self.project.slug)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentserve.web.bridge import Receive, Scope, Send, receive_body, send_response
 from agentserve.web.errors import as_refusal
-from agentserve.web.json_size import check_json_size
+from agentserve.web.json import check_json_size
 from agentserve.web.pool import in_pool
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.turn_wait import cut_waits_short

@@ -2,26 +2,16 @@
 
 import zlib
 from dataclasses import replace
-from typing import Any
 
 from agentserve.config import get_config
 from agentserve.sdk.channels.requests import Headers, Request
 from agentserve.web.errors import Refusal
-from agentserve.web.json_size import check_json_size
 
 _ENCODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _CHUNK = 2**16
 # A gzip body may be several joined. Empty ones take time and never reach the size limit.
 _MOST_MEMBERS = 1024
-
-
-class ReceivedRequest(Request):
-    """An author's own call of `json()` has the same limit as a typed body."""
-
-    def json(self) -> Any:
-        check_json_size(self.body)
-        return super().json()
 
 
 def decompressed(request: Request) -> Request:

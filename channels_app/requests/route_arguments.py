@@ -1,7 +1,7 @@
-"""Finds a request's route, and reads the request into the arguments of the route's function."""
+"""Finds a request's route, and reads the request into the input of the route's function."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -10,16 +10,15 @@ from django.core.files.uploadhandler import MemoryFileUploadHandler, TemporaryFi
 from django.http import QueryDict
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.datastructures import MultiValueDict
-from pydantic import TypeAdapter, ValidationError
 
 from agentserve.sdk.channels.channel import Channel
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.channels.route_input import Body, Form, Part, RouteInput
 from agentserve.sdk.channels.routes import Route
-from agentserve.text.error_hints import reason
 from agentserve.text.sanitize import clean
 from agentserve.text.text_files import ENCODING
 from agentserve.web.errors import Refusal
-from agentserve.web.json import first_faults, parse_json, unfit
+from agentserve.web.json import parse_json, unfit
 
 Schema = dict[str, Any]
 
@@ -39,32 +38,29 @@ def match(channel: Channel, method: str, path: str) -> tuple[Route, dict[str, st
     raise Refusal("not_found", f"The channel has no route {path[:200]}. Its routes are: {known}.")
 
 
-def arguments(route: Route, request: Request) -> dict[str, Any]:
-    found = {
-        name: _valid(name, adapter.validate_python, request.params[name])
-        for name, adapter in route.params.items()
-    }
-    if route.query:
-        fields = _fields(route.query, _form("query", request.query_string.encode()))
-        found["query"] = _valid("query", route.query.validate_python, fields)
-    if route.body and (request.body or route.body_required):
-        found["body"] = _body(route.body, request)
-    return found
+def read(route: Route, request: Request) -> RouteInput:
+    """Decode what the route takes, by its schemas. The route's own types check it, in the host."""
+    given = RouteInput(dict(request.params))
+    if (schema := route.query_schema) is not None:
+        given.query = _fields(schema, _form("query", request.query_string.encode()))
+    if (schema := route.body_schema) is not None and (request.body or route.body_required):
+        given.body = _body(schema, request)
+    return given
 
 
-def _body(adapter: TypeAdapter[Any], request: Request) -> Any:
-    raw, schema = request.body, adapter.json_schema()
+def _body(schema: Schema, request: Request) -> Body:
+    raw = request.body
     kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if schema.get("format") == "binary":
-        return _valid("body", adapter.validate_python, raw)
+        return Body(whole=Part.of(raw))
     if schema.get("type") == "string" and not kind.endswith("json"):
-        return _valid("body", adapter.validate_python, clean(_text("body", raw)))
+        return Body(whole=Part.of(_text("body", raw)))
     # `curl -d` calls JSON a form.
     if kind == "application/x-www-form-urlencoded" and raw.lstrip()[:1] not in (b"{", b"["):
-        return _valid("body", adapter.validate_python, _fields(adapter, _form("body", raw)))
+        return Body(form=_fields(schema, _form("body", raw)))
     if kind == "multipart/form-data":
-        return _valid("body", adapter.validate_python, _fields(adapter, _parts(request, schema)))
-    return _valid("body", adapter.validate_json, json.dumps(clean(parse_json(raw or b"{}"))))
+        return Body(form=_fields(schema, _parts(request, schema)))
+    return Body(json=json.dumps(clean(parse_json(raw or b"{}"))))
 
 
 def _text(field: str, content: bytes) -> str:
@@ -114,13 +110,15 @@ def _part(name: str, content: bytes, is_file: bool, shapes: list[Schema]) -> str
         return content
 
 
-def _fields(adapter: TypeAdapter[Any], form: MultiValueDict[str, Any]) -> Any:
+def _fields(schema: Schema, form: MultiValueDict[str, Any]) -> Form:
     """A form cannot say that one value is a list, so the schema does."""
-    schema = adapter.json_schema()
     listed = {
         name for name in form if any(each.get("type") == "array" for each in _shapes(schema, name))
     }
-    return clean({name: form.getlist(name) if name in listed else form[name] for name in form})
+    return {
+        clean(name): [*map(Part.of, form.getlist(name))] if name in listed else Part.of(form[name])
+        for name in form
+    }
 
 
 def _shapes(schema: Schema, name: str) -> Iterator[Schema]:
@@ -138,17 +136,3 @@ def _alternatives(schema: Schema, shape: object) -> Iterator[Schema]:
         named = schema.get("$defs", {}).get(shape.get("$ref", "").rpartition("/")[2])
         for each in (named, *shape.get("anyOf", ()), *shape.get("oneOf", ())):
             yield from _alternatives(schema, each)
-
-
-def _valid(whole: str, validate: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return validate(value)
-    except ValidationError as error:
-        problems = [
-            {
-                "field": ".".join(map(str, each["loc"]))[:200] or whole,
-                "message": "Unknown field" if each["type"] == "extra_forbidden" else reason(each),
-            }
-            for each in first_faults(error)
-        ]
-        raise unfit(problems) from None

@@ -95,7 +95,7 @@ class SlackDriver(Driver):
         if not is_thread_key(key := ctx.session.key or ""):
             raise Skip("The session's key is not CHANNEL:TS, so it has no thread.")
         thread = self.bot.thread(key, event.session_id)
-        shaped = self.project.agent.output is not None
+        shaped = self.project.output is not None
         await update_thread(ctx, thread, event, self.settings, shaped)
         if self.settings.stream and not shaped and event.type in _BEFORE_A_REPLY:
             await self._streams.follow(thread, event, ctx.state)

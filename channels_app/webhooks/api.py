@@ -20,7 +20,7 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver, driver_for
 from channels_app.requests import route_arguments
-from channels_app.requests.bodies import ReceivedRequest, decompressed
+from channels_app.requests.bodies import decompressed
 from channels_app.webhooks.dispatch import WebhookRequest
 from sessions.eval_header import HEADER, eval_of, trial_of
 
@@ -32,7 +32,7 @@ def channel_view(http: HttpRequest, slug: str, channel: str, path: str = "/") ->
     direct = not ("HTTP_ORIGIN" in http.META or catalog.is_deployed(slug)) and is_from_loopback(
         http
     )
-    request = ReceivedRequest(
+    request = Request(
         method=http.method or "",
         path=path,
         headers=Headers(http.headers),

@@ -1,6 +1,5 @@
 """Runs an experiment's `derive` and `on_sample` for one finished turn, as a delivery."""
 
-import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from agentserve.harness.calls.threads import AuthorCall, call_author
 from agentserve.sdk import events
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp, Skip
-from agentserve.sdk.experiments import Sample
+from agentserve.sdk.experiments import Sample, UnfitMetric, metric_value
 from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.driver import Driver
@@ -24,8 +23,6 @@ from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 
 _DERIVE_SECONDS = 60
-# Squares are summed in the database, and PostgreSQL refuses both an overflow and an underflow.
-_LARGEST, _PLACES = 1e15, 15
 
 Values = dict[str, float | bool | None]
 
@@ -37,6 +34,9 @@ class SampleContext(ChannelContext):
 
 class SampleDriver(Driver):
     context_class = SampleContext
+
+    def deferred(self, name: str) -> Callable[..., Any]:
+        return take if name == f"{__name__}:take" else super().deferred(name)
 
 
 async def take(ctx: ChannelContext, span: list[int], **known: Any) -> None:
@@ -72,16 +72,12 @@ async def _derive(function: Callable[[Sample], Any], sample: Sample) -> float | 
     try:
         value = await supervise(AuthorCall(function, sample), _DERIVE_SECONDS)
     except Raised as raised:
+        if isinstance(raised.error, UnfitMetric):
+            raise raised.error from None
         raise ValueError(f"raised {summarise(raised.error)}") from raised.error
     except TimedOut:
         raise ValueError(f"took over {_DERIVE_SECONDS} s") from None
-    if value is None or isinstance(value, bool):
-        return value
-    if not isinstance(value, numbers.Real):
-        raise ValueError(f"must be a number, True, False or None, not {type(value).__name__}")
-    if not abs(value) <= _LARGEST:  # type: ignore[operator]
-        raise ValueError(f"must be a number from -{_LARGEST:g} to {_LARGEST:g}")
-    return round(float(value), _PLACES)
+    return metric_value(value)
 
 
 def _stored(session_id: str, experiment: str, turn_id: str) -> tuple[Enrolment, Values]:

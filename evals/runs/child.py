@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
-from agentserve.loader import LoadError, load, unload
+from agentserve.loader import LoadError, load
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import load_evals
 from agentserve.masking.maskers import mask, register_env
@@ -62,7 +62,7 @@ def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     """A stored base URL becomes the new server's own, so blank the keys that may not go to it."""
     if not stored.keys() & BY_URL_NAME:
         return stored
-    unload(project := load(root, "examined", stored))
+    project = load(root, "examined", stored)
     withheld = {
         model.api_key: ""
         for model in project.reachable_models

@@ -51,7 +51,7 @@ class ToolView(AgentView):
             full = (
                 project if name in project.tools else await runner.services.add_mcp_tools(project)
             )
-            call = DirectCall.checked(runner, full, name, body.input, info)
+            call = await DirectCall.checked(runner, full, name, body.input, info)
             call.state = state
             if call.tool.effect == "write" and "HTTP_IDEMPOTENCY_KEY" in request.META:
                 message = "Idempotency-Key: A direct call runs each time it is sent. Leave it out."

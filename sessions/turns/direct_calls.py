@@ -16,8 +16,10 @@ from agentserve import SessionInfo, Tool, logs, node_health
 from agentserve.access import audit
 from agentserve.access.callers import Caller
 from agentserve.config import get_config
-from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.calls.checked import CheckedCall, check_call
+from agentserve.harness.calls.execution import check_times
 from agentserve.harness.tools.shell import Script
+from agentserve.host.errors import HostError
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent, mask
 from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData
@@ -44,11 +46,10 @@ class CallRunner(Protocol):
 
 @dataclass
 class DirectCall:
-    host: CallRunner
+    runner: CallRunner
     project: Project
-    tool: Tool
+    call: CheckedCall
     action: Action
-    arguments: dict[str, Any]
     session: SessionInfo
     scratch: bool = True
     state: dict[str, Any] = field(default_factory=dict)
@@ -56,8 +57,8 @@ class DirectCall:
     """Whether the session's log, if there is one, gets the call."""
 
     @classmethod
-    def checked(
-        cls, host: CallRunner, project: Project, name: str, input: object, session: SessionInfo
+    async def checked(
+        cls, runner: CallRunner, project: Project, name: str, input: object, session: SessionInfo
     ) -> "DirectCall":
         tool = project.tool_for(name, input)
         if tool is None:
@@ -66,13 +67,19 @@ class DirectCall:
             message = f"{name} is a script tool, which runs only in a turn. Send a message instead."
             raise Refusal("invalid_request", message)
         try:
-            arguments = tool.validate(input)
+            call = await check_call(tool, input)
             check_times(tool, input, session.as_of)
         except InvalidInput as error:
             message = for_agent(project.slug).mask(f"input: {error}")
             raise Refusal("invalid_request", message) from None
+        except HostError as error:
+            raise Refusal("unavailable", for_agent(project.slug).mask(str(error))) from None
         action = Action(call_id=new_id("call"), tool_name=name, input=input)
-        return cls(host, project, tool, action, arguments, session)
+        return cls(runner, project, call, action, session)
+
+    @property
+    def tool(self) -> Tool:
+        return self.call.tool
 
     async def run(self, caller: Caller) -> ActionResult:
         if node_health.stopping.is_set() and self.logged:
@@ -83,7 +90,7 @@ class DirectCall:
             message = f"{self.tool.name} needs approval, so its caller needs the right to approve."
             raise caller.refusal("approve", message)
         turn_id = new_id("turn")
-        self.host.held.add(turn_id)
+        self.runner.held.add(turn_id)
         try:
             with tempfile.TemporaryDirectory(
                 prefix="agentserve-", ignore_cleanup_errors=True
@@ -97,10 +104,10 @@ class DirectCall:
                     return await self._execute(workspace)
                 return await self._logged(self.session.id, turn_id, workspace, caller, gated)
         finally:
-            self.host.held.discard(turn_id)
+            self.runner.held.discard(turn_id)
 
     async def is_gated(self) -> bool:
-        return not self._stubbed and await needs_approval(self.tool, self.arguments)
+        return not self._stubbed and await self.call.needs_approval()
 
     def edits_under_parked_turn(self) -> bool:
         """Whether it would change the workspace of a turn that has stopped to ask a person."""
@@ -148,7 +155,7 @@ class DirectCall:
             if writes and log.waiting_for != "message":
                 busy = "A turn is running, queued or waiting for a person, so only reads may run."
                 raise Refusal("session_busy", f"{busy} Wait, or stop it.")
-            state, node = Turn.State.CALLING, self.host.node
+            state, node = Turn.State.CALLING, self.runner.node
             queue.add_turn(
                 tx, log, turn_id, state, caller.principal, node=node, blocks_queue=writes
             )
@@ -186,12 +193,12 @@ class DirectCall:
     ) -> ActionResult:
         action = self.action
         if self._stubbed:
-            stub = await stub_result(self.tool, self.arguments)
+            stub = await self.call.stub_result()
             return call_results.result(action, "completed", stub, stubbed=True)
-        ctx = self.host.services.context(
+        ctx = self.runner.services.context(
             self.project, self.session, action.call_id, workspace, progress, self.state
         )
         # A scratch folder could not keep the rest of a long result.
         limit = sys.maxsize if self.scratch else get_config().max_tool_output_chars
-        done = await run_tool(self.tool, self.arguments, ctx, max_output=limit)
+        done = await self.call.run(ctx, max_output=limit)
         return call_results.result(action, done.status, done.output, duration_ms=done.duration_ms)

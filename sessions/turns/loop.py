@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 from agentserve import node_health
-from agentserve.harness.calls.output import read_answer
+from agentserve.host.errors import HostError
 from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError, Reply
 from agentserve.sdk import events
+from agentserve.sdk.output import CheckedAnswer
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.lifecycle import turn_end
 from sessions.log import spend
@@ -62,9 +63,10 @@ class Loop:
         seconds = self.project.agent.limits.seconds
         try:
             async with asyncio.timeout(seconds - self.journal.turn.run_seconds):
-                await self._write_files()
-                self.project = await self.services.prepare_turn(self.journal, self.services)
-                await self._steps()
+                with self.project.holding_host():
+                    await self._write_files()
+                    self.project = await self.services.prepare_turn(self.journal, self.services)
+                    await self._steps()
         except TimeoutError:
             await self.fail("time_limit", f"The turn ran past its limit of {seconds:g} seconds.")
         except (TurnFailure, ModelError, OverBudget) as failure:
@@ -139,6 +141,13 @@ class Loop:
         )
         await self._record(reply, completed, drafts, calls)
 
+    async def _check_answer(self, text: str) -> CheckedAnswer:
+        output = self.project.output
+        try:
+            return await output.check(text) if output else CheckedAnswer(text)
+        except HostError as error:
+            raise TurnFailure("invalid_output", f"The answer was not checked. {error}") from None
+
     async def _record(
         self,
         reply: Reply,
@@ -157,11 +166,11 @@ class Loop:
         elif reply.calls:
             requested = events.ActionsRequested(actions=list(reply.calls))
             drafts.append(WithPrivate(requested, {"native": reply.native}))
-        elif not (reply.text.strip() or self.journal.turn.steps or self.project.agent.output):
+        elif not (reply.text.strip() or self.journal.turn.steps or self.project.output):
             # After tool calls, some models have nothing to add. Before any, it is no answer.
             failure = _failed("model_error", f"{reply.model} replied with no text and no call.")
         else:
-            answer = read_answer(reply.text, self.project.agent.output)
+            answer = await self._check_answer(reply.text)
             private |= {"native": reply.native, "correction": answer.misfit}
         turn_id = self.journal.claim.turn_id
         step = await calls.first_step(() if failure else reply.calls)

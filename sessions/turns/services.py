@@ -78,6 +78,7 @@ class Services:
             "session": session,
             "secrets": project.secrets,
             "http": partial(self.clients.get, project.agent.egress_domains),
+            "egress_domains": project.agent.egress_domains,
             "log": logging.getLogger(f"agentserve.agent.{project.slug}"),
             "store": self.open_store(project.slug, session),
             "mcp": Mcp(partial(connection_manager.clients, project), dry_run=session.dry_run),

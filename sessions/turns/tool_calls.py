@@ -7,16 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from agentserve import Context, Tool, node_health
 from agentserve.config import get_config
-from agentserve.harness.calls.approved_input import approved_arguments, to_show
-from agentserve.harness.calls.execution import check_times, needs_approval, run_tool, stub_result
+from agentserve.harness.calls.checked import CheckedCall, check_call, is_quick_to_check
+from agentserve.harness.calls.execution import check_times
 from agentserve.harness.calls.results import fit
 from agentserve.harness.tools.ask import ASK
 from agentserve.harness.tools.peer import PeerTool
 from agentserve.harness.tools.task import TaskTool
+from agentserve.host.errors import HostError
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.events import (
@@ -37,14 +38,19 @@ from sessions.turns.services import Services, session_info
 from sessions.workspaces.folders import workspace_of
 
 MAX_CHILDREN_AT_ONCE = 16
+# How long a reply's commit waits for a busy host to check the inputs of its calls.
+_FIRST_STEP_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class RunCall:
     action: Action
-    tool: Tool
-    arguments: dict[str, Any]
+    checked: CheckedCall
     experiments: tuple[str, ...] = ()  # Those that a peer's session may join.
+
+    @property
+    def tool(self) -> Tool:
+        return self.checked.tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +98,18 @@ class ToolCalls:
         Until then a crash would lose the reply, so no plan is made that can take time.
         """
         tools = [self.project.tool_for(action.tool_name, action.input) for action in actions]
-        quick = all(t and t.needs_approval is False and not isinstance(t, PeerTool) for t in tools)
+        quick = all(
+            t and t.needs_approval is False and not isinstance(t, PeerTool) and is_quick_to_check(t)
+            for t in tools
+        )
         if self.session.parent_id and any(t and t.effect == "write" for t in tools):
             quick = False  # It may have to wait for another subagent.
         if self.session.dry_run or node_health.stopping.is_set() or not quick:
             return ToolStep([])
-        return await self._next_step([OpenCall(action) for action in actions])
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_STEP_SECONDS):
+                return await self._next_step([OpenCall(action) for action in actions])
+        return ToolStep([])
 
     async def _next_step(self, open_calls: list[OpenCall]) -> ToolStep:
         # A subagent at work counts as a read under way.
@@ -154,12 +166,12 @@ class ToolCalls:
         log.append(turn_id, *started)
         for job in step.jobs:
             if isinstance(job.tool, PeerTool):
-                slug, message = job.tool.slug, job.arguments["message"]
+                slug, message = job.tool.slug, job.checked.arguments["message"]
                 opened = peers.open_peer(tx, log, job.action, slug, message, job.experiments)
                 log.append(turn_id, opened)
                 continue
-            subagent = self.project.subagents[job.arguments["subagent"]]
-            call_id, prompt = job.action.call_id, job.arguments["prompt"]
+            subagent = self.project.subagents[job.checked.arguments["subagent"]]
+            call_id, prompt = job.action.call_id, job.checked.arguments["prompt"]
             log.append(turn_id, session_start.open_child(tx, log, subagent, call_id, prompt))
 
     def _tool(self, call: OpenCall) -> Tool | None:
@@ -193,15 +205,13 @@ class ToolCalls:
                 action, "failed", self.project.explain_missing(action.tool_name)
             )
         try:
-            if call.shown is None:
-                input, arguments = action.input, tool.validate(action.input)
-            else:
-                input, arguments = approved_arguments(tool, action.input, call.shown)
-            check_times(tool, input, self.session.as_of)
-        except InvalidInput as error:
+            checked = await check_call(tool, action.input, call.shown)
+            check_times(tool, checked.input, self.session.as_of)
+        except (InvalidInput, HostError) as error:
             if call.started:
                 return call_results.lost(action)
             return call_results.result(action, "failed", mask(f"The call did not run. {error}"))
+        arguments = checked.arguments
         if tool is ASK:
             return WaitingCall(
                 action, QuestionRequested(call_id=action.call_id, **arguments), "question"
@@ -213,18 +223,18 @@ class ToolCalls:
         stubbed = self.session.dry_run and tool.stubbed_in_dry_run
         # An eval has to see that the agent asks, though the write is then stubbed.
         may_park = not (call.resolution or call.started) and (self.session.eval or not stubbed)
-        if may_park and await needs_approval(tool, arguments):
+        if may_park and await checked.needs_approval():
             expires_at = datetime.now(UTC) + timedelta(seconds=tool.approval_timeout)
-            whole = {"input": to_show(tool, input, arguments)}
+            whole = {"input": await checked.to_show()}
             asked = ApprovalRequested(**dict(action) | whole, expires_at=expires_at)
             return WaitingCall(action, asked, "approval")
         if stubbed:
-            stub = await stub_result(tool, arguments)
+            stub = await checked.stub_result()
             return call_results.result(action, "completed", stub, stubbed=True)
         if isinstance(tool, PeerTool):
             joins = await peers.experiments(self.session, tool.slug, arguments["message"])
-            return RunCall(action, tool, arguments, tuple(joins))
-        return RunCall(action, tool, arguments)
+            return RunCall(action, checked, tuple(joins))
+        return RunCall(action, checked)
 
     async def _park(self, first: WaitingCall, open_calls: list[OpenCall], seen: int) -> bool:
         """Ask about the step's calls at once, so that a person decides them together.
@@ -275,7 +285,7 @@ class ToolCalls:
         limit = get_config().max_tool_output_chars
         try:
             async with self.services.around_call(self.journal.claim, action.call_id):
-                outcome = await run_tool(run.tool, run.arguments, ctx, max_output=limit)
+                outcome = await run.checked.run(ctx, max_output=limit)
         finally:
             finished = True
         result = call_results.result(

@@ -43,7 +43,7 @@ def size(value):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(VALUES, st.sampled_from([None, 1]), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_the_count_is_that_of_the_parsed_value(value, indent, encoding):
-    from agentserve.web.json_size import count_values
+    from agentserve.text.json_size import count_values
 
     raw = json.dumps(value, indent=indent, ensure_ascii=False).encode(encoding)
     assert count_values(raw) == size(value)

@@ -4,14 +4,13 @@ import asyncio
 import copy
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from agentserve.harness.calls.results import fit, to_json
 from agentserve.harness.calls.threads import AuthorCall
-from agentserve.harness.tools.files import FileTool
-from agentserve.harness.tools.verbatim import VerbatimTool
 from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
@@ -22,6 +21,8 @@ from agentserve.text.sanitize import clean
 
 # How long a cancelled async tool gets for its `finally` blocks.
 CLEANUP_SECONDS = 1.0
+# A call in a host has that long too, and must be the first to give up.
+_CLEANUP_WAIT_SECONDS = CLEANUP_SECONDS + 0.1
 
 log = logging.getLogger(__name__)
 # The loop holds tasks weakly, and one that ignores its cancellation outlives its caller.
@@ -48,27 +49,38 @@ class TimedOut(Exception):
 
 
 async def run_tool(
-    tool: Tool, arguments: dict[str, Any], ctx: Context, *, max_output: int
+    tool: Tool,
+    arguments: dict[str, Any],
+    ctx: Context,
+    *,
+    max_output: int,
+    run: Callable[[AuthorCall], Awaitable[Any]] | None = None,
 ) -> CallOutcome:
-    """Run a tool on validated arguments. Raises only if the caller itself is cancelled."""
+    """Run a tool on validated arguments. Raises only if the caller itself is cancelled.
+
+    A host gives a `run` of its own in place of `supervise`, because the server keeps the time.
+    """
     started = time.monotonic()
-    with using(Masker() if isinstance(tool, VerbatimTool) else current()):
-        status, output = await _attempt(tool, arguments, ctx)
-    duration_ms = round((time.monotonic() - started) * 1000)
-    # Masked first, since a cut could leave half a secret, which nothing would know again.
-    output = clean(output) if isinstance(tool, FileTool | VerbatimTool) else mask(clean(output))
-    return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
-
-
-async def _attempt(tool: Tool, arguments: dict[str, Any], ctx: Context) -> tuple[ActionStatus, Any]:
     if name := tool.signature.context_parameter:
         arguments = {**arguments, name: ctx}
     call = AuthorCall(tool.function, **arguments)
+    with using(Masker() if tool.masking == "nothing" else current()):
+        running = run(call) if run else supervise(call, tool.timeout)
+        status, output = await _attempt(tool, call, running, ctx)
+    duration_ms = round((time.monotonic() - started) * 1000)
+    # Masked first, since a cut could leave half a secret, which nothing would know again.
+    output = mask(clean(output)) if tool.masking == "result" else clean(output)
+    return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
+
+
+async def _attempt(
+    tool: Tool, call: AuthorCall, running: Awaitable[Any], ctx: Context
+) -> tuple[ActionStatus, Any]:
     try:
-        value = await supervise(call, tool.timeout)
+        value = await running
     except TimedOut as timeout:
         ctx.log.warning("Tool %s timed out after %g s", tool.name, tool.timeout)
-        return _timed_out(tool, began=not call.never_began, running=timeout.still_running)
+        return timed_out(tool, began=not call.never_began, running=timeout.still_running)
     except Raised as raised:
         if isinstance(raised.error, OutcomeUnknown):
             return "unknown", _message(raised.error)
@@ -91,7 +103,7 @@ def _message(error: BaseException) -> str:
     return summarise(error)
 
 
-def _timed_out(tool: Tool, *, began: bool, running: bool) -> tuple[ActionStatus, str]:
+def timed_out(tool: Tool, *, began: bool, running: bool) -> tuple[ActionStatus, str]:
     late = f"{tool.name} timed out after {tool.timeout:g} s"
     if not began:
         return "failed", f"{late} waiting for a free thread. It did not run."
@@ -117,6 +129,10 @@ async def supervise(call: AuthorCall, seconds: float) -> Any:
         except BaseException as error:
             return None, error
 
+    try:
+        await call.ready()
+    except Exception as not_started:
+        raise Raised(not_started) from None
     task = asyncio.create_task(contain())
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
@@ -124,7 +140,7 @@ async def supervise(call: AuthorCall, seconds: float) -> Any:
         finished, _ = await asyncio.wait([task], timeout=seconds)
     finally:
         if task.cancel():
-            await asyncio.wait([task], timeout=CLEANUP_SECONDS)
+            await asyncio.wait([task], timeout=_CLEANUP_WAIT_SECONDS)
     if not finished:
         raise TimedOut(still_running=call.abandoned or not task.done())
     value, error = (None, asyncio.CancelledError()) if task.cancelled() else task.result()

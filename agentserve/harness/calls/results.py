@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agentserve.harness.workspace.file_masker import mark_files
 from agentserve.harness.workspace.writes import write_files
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
@@ -44,6 +43,10 @@ def _save(output: Any, ctx: Context) -> str:
     else:
         # Indented, so that `read` and `grep` have lines to work with.
         path, text = f"{stem}.json", json.dumps(output, ensure_ascii=False, indent=1)
-    mark_files(maskers.current(), {path: text})  # What needed masking has been masked.
+    if maskers.mask(text) != text:
+        # Only a built-in tool gets here, with a caller's own text. A host has no state root.
+        from agentserve.harness.workspace.file_masker import mark_files
+
+        mark_files(maskers.current(), {path: text})
     write_files(ctx.workspace, {path: text})
     return path

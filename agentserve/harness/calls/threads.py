@@ -8,21 +8,24 @@ import asyncio
 import contextvars
 import inspect
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 MAX_THREADS = 64
 IDLE_SECONDS = 60
+
+JobState = Literal["queued", "running", "done", "dropped", "abandoned"]
 
 
 class Job:
     """One call. Only the pool changes `state`, under its lock."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        self.state: Literal["queued", "running", "done", "dropped", "abandoned"] = "queued"
+        self.state: JobState = "queued"
         self._function = function
         self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
@@ -104,15 +107,34 @@ class Pool:
 
     def _finish(self, job: Job) -> bool:
         with self._changed:
-            if job.state == "abandoned":
-                return False
-            job.state = "done"
-            self._busy -= 1
+            if kept := job.state != "abandoned":
+                job.state = "done"
+                self._busy -= 1
         job.announce()
-        return True
+        return kept
 
 
 _pool = Pool(MAX_THREADS)
+
+
+class RemoteJob(Protocol):
+    state: JobState
+
+    async def result(self) -> Any: ...
+
+
+class RemoteFunction(ABC):
+    """A function that runs in another process."""
+
+    @abstractmethod
+    async def ready(self) -> None:
+        """Wait for that process to start, which does not count towards a timeout."""
+
+    @abstractmethod
+    def job(self, /, *args: Any, **kwargs: Any) -> RemoteJob: ...
+
+    async def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return await self.job(*args, **kwargs).result()
 
 
 class AuthorCall:
@@ -120,7 +142,7 @@ class AuthorCall:
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         self._call = partial(function, *args, **kwargs)
-        self._job: Job | None = None
+        self._job: Job | RemoteJob | None = None
 
     @property
     def never_began(self) -> bool:
@@ -130,7 +152,20 @@ class AuthorCall:
     def abandoned(self) -> bool:
         return self._job is not None and self._job.state == "abandoned"
 
+    async def ready(self) -> None:
+        if isinstance(self._call.func, RemoteFunction):
+            await self._call.func.ready()
+
+    async def thread_ended(self) -> None:
+        """Wait for a plain `def` that was abandoned."""
+        if isinstance(self._job, Job) and self.abandoned:
+            with suppress(BaseException):
+                await self._job.result()
+
     async def run(self) -> Any:
+        if isinstance(self._call.func, RemoteFunction):
+            self._job = self._call.func.job(*self._call.args, **self._call.keywords)
+            return await self._job.result()
         if inspect.iscoroutinefunction(self._call):
             return await self._call()
         self._job = Job(self._call)

@@ -26,6 +26,8 @@ Position = Annotated[int, Field(ge=1)]
 class FileTool(Tool):
     """Masks its own output, file by file, since a caller's file must come back as it was sent."""
 
+    masking = "itself"
+
 
 def pieces(file: BinaryIO, view: VisibleFiles) -> Iterator[tuple[int, int, str]]:
     """Yield line number, column and text. A huge line comes in pieces, so memory stays bounded."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field
 
 from agentserve.harness import processes
 from agentserve.harness.processes import Finished, Launch
@@ -18,10 +18,9 @@ from agentserve.harness.sandbox import network_commands
 from agentserve.harness.sandbox.bubblewrap import WORKSPACE, SandboxSpec
 from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
-from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox, ScriptTool
+from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
-from agentserve.sdk.tools.signature import Signature, without_titles
-from agentserve.text.sanitize import finite_schema
+from agentserve.sdk.tools.signature import SCRIPT_CONTEXT
 
 _EXCERPT_CHARS = 4000
 # Time to find what must be hidden, so that the command's own limit is the one that it meets.
@@ -31,8 +30,6 @@ _HOST_VARIABLES = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR")
 _AS_PROGRAM = (
     'f=$(mktemp) && trap \'rm -f "$f"\' EXIT && printf %s "$1" >"$f" && chmod +x "$f" && "$f"'
 )
-# No input can have this name.
-_CONTEXT = "\0ctx"
 
 
 @dataclass(frozen=True)
@@ -118,16 +115,12 @@ class Shell(ProcessTool):
 
 
 class Script(ProcessTool):
-    def __init__(self, declared: ScriptTool, name: str, bash: Bash) -> None:
-        self.declared, self.bash = declared, bash
-        super().__init__(self._run, declared, name=name)
-
-    @cached_property
-    def signature(self) -> Signature:
-        return _ModelSignature(self.declared)
+    def __init__(self, declared: Tool, script: str, bash: Bash) -> None:
+        super().__init__(self._run, declared.options, name=declared.name)
+        self.signature, self.script, self.bash = declared.signature, script, bash
 
     async def _run(self, /, **arguments: Any) -> Any:
-        ctx, script = arguments.pop(_CONTEXT), self.declared.script
+        ctx, script = arguments.pop(SCRIPT_CONTEXT), self.script
         done = await self.bash.run(
             ["-c", "--", *([_AS_PROGRAM, self.name] if script.startswith("#!") else []), script],
             ctx,
@@ -143,28 +136,6 @@ class Script(ProcessTool):
         with suppress(ValueError, RecursionError):
             return json.loads(done.output)
         return done.output.removesuffix("\n")
-
-
-class _NoInput(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-
-class _ModelSignature(Signature):
-    """The inputs are a model's fields, and the arguments their JSON form."""
-
-    def __init__(self, declared: ScriptTool) -> None:
-        self.description = declared.description
-        self.context_parameter = _CONTEXT
-        self._adapter = TypeAdapter[Any](declared.input or _NoInput)
-        schema = finite_schema(self._adapter.json_schema())
-        # A model that contains itself is only referred to, and providers want an object on top.
-        if reference := schema.pop("$ref", None):
-            schema |= schema["$defs"][reference.rpartition("/")[2]]
-        self.schema = without_titles(schema)
-
-    def validate(self, input: object) -> dict[str, Any]:
-        model = super().validate(input)
-        return dict(self._adapter.dump_python(model, mode="json", by_alias=True))
 
 
 def _check_limits(done: Finished) -> None:

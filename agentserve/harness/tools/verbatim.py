@@ -8,3 +8,5 @@ class VerbatimTool(Tool):
 
     What the agent's own code puts in the same store is masked as it is written.
     """
+
+    masking = "nothing"

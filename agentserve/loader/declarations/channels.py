@@ -2,7 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files import readers
+from agentserve.agent_files.readers import Declarations
 from agentserve.sdk.channels.channel import RESERVED_CHANNELS, Channel, Hook
 from agentserve.sdk.names import NAME, NAME_RULE
 
@@ -15,38 +16,28 @@ def id_fault(name: str) -> str | None:
     return None if NAME.fullmatch(name) else NAME_RULE
 
 
-def load_channels(modules: Modules) -> dict[str, Channel]:
+def load_channels(code: Declarations) -> dict[str, Channel]:
     channels: dict[str, Channel] = {}
-    report = modules.snapshot.report
-    for name, file in _files(modules, "channels/").items():
+    report = code.snapshot.report
+    for name, file in _files(code, "channels/").items():
         if fault := id_fault(name):
             report.error(file, None, f"{fault}; rename the file")
-        elif channel := modules.declared(file, Channel):
-            if channel in channels.values():
-                report.error(file, 1, "another file has this channel; make one for each file")
-            else:
-                channels[name] = channel
-                for problem in channel.problems():
-                    report.error(file, None, problem)
+        elif channel := code.read(file, readers.CHANNEL):
+            channels[name] = channel
     return channels
 
 
-def load_hooks(modules: Modules) -> dict[str, Hook]:
+def load_hooks(code: Declarations) -> dict[str, Hook]:
     """A file may hold several, so each goes by its file's name and its own."""
     hooks: dict[str, Hook] = {}
-    for name, file in _files(modules, "hooks/").items():
-        if module := modules.load(file):
-            found = {key: each for key, each in vars(module).items() if isinstance(each, Hook)}
-            if not found:
-                message = 'must have a function under @hook("turn.failed") or another event'
-                modules.snapshot.report.error(file, 1, message)
-            # One that another file has too was only imported, and must not run twice.
-            hooks |= {f"{name}.{key}": h for key, h in found.items() if h not in hooks.values()}
+    for name, file in _files(code, "hooks/").items():
+        found = code.read(file, readers.HOOKS) or {}
+        hooks |= {f"{name}.{key}": each for key, each in found.items()}
     return hooks
 
 
-def _files(modules: Modules, folder: str) -> dict[str, str]:
-    snapshot, files = modules.snapshot, {}
+def _files(code: Declarations, folder: str) -> dict[str, str]:
+    snapshot, files = code.snapshot, {}
     for file in snapshot.sources(f"agent/{folder}", ".py"):
         name = PurePosixPath(file).stem
         if snapshot.lineage:

@@ -13,8 +13,10 @@ from dotenv.parser import Binding, parse_stream
 from dotenv.variables import parse_variables
 from pydantic import BaseModel, ValidationError
 
-from agentserve.agent_files.modules import Modules, report_invalid
+from agentserve.agent_files import readers
+from agentserve.agent_files.modules import report_invalid
 from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.readers import Declarations, DeclaredAgent
 from agentserve.agent_files.snapshot import Snapshot, decode
 from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
 from agentserve.sdk.agent import Agent, Model
@@ -30,20 +32,14 @@ STRAY_ENV_FILES = (".env.txt", "agent/.env")
 _SINGLE_QUOTED = re.compile(r"[^=]*=\s*'((?:\\.|[^'\\])*)'", re.DOTALL)
 
 
-def load_agent(modules: Modules) -> Agent:
+def load_agent(code: Declarations) -> DeclaredAgent:
     """The declared Agent. Defaults stand in for a broken one, so that checking can go on."""
-    snapshot = modules.snapshot
-    agent = None
+    snapshot = code.snapshot
     if PYTHON in snapshot.files:
         if TOML in snapshot.files:
             snapshot.report.error(TOML, None, "keep only one of agent.py and agent.toml")
-        agent = modules.declared(PYTHON, Agent)
-        if agent and agent.output:
-            with modules.reporting(PYTHON):
-                agent.output.model_json_schema()
-    elif TOML in snapshot.files:
-        agent = read_toml(snapshot, TOML, Agent)
-    return agent or Agent()
+        return code.read(PYTHON, readers.AGENT) or DeclaredAgent(Agent())
+    return DeclaredAgent((TOML in snapshot.files and read_toml(snapshot, TOML, Agent)) or Agent())
 
 
 def settings_file(snapshot: Snapshot) -> str:

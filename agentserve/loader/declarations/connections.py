@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files import readers
 from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.readers import Declarations
 from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader.declarations.config import read_toml
 from agentserve.loader.project import Project
@@ -22,9 +23,11 @@ _FOR_A_PEER = {"agent", "description", "needs_approval", "approval_timeout"}
 Connections = dict[str, Connection]
 
 
-def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connections, Connections]:
+def load_connections(
+    code: Declarations, agent: Agent, slug: str
+) -> tuple[Connections, Connections]:
     """The connections whose tools the model may call, and those for author code alone."""
-    snapshot, report = modules.snapshot, modules.snapshot.report
+    snapshot, report = code.snapshot, code.snapshot.report
     for_model: Connections = {}
     for_host: Connections = {}
     files: dict[str, str] = {}
@@ -35,7 +38,7 @@ def load_connections(modules: Modules, agent: Agent, slug: str) -> tuple[Connect
                 report.error(file, None, f"the file's name is the connection's: {NAME_RULE}")
             elif files.setdefault(name, file) != file:
                 report.error(file, None, f"{snapshot.real(files[name])} has this name; rename one")
-            elif connection := _read(modules, file):
+            elif connection := _read(code, file):
                 _check(connection, agent, file, report)
                 (for_host if folder in FOR_HOST else for_model)[name] = connection
                 if folder in FOR_HOST:
@@ -65,10 +68,10 @@ def check_sign_ins(top: Project, report: ProblemReport) -> None:
                     report.error(folder, None, f"{clash}, and a name has one sign-in; rename one")
 
 
-def _read(modules: Modules, file: str) -> Connection | None:
+def _read(code: Declarations, file: str) -> Connection | None:
     if file.endswith(".toml"):
-        return read_toml(modules.snapshot, file, Connection)
-    return modules.declared(file, Connection)
+        return read_toml(code.snapshot, file, Connection)
+    return code.read(file, readers.CONNECTION)
 
 
 def _check(connection: Connection, agent: Agent, file: str, report: ProblemReport) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from itertools import combinations
 from pathlib import PurePosixPath
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files import readers
+from agentserve.agent_files.readers import Declarations
 from agentserve.masking.maskers import mask
 from agentserve.sdk.experiments import Experiment, Variant
 from agentserve.sdk.names import NAME, NAME_RULE
@@ -12,9 +13,9 @@ from agentserve.sdk.names import NAME, NAME_RULE
 FOLDER, FILE = FORMS = ("ab/", "ab.py")
 
 
-def load_experiments(modules: Modules, frame: Callable[[str], str]) -> dict[str, Experiment]:
+def load_experiments(code: Declarations, frame: Callable[[str], str]) -> dict[str, Experiment]:
     """`frame` adds to an agent's own instructions what always follows them, such as its skills."""
-    snapshot, report = modules.snapshot, modules.snapshot.report
+    snapshot, report = code.snapshot, code.snapshot.report
     files = snapshot.sources(f"agent/{FOLDER}", ".py")
     if f"agent/{FILE}" in snapshot.files:
         if files:  # Python cannot import both.
@@ -27,7 +28,7 @@ def load_experiments(modules: Modules, frame: Callable[[str], str]) -> dict[str,
             report.warn(file, None, "ignored: only the top agent has experiments")
         elif not NAME.fullmatch(_name(file)):
             report.error(file, None, f"the file's name is the experiment's: {NAME_RULE}")
-        elif experiment := modules.declared(file, Experiment):
+        elif experiment := code.read(file, readers.EXPERIMENT):
             found[file] = _as_served(experiment, frame)
     for (file, first), (later, second) in combinations(found.items(), 2):
         shared = " and the ".join(sorted(first.takes_over & second.takes_over))

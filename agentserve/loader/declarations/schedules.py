@@ -5,7 +5,8 @@ from pathlib import PurePosixPath
 
 from pydantic import ValidationError
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files import readers
+from agentserve.agent_files.readers import Declarations
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.loader import front_matter
 from agentserve.masking.maskers import mask
@@ -30,8 +31,8 @@ class _Head(ScheduleOptions):
     description: Text = ""
 
 
-def load_schedules(modules: Modules) -> dict[str, Schedule]:
-    snapshot, found = modules.snapshot, {}
+def load_schedules(code: Declarations) -> dict[str, Schedule]:
+    snapshot, found = code.snapshot, {}
     files = snapshot.sources(FOLDER, ".md", ".py")
     for file in files:
         path = PurePosixPath(file)
@@ -43,7 +44,9 @@ def load_schedules(modules: Modules) -> dict[str, Schedule]:
             snapshot.report.error(file, None, f"the file's name is the schedule's: {NAME_RULE}")
         elif path.suffix == ".py" and str(path.with_suffix(".md")) in files:
             snapshot.report.error(file, None, f"keep only one of {path.stem}.md and {path.name}")
-        elif each := _prompt(snapshot, file) if path.suffix == ".md" else _function(modules, file):
+        elif each := (
+            _prompt(snapshot, file) if path.suffix == ".md" else code.read(file, readers.SCHEDULE)
+        ):
             found[path.stem] = each
     return found
 
@@ -70,20 +73,3 @@ def _prompt(snapshot: Snapshot, file: str) -> Schedule | None:
             report.error(file, text.count("\n", 0, key.start()) + 1 if key else 1, explain(error))
         return None
     return Schedule(head.timing, prompt=mask(prompt), description=mask(head.description))
-
-
-def _function(modules: Modules, file: str) -> Schedule | None:
-    module = modules.load(file)
-    if module is None:
-        return None
-    found = {id(each): each for each in vars(module).values() if isinstance(each, Schedule)}
-    # A file may import another schedule in order to call it.
-    own = [each for each in found.values() if each.function.__module__ == module.__name__]
-    chosen = own or list(found.values())
-    if len(chosen) == 1:
-        return chosen[0]
-    fault = "has several schedules; keep one a file"
-    if not chosen:
-        fault = 'defines no schedule; put @schedule("0 9 * * *") on a function, or move it to lib/'
-    modules.snapshot.report.error(file, 1, fault)
-    return None

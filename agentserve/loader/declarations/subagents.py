@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.readers import Declarations
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.tools.task import TaskTool, task
 from agentserve.loader.declarations.config import settings_file
@@ -21,9 +21,9 @@ _INHERITED = ("model", "egress_domains", "sandbox")
 _TOP_ONLY = ("max_running_turns", "cwd", "workspace_dir", "runtime", "cloud")
 
 
-def find_subagents(modules: Modules) -> Iterator[tuple[str, Modules]]:
+def find_subagents(code: Declarations) -> Iterator[tuple[str, Declarations]]:
     """Each subagent's name, with a view in which its folder is `agent/`."""
-    snapshot = modules.snapshot
+    snapshot = code.snapshot
     for entry in snapshot.children(FOLDER):
         name, folder = entry.removesuffix("/"), FOLDER + entry
         if name == entry:
@@ -36,7 +36,7 @@ def find_subagents(modules: Modules) -> Iterator[tuple[str, Modules]]:
             message = f"subagents nest at most {MAX_DEPTH} deep; move this one up"
             snapshot.report.error(folder, None, message)
         else:
-            yield name, modules.within(folder)
+            yield name, code.within(folder)
 
 
 def inherit(agent: Agent, parent: Agent, snapshot: Snapshot) -> Agent:

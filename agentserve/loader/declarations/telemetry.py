@@ -12,8 +12,9 @@ from importlib.util import find_spec
 from typing import Self
 from urllib.parse import unquote
 
-from agentserve.agent_files.modules import Modules
+from agentserve.agent_files import readers
 from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.readers import Declarations
 from agentserve.masking import maskers
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
@@ -70,14 +71,14 @@ class _Unusable(Exception):
     """Its arguments are a variable's name and what is wrong with it."""
 
 
-def load_telemetry(modules: Modules, agent: Agent, env: Mapping[str, str]) -> Export | None:
-    snapshot, report = modules.snapshot, modules.snapshot.report
+def load_telemetry(code: Declarations, agent: Agent, env: Mapping[str, str]) -> Export | None:
+    snapshot, report = code.snapshot, code.snapshot.report
     declared = FILE in snapshot.files
     if snapshot.lineage:
         if declared:
             report.warn(FILE, None, "ignored: a subagent has the telemetry of the top agent")
         return None
-    own = _declared(modules, agent) if declared else None
+    own = _declared(code, agent) if declared else None
     variables = {name: env[name].strip() for name in env if name.startswith("OTEL_")}
     _mask_credentials(variables)
     if (declared and not own) or not (own or variables):
@@ -112,8 +113,8 @@ def _mask_credentials(variables: Mapping[str, str]) -> None:
                 maskers.current().register(variable, named[2].rpartition(" ")[2])
 
 
-def _declared(modules: Modules, agent: Agent) -> Telemetry | None:
-    own, report = modules.declared(FILE, Telemetry), modules.snapshot.report
+def _declared(code: Declarations, agent: Agent) -> Telemetry | None:
+    own, report = code.read(FILE, readers.TELEMETRY), code.snapshot.report
     if own is None:
         return None
     for name in SECRET_REFERENCE.findall(" ".join(own.headers.values())):

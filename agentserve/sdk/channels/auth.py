@@ -62,6 +62,9 @@ class _Hmac(Auth):
         )
 
 
+POLICIES = {policy.kind: policy for policy in (Auth, _Bearer, _Hmac)}
+
+
 def public(*, principal: str | None = None) -> Auth:
     """Admit anyone who can reach the server."""
     return Auth(principal=principal)

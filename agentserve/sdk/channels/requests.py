@@ -20,6 +20,10 @@ class Fields(Mapping[str, str]):
         self.asked.add(self._fold(name))
         return self._values[self._fold(name)]
 
+    def copy(self) -> dict[str, str]:
+        """All of them, without counting any as asked for."""
+        return dict(self._values)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 

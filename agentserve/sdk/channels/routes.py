@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
+from agentserve.sdk.channels.route_input import RouteInput, form_values, valid
 from agentserve.sdk.tools.signature import resolve_annotation
 from agentserve.text.sanitize import finite_schema
 
@@ -15,6 +16,8 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _PARAMETER = re.compile(r"\{([A-Za-z_]\w*)(:path)?\}")
 _LITERAL = re.compile(r"[\w.~@:+-]+")
 _OWN_NAMES = ("ctx", "body", "query")
+
+Schema = dict[str, Any]
 
 
 class Route:
@@ -35,6 +38,9 @@ class Route:
         self.body_required = False
         self.query: TypeAdapter[Any] | None = None
         self.params: dict[str, TypeAdapter[Any]] = {}
+        self.body_schema: Schema | None = None
+        self.query_schema: Schema | None = None
+        self.param_schemas: dict[str, Schema] = {}
         for parameter in inspect.signature(function).parameters.values() if function else ():
             self._take(parameter)
 
@@ -57,30 +63,45 @@ class Route:
             raise TypeError("parameter 'query': its type must be a pydantic model")
         try:
             adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            adapter.json_schema()
+            schema = finite_schema(adapter.json_schema())
         except PydanticUserError:
             raise TypeError(f"parameter {name!r}: its type has no JSON form") from None
         if name == "body":
             self.body, self.body_required = adapter, parameter.default is parameter.empty
+            self.body_schema = schema
         elif name == "query":
-            self.query = adapter
+            self.query, self.query_schema = adapter, schema
         else:
-            self.params[name] = adapter
+            self.params[name], self.param_schemas[name] = adapter, schema
+
+    def arguments(self, given: RouteInput) -> dict[str, Any]:
+        """Return the function's arguments other than `ctx`, or raise UnfitRequest."""
+        found = {
+            name: valid(name, adapter.validate_python, given.params[name])
+            for name, adapter in self.params.items()
+        }
+        if self.query and given.query is not None:
+            found["query"] = valid("query", self.query.validate_python, form_values(given.query))
+        if self.body and (body := given.body):
+            if body.json is not None:
+                found["body"] = valid("body", self.body.validate_json, body.json)
+            else:
+                value = body.whole.value if body.whole else form_values(body.form or {})
+                found["body"] = valid("body", self.body.validate_python, value)
+        return found
 
     def describe(self) -> dict[str, Any]:
-        described = {
+        return {
             "method": self.method,
             "path": self.path,
             "description": self.description,
-            "bodySchema": self.body and self.body.json_schema(),
-            "querySchema": self.query and self.query.json_schema(),
+            "bodySchema": self.body_schema,
+            "querySchema": self.query_schema,
             "paramSchemas": {
-                name: (self.params[name].json_schema() if name in self.params else None)
-                or {"type": "string"}
+                name: self.param_schemas.get(name) or {"type": "string"}
                 for name in self.pattern.groupindex
             },
         }
-        return dict(finite_schema(described))
 
 
 def _segment(text: str) -> str:

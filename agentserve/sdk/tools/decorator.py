@@ -41,6 +41,8 @@ class Tool:
 
     remote = False
     """Whether another server fills in what an input leaves out."""
+    masking: Literal["result", "itself", "nothing"] = "result"
+    """Whether its result is masked for it, or it masks its own, or none of its text is masked."""
 
     def __init__(
         self,

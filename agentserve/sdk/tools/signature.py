@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Annotated, Any, cast, get_args, get_origin, get_type_hints
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
@@ -16,6 +16,8 @@ from agentserve.text.error_hints import explain, summarise
 from agentserve.text.sanitize import clean, finite_schema
 
 MAX_ERRORS = 20
+# The parameter for a script's context. No input can have this name.
+SCRIPT_CONTEXT = "\0ctx"
 
 
 class InvalidInput(ValueError):
@@ -70,6 +72,28 @@ class Signature:
 
     def whole_input(self, input: object, arguments: dict[str, Any]) -> dict[str, Any]:
         return spell_fields(arguments, self._fields, input)
+
+
+class _NoInput(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class ModelSignature(Signature):
+    """A script's inputs are a model's fields, and its arguments their JSON form."""
+
+    def __init__(self, input: type[BaseModel] | None, description: str) -> None:
+        self.description = description
+        self.context_parameter = SCRIPT_CONTEXT
+        self._adapter = TypeAdapter[Any](input or _NoInput)
+        schema = finite_schema(self._adapter.json_schema())
+        # A model that contains itself is only referred to, and providers want an object on top.
+        if reference := schema.pop("$ref", None):
+            schema |= schema["$defs"][reference.rpartition("/")[2]]
+        self.schema = without_titles(schema)
+
+    def validate(self, input: object) -> dict[str, Any]:
+        model = super().validate(input)
+        return dict(self._adapter.dump_python(model, mode="json", by_alias=True))
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:

@@ -30,6 +30,7 @@ from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
 from agentserve.providers.types import UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
+from agentserve.sdk.sync_bridge import background_loop
 from agentserve.server.node import load_agents
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
@@ -256,7 +257,7 @@ def outcome_after(crashes):
 if __name__ == "__main__":
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
-        load_agents()
+        load_agents(background_loop())
         project, node = catalog.get("till").working(), PausableNode()
         assert (outcome_after(10), outcome_after(11)) == ("", "crash_loop")
         run_state_machine_as_test(

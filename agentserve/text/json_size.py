@@ -5,18 +5,17 @@ The body limit is not enough: `[],` is three bytes to send and about 150 to hold
 
 import json
 
-from agentserve.config import get_config
-from agentserve.web.errors import Refusal
-
 _NOT_MARKS = bytes(set(range(256)) - set(b'",[{'))
 _CHUNK = 2**16
 
 
-def check_json_size(raw: bytes) -> None:
-    limit = get_config().max_json_values
+class JsonTooLarge(Exception):
+    pass
+
+
+def check_value_count(raw: bytes, limit: int) -> None:
     if len(raw) > limit and count_values(raw) > limit:
-        message = f"The JSON has more than {limit:,} values. Send less."
-        raise Refusal("too_large", message)
+        raise JsonTooLarge(f"The JSON has more than {limit:,} values. Send less.")
 
 
 def count_values(raw: bytes) -> int:

@@ -1,0 +1,135 @@
+"""What a host asks of the server. Each callback is valid only within the call that it is for."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentserve.host.wire import Message
+from agentserve.sdk.channels.context import TurnResult
+from agentserve.sdk.context import SessionInfo
+from agentserve.sdk.mcp import McpResult, McpTool
+from agentserve.sdk.reminders import Reminder, ReminderRequest
+
+
+@dataclass
+class Logged(Message[None]):
+    logger: str
+    level: int
+    message: str
+    traceback: str
+    extra: dict[str, Any]
+
+
+@dataclass
+class Printed(Message[None]):
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+@dataclass
+class Progress(Message[None]):
+    text: str
+
+
+@dataclass
+class UseKeyValues(Message[Any]):
+    method: Literal["get", "set", "delete", "compare_and_set", "list"]
+    shared: bool
+    arguments: dict[str, Any]
+
+
+@dataclass
+class ListMcpTools(Message[list[McpTool]]):
+    connection: str
+
+
+@dataclass
+class CallMcpTool(Message[McpResult]):
+    connection: str
+    tool: str
+    input: dict[str, Any]
+
+
+@dataclass
+class ReadMcpResource(Message[McpResult]):
+    connection: str
+    uri: str
+
+
+@dataclass
+class AddReminder(Message[Reminder]):
+    session_id: str | None
+    request: ReminderRequest
+
+
+@dataclass
+class ListReminders(Message[list[Reminder]]):
+    session_id: str | None
+
+
+@dataclass
+class CancelReminder(Message[bool]):
+    session_id: str | None
+    reminder_id: str
+
+
+@dataclass
+class PostInSlack(Message[str | None]):
+    channel: str
+    text: str
+    thread: str | None
+    via: str | None
+
+
+@dataclass
+class StartSlackThread(Message[str | None]):
+    channel: str
+    heading: str
+    message: str
+    via: str | None
+
+
+@dataclass
+class SentTurn:
+    session_id: str
+    turn_id: str
+    start_index: int
+    url: str
+    created: bool
+    waiting_for: str | None
+
+
+@dataclass
+class Send(Message[SentTurn]):
+    message: Any
+    options: dict[str, Any]
+
+
+@dataclass
+class WaitForTurn(Message[TurnResult]):
+    turn_id: str
+    timeout: float | None
+
+
+@dataclass
+class FindSession(Message[SessionInfo | None]):
+    key: Any
+
+
+@dataclass
+class CallTool(Message[Any]):
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass
+class Defer(Message[None]):
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass
+class Note(Message[Any]):
+    """The answer is the value as it was stored."""
+
+    name: str
+    value: Any

@@ -1,0 +1,201 @@
+"""What the server asks of a host."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agentserve.harness.calls.execution import CallOutcome
+from agentserve.host.manifest import FileManifest, Function
+from agentserve.host.wire import Message
+from agentserve.sdk.channels.context import DeliveryInfo
+from agentserve.sdk.channels.route_input import Blob, Part, RouteInput
+from agentserve.sdk.context import SessionInfo
+from agentserve.sdk.experiments import NewSession
+from agentserve.sdk.output import CheckedAnswer
+
+SecretValues = dict[str, str | None]
+"""Each declared name, with None where it has no value."""
+
+
+@dataclass
+class RequestArgument:
+    method: str
+    path: str
+    headers: dict[str, str]
+    query: dict[str, str]
+    query_string: str
+    params: dict[str, str]
+    body: Blob
+    raw_body: Blob
+    """Empty unless it differs from `body`."""
+    loopback: bool
+    secrets: SecretValues
+    max_json_values: int
+    argument: Literal["request"] = "request"
+
+
+@dataclass
+class EventArgument:
+    record: dict[str, Any]
+    argument: Literal["event"] = "event"
+
+
+@dataclass
+class GitHubEventArgument:
+    name: str
+    payload: dict[str, Any]
+    argument: Literal["github_event"] = "github_event"
+
+
+@dataclass
+class SampleArgument:
+    fields: dict[str, Any]
+    events: list[EventArgument]
+    argument: Literal["sample"] = "sample"
+
+
+@dataclass
+class NewSessionArgument:
+    session: NewSession
+    argument: Literal["new_session"] = "new_session"
+
+
+@dataclass
+class JsonArgument:
+    value: Any
+    argument: Literal["json"] = "json"
+
+
+@dataclass
+class ChannelPart:
+    """What a channel's context has beyond a tool's."""
+
+    delivery: DeliveryInfo
+    principal: str
+    channel_id: str
+    notes: dict[str, Any]
+    request: RequestArgument | None
+    is_schedule: bool
+    github_event: GitHubEventArgument | None
+
+
+@dataclass
+class ContextArgument:
+    call_id: str
+    session: SessionInfo
+    state: dict[str, Any]
+    workspace: Path | None
+    secrets: SecretValues
+    egress_domains: list[str] | None
+    log: str
+    channel: ChannelPart | None = None
+    argument: Literal["context"] = "context"
+
+
+Argument = Annotated[
+    ContextArgument
+    | RequestArgument
+    | EventArgument
+    | GitHubEventArgument
+    | SampleArgument
+    | NewSessionArgument
+    | JsonArgument,
+    Field(discriminator="argument"),
+]
+
+
+@dataclass
+class Start(Message[None]):
+    """The first call. `files` are the agent's source as the server has read it."""
+
+    slug: str
+    root: Path
+    files: dict[str, Blob]
+
+
+@dataclass
+class ReadFile(Message[FileManifest]):
+    folder: str
+    file: str
+    kind: str
+
+
+@dataclass
+class ToolInput:
+    """The host keeps the arguments under `ticket`, so that those which were checked are run."""
+
+    tool: Function
+    ticket: int
+    input: Any
+    shown: Any
+
+
+@dataclass
+class CheckedInput:
+    input: Any
+    to_show: Any
+    script_arguments: dict[str, Any]
+
+
+@dataclass
+class CheckInput(Message[CheckedInput]):
+    call: ToolInput
+    show: bool
+
+
+@dataclass
+class NeedsApproval(Message[bool]):
+    call: ToolInput
+
+
+@dataclass
+class StubResult(Message[Any]):
+    call: ToolInput
+
+
+@dataclass
+class RunTool(Message[CallOutcome]):
+    call: ToolInput
+    ctx: ContextArgument
+    max_output: int
+
+
+@dataclass
+class CheckAnswer(Message[CheckedAnswer]):
+    file: str
+    text: str
+
+
+@dataclass
+class Returned:
+    """`headers_read` and `query_read` are the names that the function read of its request."""
+
+    value: Any
+    headers_read: list[str] = field(default_factory=list)
+    query_read: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CallFunction(Message[Returned]):
+    function: Function
+    arguments: list[Argument]
+    keywords: dict[str, Any]
+
+
+@dataclass
+class RouteAnswer:
+    """With no `status`, the route returned `json` alone, and not a `Response`."""
+
+    json: Any = None
+    content: Part | None = None
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class RunRoute(Message[RouteAnswer | None]):
+    function: Function
+    ctx: ContextArgument | None
+    input: RouteInput

@@ -1,0 +1,164 @@
+"""Answers the server's calls, by running the agent's code."""
+
+import asyncio
+import os
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+from agentserve.agent_files import readers
+from agentserve.agent_files.modules import Modules
+from agentserve.agent_files.problems import ProblemReport
+from agentserve.agent_files.snapshot import Snapshot
+from agentserve.harness.calls.checked import CheckedCall, check_call
+from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
+from agentserve.harness.calls.results import to_json
+from agentserve.harness.calls.threads import AuthorCall, call_author
+from agentserve.host import calls
+from agentserve.host.child.arguments import Arguments
+from agentserve.host.child.registry import Registry
+from agentserve.host.child.server_link import Handler, ServerLink
+from agentserve.host.errors import NeverBegan
+from agentserve.host.manifest import FileManifest
+from agentserve.host.wire import Message
+from agentserve.masking import maskers
+from agentserve.sdk.channels.exceptions import GiveUp
+from agentserve.sdk.channels.requests import Request, Response
+from agentserve.sdk.channels.route_input import Part
+from agentserve.sdk.output import CheckedAnswer
+from agentserve.sdk.sandbox import ScriptTool
+from agentserve.sdk.tools.decorator import InvalidInput
+
+# A call that waits for a person never comes for its arguments, so the oldest are dropped.
+_KEPT_CHECKS = 256
+
+
+class Handlers:
+    def __init__(self, server: ServerLink) -> None:
+        self._server = server
+        self._checked: OrderedDict[int, CheckedCall] = OrderedDict()
+        self.by_message: dict[type[Message[Any]], Handler] = {
+            calls.Start: self.start,
+            calls.ReadFile: self.read_file,
+            calls.CheckInput: self.check_input,
+            calls.NeedsApproval: self.needs_approval,
+            calls.StubResult: self.stub_result,
+            calls.RunTool: self.run_tool,
+            calls.CheckAnswer: self.check_answer,
+            calls.CallFunction: self.call_function,
+            calls.RunRoute: self.run_route,
+        }
+
+    async def start(self, given: calls.Start) -> None:
+        maskers.register_env(os.environ)
+        self._modules = Modules(Snapshot(given.root, ProblemReport(), given.files))
+        self._registry = Registry(self._modules.package)
+        self._arguments = Arguments(self._server, self._registry)
+
+    async def read_file(self, asked: calls.ReadFile) -> FileManifest:
+        # On a thread, since an import may run a loop of its own, or query a database.
+        return await asyncio.to_thread(self._read_file, asked)
+
+    def _read_file(self, asked: calls.ReadFile) -> FileManifest:
+        view, entry = self._modules.within(asked.folder), None
+        report = view.snapshot.report
+        if (declared := readers.BY_KIND[asked.kind].read(view, asked.file)) is not None:
+            with view.reporting(asked.file):
+                entry = self._registry.describe(report.real(asked.file), declared)
+        problems, warnings = report.problems.copy(), report.warnings.copy()
+        report.problems.clear()
+        report.warnings.clear()
+        return FileManifest(asked.folder, asked.file, asked.kind, entry, problems, warnings)
+
+    async def check_input(self, asked: calls.CheckInput) -> calls.CheckedInput:
+        call = await self._checked_call(asked.call)
+        self._checked[asked.call.ticket] = call
+        if len(self._checked) > _KEPT_CHECKS:
+            self._checked.popitem(last=False)
+        return calls.CheckedInput(
+            None if call.input is asked.call.input else call.input,
+            await call.to_show() if asked.show else None,
+            call.arguments if isinstance(call.tool.options, ScriptTool) else {},
+        )
+
+    async def needs_approval(self, asked: calls.NeedsApproval) -> bool:
+        return await (await self._checked_call(asked.call)).needs_approval()
+
+    async def stub_result(self, asked: calls.StubResult) -> Any:
+        return await (await self._checked_call(asked.call)).stub_result()
+
+    async def run_tool(self, asked: calls.RunTool) -> CallOutcome:
+        try:
+            call = await self._checked_call(asked.call)
+        except InvalidInput as error:
+            return CallOutcome("failed", f"The call did not run. {error}", 0)
+        self._checked.pop(asked.call.ticket, None)
+        ctx, limit = self._arguments.context(asked.ctx), asked.max_output
+        return await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=_to_its_end)
+
+    async def check_answer(self, asked: calls.CheckAnswer) -> CheckedAnswer:
+        return await self._registry.outputs[asked.file].check(asked.text)
+
+    async def call_function(self, asked: calls.CallFunction) -> calls.Returned:
+        function, convert = self._registry.find(asked.function)
+        arguments = [self._arguments.value(each) for each in asked.arguments]
+        call = AuthorCall(function, *arguments, **asked.keywords)
+        returned = calls.Returned(convert(await _result(call)))
+        if arguments and isinstance(request := arguments[0], Request):
+            returned.headers_read = sorted(getattr(request.headers, "asked", ()))
+            returned.query_read = sorted(getattr(request.query, "asked", ()))
+        return returned
+
+    async def run_route(self, asked: calls.RunRoute) -> calls.RouteAnswer | None:
+        route = self._registry.routes.get(asked.function.ref)
+        if not (route and route.function):
+            raise GiveUp(f"The agent no longer has the route {asked.function.name}.")
+        arguments = await call_author(route.arguments, asked.input)
+        if asked.ctx:
+            arguments["ctx"] = self._arguments.context(asked.ctx)
+        value = await _result(AuthorCall(route.function, **arguments))
+        try:
+            return None if value is None else _route_answer(value)
+        except (TypeError, ValueError) as error:
+            raise GiveUp(f"The route did run, but its result cannot be sent. {error}") from None
+
+    async def _checked_call(self, call: calls.ToolInput) -> CheckedCall:
+        if kept := self._checked.get(call.ticket):
+            return kept
+        if (tool := self._registry.tools.get(call.tool.ref)) is None:
+            raise InvalidInput(f"The agent no longer has the tool {call.tool.name}.")
+        return await check_call(tool, call.input, call.shown)
+
+
+async def _to_its_end(call: AuthorCall) -> Any:
+    """Even when cancelled, end only after the author's code has, so that the server can tell."""
+    try:
+        return await call.run()
+    except BaseException as error:
+        if call.never_began:
+            raise NeverBegan from None
+        await call.thread_ended()
+        raise Raised(error) from None
+
+
+async def _result(call: AuthorCall) -> Any:
+    try:
+        return await _to_its_end(call)
+    except Raised as raised:
+        error = raised.error
+    if isinstance(error, Exception):
+        raise error
+    # SystemExit would stop the loop, so it goes as an ordinary exception of that name.
+    raise type(type(error).__name__, (Exception,), {})(*error.args) from error
+
+
+def _route_answer(value: Any) -> calls.RouteAnswer:
+    if not isinstance(value, Response):
+        return calls.RouteAnswer(to_json(value))
+    headers = {str(name): str(text) for name, text in value.headers.items()}
+    answer = calls.RouteAnswer(status=value.status, headers=headers)
+    if isinstance(value.body, bytes):
+        return replace(answer, content=Part(data=value.body))
+    if isinstance(value.body, str):
+        return replace(answer, content=Part(value.body))
+    return replace(answer, json=to_json(value.body))

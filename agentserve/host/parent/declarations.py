@@ -1,0 +1,114 @@
+"""Gives the loader what an agent's Python files declare, from its host's manifest."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, cast
+
+from pydantic import BaseModel, ValidationError
+
+from agentserve.agent_files.readers import DeclaredAgent, DeclaredTool, Reader
+from agentserve.agent_files.snapshot import Snapshot
+from agentserve.host import calls, manifest
+from agentserve.host.errors import HostError
+from agentserve.host.parent.channels import channel_of, hook_of
+from agentserve.host.parent.functions import HostedFunction, HostedOutput
+from agentserve.host.parent.host import Host
+from agentserve.host.parent.tools import HostedSignature
+from agentserve.sdk.agent import Agent
+from agentserve.sdk.connections import Connection
+from agentserve.sdk.experiments import Experiment, Split
+from agentserve.sdk.sandbox import ScriptTool
+from agentserve.sdk.schedules import Schedule, schedule
+from agentserve.sdk.telemetry import Telemetry
+from agentserve.sdk.tools.decorator import Tool, ToolOptions
+from agentserve.text.error_hints import explain, summarise
+
+T = TypeVar("T")
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+class HostedDeclarations:
+    def __init__(self, host: Host, snapshot: Snapshot) -> None:
+        self._host, self.snapshot = host, snapshot
+        self._failures: list[HostError] = []
+        host.use_files(snapshot)
+
+    def within(self, folder: str) -> Self:
+        view = copy.copy(self)
+        view.snapshot = self.snapshot.within(folder)
+        return view
+
+    def read(self, file: str, reader: Reader[T]) -> T | None:
+        """After a file has ended or hung the process, no other is read."""
+        report, path = self.snapshot.report, self.snapshot.real(file)
+        if self._failures:
+            return None
+        try:
+            found = self._host.read(path, calls.ReadFile(report.folder, file, reader.kind))
+        except HostError as error:
+            self._failures.append(error)
+            report.error(file, None, str(error))
+            return None
+        report.include(found.problems, found.warnings)
+        try:
+            build = _BUILDERS[reader.kind]
+            return cast("T | None", found.entry and build(_Builder(self._host, path), found.entry))
+        except ValidationError as invalid:
+            report.error(file, None, explain(invalid.errors()[0]))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            report.error(file, None, summarise(error))
+        return None
+
+
+@dataclass
+class _Builder:
+    """Makes the SDK's objects again, through their own checks."""
+
+    host: Host
+    path: str
+
+    def settings(self, entry: manifest.SettingsEntry, kind: type[Settings]) -> Settings:
+        values = copy.deepcopy(entry.values)
+        for (*above, name), function in entry.functions:
+            place = values
+            for key in above:
+                place = place[key]
+            place[name] = HostedFunction(self.host, function)
+        if kind is Experiment and "split" in values:
+            values["split"] = Split.model_validate(values["split"])
+        return kind.model_validate(values)
+
+    def agent(self, entry: manifest.AgentEntry) -> DeclaredAgent:
+        schema = entry.output_schema
+        output = None if schema is None else HostedOutput(self.host, self.path, schema)
+        return DeclaredAgent(self.settings(entry.settings, Agent), output)
+
+    def tool(self, entry: manifest.ToolEntry) -> DeclaredTool:
+        options = self.settings(entry.options, ScriptTool if entry.is_script else ToolOptions)
+        tool = Tool(_in_the_host, options, name=self.path.rpartition("/")[2].removesuffix(".py"))
+        tool.signature, tool.is_async = HostedSignature(self.host, entry), entry.is_async
+        return DeclaredTool(tool, entry.line)
+
+    def schedule(self, entry: manifest.ScheduleEntry) -> Schedule:
+        declare = schedule(entry.cron, timezone=entry.timezone, timeout=entry.timeout)
+        function = HostedFunction(self.host, entry.function)
+        function.__doc__ = entry.description
+        return declare(function)
+
+
+def _in_the_host() -> None:
+    raise RuntimeError("This tool runs in its agent's host. Call it through `check_call`.")
+
+
+_BUILDERS: dict[str, Callable[[_Builder, Any], object]] = {
+    "agent": _Builder.agent,
+    "instructions": lambda _, entry: entry.text,
+    "tool": _Builder.tool,
+    "channel": lambda builder, entry: channel_of(builder.host, entry),
+    "hooks": lambda builder, entry: {k: hook_of(builder.host, v) for k, v in entry.hooks.items()},
+    "schedule": _Builder.schedule,
+    "connection": lambda builder, entry: builder.settings(entry, Connection),
+    "experiment": lambda builder, entry: builder.settings(entry, Experiment),
+    "telemetry": lambda builder, entry: builder.settings(entry, Telemetry),
+}

@@ -1,0 +1,73 @@
+"""Stands in the server for an author's function or output type, which are in the host."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agentserve.harness.calls.threads import RemoteFunction, RemoteJob
+from agentserve.host import calls, manifest
+from agentserve.host.parent import arguments
+from agentserve.host.parent.host import Host
+from agentserve.host.parent.host_call import HostCall
+from agentserve.sdk.channels.requests import Fields, Request, Response
+from agentserve.sdk.channels.route_input import RouteInput
+from agentserve.sdk.context import Context
+from agentserve.sdk.output import CheckedAnswer, OutputType
+
+
+class HostedFunction(RemoteFunction):
+    def __init__(self, host: Host, function: manifest.Function, *, lasting: bool = False) -> None:
+        self.host, self.function, self._lasting = host, function, lasting
+        self.__name__ = function.name or "handler"
+
+    async def ready(self) -> None:
+        await self.host.on_loop(self.host.ready())
+
+    def job(self, /, *args: Any, **kwargs: Any) -> RemoteJob:
+        message = calls.CallFunction(self.function, [*map(arguments.argument, args)], kwargs)
+        ctx = next((each for each in args if isinstance(each, Context)), None)
+        # With no context it only answers a question, such as whether a call needs approval.
+        call = _FunctionCall(self.host, message, ctx, repeatable=not ctx, lasting=self._lasting)
+        call.request = next((each for each in args if isinstance(each, Request)), None)
+        return call
+
+
+@dataclass
+class _FunctionCall(HostCall[Any]):
+    request: Request | None = None
+
+    async def result(self) -> Any:
+        returned: calls.Returned = await super().result()
+        # What an auth function has read may be a credential, and is then not stored.
+        if self.request and isinstance(self.request.headers, Fields):
+            self.request.headers.asked.update(returned.headers_read)
+        if self.request and isinstance(self.request.query, Fields):
+            self.request.query.asked.update(returned.query_read)
+        return returned.value
+
+
+class HostedRoute(HostedFunction):
+    """It is called with the context, if the route takes one, and the request's `RouteInput`."""
+
+    def job(self, /, *args: Any, **kwargs: Any) -> RemoteJob:
+        ctx: Context | None = args[0]
+        given: RouteInput = args[1]
+        message = calls.RunRoute(self.function, arguments.context(ctx) if ctx else None, given)
+        return _RouteCall(self.host, message, ctx)
+
+
+class _RouteCall(HostCall[Any]):
+    async def result(self) -> Any:
+        answer: calls.RouteAnswer | None = await super().result()
+        if answer is None or answer.status is None:
+            return answer and answer.json
+        body = answer.content.value if answer.content else answer.json
+        return Response(body, answer.status, answer.headers)
+
+
+class HostedOutput(OutputType):
+    def __init__(self, host: Host, file: str, schema: dict[str, Any]) -> None:
+        self._host, self._file, self.schema = host, file, schema
+
+    async def check(self, text: str) -> CheckedAnswer:
+        message = calls.CheckAnswer(self._file, text)
+        return await HostCall(self._host, message, repeatable=True).result()

@@ -1,0 +1,37 @@
+"""Starts a host's process."""
+
+import os
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentserve.harness.processes import Child
+
+_ENTRY = Path(__file__).parents[1] / "child" / "entry.py"
+_SERVERS_OWN = (
+    *("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE", "AGENTSERVE_ARCHIVE_STORAGE"),
+    *("AGENTSERVE_SECRET_KEY", "AGENTSERVE_ENCRYPTION_KEYS", "AGENTSERVE_BEARER_TOKEN"),
+)
+
+
+def unconfined_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SERVERS_OWN}
+
+
+@dataclass(frozen=True)
+class HostSpec:
+    """How to start one generation's host."""
+
+    python: str = sys.executable
+    import_path: Sequence[Path] = ()
+    """Folders that come before the interpreter's own packages."""
+    env: Mapping[str, str] = field(default_factory=unconfined_environment, repr=False)
+
+
+def launch(spec: HostSpec, channel: socket.socket) -> Child:
+    """The process, and all that it starts, ends with the `Child` or with the server."""
+    descriptor = channel.fileno()
+    command = [spec.python, "-P", str(_ENTRY), str(descriptor), *map(str, spec.import_path)]
+    return Child(command, Path.cwd(), env=spec.env, descriptors=[descriptor])

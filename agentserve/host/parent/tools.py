@@ -1,0 +1,115 @@
+"""Checks and runs the calls of a tool that is in a host."""
+
+import asyncio
+import itertools
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from agentserve.harness.calls.checked import CheckedCall, RemoteSignature
+from agentserve.harness.calls.execution import CallOutcome, timed_out
+from agentserve.host import calls
+from agentserve.host.errors import HostDied, HostError
+from agentserve.host.manifest import ToolEntry
+from agentserve.host.parent import arguments
+from agentserve.host.parent.host import Host
+from agentserve.host.parent.host_call import HostCall
+from agentserve.host.wire import Message
+from agentserve.masking.maskers import mask
+from agentserve.sdk.context import Context
+from agentserve.sdk.events import ActionStatus
+from agentserve.sdk.tools.decorator import InvalidInput, Tool
+from agentserve.sdk.tools.signature import SCRIPT_CONTEXT
+from agentserve.text.error_hints import summarise
+from agentserve.text.sanitize import clean
+
+R = TypeVar("R")
+
+logger = logging.getLogger("agentserve.hosts")
+
+_tickets = itertools.count(1)
+
+
+class HostedSignature(RemoteSignature):
+    def __init__(self, host: Host, entry: ToolEntry) -> None:
+        self.host, self.entry = host, entry
+        self.description, self.schema = entry.description, entry.schema
+        self.context_parameter = SCRIPT_CONTEXT if entry.is_script else None
+
+    @property
+    def answers_now(self) -> bool:
+        return self.host.process is not None
+
+    async def check(self, tool: Tool, input: Any, shown: Any) -> CheckedCall:
+        call = calls.ToolInput(self.entry.function, next(_tickets), input, shown)
+        found = await self.ask(calls.CheckInput(call, tool.needs_approval is not False), tool)
+        input = input if found.input is None else found.input
+        return _HostedCall(tool, input, found.script_arguments, self, call, found.to_show)
+
+    async def ask(self, message: Message[R], tool: Tool) -> R:
+        await self.host.ready()
+        try:
+            async with asyncio.timeout(tool.timeout):
+                return await HostCall(self.host, message, repeatable=True).result()
+        except TimeoutError:
+            raise HostError(f"Checking its input took over {tool.timeout:g} s.") from None
+        except (HostError, InvalidInput):
+            raise
+        except Exception as error:
+            raise HostError(summarise(error)) from error
+
+
+@dataclass
+class _HostedCall(CheckedCall):
+    signature: HostedSignature
+    sent: calls.ToolInput
+    whole_input: Any
+
+    async def needs_approval(self) -> bool:
+        if isinstance(self.tool.needs_approval, bool):
+            return self.tool.needs_approval
+        try:
+            return await self.signature.ask(calls.NeedsApproval(self.sent), self.tool)
+        except (HostError, InvalidInput):
+            text = "needs_approval of tool %s failed, so approval is needed"
+            logger.exception(text, self.tool.name)
+            return True
+
+    async def to_show(self) -> Any:
+        return self.whole_input
+
+    async def stub_result(self) -> Any:
+        try:
+            return mask(clean(await self.signature.ask(calls.StubResult(self.sent), self.tool)))
+        except (HostError, InvalidInput) as error:
+            failed = f"Its dry_run_result failed. {error}"
+            return mask(f"Dry run: {self.tool.name} was not run. {failed}")
+
+    async def run(self, ctx: Context, *, max_output: int) -> CallOutcome:
+        if self.signature.entry.is_script:
+            return await super().run(ctx, max_output=max_output)
+        started = time.monotonic()
+        status, output = await self._run_in_host(ctx, max_output)
+        # The host has masked its agent's secrets, and does not know the server's.
+        return CallOutcome(status, mask(clean(output)), round((time.monotonic() - started) * 1000))
+
+    async def _run_in_host(self, ctx: Context, max_output: int) -> tuple[ActionStatus, Any]:
+        tool, host = self.tool, self.signature.host
+        message = calls.RunTool(self.sent, arguments.context(ctx), max_output)
+        call = HostCall(host, message, ctx, repeatable=tool.effect == "read" or tool.idempotent)
+        try:
+            await host.ready()
+            async with asyncio.timeout(tool.timeout):
+                done = await call.result()
+        except TimeoutError:
+            ctx.log.warning("Tool %s timed out after %g s", tool.name, tool.timeout)
+            return timed_out(tool, began=call.state != "dropped", running=call.state == "abandoned")
+        except Exception as error:
+            why = str(error) if isinstance(error, HostError) else summarise(error)
+            if call.state == "dropped" and not isinstance(error, HostDied):
+                return "failed", f"The call did not run. {why}"
+            if tool.effect == "write":
+                return "unknown", f"{why} The outcome is unknown: check before repeating it."
+            return "failed", why
+        return done.status, done.output
