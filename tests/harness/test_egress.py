@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from agentserve import Agent
-from agentserve.harness.sandbox.egress import EgressError, ToolClients, check_host
+from agentserve.harness.sandbox.egress import EgressError, ToolClients, check_url
 from tests.servers import ok
 
 FETCH = '''from agentserve import Context, tool
@@ -98,16 +98,29 @@ def test_a_refused_host_is_not_even_looked_up(pages, monkeypatch):
 
 def test_a_wildcard_covers_subdomains_and_nothing_that_only_looks_like_one():
     domains = Agent(egress_domains=["*.Example.com", "api.test.", "[0:0::1]"]).egress_domains
-    for host in ("a.example.com", "a.b.EXAMPLE.com.", "api.test", "::1", "0::1"):
-        check_host(host, domains)
-    for host in ("example.com", "badexample.com", "a.example.com.test", "a.api.test", "::2", ""):
+    for host in ("a.example.com", "a.b.EXAMPLE.com.", "api.test", "[::1]", "[0::1]"):
+        check_url(f"http://{host}", domains)
+    for host in ("example.com", "badexample.com", "a.example.com.test", "a.api.test", "[::2]", ""):
         with pytest.raises(EgressError):
-            check_host(host, domains)
+            check_url(f"http://{host}", domains)
+
+
+def test_an_entry_with_a_port_covers_only_that_port():
+    domains = Agent(egress_domains=["DB.test:443", "[0::1]:5432"]).egress_domains
+    assert domains == ["db.test:443", "[::1]:5432"]
+    for url in ("https://db.test", "http://db.test:443", "http://[::1]:5432"):
+        check_url(url, domains)
+    for url in ("http://db.test", "https://db.test:8443", "http://[::1]"):
+        with pytest.raises(EgressError):
+            check_url(url, domains)
 
 
 @pytest.mark.parametrize(
     "domain",
-    ["https://a.test", "a.test:443", "a.test/v1", "*", "a.*.test", "*.0.0.1", "é.test", ""],
+    [
+        *("https://a.test", "a.test/v1", "*", "a.*.test", "*.0.0.1", "é.test", ""),
+        *("a.test:0", "a.test:65536", "a.test:", "*.a.test:5432"),
+    ],
 )
 def test_an_entry_that_is_not_a_host_is_refused_when_the_agent_is_declared(domain):
     with pytest.raises(ValidationError, match="is not a host"):

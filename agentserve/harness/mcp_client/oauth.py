@@ -19,7 +19,7 @@ from mcp.client.oauth import (
 )
 
 from agentserve.harness.mcp_client.remote import ServerConfig
-from agentserve.harness.sandbox.egress import EgressError, check_host
+from agentserve.harness.sandbox.egress import EgressError, check_request
 
 # The SDK takes no empty user, and no slug starts with a hyphen.
 SHARED = "-"
@@ -56,7 +56,7 @@ def auth_for(remote: ServerConfig, store: OAuthStore) -> UserAuth:
 def _client(domains: Sequence[str] | None) -> httpx2.AsyncClient:
     async def check(request: httpx2.Request) -> None:
         try:
-            check_host(request.url.raw_host.decode("ascii"), domains)
+            check_request(request, domains)
         except EgressError as refusal:
             raise OAuthError(str(refusal)) from None
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentserve.harness.processes import MAX_PROCESSES, Launch
+from agentserve.harness.sandbox.mounts import ENVIRONMENT, ISOLATION, Mounts
 from agentserve.harness.workspace.safe_open import open_folder
 from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
 from agentserve.sdk.context import Context
@@ -19,26 +20,6 @@ from agentserve.sdk.tools.decorator import ToolError
 
 WORKSPACE = Path("/workspace")
 
-# Not all of /usr and /etc, where applications and their keys live too.
-_PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
-_SETTINGS = ("alternatives", "ld.so.cache", "os-release", "protocols", "services", "fonts")
-_CERTIFICATES = ("ssl/certs", "ssl/cert.pem", "ca-certificates", "pki/tls/certs", "pki/ca-trust")
-_SYSTEM = [
-    *(Path(top, name) for top in ("/", "/usr", "/usr/local") for name in _PROGRAMS),
-    *(Path("/etc", name) for name in (*_SETTINGS, *_CERTIFICATES)),
-]
-_ETC = Path(__file__).with_name("etc")
-_ENVIRONMENT = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "HOME": "/tmp",
-    "USER": "agent",
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-}
-_ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--die-with-parent"),
-)
 _OPT_OUT = "set sandbox=False to run commands with all the rights of the server"
 
 
@@ -63,10 +44,11 @@ class SandboxSpec:
     ) -> Launch:
         """How to run bash with these arguments. It reads the disk. `held` keeps folders open."""
         mounts = _Mounts(held)
-        size = str(self.sandbox.memory_mb * 2**20)
-        mounts.add("--proc", "/proc", "--dev", "/dev")
-        mounts.add("--size", size, "--tmpfs", "/dev/shm", "--size", size, "--tmpfs", "/tmp")
-        mounts.system([*self.private, *ctx.hidden], network=self.sandbox.network)
+        mounts.devices(self.sandbox.memory_mb)
+        mounts.system()
+        mounts.host_names(network=self.sandbox.network)
+        for place in mounts.places_of([*self.private, *ctx.hidden]):
+            mounts.cover(place, is_folder=True)
         for place, folder in self.shown.items():
             with suppress(FileNotFoundError):
                 mounts.tree(VisibleFiles(folder, ctx.hidden), place, writes=False)
@@ -76,41 +58,21 @@ class SandboxSpec:
         limits = f"ulimit -c 0 -d {self.sandbox.memory_mb * 1024} -u {8 * MAX_PROCESSES}"
         command = [
             shutil.which("bwrap") or "bwrap",
-            *_ISOLATION,
+            *ISOLATION,
             *(["--share-net"] if self.sandbox.network else []),
             *mounts.arguments,
             # Set inside, so that a variable such as LD_PRELOAD has no say in what runs outside.
             *(word for pair in (env or {}).items() for word in ("--setenv", *pair)),
             *("bash", "-c", f'{limits} 2>/dev/null; exec bash "$@"', "bash", *bash),
         ]
-        return Launch(command, _ENVIRONMENT, Path("/"), mounts.descriptors)
+        return Launch(command, ENVIRONMENT, Path("/"), mounts.descriptors)
 
 
-class _Mounts:
+class _Mounts(Mounts):
     def __init__(self, held: ExitStack) -> None:
+        super().__init__()
         self.held = held
-        self.arguments: list[str] = []
         self.descriptors: list[int] = []
-
-    def add(self, *arguments: str | Path) -> None:
-        self.arguments += map(str, arguments)
-
-    def system(self, private: Sequence[Path], *, network: bool) -> None:
-        bound = []
-        for path in _SYSTEM:
-            if path.is_symlink() and path.resolve() in _SYSTEM:
-                self.add("--symlink", path.resolve(), path)
-            elif path.exists():
-                self.add("--ro-bind", path, path)
-                bound.append(path)
-        for folder in sorted({folder.resolve() for folder in private}, reverse=True):
-            for path in bound:
-                if path.resolve() in folder.parents and folder.is_dir():
-                    self._cover(path / folder.relative_to(path.resolve()), is_folder=True)
-        for name in ("passwd", "group", "hosts"):
-            self.add("--ro-bind", _ETC / name, f"/etc/{name}")
-        for name in ("resolv.conf", "hosts") if network else ():
-            self.add("--ro-bind-try", f"/etc/{name}", f"/etc/{name}")
 
     def tree(self, view: VisibleFiles, place: Path, *, writes: bool) -> None:
         """Mount a folder, less what the file tools may not see of it either."""
@@ -126,14 +88,7 @@ class _Mounts:
             kind = "--bind-fd" if writes else "--ro-bind-fd"
             self.add(kind, str(self.descriptors[-1]), place / folder)
         for path in sorted(private, reverse=True):
-            self._cover(place / path, is_folder=private[path])
-
-    def _cover(self, place: Path, *, is_folder: bool) -> None:
-        if is_folder:
-            self.add("--tmpfs", place, "--remount-ro", place)
-        else:
-            # Devices do not work there, so reading is refused rather than giving nothing.
-            self.add("--ro-bind", "/dev/null", place)
+            self.cover(place / path, is_folder=private[path])
 
 
 def _private(view: VisibleFiles) -> Iterator[tuple[Path, bool]]:
@@ -179,19 +134,30 @@ def fault(*, sandboxed: bool = True) -> str | None:
             "the sandbox is bubblewrap, which only Linux has. Run the server in a Linux container "
             f"or virtual machine, do without shell and script tools, or {_OPT_OUT}"
         )
-    if not (program := shutil.which("bwrap")):
+    if not shutil.which("bwrap"):
         return (
             "the sandbox needs bubblewrap, and bwrap is not on PATH. Install it "
             f"(apt install bubblewrap, or dnf install bubblewrap), or {_OPT_OUT}"
         )
-    if program not in _working and (said := _try()):
+    if said := failure():
         return (
             f"bubblewrap does not work here ({said}). It must be version 0.10 or later, with bash "
             "installed and user namespaces allowed: see docs/sandbox.md for Docker and Ubuntu. "
             f"Or {_OPT_OUT}"
         )
-    _working.add(program)
     return None
+
+
+def failure() -> str:
+    """What goes wrong when bubblewrap is run here, in a few words; nothing if it works."""
+    if sys.platform != "linux":
+        return "only Linux has it"
+    if not (program := shutil.which("bwrap")):
+        return "bwrap is not on PATH"
+    if program not in _working and (said := _try()):
+        return said
+    _working.add(program)
+    return ""
 
 
 # A failure is not remembered, so that the fix needs no restart.

@@ -1,33 +1,31 @@
 """Restricts an agent's outgoing requests to the hosts in its `egress_domains`."""
 
-import ipaddress
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
+from agentserve.harness.sandbox.egress_rules import refusal
+
 
 class EgressError(httpx.RequestError):
     """A request was refused before any lookup or connection. Trying again cannot help."""
 
 
-def check_host(host: str, domains: Sequence[str] | None) -> None:
-    """Raise EgressError unless an agent with these `egress_domains` may reach an ASCII `host`."""
+def check_url(url: str, domains: Sequence[str] | None) -> None:
+    """Raise EgressError unless an agent with these `egress_domains` may reach an ASCII `url`."""
     if domains is None:
         return
-    name = host.lower().removesuffix(".")
-    with suppress(ValueError):
-        name = str(ipaddress.ip_address(name))
-    if not any(name.endswith(d[1:]) if d.startswith("*.") else name == d for d in domains):
-        allowed = ", ".join(domains) or "no host"
-        raise EgressError(f"This agent may not reach {host}. Its egress_domains allow {allowed}.")
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    if why := refusal(parts.hostname or "", port, domains):
+        raise EgressError(why)
 
 
-def check_url(url: str, domains: Sequence[str] | None) -> None:
-    check_host(urlsplit(url).hostname or "", domains)
+def check_request(request: Any, domains: Sequence[str] | None) -> None:
+    check_url(f"{request.url.scheme}://{request.url.netloc.decode('ascii')}", domains)
 
 
 def request_hook(domains: Sequence[str] | None) -> Callable[[Any], Awaitable[None]]:
@@ -35,9 +33,9 @@ def request_hook(domains: Sequence[str] | None) -> Callable[[Any], Awaitable[Non
 
     async def check(request: Any) -> None:
         try:
-            check_host(request.url.raw_host.decode("ascii"), domains)
-        except EgressError as refusal:
-            refusal.request = request
+            check_request(request, domains)
+        except EgressError as error:
+            error.request = request
             raise
 
     return check
