@@ -11,6 +11,7 @@ Right = Literal[
     "tools",
     "approve",
     "deploy",
+    "unconfine",
     "metrics",
     "view_any",
     "continue_any",
@@ -27,6 +28,7 @@ SCOPES: dict[Right, str] = {
     "tools": "calls tools directly",
     "approve": "any approval",
     "deploy": "runs code on the server",
+    "unconfine": "with deploy, runs that code with all the rights of the server",
     "metrics": "reads /metrics",
 }
 # The Django permission that gives a staff login each right.
@@ -35,6 +37,7 @@ STAFF_RIGHTS: dict[Right, str] = {
     "tools": "agent_sessions.add_session",
     "approve": "agent_sessions.decide_approval",
     "deploy": "deployments.deploy",
+    "unconfine": "deployments.unconfine",
     "view_any": "agent_sessions.view_session",
     "continue_any": "agent_sessions.change_session",
     "delete_any": "agent_sessions.delete_session",

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agentserve.harness.workspace.slots import linked_folder
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.harness.workspace.writes import flush
 
@@ -32,7 +33,7 @@ class ExternalWorkspaces:
 def find_outside(root: Path) -> ExternalWorkspaces:
     found = ExternalWorkspaces()
     for slot in _slots(root):
-        if (folder := _target(root / slot)) is None:
+        if (folder := linked_folder(root / slot)) is None:
             continue
         if folder.name != slot.name:
             found.shared.add(folder)
@@ -65,7 +66,7 @@ def move_back(root: Path, locations: dict[Path, Path], replaced: Path | None) ->
         try:
             # A peer with the same `cwd` has the same folder.
             if folder not in moved:
-                if replaced and _target(replaced / slot) == folder and folder.is_dir():
+                if replaced and linked_folder(replaced / slot) == folder and folder.is_dir():
                     (replaced / slot).unlink()
                     shutil.move(folder, replaced / slot)
                 # It may be a running server's, if this restore is a rehearsal.
@@ -106,10 +107,3 @@ def _slots(root: Path) -> Iterator[Path]:
     for agent in (root / "workspaces").glob("*/"):
         with suppress(FileNotFoundError):
             yield from (slot.relative_to(root) for slot in agent.iterdir())
-
-
-def _target(slot: Path) -> Path | None:
-    try:
-        return slot.readlink()
-    except OSError:
-        return None

@@ -16,7 +16,7 @@ from agentserve.cloud.repository_cache import Cache, locked
 from agentserve.cloud.scratch_repository import ScratchRepository, write_git_info
 from agentserve.harness.git import Git, Remote
 from agentserve.harness.workspace.trees import remove_tree
-from agentserve.harness.workspace.writes import real_path
+from agentserve.harness.workspace.writes import real_path, real_root
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.cloud import Cloud, Repo
@@ -42,7 +42,7 @@ async def checkouts_of(project: Project, ctx: Context) -> "list[Checkout]":
     top_id, choice = found
     chosen = (choice or cloud.choose()).repos
     with _reporting():
-        workspace = await asyncio.to_thread(real_path, workspace_of(project.slug, top_id))
+        workspace = await asyncio.to_thread(real_root, workspace_of(project.slug, top_id))
     checkouts = []
     for each in chosen:
         if (repo := cloud.listed(each.url)) is None:

@@ -18,7 +18,7 @@ from agentserve.access import audit, tokens
 from agentserve.access.models import Token
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
-from agentserve.deployments import archives
+from agentserve.deployments import archives, confinement
 from agentserve.deployments.builds.job import BUILD_SECONDS, build
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
@@ -46,6 +46,14 @@ class Deployed:
     token: str | None
 
 
+@dataclass(frozen=True)
+class ConfinementChoice:
+    """Whether the caller may run code unconfined, and the setting that it asks for, if any."""
+
+    may_unconfine: bool = False
+    confined: bool | None = None
+
+
 def deploy_git(
     slug: str,
     actor: str,
@@ -54,6 +62,8 @@ def deploy_git(
     subfolder: str = "",
     credential: str | None = None,
     gate: bool | None = None,
+    *,
+    choice: ConfinementChoice,
 ) -> Deployed:
     """With `credential` None the stored one is kept, as long as the URL is the same."""
     url, ref, subfolder = url.strip(), ref.strip(), subfolder.strip()
@@ -65,26 +75,30 @@ def deploy_git(
         last = deployment.latest_from(Source.GIT)
         if credential is not None or (last and last.git_url != url):
             deployment.git_credential = encrypt(credential) if credential else ""
-        return _queue_build(deployment, actor, Source.GIT, **origin)
+        return _queue_build(deployment, actor, choice, Source.GIT, **origin)
 
 
-def deploy_upload(slug: str, actor: str, archive: bytes, gate: bool | None = None) -> Deployed:
+def deploy_upload(
+    slug: str, actor: str, archive: bytes, gate: bool | None = None, *, choice: ConfinementChoice
+) -> Deployed:
     """`archive` is a gzipped tar of the agent's folder. The build checks it."""
     _check_slug(slug)
     name = archives.save(io.BytesIO(archive), "upload")
     try:
         with _changing(slug, create=True) as deployment:
             _set_gate(deployment, actor, gate)
-            return _queue_build(deployment, actor, Source.UPLOAD, upload=name)
+            return _queue_build(deployment, actor, choice, Source.UPLOAD, upload=name)
     except Exception:
         archives.remove_if_unused(name)
         raise
 
 
-def deploy_form(slug: str, actor: str, form: AgentForm) -> Deployed:
+def deploy_form(slug: str, actor: str, form: AgentForm, *, choice: ConfinementChoice) -> Deployed:
     _check_price(slug, form)
     with _changing(slug, create=True) as deployment:
-        return _queue_build(deployment, actor, Source.FORM, form=form.model_dump(mode="json"))
+        return _queue_build(
+            deployment, actor, choice, Source.FORM, form=form.model_dump(mode="json")
+        )
 
 
 def _check_price(slug: str, form: AgentForm) -> None:
@@ -101,16 +115,22 @@ def _check_price(slug: str, form: AgentForm) -> None:
             )
 
 
-def redeploy(slug: str, actor: str, gate: bool | None = None) -> Deployed:
+def redeploy(
+    slug: str, actor: str, gate: bool | None = None, *, choice: ConfinementChoice
+) -> Deployed:
     """Build the latest source again. A Git ref is fetched afresh."""
     with _changing(slug) as deployment:
         _set_gate(deployment, actor, gate)
         last = deployment.generations.latest("number")
         same = ("git_url", "git_ref", "git_subfolder", "form", "upload")
-        return _queue_build(deployment, actor, last.source, **{n: getattr(last, n) for n in same})
+        return _queue_build(
+            deployment, actor, choice, last.source, **{n: getattr(last, n) for n in same}
+        )
 
 
-def rollback(slug: str, actor: str, number: int | None = None) -> Generation:
+def rollback(
+    slug: str, actor: str, number: int | None = None, *, choice: ConfinementChoice
+) -> Generation:
     """Go to a built generation: by default the newest older one that has been live."""
     with _changing(slug) as deployment:
         ready = deployment.generations.filter(status=Generation.Status.READY).order_by("number")
@@ -122,6 +142,10 @@ def rollback(slug: str, actor: str, number: int | None = None) -> Generation:
         if target is None:
             which = "earlier generation" if number is None else f"built generation {number}"
             raise Refusal("conflict", f"{slug} has no {which} to go back to.")
+        active = deployment.active
+        # Whoever may only deploy cannot undo confinement by going back to before it.
+        if not target.is_confined and active and active.is_confined:
+            _require_unconfine(choice, f"Generation {target.number} of {slug} is not confined")
         _want(deployment, target, actor)
         audit.record(actor, "rollback", slug, generation=target.number)
         return target
@@ -149,6 +173,12 @@ def set_gate(slug: str, actor: str, *, gate: bool) -> None:
         _set_gate(deployment, actor, gate)
 
 
+def set_confined(slug: str, actor: str, choice: ConfinementChoice) -> None:
+    """It holds for the generations that are deployed from now on."""
+    with _changing(slug) as deployment:
+        _set_confined(deployment, actor, choice)
+
+
 def rotate_token(slug: str, actor: str) -> str:
     """The token keeps its principal, and so its sessions. Its old value stops working."""
     with _changing(slug) as deployment:
@@ -169,6 +199,7 @@ def delete(slug: str, actor: str) -> None:
         deployment.delete()
         audit.record(actor, "delete", slug)
         transaction.on_commit(reconciler.sync)
+        transaction.on_commit(partial(confinement.remove_data, slug))
         transaction.on_commit(lambda: deleted.send(Deployment, slug=slug, actor=actor))
 
 
@@ -227,10 +258,18 @@ def _check_storable(origin: dict[str, str], credential: str) -> None:
         raise Refusal("invalid_request", "credential: give a token or user:password, on one line.")
 
 
-def _queue_build(deployment: Deployment, actor: str, source: str, **origin: Any) -> Deployed:
+def _queue_build(
+    deployment: Deployment, actor: str, choice: ConfinementChoice, source: str, **origin: Any
+) -> Deployed:
+    _set_confined(deployment, actor, choice)
+    if not deployment.confined:
+        _require_unconfine(choice, f"Confinement is off for {deployment.slug}")
     number = (deployment.generations.aggregate(last=Max("number"))["last"] or 0) + 1
+    if number == 1:  # A crash may have left that of a deleted agent with this slug.
+        confinement.remove_data(deployment.slug)
+    wanted = Generation.Confinement.ON if deployment.confined else Generation.Confinement.OFF
     generation = deployment.generations.create(
-        number=number, source=source, created_by=actor, **origin
+        number=number, source=source, created_by=actor, confinement=wanted, **origin
     )
     _want(deployment, generation, actor)
     audit.record(actor, "deploy", deployment.slug, generation=number, source=source)
@@ -244,6 +283,20 @@ def _set_gate(deployment: Deployment, actor: str, gate: bool | None) -> None:
         # The evals come before the question of a restart, which the reconciler then asks again.
         deployment.restart_reason = "" if gate else deployment.restart_reason
         audit.record(actor, "gate.on" if gate else "gate.off", deployment.slug)
+
+
+def _set_confined(deployment: Deployment, actor: str, choice: ConfinementChoice) -> None:
+    if choice.confined is not None and choice.confined != deployment.confined:
+        if not choice.confined:
+            _require_unconfine(choice, "Code that is not confined has all the rights of the server")
+        deployment.confined = choice.confined
+        audit.record(actor, f"confinement.{'on' if choice.confined else 'off'}", deployment.slug)
+
+
+def _require_unconfine(choice: ConfinementChoice, because: str) -> None:
+    if not choice.may_unconfine:
+        needed = "the scope unconfine, or the permission to turn off confinement"
+        raise Refusal("forbidden", f"{because}, so this needs {needed}.")
 
 
 def _want(deployment: Deployment, generation: Generation, actor: str) -> None:

@@ -23,12 +23,16 @@ class Deployment(models.Model):
     missing_secrets = models.JSONField(default=list, help_text="Those that `problem` is about.")
     stopped = models.BooleanField(default=False)
     gate = models.BooleanField(default=False, help_text="A new generation must pass smoke evals.")
+    confined = models.BooleanField(default=True, help_text="Whether new generations are.")
     git_credential = models.TextField(blank=True, help_text="Encrypted.")
     token = models.ForeignKey(Token, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        permissions = [("deploy", "Can deploy agents, which runs their code on the server")]
+        permissions = [
+            ("deploy", "Can deploy agents, which runs their code on the server"),
+            ("unconfine", "Can turn off confinement, which gives an agent the server's rights"),
+        ]
 
     def __str__(self) -> str:
         return self.slug
@@ -66,6 +70,12 @@ class Generation(models.Model):
         PASSED = "passed"
         FAILED = "failed"
 
+    class Confinement(models.TextChoices):
+        ON = "on"
+        OFF = "off"
+        UNAVAILABLE = "unavailable"
+        EARLIER = "earlier"
+
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="generations")
     number = models.PositiveIntegerField()
     source = models.CharField(max_length=12, choices=Source)
@@ -80,6 +90,8 @@ class Generation(models.Model):
     packages = models.JSONField(default=dict, help_text="Versions by name, less the host's own.")
     status = models.CharField(max_length=12, choices=Status, default=Status.QUEUED)
     gate = models.CharField(max_length=12, choices=Gate, blank=True, default="")
+    confinement = models.CharField(max_length=12, choices=Confinement, default=Confinement.EARLIER)
+    egress_domains = models.JSONField(null=True, help_text="What its confined processes may reach.")
     log = models.TextField(blank=True)
     error = models.TextField(blank=True)
     missing_secrets = models.JSONField(default=list, help_text="Those that `error` is about.")
@@ -94,6 +106,10 @@ class Generation(models.Model):
 
     def __str__(self) -> str:
         return f"generation {self.number}"
+
+    @property
+    def is_confined(self) -> bool:
+        return self.confinement == self.Confinement.ON
 
 
 class LogLine(models.Model):

@@ -6,15 +6,16 @@ session stays where it began, and a job can erase it without loading the agent.
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from agentserve import node_health
 from agentserve.config import get_config
+from agentserve.harness.workspace import slots
 from agentserve.harness.workspace.file_masker import mark_files
 from agentserve.harness.workspace.trees import copy_tree, remove_tree
 from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
-from agentserve.harness.workspace.writes import file_targets, flush, real_path, write_files
+from agentserve.harness.workspace.writes import file_targets, real_root, write_files
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent
 from agentserve.web.errors import Refusal, is_outage
@@ -22,10 +23,7 @@ from agentserve.web.errors import Refusal, is_outage
 
 def workspace_of(agent: str, session_id: str) -> Path:
     slot = _slot(agent, session_id)
-    try:
-        return slot.readlink()
-    except OSError:
-        return slot
+    return slots.linked_folder(slot) or slot
 
 
 def is_shared(workspace: Path, session_id: str) -> bool:
@@ -51,7 +49,7 @@ def seed(project: Project, workspace: Path) -> None:
 
     if project.workspaces.seed:
         with _reporting():
-            copy_tree(project.workspaces.seed, real_path(workspace), skip)
+            copy_tree(project.workspaces.seed, real_root(workspace), skip)
 
 
 def check_files(agent: str, session_id: str, files: Mapping[str, str]) -> None:
@@ -79,7 +77,7 @@ def _for_files(agent: str, session_id: str) -> Iterator[tuple[Path, Callable[[Pa
 
 
 def view_of(workspace: Path) -> VisibleFiles:
-    return VisibleFiles(workspace.resolve(), [get_config().state])
+    return VisibleFiles(real_root(workspace), [get_config().state])
 
 
 def copy_workspace(agent: str, source_id: str, target_id: str) -> None:
@@ -90,7 +88,7 @@ def copy_workspace(agent: str, source_id: str, target_id: str) -> None:
             if target != _slot(agent, target_id):
                 _link(agent, target_id, target)
             if target != source and source.is_dir():
-                copy_tree(real_path(source), real_path(target))
+                copy_tree(real_root(source), real_root(target))
     except Refusal:
         remove_workspace(agent, target_id)
         raise
@@ -102,8 +100,7 @@ def remove_workspace(agent: str, session_id: str) -> None:
     workspace = workspace_of(agent, session_id)
     if not is_shared(workspace, session_id):
         remove_tree(workspace)
-    with suppress(OSError):
-        _slot(agent, session_id).unlink()
+    slots.unlink(_slot(agent, session_id))
 
 
 def remove_workspaces(session_id: str) -> None:
@@ -135,13 +132,7 @@ def _link(agent: str, session_id: str, workspace: Path) -> None:
     if workspace.is_relative_to(get_config().state):
         message = "The agent's cwd or workspace_dir is inside the state root. Choose another."
         raise Refusal("workspace_unavailable", message)
-    slot = _slot(agent, session_id)
-    slot.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError):  # A peer's may be made again, after a crash or side by side.
-        slot.symlink_to(workspace)
-    # Were the link lost, the session would go on in an empty folder.
-    for folder in slot.parents[:3]:
-        flush(folder)
+    slots.link(_slot(agent, session_id), workspace)
 
 
 @contextmanager

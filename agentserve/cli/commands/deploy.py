@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from typer import Context, Option
 
@@ -28,6 +29,14 @@ Gate = Annotated[
     Option(
         "--gate/--no-gate",
         help="From now on, a new generation must pass its smoke evals to go live; or need not.",
+        show_default=False,
+    ),
+]
+Confine = Annotated[
+    bool | None,
+    Option(
+        "--confine/--no-confine",
+        help="From now on, new generations are confined; or not, which needs the scope unconfine.",
         show_default=False,
     ),
 ]
@@ -65,6 +74,7 @@ def deploy(
         ),
     ] = None,
     gate: Gate = None,
+    confine: Confine = None,
     restart: Restart = False,
     no_wait: NoWait = False,
     state_root: StateRoot = None,
@@ -87,14 +97,17 @@ def deploy(
     path = deployment_path(_default_slug(folder, git, subfolder) if slug is None else slug)
     with manage(url, bearer_token) as server:
         if redeploy:
-            answer = server.client.request("POST", f"{path}/redeploy", gate=gate)
+            answer = server.client.request("POST", f"{path}/redeploy", gate=gate, confined=confine)
         elif git is not None:
             secret = read_hidden("Git credential")[0] if credential else None
             source = {"url": git, "ref": ref, "subfolder": subfolder, "credential": secret}
-            answer = server.client.request("POST", f"{path}/git", source, gate=gate)
+            answer = server.client.request(
+                "POST", f"{path}/git", source, gate=gate, confined=confine
+            )
         else:
-            query = "" if gate is None else f"?gate={str(gate).lower()}"
-            answer = _upload(server, f"{path}/upload{query}", folder, state_root)
+            switches = {"gate": gate, "confined": confine}.items()
+            query = urlencode({name: str(on).lower() for name, on in switches if on is not None})
+            answer = _upload(server, f"{path}/upload?{query}", folder, state_root)
         Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from agentserve.cli.commands.deploy import Gate
+from agentserve.cli.commands.deploy import Confine, Gate
 from agentserve.cli.options import AtOnce, Deployed, Json, Restart, ServerUrl, Token
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path, manage
@@ -15,6 +15,10 @@ from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, s
 _GATE = {
     True: "The gate is on: a new generation must pass its smoke evals to go live.",
     False: "The gate is off: a new generation goes live once it is built.",
+}
+_CONFINED = {
+    True: "Confinement is on for the generations that are deployed from now on.",
+    False: "Confinement is off: a new generation has all the rights of the server.",
 }
 
 
@@ -46,14 +50,15 @@ def deployment(
         ),
     ] = None,
     gate: Gate = None,
+    confine: Confine = None,
     restart: Restart = False,
     url: ServerUrl = None,
     bearer_token: Token = None,
     json: Json = False,
 ) -> None:
     """Show a deployed agent and its history."""
-    if sum(map(bool, (diff, log, export, restart, gate is not None))) > 1:
-        raise UsageError("Choose one of --diff, --log, --export, --gate and --restart.")
+    if sum(map(bool, (diff, log, export, restart, gate is not None, confine is not None))) > 1:
+        raise UsageError("Choose one of --diff, --log, --export, --gate, --confine and --restart.")
     path = deployment_path(slug)
     with manage(url, bearer_token) as server:
         state = server.client.get(path)
@@ -69,6 +74,9 @@ def deployment(
         elif gate is not None:
             answer = server.client.request("PUT", f"{path}/gate", {"enabled": gate})
             say_result(answer, _GATE[gate], json)
+        elif confine is not None:
+            answer = server.client.request("PUT", f"{path}/confinement", {"enabled": confine})
+            say_result(answer, _CONFINED[confine], json)
         elif restart:
             if state["status"] != "needs_restart":
                 raise CliError(f"{slug} is not waiting for a restart.")
@@ -150,6 +158,8 @@ def _history(server: Management, state: Any, generations: list[Any]) -> None:
     say(f"{state['slug']}: {state['status']} at {state['url']}")
     if state["gate"]:
         say(_GATE[True])
+    if not state["confined"]:
+        say(_CONFINED[False])
     if state["problem"]:
         say(f"Problem: {state['problem']}")
     if state["status"] == "needs_restart":

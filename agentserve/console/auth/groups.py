@@ -35,7 +35,7 @@ _OPERATE = (
     "evals.delete_run",
     "deployments.view_auditentry",
 )
-# Deployed code runs with the server's own rights, so no other group may have these.
+# Deployed code gets any stored secret that it declares, so no other group may have these.
 _DEPLOY = ("deployments.deploy", "deployments.view_secret", "deployments.change_secret")
 _CONNECT = ("connections.view_sharedconnection", "connections.change_sharedconnection")
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
+from agentserve.deployments.confinement import why_unconfined
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from agentserve.secrets.store import secret_store
@@ -51,6 +52,13 @@ class AgentSummary:
         if status == "live" and not self.project:
             return "does not load" if self.mount else "not served"
         return status.replace("_", " ")
+
+    @property
+    def confinement(self) -> str:
+        if self.deployment and not self.deployment.active:
+            return ""
+        why = why_unconfined(self.deployment.active if self.deployment else None)
+        return f"Not confined: {why}" if why else "Confined"
 
     @property
     def tone(self) -> str:

@@ -3,8 +3,10 @@
 from functools import partial
 
 from django import forms
+from django.http import HttpRequest
 
 from agentserve.console.pages import render_from
+from agentserve.deployments.actions import ConfinementChoice
 from agentserve.web.errors import Refusal
 
 VIEW = "deployments.view_deployment"
@@ -13,6 +15,10 @@ VIEW_SECRETS = "deployments.view_secret"
 CHANGE_SECRETS = "deployments.change_secret"
 
 show = partial(render_from, "hosting")
+
+
+def confinement_choice(request: HttpRequest, confined: bool | None = None) -> ConfinementChoice:
+    return ConfinementChoice(request.user.has_perm("deployments.unconfine"), confined)
 
 
 def add_refusal(form: forms.Form, refusal: Refusal) -> None:

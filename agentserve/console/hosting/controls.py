@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from agentserve.console.hosting.agents import find_deployment
-from agentserve.console.hosting.base import DEPLOY, show
+from agentserve.console.hosting.base import DEPLOY, confinement_choice, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.pages import principal, require
 from agentserve.deployments import actions
@@ -23,13 +23,15 @@ def run_action(request: HttpRequest, slug: str, button: str) -> HttpResponse:
         if button == "rotate-token":
             return show_agent(request, slug, token=actions.rotate_token(slug, actor))
         if button == "redeploy":
-            actions.redeploy(slug, actor)
+            actions.redeploy(slug, actor, choice=confinement_choice(request))
         elif button == "rollback":
-            actions.rollback(slug, actor, _number(request))
+            actions.rollback(slug, actor, _number(request), choice=confinement_choice(request))
         elif button == "restart":
             actions.confirm_restart(slug, actor)
         elif button.startswith("gate-"):
             actions.set_gate(slug, actor, gate=button == "gate-on")
+        elif button.startswith("confine-"):
+            actions.set_confined(slug, actor, confinement_choice(request, button == "confine-on"))
         else:
             actions.set_stopped(slug, actor, stopped=button == "stop")
     except Refusal as refusal:

@@ -60,7 +60,9 @@ class SourceForm(forms.Form):
     def current(self, deployment: Deployment) -> dict[str, Any]: ...
 
     @abstractmethod
-    def deploy(self, slug: str, actor: str) -> actions.Deployed: ...
+    def deploy(
+        self, slug: str, actor: str, choice: actions.ConfinementChoice
+    ) -> actions.Deployed: ...
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
@@ -147,8 +149,8 @@ class DescriptionForm(SourceForm):
                 elif field not in self.errors:
                     self.add_error(field, sentence(reason(error)))
 
-    def deploy(self, slug: str, actor: str) -> actions.Deployed:
-        return actions.deploy_form(slug, actor, self.described)
+    def deploy(self, slug: str, actor: str, choice: actions.ConfinementChoice) -> actions.Deployed:
+        return actions.deploy_form(slug, actor, self.described, choice=choice)
 
 
 class GitForm(SourceForm):
@@ -183,8 +185,8 @@ class GitForm(SourceForm):
             # The action refuses this URL, and the page that says so must not repeat it.
             self.data = {name: self.data[name] for name in self.data if name != "url"}
 
-    def deploy(self, slug: str, actor: str) -> actions.Deployed:
+    def deploy(self, slug: str, actor: str, choice: actions.ConfinementChoice) -> actions.Deployed:
         given = self.cleaned_data
         credential = given["credential"] or ("" if given.get("forget_credential") else None)
         origin = given["url"], given["ref"], given["subfolder"]
-        return actions.deploy_git(slug, actor, *origin, credential, given["gate"])
+        return actions.deploy_git(slug, actor, *origin, credential, given["gate"], choice=choice)

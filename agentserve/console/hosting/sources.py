@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from agentserve.console.hosting.agents import find_deployment
-from agentserve.console.hosting.base import DEPLOY, add_refusal, show
+from agentserve.console.hosting.base import DEPLOY, add_refusal, confinement_choice, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.hosting.source_forms import DescriptionForm, GitForm, SourceForm
 from agentserve.console.pages import principal, require
@@ -42,5 +42,5 @@ def page(request: HttpRequest, source: str, slug: str = "") -> HttpResponse:
 
 
 def _deploy(request: HttpRequest, slug: str, form: SourceForm) -> HttpResponse:
-    token = form.deploy(slug, principal(request)).token
+    token = form.deploy(slug, principal(request), confinement_choice(request)).token
     return show_agent(request, slug, token=token) if token else redirect("admin:agent", slug)

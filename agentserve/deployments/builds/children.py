@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.harness.processes import Child
+from agentserve.harness.sandbox.confinement import Confinement
 
 _MOST_BYTES = 2**20
 
@@ -28,8 +29,12 @@ def run(
     stdin: bytes = b"",
     seconds: float = float("inf"),
     live: bool = False,
+    confinement: Confinement | None = None,
 ) -> Outcome:
     """With `live`, the output goes to the log as it comes."""
+    if confinement:
+        launch = confinement.launch(command, cwd, env)
+        command, cwd, env = launch.command, launch.cwd, launch.env
     deadline = min(time.monotonic() + seconds, progress.deadline)
     output, shown = bytearray(), 0
     with Child(command, cwd, env=env, input=stdin) as child:

@@ -16,7 +16,7 @@ from django_q.models import OrmQ
 
 from agentserve import jobs
 from agentserve.config import get_config
-from agentserve.deployments import archives
+from agentserve.deployments import archives, confinement
 from agentserve.deployments.builds import git_source, packages, requirements, reuse
 from agentserve.deployments.builds.progress import (
     UNFINISHED,
@@ -51,6 +51,7 @@ def build(generation_id: int) -> None:
         secret_store.refresh()  # So that the log is masked from its first line.
         again = ", again after an interruption" if generation.log else ""
         progress.say(f"Building {generation} of {generation.deployment.slug}{again}")
+        _settle_confinement(progress, generation)
         with tempfile.TemporaryDirectory(dir=_scratch(), ignore_cleanup_errors=True) as folder:
             _make(progress, generation, Path(folder))
     except BuildError as error:
@@ -73,6 +74,19 @@ def fail_abandoned() -> None:
             _fail(
                 BuildProgress(abandoned, 0), "The build was cut off and cannot go on. Deploy again."
             )
+
+
+def _settle_confinement(progress: BuildProgress, generation: Generation) -> None:
+    """Once bubblewrap has worked for this server, a failure of it must not open the server up."""
+    if generation.is_confined and (fault := confinement.node_fault()):
+        built = Generation.objects.filter(status=Generation.Status.READY)
+        if built.filter(confinement=Generation.Confinement.ON).exists():
+            raise BuildError(f"The build cannot start: {fault}.")
+        generation.confinement = Generation.Confinement.UNAVAILABLE
+        progress.row.update(confinement=generation.confinement)
+    progress.confined = generation.is_confined
+    why = confinement.why_unconfined(generation)
+    progress.say(f"Not confined: {why}" if why else "Confined")
 
 
 def _scratch() -> Path:

@@ -8,7 +8,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import VERSION_PATTERN
 
-from agentserve.deployments.builds import children
+from agentserve.deployments import confinement
+from agentserve.deployments.builds import children, pip_settings
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLine
+from agentserve.harness.workspace.safe_open import open_file
 
 _VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 _BLAMED_PIN = re.compile(r"\(constraint\) ([\w.-]+)==")
@@ -63,7 +65,7 @@ def resolve(
     preferred = {name: present[name] for name in present.keys() - held.keys() - unfit}
     fixed = [f"{name}=={held[name].version}" for name in held if name not in OWN_NAMES]
     fixed += _stub_wheels(root.parent, host.get("django-agentserve", "0"))
-    report = root.with_name("report.json")
+    report = _output_folder(root) / "report.json"
     while True:
         pins = _write(
             root.with_name("pins.txt"), fixed + [f"{n}=={v}" for n, v in preferred.items()]
@@ -71,7 +73,8 @@ def resolve(
         options = ["--dry-run", "--report", str(report), "--constraint", pins]
         outcome = _pip(progress, root, [line.text for line in lines], options)
         if outcome.status == 0:
-            chosen = json.loads(report.read_bytes())["install"]
+            with open_file(report) as file:  # A build script may have left a link there.
+                chosen = json.load(file)["install"]
             return _plan([item for item in chosen if _name(item) not in {*host, *OWN_NAMES}], lines)
         blamed: set[str] = {canonicalize_name(name) for name in _BLAMED_PIN.findall(outcome.output)}
         if not preferred:
@@ -83,9 +86,9 @@ def resolve(
 
 def install(progress: BuildProgress, root: Path, plan: InstallPlan, target: Path) -> None:
     progress.say("Installing " + ", ".join(f"{n} {v}" for n, v in plan.versions.items()))
-    outcome = _pip(
-        progress, root, plan.lines, ["--no-deps", "--no-compile", "--target", str(target)]
-    )
+    target.mkdir()
+    options = ["--no-deps", "--no-compile", "--target", str(target)]
+    outcome = _pip(progress, root, plan.lines, options, target)
     if outcome.status:
         raise BuildError(_error(outcome))
 
@@ -172,12 +175,25 @@ def _pin(item: dict[str, Any]) -> str:
 
 
 def _pip(
-    progress: BuildProgress, root: Path, lines: list[str], options: list[str]
+    progress: BuildProgress, root: Path, lines: list[str], options: list[str], *written: Path
 ) -> children.Outcome:
     quiet = ["--no-input", "--no-color", "--disable-pip-version-check", "--progress-bar=off"]
     command = [sys.executable, "-P", "-u", "-m", "pip", "install", *quiet, *options]
     command += ["--root-user-action=ignore", "-r", _write(root.with_name("wanted.txt"), lines)]
-    return children.run(progress, command, root, live=True)
+    if not progress.confined:
+        return children.run(progress, command, root, live=True)
+    output = _output_folder(root)
+    env = pip_settings.variables() | {"TMPDIR": str(output)}
+    # The rest of the build's folder is read-only, because the server reads and writes there later.
+    seen = confinement.showing(root.parent, *pip_settings.paths(env))
+    allowed = replace(seen, writable=(root, output, *written))
+    return children.run(progress, command, root, env=env, live=True, confinement=allowed)
+
+
+def _output_folder(root: Path) -> Path:
+    """For pip's report and temporary files, which may be too large for memory."""
+    (folder := root.with_name("pip")).mkdir(exist_ok=True)
+    return folder
 
 
 def _write(path: Path, lines: list[str]) -> str:

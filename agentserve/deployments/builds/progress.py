@@ -27,6 +27,7 @@ class BuildProgress:
         self.seconds = seconds
         self.deadline = time.monotonic() + seconds
         self.hidden: list[str] = []
+        self.confined = False
         self._remaining = _MOST_OUTPUT_CHARS
 
     def say(self, line: str) -> None:

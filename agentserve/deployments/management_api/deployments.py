@@ -36,7 +36,11 @@ class _OneDeployment(ManagementView):
         return _summarise(row, origin_of(self.request))
 
     def gate(self) -> bool | None:
-        return read_query(schemas.GateQuery, self.request.GET).gate
+        return read_query(schemas.DeployQuery, self.request.GET).gate
+
+    def choice(self) -> actions.ConfinementChoice:
+        confined = read_query(schemas.DeployQuery, self.request.GET).confined
+        return actions.ConfinementChoice(self.caller.can("unconfine"), confined)
 
     def detail_reply(self) -> HttpResponse:
         return reply(schemas.DeploymentDetail(**self.summary()))
@@ -60,39 +64,48 @@ class DeploymentView(_OneDeployment):
 
 
 class GitView(_OneDeployment):
-    @route("deployGit", schemas.Queued, schemas.GitSource, schemas.GateQuery)
+    @route("deployGit", schemas.Queued, schemas.GitSource, schemas.DeployQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from a Git repository. The answer comes before the build."""
         source = dict(read_body(schemas.GitSource, request.body))
-        source["gate"] = self.gate()
+        source |= {"gate": self.gate(), "choice": self.choice()}
         return self.queued(actions.deploy_git(slug, self.caller.principal, **source))
 
 
 class FormView(_OneDeployment):
-    @route("deployForm", schemas.Queued, schemas.FormSource)
+    @route("deployForm", schemas.Queued, schemas.FormSource, schemas.ConfinementQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from the fields of the admin's form."""
         form = read_body(schemas.FormSource, request.body)
-        return self.queued(actions.deploy_form(slug, self.caller.principal, form))
+        return self.queued(
+            actions.deploy_form(slug, self.caller.principal, form, choice=self.choice())
+        )
 
 
 class UploadView(_OneDeployment):
     @route(
-        "deployUpload", schemas.Queued, {"application/gzip": OpenApiTypes.BINARY}, schemas.GateQuery
+        "deployUpload",
+        schemas.Queued,
+        {"application/gzip": OpenApiTypes.BINARY},
+        schemas.DeployQuery,
     )
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from a gzipped tar of its folder."""
         if not request.body:
             raise Refusal("invalid_request", "The body is empty. Send the folder as a .tar.gz.")
         actor = self.caller.principal
-        return self.queued(actions.deploy_upload(slug, actor, request.body, self.gate()))
+        return self.queued(
+            actions.deploy_upload(slug, actor, request.body, self.gate(), choice=self.choice())
+        )
 
 
 class RedeployView(_OneDeployment):
-    @route("redeploy", schemas.Queued, query=schemas.GateQuery)
+    @route("redeploy", schemas.Queued, query=schemas.DeployQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Build the latest source again. A Git ref is fetched afresh."""
-        return self.queued(actions.redeploy(slug, self.caller.principal, self.gate()))
+        return self.queued(
+            actions.redeploy(slug, self.caller.principal, self.gate(), choice=self.choice())
+        )
 
 
 class RollbackView(_OneDeployment):
@@ -100,7 +113,7 @@ class RollbackView(_OneDeployment):
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Go to a built generation: by default the newest older one that has been live."""
         body = read_body(schemas.Rollback, request.body)
-        target = actions.rollback(slug, self.caller.principal, body.to)
+        target = actions.rollback(slug, self.caller.principal, body.to, choice=self.choice())
         return reply(schemas.Requested(**self.summary(), generation=target.number))
 
 
@@ -129,11 +142,21 @@ class StartView(_OneDeployment):
 
 
 class GateView(_OneDeployment):
-    @route("setGate", schemas.DeploymentDetail, schemas.Gate)
+    @route("setGate", schemas.DeploymentDetail, schemas.Switch)
     def put(self, request: Request, slug: str) -> HttpResponse:
         """Say whether a new generation must pass its smoke evals before it goes live."""
-        enabled = read_body(schemas.Gate, request.body).enabled
+        enabled = read_body(schemas.Switch, request.body).enabled
         actions.set_gate(slug, self.caller.principal, gate=enabled)
+        return self.detail_reply()
+
+
+class ConfinementView(_OneDeployment):
+    @route("setConfinement", schemas.DeploymentDetail, schemas.Switch)
+    def put(self, request: Request, slug: str) -> HttpResponse:
+        """Say whether new generations are confined. Turning that off needs the scope unconfine."""
+        enabled = read_body(schemas.Switch, request.body).enabled
+        choice = actions.ConfinementChoice(self.caller.can("unconfine"), enabled)
+        actions.set_confined(slug, self.caller.principal, choice)
         return self.detail_reply()
 
 
@@ -154,6 +177,7 @@ def _summarise(deployment: Deployment, origin: str) -> dict[str, Any]:
         "status": deployment.status,
         "stopped": deployment.stopped,
         "gate": deployment.gate,
+        "confined": deployment.confined,
         "active": deployment.active and deployment.active.number,
         "wanted": deployment.wanted and deployment.wanted.number,
         "serving": project and int(project.generation),

@@ -71,7 +71,7 @@ def _find(slug: str, number: int) -> Generation:
 
 def _summarise(generation: Generation) -> dict[str, Any]:
     always = ("number", "status", "source", "packages", "created_by", "created_at", "activated_at")
-    optional = ("git_url", "git_ref", "git_subfolder", "commit", "error", "gate")
+    optional = ("git_url", "git_ref", "git_subfolder", "commit", "error", "gate", "confinement")
     return {
         "active": generation.id == generation.deployment.active_id,
         **{name: getattr(generation, name) for name in always},

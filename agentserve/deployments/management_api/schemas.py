@@ -56,11 +56,15 @@ class FormSource(AgentForm):
     limits: FormLimits = FormLimits.model_construct()
 
 
-class GateQuery(Query):
+class ConfinementQuery(Query):
+    confined: bool | None = Field(None, description="Turns confinement on or off, for good.")
+
+
+class DeployQuery(ConfinementQuery):
     gate: bool | None = Field(None, description="Turns the deploy gate on or off, for good.")
 
 
-class Gate(Body):
+class Switch(Body):
     enabled: bool
 
 
@@ -115,6 +119,7 @@ class DeploymentSummary(Wire):
     status: Literal["deploying", "needs_restart", "live", "stopped", "failed"]
     stopped: bool
     gate: bool = Field(description="Whether a new generation must pass its smoke evals.")
+    confined: bool = Field(description="Whether new generations are confined.")
     active: int | None
     wanted: int | None = Field(description="The generation that is on its way to going live.")
     serving: int | None = Field(description="The generation that the answering server has loaded.")
@@ -144,6 +149,7 @@ class GenerationSummary(Wire):
     status: Literal["queued", "building", "ready", "failed"]
     active: bool
     gate: Literal["running", "passed", "failed"] | None = Field(description="Its smoke evals.")
+    confinement: Literal["on", "off", "unavailable", "earlier"]
     source: Literal["git", "upload", "form"]
     git_url: str | None
     git_ref: str | None

@@ -27,6 +27,7 @@ urlpatterns = [
     path(f"{_DEPLOYMENT}/stop", deployments.StopView.as_view()),
     path(f"{_DEPLOYMENT}/start", deployments.StartView.as_view()),
     path(f"{_DEPLOYMENT}/gate", deployments.GateView.as_view()),
+    path(f"{_DEPLOYMENT}/confinement", deployments.ConfinementView.as_view()),
     path(f"{_DEPLOYMENT}/rotate-token", deployments.RotateTokenView.as_view()),
     path(f"{_DEPLOYMENT}/diff", generations.DiffView.as_view()),
     path(f"{_DEPLOYMENT}/generations", generations.GenerationsView.as_view()),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from agentserve.harness.workspace.safe_open import open_file, open_folder
-from agentserve.harness.workspace.writes import real_path
+from agentserve.harness.workspace.writes import real_path, real_root
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.decorator import ToolError
 
@@ -33,7 +33,7 @@ class VisibleFiles:
 
     @classmethod
     def of(cls, ctx: Context) -> Self:
-        return cls(ctx.workspace.resolve(), ctx.hidden)
+        return cls(real_root(ctx.workspace), ctx.hidden)
 
     def seconds_left(self) -> float:
         left = self._deadline - time.monotonic()

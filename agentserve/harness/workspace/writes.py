@@ -49,7 +49,7 @@ def file_targets(
 ) -> dict[str, Path]:
     """Return each file's real path under `root`. Raises ValueError if one cannot be written."""
     check_paths(files)
-    root = real_path(root)
+    root = real_root(root)
     targets = {name: _target(root, name) for name in files}
     for name, path in targets.items():
         if is_private(path) or is_private(root / name):
@@ -82,6 +82,11 @@ def real_path(path: Path) -> Path:
     if any(part.is_symlink() for part in (resolved, *resolved.parents)):
         raise OSError(0, "Too many levels of symbolic links")
     return resolved
+
+
+def real_root(workspace: Path) -> Path:
+    """A workspace's real path. A link in its own place may be an agent's, and is not followed."""
+    return real_path(workspace.parent) / workspace.name
 
 
 def _target(root: Path, name: str) -> Path:
