@@ -12,7 +12,7 @@ import pytest
 from agentserve import Context
 from agentserve.harness import processes
 from agentserve.harness.calls.execution import run_tool
-from agentserve.harness.sandbox import bubblewrap
+from agentserve.harness.sandbox import bubblewrap, mounts
 from agentserve.harness.workspace.writes import write_files
 from agentserve.loader import LoadError, load
 from agentserve.sdk.tools.decorator import InvalidInput
@@ -144,7 +144,7 @@ def test_env_files_and_the_state_root_stay_hidden_inside_the_workspace(command_r
 @sandboxed
 def test_a_project_among_the_systems_folders_is_not_shown(command_runner, monkeypatch):
     write_files(command_runner.root, {"system/tool": "plain", "system/state/db": "needle"})
-    monkeypatch.setattr(bubblewrap, "_SYSTEM", [*bubblewrap._SYSTEM, command_runner.root])
+    monkeypatch.setattr(mounts, "SYSTEM", [*mounts.SYSTEM, command_runner.root])
     command_runner.hidden = [command_runner.root / "system/state"]
     assert command_runner.load().shell(f"grep -rh . {command_runner.root}") == "plain\n"
 
