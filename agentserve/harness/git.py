@@ -1,5 +1,6 @@
 """How the server runs Git: with no hook and no prompt, and a credential that touches no file."""
 
+import math
 import os
 import shutil
 from contextlib import suppress
@@ -29,7 +30,7 @@ _SETTINGS = {
 }
 _HELPER = '!f() { test "$1" != get || printf "%s\\n" "$AGENT_GIT_LOGIN"; }; f'
 # The turn's time limit, or the tool's, is the one that counts.
-_LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100)
+_LIMITS = Sandbox.model_construct(memory_mb=2**30, output_mb=100, cpu_seconds=math.inf)
 _MOST_CAUSE_CHARS = 2000
 
 

@@ -17,9 +17,10 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
 from typing import IO, Self
 
+from agentserve.harness.process_usage import TreeUsage
+from agentserve.harness.workspace.growth import WorkspaceGrowth
 from agentserve.sdk.sandbox import Sandbox
 
-MAX_PROCESSES = 512
 _WATCH_SECONDS = 0.25
 _DRAIN_SECONDS = 0.5
 
@@ -40,6 +41,10 @@ class Launch:
     env: Mapping[str, str]
     cwd: Path
     descriptors: Sequence[int] = ()
+    wrappers: int = 0
+    """How many processes only wrap the command, and do not count towards its limit."""
+    growth: WorkspaceGrowth | None = None
+    """Holds the command to `disk_mb`. Without it there is no such limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +102,7 @@ async def run(
             # It has no terminal then, so it cannot type into the operator's.
             start_new_session=True,
         )
-        watch = asyncio.create_task(_watch(process.get_pid(), limits.memory_mb, listener))
+        watch = asyncio.create_task(_watch(process.get_pid(), launch, limits, listener))
         try:
             async with asyncio.timeout(seconds):
                 await listener.over.wait()
@@ -115,30 +120,42 @@ async def run(
                 process.close()
     output, errors = (stream.decode(errors="replace") for stream in listener.streams.values())
     status = process.get_returncode() or 0
-    return Finished(status if status >= 0 else 128 - status, output, errors, listener.passed)
+    status = status if status >= 0 else 128 - status
+    if launch.growth and not listener.passed:
+        # The kernel stops one long file, and a quick command can end between two checks.
+        too_long = status == 128 + signal.SIGXFSZ
+        if too_long or await asyncio.to_thread(launch.growth.is_over_limit, final=True):
+            listener.stop(_disk_limit(limits))
+    return Finished(status, output, errors, listener.passed)
 
 
-async def _watch(pid: int, memory_mb: int, listener: _Listener) -> None:
+async def _watch(pid: int, launch: Launch, limits: Sandbox, listener: _Listener) -> None:
     """The kernel's limits are for each process, and root is exempt from some. This sums them."""
-    while True:
-        await asyncio.sleep(_WATCH_SECONDS)
-        sizes = await asyncio.to_thread(_sizes, pid)
-        if len(sizes) > MAX_PROCESSES:
-            listener.stop(f"{MAX_PROCESSES} processes")
-        elif sum(sizes) > memory_mb * 2**20:
-            listener.stop(f"{memory_mb} MB of memory")
+    usage = TreeUsage(pid)
+
+    async def watch_processes() -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            await asyncio.to_thread(usage.measure)
+            if len(usage.pids) - launch.wrappers > limits.processes:
+                listener.stop(f"{limits.processes} processes")
+            elif usage.memory_bytes > limits.memory_mb * 2**20:
+                listener.stop(f"{limits.memory_mb} MB of memory")
+            elif usage.cpu_seconds > limits.cpu_seconds:
+                listener.stop(f"{limits.cpu_seconds:g} s of CPU time")
+
+    async def watch_disk() -> None:
+        while launch.growth:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if await asyncio.to_thread(launch.growth.is_over_limit, usage.pids):
+                listener.stop(_disk_limit(limits))
+
+    # Apart, so that the walk of a large workspace does not hold up the other checks.
+    await asyncio.gather(watch_processes(), watch_disk())
 
 
-def _sizes(pid: int) -> list[int]:
-    import psutil
-
-    sizes = []
-    with suppress(psutil.Error):
-        top = psutil.Process(pid)
-        for process in (top, *top.children(recursive=True)):
-            with suppress(psutil.Error):
-                sizes.append(process.memory_info().rss)
-    return sizes
+def _disk_limit(limits: Sandbox) -> str:
+    return f"{limits.disk_mb} MB of added disk space"
 
 
 class Child:

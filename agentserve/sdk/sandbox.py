@@ -23,6 +23,9 @@ class Sandbox(Options):
     seconds: Seconds = 300
     memory_mb: Count = Field(2048, ge=32, le=2**30)
     output_mb: Count = Field(10, le=100)
+    cpu_seconds: Seconds = 600
+    processes: Count = Field(512, le=2**19)
+    disk_mb: Count = Field(2048, le=2**30)
 
     def describe(self) -> dict[str, Any]:
         return {to_camel(name): value for name, value in self}

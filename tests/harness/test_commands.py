@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from agentserve import Context
-from agentserve.harness import processes
 from agentserve.harness.calls.execution import run_tool
 from agentserve.harness.sandbox import bubblewrap, mounts
 from agentserve.harness.workspace.writes import write_files
@@ -177,7 +176,7 @@ def test_the_whole_tree_dies_with_the_call(command_runner, sandbox, ending):
 
 
 @sandboxed
-def test_time_output_memory_and_processes_are_capped(command_runner, monkeypatch):
+def test_time_output_and_memory_are_capped(command_runner):
     command_runner.load("Sandbox(seconds=0.2)")
     assert "limit of 0.2 s" in command_runner.shell("sleep 60", "failed", seconds=500)
 
@@ -189,9 +188,81 @@ def test_time_output_memory_and_processes_are_capped(command_runner, monkeypatch
     each = "dd if=/dev/zero bs=20M count=1 | sleep 60"
     assert "limit of 32 MB of memory" in command_runner.shell(f"{each} & {each}", "failed")
 
-    monkeypatch.setattr(processes, "MAX_PROCESSES", 10)
-    said = command_runner.load().shell("for n in {1..12}; do sleep 60 & done; wait", "failed")
-    assert "limit of 10 processes" in said
+
+@sandboxed
+def test_a_command_may_have_exactly_its_number_of_processes(command_runner):
+    command_runner.load("Sandbox(processes=4)")
+    assert command_runner.shell("for n in 1 2 3; do sleep 1 & done; wait") == "[No output]"
+    orphans = "for n in 1 2 3; do (setsid sleep 60 &); done; sleep 60; true"
+    assert "limit of 4 processes" in command_runner.shell(orphans, "failed")
+
+
+@sandboxed
+@pytest.mark.parametrize(
+    "command",
+    [
+        "while :; do :; done",
+        "while :; do bash -c 'for n in {1..9999}; do :; done'; done",
+        "while sleep 0.05; do (setsid bash -c 'for n in {1..9999}; do :; done' &); done",
+    ],
+    ids=["one process", "short children", "short orphans"],
+)
+def test_cpu_time_is_capped_over_all_processes(command_runner, command):
+    command_runner.load("Sandbox(cpu_seconds=0.5)")
+    assert "limit of 0.5 s of CPU time" in command_runner.shell(command, "failed")
+
+
+@sandboxed
+def test_waiting_takes_no_cpu_time(command_runner):
+    assert command_runner.load("Sandbox(cpu_seconds=0.5)").shell("sleep 1") == "[No output]"
+
+
+@sandboxed
+@pytest.mark.parametrize(
+    "command",
+    [
+        "head -c 50M /dev/zero > huge; true",
+        "fallocate -l 50M huge",
+        "for n in 1 2 3; do head -c 900K /dev/urandom > $n; done",
+        "mkdir -p a/b; for n in {1..600}; do echo > a/b/$n; done; sleep 60",
+        "touch {1..600}",
+        "exec 3>a 4>b; rm a b; for n in 3 4; do head -c 1500K /dev/urandom >&$n; done; sleep 60",
+    ],
+    ids=["huge", "allocated", "several", "small", "empty", "deleted and open"],
+)
+def test_what_a_command_adds_to_the_workspace_is_capped(command_runner, command):
+    said = command_runner.load("Sandbox(disk_mb=2)").shell(command, "failed")
+    assert "limit of 2 MB of added disk space" in said
+    assert sum(path.stat().st_size for path in command_runner.workspace.rglob("*")) < 3 * 2**20
+
+
+@sandboxed
+def test_what_the_workspace_held_before_does_not_count_as_added(command_runner):
+    (command_runner.workspace / "old").write_bytes(os.urandom(5 * 2**20))
+    command_runner.load("Sandbox(disk_mb=2)")
+    for command in ("head -c 1M /dev/urandom >> old", "ln old linked", "mv old new"):
+        assert command_runner.shell(command) == "[No output]"
+
+
+@sandboxed
+def test_limits_are_set_in_agent_toml_and_hold_for_scripts_too(command_runner):
+    settings = "[sandbox]\ncpu_seconds = 7\nprocesses = 9\ndisk_mb = 1"
+    script = SCRIPT.format(script="head -c 2M /dev/urandom > big", options="")
+    folder = command_runner.root / "demo"
+    files = {"instructions.md": "Work.", "agent.toml": settings, "tools/run.py": script}
+    write_files(folder / "agent", files)
+    project = load(folder)
+    command_runner.tools = project.tools
+
+    shown = project.describe()["sandbox"]
+    assert (shown["cpuSeconds"], shown["processes"], shown["diskMb"]) == (7, 9, 1)
+    assert "limit of 1 MB of added disk space" in command_runner.call("run", "failed")
+
+
+@pytest.mark.parametrize("name", ["cpu_seconds", "processes", "disk_mb"])
+def test_a_limit_of_zero_is_refused(command_runner, name):
+    with pytest.raises(LoadError, match=name):
+        command_runner.load(f"Sandbox({name}=0)")
 
 
 @sandboxed

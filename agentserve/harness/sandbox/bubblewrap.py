@@ -10,8 +10,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentserve.harness.processes import MAX_PROCESSES, Launch
+from agentserve.harness.processes import Launch
 from agentserve.harness.sandbox.mounts import ENVIRONMENT, ISOLATION, Mounts
+from agentserve.harness.workspace.growth import WorkspaceGrowth
 from agentserve.harness.workspace.safe_open import open_folder
 from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
 from agentserve.sdk.context import Context
@@ -20,6 +21,8 @@ from agentserve.sdk.tools.decorator import ToolError
 
 WORKSPACE = Path("/workspace")
 
+# bubblewrap has one process outside the sandbox and one inside.
+_WRAPPERS = 2
 _OPT_OUT = "set sandbox=False to run commands with all the rights of the server"
 
 
@@ -54,8 +57,8 @@ class SandboxSpec:
                 mounts.tree(VisibleFiles(folder, ctx.hidden), place, writes=False)
         mounts.tree(VisibleFiles.of(ctx), WORKSPACE, writes=writes)
         mounts.add("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKSPACE)
-        # Threads count as processes here. A lower limit that is in force already stays.
-        limits = f"ulimit -c 0 -d {self.sandbox.memory_mb * 1024} -u {8 * MAX_PROCESSES}"
+        growth = WorkspaceGrowth(VisibleFiles.of(ctx), self.sandbox.disk_mb) if writes else None
+        limits = _kernel_limits(self.sandbox, growth)
         command = [
             shutil.which("bwrap") or "bwrap",
             *ISOLATION,
@@ -63,9 +66,18 @@ class SandboxSpec:
             *mounts.arguments,
             # Set inside, so that a variable such as LD_PRELOAD has no say in what runs outside.
             *(word for pair in (env or {}).items() for word in ("--setenv", *pair)),
-            *("bash", "-c", f'{limits} 2>/dev/null; exec bash "$@"', "bash", *bash),
+            *("bash", "-c", f'{limits} exec bash "$@"', "bash", *bash),
         ]
-        return Launch(command, ENVIRONMENT, Path("/"), mounts.descriptors)
+        return Launch(command, ENVIRONMENT, Path("/"), mounts.descriptors, _WRAPPERS, growth)
+
+
+def _kernel_limits(sandbox: Sandbox, growth: WorkspaceGrowth | None) -> str:
+    # Threads count as processes here.
+    limits = {"c": 0, "d": sandbox.memory_mb * 1024, "u": max(8 * sandbox.processes, 1024)}
+    if growth:
+        limits["f"] = growth.longest_file_allowed // 1024
+    # One command each, because raising a lower limit that is in force already fails.
+    return " ".join(f"ulimit -{flag} {value} 2>/dev/null;" for flag, value in limits.items())
 
 
 class _Mounts(Mounts):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,8 @@ _EXCERPT_CHARS = 4000
 _SET_UP_SECONDS = 60
 # With no sandbox a command still gets no keys in its environment.
 _HOST_VARIABLES = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR")
+# With no sandbox there is no setting that could raise a limit, so long work has none on its CPU.
+_HOST_LIMITS = Sandbox.model_construct(network=True, cpu_seconds=math.inf)
 _AS_PROGRAM = (
     'f=$(mktemp) && trap \'rm -f "$f"\' EXIT && printf %s "$1" >"$f" && chmod +x "$f" && "$f"'
 )
@@ -41,7 +44,7 @@ class Bash:
 
     @cached_property
     def limits(self) -> Sandbox:
-        return self.sandbox_spec.sandbox if self.sandbox_spec else Sandbox(network=True)
+        return self.sandbox_spec.sandbox if self.sandbox_spec else _HOST_LIMITS
 
     async def run(
         self,

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.sandbox
 
 SCRIPT = "from agentserve import ScriptTool\nit = ScriptTool(description='Sums.', script='echo 3')"
 SETTINGS = {
-    "boxed": "tools = ['shell']\nworkspace_dir = '..'",
+    "boxed": "tools = ['shell']\nworkspace_dir = '..'\nsandbox.processes = 99",
     "bare": "tools = ['shell']\nsandbox = false",
     "gated": "tools = ['ls']\napprove_tools = ['ls']",
 }
@@ -39,6 +39,11 @@ def test_a_turn_runs_commands_that_see_no_secret_no_state_and_not_the_server(com
     assert "needle" not in shell["output"] and script["output"] == 3
     for refusal in ("Permission denied", "No such file", "Connection refused"):
         assert refusal in shell["output"]
+
+
+def test_the_agents_page_shows_the_limits_of_commands(command_site):
+    page = command_site.agent("boxed").get(f"{command_site.url}/boxed/playground?view=agent").text
+    assert "600 s of CPU time, 99 processes and 2,048 MB of disk" in page
 
 
 def test_a_script_tool_takes_no_direct_call_and_a_dry_run_runs_no_command(command_site, model):
