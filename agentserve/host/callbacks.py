@@ -1,6 +1,7 @@
 """What a host asks of the server. Each callback is valid only within the call that it is for."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from agentserve.host.wire import Message
@@ -86,6 +87,62 @@ class StartSlackThread(Message[str | None]):
     heading: str
     message: str
     via: str | None
+
+
+# The others, such as `get` and `list`, are made of these.
+GitHubMethod = Literal[
+    "request",
+    "graphql",
+    "login",
+    "token",
+    "repository_of",
+    "comment",
+    "review",
+    "set_status",
+    "set_check",
+]
+
+
+@dataclass
+class UseGitHub(Message[Any]):
+    """With no `repository`, it is the session's."""
+
+    repository: str | None
+    method: GitHubMethod
+    arguments: list[Any]
+    keywords: dict[str, Any]
+
+
+@dataclass
+class FoundCheckout:
+    name: str
+    url: str
+    ref: str | None
+    path: Path
+
+
+@dataclass
+class FindCheckout(Message[FoundCheckout]):
+    name: str | None
+
+
+@dataclass
+class DiffCheckout(Message[str]):
+    name: str
+
+
+@dataclass
+class PushCheckout(Message[str | None]):
+    name: str
+    message: str
+    branch: str | None
+    author: str | None
+    exactly: str | None
+
+
+@dataclass
+class UpdateCheckout(Message[str]):
+    name: str
 
 
 @dataclass

@@ -82,6 +82,14 @@ class ChannelPart:
 
 
 @dataclass
+class GitHubScope:
+    """What `ctx.github` shows of itself. The server enforces its own copy."""
+
+    repository: str | None
+    permissions: dict[str, str]
+
+
+@dataclass
 class ContextArgument:
     call_id: str
     session: SessionInfo
@@ -91,6 +99,7 @@ class ContextArgument:
     egress_domains: list[str] | None
     log: str
     channel: ChannelPart | None = None
+    github: GitHubScope | None = None
     argument: Literal["context"] = "context"
 
 

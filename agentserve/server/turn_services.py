@@ -3,12 +3,17 @@
 The imports inside functions put off the cost of Slack, GitHub and the cloud until their use.
 """
 
+from contextlib import suppress
 from functools import partial
 
 from agentserve import Context
+from agentserve.host.calls import GitHubScope
+from agentserve.integrations.github import access
+from agentserve.integrations.github.errors import GitHubError
 from agentserve.loader import Project
 from agentserve.memory.store import DatabaseKvStore
 from agentserve.telemetry.reporter import around_call
+from agentserve.web.errors import Refusal
 from channels_app.schedules.reminders import DatabaseReminderStore
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services
@@ -21,6 +26,7 @@ def build_services() -> Services:
             "reminders": lambda project, ctx: DatabaseReminderStore(project.slug, ctx.session),
             "slack": _slack,
             "github": _github,
+            "github_scope": _github_scope,
             "checkout": _checkout,
         },
         around_call=around_call,
@@ -46,6 +52,17 @@ def _github(project: Project, ctx: Context) -> object:
     from channels_app.github.clients import client_for
 
     return client_for(project, ctx)
+
+
+def _github_scope(project: Project, ctx: Context) -> GitHubScope | None:
+    """None stands for the defaults, so that a call which has no use for GitHub pays nothing."""
+    may_have_channel = project.subagent or any(
+        c.kind == "github" for c in project.channels.values()
+    )
+    if may_have_channel or "repository" in ctx.state or access.REPOSITORIES in project.env:
+        with suppress(GitHubError, Refusal):  # A request raises it again.
+            return GitHubScope(ctx.github.repository, ctx.github.permissions)
+    return None
 
 
 def _checkout(project: Project, ctx: Context) -> object:

@@ -63,7 +63,7 @@ class Arguments:
             "log": logging.getLogger(given.log),
             "loop": self._server.loop,
             "mcp": backends.HostMcp(ask),
-            "parts": lambda name, ctx: backends.PARTS[name](ask),
+            "parts": partial(_part, ask, given),
         }
         ctx = self._channel(given.channel, ask, shared) if given.channel else Context(**shared)
         ctx.kv = backends.HostKeyValues(ask)
@@ -117,6 +117,14 @@ class Arguments:
         from agentserve.harness.sandbox.egress import ToolClients
 
         return ToolClients()
+
+
+def _part(ask: backends.Ask, given: calls.ContextArgument, name: str, ctx: Context) -> object:
+    if name != "github":
+        return backends.PARTS[name](ask)
+    from agentserve.host.child.github import HostGitHub
+
+    return HostGitHub(ask, ctx, given.github)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Protocol, TypeVar, Unpack
 
 from pydantic_core import to_jsonable_python
 
+from agentserve.harness.calls.results import to_json
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host import callbacks
 from agentserve.host.wire import Message
@@ -105,7 +107,37 @@ class HostSlack:
         return await self._ask(callbacks.StartSlackThread(channel, heading, message, via))
 
 
-PARTS: dict[str, Callable[[Ask], object]] = {"reminders": HostReminders, "slack": HostSlack}
+class HostCheckout:
+    def __init__(self, ask: Ask, found: callbacks.FoundCheckout) -> None:
+        self._ask = ask
+        self.name, self.url, self.ref, self.path = found.name, found.url, found.ref, found.path
+
+    @classmethod
+    async def find(cls, ask: Ask, name: str | None) -> "HostCheckout":
+        return cls(ask, await ask(callbacks.FindCheckout(name)))
+
+    async def diff(self) -> str:
+        return await self._ask(callbacks.DiffCheckout(self.name))
+
+    async def push(
+        self,
+        message: str,
+        *,
+        branch: str | None = None,
+        author: str | None = None,
+        exactly: str | None = None,
+    ) -> str | None:
+        return await self._ask(callbacks.PushCheckout(self.name, message, branch, author, exactly))
+
+    async def update(self) -> str:
+        return await self._ask(callbacks.UpdateCheckout(self.name))
+
+
+PARTS: dict[str, Callable[[Ask], object]] = {
+    "reminders": HostReminders,
+    "slack": HostSlack,
+    "checkout": lambda ask: partial(HostCheckout.find, ask),
+}
 
 
 class HostChannel:
@@ -148,7 +180,7 @@ class HostChannel:
         await self._ask(callbacks.Defer(name, plain))
 
     async def note(self, name: str, value: Any) -> None:
-        self.notes[name] = await self._ask(callbacks.Note(name, value))
+        self.notes[name] = await self._ask(callbacks.Note(name, to_json(value)))
 
     async def once(self, name: str, function: Callable[[], Any]) -> Any:
         if name not in self.notes:

@@ -45,6 +45,7 @@ def context(ctx: Context) -> calls.ContextArgument:
         ctx.egress_domains,
         ctx.log.name,
         _channel(ctx) if isinstance(ctx, ChannelContext) else None,
+        ctx._part("github_scope"),
     )
 
 

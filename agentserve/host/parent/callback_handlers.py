@@ -96,6 +96,37 @@ async def start_slack_thread(scope: CallScope, asked: callbacks.StartSlackThread
 
 
 @handler
+async def use_github(scope: CallScope, asked: callbacks.UseGitHub) -> Any:
+    github = scope.ctx.github.within(asked.repository) if asked.repository else scope.ctx.github
+    found = await getattr(github, asked.method)(*asked.arguments, **asked.keywords)
+    return replace(found, headers=dict(found.headers)) if asked.method == "request" else found
+
+
+@handler
+async def find_checkout(scope: CallScope, asked: callbacks.FindCheckout) -> callbacks.FoundCheckout:
+    found = await scope.ctx.checkout(asked.name)
+    return callbacks.FoundCheckout(found.name, found.url, found.ref, found.path)
+
+
+@handler
+async def diff_checkout(scope: CallScope, asked: callbacks.DiffCheckout) -> str:
+    return await (await scope.ctx.checkout(asked.name)).diff()
+
+
+@handler
+async def push_checkout(scope: CallScope, asked: callbacks.PushCheckout) -> str | None:
+    checkout = await scope.ctx.checkout(asked.name)
+    return await checkout.push(
+        asked.message, branch=asked.branch, author=asked.author, exactly=asked.exactly
+    )
+
+
+@handler
+async def update_checkout(scope: CallScope, asked: callbacks.UpdateCheckout) -> str:
+    return await (await scope.ctx.checkout(asked.name)).update()
+
+
+@handler
 async def send(scope: CallScope, asked: callbacks.Send) -> callbacks.SentTurn:
     ctx, options = scope.channel, cast(SendOptions, asked.options)
     if isinstance(ctx, GitHubContext):  # The host's own has added the event's facts.

@@ -83,13 +83,16 @@ class Api:
         """Each page with its items as `data`. There is none if the first still has this ETag."""
         page = await self.request("GET", path, query={"per_page": 100} | query, etag=etag)
         # GitHub's links name a repository by its id.
-        repository = self._repository_of(self._url(path))
+        repository = await self.repository_of(path)
         following = self.within(repository) if repository else self
         while page.status != 304:
             yield GitHubResponse(page.status, _items(page.data, path), page.headers, page.next_url)
             if not page.next_url:
                 break
             page = await following.request("GET", page.next_url)
+
+    async def repository_of(self, path: str) -> str | None:
+        return self._repository_of(self._url(path))
 
     async def graphql(self, query: str, /, **variables: Any) -> Any:
         """Return the `data`. Any document with the word `mutation` counts as a write."""
