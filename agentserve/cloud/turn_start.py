@@ -31,7 +31,7 @@ async def _make_checkouts(journal: Journal, services: Services) -> list[Checkout
     checkouts = await checkouts_of(claim.top, ctx)
     for checkout in checkouts:
         # A subagent works in what its parent made, while other subagents' commands run.
-        if not (log.subagent or await asyncio.to_thread(checkout.is_made)):
+        if not log.subagent and not await asyncio.to_thread(checkout.is_made):
             text = f"Checking out {checkout.ref or 'the default branch'} of {checkout.url}"
             await journal.write(TurnProgress(text=text))
             await checkout.make()
