@@ -60,6 +60,16 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
+def say_listing(
+    value: Any, header: Sequence[str], rows: Iterable[Sequence[object]], empty: str, json: bool
+) -> None:
+    """Print `value` under --json, and else a table, or `empty` if it would have no rows."""
+    if not json and (found := list(rows)):
+        say_table(header, found)
+    else:
+        say_result(value, empty, json)
+
+
 def shorten(text: str, length: int = 200) -> str:
     return text if len(text) <= length else f"{text[:length]}... ({len(text):,} characters)"
 

@@ -10,7 +10,16 @@ from agentserve.cli.options import AtOnce, Deployed, Json, Restart, ServerUrl, T
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path, manage
 from agentserve.cli.remote.rollout import Rollout
-from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_result, say_table
+from agentserve.cli.terminal import (
+    CliError,
+    UsageError,
+    note,
+    say,
+    say_json,
+    say_listing,
+    say_result,
+    say_table,
+)
 
 _GATE = {
     True: "The gate is on: a new generation must pass its smoke evals to go live.",
@@ -22,13 +31,9 @@ def deployments(url: ServerUrl = None, bearer_token: Token = None, json: Json = 
     """List the deployed agents."""
     with manage(url, bearer_token) as server:
         answer = server.client.get("/v1/deployments")
-    if json:
-        say_json(answer)
-    elif found := answer["deployments"]:
-        rows = ((d["slug"], d["status"], d["active"] or "-", d["url"]) for d in found)
-        say_table(("AGENT", "STATUS", "GENERATION", "URL"), rows)
-    else:
-        say("No agents are deployed. `agentserve deploy` deploys one.")
+    rows = ((d["slug"], d["status"], d["active"] or "-", d["url"]) for d in answer["deployments"])
+    empty = "No agents are deployed. `agentserve deploy` deploys one."
+    say_listing(answer, ("AGENT", "STATUS", "GENERATION", "URL"), rows, empty, json)
 
 
 def deployment(

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from agentserve.cli.options import Json, ServerUrl, Token
 from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.management import checked_slug, manage
-from agentserve.cli.terminal import UsageError, note, say, say_json, say_result, say_table
+from agentserve.cli.terminal import UsageError, note, say_listing, say_result
 
 app = Typer(help="Set, list and remove secrets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -69,13 +69,8 @@ def list_secrets(
     with manage(url, bearer_token) as server:
         answer = server.client.get(_path(slug))
     _warn(answer)
-    if json:
-        say_json(answer)
-    elif found := answer["secrets"]:
-        rows = ((secret["name"], secret["updatedAt"], secret["updatedBy"]) for secret in found)
-        say_table(("NAME", "UPDATED", "BY"), rows)
-    else:
-        say("No secrets are set.")
+    rows = ((each["name"], each["updatedAt"], each["updatedBy"]) for each in answer["secrets"])
+    say_listing(answer, ("NAME", "UPDATED", "BY"), rows, "No secrets are set.", json)
 
 
 @app.command("unset")

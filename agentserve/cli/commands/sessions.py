@@ -9,7 +9,7 @@ from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import status_of, trajectory_of
 from agentserve.cli.options import Json
 from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
-from agentserve.cli.terminal import dollars, note, say, say_json, say_table, shorten
+from agentserve.cli.terminal import dollars, note, say, say_json, say_listing, say_table, shorten
 from agentserve.sdk.events import Usage
 from agentserve.transcript.fold import Transcript
 
@@ -35,18 +35,9 @@ def sessions(
     with connect(target) as agents:
         filters = {"status": status, "channel": channel, "q": search}
         found = _newest([s for a in agents for s in a.sessions(limit + 1, **filters)], limit)
-    if json:
-        say_json({"sessions": found})
-    elif found:
-        say_table(
-            ("SESSION", "AGENT", "STATUS", "CHANNEL", "CREATED", "TITLE"),
-            (
-                (s["sessionId"], s["agent"], _status(s), s["channel"], s["createdAt"], _title(s))
-                for s in found
-            ),
-        )
-    else:
-        say("No sessions that this caller may see.")
+    header = ("SESSION", "AGENT", "STATUS", "CHANNEL", "CREATED", "TITLE")
+    empty = "No sessions that this caller may see."
+    say_listing({"sessions": found}, header, map(_row, found), empty, json)
 
 
 @target_options()
@@ -105,13 +96,11 @@ def _newest(found: list[Any], limit: int) -> list[Any]:
     return sorted(found, key=lambda session: session["createdAt"], reverse=True)[:limit]
 
 
-def _status(session: Any) -> str:
+def _row(session: Any) -> tuple[object, ...]:
     awaited = session["waitingFor"]
-    return f"{session['status']} ({awaited})" if awaited else str(session["status"])
-
-
-def _title(session: Any) -> str:
-    return shorten(session["title"] or "", 80)
+    status = f"{session['status']} ({awaited})" if awaited else session["status"]
+    channel, title = session["channel"], shorten(session["title"] or "", 80)
+    return session["sessionId"], session["agent"], status, channel, session["createdAt"], title
 
 
 def _sum(costs: list[Any]) -> dict[str, Any]:

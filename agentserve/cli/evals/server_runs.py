@@ -15,8 +15,8 @@ from agentserve.cli.terminal import (
     note,
     say,
     say_json,
+    say_listing,
     say_result,
-    say_table,
 )
 from agentserve.client import AgentClient, ApiError
 
@@ -80,13 +80,9 @@ def status(
             )
             return _report(found, json, judge=wait)
         answer = agent.client.get(agent.path("evals", "runs"), limit=limit)
-    if json:
-        say_json(answer)
-    elif answer["runs"]:
-        header = ("RUN", "STATUS", "PASSES", "COST", "STARTED", "FROM", "NAME")
-        say_table(header, map(_row, answer["runs"]))
-    else:
-        say("No runs are stored. `agentserve eval` makes one.")
+    header = ("RUN", "STATUS", "PASSES", "COST", "STARTED", "FROM", "NAME")
+    empty = "No runs are stored. `agentserve eval` makes one."
+    say_listing(answer, header, map(_row, answer["runs"]), empty, json)
 
 
 @target_options("folder", "state_root", "url", "token", "slug", "prod")
