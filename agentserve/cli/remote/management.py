@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentserve.cli.options import HERE
 from agentserve.cli.remote.connection import Target, check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
 from agentserve.cli.terminal import CliError, UsageError
@@ -56,7 +55,7 @@ def _address(url: str | None, token: str | None) -> tuple[str, str | None]:
     if not token and (saved := saved_login()) and saved.url == url:
         return url, saved.token
     state_root = os.environ.get("AGENTSERVE_STATE_ROOT")
-    here = Target(HERE, Path(state_root) if state_root else None, url, token, None, prod=False)
+    here = Target(state_root=Path(state_root) if state_root else None, url=url, token=token)
     return here.address(url)
 
 
