@@ -25,6 +25,10 @@ def needs(verb: str) -> Callable[..., bool]:
     return lambda self, request, obj=None: request.user.has_perm(self.permission(verb))
 
 
+def _never(self: object, request: HttpRequest, obj: Any = None) -> bool:
+    return False
+
+
 def time_column(label: str, field: str, ordering: str = "") -> Callable[..., str]:
     @admin.display(description=label, ordering=ordering or field)
     def column(self: object, row: object) -> str:
@@ -53,6 +57,7 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
     """The buttons on a row's page, each with the verb of the permission that it needs."""
 
     has_view_permission = needs("view")
+    has_add_permission = has_change_permission = has_delete_permission = _never
 
     def get_urls(self) -> list[URLPattern]:
         route = rf"^(?P<object_id>[^/]+)/(?P<button>{'|'.join(self.buttons)})/\Z"
@@ -110,15 +115,6 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         if row := self.get_object(request, unquote(object_id)):
             return row
         raise Http404
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         """Django would let an address probe any column, a hash or a key too, letter by letter."""
