@@ -5,14 +5,13 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from agentserve.hosted_providers import BY_PREFIX, origin
-from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
-from agentserve.providers.context_window.sizes import BYTES_PER_TOKEN, message_size
+from agentserve.providers.context_window import budget
+from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.prices import Rates
 from agentserve.providers.types import Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 
-_LIMIT_PARAMS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _LONGEST_REPLY = 128_000
 # A server refuses an output limit above its model's own, and the price list does not give that.
 _LIMIT_MOST_MODELS_TAKE = 16_000
@@ -27,7 +26,7 @@ def request_size(request: Request) -> int:
 
 def estimated_usage(sent: int, received: int) -> Usage:
     """Count tokens from bytes, where the provider gave no counts."""
-    return Usage(input_tokens=sent // BYTES_PER_TOKEN, output_tokens=received // BYTES_PER_TOKEN)
+    return Usage(input_tokens=budget.estimate(sent), output_tokens=budget.estimate(received))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,7 @@ class Estimate:
     sent: int
 
     def cost(self, output_tokens: int) -> float:
-        usage = Usage(input_tokens=self.sent // BYTES_PER_TOKEN, output_tokens=output_tokens)
+        usage = Usage(input_tokens=budget.estimate(self.sent), output_tokens=output_tokens)
         return self.rates.cost(usage) or 0
 
     @property
@@ -55,7 +54,7 @@ class Estimate:
         if self.cost(longest) <= usd:
             return self.model
         tokens = bisect_right(range(longest), usd, key=self.cost) - 1
-        if tokens < _SHORTEST_USEFUL_REPLY + thinking_budget(self.model):
+        if tokens < _SHORTEST_USEFUL_REPLY + budget.thinking_budget(self.model):
             return None
         params = self.model.params | {self._limit_param: tokens}
         return self.model.model_copy(update={"params": params})
@@ -66,18 +65,18 @@ class Estimate:
         if isinstance(limit, int):
             return limit
         listed = self.model.provider == "anthropic" and self.rates.window
-        return anthropic_output_tokens(self.model) if listed else None
+        return budget.anthropic_output_tokens(self.model) if listed else None
 
     @property
     def _accepted_limit(self) -> int:
         recent = (self.rates.window or 0) >= 400_000 and not self.model.name.startswith("gpt-4")
         if self.model.provider == "openai" and recent:
             return _LONGEST_REPLY
-        return _LIMIT_MOST_MODELS_TAKE + thinking_budget(self.model)
+        return _LIMIT_MOST_MODELS_TAKE + budget.thinking_budget(self.model)
 
     @property
     def _limit_param(self) -> str:
-        if given := [name for name in _LIMIT_PARAMS if self.model.params.get(name)]:
+        if given := [name for name in budget.OUTPUT_LIMITS if self.model.params.get(name)]:
             return given[0]
         if self.model.provider == "openai":
             return "max_output_tokens"

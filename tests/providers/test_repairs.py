@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
+from agentserve.providers.wire.anthropic_body import AnthropicConversation
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action
 from agentserve.testing import call, calls, check_request, fail, raw_call, say
@@ -19,7 +20,11 @@ EXCHANGES = {
     "responses": responses.ResponsesExchange,
     "anthropic": anthropic.AnthropicExchange,
 }
-BODIES = {"chat": chat_completions.body, "responses": responses.body, "anthropic": anthropic.body}
+BODIES = {
+    "chat": chat_completions.body,
+    "responses": responses.body,
+    "anthropic": lambda model, request: AnthropicConversation(model, request).body(),
+}
 
 
 def thoughts(request):

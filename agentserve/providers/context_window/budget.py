@@ -7,7 +7,7 @@ from agentserve.sdk.agent import Model
 
 MODEST_OUTPUT = 16_000
 
-_OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "max_completion_tokens")
+OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _ANTHROPIC_OUTPUT = 64_000  # Every current model allows it, and thinking can take most of it.
 _MIN_BUDGET = 600
 _DENSEST, _SPARSEST = 1, 5  # Bytes per token.
@@ -78,7 +78,7 @@ def thinking_budget(model: Model) -> int:
 def _reply_tokens(model: Model, window: int) -> int:
     """Leave a fifth for the reply, or as much as the reply is likely to take."""
     usual = MODEST_OUTPUT + thinking_budget(model) if model.provider == "anthropic" else 0
-    limits = (model.params.get(name) for name in _OUTPUT_LIMITS)
+    limits = (model.params.get(name) for name in OUTPUT_LIMITS)
     reply = max((limit for limit in limits if isinstance(limit, int)), default=usual)
     # A window that is smaller than the default limit was set by hand, and is not the real one.
     return max(reply if reply < window else 0, window // 5)

@@ -20,10 +20,6 @@ _DELTA_FIELDS = {
 }
 
 
-def body(model: Model, request: Request) -> Json:
-    return AnthropicConversation(model, request).body()
-
-
 class AnthropicExchange(Exchange):
     wire = "anthropic"
     path = "/v1/messages"
