@@ -95,5 +95,4 @@ def _outcome(approval: Approval | None) -> str:
         return _DELETED
     if not approval.decision:
         return ""
-    who = f" by {approval.decided_by}" if approval.decided_by else ""
-    return f"{display.DECISIONS[approval.decision].capitalize()}{who}."
+    return f"{display.decision(approval.decision, approval.decided_by)}."

@@ -28,6 +28,11 @@ def badge(word: str) -> SafeString:
     return format_html('<span class="c-badge c-{}">{}</span>', _TONE_OF.get(word, "plain"), word)
 
 
+def decision(verb: str, by: str | None, reason: str | None = None) -> str:
+    outcome = DECISIONS[verb].capitalize()
+    return outcome + (f" by {by}" if by else "") + (f": {reason}" if reason else "")
+
+
 def dollars(amount: float | None, unknown_turns: int = 0) -> str:
     """A sum that leaves out turns with no known price is a lower bound."""
     if amount is None or (unknown_turns and not amount):

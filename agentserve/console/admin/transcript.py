@@ -88,9 +88,9 @@ def _call_row(call: Call) -> Row:
     elif call.question:
         row["input"] = _input(call.question.question)
     if call.answer:
-        row["decision"] = _decision("answer", call.answer.by, None)
+        row["decision"] = display.decision("answer", call.answer.by)
     elif decided := call.resolution:
-        row["decision"] = _decision(decided.decision, decided.by, decided.reason)
+        row["decision"] = display.decision(decided.decision, decided.by, decided.reason)
     if result := call.result:
         output = result.output if isinstance(result.output, str) else display.as_json(result.output)
         row |= {"index": call.version, "output": Text(output)}
@@ -104,8 +104,3 @@ def _input(value: Any) -> SafeString:
     if not text.left_out:
         return display.fields(value)
     return display.fields(f"{text.shown}… ({text.left_out:,} more characters under Events)")
-
-
-def _decision(decision: str, by: str | None, reason: str | None) -> str:
-    outcome = display.DECISIONS[decision].capitalize()
-    return outcome + (f" by {by}" if by else "") + (f": {reason}" if reason else "")
