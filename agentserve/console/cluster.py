@@ -18,6 +18,8 @@ from agentserve.console.pages import render_page, require
 from agentserve.jobs import alarms, queue_names
 from channels_app.models import Delivery, Lease
 from sessions import nodes
+from sessions.lifecycle import turn_end
+from sessions.lifecycle.recovery import HELD
 from sessions.models import Node, Turn
 from sessions.turns.runner import runner
 
@@ -27,8 +29,7 @@ Row = dict[str, Any]
 
 _SHOWN_WHEN_DEAD = timedelta(hours=1)
 _SHOWN_TURNS = 20
-_HELD = (Turn.State.RUNNING, Turn.State.CALLING)
-_OPEN = (*_HELD, Turn.State.READY, Turn.State.BEHIND, Turn.State.PARKED)
+_OPEN = {*HELD, *turn_end.OPEN}
 _ROLES = {(True, True): "Requests and turns", (True, False): "Requests", (False, True): "Worker"}
 
 
@@ -49,7 +50,7 @@ def page(request: HttpRequest) -> HttpResponse:
     require(request, PERMISSION)
     clock = _Clock(_now())
     recent = Node.objects.filter(seen_at__gt=clock.now - _SHOWN_WHEN_DEAD).order_by("started_at")
-    held = Turn.objects.filter(state__in=_HELD)
+    held = Turn.objects.filter(state__in=HELD)
     running = dict(held.values_list("node").annotate(Count("id")))
     shown = {node.id: _node(node, running.get(node.id, 0), clock) for node in recent}
     turns = list(
@@ -122,7 +123,7 @@ def _turn_queues(alive: list[Node], clock: _Clock) -> list[Row]:
                 "agent": agent,
                 "pool": pool,
                 "nodes": pool and sum(node.runs(agent, pool) for node in alive),
-                "running": sum(counts[agent, state] for state in _HELD),
+                "running": sum(counts[agent, state] for state in HELD),
                 **{state: counts[agent, state] for state in ("ready", "behind", "parked")},
                 "oldest": clock.since(oldest.get(agent)),
             }

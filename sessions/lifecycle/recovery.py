@@ -10,7 +10,7 @@ from sessions.lifecycle import queue, turn_end
 from sessions.log.transaction import Transaction
 from sessions.models import Turn
 
-_HELD = (Turn.State.RUNNING, Turn.State.CALLING)
+HELD = (Turn.State.RUNNING, Turn.State.CALLING)
 
 
 def reconcile(tx: Transaction, node: str, held: Container[str], reason: str) -> set[str]:
@@ -19,7 +19,7 @@ def reconcile(tx: Transaction, node: str, held: Container[str], reason: str) -> 
     Return the claims that this node still has. `held` has claim tokens and direct calls' turn ids.
     """
     alive = nodes.alive().values("id")
-    turns = Turn.objects.filter(Q(node=node) | ~Q(node__in=alive), state__in=_HELD)
+    turns = Turn.objects.filter(Q(node=node) | ~Q(node__in=alive), state__in=HELD)
     kept = set()
     for turn_id, state, owner, session_id, claim in turns.values_list(
         "uid", "state", "node", "session_id", "session__claim"
