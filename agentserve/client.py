@@ -210,6 +210,9 @@ class AgentClient:
     def cost(self, session_id: str) -> Any:
         return self.client.get(self.path("session", session_id, "cost"))
 
+    def eval_run(self, reference: str, **query: Any) -> Any:
+        return self.client.get(self.path("evals", "runs", reference), **query)
+
     def approvals(self) -> Any:
         return self.client.get(self.path("approvals"))["approvals"]
 

@@ -2,7 +2,7 @@
 
 from json import loads
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import ValidationError
 from typer import Argument, Exit, Option
@@ -78,7 +78,7 @@ def _fetch(agent: AgentClient, name: str) -> tuple[str, "RunResult"]:
     from evals.results import RunResult
 
     try:
-        run: Any = agent.client.get(agent.path("evals", "runs", name))
+        run = agent.eval_run(name)
     except ApiError as error:
         if error.code == "not_found":  # Exit 1 is for a regression.
             raise UsageError(error.message) from None

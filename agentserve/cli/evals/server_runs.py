@@ -75,9 +75,7 @@ def status(
     with connect(target) as agents:
         agent = only(agents)
         if run:
-            found = (
-                _await(agent, run) if wait else agent.client.get(agent.path("evals", "runs", run))
-            )
+            found = _await(agent, run) if wait else agent.eval_run(run)
             return _report(found, json, judge=wait)
         answer = agent.client.get(agent.path("evals", "runs"), limit=limit)
     header = ("RUN", "STATUS", "PASSES", "COST", "STARTED", "FROM", "NAME")
@@ -107,7 +105,7 @@ def delete(
     """Erase a stored run, with the sessions that it made."""
     with connect(target) as agents:
         agent = only(agents)
-        run_id = agent.client.get(agent.path("evals", "runs", run), results=False)["id"]
+        run_id = agent.eval_run(run, results=False)["id"]
         agent.client.request("DELETE", agent.path("evals", "runs", run_id))
     say_result({"ok": True, "id": run_id}, f"{run_id} is deleted.", json)
 
@@ -122,14 +120,14 @@ def _queue(agent: AgentClient, body: dict[str, Any]) -> Any:
 
 
 def _await(agent: AgentClient, reference: str) -> Any:
-    path, shown = agent.path("evals", "runs", reference), 0
+    shown = 0
     with suppress(KeyboardInterrupt):
-        while (run := agent.client.get(path, results=False))["status"] in _OPEN:
-            path = agent.path("evals", "runs", run["id"])  # A later run may take over the name.
+        while (run := agent.eval_run(reference, results=False))["status"] in _OPEN:
+            reference = run["id"]  # A later run may take over the name.
             if run["attempts"] > shown:
                 note(f"{(shown := run['attempts'])} of {run['planned']} attempts have ended.")
             time.sleep(_POLL_SECONDS)
-        return agent.client.get(agent.path("evals", "runs", run["id"]))
+        return agent.eval_run(run["id"])
     raise CliError("Interrupted. The run goes on while its server does. `eval cancel` stops it.")
 
 

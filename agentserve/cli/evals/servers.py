@@ -77,9 +77,9 @@ def _with_saved_traces(
     result: RunResult, agent: AgentClient, target: Target, own: TemporaryServer, all_of_them: bool
 ) -> RunResult:
     """Save the traces, because the temporary server and its trace URLs are about to go."""
-    if own.server.process.poll() is not None:
-        note("The server stopped. Its last lines:\n" + "\n".join(own.server.log.splitlines()[-10:]))
     can_save = own.server.process.poll() is None
+    if not can_save:
+        note("The server stopped. Its last lines:\n" + "\n".join(own.server.log.splitlines()[-10:]))
 
     def saved(attempt: Attempt) -> Attempt:
         nonlocal can_save
