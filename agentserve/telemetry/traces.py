@@ -6,6 +6,7 @@ from agentserve.masking import maskers
 from agentserve.telemetry.content import add_content
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.spans import SpanData, read_turn
+from sessions.lifecycle import subagents
 from sessions.log.records import Record, read_records
 from sessions.models import Session, Turn
 
@@ -41,8 +42,6 @@ class Trace:
             with maskers.using(maskers.for_agent(session.agent)):
                 add_content(turn, records)
         below = [step.child_session_id for step in turn.children if step.child_session_id]
-        if not below:
-            return
         ended = Turn.objects.filter(session_id__in=below, direct=False, state__in=_ENDED)
         for child in ended.select_related("session"):
             if own := _records(child, child.session.next_index):
@@ -62,8 +61,7 @@ class Trace:
 
 def origin(top_session_id: str) -> tuple[str, str, str] | None:
     """The agent, id and `traceparent` of the turn that a top session is in the middle of."""
-    active = (Turn.State.READY, Turn.State.RUNNING, Turn.State.PARKED)
-    turn = Turn.objects.filter(session_id=top_session_id, state__in=active).first()
+    turn = Turn.objects.filter(session_id=top_session_id, state__in=subagents.ACTIVE).first()
     if turn is None:
         return None
     return turn.agent, turn.uid, _traceparent(_records(turn, turn.first_index + 1))
