@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agentserve.web.pool import in_pool
-from channels_app.deliveries.driver import Driver
 from channels_app.models import Delivery
 from channels_app.slack.bot import SlackBot
 from channels_app.slack.receiver import Receiver
@@ -29,11 +28,9 @@ _THREADS = 50
 
 
 class CatchUp:
-    def __init__(
-        self, driver: Driver, bot: SlackBot, receiver: Receiver, identity: dict[str, Any]
-    ) -> None:
-        self._store, self._bot, self._receiver = driver.store, bot, receiver
-        self._own = {"agent": bot.agent, "channel": driver.channel_id}
+    def __init__(self, bot: SlackBot, receiver: Receiver, identity: dict[str, Any]) -> None:
+        self._store, self._bot, self._receiver = bot.driver.store, bot, receiver
+        self._own = {"agent": bot.agent, "channel": bot.driver.channel_id}
         self._identity, self._is_open, self._reopened = identity, False, asyncio.Event()
 
     def socket_changed(self, is_open: bool) -> None:

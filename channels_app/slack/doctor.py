@@ -32,7 +32,7 @@ async def diagnose(project: Project, options: SlackOptions) -> list[DoctorCheck]
 async def _checks(
     project: Project, options: SlackOptions, bot: Api, app: Api
 ) -> AsyncIterator[DoctorCheck]:
-    socket_app = identity = None
+    socket_app = None
     try:
         link = await app.call("apps.connections.open")
         socket_app = parse_qs(urlsplit(link["url"]).query).get("app_id", [None])[0]

@@ -36,7 +36,7 @@ class SlackDriver(Driver):
     def __init__(self, project: Project, channel_id: str) -> None:
         super().__init__(project, channel_id)
         self.settings = self.channel.settings
-        self.bot = SlackBot(project.slug, self.channel, self.secrets, self.store)
+        self.bot = SlackBot(self, self.settings)
         self._streams = Streams()
 
     async def run(self) -> None:
@@ -60,8 +60,8 @@ class SlackDriver(Driver):
         identity = await self._identify()
         connected = f"Connected to Slack as @{identity['user']} in {identity['team']}."
         envelopes = EnvelopeFilter(self.settings, identity["user_id"], identity["bot_id"])
-        receiver = Receiver(self, self.bot, envelopes)
-        catch_up = CatchUp(self, self.bot, receiver, identity)
+        receiver = Receiver(self.bot, envelopes)
+        catch_up = CatchUp(self.bot, receiver, identity)
 
         def report(is_open: bool, why: str) -> None:
             catch_up.socket_changed(is_open)

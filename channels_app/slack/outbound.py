@@ -31,7 +31,10 @@ async def update_thread(
             answer = f"```json\n{visible_json(data.output, indent=2)}\n```"
             await SlackReply(thread, f"{event.turn_id}").finish(answer)
         case events.TurnFailed():
-            await _say_failure(url, thread, event, data, settings)
+            # No event of its own says that a session's question was cancelled.
+            asked = {"session_id": event.session_id, "turn_uid": event.turn_id, "kind": "question"}
+            await _post_cards(url, thread, settings, **asked, decision="cancel")
+            await _say_failure(thread, event.turn_id or "", data)
         case (
             events.ApprovalRequested()
             | events.ApprovalResolved()
@@ -70,20 +73,11 @@ async def _post_cards(url: str, thread: Thread, settings: SlackOptions, **which:
         await thread.put(row.call_id, card(row, approvers, url))
 
 
-async def _say_failure(
-    url: str,
-    thread: Thread,
-    event: events.Event,
-    failure: events.TurnFailed,
-    settings: SlackOptions,
-) -> None:
-    # No event of its own says that a session's question was cancelled.
-    cancelled = {"turn_uid": event.turn_id, "kind": Approval.Kind.QUESTION, "decision": "cancel"}
-    await _post_cards(url, thread, settings, session_id=event.session_id, **cancelled)
+async def _say_failure(thread: Thread, turn_id: str, failure: events.TurnFailed) -> None:
     if failure.code != "interrupted":
         text = f":warning: I could not finish this. {failure.message}"
-    elif await in_pool(Turn.objects.filter(uid=event.turn_id or "", started_at=None).exists):
+    elif await in_pool(Turn.objects.filter(uid=turn_id, started_at=None).exists):
         return
     else:
         text = "Stopped."
-    await SlackReply(thread, f"{event.turn_id}").finish(text)
+    await SlackReply(thread, turn_id).finish(text)

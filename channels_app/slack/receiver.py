@@ -7,7 +7,6 @@ from typing import Any
 
 from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
-from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming
 from channels_app.slack.bot import SlackBot
 from channels_app.slack.filters import EnvelopeFilter
@@ -23,9 +22,9 @@ _CALLED_SECONDS = 86_400
 
 
 class Receiver:
-    def __init__(self, driver: Driver, bot: SlackBot, envelopes: EnvelopeFilter) -> None:
-        self._driver, self._bot, self._filter = driver, bot, envelopes
-        self._about = {"agent": driver.project.slug}
+    def __init__(self, bot: SlackBot, envelopes: EnvelopeFilter) -> None:
+        self._driver, self._bot, self._filter = bot.driver, bot, envelopes
+        self._about = {"agent": bot.agent}
         self._suggesting: set[asyncio.Task[None]] = set()
 
     async def receive(self, kind: str, payload: dict[str, Any]) -> None:
@@ -71,7 +70,7 @@ class Receiver:
         await driver.receive(incoming)
 
     async def _has_thread(self, key: str) -> bool:
-        address = Address(self._driver.project.slug, self._driver.channel_id, key)
+        address = Address(self._bot.agent, self._driver.channel_id, key)
         return bool(await self._driver.store.get(f"called:{key}") or await in_pool(address.session))
 
     async def _suggest(self, channel: str) -> None:

@@ -33,7 +33,7 @@ class SlackReply:
     def _mark(self) -> str:
         return f"{self._id}:{self._start}"
 
-    async def grow(self, text: str, user: str | None, team: str | None) -> None:
+    async def grow(self, text: str, user: str, team: str) -> None:
         """Show the text so far. After an error, leave the rest to a new `SlackReply`."""
         text = settled(text)
         await self._skip_finished()

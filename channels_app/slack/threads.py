@@ -71,9 +71,7 @@ class Thread:
         """Post a message, or rewrite the one that has this mark. Return its `ts`."""
         message = message | {"channel": self.channel, "metadata": _metadata(mark)}
         ts = await self._settle(mark)
-        if ts and not await self._unless_gone("chat.update", ts=ts, **message):
-            ts = None
-        if ts is None:
+        if not (ts and await self._unless_gone("chat.update", ts=ts, **message)):
             quiet = {"unfurl_links": False, "unfurl_media": False}
             ts = await self._create(mark, "chat.postMessage", **message, **quiet)
         await self.remember(mark, Post(time.time(), ts, end=end))
@@ -83,7 +81,7 @@ class Thread:
         if ts := await self._settle(mark):
             await self._unless_gone("chat.delete", channel=self.channel, ts=ts)
 
-    async def open_stream(self, mark: str, text: str, user: str | None, team: str | None) -> str:
+    async def open_stream(self, mark: str, text: str, user: str, team: str) -> str:
         fields = {"markdown_text": text, "recipient_user_id": user, "recipient_team_id": team}
         ts = await self._create(mark, "chat.startStream", channel=self.channel, **fields)
         await self.remember(mark, Post(time.time(), ts, streaming=True))
