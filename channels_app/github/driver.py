@@ -106,9 +106,8 @@ class GitHubDriver(Driver):
             self.report("idle", f"{self.settings.secret} is not set, so GitHub cannot deliver.")
 
     async def _take(self, delivery: str, event: str, payload: dict[str, Any]) -> None:
-        incoming: Incoming
         try:
-            incoming = await self._intake.incoming(delivery, event, payload)
+            incoming: Incoming = await self._intake.incoming(delivery, event, payload)
         except Refusal as refusal:
             if refusal.code != "invalid_request":
                 raise
@@ -117,12 +116,11 @@ class GitHubDriver(Driver):
 
     async def _poll_forever(self) -> None:
         while inbound.polls(self.project, self.channel):
-            await self._poll_all(
-                standalone_context(self).github, self.settings.named(self.project.env)
-            )
+            await self._poll_all()
             await asyncio.sleep(self.settings.poll_interval)
 
-    async def _poll_all(self, github: GitHub, names: list[str]) -> None:
+    async def _poll_all(self) -> None:
+        github, names = standalone_context(self).github, self.settings.named(self.project.env)
         faults = []
         for name in names:
             try:

@@ -103,7 +103,7 @@ class AppAccount(Account):
 
     def __init__(self, api_url: str, app_id: str, key: str) -> None:
         super().__init__(api_url)
-        self.app_id, self._key = app_id, key
+        self._app_id, self._key = app_id, key
         self._minted: dict[object, tuple[AccessToken, float]] = {}
         self._minting: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._installations: defaultdict[int, RateLimiter] = defaultdict(RateLimiter)
@@ -123,11 +123,8 @@ class AppAccount(Account):
         return True
 
     async def login(self, http: httpx.AsyncClient) -> str:
-        self._login = self._login or f"{(await self.describe(http))['slug']}[bot]"
+        self._login = self._login or f"{(await self._as_app(http, 'GET', '/app'))['slug']}[bot]"
         return self._login
-
-    async def describe(self, http: httpx.AsyncClient) -> dict[str, Any]:
-        return dict(await self._as_app(http, "GET", "/app"))
 
     async def installation(self, http: httpx.AsyncClient, repository: str | None) -> dict[str, Any]:
         if not repository:
@@ -179,7 +176,7 @@ class AppAccount(Account):
 
         try:
             # Reading an RSA key takes tens of milliseconds.
-            signed = await asyncio.to_thread(get_jwt, app_id=self.app_id, private_key=self._key)
+            signed = await asyncio.to_thread(get_jwt, app_id=self._app_id, private_key=self._key)
         except (PyJWTError, ValueError, TypeError, AttributeError):
             raise GitHubError(
                 f"{access.APP_KEY} is not an RSA private key. Give the text of the App's .pem file."
