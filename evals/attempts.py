@@ -123,8 +123,8 @@ class AttemptRunner:
             if (left := deadline - time.monotonic()) <= 0:
                 break
             thread.join(min(left, _POLL_SECONDS))
-        if ended := not thread.is_alive():
-            return ended
+        if not thread.is_alive():
+            return True
         with suppress(RuntimeError):  # Its loop has just closed.
             self._cancel()
         return False

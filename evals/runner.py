@@ -38,9 +38,9 @@ def run(
     concurrency: int | None = None,
     env: Mapping[str, str] = os.environ,
     recordings: CaseRecordings | None = None,
-    on_start: Callable[[str, int], object] | None = None,
-    on_attempt: Callable[[Attempt], object] | None = None,
-    cancelled: Callable[[], bool] | None = None,
+    on_start: Callable[[str, int], object] = lambda case_id, number: None,
+    on_attempt: Callable[[Attempt], object] = lambda attempt: None,
+    cancelled: Callable[[], bool] = lambda: False,
 ) -> RunResult:
     """Block until the cases have run, or `cancelled()` or Ctrl-C has stopped them.
 
@@ -61,16 +61,14 @@ def run(
         ):
             if isinstance(news, AttemptRunner):
                 running[news.case.id, news.number] = news
-                if on_start:
-                    on_start(news.case.id, news.number)
+                on_start(news.case.id, news.number)
                 continue
-            generation = generation or _generation(running[news.case_id, news.number])
-            del running[news.case_id, news.number]
+            attempt = running.pop((news.case_id, news.number))
+            generation = generation or _generation(attempt)
             ended[news.case_id].append(news)
             if recordings:
                 recordings.save(news.case_id, repeat)
-            if on_attempt:
-                on_attempt(news)
+            on_attempt(news)
     return RunResult(
         agent=target.slug or suite.root.name,
         generation=generation,
@@ -94,7 +92,7 @@ def _work(
     cases: Sequence[Case],
     repeat: int,
     concurrency: int,
-    cancelled: Callable[[], bool] | None,
+    cancelled: Callable[[], bool],
 ) -> Iterator[AttemptRunner | Attempt]:
     # A round at a time, so that a run that is cut short has tried every case as often.
     todo = ((case, number) for number in range(1, repeat + 1) for case in cases)
@@ -117,7 +115,7 @@ def _work(
     try:
         while workers and (now := time.monotonic()) < give_up_at:
             try:
-                if cancelled and now >= poll_at:
+                if now >= poll_at:
                     poll_at = now + _POLL_SECONDS
                     if cancelled():
                         stop.set()
