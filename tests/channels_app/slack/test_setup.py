@@ -91,7 +91,7 @@ def test_the_admins_page_connects_an_idle_channel(slack_site, workspace, model):
     assert "Bot token failed" in words(deployer.submit(f"{PAGE}check/"))
 
     saved = deployer.submit(PAGE, SLACK_BOT_TOKEN=app.bot_token)
-    eventually(lambda: "Connected to Slack as @desk" in viewer.read(f"{PAGE}standing/"))
+    eventually(lambda: "Connected to Slack as @desk" in viewer.read(f"{PAGE}status/"))
     checks = words(deployer.submit(f"{PAGE}check/"))
     assert "Same app ok" in checks and "The app is in #alerts1" in checks and "failed" not in checks
     model.add(say('{"urgent": true}'))
