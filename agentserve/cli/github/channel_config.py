@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
@@ -18,9 +18,11 @@ from agentserve.integrations.github.errors import GitHubError
 from agentserve.integrations.github.event_names import ACTIONS
 from agentserve.loader import LoadError, find_agents
 from agentserve.sdk.github.channel import GitHubChannel
-from agentserve.sdk.github.client import GitHub
 from agentserve.server_handle import announced
 from agentserve.text.error_hints import hint
+
+if TYPE_CHECKING:  # It brings httpx, which `--help` does without.
+    from agentserve.sdk.github.client import GitHub
 
 T = TypeVar("T")
 Send = Callable[[bytes, Mapping[str, str]], dict[str, Any]]
@@ -43,9 +45,11 @@ class ChannelConfig:
     def secret(self) -> str:
         return self.channel.webhook_secret(self.env)
 
-    def ask(self, work: Callable[[GitHub], Awaitable[T]]) -> T:
+    def ask(self, work: Callable[["GitHub"], Awaitable[T]]) -> T:
         """Run something that reads from GitHub."""
         import httpx
+
+        from agentserve.sdk.github.client import GitHub
 
         async def run() -> T:
             allowed = self.channel.settings.permissions

@@ -9,9 +9,9 @@ from agentserve.cli.github.channel_config import ChannelConfig, ChannelId, find,
 from agentserve.cli.options import Json
 from agentserve.cli.remote.connection import LOCAL, Target, target_options
 from agentserve.cli.terminal import CliError, say_json, say_table
-from agentserve.sdk.github.client import GitHub
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It brings httpx, which `--help` does without.
+    from agentserve.sdk.github.client import GitHub
     from channels_app.github.doctor import Finding
 
 
@@ -26,7 +26,7 @@ def doctor(channel: ChannelId = None, target: Target = LOCAL, json: Json = False
 
     setting = find(target, channel)
 
-    async def collect(github: GitHub) -> list[Finding]:
+    async def collect(github: "GitHub") -> list[Finding]:
         return [each async for each in diagnose(setting.channel, setting.env, github)]
 
     if setting.slug:

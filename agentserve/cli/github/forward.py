@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from json import dumps
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -23,7 +23,9 @@ from agentserve.cli.terminal import UsageError, note, say
 from agentserve.client import ApiError
 from agentserve.integrations.github.access import REPOSITORY
 from agentserve.integrations.github.errors import GitHubError
-from agentserve.sdk.github.client import GitHub
+
+if TYPE_CHECKING:  # It brings httpx, which `--help` does without.
+    from agentserve.sdk.github.client import GitHub
 
 Deliver = Callable[[str, str, bytes], bool]
 
@@ -92,7 +94,7 @@ def _repositories(setting: ChannelConfig, given: list[str] | None) -> list[str]:
 
 
 async def _poll(
-    github: GitHub, repositories: list[str], events: list[str], seconds: float, deliver: Deliver
+    github: "GitHub", repositories: list[str], events: list[str], seconds: float, deliver: Deliver
 ) -> None:
     from channels_app.github.poller import Poll
 
