@@ -95,5 +95,5 @@ class CatchUp:
         """What the app may no longer read, such as a channel that it has left, is passed over."""
         with ignore_permanent_error():
             async for message in self._bot.api.messages(channel, thread, oldest=f"{int(after)}"):
-                if float(message["ts"]) >= int(after):
+                if float(message["ts"]) >= after:
                     yield message | {"channel": channel}

@@ -1,6 +1,5 @@
 """Slack's Web API methods, by their documented rules, over a workspace that is kept in memory."""
 
-import itertools
 import re
 import time
 from dataclasses import dataclass, field
@@ -77,10 +76,11 @@ class WebApi:
         self.announce = announce
         self.messages, self.whispers, self.statuses, self.prompts = [], [], [], []
         self.notified = []
-        self._serial = itertools.count(1)
+        self._latest = 0
 
     def add(self, channel, user, text, thread_ts=None, **fields):
-        ts = f"{int(time.time())}.{next(self._serial):06}"
+        self._latest = micros = max(time.time_ns() // 1000, self._latest + 1)
+        ts = f"{micros // 10**6}.{micros % 10**6:06}"
         self.messages.append(Message(channel, ts, user, text, thread_ts, **fields))
         return self.messages[-1]
 
