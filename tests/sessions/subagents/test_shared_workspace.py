@@ -69,7 +69,7 @@ def test_an_approval_is_not_asked_for_while_a_sibling_writes(team_site, team, sc
 def test_siblings_that_both_write_between_approvals_finish(team, scripts):
     jobs = [
         task(scripts, name, calls(refund(name), call("note", text=name), refund(name)), DONE)
-        for name in ("left", "right")
+        for name in ("first writer", "second writer")
     ]
     chat = scripts.start(team, "both wait", calls(*jobs), DONE)
     for count in range(4):
