@@ -3,8 +3,8 @@
 import asyncio
 import json
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 
@@ -39,11 +39,40 @@ class NoVerdict(Exception):
     pass
 
 
+class JudgeReply(NamedTuple):
+    model: str
+    text: str
+
+
+Relay = Callable[[Model, str], Awaitable[JudgeReply]]
+
+
+async def ask_model(
+    model: Model,
+    question: str,
+    env: Mapping[str, str],
+    wrap: Callable[[ModelClient], Any] | None = None,
+) -> JudgeReply:
+    schema = JudgeVerdict.model_json_schema()
+    request = Request(_INSTRUCTIONS, [UserMessage(question)], output_schema=schema)
+    models = ModelClient()
+    try:
+        client = wrap(models) if wrap else models
+        reply = await client.complete(model, request, env, lambda part: None)
+    except ModelError as error:
+        raise NoVerdict(f"The judge gave no verdict. {error}") from None
+    finally:
+        await models.aclose()
+    if failure := reply.failure:
+        raise NoVerdict(f"The judge gave no verdict. {failure}")
+    return JudgeReply(reply.model, reply.text)
+
+
 class Judges:
     """Serves one run. Each verdict has a client of its own, since each attempt has its own loop."""
 
-    def __init__(self, suite: Suite, env: Mapping[str, str]) -> None:
-        self._suite, self._env = suite, env
+    def __init__(self, suite: Suite, env: Mapping[str, str], relay: Relay | None = None) -> None:
+        self._suite, self._env, self._relay = suite, env, relay
         self._loading = threading.Lock()
         self._own: list[Model] | None = None
 
@@ -59,18 +88,12 @@ class Judges:
         model = declared or await asyncio.to_thread(self._answering, log)
         register_env(self._env, [each.api_key for each in model.with_fallbacks() if each.api_key])
         case = mask({"rubric": rubric, "conversation": list(_conversation(log))})
-        question = UserMessage(json.dumps(case, indent=1, ensure_ascii=False))
-        request = Request(_INSTRUCTIONS, [question], output_schema=JudgeVerdict.model_json_schema())
-        models = ModelClient()
-        try:
-            client = recorder.client(models, declared, str(number)) if recorder else models
-            reply = await client.complete(model, request, self._env, lambda part: None)
-        except ModelError as error:
-            raise NoVerdict(f"The judge gave no verdict. {error}") from None
-        finally:
-            await models.aclose()
-        if failure := reply.failure:
-            raise NoVerdict(f"The judge gave no verdict. {failure}")
+        question = json.dumps(case, indent=1, ensure_ascii=False)
+        if self._relay:
+            reply = await self._relay(model, question)
+        else:
+            wrap = recorder and (lambda models: recorder.client(models, declared, str(number)))
+            reply = await ask_model(model, question, self._env, wrap)
         try:  # A model that is not held to the schema likes to put its JSON in a fence.
             text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
             verdict = JudgeVerdict.model_validate_json(text)

@@ -15,7 +15,7 @@ from agentserve.sdk.evals.cases import Case
 from agentserve.sdk.events import SessionStarted
 from agentserve.text.error_hints import summarise
 from evals.attempts import AttemptRunner, RunSettings
-from evals.judges import Judges
+from evals.judges import Judges, Relay
 from evals.recordings import CaseRecordings
 from evals.results import Attempt, CaseResult, RunResult
 from evals.server_client import AgentUnderTest
@@ -37,6 +37,7 @@ def run(
     timeout_ms: int | None = None,
     concurrency: int | None = None,
     env: Mapping[str, str] = os.environ,
+    relay: Relay | None = None,
     recordings: CaseRecordings | None = None,
     on_start: Callable[[str, int], object] = lambda case_id, number: None,
     on_attempt: Callable[[Attempt], object] = lambda attempt: None,
@@ -44,7 +45,8 @@ def run(
 ) -> RunResult:
     """Block until the cases have run, or `cancelled()` or Ctrl-C has stopped them.
 
-    The callbacks are called in this thread. `env` has the keys of the judge's model.
+    The callbacks are called in this thread. `env` has the keys of the judge's model, unless
+    `relay` has another process ask it.
     """
     register_env(env)
     register("token", target.token or "")
@@ -53,7 +55,7 @@ def run(
     generation, stop = target.generation, threading.Event()
     with target.connect() as http:
         settings = RunSettings(
-            suite, target, http, Judges(suite, env), recordings, timeout_ms, stop
+            suite, target, http, Judges(suite, env, relay), recordings, timeout_ms, stop
         )
         running: dict[tuple[str, int], AttemptRunner] = {}
         for news in _work(

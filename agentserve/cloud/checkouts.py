@@ -14,7 +14,9 @@ from agentserve.cloud.credentials import remote_for
 from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.cloud.repository_cache import Cache, locked
 from agentserve.cloud.scratch_repository import ScratchRepository, write_git_info
+from agentserve.config import get_config
 from agentserve.harness.git import Git, Remote
+from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.harness.workspace.writes import real_path, real_root
 from agentserve.loader import Project
@@ -81,6 +83,7 @@ class Checkout:
         self._workspace, self._slug, self._dry_run = workspace, project.slug, ctx.session.dry_run
         self._remote = partial(remote_for, project, repo, ctx)
         self._cache = Cache(project.slug, repo.url)
+        self._is_confined = project.confinement is not None
 
     def is_made(self) -> bool:
         return checkout_files.read_state(self.path) is not None
@@ -88,6 +91,8 @@ class Checkout:
     async def make(self) -> None:
         # Beside the workspace, where no command reaches and a rename is enough to move it in.
         stage = self._workspace.with_name(f".{self._workspace.name}.{self.name}")
+        if self._is_confined:  # Its host can write beside its workspaces.
+            stage = stage.parent.with_name(f".{self._slug}") / stage.name
         draft, ready = stage / "draft", stage / "ready"
         with _reporting():
             async with locked(self._slug, self._workspace.name):
@@ -181,11 +186,19 @@ class Checkout:
                 await self._fetch(mark.commit)
                 scratch = Path(tempfile.mkdtemp(prefix="agentserve-"))
                 try:
-                    temp = ScratchRepository(real_path(scratch / "scratch"), self.path)
+                    folder = real_path(scratch / "scratch")
+                    temp = ScratchRepository(folder, self.path, self._confinement(folder.parent))
                     await temp.open(self._cache, mark.ignored)
                     yield temp, mark
                 finally:
                     await finish_in_thread(remove_tree, scratch)
+
+    def _confinement(self, scratch: Path) -> Confinement | None:
+        """Git would follow a link that a confined host puts in the checkout's place."""
+        if not self._is_confined:
+            return None
+        objects, writable = self._cache.git.folder / "objects", (scratch, self._workspace.parent)
+        return Confinement((objects,), writable, private=(get_config().state,))
 
     async def _target(self, git: Git, remote: Remote, branch: str | None) -> str:
         if branch is not None and not is_ref(branch):

@@ -12,14 +12,16 @@ from pathlib import Path
 from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.cloud.repository_cache import Cache
 from agentserve.harness.git import ATTRIBUTES, Git
+from agentserve.harness.sandbox.confinement import Confinement
 
 _SUBMODULE = "160000 "
 _NO_OBJECT = "0" * 40
 
 
 class ScratchRepository:
-    def __init__(self, folder: Path, tree: Path) -> None:
+    def __init__(self, folder: Path, tree: Path, confinement: Confinement | None = None) -> None:
         self.git, self._tree = Git(folder), {"GIT_WORK_TREE": str(tree)}
+        self._tree_git = Git(folder, confinement)
 
     async def open(self, cache: Cache, ignored: Sequence[str] = ()) -> None:
         """`ignored` are patterns of untracked files that are no part of the work."""
@@ -29,7 +31,7 @@ class ScratchRepository:
         await finish_in_thread(write_git_info, self.git.folder, ignored)
 
     async def in_tree(self, *arguments: str, failure: str = "Git failed.", input: str = "") -> str:
-        return await self.git(*arguments, failure=failure, input=input, env=self._tree)
+        return await self._tree_git(*arguments, failure=failure, input=input, env=self._tree)
 
     async def snapshot(self, base: str) -> str:
         """Return the tree of the files as they are now. Submodules stay as `base` has them."""
@@ -52,7 +54,7 @@ class ScratchRepository:
         wanted = f"{commit}\n" + (f"^{since}\n" if since else "")
         await self.git("pack-objects", "--quiet", "--revs", str(packs / "pack"), input=wanted)
         env = self._tree | {"GIT_INDEX_FILE": str(folder / "index")}
-        await self.git("read-tree", commit, env=env)
+        await self._tree_git("read-tree", commit, env=env)
 
     async def _drop_submodules(self) -> list[str]:
         entries = (await self.in_tree("ls-files", "--stage", "-z")).split("\0")

@@ -59,6 +59,7 @@ class DeclaredConnections:
         self.egress_domains = project.agent.egress_domains
         self._secrets = project.secrets
         self._folder = project.root
+        self._confinement = project.confinement
 
     def remotes(self) -> dict[str, ServerConfig]:
         """A peer, `Connection(agent=...)`, is on this server and is not reached as a remote."""
@@ -75,6 +76,7 @@ class DeclaredConnections:
                 self._folder,
                 self.egress_domains,
                 self.subagent,
+                self._confinement,
             )
             for name, connection in self.connections.items()
             if not connection.agent

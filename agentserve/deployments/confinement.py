@@ -1,5 +1,6 @@
 """Decides which generations are confined, and what their processes may see."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from agentserve.config import get_config
@@ -44,22 +45,24 @@ def showing(*readable: Path) -> Confinement:
     return Confinement(readable, private=(config.state, config.dir))
 
 
-def for_agent(slug: str, generation: Generation, *code: Path) -> Confinement:
+def for_evals(generation: Generation, *code: Path) -> Confinement | None:
+    """Evals reach the agent through the API, so they get none of its folders."""
+    if not generation.is_confined:
+        return None
+    domains = generation.egress_domains
+    return replace(showing(*code), egress_domains=None if domains is None else tuple(domains))
+
+
+def for_agent(slug: str, generation: Generation, *code: Path) -> Confinement | None:
     """What a generation's host and its MCP commands get. It makes their folders."""
-    config, domains = get_config(), generation.egress_domains
-    workspaces, data = config.state / "workspaces" / slug, data_folder(slug)
-    scratch = config.state / "cache" / "scratch" / slug
+    if not (least := for_evals(generation, *code)):
+        return None
+    state, data = get_config().state, data_folder(slug)
+    workspaces, scratch = state / "workspaces" / slug, state / "cache" / "scratch" / slug
     slots.distrust_links(workspaces)
     for folder in (workspaces, data, scratch):
         folder.mkdir(parents=True, exist_ok=True)
-    return Confinement(
-        readable=code,
-        writable=(workspaces,),
-        private=(config.state, config.dir),
-        data=data,
-        scratch=scratch,
-        egress_domains=None if domains is None else tuple(domains),
-    )
+    return replace(least, writable=(workspaces,), data=data, scratch=scratch)
 
 
 def data_folder(slug: str) -> Path:

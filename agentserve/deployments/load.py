@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentserve.catalog import Mount
 from agentserve.config import get_config
-from agentserve.deployments import archives
+from agentserve.deployments import archives, confinement
 from agentserve.deployments.models import Generation
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.launch import HostSpec
@@ -28,16 +28,23 @@ def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEv
         source = archives.unpacked(generation.source_archive)
         packages = [archives.unpacked(generation.packages_archive)] if generation.packages else []
     except archives.UNREADABLE as error:
-        problem = Problem(".", None, f"the archive of {generation} cannot be read: {error}")
-        logger.error("%s does not load: %s", slug, problem, extra={"agent": slug})
-        retry_at = time.monotonic() + get_config().lease_seconds
-        return Mount(slug, None, [problem], deployed=True, retry_at=retry_at)
-    host = _host(slug, HostSpec(import_path=packages), loop)
+        return _failed_for_now(slug, f"the archive of {generation} cannot be read: {error}")
+    if generation.is_confined and (fault := confinement.node_fault()):
+        return _failed_for_now(slug, fault)
+    allowed = confinement.for_agent(slug, generation, source, *packages)
+    host = _host(slug, HostSpec(import_path=packages, confinement=allowed), loop)
     return replace(_mount(source, str(generation.number), host), deployed=True)
 
 
 def changed_packages(generation: Generation) -> str:
     return ""
+
+
+def _failed_for_now(slug: str, why: str) -> Mount:
+    problem = Problem(".", None, why)
+    logger.error("%s does not load: %s", slug, problem, extra={"agent": slug})
+    retry_at = time.monotonic() + get_config().lease_seconds
+    return Mount(slug, None, [problem], deployed=True, retry_at=retry_at)
 
 
 def _host(slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop) -> Host:

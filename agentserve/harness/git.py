@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from agentserve.harness import processes
+from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.masking.maskers import mask
 from agentserve.sdk.sandbox import Sandbox
 from agentserve.sdk.tools.decorator import ToolError
@@ -88,6 +89,7 @@ class Git:
     """Runs Git from the event loop, in a repository that only the server writes."""
 
     folder: Path
+    confinement: Confinement | None = None
 
     async def __call__(
         self,
@@ -103,6 +105,9 @@ class Git:
         base = environment(remote.url, remote.login) if remote else environment()
         base |= {"GIT_DIR": str(self.folder), **(env or {})}
         launch = processes.Launch(["git", *arguments], base, Path(base.get("GIT_WORK_TREE", "/")))
+        if self.confinement:
+            own = {name: base[name] for name in base if name.startswith(("GIT_", "LC_"))}
+            launch = self.confinement.launch(launch.command, launch.cwd, own)
         done = await processes.run(launch, _LIMITS, seconds=None, input=input.encode())
         if done.passed:
             raise ToolError(f"{failure} Git passed its limit of {done.passed}.")

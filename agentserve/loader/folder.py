@@ -15,6 +15,7 @@ from agentserve.host.parent.host import Host
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
+from agentserve.loader.declarations.confinement import check_confined
 from agentserve.loader.declarations.connections import (
     FOLDERS,
     check_sign_ins,
@@ -30,7 +31,9 @@ from agentserve.loader.declarations.tools import load_tools
 from agentserve.loader.declarations.workspace_setup import load_workspace_setup
 from agentserve.loader.project import Project
 from agentserve.masking.maskers import for_agent, mask, register_env, using
+from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.secrets import Secrets
 from agentserve.text.error_hints import nearest
 
@@ -95,8 +98,9 @@ def _load_top(
     for name in _ONLY_INSIDE:
         if os.path.isdir(root / name):  # noqa: PTH112
             report.warn(name, None, f"ignored: if it is the agent's, move it to agent/{name}")
-    env = unstored = load_env(root, report)
-    register_env(unstored)
+    confined = host and host.spec.confinement
+    env = unstored = Environment(withheld=dict(os.environ)) if confined else load_env(root, report)
+    register_env(model_settings(unstored) if confined else unstored)
     if stored is not None:
         env = replace(env, stored=stored)
     code: Declarations
@@ -119,6 +123,8 @@ def _load_inside(
     """Load what `agent/` holds. For a subagent, `code` is a view with its folder as `agent/`."""
     snapshot, report = code.snapshot, code.snapshot.report
     agent, output = load_agent(code)
+    if host and host.spec.confinement:
+        agent = check_confined(agent, snapshot)
     if parent:
         _check_layout(snapshot)
         agent = inherit(agent, parent, snapshot)

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from agentserve.agent_files.problems import Problem
+from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.harness.tools.shell import ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
 from agentserve.host.parent.host import Host
 from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
+from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus
@@ -58,6 +60,17 @@ class Project:
     def holding_host(self) -> AbstractContextManager[object]:
         """Start the host if need be, and keep it for the length of a block."""
         return self.host.held() if self.host else nullcontext()
+
+    @property
+    def confinement(self) -> Confinement | None:
+        return self.host.spec.confinement if self.host else None
+
+    @property
+    def reachable_domains(self) -> list[str] | None:
+        """Its `egress_domains` and its subagents', which share its host. None is any host."""
+        below = [each.reachable_domains for each in self.subagents.values()]
+        lists = [self.agent.egress_domains, *below]
+        return None if None in lists else sorted({name for each in lists for name in each or ()})
 
     def descend(self, subagent: str) -> "Project | None":
         name, _, rest = subagent.partition("/")
@@ -123,7 +136,10 @@ class Project:
     @property
     def missing_secrets(self) -> list[str]:
         values = Secrets(self.declared_secrets, self.env)
-        return [name for name in self.declared_secrets if name not in values]
+        # The server may have a provider's key, which it uses for the model and does not hand over.
+        for_models = {*self.model_keys} - {*self.agent.secrets}
+        keys = Secrets(for_models, model_settings(self.env))
+        return [name for name in self.declared_secrets if name not in values and name not in keys]
 
     @property
     def output_schema(self) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import httpx
 
 from agentserve.providers.failures import MalformedReply, ProviderFailure
+from agentserve.providers.keys import model_settings
 from agentserve.providers.prices import Prices
 from agentserve.providers.quirks import adapted
 from agentserve.providers.registry import Endpoint, locate
@@ -208,7 +209,7 @@ def _with_correction(
 
 
 def _retries(env: Mapping[str, str]) -> int:
-    value = env.get("AGENTSERVE_MODEL_RETRIES", "").strip()
+    value = model_settings(env).get("AGENTSERVE_MODEL_RETRIES", "").strip()
     if value and not value.isdecimal():
         message = f"AGENTSERVE_MODEL_RETRIES must be a whole number, 0 or more, not {value!r}."
         raise ModelError("model_error", message)

@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, HostedProvider, origin
+from agentserve.hosted_providers import (
+    BY_KEY_NAME,
+    BY_PREFIX,
+    MODEL_SETTINGS,
+    HostedProvider,
+    origin,
+)
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment
@@ -17,14 +23,19 @@ class Key:
     advice: str = ""
 
 
-def base_url(model: Model, env: Mapping[str, str]) -> str:
-    provider = BY_PREFIX[model.provider]
+def model_settings(variables: Mapping[str, str]) -> Environment:
+    """A confined agent's models may use the providers' keys, and no other variable."""
+    return Environment.of(variables).for_server((*MODEL_SETTINGS, "AGENTSERVE_MODEL_RETRIES"))
+
+
+def base_url(model: Model, variables: Mapping[str, str]) -> str:
+    env, provider = model_settings(variables), BY_PREFIX[model.provider]
     return model.base_url or env.get(provider.url_name, "").strip() or provider.default_url
 
 
 def key_for(model: Model, variables: Mapping[str, str]) -> Key:
     """Raises `ModelError` if the model cannot do without a key and there is none for its host."""
-    env, provider = Environment.of(variables), BY_PREFIX[model.provider]
+    env, provider = model_settings(variables), BY_PREFIX[model.provider]
     name, url = model.api_key or provider.key_name, base_url(model, env)
     keys = [
         (source[name].strip(), _given_for(name, source, model, env))

@@ -1,7 +1,7 @@
 """An agent's variables, with the place where each one was given."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -14,10 +14,18 @@ class Environment(Mapping[str, str]):
     stored: Mapping[str, str] = field(default_factory=dict)
     process: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
+    withheld: Mapping[str, str] | None = None
+    """For a confined agent, the process's variables. They are not among its values."""
 
     @staticmethod
     def of(env: Mapping[str, str]) -> "Environment":
         return env if isinstance(env, Environment) else Environment(process=env)
+
+    def for_server(self, names: Collection[str]) -> "Environment":
+        """With these of the withheld variables, for the server to use on the agent's behalf."""
+        if self.withheld is None:
+            return self
+        return replace(self, process={n: self.withheld[n] for n in names if n in self.withheld})
 
     @property
     def sources(self) -> tuple[Mapping[str, str], ...]:

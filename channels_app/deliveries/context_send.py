@@ -141,6 +141,11 @@ def _destination(row: Delivery, given: SendArguments) -> Address | FollowUp:
 def _folder(project: Project, given: Path) -> Path:
     if project.agent.cloud and project.agent.cloud.repos:
         raise GiveUp("ctx.send: each session has a checkout of its own. Drop workspace_dir.")
+    if project.confinement:
+        raise GiveUp(
+            "ctx.send: workspace_dir reaches outside the agent's confinement. Drop it, or deploy "
+            "with --no-confine, which needs the scope unconfine."
+        )
     folder = (project.root / given.expanduser()).resolve()
     if not folder.is_dir():
         raise GiveUp(f"ctx.send: workspace_dir {folder} is not a folder.")

@@ -6,7 +6,6 @@ from functools import reduce
 from agentserve.catalog import catalog
 from agentserve.hosted_providers import origin
 from agentserve.integrations.github import access, saved_answers
-from agentserve.integrations.github.accounts import PUBLIC_API
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.loader import Project
 from agentserve.sdk.context import Context
@@ -59,7 +58,7 @@ def _withheld_from_dotenv(project: Project) -> str | None:
     """Name a credential of the whole server that would go to a host which only `.env` names."""
     env = Environment.of(project.env)
     url = env.files.get(access.API_URL, "").strip()
-    if not url or access.API_URL in env.process or origin(url) == origin(PUBLIC_API):
+    if not url or access.API_URL in env.process or origin(url) == origin(access.PUBLIC_API):
         return None
     for name in (access.APP_KEY, access.TOKEN):
         is_the_servers = name in env.stored or env.process.get(name)

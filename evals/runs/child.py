@@ -1,8 +1,9 @@
 """Lists or runs an agent's evals in a process of its own, where their code can harm nothing.
 
-The first line of standard input is the request, which holds secrets. The end of standard input
-cancels the run, so the evals also stop when whoever started them dies. Each line of standard
-output is one report, and what the evals print goes to standard error.
+The first line of standard input is the request, which holds secrets. Each later line is the answer
+of a relayed judge. The end of standard input cancels the run, so the evals also stop when whoever
+started them dies. Each line of standard output is one report, and what the evals print goes to
+standard error.
 """
 
 import json
@@ -24,17 +25,21 @@ from agentserve.loader.evals.suite import load_evals
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
+    from evals.runs.judge_relay import Questions
     from evals.server_client import AgentUnderTest
 
 _GRACE_SECONDS = 10
+_reporting = threading.Lock()
 
 
 def _report(pipe: IO[str], **report: Any) -> None:
-    print(json.dumps(mask(report, short=False)), file=pipe, flush=True)
+    with _reporting:
+        print(json.dumps(mask(report, short=False)), file=pipe, flush=True)
 
 
-def _cancel_at_eof(stdin: IO[bytes], cancelled: threading.Event) -> None:
-    stdin.read()
+def _listen(stdin: IO[bytes], waiting: "Questions", cancelled: threading.Event) -> None:
+    for answer in map(json.loads, stdin):
+        waiting.pop(answer["number"]).set_result(answer)
     cancelled.set()
     threading.Timer(_GRACE_SECONDS, os._exit, [1]).start()
 
@@ -72,7 +77,12 @@ def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
     return {**stored, **withheld}
 
 
-def _execute(request: Mapping[str, Any], pipe: IO[str], cancelled: threading.Event) -> None:
+def _execute(
+    request: Mapping[str, Any],
+    pipe: IO[str],
+    waiting: "Questions",
+    cancelled: threading.Event,
+) -> None:
     root, report = Path(request["root"]), partial(_report, pipe)
     env = replace(load_env(root, ProblemReport()), stored=request["secrets"])
     register_env(env, request["hidden"])
@@ -85,7 +95,9 @@ def _execute(request: Mapping[str, Any], pipe: IO[str], cancelled: threading.Eve
         if "repeat" not in request or not cases:
             return
         from evals.runner import run  # A listing need not wait for the HTTP client.
+        from evals.runs.judge_relay import JudgeRelay
 
+        relay = JudgeRelay(report, waiting)
         with _target(request) as target:
             run(
                 suite,
@@ -94,6 +106,7 @@ def _execute(request: Mapping[str, Any], pipe: IO[str], cancelled: threading.Eve
                 repeat=request["repeat"],
                 timeout_ms=request["timeoutMs"],
                 env=env,
+                relay=relay.ask if request["confined"] else None,
                 on_attempt=lambda attempt: report(attempt=attempt.model_dump(mode="json")),
                 cancelled=cancelled.is_set,
             )
@@ -105,11 +118,12 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     request, cancelled = json.loads(stdin.readline()), threading.Event()
-    threading.Thread(target=_cancel_at_eof, args=(stdin, cancelled), daemon=True).start()
+    waiting: Questions = {}
+    threading.Thread(target=_listen, args=(stdin, waiting, cancelled), daemon=True).start()
     if request["packages"]:
         sys.path.append(request["packages"])
     try:
-        _execute(request, pipe, cancelled)
+        _execute(request, pipe, waiting, cancelled)
     except LoadError as error:
         _report(pipe, problems=[str(problem) for problem in error.problems])
     _report(pipe, done=True)

@@ -4,19 +4,26 @@ import json
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
-from agentserve.deployments import archives
+from agentserve.deployments import archives, confinement
 from agentserve.deployments.models import Generation
-from agentserve.harness.processes import Child
+from agentserve.harness.processes import Child, Launch
+from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.masking.maskers import mask
+from agentserve.sdk.environment import Environment
 from agentserve.secrets.store import secret_store
 
 _GRACE_SECONDS = 15
 _LAST_BYTES = 2**16
+_MOST_JUDGES = 16
 
 
 @dataclass(frozen=True)
@@ -25,32 +32,46 @@ class EvalFilesLocation:
 
     root: Path
     packages: Path | None = None
+    confinement: Confinement | None = None
 
     @classmethod
     def of(cls, generation: Generation) -> Self:
-        packages = generation.packages_archive
-        root = archives.unpacked(generation.source_archive)
-        return cls(root, archives.unpacked(packages) if packages else None)
+        root, name = archives.unpacked(generation.source_archive), generation.packages_archive
+        packages = archives.unpacked(name) if name else None
+        code = filter(None, (root, packages))
+        return cls(root, packages, confinement.for_evals(generation, *code))
 
 
 class EvalProcess(Child):
     """Leaving the `with` block cancels the run, and gives it time to stop its open turns."""
 
     def __init__(self, slug: str, files: EvalFilesLocation, request: Mapping[str, Any]) -> None:
-        secrets = dict(secret_store.for_agent(slug))
+        stored = secret_store.for_agent(slug)
+        self._judge_env = Environment(stored=stored, withheld=os.environ)
+        self._judges, self._answering = ThreadPoolExecutor(_MOST_JUDGES), threading.Lock()
+        secrets = {} if files.confinement else dict(stored)
         whole = {
             "slug": slug,
             "root": str(files.root),
             "packages": str(files.packages or ""),
             "secrets": secrets,
+            "confined": files.confinement is not None,
             **request,
             "hidden": [*secrets, *request.get("hidden", ())],
         }
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         command = [sys.executable, "-P", "-u", "-m", "evals.runs.child"]
         line = json.dumps(whole).encode() + b"\n"
+        launch = Launch(command, os.environ, files.root)
+        if files.confinement:
+            launch = _confined(launch, files.confinement, request.get("url"))
         super().__init__(
-            command, files.root, input=line, errors=self._printed, grace=_GRACE_SECONDS
+            launch.command,
+            launch.cwd,
+            env=launch.env,
+            input=line,
+            errors=self._printed,
+            grace=_GRACE_SECONDS,
         )
 
     def reports(self) -> Iterator[dict[str, Any]]:
@@ -58,7 +79,19 @@ class EvalProcess(Child):
         rest = b""
         for chunk in self.output():
             *lines, rest = (rest + chunk).split(b"\n")
-            yield from map(json.loads, lines or [b"{}"])
+            for report in map(json.loads, lines or [b"{}"]):
+                if "judge" in report:
+                    self._judges.submit(self._answer, report["judge"])
+                yield report
+
+    def _answer(self, asked: Mapping[str, Any]) -> None:
+        from evals.runs.judge_relay import answer  # A listing needs no model client.
+
+        line = json.dumps(answer(asked, self._judge_env)).encode() + b"\n"
+        # The run may have ended meanwhile.
+        with self._answering, suppress(OSError, ValueError):
+            while line and self._process.stdin:
+                line = line[self._process.stdin.write(line) :]
 
     def describe_exit(self) -> str:
         descriptor = self._printed.fileno()
@@ -69,5 +102,14 @@ class EvalProcess(Child):
         return f"{ending} Its last line: {last}" if last else ending
 
     def __exit__(self, *exception: object) -> None:
+        self._judges.shutdown(wait=False, cancel_futures=True)
         with self._printed:
             super().__exit__(*exception)
+
+
+def _confined(launch: Launch, allowed: Confinement, url: str | None) -> Launch:
+    """The evals also get the code that runs them, and a way to the server."""
+    allowed = replace(allowed, readable=(*allowed.readable, Path(__file__).parents[1]))
+    if url and allowed.egress_domains is not None:
+        allowed = replace(allowed, egress_domains=(*allowed.egress_domains, urlsplit(url).netloc))
+    return allowed.launch(launch.command, launch.cwd)

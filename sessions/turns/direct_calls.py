@@ -89,11 +89,13 @@ class DirectCall:
         if gated and not caller.can("approve"):
             message = f"{self.tool.name} needs approval, so its caller needs the right to approve."
             raise caller.refusal("approve", message)
-        turn_id = new_id("turn")
+        turn_id, confinement = new_id("turn"), self.project.confinement
         self.runner.held.add(turn_id)
         try:
             with tempfile.TemporaryDirectory(
-                prefix="agentserve-", ignore_cleanup_errors=True
+                prefix="agentserve-",
+                dir=confinement and confinement.scratch,
+                ignore_cleanup_errors=True,
             ) as tmp:
                 workspace = (self.session.id and self._workspace(self.session.id)) or Path(tmp)
                 if self.scratch and self.project.workspaces.seed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.sdk.connections import SECRET_REFERENCE, Connection
 from agentserve.sdk.mcp import McpError, McpTool
 
@@ -49,6 +50,7 @@ class ServerConfig:
     folder: Path | None = None
     egress_domains: Sequence[str] | None = None
     subagent: str = ""
+    confinement: Confinement | None = None
     signed_in_at: datetime | None = None
 
     def fill(self, text: str) -> str:

@@ -6,10 +6,11 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 import anyio
-from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.stdio import DEFAULT_INHERITED_ENV_VARS, StdioServerParameters, stdio_client
 
 from agentserve.harness.mcp_client.remote import ServerConfig
 
@@ -28,9 +29,14 @@ async def stdio_transport(
 ) -> AsyncIterator[Any]:
     """The child gets the connection's `env`, and of the host's only `PATH`, `HOME` and the like."""
     words = remote.connection.command or []
-    if os.name == "posix":
-        words = ["/bin/sh", "-c", _WATCHED, "sh", *words]
     env = {name: remote.fill(text) for name, text in remote.connection.env.items()}
+    if remote.confinement:
+        launch = remote.confinement.launch(words, remote.folder or Path("/"), env)
+        # The SDK adds the server's own values of these to what it is given.
+        env = dict.fromkeys(DEFAULT_INHERITED_ENV_VARS, "") | dict(launch.env)
+        words = list(launch.command)
+    elif os.name == "posix":
+        words = ["/bin/sh", "-c", _WATCHED, "sh", *words]
     server = StdioServerParameters(command=words[0], args=words[1:], env=env, cwd=remote.folder)
 
     def on_stderr(line: str) -> None:

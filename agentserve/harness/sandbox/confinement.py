@@ -14,7 +14,7 @@ from agentserve.harness.processes import Launch
 from agentserve.harness.sandbox.egress_network import module_command, proxy_address
 from agentserve.harness.sandbox.mounts import ENVIRONMENT, ISOLATION, PROGRAMS, SYSTEM, Mounts
 
-DATA_VARIABLE = "AGENTSERVE_DATA_DIR"
+DATA_VARIABLE, CONFINED_VARIABLE = "AGENTSERVE_DATA_DIR", "AGENTSERVE_CONFINED"
 PACKAGE = Path(agentserve.__file__).parent
 
 _TEMPORARY_MB = 1024
@@ -61,7 +61,10 @@ class Confinement:
         return Launch(words, outside, Path("/"))
 
     def _variables(self, given: Mapping[str, str]) -> dict[str, str]:
-        variables = {"PATH": f"{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}"}
+        variables = {
+            "PATH": f"{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}",
+            CONFINED_VARIABLE: "1",
+        }
         if site.ENABLE_USER_SITE:  # It is found through HOME, which changes.
             variables["PYTHONUSERBASE"] = site.getuserbase()
         if self.data:

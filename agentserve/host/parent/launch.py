@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentserve.harness.processes import Child
+from agentserve.harness.sandbox.confinement import Confinement
 
 _ENTRY = Path(__file__).parents[1] / "child" / "entry.py"
 _SERVERS_OWN = (
@@ -28,10 +29,15 @@ class HostSpec:
     import_path: Sequence[Path] = ()
     """Folders that come before the interpreter's own packages."""
     env: Mapping[str, str] = field(default_factory=unconfined_environment, repr=False)
+    """The variables of a host that is not confined."""
+    confinement: Confinement | None = None
 
 
 def launch(spec: HostSpec, channel: socket.socket) -> Child:
     """The process, and all that it starts, ends with the `Child` or with the server."""
     descriptor = channel.fileno()
     command = [spec.python, "-P", str(_ENTRY), str(descriptor), *map(str, spec.import_path)]
+    if spec.confinement:
+        confined = spec.confinement.launch(command, spec.confinement.data or Path("/tmp"))
+        return Child(confined.command, confined.cwd, env=confined.env, descriptors=[descriptor])
     return Child(command, Path.cwd(), env=spec.env, descriptors=[descriptor])

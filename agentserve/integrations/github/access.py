@@ -8,6 +8,7 @@ Level = Literal["read", "pull-request-write", "contents-write"]
 Permissions = Level | Mapping[str, Literal["read", "write"]]
 DEFAULT_LEVEL: Level = "pull-request-write"
 
+PUBLIC_API = "https://api.github.com"
 API_URL, TOKEN, WEBHOOK_SECRET = "GITHUB_API_URL", "GITHUB_TOKEN", "GITHUB_WEBHOOK_SECRET"
 APP_ID, APP_KEY = "GITHUB_APP_ID", "GITHUB_APP_PRIVATE_KEY"
 REPOSITORIES = "GITHUB_REPOSITORIES"

@@ -12,11 +12,11 @@ from typing import Any
 import httpx
 
 from agentserve.integrations.github import access
+from agentserve.integrations.github.access import PUBLIC_API
 from agentserve.integrations.github.errors import GitHubError, NoCredentials, ignore_status
 from agentserve.integrations.github.transport import AccessToken, RateLimiter, send_request
 from agentserve.masking import maskers
 
-PUBLIC_API = "https://api.github.com"
 # An installation token lasts an hour. Counted from its minting, since the two clocks may differ.
 TOKEN_SECONDS = 50 * 60
 NO_CREDENTIALS = (

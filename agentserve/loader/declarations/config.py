@@ -19,6 +19,7 @@ from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.readers import Declarations, DeclaredAgent
 from agentserve.agent_files.snapshot import Snapshot, decode
 from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
+from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.environment import Environment
 from agentserve.text.error_hints import reason, unseen
@@ -95,6 +96,7 @@ def _env_value(binding: Binding, known: Mapping[str, str]) -> str:
 def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -> Model:
     if agent.model:
         return agent.model
+    env = model_settings(env)
     if chosen := env.get(DEFAULT_MODEL_NAME):
         try:
             return Model(chosen)

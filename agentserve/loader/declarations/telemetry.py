@@ -18,6 +18,7 @@ from agentserve.agent_files.readers import Declarations
 from agentserve.masking import maskers
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.telemetry import Telemetry
 
 FILE = "agent/otel.py"
@@ -79,6 +80,11 @@ def load_telemetry(code: Declarations, agent: Agent, env: Mapping[str, str]) -> 
             report.warn(FILE, None, "ignored: a subagent has the telemetry of the top agent")
         return None
     own = _declared(code, agent) if declared else None
+    withheld = Environment.of(env).withheld
+    # A confined agent's own collector is sent nothing of the server's settings.
+    if withheld is not None:
+        names = ["OTEL_SDK_DISABLED"] if own and own.endpoint else list(withheld)
+        env = Environment.of(env).for_server(names)
     variables = {name: env[name].strip() for name in env if name.startswith("OTEL_")}
     _mask_credentials(variables)
     if (declared and not own) or not (own or variables):

@@ -1,6 +1,7 @@
 """Finds an agent's tools: the built-ins that it allows, then one for each file in `tools/`."""
 
 import copy
+import os
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from agentserve.agent_files import readers
 from agentserve.agent_files.readers import Declarations
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.sandbox import bubblewrap
+from agentserve.harness.sandbox.confinement import CONFINED_VARIABLE
 from agentserve.harness.tools.builtins import BUILTINS, tool_names
 from agentserve.harness.tools.memory import SHARED_MEMORY
 from agentserve.harness.tools.shell import ProcessTool, Script, Shell
@@ -55,6 +57,8 @@ def load_tools(code: Declarations, agent: Agent, setup: WorkspaceSetup) -> dict[
 
 
 def _check_machine(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> None:
+    if CONFINED_VARIABLE in os.environ:  # Confined evals only read the agent. It runs outside.
+        return
     commands = [name for name, tool in tools.items() if isinstance(tool, ProcessTool)]
     if commands and (fault := bubblewrap.fault(sandboxed=bool(agent.sandbox))):
         file = settings_file(snapshot)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from agentserve.hosted_providers import origin
 from agentserve.integrations.github import access, event_names
 from agentserve.integrations.github.payloads import COMMENTS
 from agentserve.sdk.channels.channel import HANDLER_SECONDS, Channel, F, taking
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.github.options import GitHubOptions
 from agentserve.text.error_hints import hint
 
@@ -150,10 +152,13 @@ class GitHubChannel(Channel):
         return sorted({name for each in self.listeners for name in each.events or "*"})
 
     def environment(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        url = self.settings.api_url
+        url, own = self.settings.api_url, Environment.of(env)
+        if own.withheld is not None:
+            env = own.for_server(_servers_settings(own.withheld, url))
         return ChainMap({access.API_URL: url}, env) if url else env  # type: ignore[arg-type]
 
     def webhook_secret(self, env: Mapping[str, str]) -> str:
+        env = Environment.of(env).for_server([access.WEBHOOK_SECRET])
         return env.get(self.settings.secret, "").strip()
 
     def problems(self) -> list[str]:
@@ -168,6 +173,22 @@ class GitHubChannel(Channel):
             "githubEvents": self.github_events,
             "settings": self.settings.model_dump(mode="json", by_alias=True),
         }
+
+
+def _servers_settings(server: Mapping[str, str], api_url: str | None) -> list[str]:
+    """The server's account works for a confined agent, but only at the server's own GitHub."""
+    home = server.get(access.API_URL, "").strip() or access.PUBLIC_API
+    if api_url and origin(api_url) != origin(home):
+        return [access.REPOSITORIES]
+    # PATH is where `gh` is looked for.
+    return [
+        access.REPOSITORIES,
+        access.API_URL,
+        access.TOKEN,
+        access.APP_ID,
+        access.APP_KEY,
+        "PATH",
+    ]
 
 
 def _words(given: Sequence[str]) -> Sequence[str]:

@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError
+from agentserve.sdk.environment import Environment
 from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Count, Options, Seconds
 from agentserve.text.error_hints import hint
@@ -92,6 +93,7 @@ class GitHubOptions(Options):
         """None admits every repository."""
         if self.repositories is not None:
             return self.repositories
+        env = Environment.of(env).for_server([access.REPOSITORIES])
         listed = env.get(access.REPOSITORIES, "").replace(",", " ").split()
         try:
             return tuple(map(_pattern, listed)) or None
