@@ -15,6 +15,7 @@ from agentserve.sdk.checkouts import Checkout
 from agentserve.sdk.cloud import Cloud, Repo
 from agentserve.sdk.connections import Connection, OAuth
 from agentserve.sdk.context import Context, SessionInfo
+from agentserve.sdk.django_project import Django
 from agentserve.sdk.events import Event
 from agentserve.sdk.experiments import (
     Experiment,
@@ -44,6 +45,7 @@ __all__ = [
     "CommentEvent",
     "Connection",
     "Context",
+    "Django",
     "Event",
     "Experiment",
     "GitHubChannel",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import transaction
@@ -79,15 +80,27 @@ def deploy_git(
 
 
 def deploy_upload(
-    slug: str, actor: str, archive: bytes, gate: bool | None = None, *, choice: ConfinementChoice
+    slug: str,
+    actor: str,
+    archive: bytes,
+    gate: bool | None = None,
+    subfolder: str = "",
+    *,
+    choice: ConfinementChoice,
 ) -> Deployed:
-    """`archive` is a gzipped tar of the agent's folder. The build checks it."""
+    """`archive` is a gzipped tar with the agent's folder at `subfolder`. The build checks it."""
     _check_slug(slug)
+    folder = PurePosixPath(subfolder)
+    if folder.is_absolute() or ".." in folder.parts:
+        raise Refusal(
+            "invalid_request", "subfolder: give a path from the archive's top, such as support."
+        )
     name = archives.save(io.BytesIO(archive), "upload")
     try:
         with _changing(slug, create=True) as deployment:
             _set_gate(deployment, actor, gate)
-            return _queue_build(deployment, actor, choice, Source.UPLOAD, upload=name)
+            origin = {"upload": name, "agent_folder": "/".join(folder.parts)}
+            return _queue_build(deployment, actor, choice, Source.UPLOAD, **origin)
     except Exception:
         archives.remove_if_unused(name)
         raise
@@ -122,7 +135,7 @@ def redeploy(
     with _changing(slug) as deployment:
         _set_gate(deployment, actor, gate)
         last = deployment.generations.latest("number")
-        same = ("git_url", "git_ref", "git_subfolder", "form", "upload")
+        same = ("git_url", "git_ref", "git_subfolder", "form", "upload", "agent_folder")
         return _queue_build(
             deployment, actor, choice, last.source, **{n: getattr(last, n) for n in same}
         )

@@ -73,7 +73,8 @@ def _files(generation: Generation) -> dict[str, Path]:
     return {
         path.relative_to(root).as_posix(): path
         for path in paths
-        if path.is_symlink() or path.is_file()
+        # A process that is not confined leaves its bytecode beside a Django project's modules.
+        if (path.is_symlink() or path.is_file()) and path.parent.name != "__pycache__"
     }
 
 

@@ -86,6 +86,12 @@ class Generation(models.Model):
     form = models.JSONField(null=True, help_text="What the form said, for a form agent.")
     upload = models.CharField(max_length=200, blank=True, help_text="The storage's name for it.")
     source_archive = models.CharField(max_length=200, blank=True, help_text="The checked folder.")
+    agent_folder = models.CharField(
+        max_length=1000,
+        blank=True,
+        default="",
+        help_text="Its place in a source that also holds a Django project.",
+    )
     packages_archive = models.CharField(max_length=200, blank=True)
     packages = models.JSONField(default=dict, help_text="Versions by name, less the host's own.")
     status = models.CharField(max_length=12, choices=Status, default=Status.QUEUED)

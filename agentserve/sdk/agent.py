@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.django_project import Django
 from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
@@ -190,6 +191,7 @@ class Agent(Options):
     workspace_dir: Directory | None = None
     runtime: Literal["local", "cloud"] = "local"
     cloud: Cloud | None = None
+    django: Django | None = None
     max_running_turns: Count | None = None
     limits: Limits = Limits.model_construct()
     output: type[BaseModel] | None = None
@@ -212,6 +214,7 @@ class Agent(Options):
             workspace_dir: str | Path | None = None,
             runtime: Literal["local", "cloud"] = "local",
             cloud: Cloud | None = None,
+            django: Django | None = None,
             max_running_turns: int | None = None,
             limits: Limits = ...,
             output: type[BaseModel] | None = None,
@@ -234,6 +237,13 @@ class Agent(Options):
                 raise ValueError("each session has a checkout of its own; drop workspace_dir")
             if repo.secret and repo.secret not in self.secrets:
                 raise ValueError(f"{repo.url} uses the secret {repo.secret}; add it to secrets")
+        return self
+
+    @model_validator(mode="after")
+    def _check_django(self) -> Self:
+        for name in self.django.secret_names if self.django else ():
+            if name not in self.secrets:
+                raise ValueError(f"django's env uses the secret {name}; add it to secrets")
         return self
 
     @field_validator("output", mode="before")

@@ -33,7 +33,7 @@ def _repo_from_url(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
-def _environment(env: dict[str, str]) -> dict[str, str]:
+def check_variables(env: dict[str, str]) -> dict[str, str]:
     for name, value in env.items():
         if not _VARIABLE.fullmatch(name):
             raise ValueError(f"{name!r} is not a variable's name; use letters, digits and _")
@@ -94,7 +94,7 @@ class Cloud(Options):
     """The repositories that a session works in, and variables for its commands."""
 
     repos: list[Annotated[Repo, BeforeValidator(_repo_from_url)]] = []
-    env: Annotated[dict[str, Text], AfterValidator(_environment)] = {}
+    env: Annotated[dict[str, Text], AfterValidator(check_variables)] = {}
 
     if TYPE_CHECKING:
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from agentserve.cli.project.export import unzip
-from agentserve.cli.project.upload import pack
+from agentserve.cli.project.upload import pack, source_of
 from agentserve.cli.terminal import CliError
 from tests.deployments.operator import INSTRUCTIONS, Repository
 
@@ -23,7 +23,7 @@ def write(folder, files):
 
 
 def sent(folder, state_root=None):
-    with tarfile.open(fileobj=io.BytesIO(pack(folder, state_root, LIMITS))) as archive:
+    with tarfile.open(fileobj=io.BytesIO(pack(source_of(folder), state_root, LIMITS))) as archive:
         return {member.name: member for member in archive}
 
 

@@ -106,8 +106,8 @@ def deploy(
             )
         else:
             switches = {"gate": gate, "confined": confine}.items()
-            query = urlencode({name: str(on).lower() for name, on in switches if on is not None})
-            answer = _upload(server, f"{path}/upload?{query}", folder, state_root)
+            query = {name: str(on).lower() for name, on in switches if on is not None}
+            answer = _upload(server, f"{path}/upload", query, folder, state_root)
         Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
 
 
@@ -130,12 +130,18 @@ def rollback(
         Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
 
 
-def _upload(server: Management, path: str, folder: Path, state_root: Path | None) -> Any:
-    from agentserve.cli.project.upload import pack
+def _upload(
+    server: Management, path: str, query: dict[str, str], folder: Path, state_root: Path | None
+) -> Any:
+    from agentserve.cli.project.upload import pack, source_of
 
-    archive = pack(folder, state_root, server.identity["uploadLimits"])
+    source = source_of(folder)
+    archive = pack(source, state_root, server.identity["uploadLimits"])
+    if source.agent_folder:
+        query = query | {"subfolder": source.agent_folder}
+        note(f"Adding the Django project in {source.project}.")
     note(f"Uploading {len(archive):,} bytes.")
-    return server.client.upload(path, archive)
+    return server.client.upload(f"{path}?{urlencode(query)}", archive)
 
 
 def _default_slug(folder: Path, git: str | None, subfolder: str) -> str:

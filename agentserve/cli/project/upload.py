@@ -6,23 +6,38 @@ import tarfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from agentserve.agent_files.django_layout import module_file, settings_not_found
 from agentserve.cli.project.gitignore import Rule, is_ignored, rules_above, rules_in
 from agentserve.cli.remote.credentials import login_file
 from agentserve.cli.terminal import CliError
+from agentserve.loader.source_layout import SourceLayout, layout_of, written_django
 
 _NEVER = (".git", ".agentserve", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-def pack(folder: Path, state_root: Path | None, limits: Mapping[str, int]) -> bytes:
-    """Return a gzipped tar, or refuse what the server would."""
+def source_of(folder: Path) -> SourceLayout[Path]:
+    """The agent's folder, and the Django project that goes with it."""
     root = folder.resolve()
     if not (root / "agent").is_dir():
         raise CliError(f"{root} has no agent/instructions.md. Point --dir at one agent's folder.")
+    django = written_django(root)
+    if django is None or not django.path.startswith(".."):
+        return SourceLayout(root, root, root)
+    layout = layout_of(root, django)
+    # With a wrong path, a folder that has nothing to do with the agent would be sent.
+    if layout and any(module_file(layout.project, name) for name in ("manage", django.settings)):
+        return layout
+    fault = settings_not_found(root, django.path, django.settings)
+    raise CliError(f"django: {fault}. Nothing was sent.")
+
+
+def pack(source: SourceLayout[Path], state_root: Path | None, limits: Mapping[str, int]) -> bytes:
+    """Return a gzipped tar of `source.top`, or refuse what the server would."""
     private = {path.expanduser().resolve() for path in (login_file(), state_root) if path}
     try:
-        files = list(_walk(root, rules_above(root), private))
-        members = [_member(root, path) for path in files]
+        files = [path for f in source.folders for path in _walk(f, rules_above(f), private)]
+        members = [_member(source, path) for path in files]
         if len(members) > limits["files"]:
             raise _too_large(members, f"has more than {limits['files']:,} files")
         if sum(member.size for member in members) > limits["unpackedBytes"]:
@@ -37,7 +52,7 @@ def pack(folder: Path, state_root: Path | None, limits: Mapping[str, int]) -> by
                         archive.addfile(member, file)
     except OSError as error:
         raise CliError(
-            f"Cannot read {error.filename or root}: {error.strerror or error}."
+            f"Cannot read {error.filename or source.top}: {error.strerror or error}."
         ) from None
     if packed.tell() > limits["bytes"]:
         raise _too_large(members, f"packs to more than {limits['bytes']:,} bytes")
@@ -62,12 +77,12 @@ def _is_environment(path: Path) -> bool:
     return any((path / mark).exists() for mark in _ENVIRONMENT_MARKS)
 
 
-def _member(root: Path, path: Path) -> tarfile.TarInfo:
-    member, status = tarfile.TarInfo(path.relative_to(root).as_posix()), path.lstat()
+def _member(source: SourceLayout[Path], path: Path) -> tarfile.TarInfo:
+    member, status = tarfile.TarInfo(path.relative_to(source.top).as_posix()), path.lstat()
     member.mtime = int(status.st_mtime)
     if path.is_symlink():
         target = Path(os.path.realpath(path))
-        if not target.is_relative_to(root):
+        if not any(map(target.is_relative_to, source.folders)):
             raise CliError(
                 f"{member.name} is a link to {target}, outside the folder. "
                 "Copy that in, or list the link in .gitignore. Nothing was sent."

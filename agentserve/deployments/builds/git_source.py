@@ -2,17 +2,24 @@
 
 import shutil
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from agentserve.deployments.builds import children
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.deployments.models import Generation
 from agentserve.harness.git import ATTRIBUTES, cause, environment, login_for
+from agentserve.loader.source_layout import layout_of, written_django
 from agentserve.sdk.git_urls import SHORT_COMMIT, URL_FORMS, is_ref, is_url
 
 
-def fetch(progress: BuildProgress, generation: Generation, credential: str, root: Path) -> str:
-    """Put the generation's subfolder in `root`, and return the commit."""
+class Fetched(NamedTuple):
+    commit: str
+    agent_folder: str
+
+
+def fetch(progress: BuildProgress, generation: Generation, credential: str, root: Path) -> Fetched:
+    """Put the generation's subfolder in `root`, with the Django project that the agent names."""
     url, ref = generation.git_url, generation.git_ref or "HEAD"
     subfolder = PurePosixPath(generation.git_subfolder)
     _check(url, ref, subfolder)
@@ -42,12 +49,24 @@ def fetch(progress: BuildProgress, generation: Generation, credential: str, root
     missing = f"{url} has no commit {ref}."
     commit = git("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}", failure=missing)
     progress.say(f"At commit {commit}")
-    tree = f"{commit}:{'/'.join(subfolder.parts)}"
-    missing = f"{ref} has no folder {str(subfolder)!r}."
-    git("archive", "--format=tgz", "-1", "--output=source.tgz", tree, failure=missing)
-    with (repository / "source.tgz").open("rb") as archive:
-        unpack(archive, root)
-    return commit
+
+    def extract(top: PurePosixPath, *only: PurePosixPath, agent_folder: str = "") -> None:
+        tree = f"{commit}:{'/'.join(top.parts)}"
+        paths = [f":(literal){folder.relative_to(top)}" for folder in only if folder != top]
+        missing = f"{ref} has no folder {str(only[0] if only else top)!r}."
+        git("archive", "--format=tgz", "-1", "--output=source.tgz", tree, *paths, failure=missing)
+        with (repository / "source.tgz").open("rb") as archive:
+            unpack(archive, root, agent_folder)
+
+    extract(subfolder)
+    layout = layout_of(subfolder, written_django(root))
+    if not (layout and layout.agent_folder):
+        return Fetched(commit, "")
+    progress.say(f"Adding the Django project in {str(layout.project)!r}")
+    shutil.rmtree(root)
+    root.mkdir()
+    extract(layout.top, *layout.folders, agent_folder=layout.agent_folder)
+    return Fetched(commit, layout.agent_folder)
 
 
 def _check(url: str, ref: str, subfolder: PurePosixPath) -> None:

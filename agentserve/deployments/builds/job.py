@@ -30,6 +30,7 @@ from agentserve.deployments.builds.unpack import unpack
 from agentserve.deployments.builds.validation import validate
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, Source
+from agentserve.loader.source_layout import OUTSIDE_THE_SOURCE, written_django
 from agentserve.secrets.encryption import decrypt
 from agentserve.secrets.store import secret_store
 from agentserve.text.error_hints import summarise
@@ -108,7 +109,8 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
     shutil.copytree(source, trial, symlinks=True)
     active = generation.deployment.active
     present = active.packages if active else {}
-    lines = requirements.declared(trial)
+    agent = trial / generation.agent_folder
+    lines = requirements.declared(trial, *_with_django_project(trial, agent))
     if active and present and reuse.suffices(archives.unpacked(active.packages_archive), lines):
         progress.say(f"The packages of {active} still fit")
         versions, kept = present, active.packages_archive
@@ -118,7 +120,7 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
         versions, kept = plan.versions, ""
         if versions:
             packages.install(progress, trial, plan, target)
-    validate(progress, generation.deployment.slug, trial, target)
+    validate(progress, generation.deployment.slug, agent, target)
     for name, version in versions.items():
         if present.get(name, version) != version:
             progress.say(
@@ -136,18 +138,29 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
 
 def _fetch(progress: BuildProgress, generation: Generation, source: Path) -> None:
     if generation.source == Source.GIT:
-        progress.row.update(
-            commit=git_source.fetch(progress, generation, _credential(generation), source)
-        )
+        fetched = git_source.fetch(progress, generation, _credential(generation), source)
+        generation.agent_folder = fetched.agent_folder
+        progress.row.update(commit=fetched.commit, agent_folder=fetched.agent_folder)
     elif generation.source == Source.UPLOAD:
         progress.say("Unpacking the upload")
         with default_storage.open(generation.upload) as file:
-            unpack(file, source)
+            unpack(file, source, generation.agent_folder)
     else:
         progress.say("Writing the form's files")
         for name, text in AgentForm.model_validate(generation.form).files().items():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_text(text, "utf-8")
+
+
+def _with_django_project(source: Path, agent: Path) -> list[Path]:
+    """The agent's folder, and its Django project's if that is another."""
+    django = written_django(agent)
+    if django is None:
+        return [agent]
+    project = (agent / django.path).resolve()
+    if not project.is_relative_to(source.resolve()):
+        raise BuildError(OUTSIDE_THE_SOURCE.format(path=django.path))
+    return list(dict.fromkeys([project, agent.resolve()]))
 
 
 def _credential(generation: Generation) -> str:

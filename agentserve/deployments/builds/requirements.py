@@ -19,6 +19,7 @@ OWN_NAMES = ("agentserve", "django-agentserve")
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")
 _THE_PROJECT = re.compile(r"(?:file:)?\./?(?:\[.*\])?")
+_RELATIVE_PATH = re.compile(r"(?:(?:-f|--find-links)[\s=]*)?(?=\.\.?/)")
 _EGG = re.compile(r"[#&]egg=([\w.-]+)")
 
 
@@ -41,11 +42,23 @@ class RequirementLine:
         return self.text.startswith("-")
 
 
-def declared(root: Path) -> list[RequirementLine]:
-    lines = list(_from_pyproject(root))
-    if (root / "requirements.txt").is_file():
-        lines += _from_requirements(root, root / "requirements.txt", set())
+def declared(root: Path, *folders: Path) -> list[RequirementLine]:
+    """What these folders of the source `root` need."""
+    lines: list[RequirementLine] = []
+    seen: set[Path] = set()
+    for folder in folders:
+        lines += _from_pyproject(folder)
+        if (file := folder / "requirements.txt").is_file() and file not in seen:
+            found = _from_requirements(root, file, seen)
+            lines += (_seen_from(root, folder, line) for line in found)
     return [line for line in lines if line.name not in OWN_NAMES and _applies(line)]
+
+
+def _seen_from(root: Path, folder: Path, line: RequirementLine) -> RequirementLine:
+    """pip runs in `root`, and the line's relative path starts at `folder`."""
+    if folder == root or not (start := _RELATIVE_PATH.match(line.text)):
+        return line
+    return RequirementLine(f"{start[0]}./{folder.relative_to(root)}/{line.text[start.end() :]}")
 
 
 def _applies(line: RequirementLine) -> bool:

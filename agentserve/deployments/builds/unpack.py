@@ -16,7 +16,7 @@ from agentserve.text.sanitize import clean
 _HEADER_BYTES = 4096
 
 
-def unpack(gzipped_tar: IO[bytes], root: Path) -> None:
+def unpack(gzipped_tar: IO[bytes], root: Path, agent_folder: str = "") -> None:
     """Fill `root`, less what no generation keeps. Links come last, so nothing is written by one."""
     try:
         with gzip.open(gzipped_tar) as plain:
@@ -25,7 +25,7 @@ def unpack(gzipped_tar: IO[bytes], root: Path) -> None:
                 links = _write_files(archive, root)
             while stream.read(2**16):  # The checksum is at the very end.
                 pass
-        for path in assistant_files(root):
+        for path in assistant_files(root / agent_folder):
             path.unlink()
         _make_links(links, root)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:

@@ -87,15 +87,17 @@ class UploadView(_OneDeployment):
         "deployUpload",
         schemas.Queued,
         {"application/gzip": OpenApiTypes.BINARY},
-        schemas.DeployQuery,
+        schemas.UploadQuery,
     )
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Create or update an agent from a gzipped tar of its folder."""
         if not request.body:
             raise Refusal("invalid_request", "The body is empty. Send the folder as a .tar.gz.")
-        actor = self.caller.principal
+        actor, asked = self.caller.principal, read_query(schemas.UploadQuery, request.GET)
         return self.queued(
-            actions.deploy_upload(slug, actor, request.body, self.gate(), choice=self.choice())
+            actions.deploy_upload(
+                slug, actor, request.body, asked.gate, asked.subfolder, choice=self.choice()
+            )
         )
 
 

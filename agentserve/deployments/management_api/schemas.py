@@ -64,6 +64,12 @@ class DeployQuery(ConfinementQuery):
     gate: bool | None = Field(None, description="Turns the deploy gate on or off, for good.")
 
 
+class UploadQuery(DeployQuery):
+    subfolder: str = Field(
+        "", max_length=1000, description="The agent's folder, if the archive is a Django project."
+    )
+
+
 class Switch(Body):
     enabled: bool
 

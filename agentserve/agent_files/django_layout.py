@@ -1,0 +1,30 @@
+"""Checks that a folder holds the Django project that an agent names, and says how to fix it."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+_NAMED_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE["']\s*,\s*["']([\w.]+)["']""")
+
+
+def module_file(folder: Path, name: str) -> Path | None:
+    stem = folder.joinpath(*name.split("."))
+    return next(filter(os.path.isfile, (stem / "__init__.py", stem.with_suffix(".py"))), None)
+
+
+def settings_not_found(root: Path, path: str, settings: str) -> str:
+    """Why the module `settings` is not at `path` from the agent's folder, and the cure."""
+    folder = Path(os.path.normpath(root / path))
+    fault = f"path={path!r} holds no module {settings}"
+    if not os.path.isdir(folder):  # noqa: PTH112
+        fault = f"path={path!r} is not a folder"
+    beside = sorted(root.parent.glob("[!.]*/"))
+    for other in (root, *root.parents[:3], *sorted(root.glob("[!.]*/")), *beside):
+        if module_file(other, settings) and os.path.isfile(other / "manage.py"):  # noqa: PTH113
+            return f'{fault}; write path="{os.path.relpath(other, root)}"'
+    with suppress(OSError, ValueError):
+        named = _NAMED_SETTINGS.search((folder / "manage.py").read_text())
+        if named and named[1] != settings:
+            return f'{fault}; write settings="{named[1]}", as its manage.py does'
+    return f"{fault}; give the folder of manage.py, relative to the folder that holds agent/"
