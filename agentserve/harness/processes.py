@@ -11,7 +11,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
@@ -158,6 +158,16 @@ def _disk_limit(limits: Sandbox) -> str:
     return f"{limits.disk_mb} MB of added disk space"
 
 
+@contextmanager
+def guarded_group(grace: int = 0) -> Iterator[int]:
+    """A new process group. It ends with the block, or `grace` seconds after this process."""
+    with Popen([*_GUARD, str(grace)], stdin=PIPE, process_group=0) as guard:
+        try:
+            yield guard.pid
+        finally:
+            os.killpg(guard.pid, signal.SIGKILL)
+
+
 class Child:
     """A running program. Its whole process group ends with the `with` block.
 
@@ -177,8 +187,7 @@ class Child:
     ) -> None:
         self._grace = grace
         with ExitStack() as stack:
-            guard = stack.enter_context(Popen([*_GUARD, str(grace)], stdin=PIPE, process_group=0))
-            stack.callback(os.killpg, guard.pid, signal.SIGKILL)
+            group = stack.enter_context(guarded_group(grace))
             self._process = Popen(
                 command,
                 bufsize=0,
@@ -188,7 +197,7 @@ class Child:
                 stdout=PIPE,
                 stderr=errors,
                 pass_fds=descriptors,
-                process_group=guard.pid,
+                process_group=group,
             )
             stack.enter_context(self._process)
             stack.callback(self.kill)

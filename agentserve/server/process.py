@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from agentserve import bootstrap, logs, node_health, state
-from agentserve.config import StartError, get_config
+from agentserve.config import Config, StartError, get_config
 from agentserve.harness.workspace.writes import replace_file
+from agentserve.host.parent import forking
+from agentserve.loader import find_agents
 
 _LISTENER = "_AGENTSERVE_LISTENER"
 # Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
@@ -32,6 +34,8 @@ def run() -> None:
     listener = _inherited() or _listen(config.host, config.port)
     # An agent's code may change either, and a restart must begin as this start did.
     folder, environment = Path.cwd(), dict(os.environ)
+    if _serves_python(config):
+        forking.start()  # It imports a host's modules while this process imports Django's.
     # Start-up makes many objects and hardly any garbage.
     gc.disable()
     bootstrap.prepare()
@@ -92,6 +96,11 @@ def run() -> None:
     server.serve_during(logged_main)
     if restarting:
         _start_again(listener, folder, environment)
+
+
+def _serves_python(config: Config) -> bool:
+    folders = [each for each in find_agents(config.dir.resolve()) if config.serves(each.name)]
+    return any(any((folder / "agent").rglob("*.py")) for folder in folders)
 
 
 def _address(url: str) -> bytes:

@@ -1,14 +1,18 @@
 """Starts a host. It is run by its path, so that the interpreter need not have agentserve installed.
 
 Its arguments are the socket's descriptor, and the folders that come first on the import path.
+After `--fork-server`, the descriptor is that of the socket on which hosts are asked for.
 """
 
+import gc
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 if __name__ == "__main__":
-    descriptor, *first = sys.argv[1:]
+    gc.disable()  # Importing makes many objects and hardly any garbage.
+    forks = sys.argv[1] == "--fork-server"
+    descriptor, *first = sys.argv[1 + forks :]
     sys.path[:0] = first
     # Always the server's own, whichever version the agent's packages hold.
     spec = spec_from_file_location("agentserve", Path(__file__).parents[2] / "__init__.py")
@@ -18,4 +22,10 @@ if __name__ == "__main__":
 
     from agentserve.host.child.main import main
 
+    gc.freeze()
+    gc.enable()
+    if forks:
+        from agentserve.host.child import fork_server
+
+        main(fork_server.serve(int(descriptor)))
     main(int(descriptor))

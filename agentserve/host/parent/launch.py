@@ -9,8 +9,8 @@ from pathlib import Path
 
 from agentserve.harness.processes import Child
 from agentserve.harness.sandbox.confinement import Confinement
+from agentserve.host.parent import forking
 
-_ENTRY = Path(__file__).parents[1] / "child" / "entry.py"
 _SERVERS_OWN = (
     *("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE", "AGENTSERVE_ARCHIVE_STORAGE"),
     *("AGENTSERVE_SECRET_KEY", "AGENTSERVE_ENCRYPTION_KEYS", "AGENTSERVE_BEARER_TOKEN"),
@@ -32,11 +32,18 @@ class HostSpec:
     """The variables of a host that is not confined."""
     confinement: Confinement | None = None
 
+    @property
+    def can_fork(self) -> bool:
+        """Whether it differs from the fork server only in its variables."""
+        return self == HostSpec(env=self.env) and forking.suits(self.env)
 
-def launch(spec: HostSpec, channel: socket.socket) -> Child:
+
+def launch(spec: HostSpec, channel: socket.socket) -> Child | forking.ForkedHost:
     """The process, and all that it starts, ends with the `Child` or with the server."""
+    if spec.can_fork and forking.start().done() and (forked := forking.fork(channel, spec.env)):
+        return forked
     descriptor = channel.fileno()
-    command = [spec.python, "-P", str(_ENTRY), str(descriptor), *map(str, spec.import_path)]
+    command = [spec.python, "-P", str(forking.ENTRY), str(descriptor), *map(str, spec.import_path)]
     if spec.confinement:
         confined = spec.confinement.launch(command, spec.confinement.data or Path("/tmp"))
         return Child(confined.command, confined.cwd, env=confined.env, descriptors=[descriptor])
