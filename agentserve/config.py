@@ -122,6 +122,8 @@ class Config(BaseSettings):
     """How long a build may take."""
     import_seconds: PositiveFloat = 60
     """How long an agent's imports may take."""
+    host_idle_seconds: PositiveFloat = 600
+    """How long an agent's process stays with nothing to do."""
     request_threads: PositiveInt = 8
     """Threads that answer requests. Each keeps one database connection."""
     job_workers: PositiveInt = 2

@@ -48,7 +48,14 @@ def _failed_for_now(slug: str, why: str) -> Mount:
 
 
 def _host(slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop) -> Host:
-    return Host(slug, spec, loop, import_seconds=get_config().import_seconds)
+    config = get_config()
+    return Host(
+        slug,
+        spec,
+        loop,
+        import_seconds=config.import_seconds,
+        idle_seconds=config.host_idle_seconds,
+    )
 
 
 def _mount(folder: Path, generation: str, host: Host) -> Mount:

@@ -7,6 +7,7 @@ id of the other end's call on whose behalf a message is sent.
 import asyncio
 import itertools
 import json
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -16,11 +17,14 @@ from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from agentserve.host.errors import Failure
+from agentserve.text.json_size import JsonTooLarge, check_value_count
 from agentserve.text.sanitize import clean
 
 R = TypeVar("R")
 
 MAX_FRAME_BYTES = 256 * 2**20
+# Parsing more would stall the server's loop. A larger answer goes in pieces.
+_MAX_VALUES = 1_000_000
 _LENGTH_BYTES = 4
 
 
@@ -43,7 +47,12 @@ class Wire:
         serve: Callable[[Any, int, int], "asyncio.Future[Any] | None"],
         describe: Callable[[BaseException], Failure] = Failure.of,
         rebuild: Callable[[Failure], BaseException] = Failure.exception,
+        *,
+        is_host: bool = False,
     ) -> None:
+        self._is_host = is_host
+        self.cancelled: set[int] = set()
+        """The calls being served that the other end has given up."""
         self._write, self._serve, self._describe, self._rebuild = write, serve, describe, rebuild
         self._accepted = {kind.__name__: kind for kind in accepted}
         self._ids = itertools.count(1)
@@ -65,8 +74,11 @@ class Wire:
         """The other end still answers, once the call has really ended."""
         self._send("cancel", id, 0, "", None)
 
-    def feed(self, data: bytes) -> None:
-        """Raises ValueError or TypeError if the other end breaks the protocol."""
+    def feed(self, data: bytes, until: float = float("inf")) -> bool:
+        """Return True if it stopped at the monotonic time `until`, and must be fed again.
+
+        Raises ValueError or TypeError if the other end breaks the protocol.
+        """
         received = self._received
         received += data
         while len(received) >= _LENGTH_BYTES:
@@ -74,10 +86,15 @@ class Wire:
             if size > MAX_FRAME_BYTES:
                 raise ValueError(f"a frame has {size:,} bytes")
             if len(received) < (end := _LENGTH_BYTES + size):
-                return
-            frame = received[_LENGTH_BYTES:end]
+                break
+            frame = bytes(received[_LENGTH_BYTES:end])
             del received[:end]
+            if not self._is_host:
+                _check_values(frame)
             self._take(*json.loads(frame))
+            if time.monotonic() > until:
+                return True
+        return False
 
     def close(self, error: Exception) -> None:
         """Fail the calls that have no answer. Those being served run to their end."""
@@ -91,6 +108,7 @@ class Wire:
             self._settle(kind, id, payload)
         elif kind == "cancel":
             if task := self._served.get(id):
+                self.cancelled.add(id)
                 task.cancel()
         elif name not in self._accepted:
             raise ValueError(f"there is no message {name[:100]!r}")
@@ -109,6 +127,7 @@ class Wire:
             task.add_done_callback(lambda _: self._answer(id))
 
     def _answer(self, id: int) -> None:
+        self.cancelled.discard(id)
         try:
             self._send("result", id, 0, "", self._served.pop(id).result())
         except BaseException as error:
@@ -134,7 +153,16 @@ class Wire:
             body = to_json(clean(to_jsonable_python(frame, bytes_mode="base64")))
         if len(body) > MAX_FRAME_BYTES:
             raise ValueError(f"It is {len(body):,} bytes, and the limit is {MAX_FRAME_BYTES:,}.")
+        if self._is_host:
+            _check_values(body)
         self._write(len(body).to_bytes(_LENGTH_BYTES) + body)
+
+
+def _check_values(frame: bytes) -> None:
+    try:
+        check_value_count(frame, _MAX_VALUES)
+    except JsonTooLarge as error:
+        raise ValueError(str(error)) from None
 
 
 @cache

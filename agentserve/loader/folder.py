@@ -128,6 +128,8 @@ def _load_inside(
     if parent:
         _check_layout(snapshot)
         agent = inherit(agent, parent, snapshot)
+    elif host:  # Before the tools are imported, which may be what needs the memory.
+        host.memory_mb = agent.limits.memory_mb
     register_env(unstored, agent.secrets)
     model = resolve_model(agent, env, report)
     setup = load_workspace_setup(snapshot, agent)

@@ -159,6 +159,7 @@ class Project:
                 "steps": agent.limits.steps,
                 "seconds": agent.limits.seconds,
                 "usdPerSession": agent.limits.usd_per_session,
+                "memoryMb": agent.limits.memory_mb,
             },
             "maxRunningTurns": agent.max_running_turns,
             "secrets": list(agent.secrets),

@@ -170,11 +170,12 @@ ModelOrId = Annotated[Model, BeforeValidator(_model_from_id)]
 
 
 class Limits(Options):
-    """Model calls and running time for each turn, and money for each session."""
+    """Model calls and time for each turn, money for each session, and memory for the process."""
 
     steps: Count = 100
     seconds: Seconds = 3600
     usd_per_session: Amount | None = None
+    memory_mb: Annotated[Count, Field(ge=64)] = 2048
 
 
 class Agent(Options):

@@ -22,6 +22,7 @@ from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.slack.client import Slack, SyncSlack
 from agentserve.sdk.sync_bridge import SyncWrapper, background_loop, blocking
+from agentserve.text.long_text import READ_CHARS
 
 if TYPE_CHECKING:
     import httpx
@@ -167,7 +168,9 @@ class Context:
 
     async def progress(self, text: str) -> None:
         """Tell whoever follows the session how the call is going."""
-        if self._on_progress and inspect.isawaitable(told := self._on_progress(str(text))):
+        if self._on_progress and inspect.isawaitable(
+            told := self._on_progress(str(text)[:READ_CHARS])
+        ):
             await told
 
     def _part(self, name: str) -> Any:

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from agentserve import OutcomeUnknown, SessionInfo, ToolError
 from agentserve.access.callers import Caller
-from agentserve.harness.calls.threads import AuthorCall
+from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp
@@ -34,6 +34,7 @@ from sessions.workspaces.folders import workspace_of
 
 # The note of a write tool's call that has begun and not ended.
 BEGUN = {"outcome": "unknown"}
+_NOT_CANCELLED: tuple[JobState, ...] = ("abandoned", "stopped", "late")
 
 
 class DeliveryAttempt:
@@ -194,9 +195,10 @@ class DeliveryAttempt:
         return await call.run()
 
     @property
-    def left_running(self) -> bool:
-        """Cancelling a handler does not stop a plain `def` that it was waiting for."""
-        return any(call.abandoned for call in self._inner)
+    def left_behind(self) -> JobState | None:
+        """What became of a function that a handler was waiting for, if it was not cancelled."""
+        states = ["abandoned" if call.abandoned else call.state for call in self._inner]
+        return next((each for each in _NOT_CANCELLED if each in states), None)
 
     async def reached(self, session_id: str) -> None:
         """Record a session that was sent a message on another channel's behalf."""

@@ -8,6 +8,7 @@ from django.utils.module_loading import import_string
 
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.errors import HostError
 from agentserve.host.manifest import deferred_function
 from agentserve.host.parent.functions import HostedFunction
 from agentserve.loader import Project
@@ -61,6 +62,8 @@ class Driver:
             except (Raised, TimedOut) as error:
                 named, cause = None, getattr(error, "error", error)
                 logger.warning("The auth of %s raised %s", self, summarise(cause))
+                if isinstance(cause, HostError):
+                    raise Refusal("unavailable", "The channel's auth did not answer.") from None
             if named is True or (named and isinstance(named, str)):
                 return own if named is True else str(named)
             raise Refusal("unauthenticated", "The channel does not admit this request.")

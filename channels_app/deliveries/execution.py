@@ -48,7 +48,7 @@ class HandlerRun:
         try:
             ending: DeliveryOutcome = await self._by_kind(seconds)
         except TimedOut as timeout:
-            timeout.still_running |= bool(self.attempt and self.attempt.left_running)
+            timeout.state = (self.attempt and self.attempt.left_behind) or timeout.state
             ending = outcomes.timed_out(timeout, seconds)
         except Exception as error:
             ending = outcomes.outcome_of_error(error.error if isinstance(error, Raised) else error)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from agentserve import OutcomeUnknown
 from agentserve.config import get_config
 from agentserve.harness.calls.execution import TimedOut
+from agentserve.host.errors import HostError
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
@@ -50,7 +51,7 @@ class DeliveryOutcome:
 
     def log(self, row: Delivery) -> None:
         if self.status in (Status.WAITING, Status.FAILED):
-            meant = isinstance(self.error, GiveUp | RetryLater | Refusal | TimedOut)
+            meant = isinstance(self.error, GiveUp | RetryLater | Refusal | TimedOut | HostError)
             logger.warning(
                 "%s of %s %s (%s): %s",
                 row.name,
@@ -73,6 +74,8 @@ def outcome_of_error(error: BaseException) -> DeliveryOutcome:
             return DeliveryOutcome(Status.FAILED, str(error) or "Its handler gave up.", error=error)
         case RetryLater():
             return DeliveryOutcome(Status.WAITING, str(error), _seconds(error.after), error)
+        case HostError():
+            return DeliveryOutcome(Status.WAITING, str(error), error=error)
         case Refusal():
             status = Status.WAITING if error.status in (429, 503) else Status.FAILED
             return DeliveryOutcome(status, str(error), error=error)
@@ -85,9 +88,10 @@ def outcome_of_error(error: BaseException) -> DeliveryOutcome:
 
 def timed_out(timeout: TimedOut, seconds: float) -> DeliveryOutcome:
     late = f"It timed out after {seconds:g} s"
-    if timeout.still_running:  # A retry would run at the same time as the first attempt.
-        return DeliveryOutcome(Status.FAILED, f"{late} and may still be running.", error=timeout)
-    return DeliveryOutcome(Status.WAITING, f"{late}.", error=timeout)
+    if timeout.state in ("done", "dropped"):
+        return DeliveryOutcome(Status.WAITING, f"{late}.", error=timeout)
+    # A retry might run beside the first attempt, repeat one that finished, or cost another host.
+    return DeliveryOutcome(Status.FAILED, f"{late} {timeout.ending}", error=timeout)
 
 
 def _seconds(given: object) -> float | None:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from agentserve import logs, node_health
@@ -12,6 +13,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.harness.calls.execution import CLEANUP_SECONDS, Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.errors import HostError
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise
@@ -84,7 +86,9 @@ class _Listener:
             channel.health = Health("error", summarise(error))
             await self.over.wait()
             return
-        work = [asyncio.create_task(_call(driver, each, _FOR_EVER)) for each in channel.starters]
+        work: list[asyncio.Task[Any]] = []
+        if channel.starters and (host := self.project.host):
+            work.append(asyncio.create_task(host.keep_started(partial(_start, driver))))
         if type(driver).run is not Driver.run:
             work.append(asyncio.create_task(_follow_secrets(driver)))
         await self.over.wait()
@@ -95,11 +99,18 @@ class _Listener:
         channel.health = None
 
 
+async def _start(driver: Driver) -> None:
+    """It runs for each of the agent's processes, since a replacement has none of their state."""
+    await asyncio.gather(*(_call(driver, each, _FOR_EVER) for each in driver.channel.starters))
+
+
 async def _call(driver: Driver, function: Callable[..., Any], seconds: float) -> None:
     name = getattr(function, "__name__", "A function")
     try:
         await supervise(AuthorCall(function, standalone_context(driver)), seconds)
     except Raised as raised:
+        if isinstance(raised.error, HostError):  # The agent's page and log have its cause.
+            return logger.warning("%s of %s did not finish. %s", name, driver, raised.error)
         logger.error("%s of %s raised", name, driver, exc_info=raised.error)
         driver.report("error", f"{name} raised {summarise(raised.error)}")
     except TimedOut:
@@ -136,6 +147,6 @@ async def _run_with_restarts(driver: Driver) -> None:
         await asyncio.sleep(wait)
 
 
-async def _cancel(*tasks: asyncio.Task[None]) -> None:
+async def _cancel(*tasks: asyncio.Task[Any]) -> None:
     if cancelled := [task for task in tasks if task.cancel()]:
         await asyncio.wait(cancelled, timeout=_STOP_SECONDS)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.errors import HostError
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.reminders import stamp
@@ -20,6 +21,9 @@ from channels_app.deliveries.handler_names import OWN
 from channels_app.schedules.models import Reminder
 
 logger = logging.getLogger("agentserve.schedules")
+
+# These may be no fault of the function, so it runs again.
+_OUTAGES = (HostError, *DATABASE_DOWN)
 
 
 class ScheduleDriver(Driver):
@@ -52,7 +56,7 @@ async def _call(
     except TimedOut as timeout:
         raise GiveUp(outcomes.timed_out(timeout, seconds).reason) from None
     except Raised as raised:
-        if isinstance(raised.error, (Skip, GiveUp, RetryLater, Refusal, *DATABASE_DOWN)):
+        if isinstance(raised.error, (Skip, GiveUp, RetryLater, Refusal, *_OUTAGES)):
             raise raised.error from None
         logger.error("The schedule %s raised", name, exc_info=raised.error)
         raise GiveUp(summarise(raised.error)) from None

@@ -10,6 +10,7 @@ from agentserve import logs
 from agentserve.access.callers import Caller
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.errors import HostError
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.channels.routes import Route
@@ -82,6 +83,8 @@ class WebhookRequest:
         try:
             found = await supervise(AuthorCall(source, self.request), _ID_SECONDS)
         except (Raised, TimedOut) as error:
+            if isinstance(getattr(error, "error", None), HostError):
+                raise Refusal("unavailable", "The channel's delivery_id did not answer.") from None
             cause = mask(summarise(getattr(error, "error", error)))[:200]
             raise Refusal("invalid_request", f"The request has no delivery id: {cause}") from None
         return "" if found is None else str(found)

@@ -12,6 +12,7 @@ from agentserve import SessionInfo
 from agentserve.access.permissions import needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
+from agentserve.host.parent.large_answers import JsonText, joined
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
@@ -52,16 +53,19 @@ class ToolView(AgentView):
                 project if name in project.tools else await runner.services.add_mcp_tools(project)
             )
             call = await DirectCall.checked(runner, full, name, body.input, info)
-            call.state = state
+            call.state, call.takes_json_text = state, True
             if call.tool.effect == "write" and "HTTP_IDEMPOTENCY_KEY" in request.META:
                 message = "Idempotency-Key: A direct call runs each time it is sent. Leave it out."
                 raise Refusal("invalid_request", message)
             # A caller that hangs up must not cut a write short.
             done = await asyncio.shield(call.run(self.caller))
             fields = done.model_dump(by_alias=False, exclude={"output"})
-            return reply(
-                schemas.ToolAnswer(**fields, result=done.output, scratch_workspace=call.scratch)
-            )
+            told = schemas.ToolAnswer(**fields, result=done.output, scratch_workspace=call.scratch)
+            if not isinstance(done.output, JsonText):
+                return reply(told)
+            rest = told.model_dump_json(exclude={"result"}).encode()
+            whole = await joined([rest[:-1], b',"result":', done.output.data, b"}"])
+            return HttpResponse(whole, content_type="application/json")
 
         return Later(answer)
 

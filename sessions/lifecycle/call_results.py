@@ -75,11 +75,11 @@ def cut_short(call: OpenCall, *, forked: bool) -> ActionResult:
         return refused(call) or result(call.action, "interrupted", did_not_run)
     if not call.started["writes"]:
         over = call.started["async"] or call.orphaned
-        goes_on = "" if over else " It cannot be killed, and may still be running."
+        goes_on = "" if over else " It is being stopped, and may still be running."
         return result(call.action, "interrupted", f"The turn ended while this call ran.{goes_on}")
     if call.orphaned:
         return lost(call.action)
     if call.started["async"]:
         return result(call.action, "interrupted", f"This call was cancelled midway. {_CHECK_FIRST}")
-    still_running = "The turn ended while this call ran. It cannot be killed, and may still finish."
+    still_running = "The turn ended while this call ran. It is being stopped, and may still finish."
     return result(call.action, "unknown", f"{still_running} {_CHECK_FIRST}")

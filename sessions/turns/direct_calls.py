@@ -20,10 +20,12 @@ from agentserve.harness.calls.checked import CheckedCall, check_call
 from agentserve.harness.calls.execution import check_times
 from agentserve.harness.tools.shell import Script
 from agentserve.host.errors import HostError
+from agentserve.host.parent.large_answers import JsonText
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent, mask
 from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData
 from agentserve.sdk.tools.decorator import InvalidInput
+from agentserve.text.json_size import JsonTooLarge
 from agentserve.web.errors import DATABASE_DOWN, Refusal
 from sessions.ids import new_id
 from sessions.lifecycle import call_results, queue, turn_end
@@ -55,6 +57,8 @@ class DirectCall:
     state: dict[str, Any] = field(default_factory=dict)
     logged: bool = True
     """Whether the session's log, if there is one, gets the call."""
+    takes_json_text: bool = False
+    """Whether the caller can pass a large result on as a `JsonText`, with no need to parse it."""
 
     @classmethod
     async def checked(
@@ -203,4 +207,11 @@ class DirectCall:
         # A scratch folder could not keep the rest of a long result.
         limit = sys.maxsize if self.scratch else get_config().max_tool_output_chars
         done = await self.call.run(ctx, max_output=limit)
-        return call_results.result(action, done.status, done.output, duration_ms=done.duration_ms)
+        status, output = done.status, done.output
+        if isinstance(output, JsonText) and not self.takes_json_text:
+            try:
+                output = await output.parsed(get_config().max_json_values)
+            except (JsonTooLarge, ValueError) as error:
+                status = "failed"
+                output = f"{self.tool.name} did run, but its result cannot be passed on. {error}"
+        return call_results.result(action, status, output, duration_ms=done.duration_ms)

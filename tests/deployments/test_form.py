@@ -32,7 +32,7 @@ def test_every_field_reaches_the_agent(tmp_path):
         price={"input": 0, "output": 1.5},
         tools=["read", "edit"],
         approve_tools=["edit"],
-        limits={"steps": 3, "seconds": 1.5, "usd_per_session": 2},
+        limits={"steps": 3, "seconds": 1.5, "usd_per_session": 2, "memory_mb": 512},
         max_running_turns=4,
     )
 
@@ -43,7 +43,7 @@ def test_every_field_reaches_the_agent(tmp_path):
     assert project.missing_secrets == ["DESK_KEY"]
     assert (info["name"], info["description"], info["model"]) == ("Desk", "Answers.", "chat:small")
     assert (info["instructions"], info["maxRunningTurns"]) == ("One.\nTwo.", 4)
-    assert info["limits"] == {"steps": 3, "seconds": 1.5, "usdPerSession": 2}
+    assert info["limits"] == {"steps": 3, "seconds": 1.5, "usdPerSession": 2, "memoryMb": 512}
     assert {t["name"]: t["needsApproval"] for t in info["tools"]} == {"read": False, "edit": True}
     assert BUILTINS["edit"].needs_approval is False
 

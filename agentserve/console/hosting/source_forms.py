@@ -100,6 +100,7 @@ class DescriptionForm(SourceForm):
     steps = _limit(forms.IntegerField, "Model calls a turn", Limits.model_fields["steps"].default)
     seconds = _limit(forms.FloatField, "Seconds a turn", Limits.model_fields["seconds"].default)
     usd_per_session = _limit(forms.FloatField, "US dollars a session", None)
+    memory_mb = _limit(forms.IntegerField, "MB of memory", Limits.model_fields["memory_mb"].default)
     max_running_turns = _limit(forms.IntegerField, "Turns running at once", "The server's limit")
 
     def current(self, deployment: Deployment) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from agentserve.harness.calls.results import fit, to_json
-from agentserve.harness.calls.threads import AuthorCall
+from agentserve.harness.calls.results import fit, off_loop, to_json
+from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
@@ -23,6 +23,13 @@ from agentserve.text.sanitize import clean
 CLEANUP_SECONDS = 1.0
 # A call in a host has that long too, and must be the first to give up.
 _CLEANUP_WAIT_SECONDS = CLEANUP_SECONDS + 0.1
+_ENDINGS: dict[JobState, str] = {
+    "dropped": "waiting for a free thread. It did not run.",
+    "done": "and was cancelled.",
+    "abandoned": "and may still be running.",
+    "stopped": "and was stopped.",
+    "late": "and has ended since.",
+}
 
 log = logging.getLogger(__name__)
 # The loop holds tasks weakly, and one that ignores its cancellation outlives its caller.
@@ -44,8 +51,13 @@ class Raised(Exception):
 
 
 class TimedOut(Exception):
-    def __init__(self, *, still_running: bool) -> None:
-        self.still_running = still_running
+    def __init__(self, state: JobState) -> None:
+        self.state = state
+
+    @property
+    def ending(self) -> str:
+        """What became of the call, as the end of a sentence that says that it timed out."""
+        return _ENDINGS[self.state]
 
 
 async def run_tool(
@@ -66,21 +78,20 @@ async def run_tool(
     call = AuthorCall(tool.function, **arguments)
     with using(Masker() if tool.masking == "nothing" else current()):
         running = run(call) if run else supervise(call, tool.timeout)
-        status, output = await _attempt(tool, call, running, ctx)
+        status, output = await _attempt(tool, running, ctx)
     duration_ms = round((time.monotonic() - started) * 1000)
     # Masked first, since a cut could leave half a secret, which nothing would know again.
-    output = mask(clean(output)) if tool.masking == "result" else clean(output)
+    output = output if status == "completed" else await off_loop(clean, output)
+    output = await off_loop(mask, output) if tool.masking == "result" else output
     return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
 
 
-async def _attempt(
-    tool: Tool, call: AuthorCall, running: Awaitable[Any], ctx: Context
-) -> tuple[ActionStatus, Any]:
+async def _attempt(tool: Tool, running: Awaitable[Any], ctx: Context) -> tuple[ActionStatus, Any]:
     try:
         value = await running
     except TimedOut as timeout:
         ctx.log.warning("Tool %s timed out after %g s", tool.name, tool.timeout)
-        return timed_out(tool, began=not call.never_began, running=timeout.still_running)
+        return timed_out(tool, timeout)
     except Raised as raised:
         if isinstance(raised.error, OutcomeUnknown):
             return "unknown", _message(raised.error)
@@ -89,7 +100,7 @@ async def _attempt(
         ctx.log.error("Tool %s raised", tool.name, exc_info=raised.error)
         return "failed", _message(raised.error)
     try:
-        return "completed", to_json(value)
+        return "completed", await off_loop(to_json, value)
     except Exception as error:
         ctx.log.exception("The result of tool %s is not JSON", tool.name)
         return "failed", (
@@ -103,21 +114,13 @@ def _message(error: BaseException) -> str:
     return summarise(error)
 
 
-def timed_out(tool: Tool, *, began: bool, running: bool) -> tuple[ActionStatus, str]:
-    late = f"{tool.name} timed out after {tool.timeout:g} s"
-    if not began:
-        return "failed", f"{late} waiting for a free thread. It did not run."
-    if running and tool.effect == "write":
-        return "unknown", (
-            f"{late} and may still be running. Its outcome is unknown: check before repeating it."
-        )
-    if running:
-        return "failed", f"{late} and may still be running."
-    if tool.effect == "write":
-        return "failed", (
-            f"{late} and was cancelled. It may have partly happened: check before repeating it."
-        )
-    return "failed", f"{late} and was cancelled."
+def timed_out(tool: Tool, timeout: TimedOut) -> tuple[ActionStatus, str]:
+    late = f"{tool.name} timed out after {tool.timeout:g} s {timeout.ending}"
+    if tool.effect != "write" or timeout.state == "dropped":
+        return "failed", late
+    if timeout.state == "done":
+        return "failed", f"{late} It may have partly happened: check before repeating it."
+    return "unknown", f"{late} Its outcome is unknown: check before repeating it."
 
 
 async def supervise(call: AuthorCall, seconds: float) -> Any:
@@ -129,10 +132,13 @@ async def supervise(call: AuthorCall, seconds: float) -> Any:
         except BaseException as error:
             return None, error
 
-    try:
-        await call.ready()
-    except Exception as not_started:
-        raise Raised(not_started) from None
+    if call.is_remote:  # Its host's start, and a wait for another call, do not count.
+        try:
+            return await call.run(seconds)
+        except TimedOut:
+            raise
+        except Exception as raised:
+            raise Raised(raised) from None
     task = asyncio.create_task(contain())
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
@@ -142,7 +148,8 @@ async def supervise(call: AuthorCall, seconds: float) -> Any:
         if task.cancel():
             await asyncio.wait([task], timeout=_CLEANUP_WAIT_SECONDS)
     if not finished:
-        raise TimedOut(still_running=call.abandoned or not task.done())
+        running = call.abandoned or not task.done()
+        raise TimedOut("abandoned" if running else "dropped" if call.never_began else "done")
     value, error = (None, asyncio.CancelledError()) if task.cancelled() else task.result()
     if error is not None:
         raise Raised(error)

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import re
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -12,7 +14,39 @@ from agentserve.masking import maskers
 from agentserve.sdk.context import Context
 from agentserve.text.sanitize import clean
 
+T = TypeVar("T")
+
 OUTPUT_FOLDER = "tool-output"
+
+# About what takes a few milliseconds to clean, mask and encode.
+_LARGE_CHARS = 500_000
+_CHARS_A_VALUE = 100
+
+
+def is_large(value: Any) -> bool:
+    """A guess that takes little time, however large the value is."""
+    left, waiting = _LARGE_CHARS, [value]
+    while waiting and left > 0:
+        item = waiting.pop()
+        if isinstance(item, str | bytes):
+            left -= len(item)
+        elif isinstance(item, Mapping | list | tuple | set | frozenset):
+            left -= len(item) * _CHARS_A_VALUE
+            if left > 0:
+                waiting += item.values() if isinstance(item, Mapping) else item
+        elif isinstance(item, Iterator):
+            return True
+        elif not isinstance(item, int | float | None):
+            slots = getattr(type(item), "__dataclass_fields__", ())
+            waiting.append(
+                getattr(item, "__dict__", None) or [getattr(item, name, None) for name in slots]
+            )
+    return left <= 0
+
+
+async def off_loop(function: Callable[[Any], T], value: Any) -> T:
+    """Work on a large value in a thread, so that other calls go on meanwhile."""
+    return await asyncio.to_thread(function, value) if is_large(value) else function(value)
 
 
 def to_json(value: Any) -> Any:
@@ -20,12 +54,16 @@ def to_json(value: Any) -> Any:
     if type(value) is not str:
         text = json.dumps(to_jsonable_python(clean(value)))
         value = json.loads(text, parse_constant=lambda _: None)
+        if "\\u0000" not in text and "\\ud" not in text:
+            return value
     return clean(value)
 
 
 async def fit(output: Any, ctx: Context, max_output: int) -> Any:
     """The output itself, or its start and the workspace file that holds all of it."""
-    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    if max_output == sys.maxsize:
+        return output
+    text = output if isinstance(output, str) else await off_loop(_dumps, output)
     if len(text) <= max_output:
         return output
     try:
@@ -34,6 +72,10 @@ async def fit(output: Any, ctx: Context, max_output: int) -> Any:
         ctx.log.exception("Could not save a long tool output")
         rest = "The rest could not be saved"
     return f"{text[:max_output]}\n\n[Cut at {max_output} of {len(text)} characters. {rest}]"
+
+
+def _dumps(output: Any) -> str:
+    return json.dumps(output, ensure_ascii=False)
 
 
 def _save(output: Any, ctx: Context) -> str:

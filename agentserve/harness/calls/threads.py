@@ -18,7 +18,9 @@ from typing import Any, Literal, Protocol
 MAX_THREADS = 64
 IDLE_SECONDS = 60
 
-JobState = Literal["queued", "running", "done", "dropped", "abandoned"]
+JobState = Literal["queued", "running", "done", "dropped", "abandoned", "stopped", "late"]
+"""Of a call that was given up: `dropped` never began, `done` was cancelled, `abandoned` may still
+run, `stopped` was killed with its process, and `late` has since ended by itself."""
 
 
 class Job:
@@ -120,15 +122,11 @@ _pool = Pool(MAX_THREADS)
 class RemoteJob(Protocol):
     state: JobState
 
-    async def result(self) -> Any: ...
+    async def result(self, seconds: float | None = None) -> Any: ...
 
 
 class RemoteFunction(ABC):
     """A function that runs in another process."""
-
-    @abstractmethod
-    async def ready(self) -> None:
-        """Wait for that process to start, which does not count towards a timeout."""
 
     @abstractmethod
     def job(self, /, *args: Any, **kwargs: Any) -> RemoteJob: ...
@@ -143,18 +141,21 @@ class AuthorCall:
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         self._call = partial(function, *args, **kwargs)
         self._job: Job | RemoteJob | None = None
+        self.is_remote = isinstance(function, RemoteFunction)
+        self.on_begin: Callable[[], object] = lambda: None
+        """Called just before the function, on its thread."""
+
+    @property
+    def state(self) -> JobState | None:
+        return self._job.state if self._job else None
 
     @property
     def never_began(self) -> bool:
-        return self._job is not None and self._job.state == "dropped"
+        return self.state == "dropped"
 
     @property
     def abandoned(self) -> bool:
-        return self._job is not None and self._job.state == "abandoned"
-
-    async def ready(self) -> None:
-        if isinstance(self._call.func, RemoteFunction):
-            await self._call.func.ready()
+        return self.state in ("abandoned", "running")
 
     async def thread_ended(self) -> None:
         """Wait for a plain `def` that was abandoned."""
@@ -162,16 +163,21 @@ class AuthorCall:
             with suppress(BaseException):
                 await self._job.result()
 
-    async def run(self) -> Any:
+    async def run(self, seconds: float | None = None) -> Any:
+        """Only a remote function keeps to `seconds` by itself."""
         if isinstance(self._call.func, RemoteFunction):
             self._job = self._call.func.job(*self._call.args, **self._call.keywords)
-            return await self._job.result()
+            return await self._job.result(seconds)
         if inspect.iscoroutinefunction(self._call):
-            return await self._call()
-        self._job = Job(self._call)
+            return await self._begin()
+        self._job = Job(self._begin)
         result = await _pool.run(self._job)
         # A plain decorator round an `async def` hands back its coroutine.
         return await result if inspect.isawaitable(result) else result
+
+    def _begin(self) -> Any:
+        self.on_begin()
+        return self._call()
 
 
 async def call_author(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections import OrderedDict
 from dataclasses import replace
 from typing import Any
@@ -12,9 +13,10 @@ from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.calls.checked import CheckedCall, check_call
 from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
-from agentserve.harness.calls.results import to_json
+from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author
 from agentserve.host import calls
+from agentserve.host.child import large_answers
 from agentserve.host.child.arguments import Arguments
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
@@ -94,7 +96,16 @@ class Handlers:
             return CallOutcome("failed", f"The call did not run. {error}", 0)
         self._checked.pop(asked.call.ticket, None)
         ctx, limit = self._arguments.context(asked.ctx), asked.max_output
-        return await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=_to_its_end)
+        run = self._to_its_end
+        done = await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=run)
+        if limit < sys.maxsize or not is_large(done.output):
+            return done
+        try:
+            await large_answers.send(self._server, done.output, as_json=True)
+        except ValueError as error:
+            unsent = f"{call.tool.name} did run, but its result cannot be sent. {error}"
+            return replace(done, status="failed", output=unsent)
+        return replace(done, output=None)
 
     async def check_answer(self, asked: calls.CheckAnswer) -> CheckedAnswer:
         return await self._registry.outputs[asked.file].check(asked.text)
@@ -103,7 +114,7 @@ class Handlers:
         function, convert = self._registry.find(asked.function)
         arguments = [self._arguments.value(each) for each in asked.arguments]
         call = AuthorCall(function, *arguments, **asked.keywords)
-        returned = calls.Returned(convert(await _result(call)))
+        returned = calls.Returned(convert(await self._result(call)))
         if arguments and isinstance(request := arguments[0], Request):
             returned.headers_read = sorted(getattr(request.headers, "asked", ()))
             returned.query_read = sorted(getattr(request.query, "asked", ()))
@@ -116,9 +127,9 @@ class Handlers:
         arguments = await call_author(route.arguments, asked.input)
         if asked.ctx:
             arguments["ctx"] = self._arguments.context(asked.ctx)
-        value = await _result(AuthorCall(route.function, **arguments))
+        value = await self._result(AuthorCall(route.function, **arguments))
         try:
-            return None if value is None else _route_answer(value)
+            return None if value is None else await self._route_answer(value)
         except (TypeError, ValueError) as error:
             raise GiveUp(f"The route did run, but its result cannot be sent. {error}") from None
 
@@ -129,36 +140,47 @@ class Handlers:
             raise InvalidInput(f"The agent no longer has the tool {call.tool.name}.")
         return await check_call(tool, call.input, call.shown)
 
-
-async def _to_its_end(call: AuthorCall) -> Any:
-    """Even when cancelled, end only after the author's code has, so that the server can tell."""
-    try:
-        return await call.run()
-    except BaseException as error:
+    async def _to_its_end(self, call: AuthorCall) -> Any:
+        """Even when cancelled, end only after the author's code has, so the server can tell."""
+        call.on_begin = self._server.begin
+        value, error = None, None
+        try:
+            value = await call.run()
+        except BaseException as raised:
+            error = raised
         if call.never_began:
-            raise NeverBegan from None
-        await call.thread_ended()
-        raise Raised(error) from None
+            raise NeverBegan
+        if self._server.call_is_cancelled:
+            if not call.abandoned:
+                raise asyncio.CancelledError
+            await call.thread_ended()
+            raise RuntimeError("It ended after it was given up.")
+        if error is not None:
+            raise Raised(error)
+        return value
 
+    async def _result(self, call: AuthorCall) -> Any:
+        try:
+            return await self._to_its_end(call)
+        except Raised as raised:
+            error = raised.error
+        if isinstance(error, Exception):
+            raise error
+        # SystemExit would stop the loop, so it goes as an ordinary exception of that name.
+        raise type(type(error).__name__, (Exception,), {})(*error.args) from error
 
-async def _result(call: AuthorCall) -> Any:
-    try:
-        return await _to_its_end(call)
-    except Raised as raised:
-        error = raised.error
-    if isinstance(error, Exception):
-        raise error
-    # SystemExit would stop the loop, so it goes as an ordinary exception of that name.
-    raise type(type(error).__name__, (Exception,), {})(*error.args) from error
-
-
-def _route_answer(value: Any) -> calls.RouteAnswer:
-    if not isinstance(value, Response):
-        return calls.RouteAnswer(to_json(value))
-    headers = {str(name): str(text) for name, text in value.headers.items()}
-    answer = calls.RouteAnswer(status=value.status, headers=headers)
-    if isinstance(value.body, bytes):
-        return replace(answer, content=Part(data=value.body))
-    if isinstance(value.body, str):
-        return replace(answer, content=Part(value.body))
-    return replace(answer, json=to_json(value.body))
+    async def _route_answer(self, value: Any) -> calls.RouteAnswer:
+        """A large body goes in pieces, and the answer keeps only its kind."""
+        answer, body = calls.RouteAnswer(), value
+        if isinstance(value, Response):
+            headers = {str(name): str(text) for name, text in value.headers.items()}
+            answer, body = calls.RouteAnswer(status=value.status, headers=headers), value.body
+        as_json = not (isinstance(value, Response) and isinstance(body, str | bytes))
+        if as_json:
+            body = await off_loop(lambda given: maskers.mask(to_json(given)), body)
+        if is_large(body):
+            await large_answers.send(self._server, body, as_json=as_json)
+            body = None if as_json else body[:0]
+        if as_json:
+            return replace(answer, json=body)
+        return replace(answer, content=Part(data=body) if isinstance(body, bytes) else Part(body))

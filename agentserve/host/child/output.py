@@ -9,9 +9,9 @@ from typing import Literal, TextIO
 
 from agentserve.host.callbacks import Logged, Printed
 from agentserve.host.child.server_link import ServerLink
+from agentserve.text.long_text import READ_CHARS
 
 _OWN_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_MAX_CHARS = 1_000_000
 
 
 def forward(server: ServerLink) -> None:
@@ -30,13 +30,15 @@ class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             error = record.exc_info and record.exc_info[1]
-            trace = "".join(traceback.format_exception(error)).rstrip() if error else ""
+            trace = (
+                "".join(traceback.format_exception(error)).rstrip()[:READ_CHARS] if error else ""
+            )
             extra = {
-                name: value if isinstance(value, int | float | None) else str(value)
+                name: value if isinstance(value, int | float | None) else str(value)[:READ_CHARS]
                 for name, value in vars(record).items()
                 if name not in _OWN_ATTRIBUTES
             }
-            text = record.getMessage()[:_MAX_CHARS]
+            text = record.getMessage()[:READ_CHARS]
             self._server.notify(Logged(record.name, record.levelno, text, trace, extra))
         except Exception:
             self.handleError(record)
@@ -74,5 +76,7 @@ class _Stream(io.TextIOBase):
         self.buffer.flush()
 
     def _send(self, text: str) -> None:
-        for start in range(0, len(text), _MAX_CHARS):
-            self._server.notify(Printed(self._name, text[start : start + _MAX_CHARS]))
+        if len(text) > READ_CHARS:
+            text = text[:READ_CHARS] + "\n"
+        if text:
+            self._server.notify(Printed(self._name, text))

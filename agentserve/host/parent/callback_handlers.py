@@ -12,6 +12,7 @@ from agentserve.sdk.context import Context, SessionInfo
 from agentserve.sdk.github.context import GitHubContext
 from agentserve.sdk.mcp import McpResult, McpTool
 from agentserve.sdk.reminders import Reminder, ReminderRequest
+from agentserve.text.long_text import cut
 
 Handler = Callable[["CallScope", Any], Coroutine[Any, Any, Any]]
 
@@ -43,7 +44,7 @@ def handler(function: Handler) -> Handler:
 
 @handler
 async def progress(scope: CallScope, asked: callbacks.Progress) -> None:
-    await scope.ctx.progress(asked.text)
+    await scope.ctx.progress(cut(asked.text, mask))
 
 
 @handler

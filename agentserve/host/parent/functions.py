@@ -5,7 +5,7 @@ from typing import Any
 
 from agentserve.harness.calls.threads import RemoteFunction, RemoteJob
 from agentserve.host import calls, manifest
-from agentserve.host.parent import arguments
+from agentserve.host.parent import arguments, large_answers
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.host_call import HostCall
 from agentserve.sdk.channels.requests import Fields, Request, Response
@@ -19,14 +19,12 @@ class HostedFunction(RemoteFunction):
         self.host, self.function, self._lasting = host, function, lasting
         self.__name__ = function.name or "handler"
 
-    async def ready(self) -> None:
-        await self.host.on_loop(self.host.ready())
-
     def job(self, /, *args: Any, **kwargs: Any) -> RemoteJob:
         message = calls.CallFunction(self.function, [*map(arguments.argument, args)], kwargs)
         ctx = next((each for each in args if isinstance(each, Context)), None)
         # With no context it only answers a question, such as whether a call needs approval.
         call = _FunctionCall(self.host, message, ctx, repeatable=not ctx, lasting=self._lasting)
+        call.harmless = not ctx
         call.request = next((each for each in args if isinstance(each, Request)), None)
         return call
 
@@ -35,8 +33,8 @@ class HostedFunction(RemoteFunction):
 class _FunctionCall(HostCall[Any]):
     request: Request | None = None
 
-    async def result(self) -> Any:
-        returned: calls.Returned = await super().result()
+    async def result(self, seconds: float | None = None) -> Any:
+        returned: calls.Returned = await super().result(seconds)
         # What an auth function has read may be a credential, and is then not stored.
         if self.request and isinstance(self.request.headers, Fields):
             self.request.headers.asked.update(returned.headers_read)
@@ -56,12 +54,22 @@ class HostedRoute(HostedFunction):
 
 
 class _RouteCall(HostCall[Any]):
-    async def result(self) -> Any:
-        answer: calls.RouteAnswer | None = await super().result()
+    async def result(self, seconds: float | None = None) -> Any:
+        answer: calls.RouteAnswer | None = await super().result(seconds)
+        if answer and self.pieces:
+            return await self._large(answer)
         if answer is None or answer.status is None:
             return answer and answer.json
         body = answer.content.value if answer.content else answer.json
         return Response(body, answer.status, answer.headers)
+
+    async def _large(self, answer: calls.RouteAnswer) -> Response:
+        if not answer.content:
+            body, kind = (await large_answers.masked_json(self.pieces)).data, "application/json"
+        else:
+            body, is_text = await large_answers.joined(self.pieces), answer.content.text is not None
+            kind = "text/plain; charset=utf-8" if is_text else "application/octet-stream"
+        return Response(body, answer.status or 200, {"Content-Type": kind} | answer.headers)
 
 
 class HostedOutput(OutputType):

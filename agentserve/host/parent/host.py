@@ -3,23 +3,34 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
 from agentserve.host.errors import HostError
 from agentserve.host.manifest import FileManifest, Manifest
+from agentserve.host.parent.backoff import Backoff
 from agentserve.host.parent.launch import HostSpec
-from agentserve.host.parent.process import HostProcess
+from agentserve.host.parent.process import STOPPED, HostProcess
+from agentserve.host.parent.status import status_of
+from agentserve.masking.maskers import for_agent
+from agentserve.sdk.agent import Limits
+from agentserve.text.sanitize import clean
 
 T = TypeVar("T")
 
 logger = logging.getLogger("agentserve.hosts")
 
-IDLE_SECONDS = 600
+starting_process: ContextVar[HostProcess | None] = ContextVar("starting_process", default=None)
+"""The process that an `on_start` is for."""
+
+# How long calls wait for a replacement's `on_start`, which need never return.
+_ON_START_SECONDS = 1
 # A released host waits this long for the `on_stop` or the direct call that may still need it.
 _RELEASED_SECONDS = 1
 
@@ -34,6 +45,7 @@ class Host:
         loop: asyncio.AbstractEventLoop,
         *,
         import_seconds: float,
+        idle_seconds: float = 600,
         manifest: Manifest | None = None,
     ) -> None:
         self.slug, self.spec, self.loop, self.import_seconds = slug, spec, loop, import_seconds
@@ -46,7 +58,20 @@ class Host:
         self._holders = 0
         self._used_at = time.monotonic()
         self._idle_timer: asyncio.TimerHandle | None = None
+        self.idle_seconds = idle_seconds
+        self.memory_mb: int = Limits.model_fields["memory_mb"].default
+        self.status = status_of(slug)
+        self._backoff = Backoff(self.status)
         self._alone = asyncio.Lock()
+        self._apart: HostProcess | None = None
+        self._wanting_apart = 0
+        self._starters: dict[Callable[[], Coroutine[Any, Any, None]], set[asyncio.Task[None]]] = {}
+        self._lost = asyncio.Event()
+
+    @property
+    def root(self) -> Path:
+        assert self._snapshot
+        return self._snapshot.root
 
     def use_files(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -98,21 +123,58 @@ class Host:
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
+    async def keep_started(self, starter: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
+        """Keep a process running, and run `starter` for each new one, until cancelled."""
+        with self.held():
+            with suppress(HostError):
+                await self.ready()
+            tasks = self._starters[starter] = set()
+            try:
+                if self.process:
+                    self._start_in(self.process, starter)
+                while True:
+                    self._lost.clear()
+                    if self.process:
+                        await self._lost.wait()
+                    await asyncio.sleep(self._backoff.on_start_delay)
+                    with suppress(HostError):
+                        await self.ready()
+            finally:
+                del self._starters[starter]
+                if running := [task for task in tasks if task.cancel()]:
+                    await asyncio.wait(running)
+
     @asynccontextmanager
     async def process_apart(self) -> AsyncIterator[HostProcess]:
-        """A process for one call that may be what ended the last, so that it can harm no other."""
-        async with self._alone:
-            process = await self._new_process()
-            try:
-                yield process
-            finally:
-                process.retire()
+        """A process for calls that may be what ended the last. It takes one at a time."""
+        self._wanting_apart += 1
+        try:
+            async with self._alone:
+                if not self._apart or self._apart.ended or self._apart.retired:
+                    self._apart = await self._new_process()
+                yield self._apart
+        finally:
+            self._wanting_apart -= 1
+            if self._apart and not self._wanting_apart:
+                self._apart.retire()
 
-    def retire(self, process: HostProcess) -> None:
-        """Send new calls to a fresh process, because one that was given up is still running."""
+    def replace(self, process: HostProcess, why: str) -> None:
+        """Send new calls to a fresh process. This one is killed after the calls that it began."""
+        if process is self.process:
+            self._record_failure(f"The agent's process was replaced. {why}")
+            self.process = None
+            self._lost.set()
+        process.retire()
+
+    def ended(self, process: HostProcess, *, failed: bool) -> None:
+        self._processes.discard(process)
+        if failed:
+            self._record_failure(process.ended or "")
+            if process is not self._apart and not process.retired:
+                self._backoff.failed(during_calls=process.is_busy)
         if process is self.process:
             self.process = None
-        process.retire()
+            self._lost.set()
 
     def kill(self, why: str) -> None:
         if self._starting:
@@ -128,7 +190,7 @@ class Host:
                 async with asyncio.timeout(self.import_seconds):
                     return await process.ask(asked)
             except TimeoutError:
-                self.kill("The agent's process was stopped.")
+                self.kill(STOPPED)
                 raise HostError(f"an import did not finish in {self.import_seconds:g} s") from None
 
     def _begin_start(self) -> "asyncio.Task[HostProcess]":
@@ -136,35 +198,54 @@ class Host:
             self._starting = None
             if task.cancelled():
                 return
-            if error := task.exception():
-                logger.error("%s: %s", self.slug, error, extra={"agent": self.slug})
-            elif not task.result().ended:
+            if not (task.exception() or task.result().ended):
                 self.process = task.result()
                 self._used_at = time.monotonic()
                 self._leave_if_idle()
 
         if not self._starting:
-            self._starting = self.loop.create_task(self._new_process())
+            self._starting = self.loop.create_task(self._new_process(self._backoff.start_delay))
             self._starting.add_done_callback(started)
         return self._starting
 
-    async def _new_process(self) -> HostProcess:
+    async def _new_process(self, delay: float = 0) -> HostProcess:
+        if delay:
+            await asyncio.sleep(delay)
         try:
-            process = HostProcess(self.slug, self.spec, self._ended)
+            process = HostProcess(self)
         except OSError as error:
-            raise HostError(f"The agent's process cannot start: {error}") from None
+            self._backoff.failed(during_calls=True)
+            self._record_failure(why := f"The agent's process cannot start: {error}")
+            raise HostError(why) from None
         self._processes.add(process)
         try:
             async with asyncio.timeout(self.import_seconds):
                 await self._import_agent(process)
         except BaseException as error:
-            process.kill("The agent's process was stopped.")
             if isinstance(error, TimeoutError):
                 error = HostError(f"An import did not finish in {self.import_seconds:g} s.")
-            if isinstance(error, HostError):
-                raise HostError(f"The agent does not load. {error}") from None
-            raise
+            if not isinstance(error, HostError):
+                process.kill(STOPPED)
+                raise
+            process.kill(why := f"The agent does not load. {error}", failed=True)
+            raise HostError(why) from None
+        started = [self._start_in(process, starter) for starter in self._starters]
+        if started and not self._backoff.on_start_delay:
+            await asyncio.wait(started, timeout=_ON_START_SECONDS)
         return process
+
+    def _start_in(
+        self, process: HostProcess, starter: Callable[[], Coroutine[Any, Any, None]]
+    ) -> "asyncio.Task[None]":
+        async def start() -> None:
+            await asyncio.sleep(self._backoff.on_start_delay)
+            starting_process.set(process)
+            await starter()
+
+        task = self.loop.create_task(start(), context=process.variables.copy())
+        self._starters[starter].add(task)
+        task.add_done_callback(self._starters[starter].discard)
+        return task
 
     async def _import_agent(self, process: HostProcess) -> None:
         """Import the files that are known already, in the order of their first import."""
@@ -176,11 +257,11 @@ class Host:
             if found.problems and not known.problems:
                 raise HostError("; ".join(map(str, found.problems)))
 
-    def _ended(self, process: HostProcess, why: str) -> None:
-        self._processes.discard(process)
-        if process is self.process:
-            self.process = None
-            logger.error("%s: %s", self.slug, why, extra={"agent": self.slug})
+    def _record_failure(self, why: str) -> None:
+        logger.error("%s: %s", self.slug, why, extra={"agent": self.slug})
+        self.status.restarts += 1
+        self.status.failure = for_agent(self.slug).mask(clean(why))[:2000]
+        self.status.failed_at = time.time()
 
     def _note_release(self) -> None:
         self._used_at = time.monotonic()
@@ -192,8 +273,9 @@ class Host:
         self._idle_timer = None
         if self._holders or not self.process:
             return
-        seconds = _RELEASED_SECONDS if self.released else IDLE_SECONDS
+        seconds = _RELEASED_SECONDS if self.released else self.idle_seconds
         if (left := self._used_at + seconds - time.monotonic()) > 0:
             self._idle_timer = self.loop.call_later(left, self._leave_if_idle)
         else:
-            self.retire(self.process)
+            process, self.process = self.process, None
+            process.retire()

@@ -8,16 +8,22 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar, cast
 
 from agentserve import logs
-from agentserve.host import callbacks
+from agentserve.host import callbacks, notices
 from agentserve.host.errors import Failure, HostDied
 from agentserve.host.parent.callback_handlers import HANDLERS, CallScope
 from agentserve.host.parent.launch import HostSpec, launch
+from agentserve.host.parent.output import HostOutput
+from agentserve.host.parent.status import HostStatus
+from agentserve.host.parent.usage import Usage
 from agentserve.host.wire import Message, Wire
 from agentserve.sdk.context import Context
 
@@ -25,126 +31,258 @@ R = TypeVar("R")
 
 logger = logging.getLogger("agentserve.hosts")
 
+STOPPED = "The agent's process was stopped."
+
 # How many of the server's own exceptions are kept, in case the agent's code passes one on.
 _KEPT_ERRORS = 64
+# A host that keeps the server's loop this long is not read for as long again.
+_SLICE_SECONDS = 0.01
+_MAX_UNREAD_BYTES = 2**30
+_CALLBACKS_AT_ONCE = 8
+# These mostly wait, and so take none of a call's places.
+_WAITING_CALLBACKS = (callbacks.WaitForTurn, callbacks.CallTool, callbacks.CallMcpTool)
+_NOTICES = (callbacks.Logged, callbacks.Printed, notices.Began, notices.Blocked, notices.Piece)
+
+
+class Owner(Protocol):
+    slug: str
+    spec: HostSpec
+    status: HostStatus
+    memory_mb: int
+
+    @property
+    def root(self) -> Path: ...
+
+    def ended(self, process: "HostProcess", *, failed: bool) -> None: ...
 
 
 @dataclass
-class _OpenCall:
+class OpenCall:
+    id: int
+    answer: asyncio.Future[Any]
     scope: CallScope | None
     lasting: bool
+    began_at: float | None = None
+    pieces: list[bytes] = field(default_factory=list)
+    callbacks: dict[asyncio.Task[Any], type] = field(default_factory=dict)
     variables: contextvars.Context = field(default_factory=contextvars.copy_context)
+
+    @cached_property
+    def places(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(_CALLBACKS_AT_ONCE)
 
 
 class HostProcess(asyncio.Protocol):
-    """Everything here runs on one event loop. `on_end` is told why the process has ended."""
+    """Everything here runs on one event loop."""
 
-    def __init__(
-        self, slug: str, spec: HostSpec, on_end: Callable[["HostProcess", str], None]
-    ) -> None:
-        self._on_end, self._loop = on_end, asyncio.get_running_loop()
-        self._calls: dict[int, _OpenCall] = {}
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._loop = owner, asyncio.get_running_loop()
+        self._calls: dict[int, OpenCall] = {}
         self._errors: dict[int, BaseException] = {}
         self._error_numbers = itertools.count(1)
-        self._transport: asyncio.WriteTransport | None = None
-        self._variables = contextvars.Context()
-        self._variables.run(logs.bind, agent=slug)
+        self._transport: asyncio.Transport | None = None
+        self.variables = contextvars.Context()
+        self.variables.run(logs.bind, agent=owner.slug)
         self.ended: str | None = None
-        self._retired = False
-        accepted = [callbacks.Logged, callbacks.Printed, *HANDLERS]
+        self.gone = asyncio.Event()
+        self.retired = False
+        self.blocked_since: float | None = None
+        self._output = HostOutput(owner.root, self._note_block)
+        accepted = [*_NOTICES, *HANDLERS]
         self._wire = Wire(self._write, accepted, self._serve, self._describe, self._rebuild)
         self._socket, theirs = socket.socketpair()
         with theirs:
             try:
-                self._child = launch(spec, theirs)
+                self._child = launch(owner.spec, theirs)
             except BaseException:
                 self._socket.close()
                 raise
         self.pid = self._child.pid
-        self._loop.add_reader(self._child.output_descriptor, self._relay_output)
+        excess, exited = partial(self._soon, self._passed_memory), partial(self._soon, self._died)
+        self._usage = Usage(self.pid, owner.status, lambda: owner.memory_mb, excess, exited)
+        os.set_blocking(self._child.output_descriptor, False)
+        self._listen_to_output()
 
     async def connect(self) -> None:
         await self._loop.create_unix_connection(lambda: self, sock=self._socket)
 
     @property
     def is_busy(self) -> bool:
-        return any(not call.lasting for call in self._calls.values())
+        """Whether anyone waits for a call that could not begin afresh in another process."""
+        return any(call.began_at and not call.lasting for call in self._calls.values())
 
     def call(
-        self, message: Message[R], ctx: Context | None = None, *, lasting: bool = False
-    ) -> tuple[int, "asyncio.Future[R]"]:
+        self, message: Message[Any], ctx: Context | None = None, *, lasting: bool = False
+    ) -> OpenCall:
         """Callbacks reach `ctx` until `finish`. A `lasting` call does not keep a retired host."""
         if self.ended:
             raise HostDied(self.ended)
         id, answer = self._wire.call(message)
-        self._calls[id] = _OpenCall(CallScope(ctx) if ctx else None, lasting)
-        return id, answer
+        self._calls[id] = OpenCall(id, answer, CallScope(ctx) if ctx else None, lasting)
+        self._usage.is_busy = True
+        return self._calls[id]
 
     async def ask(self, message: Message[R]) -> R:
-        id, answer = self.call(message)
+        call = self.call(message)
         try:
-            return await answer
+            return cast(R, await call.answer)
         finally:
-            self.finish(id)
+            self.finish(call)
 
-    def cancel(self, id: int) -> None:
-        self._wire.cancel(id)
+    def cancel(self, call: OpenCall) -> None:
+        self._wire.cancel(call.id)
 
-    def finish(self, id: int) -> None:
-        self._calls.pop(id, None)
-        if self._retired:
+    def finish(self, call: OpenCall) -> None:
+        self._calls.pop(call.id, None)
+        self._usage.is_busy = not all(each.lasting for each in self._calls.values())
+        if self.retired:
             self.retire()
 
     def retire(self) -> None:
         """End the process as soon as it has no call that anyone waits for."""
-        self._retired = True
+        self.retired = True
         if not self.is_busy:
-            self.kill("The agent's process was stopped.")
+            self.kill(STOPPED)
 
-    def kill(self, why: str) -> None:
+    def kill(self, why: str, *, failed: bool = False) -> None:
+        """Its calls fail once it is gone, so that none runs again beside its first run."""
         if self.ended:
             return
         self.ended = why
         self._child.kill()
+        self._read_last_words()
+        self._transport.abort() if self._transport else self._socket.close()
         self._loop.remove_reader(self._child.output_descriptor)
-        self._relay_output()
-        self._child.__exit__()
-        (self._transport or self._socket).close()
-        self._calls.clear()
-        self._errors.clear()
-        self._wire.close(HostDied(why))
-        self._on_end(self, why)
+        self._owner.ended(self, failed=failed)
+        self._reaping = self._loop.create_task(self._reap(why))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.WriteTransport, transport)
+        self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        try:
-            self._wire.feed(data)
-        except (ValueError, TypeError, RecursionError) as error:
-            self._variables.run(logger.error, "The host sent what cannot be read: %s", error)
-            self.kill("The agent's process sent what the server cannot read, and was stopped.")
+        if self.ended or not self._transport:
+            return
+        if self._feed(data, time.monotonic() + _SLICE_SECONDS):
+            self._transport.pause_reading()
+            self._loop.call_later(_SLICE_SECONDS, self.data_received, b"")
+        elif not data:
+            self._transport.resume_reading()
+
+    def eof_received(self) -> bool:
+        self._died()
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._died()
+
+    def _feed(self, data: bytes, until: float) -> bool:
+        try:
+            return self._wire.feed(data, until)
+        except (ValueError, TypeError, RecursionError) as error:
+            if not self.ended:
+                self.variables.run(logger.error, "The host sent what cannot be read: %s", error)
+            why = "The agent's process sent what the server cannot read, and was stopped."
+            self.kill(why, failed=True)
+            return False
+
+    def _read_last_words(self) -> None:
+        """Learn of every call that began. After the shutdown, the host can begin no other."""
+        unread = b""
+        with suppress(OSError):
+            if sys.platform == "linux":  # Other systems drop what is unread.
+                self._socket.shutdown(socket.SHUT_RD)
+            while data := self._socket.recv(2**18, socket.MSG_DONTWAIT):
+                unread += data
+        self._feed(unread, float("inf"))
+        self._read_output()
+
+    async def _reap(self, why: str) -> None:
+        def reap() -> None:
+            self._usage.end()
+            self._child.__exit__()
+
+        try:
+            await asyncio.to_thread(reap)
+        finally:
+            for call in self._calls.values():
+                for task, kind in call.callbacks.items():
+                    if kind is callbacks.WaitForTurn:
+                        task.cancel()
+            self._calls.clear()
+            self._errors.clear()
+            self._wire.close(HostDied(why))
+            self.gone.set()
+
+    def _died(self) -> None:
         if not self.ended:
-            self.kill(f"The agent's process {_cause(self._child.wait(0.1))}.")
+            status = self._child.wait(0.1)
+            if self._owner.spec.confinement and status and status - 128 in signal.valid_signals():
+                status = 128 - status  # As bubblewrap passes a signal on.
+            cause = _cause(status)
+            self._read_output()
+            place = self._output.crash_place()
+            self.kill(f"The agent's process {cause}{place and f' in {place}'}.", failed=True)
+
+    def _passed_memory(self) -> None:
+        limit = f"its memory limit of {self._owner.memory_mb} MB"
+        self.kill(f"The agent's process passed {limit}, and was stopped.", failed=True)
+
+    def _soon(self, function: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(function)
 
     def _write(self, frame: bytes) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(frame)
+            if self._transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
+                self._transport.abort()
 
     def _serve(self, message: Any, id: int, within: int) -> asyncio.Task[Any] | None:
         call = self._calls.get(within)
-        variables = call.variables if call else self._variables
+        variables = call.variables if call else self.variables
         if isinstance(message, callbacks.Logged | callbacks.Printed):
-            variables.copy().run(_log, message)
+            variables.copy().run(self._output.said, message)
+        elif isinstance(message, notices.Blocked):
+            innermost = message.stack[0].function[:200] if message.stack else "unknown code"
+            self._note_block(self._output.place(message.stack) or innermost)
+        elif isinstance(message, notices.Began):
+            self.blocked_since = None
+            if call and not call.began_at:
+                call.began_at = time.monotonic()
+        elif isinstance(message, notices.Piece):
+            if call:
+                call.pieces.append(message.data)
+                too_many = len(call.pieces) * notices.PIECE_BYTES > notices.MAX_ANSWER_BYTES
+                if too_many or len(message.data) > notices.PIECE_BYTES:
+                    raise ValueError("an answer is too large")
+        else:
+            return self._call_back(call, message)
+        return None
+
+    def _call_back(self, call: OpenCall | None, message: Any) -> asyncio.Task[Any] | None:
+        if self.ended:
             return None
-        if not (call and call.scope):
+        if not (call and (scope := call.scope)):
             raise RuntimeError(
                 "This ctx belongs to a call that has ended. Use ctx.defer for work that follows it."
             )
-        work = HANDLERS[type(message)](call.scope, message)
-        return self._loop.create_task(work, context=variables.copy())
+        if len(call.callbacks) >= 2 * notices.MAX_OPEN_CALLBACKS:
+            raise RuntimeError("This ctx has too many requests under way.")
+
+        async def answer() -> Any:
+            if isinstance(message, _WAITING_CALLBACKS):
+                return await HANDLERS[type(message)](scope, message)
+            async with call.places:
+                return await HANDLERS[type(message)](scope, message)
+
+        task = self._loop.create_task(answer(), context=call.variables.copy())
+        call.callbacks[task] = type(message)
+        task.add_done_callback(call.callbacks.pop)
+        return task
+
+    def _note_block(self, place: str) -> None:
+        self.blocked_since = time.monotonic()
+        self.variables.copy().run(self._output.blocked, self._owner.status, place)
 
     def _describe(self, error: BaseException) -> Failure:
         failure = Failure.of(error, with_traceback=False)
@@ -157,28 +295,22 @@ class HostProcess(asyncio.Protocol):
     def _rebuild(self, failure: Failure) -> BaseException:
         return self._errors.pop(failure.origin, None) or failure.exception()
 
+    def _listen_to_output(self) -> None:
+        if not self.ended:
+            self._loop.add_reader(self._child.output_descriptor, self._relay_output)
+
     def _relay_output(self) -> None:
-        """What a library or a child process writes past `sys.stdout`, and a crash's traceback."""
-        descriptor = self._child.output_descriptor
-        os.set_blocking(descriptor, False)
+        self._loop.remove_reader(self._child.output_descriptor)
+        if self._read_output():
+            self._loop.call_later(_SLICE_SECONDS, self._listen_to_output)
+
+    def _read_output(self) -> bool:
+        """Return whether more may come."""
         with suppress(BlockingIOError):
-            if data := os.read(descriptor, 2**16):
-                self._variables.copy().run(sys.stderr.write, data.decode(errors="replace"))
-            else:
-                self._loop.remove_reader(descriptor)
-
-
-def _log(said: callbacks.Logged | callbacks.Printed) -> None:
-    if isinstance(said, callbacks.Printed):
-        stream = getattr(sys, said.stream)
-        stream.write(said.text)
-        stream.flush()
-        return
-    own = {"name": said.logger, "levelno": said.level, "msg": said.message, "args": ()}
-    own |= {"levelname": logging.getLevelName(said.level), "exc_text": said.traceback or None}
-    record = logging.makeLogRecord(own)
-    vars(record).update(said.extra | vars(record))
-    logging.getLogger().handle(record)
+            if not (data := os.read(self._child.output_descriptor, 2**16)):
+                return False
+            self.variables.copy().run(self._output.written, data)
+        return True
 
 
 def _cause(status: int | None) -> str:

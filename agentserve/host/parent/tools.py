@@ -1,18 +1,19 @@
 """Checks and runs the calls of a tool that is in a host."""
 
-import asyncio
 import itertools
 import logging
+import sys
 import time
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from agentserve.harness.calls.checked import CheckedCall, RemoteSignature
-from agentserve.harness.calls.execution import CallOutcome, timed_out
+from agentserve.harness.calls.execution import CallOutcome, TimedOut, timed_out
+from agentserve.harness.calls.results import off_loop
 from agentserve.host import calls
-from agentserve.host.errors import HostDied, HostError
+from agentserve.host.errors import HostError
 from agentserve.host.manifest import ToolEntry
-from agentserve.host.parent import arguments
+from agentserve.host.parent import arguments, large_answers
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.host_call import HostCall
 from agentserve.host.wire import Message
@@ -39,7 +40,7 @@ class HostedSignature(RemoteSignature):
 
     @property
     def answers_now(self) -> bool:
-        return self.host.process is not None
+        return self.host.process is not None and not self.host.process.blocked_since
 
     async def check(self, tool: Tool, input: Any, shown: Any) -> CheckedCall:
         call = calls.ToolInput(self.entry.function, next(_tickets), input, shown)
@@ -48,11 +49,9 @@ class HostedSignature(RemoteSignature):
         return _HostedCall(tool, input, found.script_arguments, self, call, found.to_show)
 
     async def ask(self, message: Message[R], tool: Tool) -> R:
-        await self.host.ready()
         try:
-            async with asyncio.timeout(tool.timeout):
-                return await HostCall(self.host, message, repeatable=True).result()
-        except TimeoutError:
+            return await HostCall(self.host, message, repeatable=True).result(tool.timeout)
+        except TimedOut:
             raise HostError(f"Checking its input took over {tool.timeout:g} s.") from None
         except (HostError, InvalidInput):
             raise
@@ -91,23 +90,26 @@ class _HostedCall(CheckedCall):
             return await super().run(ctx, max_output=max_output)
         started = time.monotonic()
         status, output = await self._run_in_host(ctx, max_output)
-        # The host has masked its agent's secrets, and does not know the server's.
-        return CallOutcome(status, mask(clean(output)), round((time.monotonic() - started) * 1000))
+        if not isinstance(output, large_answers.JsonText):
+            # The host has masked its agent's secrets, and does not know the server's.
+            output = await off_loop(lambda given: mask(clean(given)), output)
+        return CallOutcome(status, output, round((time.monotonic() - started) * 1000))
 
     async def _run_in_host(self, ctx: Context, max_output: int) -> tuple[ActionStatus, Any]:
         tool, host = self.tool, self.signature.host
         message = calls.RunTool(self.sent, arguments.context(ctx), max_output)
-        call = HostCall(host, message, ctx, repeatable=tool.effect == "read" or tool.idempotent)
+        reads = tool.effect == "read"
+        call = HostCall(host, message, ctx, repeatable=reads or tool.idempotent, harmless=reads)
         try:
-            await host.ready()
-            async with asyncio.timeout(tool.timeout):
-                done = await call.result()
-        except TimeoutError:
+            done = await call.result(tool.timeout)
+            if call.pieces and max_output == sys.maxsize:
+                return done.status, await large_answers.masked_json(call.pieces)
+        except TimedOut as timeout:
             ctx.log.warning("Tool %s timed out after %g s", tool.name, tool.timeout)
-            return timed_out(tool, began=call.state != "dropped", running=call.state == "abandoned")
+            return timed_out(tool, timeout)
         except Exception as error:
             why = str(error) if isinstance(error, HostError) else summarise(error)
-            if call.state == "dropped" and not isinstance(error, HostDied):
+            if call.state == "dropped":
                 return "failed", f"The call did not run. {why}"
             if tool.effect == "write":
                 return "unknown", f"{why} The outcome is unknown: check before repeating it."
