@@ -133,7 +133,7 @@ class Config(BaseSettings):
     lease_seconds: PositiveFloat = 15
     """How long a silent node keeps its turns."""
     shutdown_grace_seconds: NonNegativeFloat = 20
-    """How long requests, running tools and jobs may finish after SIGTERM or before a restart."""
+    """How long requests, running tools and jobs may finish after SIGTERM."""
     stalled_reader_seconds: PositiveFloat = 60
     """How long a stream's reader may stop reading before it is dropped."""
 

@@ -65,9 +65,6 @@ ServerUrl = Annotated[
     ),
 ]
 Deployed = Annotated[str, Argument(metavar="SLUG", help="The deployed agent.")]
-Restart = Annotated[
-    bool, Option("--restart", help="Confirm the server's restart, if a changed package needs one.")
-]
 NoWait = Annotated[bool, Option("--no-wait", help="Return once the server has the request.")]
 AtOnce = Annotated[bool, Option("--no-wait", help="Changes nothing: this takes effect at once.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]

@@ -164,15 +164,6 @@ def rollback(
         return target
 
 
-def confirm_restart(slug: str, actor: str) -> None:
-    """Let a generation that changes a loaded package go live. Each server then restarts."""
-    with _changing(slug) as deployment:
-        if deployment.status != "needs_restart":
-            raise Refusal("conflict", f"{slug} is not waiting for a restart.")
-        deployment.restart_confirmed = True
-        audit.record(actor, "restart", slug, reason=deployment.restart_reason)
-
-
 def set_stopped(slug: str, actor: str, *, stopped: bool) -> None:
     """A stopped agent takes no new work. Running turns finish, and waiting ones keep waiting."""
     with _changing(slug) as deployment:
@@ -293,8 +284,6 @@ def _queue_build(
 def _set_gate(deployment: Deployment, actor: str, gate: bool | None) -> None:
     if gate is not None and gate != deployment.gate:
         deployment.gate = gate
-        # The evals come before the question of a restart, which the reconciler then asks again.
-        deployment.restart_reason = "" if gate else deployment.restart_reason
         audit.record(actor, "gate.on" if gate else "gate.off", deployment.slug)
 
 
@@ -315,9 +304,8 @@ def _require_unconfine(choice: ConfinementChoice, because: str) -> None:
 def _want(deployment: Deployment, generation: Generation, actor: str) -> None:
     """The latest request wins, in whatever order builds finish."""
     deployment.wanted, deployment.wanted_by = generation, actor
-    deployment.problem = deployment.restart_reason = ""
+    deployment.problem = ""
     deployment.missing_secrets = []
-    deployment.restart_confirmed = False
 
 
 def _first_token(deployment: Deployment, actor: str) -> str:

@@ -11,9 +11,8 @@ from agentserve.deployments.models import Deployment, Generation
 
 TAG = "smoke"
 
-# Called in a transaction with the generation, who wants it, and whether this process lacks its
-# packages. Whatever it starts ends in `record_verdict`.
-StartEvals = Callable[[Generation, str, bool], object]
+# Called in a transaction with the generation and who wants it. It ends in `record_verdict`.
+StartEvals = Callable[[Generation, str], object]
 
 
 def applies(deployment: Deployment, wanted: Generation) -> bool:
@@ -21,7 +20,7 @@ def applies(deployment: Deployment, wanted: Generation) -> bool:
     return deployment.gate and not wanted.activated_at and wanted.gate != Generation.Gate.PASSED
 
 
-def trigger(deployment: Deployment, wanted: Generation, start: StartEvals, *, apart: bool) -> None:
+def trigger(deployment: Deployment, wanted: Generation, start: StartEvals) -> None:
     """Every node calls this at every poll. The first to do so starts the evals."""
     if wanted.gate:
         return
@@ -30,7 +29,7 @@ def trigger(deployment: Deployment, wanted: Generation, start: StartEvals, *, ap
             gate=Generation.Gate.RUNNING, log=appended(f"Running the {TAG} evals")
         )
         if first:
-            start(wanted, deployment.wanted_by, apart)
+            start(wanted, deployment.wanted_by)
 
 
 def add_to_log(slug: str, number: int, line: str, *, indent: bool = False) -> None:

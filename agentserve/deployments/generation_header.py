@@ -7,8 +7,7 @@ from django.http import HttpRequest
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
-from agentserve.deployments import load
-from agentserve.deployments.models import Generation
+from agentserve.deployments.models import LONG_COLUMNS, Generation
 from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import Refusal
 
@@ -38,7 +37,7 @@ def built_generation(slug: str, number: int) -> Generation:
     """One that its smoke evals failed counts too, so that the failure can be looked into."""
     if not catalog.is_deployed(slug):
         raise Refusal("not_found", f"{slug} is mounted from disk, so it has no generations.")
-    known = Generation.objects.filter(deployment__slug=slug).defer("log", "form")
+    known = Generation.objects.filter(deployment__slug=slug).defer(*LONG_COLUMNS)
     if generation := known.filter(number=number).exclude(source_archive="").first():
         return generation
     advice = f"`agentserve deployment {slug}` lists them."
@@ -47,8 +46,6 @@ def built_generation(slug: str, number: int) -> Generation:
 
 def _loaded(slug: str, number: str) -> Mount:
     if number not in catalog.get(slug).earlier:
-        generation = built_generation(slug, int(number))
-        if changed := load.changed_packages(generation):
-            raise Refusal("conflict", f"This server cannot load it without a restart: {changed}.")
+        built_generation(slug, int(number))
     other, mount = reconciler.hold(slug, number), catalog.get(slug)
     return replace(other, deployed=True, stopped=mount.stopped and number != mount.candidate)

@@ -36,10 +36,6 @@ def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEv
     return replace(_mount(source, str(generation.number), host), deployed=True)
 
 
-def changed_packages(generation: Generation) -> str:
-    return ""
-
-
 def _failed_for_now(slug: str, why: str) -> Mount:
     problem = Problem(".", None, why)
     logger.error("%s does not load: %s", slug, problem, extra={"agent": slug})

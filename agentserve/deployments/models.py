@@ -3,6 +3,8 @@ from django.utils import timezone
 
 from agentserve.access.models import Token
 
+LONG_COLUMNS = ("log", "form", "manifest")
+
 
 class Source(models.TextChoices):
     GIT = "git", "Git repository"
@@ -17,8 +19,6 @@ class Deployment(models.Model):
     active = models.ForeignKey("Generation", models.SET_NULL, null=True, related_name="+")
     wanted = models.ForeignKey("Generation", models.SET_NULL, null=True, related_name="+")
     wanted_by = models.CharField(max_length=200, blank=True)
-    restart_reason = models.TextField(blank=True, help_text="Why `wanted` waits for a restart.")
-    restart_confirmed = models.BooleanField(default=False)
     problem = models.TextField(blank=True, help_text="Why the last change did not go live.")
     missing_secrets = models.JSONField(default=list, help_text="Those that `problem` is about.")
     stopped = models.BooleanField(default=False)
@@ -40,7 +40,7 @@ class Deployment(models.Model):
     @classmethod
     def with_generations(cls) -> "models.QuerySet[Deployment]":
         """Rows with `active` and `wanted`, less those generations' long columns."""
-        heavy = [f"{side}__{field}" for side in ("active", "wanted") for field in ("log", "form")]
+        heavy = [f"{side}__{field}" for side in ("active", "wanted") for field in LONG_COLUMNS]
         return cls.objects.select_related("active", "wanted").defer(*heavy)
 
     def latest_from(self, source: Source) -> "Generation | None":
@@ -49,8 +49,7 @@ class Deployment(models.Model):
     @property
     def status(self) -> str:
         if self.wanted_id:
-            waits = self.restart_reason and not self.restart_confirmed
-            return "needs_restart" if waits else "deploying"
+            return "deploying"
         if self.stopped:
             return "stopped"
         return "live" if self.active_id else "failed"
@@ -93,7 +92,8 @@ class Generation(models.Model):
         help_text="Its place in a source that also holds a Django project.",
     )
     packages_archive = models.CharField(max_length=200, blank=True)
-    packages = models.JSONField(default=dict, help_text="Versions by name, less the host's own.")
+    packages = models.JSONField(default=dict, help_text="Versions by name, less the server's own.")
+    manifest = models.TextField(blank=True, help_text="What its Python declares, encrypted.")
     status = models.CharField(max_length=12, choices=Status, default=Status.QUEUED)
     gate = models.CharField(max_length=12, choices=Gate, blank=True, default="")
     confinement = models.CharField(max_length=12, choices=Confinement, default=Confinement.EARLIER)

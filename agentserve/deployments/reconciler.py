@@ -22,7 +22,7 @@ from agentserve.config import get_config
 from agentserve.deployments import archives, gate, load
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
-from agentserve.deployments.models import Deployment, Generation
+from agentserve.deployments.models import LONG_COLUMNS, Deployment, Generation
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
@@ -54,12 +54,10 @@ class Reconciler:
         in_use: Callable[[list[str]], Iterable[tuple[str, str]]],
         refresh_connections: Callable[[], None],
         start_evals: gate.StartEvals,
-        restart: Callable[[], None] | None,
     ) -> None:
         """Load the agents. `in_use` gives the (slug, generation) of each unfinished turn."""
         self._in_use, self._refresh_connections = in_use, refresh_connections
-        self._start_evals, self._restart = start_evals, restart
-        self._loop = loop
+        self._start_evals, self._loop = start_evals, loop
         archives.check_storage()
         self.serving = True
         self.rescan()
@@ -118,7 +116,6 @@ class Reconciler:
         rows = Deployment.with_generations().exclude(slug__in=exclude)
         rows = rows.filter(slug__in=only) if (only := get_config().agents) else rows
         deployments = list(rows.order_by("slug"))
-        # The active generations come first, so that theirs are the packages that get loaded.
         mounts = {deployment.slug: self._active(deployment) for deployment in deployments}
         for deployment in deployments:
             slug, wanted = deployment.slug, deployment.wanted
@@ -141,13 +138,6 @@ class Reconciler:
         if active is None:
             why = deployment.problem or "its first build has not finished"
             return Mount(slug, None, [Problem("", None, why)], deployed=True)
-        if changed := load.changed_packages(active):
-            # Two nodes can activate clashing generations at one moment, and no restart fixes that.
-            if not _clash_with_others(deployment, active):
-                self._restart_for(changed)
-            # Until then this process serves what it has.
-            mount = catalog.mounts.get(slug) or Mount(slug, None, [Problem("", None, changed)])
-            return replace(mount, deployed=True, stopped=deployment.stopped)
         return replace(self._generation(slug, active), stopped=deployment.stopped)
 
     def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
@@ -159,41 +149,24 @@ class Reconciler:
         # A node that lacks the archives or the keys would fail it for all the others.
         if wanted.status != Generation.Status.READY or node_health.faults:
             return False
-        problem = _clash_with_others(deployment, wanted)
-        missing: list[str] = []
-        changed = load.changed_packages(wanted)
-        if not (problem or changed):
-            problem, missing = _unfit(self._generation(deployment.slug, wanted))
+        problem, missing = _unfit(self._generation(deployment.slug, wanted))
         if not problem and gate.applies(deployment, wanted):
-            gate.trigger(deployment, wanted, self._start_evals, apart=bool(changed))
+            gate.trigger(deployment, wanted, self._start_evals)
             return False
-        if not problem and changed and not deployment.restart_confirmed:
-            still_wanted.exclude(restart_reason=changed).update(restart_reason=changed)
-            return False
-        no_restart = {"restart_reason": "", "restart_confirmed": False}
         if problem and wanted.activated_at:
             problem = f"The rollback to {wanted} failed. {problem}"
         with transaction.atomic():
             active = deployment.active if problem else wanted
             if not still_wanted.update(
-                active=active, wanted=None, problem=problem, missing_secrets=missing, **no_restart
+                active=active, wanted=None, problem=problem, missing_secrets=missing
             ):
                 return False
             _record_outcome(deployment, wanted, problem, missing)
         deployment.active = active
         return not problem
 
-    def _restart_for(self, changed: str) -> None:
-        key = ("restart", changed)
-        self._wanted.add(key)
-        if key not in self._loaded:
-            self._loaded[key] = Mount("", None)
-            logger.warning("%s: %s.", "Restarting" if self._restart else "Restart me", changed)
-            if self._restart:
-                self._restart()
-
     def _earlier(self, slug: str, number: str) -> Mount:
-        known = Generation.objects.filter(deployment__slug=slug).defer("log", "form")
+        known = Generation.objects.filter(deployment__slug=slug).defer(*LONG_COLUMNS)
         generation = known.filter(number=number).first() if number.isdecimal() else None
         if generation is None or not generation.source_archive:
             return Mount(slug, None)
@@ -223,17 +196,6 @@ def _unfit(mount: Mount) -> tuple[str, list[str]]:
         return mask("The agent does not load: " + "; ".join(map(str, mount.problems))), []
     missing = mount.project.missing_secrets
     return missing_secrets(mount.slug, missing) if missing else "", missing
-
-
-def _clash_with_others(deployment: Deployment, wanted: Generation) -> str:
-    """Builds check this too, but two can run at once, and a rollback builds nothing."""
-    others = Deployment.objects.exclude(id=deployment.id).exclude(active=None)
-    return "; ".join(
-        f"{wanted} needs {name} {version}, and the agent {slug} runs on {packages[name]}"
-        for slug, packages in others.values_list("slug", "active__packages")
-        for name, version in wanted.packages.items()
-        if packages.get(name, version) != version
-    )
 
 
 def _record_outcome(

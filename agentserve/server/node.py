@@ -5,7 +5,7 @@ after it the runner starts a `Loop` for each turn that it claimed.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agentserve import jobs, node_health, state
@@ -42,11 +42,9 @@ from sessions.log.fanout import fanout
 from sessions.log.writer import writer
 from sessions.turns.runner import runner
 
-Restart = Callable[[], None] | None
-
 
 @asynccontextmanager
-async def running(origin: str, restart: Restart = None) -> AsyncIterator[None]:
+async def running(origin: str) -> AsyncIterator[None]:
     """Load the agents and run their turns, for as long as the block lasts."""
     from_other_nodes: redis_notifications.Listeners = {
         "heads": fanout.on_remote_heads,
@@ -54,22 +52,21 @@ async def running(origin: str, restart: Restart = None) -> AsyncIterator[None]:
         "revoked": runner.cancel,
         "deliveries": lambda _: dispatcher.wake(),
     }
-    async with redis_notifications.connected(from_other_nodes), _working(origin, restart):
+    async with redis_notifications.connected(from_other_nodes), _working(origin):
         yield
 
 
-def load_agents(loop: asyncio.AbstractEventLoop, restart: Restart = None) -> None:
+def load_agents(loop: asyncio.AbstractEventLoop) -> None:
     reconciler.start(
         loop=loop,
         in_use=generations.in_use,
         refresh_connections=registry.refresh,
         start_evals=start_smoke_evals,
-        restart=restart,
     )
 
 
 @asynccontextmanager
-async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
+async def _working(origin: str) -> AsyncIterator[None]:
     config = get_config()
     catalog.origin = str(config.public_url or origin).rstrip("/")
     node = state.node_id()
@@ -77,7 +74,7 @@ async def _working(origin: str, restart: Restart) -> AsyncIterator[None]:
     checks = cluster_checks.ClusterChecks(node, nodes.problems)
     await checks.start()
     await in_pool(state.keep_local_token)
-    await in_pool(load_agents, asyncio.get_running_loop(), restart)
+    await in_pool(load_agents, asyncio.get_running_loop())
     await in_pool(pipelines.open_all)
 
     writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)

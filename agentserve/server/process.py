@@ -10,8 +10,6 @@ import sys
 import threading
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
-from typing import NoReturn
 
 from agentserve import bootstrap, logs, node_health, state
 from agentserve.config import Config, StartError, get_config
@@ -19,11 +17,9 @@ from agentserve.harness.workspace.writes import replace_file
 from agentserve.host.parent import forking
 from agentserve.loader import find_agents
 
-_LISTENER = "_AGENTSERVE_LISTENER"
 # Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
 _OBJECTS_A_COLLECTION = 2000
 _HEAD_START_SECONDS = 0.5
-_RESTART_HEAD_START_SECONDS = 5
 
 
 def run() -> None:
@@ -31,9 +27,7 @@ def run() -> None:
     if not config.dir.is_dir():
         raise StartError(f"{config.dir} is not a folder. Point --dir at an agent or their parent.")
     state.node_id()
-    listener = _inherited() or _listen(config.host, config.port)
-    # An agent's code may change either, and a restart must begin as this start did.
-    folder, environment = Path.cwd(), dict(os.environ)
+    listener = _listen(config.host, config.port)
     if _serves_python(config):
         forking.start()  # It imports a host's modules while this process imports Django's.
     # Start-up makes many objects and hardly any garbage.
@@ -54,38 +48,23 @@ def run() -> None:
     gc.enable()
     server, url = BoundedServer(asgi.application, listener), _url(listener)
 
-    restarting = False
-
     async def main() -> None:
-        nonlocal restarting
-        loop, stop, wake = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
-
-        def restart() -> None:
-            loop.call_soon_threadsafe(wake.set)
-
-        def shut_down() -> None:
-            stop.set()
-            wake.set()
-
-        _stop_on_signal(shut_down)
-        async with node.running(url, restart):
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        _stop_on_signal(stop.set)
+        async with node.running(url):
             server.listen()
             await in_pool(print_banner, url)
             replace_file(state.address_file(), _address(url))
             await in_pool(import_module, "agentserve.providers.transport")  # For the first turn.
-            await wake.wait()
+            await stop.wait()
             server.stop_accepting()
-            if stop.is_set():
-                listener.close()
+            listener.close()
             deadline = loop.time() + config.shutdown_grace_seconds
             # Requests that have arrived get a head start, because a stopping runner refuses calls.
-            await server.drain(
-                _HEAD_START_SECONDS if stop.is_set() else _RESTART_HEAD_START_SECONDS
-            )
+            await server.drain(_HEAD_START_SECONDS)
         await server.drain(max(deadline - loop.time(), _HEAD_START_SECONDS))
-        restarting = not stop.is_set()
         # In a state root that is not the cluster's, this process's slot may be another's.
-        if not (restarting or node_health.STATE_ROOT in node_health.faults):
+        if node_health.STATE_ROOT not in node_health.faults:
             state.address_file().unlink(missing_ok=True)
 
     async def logged_main() -> None:
@@ -94,8 +73,6 @@ def run() -> None:
             await main()
 
     server.serve_during(logged_main)
-    if restarting:
-        _start_again(listener, folder, environment)
 
 
 def _serves_python(config: Config) -> bool:
@@ -108,24 +85,6 @@ def _address(url: str) -> bytes:
     if get_config().database_url:
         record |= {"host": socket.gethostname(), "requests": get_config().requests}
     return json.dumps(record).encode()
-
-
-def _start_again(listener: socket.socket, folder: Path, environment: dict[str, str]) -> NoReturn:
-    """Become a new server with the same process id. The socket never closes, so callers wait."""
-    listener.set_inheritable(True)
-    os.chdir(folder)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    handed_on = environment | {_LISTENER: str(listener.fileno())}
-    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], handed_on)
-
-
-def _inherited() -> socket.socket | None:
-    if not (descriptor := os.environ.pop(_LISTENER, "")):
-        return None
-    listener = socket.socket(fileno=int(descriptor))
-    listener.set_inheritable(False)
-    return listener
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -113,7 +113,6 @@ class BoundedServer(Server):  # type: ignore[misc]
         self._port = reactor.adoptStreamPort(*socket_of, BoundedFactory(self))
 
     def stop_accepting(self) -> None:
-        """New connections wait in the socket's backlog, for as long as `listener` stays open."""
         self._port.doRead()
         self._port.stopListening()
         self._draining_since = time.monotonic()

@@ -10,23 +10,20 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from agentserve.agent_files.problems import ProblemReport
-from agentserve.hosted_providers import BY_KEY_NAME, BY_PREFIX, BY_URL_NAME
-from agentserve.loader import LoadError, load
+from agentserve.loader import LoadError
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.evals.suite import load_evals
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
     from evals.runs.judge_relay import Questions
-    from evals.server_client import AgentUnderTest
 
 _GRACE_SECONDS = 10
 _reporting = threading.Lock()
@@ -42,39 +39,6 @@ def _listen(stdin: IO[bytes], waiting: "Questions", cancelled: threading.Event) 
         waiting.pop(answer["number"]).set_result(answer)
     cancelled.set()
     threading.Timer(_GRACE_SECONDS, os._exit, [1]).start()
-
-
-@contextmanager
-def _target(request: Mapping[str, Any]) -> Iterator["AgentUnderTest"]:
-    """With no URL, the agent needs packages that its server has loaded in other versions."""
-    from evals.server_client import AgentUnderTest
-    from evals.temporary_server import temporary_server
-
-    if request["url"]:
-        yield AgentUnderTest(
-            request["url"], request["token"], request["slug"], request["generation"]
-        )
-        return
-    root = Path(request["root"])
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), request["packages"]]))
-    with temporary_server(
-        root, env={**_as_variables(root, request["secrets"]), "PYTHONPATH": path}
-    ) as apart:
-        yield AgentUnderTest(f"{apart.server.url}/{root.name}", apart.token, request["slug"])
-
-
-def _as_variables(root: Path, stored: Mapping[str, str]) -> Mapping[str, str]:
-    """A stored base URL becomes the new server's own, so blank the keys that may not go to it."""
-    if not stored.keys() & BY_URL_NAME:
-        return stored
-    project = load(root, "examined", stored)
-    withheld = {
-        model.api_key: ""
-        for model in project.reachable_models
-        if model.api_key and model.api_key not in BY_KEY_NAME and not model.base_url
-        if BY_PREFIX[model.provider].url_name in stored
-    }
-    return {**stored, **withheld}
 
 
 def _execute(
@@ -96,20 +60,19 @@ def _execute(
             return
         from evals.runner import run  # A listing need not wait for the HTTP client.
         from evals.runs.judge_relay import JudgeRelay
+        from evals.server_client import AgentUnderTest
 
-        relay = JudgeRelay(report, waiting)
-        with _target(request) as target:
-            run(
-                suite,
-                cases,
-                target,
-                repeat=request["repeat"],
-                timeout_ms=request["timeoutMs"],
-                env=env,
-                relay=relay.ask if request["confined"] else None,
-                on_attempt=lambda attempt: report(attempt=attempt.model_dump(mode="json")),
-                cancelled=cancelled.is_set,
-            )
+        run(
+            suite,
+            cases,
+            AgentUnderTest(*(request[name] for name in ("url", "token", "slug", "generation"))),
+            repeat=request["repeat"],
+            timeout_ms=request["timeoutMs"],
+            env=env,
+            relay=JudgeRelay(report, waiting).ask if request["confined"] else None,
+            on_attempt=lambda attempt: report(attempt=attempt.model_dump(mode="json")),
+            cancelled=cancelled.is_set,
+        )
 
 
 def main() -> None:

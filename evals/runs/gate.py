@@ -13,11 +13,9 @@ _MOST_NAMED = 20
 _MOST_CHARS = 300
 
 
-def start_smoke_evals(generation: Generation, actor: str, apart: bool) -> None:
-    request = {"tags": [gate.TAG], "timeoutMs": None, "apart": apart}
+def start_smoke_evals(generation: Generation, actor: str) -> None:
+    request = {"tags": [gate.TAG], "timeoutMs": None}
     slug, number = generation.deployment.slug, generation.number
-    if apart:
-        gate.add_to_log(slug, number, "It changes a loaded package, so a server of its own runs it")
     _start(slug, number, actor, request)
 
 

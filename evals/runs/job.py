@@ -107,10 +107,9 @@ class _RunMonitor:
         run = self.run
         token = job_tokens.issue(run.started_by, run.agent, jobs.LONGEST_TIMEOUT)
         maskers.register("EVAL_TOKEN", token)
-        url = jobs.node_url() + catalog.prefix(run.agent)
         return dict(run.request) | {
             "repeat": run.repeat,
-            "url": None if run.request.get("apart") else url,
+            "url": jobs.node_url() + catalog.prefix(run.agent),
             "token": token,
             "generation": None if "root" in run.request else run.generation,
         }

@@ -239,9 +239,8 @@ def test_a_value_on_the_command_line_is_refused_and_not_repeated(cli, words):
     [
         ["deploy", "--dir", ".", "--git", "/x"],
         ["deploy", "--ref", "main"],
-        ["deploy", "--restart", "--no-wait"],
         ["delete", "news/", "--yes"],
-        ["deployment", "news", "--log", "1", "--restart"],
+        ["deployment", "news", "--log", "1", "--gate"],
         ["secrets", "list"],
     ],
 )
@@ -274,18 +273,17 @@ def test_logs_are_followed_as_text(cli, news, tmp_path):
     assert "asked\\x1b[2J" in cli("logs", "--prod", "--slug", "news").stdout
 
 
-def test_a_changed_package_waits_for_a_confirmed_restart(cli, operator, tmp_path):
-    def deploy(version, code):
+def test_a_changed_package_goes_live_like_any_other_change(cli, operator, tmp_path):
+    def deploy(version):
         make_wheel(operator.wheels, "gadget", version)
         files = INSTRUCTIONS | tool("version", "gadget.VERSION", "import gadget")
         folder = write(tmp_path / "lab", files | {"requirements.txt": f"gadget=={version}\n"})
-        return cli("deploy", "--dir", folder, code=code)
+        return cli("deploy", "--dir", folder)
 
     def serving():
         return printed(cli("call", "version", "--prod", "--slug", "lab"))["result"]
 
-    deploy("1.0", code=0)
-    assert "agentserve deployment lab --restart" in deploy("2.0", code=1).stderr
+    deploy("1.0")
     assert serving() == "1.0"
-    assert "Generation 2 of lab is live." in cli("deployment", "lab", "--restart").stdout
+    assert "Generation 2 of lab is live." in deploy("2.0").stdout
     assert serving() == "2.0"

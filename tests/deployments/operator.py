@@ -108,7 +108,7 @@ class Operator:
         return self.deploy(slug, "upload", content=packed(INSTRUCTIONS | files, *entries))
 
     def outcome(self, slug, number):
-        """Wait for a generation to go live, fail or need a restart. Return it with its log."""
+        """Wait for a generation to go live or fail. Return it with its log."""
         self.settled(slug)
         return self.generation(slug, number)
 

@@ -275,7 +275,6 @@ def test_the_audit_trail_comes_in_pages(api, news):
         ("POST", "/deployments/x/git", {"url": "/x", "branch": "y"}, 400, "branch"),
         ("POST", "/deployments/x/upload", None, 400, "empty"),
         ("POST", "/deployments/x/redeploy", None, 404, "No agent"),
-        ("POST", "/deployments/news/restart", None, 409, "not waiting"),
         ("POST", "/deployments/news/rollback", {"to": 2**70}, 400, "to"),
         ("GET", f"/deployments/news/generations/{2**70}", None, 404, "no generation"),
         ("GET", "/deployments/news/diff?from=1", None, 400, "to"),

@@ -1,7 +1,6 @@
 """Restarts of every kind, and builds that are held up, on one server of their own."""
 
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,12 +10,11 @@ from tests.deployments.operator import (
     Operator,
     failure,
     live,
-    make_wheel,
     packed,
     tool,
 )
-from tests.deployments.traffic import kept_alive, load, reply
-from tests.servers import error_of, eventually, ok
+from tests.deployments.traffic import reply
+from tests.servers import error_of, eventually
 
 
 @pytest.fixture(scope="module")
@@ -40,48 +38,6 @@ def wait():
 def arrivals(gate):
     marks = gate.with_suffix(".reached")
     return len(marks.read_text()) if marks.exists() else 0
-
-
-def test_a_new_version_of_a_loaded_package_goes_live_by_a_restart_that_fails_nothing(
-    operator, tool_calling_model, tmp_path
-):
-    def edition(version):
-        result = f"f'{version} {{motor.VERSION}}'"
-        return (
-            {"requirements.txt": f"motor=={version}\nbolt"}
-            | tool("version", "[motor.VERSION, os.getpid()]", "import motor, os")
-            | tool("gated", result, "import motor", "needs_approval=True")
-            | tool("slow", "wait() or 'finished'", waiting_for(gate), "")
-        )
-
-    gate, site = tmp_path / "gate", operator.site
-    for name, version in [("motor", "1.0"), ("motor", "2.0"), ("bolt", "1.0")]:
-        make_wheel(operator.wheels, name, version)
-    live(operator.upload("engine", edition("1.0")))
-    make_wheel(operator.wheels, "bolt", "2.0")
-    agent = operator.agent("engine")
-    parked = agent.start("gated")
-    call_id = parked.wait_for("approval.requested")["callId"]
-
-    built = operator.upload("engine", edition("2.0"))
-
-    assert built["packages"] == {"bolt": "1.0", "motor": "2.0"}
-    assert "motor changes from 1.0 to 2.0" in built["log"] and "restart" in built["log"]
-    assert operator.state("engine")["status"] == "needs_restart"
-    callers = kept_alive(operator, "engine", "version"), lambda: operator.call("engine", "version")
-    with load(*callers) as got, ThreadPoolExecutor() as pool:
-        running, direct = agent.start("slow"), pool.submit(operator.call, "engine", "slow")
-        eventually(lambda: arrivals(gate) == 2 and got)
-        ok(operator.api.post("/deployments/engine/restart"))
-        eventually(lambda: "Restarting: motor 1.0 is loaded" in site.server.log)
-        gate.touch()
-        eventually(lambda: got[-1][0] == "2.0", 60)
-
-    assert {tuple(each) for each in got} == {("1.0", site.server.pid), ("2.0", site.server.pid)}
-    assert (direct.result(), reply(running), arrivals(gate)) == ("finished", "finished", 2)
-    operator.approve(parked, call_id)
-    assert reply(parked) == "1.0 2.0"
-    assert site.server.log.count("Restarting") == 1 and "Traceback" not in site.server.log
 
 
 def test_deployments_turns_and_builds_come_back_after_a_kill(

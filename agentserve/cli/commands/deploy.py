@@ -13,14 +13,13 @@ from agentserve.cli.options import (
     Dir,
     Json,
     NoWait,
-    Restart,
     ServerUrl,
     StateRoot,
     Token,
 )
 from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.management import Management, deployment_path, manage
-from agentserve.cli.remote.rollout import Rollout, check_waiting
+from agentserve.cli.remote.rollout import Rollout
 from agentserve.cli.terminal import UsageError, note
 from agentserve.loader.folder import slug_fault
 
@@ -75,7 +74,6 @@ def deploy(
     ] = None,
     gate: Gate = None,
     confine: Confine = None,
-    restart: Restart = False,
     no_wait: NoWait = False,
     state_root: StateRoot = None,
     url: ServerUrl = None,
@@ -88,7 +86,6 @@ def deploy(
     serving. An upload leaves out ignored files, .git, .env*, virtual environments and the state
     root.
     """
-    check_waiting(no_wait, restart)
     given_folder = getattr(ctx.get_parameter_source("folder"), "name", "") == "COMMANDLINE"
     if given_folder + (git is not None) + redeploy > 1:
         raise UsageError("Choose one of --dir, --git and --redeploy.")
@@ -108,7 +105,7 @@ def deploy(
             switches = {"gate": gate, "confined": confine}.items()
             query = {name: str(on).lower() for name, on in switches if on is not None}
             answer = _upload(server, f"{path}/upload", query, folder, state_root)
-        Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
+        Rollout(server, answer).finish(wait=not no_wait, json=json)
 
 
 def rollback(
@@ -117,17 +114,15 @@ def rollback(
         int | None,
         Option("--to", min=1, metavar="N", help="The generation; by default the last live one."),
     ] = None,
-    restart: Restart = False,
     no_wait: NoWait = False,
     url: ServerUrl = None,
     bearer_token: Token = None,
     json: Json = False,
 ) -> None:
     """Go back to an earlier generation. Nothing is built."""
-    check_waiting(no_wait, restart)
     with manage(url, bearer_token) as server:
         answer = server.client.request("POST", f"{deployment_path(slug)}/rollback", {"to": to})
-        Rollout(server, answer).finish(wait=not no_wait, restart=restart, json=json)
+        Rollout(server, answer).finish(wait=not no_wait, json=json)
 
 
 def _upload(

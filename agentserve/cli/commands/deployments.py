@@ -6,10 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from agentserve.cli.commands.deploy import Confine, Gate
-from agentserve.cli.options import AtOnce, Deployed, Json, Restart, ServerUrl, Token
+from agentserve.cli.options import AtOnce, Deployed, Json, ServerUrl, Token
 from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path, manage
-from agentserve.cli.remote.rollout import Rollout
 from agentserve.cli.terminal import (
     CliError,
     UsageError,
@@ -56,14 +55,13 @@ def deployment(
     ] = None,
     gate: Gate = None,
     confine: Confine = None,
-    restart: Restart = False,
     url: ServerUrl = None,
     bearer_token: Token = None,
     json: Json = False,
 ) -> None:
     """Show a deployed agent and its history."""
-    if sum(map(bool, (diff, log, export, restart, gate is not None, confine is not None))) > 1:
-        raise UsageError("Choose one of --diff, --log, --export, --gate, --confine and --restart.")
+    if sum(map(bool, (diff, log, export, gate is not None, confine is not None))) > 1:
+        raise UsageError("Choose one of --diff, --log, --export, --gate and --confine.")
     path = deployment_path(slug)
     with manage(url, bearer_token) as server:
         state = server.client.get(path)
@@ -82,11 +80,6 @@ def deployment(
         elif confine is not None:
             answer = server.client.request("PUT", f"{path}/confinement", {"enabled": confine})
             say_result(answer, _CONFINED[confine], json)
-        elif restart:
-            if state["status"] != "needs_restart":
-                raise CliError(f"{slug} is not waiting for a restart.")
-            rollout = Rollout(server, state | {"generation": state["wanted"]})
-            rollout.finish(wait=True, restart=True, json=json)
         elif json:
             say_json(state | server.client.get(f"{path}/generations"))
         else:
@@ -167,9 +160,6 @@ def _history(server: Management, state: Any, generations: list[Any]) -> None:
         say(_CONFINED[False])
     if state["problem"]:
         say(f"Problem: {state['problem']}")
-    if state["status"] == "needs_restart":
-        say(f"Generation {state['wanted']} needs a restart: {state['restartReason']}.")
-        say(f"To confirm: {server.command('deployment', state['slug'], '--restart')}")
     say()
     header = ("GENERATION", "STATUS", "CREATED", "BY", "COMMIT", "SOURCE")
     say_table(header, map(_history_row, generations))

@@ -3,17 +3,11 @@
 import time
 from typing import Any
 
-from agentserve.cli.prompts import confirmed
 from agentserve.cli.remote.management import Management, deployment_path
-from agentserve.cli.terminal import CliError, UsageError, note, say, say_json
+from agentserve.cli.terminal import CliError, note, say, say_json
 
 _POLL_SECONDS = 0.2
-_RESTART_SECONDS = 120
-
-
-def check_waiting(no_wait: bool, restart: bool) -> None:
-    if no_wait and restart:
-        raise UsageError("--restart has to wait for the build. Leave out --no-wait.")
+_LOAD_SECONDS = 120
 
 
 class Rollout:
@@ -29,11 +23,11 @@ class Rollout:
         self._name = f"Generation {self._number} of {self._slug}"
         self._offset = 0
 
-    def finish(self, *, wait: bool, restart: bool, json: bool) -> None:
+    def finish(self, *, wait: bool, json: bool) -> None:
         error: str | None = None
         try:
             if wait:
-                self._follow(restart)
+                self._follow()
         except KeyboardInterrupt:
             error = f"Interrupted. {self._name} goes on without this command."
             raise CliError(error) from None
@@ -44,15 +38,13 @@ class Rollout:
             # However this ends, the token cannot be had again.
             self._report(error, json)
 
-    def _follow(self, restart: bool) -> None:
+    def _follow(self) -> None:
         while True:
             # The state comes first, so that the log is whole once the state is final.
             self._state = self._server.client.get(self._path)
             log = self._read_log()
             if self._state["wanted"] != self._number:
                 break
-            if self._state["status"] == "needs_restart":
-                self._confirm_restart(restart)
             time.sleep(_POLL_SECONDS)
         if self._state["active"] == self._number:
             self._await_serving()
@@ -71,19 +63,11 @@ class Rollout:
             note(log["text"], end="")
         return log
 
-    def _confirm_restart(self, restart: bool) -> None:
-        note(f"{self._name} needs a restart of the server: {self._state['restartReason']}.")
-        if not (restart or confirmed("Restart it now? Turns and approvals survive.")):
-            later = self._server.command("deployment", self._slug, "--restart")
-            raise CliError(f"{self._name} is built and waits for that restart. Run: {later}")
-        self._server.client.request("POST", f"{self._path}/restart")
-        note("Restarting.")
-
     def _await_serving(self) -> None:
-        deadline = time.monotonic() + _RESTART_SECONDS
+        deadline = time.monotonic() + _LOAD_SECONDS
         while self._state["active"] == self._number != self._state["serving"]:
             if time.monotonic() > deadline:
-                cause = self._state["problem"] or "Restart the server."
+                cause = self._state["problem"] or "Its log has the cause."
                 raise CliError(f"{self._name} is active, but the server has not loaded it. {cause}")
             time.sleep(_POLL_SECONDS)
             self._state = self._server.client.get(self._path)

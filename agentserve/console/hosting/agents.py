@@ -14,7 +14,7 @@ from agentserve.loader import Project
 from agentserve.secrets.store import secret_store
 from agentserve.web.origin import origin_of
 
-_TONES = {"live": "good", "deploying": "busy", "needs restart": "wait", "stopped": "plain"}
+_TONES = {"live": "good", "deploying": "busy", "stopped": "plain"}
 _TIME_TO_LOAD = timedelta(minutes=1)
 
 
@@ -51,7 +51,7 @@ class AgentSummary:
             return "deploying"
         if status == "live" and not self.project:
             return "does not load" if self.mount else "not served"
-        return status.replace("_", " ")
+        return status
 
     @property
     def confinement(self) -> str:

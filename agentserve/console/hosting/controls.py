@@ -26,8 +26,6 @@ def run_action(request: HttpRequest, slug: str, button: str) -> HttpResponse:
             actions.redeploy(slug, actor, choice=confinement_choice(request))
         elif button == "rollback":
             actions.rollback(slug, actor, _number(request), choice=confinement_choice(request))
-        elif button == "restart":
-            actions.confirm_restart(slug, actor)
         elif button.startswith("gate-"):
             actions.set_gate(slug, actor, gate=button == "gate-on")
         elif button.startswith("confine-"):

@@ -50,7 +50,7 @@ def _state(request: HttpRequest, agent: AgentSummary) -> dict[str, Any]:
     if agent.deployment is None:
         return state
     generations = agent.deployment.generations.defer("form").order_by("-number")
-    paginator = Paginator(generations.defer("log"), _GENERATIONS_A_PAGE)
+    paginator = Paginator(generations.defer("log", "manifest"), _GENERATIONS_A_PAGE)
     history, latest = paginator.get_page(request.GET.get("page")), generations[0]
     building = any(generation.status in UNFINISHED for generation in [latest, *history])
     displayed = (agent.status, agent.deployment.active_id, latest.log, [g.status for g in history])

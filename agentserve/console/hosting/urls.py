@@ -21,9 +21,7 @@ from agentserve.loader.folder import SLUG
 _AGENT = f"agents/(?P<slug>{SLUG.pattern})"
 _GENERATION = rf"{_AGENT}/generations/(?P<number>[0-9]{{1,9}})"
 _SOURCE = "(?P<source>form|git|upload)"
-_BUTTON = (
-    "(?P<button>redeploy|rollback|restart|stop|start|rotate-token|(?:gate|confine)-(?:on|off))"
-)
+_BUTTON = "(?P<button>redeploy|rollback|stop|start|rotate-token|(?:gate|confine)-(?:on|off))"
 _CONNECTION_BUTTON = "(?P<button>connect|disconnect|test|delete)"
 
 _ROUTES: list[tuple[str, View, str]] = [

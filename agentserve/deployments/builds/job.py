@@ -116,17 +116,11 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
         versions, kept = present, active.packages_archive
         target = archives.unpacked(kept)
     else:
-        plan = packages.resolve(progress, trial, lines, _held_by_others(generation), present)
+        plan = packages.resolve(progress, trial, lines, present)
         versions, kept = plan.versions, ""
         if versions:
             packages.install(progress, trial, plan, target)
     validate(progress, generation.deployment.slug, agent, target)
-    for name, version in versions.items():
-        if present.get(name, version) != version:
-            progress.say(
-                f"{name} changes from {present[name]} to {version}. It is loaded, so going live "
-                "takes a graceful restart, which you confirm."
-            )
     _finish(
         progress,
         generation,
@@ -172,15 +166,6 @@ def _credential(generation: Generation) -> str:
     if (credential := decrypt(deployment.git_credential)) is None:
         raise BuildError("No key of this server decrypts the Git credential. Give it again.")
     return credential
-
-
-def _held_by_others(generation: Generation) -> dict[str, packages.PinnedPackage]:
-    others = Deployment.objects.exclude(id=generation.deployment_id).exclude(active=None)
-    return {
-        name: packages.PinnedPackage(version, f"the agent {slug}")
-        for slug, versions in others.values_list("slug", "active__packages")
-        for name, version in versions.items()
-    }
 
 
 @transaction.atomic

@@ -1,84 +1,67 @@
-"""Chooses an agent's third-party packages with pip, and installs those that the host lacks.
+"""Chooses an agent's third-party packages with pip, and installs those that the server lacks.
 
-Every agent runs in the server's process, where a package can have only one version.
+They come before the server's on the import path of the agent's host, so any version may differ.
 """
 
 import json
 import re
 import sys
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
-from packaging.version import VERSION_PATTERN
 
+from agentserve import __version__
 from agentserve.deployments import confinement
 from agentserve.deployments.builds import children, pip_settings
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
-from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLine
+from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLine, sdk_requirements
 from agentserve.harness.workspace.safe_open import open_file
 
-_VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 _BLAMED_PIN = re.compile(r"\(constraint\) ([\w.-]+)==")
-_NEED = re.compile(r"^\s+(?:The user requested|(\S+ \S+) depends on) (([\w.-]+).*)$", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class PinnedPackage:
-    """A version that the build cannot change, and who runs on it."""
-
-    version: str
-    holder: str
+_NEED = re.compile(r"^\s+(?:The user requested|(\S+ \S+) depends on) (\w.*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class InstallPlan:
-    """What the host lacks, and the lines that make pip install just that."""
+    """What the server lacks, and the lines that make pip install just that."""
 
     versions: dict[str, str]
     lines: list[str]
 
 
 def resolve(
-    progress: BuildProgress,
-    root: Path,
-    lines: list[RequirementLine],
-    others: Mapping[str, PinnedPackage],
-    present: Mapping[str, str],
+    progress: BuildProgress, root: Path, lines: list[RequirementLine], present: Mapping[str, str]
 ) -> InstallPlan:
-    """Keep the agent's `present` versions wherever they fit, since a change costs a restart."""
+    """Keep the agent's `present` versions wherever they fit, so that a deploy changes no more."""
     wanted = [line for line in lines if not line.is_option]
     if not wanted:
         return InstallPlan({}, [])
     progress.say("Resolving dependencies")
-    host = host_versions()
-    held = {
-        **others,
-        **{name: PinnedPackage(version, "the server") for name, version in host.items()},
-    }
-    _refuse_plain_clashes(wanted, held)
     unfit = {line.name for line in wanted if _excludes(line, present.get(line.name))}
-    preferred = {name: present[name] for name in present.keys() - held.keys() - unfit}
-    fixed = [f"{name}=={held[name].version}" for name in held if name not in OWN_NAMES]
-    fixed += _stub_wheels(root.parent, host.get("django-agentserve", "0"))
+    # The SDK's requirements would otherwise keep a version that the agent no longer asks for.
+    unfit |= _server_packages() - {line.name for line in wanted}
+    preferred = {name: present[name] for name in present.keys() - unfit}
+    fixed = _stub_wheels(root.parent, __version__)
+    asked = [line.text for line in (*lines, *sdk_requirements())]
     report = _output_folder(root) / "report.json"
     while True:
         pins = _write(
             root.with_name("pins.txt"), fixed + [f"{n}=={v}" for n, v in preferred.items()]
         )
         options = ["--dry-run", "--report", str(report), "--constraint", pins]
-        outcome = _pip(progress, root, [line.text for line in lines], options)
+        outcome = _pip(progress, root, asked, options)
         if outcome.status == 0:
             with open_file(report) as file:  # A build script may have left a link there.
                 chosen = json.load(file)["install"]
-            return _plan([item for item in chosen if _name(item) not in {*host, *OWN_NAMES}], lines)
+            return _plan([item for item in chosen if _name(item) not in OWN_NAMES], lines)
         blamed: set[str] = {canonicalize_name(name) for name in _BLAMED_PIN.findall(outcome.output)}
         if not preferred:
-            raise BuildError(_clash(outcome.output, blamed & held.keys(), held) or _error(outcome))
+            raise BuildError(_clash(outcome.output) or _error(outcome))
         released = blamed & preferred.keys() or set(preferred)
         progress.say(f"Trying other versions of {', '.join(sorted(released))}")
         preferred = {name: preferred[name] for name in preferred.keys() - released}
@@ -87,20 +70,15 @@ def resolve(
 def install(progress: BuildProgress, root: Path, plan: InstallPlan, target: Path) -> None:
     progress.say("Installing " + ", ".join(f"{n} {v}" for n, v in plan.versions.items()))
     target.mkdir()
-    options = ["--no-deps", "--no-compile", "--target", str(target)]
+    options = ["--no-deps", "--target", str(target)]
     outcome = _pip(progress, root, plan.lines, options, target)
     if outcome.status:
         raise BuildError(_error(outcome))
 
 
-def host_versions() -> dict[str, str]:
-    # Where a package is on the path twice, the first is the one that gets imported.
-    found = [each.metadata for each in reversed(list(metadata.distributions()))]
-    return {
-        canonicalize_name(each["Name"]): each["Version"]
-        for each in found
-        if "Name" in each and "Version" in each and _VERSION.fullmatch(each["Version"])
-    }
+def _server_packages() -> set[str]:
+    found = (each.metadata for each in metadata.distributions())
+    return {canonicalize_name(each["Name"]) for each in found if "Name" in each}
 
 
 def _excludes(line: RequirementLine, version: str | None) -> bool:
@@ -109,30 +87,14 @@ def _excludes(line: RequirementLine, version: str | None) -> bool:
     return not line.requirement.specifier.contains(version, prereleases=True)
 
 
-def _refuse_plain_clashes(wanted: list[RequirementLine], held: Mapping[str, PinnedPackage]) -> None:
-    clashes = [
-        _describe_clash("The agent", str(line.requirement), line.name, held[line.name])
-        for line in wanted
-        if line.name in held and _excludes(line, held[line.name].version)
+def _clash(output: str) -> str:
+    """Reword pip's account of a conflict, which says the user asked for the SDK's requirements."""
+    ours = {line.text for line in sdk_requirements()}
+    needs = [
+        f"{who or ('agentserve' if need in ours else 'the agent')} needs {need}"
+        for who, need in _NEED.findall(output.partition("The conflict is caused by:")[2])
     ]
-    if clashes:
-        raise BuildError(" ".join(clashes))
-
-
-def _clash(output: str, blamed: Iterable[str], held: Mapping[str, PinnedPackage]) -> str:
-    """Reword pip's account of a conflict, which says the user asked for the host's versions."""
-    needs = _NEED.findall(output.partition("The conflict is caused by:")[2])
-    clashes = (
-        _describe_clash(who or "The agent", need, name, held[name])
-        for name in sorted(blamed)
-        for who, need, needed in needs
-        if canonicalize_name(needed) == name
-    )
-    return " ".join(dict.fromkeys(clashes))
-
-
-def _describe_clash(who: str, need: str, name: str, held: PinnedPackage) -> str:
-    return f"{who} needs {need}, and {held.holder} runs on {name} {held.version}."
+    return f"The dependencies conflict: {'; '.join(dict.fromkeys(needs))}." if needs else ""
 
 
 def _stub_wheels(folder: Path, version: str) -> list[str]:

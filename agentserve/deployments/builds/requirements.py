@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,6 +16,15 @@ from agentserve.text.text_files import NotTextError, decode_text
 
 # The server supplies itself. A registry is never asked for either name.
 OWN_NAMES = ("agentserve", "django-agentserve")
+# What the SDK imports in a host, where it gets the agent's versions.
+SDK_PACKAGES = (
+    "cronsim",
+    "docstring-parser",
+    "gidgethub",
+    "httpx",
+    "pydantic",
+    "typing-extensions",
+)
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")
@@ -59,6 +69,13 @@ def _seen_from(root: Path, folder: Path, line: RequirementLine) -> RequirementLi
     if folder == root or not (start := _RELATIVE_PATH.match(line.text)):
         return line
     return RequirementLine(f"{start[0]}./{folder.relative_to(root)}/{line.text[start.end() :]}")
+
+
+def sdk_requirements() -> list[RequirementLine]:
+    """All that limits an agent's choice of versions."""
+    ours = map(Requirement, metadata.requires("django-agentserve") or ())
+    lines = (RequirementLine(str(each), each) for each in ours if not each.marker)
+    return [line for line in lines if line.name in SDK_PACKAGES]
 
 
 def _applies(line: RequirementLine) -> bool:

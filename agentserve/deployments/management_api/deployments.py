@@ -119,14 +119,6 @@ class RollbackView(_OneDeployment):
         return reply(schemas.Requested(**self.summary(), generation=target.number))
 
 
-class RestartView(_OneDeployment):
-    @route("confirmRestart", schemas.DeploymentDetail)
-    def post(self, request: Request, slug: str) -> HttpResponse:
-        """Confirm the graceful restart that a generation waits for."""
-        actions.confirm_restart(slug, self.caller.principal)
-        return self.detail_reply()
-
-
 class StopView(_OneDeployment):
     @route("stopDeployment", schemas.DeploymentDetail)
     def post(self, request: Request, slug: str) -> HttpResponse:
@@ -183,7 +175,6 @@ def _summarise(deployment: Deployment, origin: str) -> dict[str, Any]:
         "active": deployment.active and deployment.active.number,
         "wanted": deployment.wanted and deployment.wanted.number,
         "serving": project and int(project.generation),
-        "restart_reason": deployment.restart_reason or None,
         "problem": deployment.problem or "\n".join(map(str, broken)) or None,
         "created_at": deployment.created_at,
     }

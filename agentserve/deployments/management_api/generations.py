@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from agentserve.deployments import actions, history
 from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.models import Generation
+from agentserve.deployments.models import LONG_COLUMNS, Generation
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
 from agentserve.web.routes import download, reply, route
@@ -19,7 +19,7 @@ class GenerationsView(ManagementView):
     @route("listGenerations", schemas.Generations)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List an agent's generations, the newest first."""
-        rows = actions.find(slug).generations.defer("log", "form").order_by("-number")
+        rows = actions.find(slug).generations.defer(*LONG_COLUMNS).order_by("-number")
         found = [schemas.GenerationSummary(**_summarise(row)) for row in rows]
         return reply(schemas.Generations(generations=found))
 

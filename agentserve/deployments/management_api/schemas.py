@@ -122,14 +122,13 @@ class Identity(Ok):
 class DeploymentSummary(Wire):
     slug: str
     url: str
-    status: Literal["deploying", "needs_restart", "live", "stopped", "failed"]
+    status: Literal["deploying", "live", "stopped", "failed"]
     stopped: bool
     gate: bool = Field(description="Whether a new generation must pass its smoke evals.")
     confined: bool = Field(description="Whether new generations are confined.")
     active: int | None
     wanted: int | None = Field(description="The generation that is on its way to going live.")
     serving: int | None = Field(description="The generation that the answering server has loaded.")
-    restart_reason: str | None
     problem: str | None
     created_at: datetime
 

@@ -23,7 +23,6 @@ urlpatterns = [
     path(f"{_DEPLOYMENT}/upload", deployments.UploadView.as_view()),
     path(f"{_DEPLOYMENT}/redeploy", deployments.RedeployView.as_view()),
     path(f"{_DEPLOYMENT}/rollback", deployments.RollbackView.as_view()),
-    path(f"{_DEPLOYMENT}/restart", deployments.RestartView.as_view()),
     path(f"{_DEPLOYMENT}/stop", deployments.StopView.as_view()),
     path(f"{_DEPLOYMENT}/start", deployments.StartView.as_view()),
     path(f"{_DEPLOYMENT}/gate", deployments.GateView.as_view()),

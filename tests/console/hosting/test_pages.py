@@ -13,7 +13,7 @@ from tests.console.admin.staff import words
 NEW, GIT = "/admin/agents/-/new/form/", "/admin/agents/-/new/git/"
 AGENT, AUDIT = "/admin/agents/new/", "/admin/deployments/auditentry/"
 SECRETS, PROVIDERS = "/admin/secrets/", "/admin/providers/"
-BUTTONS = ("redeploy", "rollback", "restart", "stop", "start", "rotate-token", "delete")
+BUTTONS = ("redeploy", "rollback", "stop", "start", "rotate-token", "delete")
 HUSH = "hush-hush-value"
 
 
@@ -153,17 +153,14 @@ def test_the_buttons_act_in_the_users_name_and_a_refusal_is_shown_in_the_page(me
     for button, to, why in [
         ("rollback", "7", "new has no built generation 7"),
         ("rollback", "9" * 30, "by number"),
-        ("restart", "", "not waiting for a restart"),
     ]:
         answer = deployer.post(f"{AGENT}{button}/", {"to": to})
         assert answer.status_code in (400, 409) and why in words(answer)
         assert answer["Content-Type"].startswith("text/html")
-    Deployment.objects.update(restart_reason="six changes from 1 to 2")
-    assert "six changes from 1 to 2" in words(deployer.get(AGENT))
-    for button in ("restart", "stop", "start", "redeploy", "delete"):
+    for button in ("stop", "start", "redeploy", "delete"):
         assert deployer.post(f"{AGENT}{button}/").status_code == 302
     trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
-    assert [e.action for e in trail] == ["delete", "deploy", "start", "stop", "restart", "deploy"]
+    assert [e.action for e in trail] == ["delete", "deploy", "start", "stop", "deploy"]
     assert {entry.actor for entry in AuditEntry.objects.all()} == {"user:deployer"}
     assert deployer.get(AGENT).status_code == 404
 

@@ -28,7 +28,7 @@ def gated_run(db):
     deployment.wanted = deployment.generations.create(number=1, source="upload", status="ready")
     deployment.save()
     for _ in range(2):  # As two nodes would.
-        gate.trigger(deployment, deployment.wanted, start_smoke_evals, apart=False)
+        gate.trigger(deployment, deployment.wanted, start_smoke_evals)
     return deployment.wanted, Run.objects.get()
 
 

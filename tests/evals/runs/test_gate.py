@@ -68,7 +68,7 @@ def test_a_gate_with_no_smoke_evals_says_so(operator):
     assert [each for each in trail if "gate" in each] == ["gate.off", "gate.fail", "gate.on"]
 
 
-def test_a_generation_that_needs_a_restart_is_examined_before_anyone_is_asked(
+def test_a_generation_that_changes_a_package_is_examined_with_the_new_version(
     operator, tool_calling_model
 ):
     def edition(version):
@@ -79,7 +79,8 @@ def test_a_generation_that_needs_a_restart_is_examined_before_anyone_is_asked(
     live(operator.upload("hinged", edition("1.0")))
     second = gated(operator, "hinged", edition("2.0"))
     assert second["gate"] == "passed", second["log"]
-    assert operator.state("hinged")["status"] == "needs_restart"
-    assert operator.call("hinged", "greet") == "creak"
-    aimed = operator.site.agent("hinged", operator.own_token, **{"X-Agent-Generation": "2"})
-    assert error_of(aimed.call("greet")) == (409, "conflict")
+    assert second["active"] and operator.call("hinged", "greet") == "hello"
+    assert "creak" in failure(gated(operator, "hinged", edition("3.0")))
+    aimed = operator.site.agent("hinged", operator.own_token, **{"X-Agent-Generation": "1"})
+    assert ok(aimed.call("greet"))["result"] == "creak"
+    assert operator.call("hinged", "greet") == "hello"
