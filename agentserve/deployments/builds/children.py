@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentserve.deployments.builds.progress import BuildError, BuildProgress
+from agentserve.deployments.builds.progress import BuildProgress
 from agentserve.harness.processes import Child
 from agentserve.harness.sandbox.confinement import Confinement
 
@@ -48,6 +48,6 @@ def run(
             if over:
                 break
         outcome = Outcome(child.status, output.decode(errors="replace"))
-    if outcome.status is None and deadline == progress.deadline:
-        raise BuildError(f"The build did not finish in {progress.seconds:g} s.")
+    if outcome.status is None:
+        progress.check_time()
     return outcome

@@ -120,11 +120,13 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
         versions, kept = plan.versions, ""
         if versions:
             packages.install(progress, trial, plan, target)
-    validate(progress, generation.deployment.slug, agent, target)
+    slug = generation.deployment.slug
+    project = validate(progress, slug, trial, agent, target if versions else None)
     _finish(
         progress,
         generation,
         packages=versions,
+        egress_domains=project.reachable_domains,
         source_archive=archives.store(source),
         packages_archive=kept or (archives.store(target) if versions else ""),
     )

@@ -1,57 +1,102 @@
-"""Validates an agent in a child process, where a bad import can harm nothing."""
+"""Validates an agent by loading it in a host, where a bad import can harm nothing."""
 
-import json
-import re
-import sys
+import io
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from agentserve.config import get_config
-from agentserve.deployments.builds import children
+from agentserve.deployments import confinement
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
+from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.temporary import temporary_host
+from agentserve.loader import LoadError, Problem, Project, load
 from agentserve.secrets.store import secret_store
 
-_PROBE = Path(__file__).with_name("probe.py")
+_MOST_OUTPUT_CHARS = 2**20
 
 
-def validate(progress: BuildProgress, slug: str, root: Path, packages: Path) -> None:
+def validate(
+    progress: BuildProgress, slug: str, source: Path, root: Path, packages: Path | None
+) -> Project:
+    """`root` is the agent's folder in `source`. The project that is returned can run nothing."""
     progress.say("Validating")
     if not (root / "agent").is_dir():
         raise BuildError(_no_agent(root))
     secret_store.refresh()
-    seconds, file = get_config().import_seconds, root.with_name("verdict.json")
-    request = {
-        "slug": slug,
-        "secrets": dict(secret_store.for_agent(slug)),
-        "packages": str(packages),
-        "verdict": str(file),
-        "deadline": time.time() + seconds * 0.9,
-    }
-    command = [sys.executable, "-P", "-u", str(_PROBE)]
-    outcome = children.run(
-        progress, command, root, stdin=json.dumps(request).encode(), seconds=seconds
-    )
-    # In one piece, so that a secret of several lines is masked too.
-    output = outcome.output.replace(f"{root}/", "")
-    progress.show(output)
-    if outcome.status is None:
-        place = re.search(r'File "(agent/.+?)", line (\d+)', output)
-        at = f" at {place[1]}:{place[2]}" if place else ""
-        raise BuildError(f"An import did not finish in {seconds:g} s, and was stopped{at}.")
-    if not file.exists():
-        raise BuildError(f"An import ended the process, with status {outcome.status}.")
-    verdict = json.loads(file.read_bytes())
-    for warning in verdict["warnings"]:
+    try:
+        project = _load(progress, slug, root, _spec(progress, source, packages))
+    except LoadError as error:
+        progress.check_time()
+        _report(progress, error.problems, error.warnings)
+        raise
+    _report(progress, _misplaced(project, source), project.warnings)
+    if missing := project.missing_secrets:
+        progress.row.update(missing_secrets=missing)
+        raise BuildError(missing_secrets(slug, missing))
+    return project
+
+
+def _spec(progress: BuildProgress, source: Path, packages: Path | None) -> HostSpec:
+    import_path = [packages] if packages else []
+    if not progress.confined:
+        return HostSpec(import_path=import_path)
+    # An import may expect the data folder, and a build must not change the live agent's.
+    (data := source.with_name("data")).mkdir()
+    allowed = replace(confinement.showing(source, *import_path), data=data)
+    return HostSpec(import_path=import_path, confinement=allowed)
+
+
+def _load(progress: BuildProgress, slug: str, root: Path, spec: HostSpec) -> Project:
+    seconds = get_config().import_seconds
+    with _output_to_log(progress, root), temporary_host(slug, spec, seconds) as host:
+        left = progress.deadline - time.monotonic()
+        host.loop.call_soon_threadsafe(host.loop.call_later, left, host.kill, "The time is up.")
+        return load(root, slug, secret_store.for_agent(slug), host)
+
+
+class _Output(io.StringIO):
+    def write(self, text: str) -> int:
+        return super().write(text) if self.tell() < _MOST_OUTPUT_CHARS else 0
+
+
+@contextmanager
+def _output_to_log(progress: BuildProgress, root: Path) -> Iterator[None]:
+    """A host's output comes out as this process's own, which runs one job at a time."""
+    output, top = _Output(), logging.getLogger()
+    usual, top.handlers = top.handlers, [logging.StreamHandler(output)]
+    try:
+        with redirect_stdout(output), redirect_stderr(output):
+            yield
+    finally:
+        top.handlers = usual
+        # In one piece, so that a secret of several lines is masked too.
+        progress.show(output.getvalue().replace(f"{root}/", ""))
+
+
+def _misplaced(project: Project, source: Path) -> list[Problem]:
+    """A generation's folder never changes, and goes when the generation does."""
+    advice = "a deployed agent needs an absolute path, outside its own files"
+    folders = {"cwd": project.agent.cwd, "workspace_dir": project.agent.workspace_dir}
+    return [
+        Problem("", None, f"{name}: {advice}")
+        for name, folder in folders.items()
+        if folder and (not folder.is_absolute() or folder.is_relative_to(source.resolve()))
+    ]
+
+
+def _report(progress: BuildProgress, problems: list[Problem], warnings: list[Problem]) -> None:
+    for warning in warnings:
         progress.show(f"warning: {warning}")
-    if verdict["problems"]:
-        problems = "; ".join(verdict["problems"]).replace(
+    if problems:
+        causes = "; ".join(map(str, problems)).replace(
             "install it in the server's environment",
             "declare its package in pyproject.toml or requirements.txt",
         )
-        raise BuildError(f"The agent does not load: {problems}")
-    if verdict["missing"]:
-        progress.row.update(missing_secrets=verdict["missing"])
-        raise BuildError(missing_secrets(slug, verdict["missing"]))
+        raise BuildError(f"The agent does not load: {causes}")
 
 
 def missing_secrets(slug: str, names: list[str]) -> str:
