@@ -158,6 +158,12 @@ class Wire:
         self._write(len(body).to_bytes(_LENGTH_BYTES) + body)
 
 
+def prepare(accepted: Iterable[type[Message[Any]]]) -> None:
+    """Build now what would check each of these messages at its first arrival."""
+    for kind in accepted:
+        _adapter(kind)
+
+
 def _check_values(frame: bytes) -> None:
     try:
         check_value_count(frame, _MAX_VALUES)

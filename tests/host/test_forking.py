@@ -13,7 +13,7 @@ from tests.processes import sleeper, sleeping
 from tests.servers import eventually, ok
 
 PROBE = '''
-import os, random, signal, subprocess, sys
+import os, random, signal, subprocess, sys, time
 from agentserve import tool
 
 FIRST_DRAW = random.random()
@@ -35,10 +35,16 @@ def probe(start: str = "", write: str = "", exit: int = 0, end_by: int = 0) -> d
         "child_env": subprocess.check_output(["printenv", "SHOP_REGION"], text=True),
         "child_status": subprocess.call(["sh", "-c", "exit 3"]),
         "on_child": int(signal.getsignal(signal.SIGCHLD)),
+        "zone": [os.environ["TZ"], time.tzname[0]],
         "input": sys.stdin.read(),
     }
 '''
-ENV = {"SHOP_REGION": "north", "AGENTSERVE_SECRET_KEY": "a key that only the server may have" * 2}
+SLUGS = ("one", "two", "exits", "third")
+ENV = {
+    "SHOP_REGION": "north",
+    "TZ": "JST-9",
+    "AGENTSERVE_SECRET_KEY": "a key that only the server may have" * 2,
+}
 
 
 def write_agents(folder, *slugs):
@@ -51,7 +57,7 @@ def write_agents(folder, *slugs):
 
 @pytest.fixture(scope="module")
 def forked(make_site, tmp_path_factory):
-    folder = write_agents(tmp_path_factory.mktemp("forked"), "one", "two", "exits", "third")
+    folder = write_agents(tmp_path_factory.mktemp("forked"), *SLUGS)
     with closing(make_site(folder, ENV)) as site:
         yield site
 
@@ -72,7 +78,7 @@ def has_ended(process):
 
 def test_hosts_come_from_one_process_that_has_no_thread_and_none_of_the_environment(forked):
     maker = host_of(forked, "one").parent()
-    assert maker == host_of(forked, "two").parent()
+    assert {host_of(forked, slug).parent() for slug in SLUGS} == {maker}
     assert maker.ppid() == forked.server.pid
     assert maker.num_threads() == 1
     assert not maker.environ().keys() & {*ENV, "OPENAI_API_KEY"}
@@ -84,6 +90,7 @@ def test_each_host_has_its_own_environment_group_descriptors_and_random_numbers(
     assert "AGENTSERVE_SECRET_KEY" not in one["env"]
     assert (one["child_env"], one["child_status"]) == ("north\n", 3)
     assert (one["on_child"], one["input"]) == (signal.SIG_DFL, "")
+    assert one["zone"] == ["UTC", "UTC"]  # Django has set it since the fork server's start.
     processes = [one["pid"], two["pid"], psutil.Process(one["pid"]).ppid(), forked.server.pid]
     assert len({os.getpgid(pid) for pid in processes}) == 4
     assert psutil.Process(one["pid"]).num_fds() == psutil.Process(two["pid"]).num_fds()
@@ -95,7 +102,7 @@ def test_what_a_host_writes_to_its_descriptors_reaches_the_servers_log(forked):
 
 
 @pytest.mark.parametrize(
-    ("input", "told"), [({"exit": 7}, "status 7"), ({"end_by": signal.SIGTERM}, "signal 15")]
+    ("input", "told"), [({"exit": 7}, "status 7"), ({"end_by": signal.SIGUSR1}, "signal 10")]
 )
 def test_the_server_learns_how_a_host_ended_and_ends_what_it_started(forked, input, told):
     command = sleeper()

@@ -12,13 +12,20 @@ import os
 import select
 import signal
 import socket
+import time
 from contextlib import suppress
 
+from agentserve.host import calls, wire
+
 IDLE_SECONDS = 30
+_NEEDED_BY_MOST = (calls.Start, calls.ReadFile, calls.CheckInput, calls.RunTool)
+# A service manager may signal all of the server's processes, and hosts outlast that.
+_HANDLED = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 
 
 def serve(descriptor: int) -> int:
     """Return only in a new host, with the descriptor of its socket."""
+    wire.prepare(_NEEDED_BY_MOST)
     importlib.import_module("concurrent.futures.thread")
     gc.freeze()  # A collection in a host would copy every page that it shares.
     server = _ForkServer(socket.socket(fileno=descriptor))
@@ -34,7 +41,7 @@ class _ForkServer:
         self._signals = os.pipe()
         os.set_blocking(self._signals[1], False)
         signal.set_wakeup_fd(self._signals[1], warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._handlers = {number: signal.signal(number, lambda *_: None) for number in _HANDLED}
         self._poll = select.poll()
         self._poll.register(requests, select.POLLIN)
         self._poll.register(self._signals[0], select.POLLIN)
@@ -82,7 +89,8 @@ class _ForkServer:
 
     def _leave_behind(self) -> None:
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
         for each in (self._requests, *self._hosts.values()):
             each.close()
         for descriptor in self._signals:
@@ -101,4 +109,5 @@ def _become_host(output: int, report: socket.socket) -> None:
         os.environ.clear()
         os.environ.update(asked["env"])
         report.sendall(b"%d\n" % os.getpid())
+    time.tzset()
     importlib.invalidate_caches()

@@ -9,6 +9,7 @@ import site
 import socket
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -27,7 +28,7 @@ _START_SECONDS = 30
 _ANSWER_SECONDS = 3
 # The prefixes of what is read only as a process starts. The fork server has no other variable.
 _READ_AT_START = (
-    *("PYTHON", "PYDANTIC_", "COVERAGE_", "HOME", "LANG", "LC_", "TZ"),
+    *("PYTHON", "PYDANTIC_", "COVERAGE_", "HOME", "LANG", "LC_"),
     *("LD_", "GLIBC_", "MALLOC_", "OPENSSL_"),
 )
 
@@ -80,13 +81,16 @@ class ForkedHost:
 
     def _has_ended(self) -> bool:
         with suppress(psutil.Error):
-            return not self._process or self._process.status() == psutil.STATUS_ZOMBIE
+            if self._process and self._process.is_running():
+                return self._process.status() == psutil.STATUS_ZOMBIE
         return True
 
     def __exit__(self, *exception: object) -> None:
         with self._cleanup:
             self.kill()
             self.wait(_ANSWER_SECONDS)
+            while not self._has_ended():  # With the fork server dead, nothing reports its end.
+                time.sleep(0.01)
 
 
 class _ForkServer:
