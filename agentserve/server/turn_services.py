@@ -12,6 +12,7 @@ from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.loader import Project
 from agentserve.memory.store import DatabaseKvStore
+from agentserve.sdk.environment import Environment
 from agentserve.telemetry.reporter import around_call
 from agentserve.web.errors import Refusal
 from channels_app.schedules.reminders import DatabaseReminderStore
@@ -59,7 +60,8 @@ def _github_scope(project: Project, ctx: Context) -> GitHubScope | None:
     may_have_channel = project.subagent or any(
         c.kind == "github" for c in project.channels.values()
     )
-    if may_have_channel or "repository" in ctx.state or access.REPOSITORIES in project.env:
+    listed = access.REPOSITORIES in Environment.of(project.env).for_server([access.REPOSITORIES])
+    if may_have_channel or "repository" in ctx.state or listed:
         with suppress(GitHubError, Refusal):  # A request raises it again.
             return GitHubScope(ctx.github.repository, ctx.github.permissions)
     return None

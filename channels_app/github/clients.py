@@ -33,6 +33,7 @@ def client_for(project: Project, ctx: Context) -> GitHub:
         permissions=reduce(access.narrowed, allowed),  # type: ignore[arg-type]
         dry_run=ctx.session.dry_run,
     )
+    github.keeps_token = bool(project.confinement) and access.TOKEN not in list(ctx.secrets)
     if not (isinstance(repository, str) and access.REPOSITORY.fullmatch(repository)):
         listed = deciding[0].settings.allowlist(env) or ()
         repository = listed[0] if len(listed) == 1 and not listed[0].endswith("*") else None

@@ -161,6 +161,19 @@ def test_a_repository_is_deployed_under_its_name_and_a_wrong_ref_fails(cli, oper
     assert (queued["generation"], queued["status"]) == (3, "deploying")
 
 
+def test_confinement_is_turned_off_only_with_its_scope(cli, operator, tmp_path):
+    deploy = "deploy", "--dir", write(tmp_path / "open", INSTRUCTIONS), "--no-confine"
+    assert "needs the scope unconfine" in cli(*deploy, code=1).stderr
+
+    token = operator.site.create_token("trusted", "deploy", "unconfine")
+    built = cli(*deploy, "--url", operator.site.url, "--bearer-token", token)
+
+    assert "Not confined: it was deployed with confinement off" in built.stderr
+    assert "Confinement is off" in cli("deployment", "open").stdout
+    cli("deployment", "open", "--confine")
+    assert operator.state("open")["confined"]
+
+
 def test_an_oversized_folder_is_refused_before_it_is_sent(cli, tmp_path):
     folder = write(tmp_path / "heavy", INSTRUCTIONS)
     (folder / "noise.bin").write_bytes(os.urandom(200_000))

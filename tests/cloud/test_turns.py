@@ -50,11 +50,13 @@ def test_long_turns_leave_room_for_a_build_and_a_stop_ends_even_one_that_blocks(
     for gate in gates:
         pid_at(cloud_site, gate)
     # With every place for a cloud turn taken, a build still finds a worker.
-    token = cloud_site.create_token("ops", "deploy")
+    token = cloud_site.create_token("ops", "deploy", "unconfine")
     operator = cloud_site.agent("", token)
     settings = f'runtime = "cloud"\ntools = ["read"]\ncloud.repos = ["{repositories.repo.path}"]'
     files = packed(INSTRUCTIONS | {"agent/agent.toml": settings})
-    own_token = ok(operator.post("/deployments/hosted/upload", content=files))["token"]
+    own_token = ok(operator.post("/deployments/hosted/upload?confined=false", content=files))[
+        "token"
+    ]
     eventually(lambda: ok(operator.get("/deployments/hosted"))["serving"])
     read = call("read", path="app.py")
     waiting = scripts.start(cloud_site.agent("hosted", own_token), "hosted", read, DONE)

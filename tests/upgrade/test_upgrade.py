@@ -121,6 +121,7 @@ def test_a_queued_build_goes_live_and_the_generation_before_it_still_loads(old):
     assert use(hosted, "version") == 2
     ok(old.operator.post("/deployments/hosted/rollback"))
     release.went_live(old.operator, 1)
+    assert ok(old.operator.get("/deployments/hosted/generations/1"))["confinement"] == "earlier"
     assert use(hosted, "version") == 1
 
 

@@ -6,6 +6,7 @@ from typing import Any, cast, get_type_hints
 
 from agentserve.host import callbacks
 from agentserve.host.wire import Message
+from agentserve.integrations.github.errors import GitHubError
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle, TurnResult
 from agentserve.sdk.context import Context, SessionInfo
@@ -99,6 +100,11 @@ async def start_slack_thread(scope: CallScope, asked: callbacks.StartSlackThread
 @handler
 async def use_github(scope: CallScope, asked: callbacks.UseGitHub) -> Any:
     github = scope.ctx.github.within(asked.repository) if asked.repository else scope.ctx.github
+    if asked.method == "token" and github.keeps_token and github.account.source != "App":
+        raise GitHubError(
+            "A confined agent is not given the server's GitHub token. Use a GitHub App, or store "
+            "GITHUB_TOKEN as a secret and declare it."
+        )
     found = await getattr(github, asked.method)(*asked.arguments, **asked.keywords)
     return replace(found, headers=dict(found.headers)) if asked.method == "request" else found
 

@@ -18,6 +18,9 @@ _IN_REPOSITORY = re.compile(f"/repos/({access.REPOSITORY.pattern})(?:/|$)", re.A
 
 
 class Api:
+    keeps_token = False
+    """Whether the account's own token, unlike one that an App mints, must stay in the server."""
+
     def __init__(
         self,
         env: Mapping[str, str],

@@ -1,5 +1,6 @@
 import re
 
+from django.contrib.auth.models import Permission, User
 from django.contrib.sessions.models import Session
 
 from agentserve.access.models import AuditEntry
@@ -80,6 +81,29 @@ def test_the_gate_is_among_the_deploys_in_the_audit_trail(member):
     deployer.post(f"{AGENT}gate-on/")
     trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
     assert [entry.action for entry in trail] == ["gate.on", "deploy"]
+
+
+def test_the_page_says_whether_it_is_confined_and_turning_that_off_takes_a_permission(member):
+    deployer = member("deployer")
+    create(deployer)
+    Deployment.objects.update(active=Generation.objects.get())
+    assert "Confinement Confined" in words(deployer.get(AGENT))
+    assert "Turn confinement off" not in words(deployer.get(AGENT))
+    assert deployer.post(f"{AGENT}confine-off/").status_code == 403
+
+    granted = User.objects.get(username="deployer").user_permissions
+    granted.add(Permission.objects.get(codename="unconfine"))
+    deployer.post(f"{AGENT}confine-off/")
+    assert "Confined, until the next deploy" in words(deployer.get(AGENT))
+    deployer.post(f"{AGENT}redeploy/")
+    Deployment.objects.update(active=Generation.objects.get(number=2))
+    assert "Not confined: it was deployed with confinement off" in words(deployer.get(AGENT))
+    trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
+    assert [entry.action for entry in trail] == ["deploy", "confinement.off", "deploy"]
+
+    granted.clear()
+    assert deployer.post(f"{AGENT}redeploy/").status_code == 403
+    assert deployer.post(f"{AGENT}edit/form/", {"instructions": "Hi"}).status_code == 403
 
 
 def test_a_token_is_in_one_response_that_is_not_stored(member):
