@@ -121,7 +121,10 @@ def _make(progress: BuildProgress, generation: Generation, folder: Path) -> None
         if versions:
             packages.install(progress, trial, plan, target)
     slug = generation.deployment.slug
-    project = validate(progress, slug, trial, agent, target if versions else None)
+    # The server reads what it validates, and a build script may have left links in the copy.
+    top = source if progress.confined else trial
+    root = top / generation.agent_folder
+    project = validate(progress, slug, top, root, target if versions else None)
     _finish(
         progress,
         generation,

@@ -43,10 +43,9 @@ for request in map(json.loads, sys.stdin):
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
 """
 BUILD_SCRIPT = """
-import shutil
+import shutil, zipfile
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     shutil.copy(WHEEL, folder)
-    import zipfile
     with zipfile.ZipFile(os.path.join(folder, WHEEL), "a") as wheel:
         wheel.writestr("found_by_the_build.py", f"FOUND = {survey()!r}")
     return WHEEL
@@ -89,24 +88,32 @@ async def reach(ctx, host, port):
 """
 
 
+def scripted_package(code, folder):
+    """A dependency whose build script puts the result of `survey()` in `found_by_the_build`."""
+    wheel = make_wheel(folder, "scripted", "1.0")
+    backend = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    return {
+        "requirements.txt": "./scripted\n",
+        "scripted/pyproject.toml": backend,
+        "scripted/backend.py": f"{code}\nWHEEL = {wheel.name!r}\n{BUILD_SCRIPT}",
+        f"scripted/{wheel.name}": wheel.read_bytes(),
+    }
+
+
 def surveyor(paths, folder, expected):
     """An agent that surveys from a tool, an import, a build script, an MCP command and an eval."""
-    code, wheel = survey(paths), make_wheel(folder, "scripted", "1.0")
-    backend = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    code = survey(paths)
     command = 'command = ["python", "server.py"]\nenv = { GIVEN = "${GIVEN}" }\n'
     imports = f"{code}\nfrom found_by_the_build import FOUND\nprint('The import finds', survey())"
     return (
         INSTRUCTIONS
+        | scripted_package(code, folder)
         | tool("look", "[survey(), FOUND]", imports)
         | tool("ask", 'ctx.sync.mcp.call("surveyor", "look", {}).text')
         | {
             "agent/agent.toml": 'secrets = ["GIVEN"]\ntools = ["shell"]\n',
             "agent/host_connections/surveyor.toml": command,
             "server.py": code + MCP_SERVER,
-            "requirements.txt": "./scripted\n",
-            "scripted/pyproject.toml": backend,
-            "scripted/backend.py": f"{code}\nWHEEL = {wheel.name!r}\n{BUILD_SCRIPT}",
-            f"scripted/{wheel.name}": wheel.read_bytes(),
             "evals/look.py": f"{code}\nEXPECTED = {expected!r}\n{EVAL}",
         }
     )
@@ -156,6 +163,17 @@ async def test(t):
     assert database == ["/ok"] * 4
     assert unlisted == ["EgressError", "HTTPStatusError", "HTTPError", "ConnectionRefusedError"]
     assert not hosts.unlisted.requests
+
+
+def test_a_host_that_crashes_behind_the_proxy_says_how_and_comes_back_confined(operator):
+    files = tool("crash", "os.kill(os.getpid(), 11)", "import os", options="")
+    files |= tool("pid", "os.getpid()", "import os") | {"agent/agent.toml": "egress_domains = []"}
+    live(operator.upload("crasher", files))
+
+    crashed = ok(operator.site.agent("crasher", operator.own_token).call("crash"))
+
+    assert crashed["isError"] and "signal 11" in str(crashed["result"])
+    assert operator.call("crasher", "pid") == 2
 
 
 def test_the_data_folder_outlasts_a_redeploy_is_backed_up_and_goes_with_the_agent(
@@ -236,6 +254,24 @@ def test_a_link_out_of_the_source_fails_the_build(operator):
     link = entry("agent/skills/key.md", b"2", str(operator.site.state_root / "secret.key"))
 
     assert "leads out of the folder" in failure(operator.upload("linker", {}, link))
+
+
+def test_a_build_script_cannot_have_the_server_read_a_file_through_a_link(operator, tmp_path):
+    (outside := tmp_path / "outside.py").write_text("print('A file of the', 'operator')\n")
+    plant = f"""
+import os
+if not os.path.lexists("../agent/agent.py"):
+    os.symlink({str(outside)!r}, "../agent/agent.py")
+def survey():
+    return os.listdir("../agent")
+"""
+    files = scripted_package(plant, tmp_path)
+    files |= tool("found", "FOUND", "from found_by_the_build import FOUND")
+
+    generation = live(operator.upload("planter", files))
+
+    assert "agent.py" in operator.call("planter", "found")
+    assert "A file of the operator" not in generation["log"]
 
 
 def test_a_confined_pip_follows_the_servers_configuration_file(operator, tmp_path):
