@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentserve.config import StartError, get_config
+from agentserve.host.parent.status import HostStatus
 from agentserve.loader import Problem, Project, find_agents
 from agentserve.web.errors import Refusal
 
@@ -80,6 +81,11 @@ class Catalog:
 
     def projects(self) -> dict[str, Project]:
         return {slug: mount.project for slug, mount in self.mounts.items() if mount.project}
+
+    def host_reports(self) -> dict[str, HostStatus]:
+        """An agent with no Python has no host."""
+        hosts = {slug: project.host for slug, project in self.projects().items()}
+        return {slug: host.report() for slug, host in hosts.items() if host and host.manifest}
 
     def prefix(self, slug: str) -> str:
         return "" if get_config().mode == "single" else f"/{slug}"

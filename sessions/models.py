@@ -270,6 +270,8 @@ class Node(models.Model):
     requests = models.BooleanField(default=True, help_text="It takes requests.")
     agents = models.JSONField(default=list, help_text="The only ones it loads; empty for all.")
     loaded = models.JSONField(default=list, help_text="The agents that it has, and that load.")
+    load_problems = models.JSONField(default=dict, help_text="Why deployed agents do not load.")
+    hosts = models.JSONField(default=dict, help_text="How each agent's process is doing.")
     pools = models.JSONField(default=list)
     problem = models.TextField(blank=True)
 

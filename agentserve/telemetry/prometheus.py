@@ -1,15 +1,16 @@
 """The figures of /metrics, in Prometheus's formats."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 from prometheus_client import ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from agentserve.catalog import Mount
+from agentserve.catalog import Mount, catalog
+from agentserve.host.parent.status import HostStatus
 from agentserve.telemetry.counters import tally
 from agentserve.web.errors import DATABASE_DOWN
 from channels_app.models import Delivery
@@ -21,6 +22,16 @@ _TURN_STATES = {
     Turn.State.RUNNING: "running",
     Turn.State.PARKED: "parked",
 }
+_HOST_FIGURES: tuple[tuple[str, str, Callable[[HostStatus], float]], ...] = (
+    ("processes", "The agent's running hosts.", lambda it: len(it.memory_by_pid)),
+    ("memory_bytes", "Their memory, with what they started.", lambda it: it.memory_bytes),
+    ("memory_limit_bytes", "The limit of each.", lambda it: it.memory_limit_mb * 2**20),
+    ("cpu_seconds_total", "Their CPU time, with what they started.", lambda it: it.cpu_seconds),
+    ("restarts_total", "Hosts that died or were replaced.", lambda it: it.restarts),
+    ("blocks_total", "Times that a host's loop was blocked.", lambda it: it.blocks),
+    ("backing_off", "Whether the host keeps failing.", lambda it: it.is_backing_off),
+    ("confined", "Whether the host is confined.", lambda it: it.confined),
+)
 
 
 class MetricsCollector(Collector):
@@ -35,6 +46,7 @@ class MetricsCollector(Collector):
             up.add_metric([slug], mount.project is not None and not mount.stopped)
         yield up
         yield from self._totals()
+        yield from self._hosts()
         try:
             present = list(self._present())
         except DATABASE_DOWN:
@@ -52,6 +64,15 @@ class MetricsCollector(Collector):
                 for each in family.samples
                 if each.labels["agent"] in self.mounts and not each.name.endswith("_created")
             ]
+            yield family
+
+    def _hosts(self) -> Iterator[Metric]:
+        reports = {slug: it for slug, it in catalog.host_reports().items() if slug in self.mounts}
+        for name, about, read in _HOST_FIGURES:
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"agentserve_host_{name}", about, labels=["agent"])
+            for slug, status in reports.items():
+                family.add_metric([slug], read(status))
             yield family
 
     def _present(self) -> Iterator[Metric]:

@@ -14,7 +14,7 @@ from agentserve.web.errors import DATABASE_DOWN
 from sessions import nodes
 from sessions.history.cache import HistoryCache
 from sessions.history.messages import History
-from sessions.lifecycle import approvals, queue, recovery
+from sessions.lifecycle import approvals, queue, recovery, unloaded_agents
 from sessions.log import redis_notifications
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
@@ -40,6 +40,7 @@ class Runner:
         self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
         self._histories = HistoryCache()
         self._renewed = float("-inf")
+        self._told_of_load: set[str] = set()
 
     async def start(self, node: str, url: str, services: Services) -> None:
         """Take back what this node ran before it died. The writer must have `claim_turns`."""
@@ -87,6 +88,8 @@ class Runner:
         def poll(tx: Transaction) -> set[str]:
             if renew:
                 nodes.renew_lease(self.node, self.url)
+                told = unloaded_agents.tell_waiting_turns(tx, self.node, self._told_of_load)
+                tx.after_commit.append(partial(setattr, self, "_told_of_load", told))
             reason = "shutdown" if node_health.stopping.is_set() else "crash"
             kept = recovery.reconcile(tx, self.node, self.held, reason)
             approvals.expire_due(tx)

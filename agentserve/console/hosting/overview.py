@@ -8,6 +8,7 @@ from django.shortcuts import render
 
 from agentserve.config import get_config
 from agentserve.console.conditional_get import fingerprint, unchanged
+from agentserve.console.hosting import processes
 from agentserve.console.hosting.agents import AgentSummary, every_agent, find_agent
 from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import paged, require
@@ -47,6 +48,7 @@ def changes(request: HttpRequest, slug: str) -> HttpResponse:
 
 def _state(request: HttpRequest, agent: AgentSummary) -> dict[str, Any]:
     state = {"agent": agent, "deployment": agent.deployment, "tab": "overview", "version": ""}
+    state |= processes.state(agent)
     if agent.deployment is None:
         return state
     generations = agent.deployment.generations.defer("form").order_by("-number")

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -17,7 +18,7 @@ from agentserve.host.manifest import FileManifest, Manifest
 from agentserve.host.parent.backoff import Backoff
 from agentserve.host.parent.launch import HostSpec
 from agentserve.host.parent.process import STOPPED, HostProcess
-from agentserve.host.parent.status import status_of
+from agentserve.host.parent.status import HostStatus, status_of
 from agentserve.masking.maskers import for_agent
 from agentserve.sdk.agent import Limits
 from agentserve.text.sanitize import clean
@@ -72,6 +73,11 @@ class Host:
     def root(self) -> Path:
         assert self._snapshot
         return self._snapshot.root
+
+    def report(self) -> HostStatus:
+        """The agent's figures on this node, with this generation's settings."""
+        confined = self.spec.confinement is not None
+        return replace(self.status, memory_limit_mb=self.memory_mb, confined=confined)
 
     def use_files(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
