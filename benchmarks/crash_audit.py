@@ -1,7 +1,7 @@
 """Checks the stored log against what clients were told and what the tools really did."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -20,6 +20,7 @@ FAULTS = (
     "turns failed",
     "log rules broken",
 )
+_DYING_SECONDS = 0.1
 _WORK = ("message.appended", "action.started", "action.result", "session.waiting")
 
 
@@ -32,8 +33,21 @@ class ProcessLifetime:
     killed: float
 
 
+@dataclass(frozen=True)
+class Kill:
+    """It took effect between these two times."""
+
+    sent: float
+    done: float
+    of_host: bool
+
+
 def faults_of(
-    session: CustomerSession, log: list[Event], tool_runs: dict[str, list[str]], model: Model
+    session: CustomerSession,
+    log: list[Event],
+    tool_runs: dict[str, list[str]],
+    model: Model,
+    kills: Sequence[Kill] = (),
 ) -> Iterator[tuple[str, str]]:
     """Yield each fault's kind and what it concerns. `tool_runs` has call ids by tag."""
     if [data["text"] for data in select(log, "message.received")] != session.accepted:
@@ -46,12 +60,15 @@ def faults_of(
         yield "sessions stuck", log[-1]["type"]
     yield from (("turns failed", data["code"]) for data in select(log, "turn.failed"))
     yield from (("log rules broken", rule) for rule in broken_rules(log))
-    yield from _of_tools(session, log, tool_runs)
+    yield from _of_tools(session, log, tool_runs, kills)
     yield from _of_model(log, model)
 
 
 def _of_tools(
-    session: CustomerSession, log: list[Event], tool_runs: dict[str, list[str]]
+    session: CustomerSession,
+    log: list[Event],
+    tool_runs: dict[str, list[str]],
+    kills: Sequence[Kill],
 ) -> Iterator[tuple[str, str]]:
     statuses = {data["callId"]: data["status"] for data in select(log, "action.result")}
     starts = Counter(data["callId"] for data in select(log, "action.started"))
@@ -60,16 +77,35 @@ def _of_tools(
         runs, once_only = tool_runs.get(tag, []), tool in ("charge", "refund")
         if set(runs) - {call_id} or (once_only and len(runs) > 1):
             yield "writes repeated", tag
-        if len(runs) > starts[call_id]:
+        met = _kills_during(log, call_id, kills)
+        of_hosts = sum(kill.of_host for kill in met)
+        # After a host's death, a safe call runs once more under the same `action.started`.
+        if len(runs) > starts[call_id] + min(of_hosts, starts[call_id]):
             yield "finished steps repeated", tag
         if tool == "refund" and session.decided.get(call_id) != "approve":
             truthful = statuses.get(call_id) == "denied" and not runs
         elif statuses.get(call_id) == "unknown":
-            truthful = once_only
+            truthful = (bool(met) or not kills) if once_only else of_hosts >= 2
+        elif statuses.get(call_id) == "failed":
+            truthful = of_hosts >= 2 and (tool == "look" or not runs)
         else:
             truthful = statuses.get(call_id) == "completed" and bool(runs)
         if not truthful:
             yield "results that misstate what ran", tag
+
+
+def _kills_during(log: list[Event], call_id: str, kills: Sequence[Kill]) -> list[Kill]:
+    """Those from the model's request for a call to its result."""
+    times = [
+        _time(event)
+        for event in log
+        if any(
+            each.get("callId") == call_id for each in event["data"].get("actions", [event["data"]])
+        )
+    ]
+    # A killed process takes a moment to end, and an event's time is cut to the millisecond.
+    first, last = times[0] - _DYING_SECONDS, times[-1] + 0.001
+    return [kill for kill in kills if first <= kill.done and kill.sent <= last]
 
 
 def _of_model(log: list[Event], model: Model) -> Iterator[tuple[str, str]]:

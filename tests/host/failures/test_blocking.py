@@ -7,21 +7,19 @@ from tests.sessions.scripted_agents import settled
 
 def test_a_blocked_loop_is_named_and_holds_up_only_its_own_agent(lab):
     blocker = lab.turn("blocking", "write", "block released")
-    place = f"block (agent/lib/steps.py, line {line_of('def block') + 2})"
-    eventually(lambda: "It was in " in lab.page("blocking"))
+    place = f"block (agent/lib/steps.py, line {line_of('subprocess.run')})"
+    eventually(lambda: place in lab.page("blocking"))
     waiting = lab.turn("blocking", "write", "record waited")
     lab.check_others_go_on()
     assert lab.site.ledger("waited") == []
     lab.site.open_gate("released")
 
     assert [result(each)["status"] for each in (blocker, waiting)] == ["completed"] * 2
-    # The loop that waits for the gate spends a moment in another function too.
-    assert place in lab.page("blocking") or "is_open (agent/lib/steps.py" in lab.page("blocking")
-    eventually(lambda: "blocked for over a second in " in lab.logged("blocking"))
+    eventually(lambda: f"blocked for over a second in {place}" in lab.logged("blocking"))
 
 
 def test_a_blocking_call_is_stopped_at_its_timeout_and_those_behind_it_run(lab):
-    blocker = lab.turn("blocking", "hasty_write", "record blocker", "block never")
+    blocker = lab.turn("blocking", "hasty_write", "record blocker", "hang on")
     [old] = lab.pids("blocker")
     behind = lab.turn("blocking", "hasty_write", "record behind")
 
@@ -45,7 +43,7 @@ def test_code_that_keeps_the_gil_is_named_too_and_a_stop_ends_it(lab):
 def test_the_old_host_is_killed_only_after_its_other_calls(lab):
     other = lab.turn("blocking", "write", "record other", "wait other")
     [old] = lab.pids("other")
-    late = lab.call("blocking", "hasty_plain_write", "block never")
+    late = lab.call("blocking", "hasty_plain_write", "hang on")
     assert late["status"] == "unknown" and "may still be running" in late["result"]
     assert lab.call("blocking", "read")["result"] != old
     assert not is_gone(old)

@@ -34,7 +34,7 @@ def test_a_segfault_fails_the_guilty_read_and_leaves_a_plain_write_unknown(lab):
 
 
 def test_a_write_that_a_dead_host_never_began_runs_in_the_next(lab):
-    calls = [lab.turn("crashing", "plain_write", "record held", "block never") for _ in range(64)]
+    calls = [lab.turn("crashing", "plain_write", "record held", "hang on") for _ in range(64)]
     [pid] = set(lab.pids("held", 64))
     queued = lab.turn("crashing", "plain_write", "record queued")
     queued.wait_for("action.started")
@@ -75,7 +75,7 @@ def test_deferred_work_a_hook_and_a_schedule_run_again_after_a_death(lab):
     assert len(lab.pids("after-deferred")) == 1
     settled(lab.scripts.start(agent, "hooked", say("Done.")))
     assert len(lab.pids("after-hook")) == 1
-    assert agent.post("/schedules/yearly/run").is_success
+    assert agent.post("/dev/schedules/yearly").is_success
     assert len(lab.pids("after-schedule")) == 1
 
 

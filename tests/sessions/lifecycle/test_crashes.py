@@ -12,16 +12,25 @@ ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.timeout(600)
-def test_twenty_kills_at_random_moments_lose_nothing_and_repeat_nothing(databases, tmp_path):
+def test_thirty_kills_at_random_moments_lose_nothing_and_repeat_nothing(databases, tmp_path):
     run = subprocess.run(
-        [sys.executable, "-P", "-m", "benchmarks.crashes", "--kills", "20", "--seed", "7"],
+        [
+            sys.executable,
+            "-P",
+            "-m",
+            "benchmarks.crashes",
+            "--kills=15",
+            "--host-kills=15",
+            "--seed=7",
+        ],
         env=os.environ | databases.prepare(tmp_path) | {"PYTHONPATH": str(ROOT)},
         capture_output=True,
         text=True,
     )
     assert run.returncode == 0, run.stdout + run.stderr
     figures = dict(line.split(": ") for line in run.stdout.splitlines())
-    assert [figures[name] for name in ("kills", *FAULTS)] == ["20", *["0"] * len(FAULTS)]
+    assert [figures[name] for name in ("kills", "host kills")] == ["15", "15"]
+    assert [figures[name] for name in FAULTS] == ["0"] * len(FAULTS)
     hit = ("approvals decided", "half replies withdrawn", "writes reported as unknown")
     assert all(int(figures[name]) > 0 for name in hit), run.stdout
 

@@ -18,3 +18,9 @@ async def act(ctx: Context, tag: str, seconds: float) -> str:
 def _record(line: str) -> None:
     with Path(os.environ["TILL_LEDGER"]).open("a") as ledger:
         ledger.write(line)
+
+
+# The crash test kills these processes.
+if "TILL_LEDGER" in os.environ:
+    with Path(os.environ["TILL_LEDGER"] + ".hosts").open("a") as hosts:
+        hosts.write(f"{os.getpid()}\n")

@@ -6,7 +6,7 @@ channel = Channel(auth=lambda request: True, timeout=1)
 
 
 def later(ctx):
-    run(["block never"])
+    run(["hang on"])
 
 
 @channel.post("/defer")

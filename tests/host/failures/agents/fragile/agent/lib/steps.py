@@ -25,8 +25,11 @@ def is_open(gate):
 
 
 def block(gate):
-    while not is_open(gate):
-        time.sleep(0.01)
+    subprocess.run(["sh", "-c", 'until [ -e "$0" ]; do sleep 0.2; done', FOLDER / f"gate-{gate}"])
+
+
+def hang(_):
+    time.sleep(600)
 
 
 def crash(_):
