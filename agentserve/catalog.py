@@ -28,6 +28,10 @@ class Mount:
     """The generation that a request named. Its turns run there, whichever is active by then."""
     retry_at: float = math.inf
     """When to load it again, after a failure that may pass."""
+    failed_with: Mapping[str, str] | None = field(default=None, repr=False)
+    """The stored secrets with which it did not load. It may with others."""
+    django_folder: Path | None = None
+    """Its Django project, which is known even if that does not load."""
 
     def loaded(self) -> Project:
         if self.project is None:

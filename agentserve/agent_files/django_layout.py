@@ -5,6 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from agentserve.agent_files.snapshot import Snapshot
+
+_SETS_DJANGO = re.compile(rb"^[^#\n]*\bdjango\s*[=\]]", re.MULTILINE)
 _NAMED_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE["']\s*,\s*["']([\w.]+)["']""")
 
 
@@ -28,3 +31,9 @@ def settings_not_found(root: Path, path: str, settings: str) -> str:
         if named and named[1] != settings:
             return f'{fault}; write settings="{named[1]}", as its manage.py does'
     return f"{fault}; give the folder of manage.py, relative to the folder that holds agent/"
+
+
+def line_of_django(snapshot: Snapshot, file: str) -> int:
+    """The line of an agent's settings that names its Django project."""
+    found = _SETS_DJANGO.search(snapshot.files[file])
+    return snapshot.files[file].count(b"\n", 0, found.end()) + 1 if found else 1

@@ -7,6 +7,7 @@ cached, and an import inside a function still gets its own generation after the 
 import copy
 import importlib
 import itertools
+import os
 import re
 import sys
 import traceback
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TypeVar
 
@@ -25,6 +27,7 @@ from agentserve.text.text_files import ADVICE, decode_text
 
 T = TypeVar("T")
 
+_OURS = Path(__file__).parents[1]
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}
 _NOT_UTF_8 = re.compile("'utf-8' codec can't decode|Non-UTF-8 code|cannot contain null bytes")
@@ -70,6 +73,9 @@ def forget(package: str) -> None:
 
 class Modules:
     """The Python of one load. Whatever it raises goes to the report, with file and line."""
+
+    django_folder: Path | None = None
+    """The agent's Django project, whose files count as the author's too."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = self._whole = snapshot
@@ -124,10 +130,17 @@ class Modules:
                 name = path.removeprefix(f"{self.snapshot.root}/")
                 if name in self._whole.files:
                     file, line = name, number
-            if isinstance(error, ValidationError):
+                elif self._is_of_django_project(Path(path)):
+                    file, line = os.path.relpath(path, self.snapshot.root), number
+            if isinstance(error, ValidationError) and file in self._whole.files:
                 report_invalid(self._whole, error, file, line)
             else:
                 self._whole.report.error(file, line, self._describe_error(error))
+
+    def _is_of_django_project(self, path: Path) -> bool:
+        """A project often holds its virtual environment, and may hold the server's."""
+        inside = bool(self.django_folder and path.is_relative_to(self.django_folder))
+        return inside and "site-packages" not in path.parts and not path.is_relative_to(_OURS)
 
     def _describe_error(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError) and _NOT_UTF_8.search(str(error.msg)):
@@ -135,6 +148,11 @@ class Modules:
         if isinstance(error, SyntaxError):
             return f"{type(error).__name__}: {error.msg}"
         message = summarise(error).replace(self.package, "agent")
+        if not self.django_folder and _needs_django(error):
+            return (
+                f"{message.partition('. ')[0].rstrip('.')}; name the project with "
+                "Agent(django=Django(...)), and import its models in any file but agent.py"
+            )
         if isinstance(error, ModuleNotFoundError) and error.name:
             top = error.name.partition(".")[0]
             if top in ("agent", "lib", "tools"):
@@ -146,6 +164,13 @@ class Modules:
             if match and match != wanted[1]:
                 return f"{message.partition(' (')[0]}; did you mean {match!r}?"
         return message
+
+
+def _needs_django(error: BaseException) -> bool:
+    """By name, because Django is not imported here."""
+    return type(error).__name__ == "AppRegistryNotReady" or (
+        type(error).__name__ == "ImproperlyConfigured" and "DJANGO_SETTINGS_MODULE" in str(error)
+    )
 
 
 def report_invalid(snapshot: Snapshot, invalid: ValidationError, file: str, line: int) -> None:

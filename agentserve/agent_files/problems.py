@@ -25,10 +25,16 @@ class Problem:
 class LoadError(Exception):
     """An agent cannot be served. It carries every problem found, not only the first."""
 
-    def __init__(self, problems: list[Problem], warnings: list[Problem] | None = None) -> None:
+    def __init__(
+        self,
+        problems: list[Problem],
+        warnings: list[Problem] | None = None,
+        missing_secrets: list[str] | None = None,
+    ) -> None:
         super().__init__(problems)
         self.problems = problems
         self.warnings = warnings or []
+        self.missing_secrets = missing_secrets or []
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))

@@ -2,19 +2,21 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from types import ModuleType
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
+from agentserve.agent_files import django_setup
 from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection
+from agentserve.sdk.django_project import Django
 from agentserve.sdk.experiments import Experiment
 from agentserve.sdk.output import OutputType
 from agentserve.sdk.sandbox import ScriptTool
@@ -46,6 +48,9 @@ class Declarations(Protocol):
 
     def read(self, file: str, reader: Reader[T]) -> T | None: ...
 
+    def set_up_django(self, file: str, project: Django, secrets: Mapping[str, str]) -> bool:
+        """`file` has the agent's settings. False means that a fault was reported."""
+
 
 @dataclass(frozen=True)
 class ImportedDeclarations:
@@ -62,6 +67,9 @@ class ImportedDeclarations:
 
     def read(self, file: str, reader: Reader[T]) -> T | None:
         return reader.read(self.modules, file)
+
+    def set_up_django(self, file: str, project: Django, secrets: Mapping[str, str]) -> bool:
+        return django_setup.set_up(self.modules, file, project, secrets)
 
 
 class DeclaredAgent(NamedTuple):

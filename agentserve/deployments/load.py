@@ -14,13 +14,18 @@ from agentserve.host.parent.host import Host
 from agentserve.host.parent.launch import HostSpec
 from agentserve.loader import LoadError, Problem, load
 from agentserve.loader.declarations.subagents import as_generation
+from agentserve.loader.mounted import mounted_spec
 from agentserve.secrets.store import secret_store
 
 logger = logging.getLogger("agentserve.catalog")
 
 
 def mount_folder(folder: Path, loop: asyncio.AbstractEventLoop) -> Mount:
-    return _mount(folder, "", _host(folder.name, HostSpec(), loop))
+    try:
+        spec = mounted_spec(folder)
+    except LoadError as error:
+        return _failed(folder.name, error)
+    return _mount(folder, "", _host(folder.name, spec, loop))
 
 
 def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEventLoop) -> Mount:
@@ -33,7 +38,8 @@ def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEv
         return _failed_for_now(slug, fault)
     allowed = confinement.for_agent(slug, generation, source, *packages)
     host = _host(slug, HostSpec(import_path=packages, confinement=allowed), loop)
-    return replace(_mount(source, str(generation.number), host), deployed=True)
+    mount = _mount(source / generation.agent_folder, str(generation.number), host, source)
+    return replace(mount, deployed=True)
 
 
 def _failed_for_now(slug: str, why: str) -> Mount:
@@ -54,15 +60,22 @@ def _host(slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop) -> Host:
     )
 
 
-def _mount(folder: Path, generation: str, host: Host) -> Mount:
-    slug = host.slug
+def _mount(folder: Path, generation: str, host: Host, source: Path | None = None) -> Mount:
+    slug, stored = host.slug, secret_store.for_agent(host.slug)
+    secrets = dict(stored)
     try:
-        project = load(folder, slug, secret_store.for_agent(slug), host)
+        project = load(folder, slug, stored, host, source)
     except LoadError as error:
         host.release()
-        for problem in error.problems:
-            logger.error("%s does not load: %s", slug, problem, extra={"agent": slug})
-        return Mount(slug, None, error.problems)
-    for warning in project.warnings:
-        logger.warning("%s: %s", slug, warning, extra={"agent": slug})
-    return Mount(slug, as_generation(project, generation or project.generation))
+        mount = replace(_failed(slug, error), failed_with=secrets)
+    else:
+        for warning in project.warnings:
+            logger.warning("%s: %s", slug, warning, extra={"agent": slug})
+        mount = Mount(slug, as_generation(project, generation or project.generation))
+    return replace(mount, django_folder=host.django.folder if host.django else None)
+
+
+def _failed(slug: str, error: LoadError) -> Mount:
+    for problem in error.problems:
+        logger.error("%s does not load: %s", slug, problem, extra={"agent": slug})
+    return Mount(slug, None, error.problems)

@@ -75,11 +75,12 @@ class Reconciler:
             except Exception:
                 logger.exception("The agents could not be brought up to date")
 
-    def rescan(self, changed: Sequence[Path] = ()) -> None:
-        """Look at the served folder again, and reload the agents that have a changed file."""
+    def rescan(self, changed: Sequence[Path] = (), slugs: Sequence[str] = ()) -> None:
+        """Look at the served folder again. Reload the agents with a changed file, and `slugs`."""
         with self._syncing:
             self._folders = agent_folders()
             stale = {f for f in self._folders if any(path.is_relative_to(f) for path in changed)}
+            stale |= {folder for folder in self._folders if folder.name in slugs}
             self._keep({key for key in self._loaded if key[0] not in stale})
         self.sync()
 
@@ -185,7 +186,12 @@ class Reconciler:
         # Loading chooses the default model by these, and checks that a limit has its prices.
         key = (what, *map(stored.get, MODEL_SETTINGS))
         self._wanted.add(key)
-        if key not in self._loaded or self._loaded[key].retry_at < time.monotonic():
+        known = self._loaded.get(key)
+        if (
+            known is None
+            or known.retry_at < time.monotonic()
+            or (known.failed_with is not None and known.failed_with != dict(stored))
+        ):
             self._loaded[key] = load()
         return self._loaded[key]
 

@@ -132,6 +132,15 @@ class ReadFile(Message[FileManifest]):
 
 
 @dataclass
+class SetUpDjango(Message[FileManifest]):
+    """`project` has the fields of a `Django`, and `file` the agent's settings."""
+
+    file: str
+    project: dict[str, Any]
+    secrets: dict[str, str] = field(repr=False)
+
+
+@dataclass
 class ToolInput:
     """The host keeps the arguments under `ticket`, so that those which were checked are run."""
 

@@ -10,6 +10,9 @@ from pydantic import Field
 
 from agentserve.agent_files.problems import Problem
 
+DJANGO = "django"
+"""The key and the kind under which a manifest lists the set-up of Django among the files."""
+
 _DEFERRED = "deferred "
 
 

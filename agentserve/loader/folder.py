@@ -22,6 +22,7 @@ from agentserve.loader.declarations.connections import (
     load_connections,
     peer_tools,
 )
+from agentserve.loader.declarations.django_project import load_django
 from agentserve.loader.declarations.instructions import FORMS, load_instructions
 from agentserve.loader.declarations.prices import check_prices
 from agentserve.loader.declarations.schedules import load_schedules
@@ -71,11 +72,13 @@ def load(
     slug: str | None = None,
     stored: Mapping[str, str] | None = None,
     host: Host | None = None,
+    source: Path | None = None,
 ) -> Project:
     """Import and check an agent folder. Raises LoadError with every problem in it.
 
     `stored` are the server's secrets for the agent. They win over the environment, and may change.
     With a `host`, the agent's Python is imported there and not into this process.
+    A deployed agent's Django project must lie in `source`.
     """
     root = path.resolve()
     if not os.path.isdir(root / "agent"):  # noqa: PTH112
@@ -84,11 +87,11 @@ def load(
     # A linked folder goes by the link's name.
     slug = slug or (path.name if path.is_symlink() else root.name)
     with using(for_agent(slug)):
-        return _load_top(root, slug, stored, host)
+        return _load_top(root, slug, stored, host, source)
 
 
 def _load_top(
-    root: Path, slug: str, stored: Mapping[str, str] | None, host: Host | None
+    root: Path, slug: str, stored: Mapping[str, str] | None, host: Host | None, source: Path | None
 ) -> Project:
     report = ProblemReport()
     if fault := slug_fault(slug):
@@ -105,7 +108,7 @@ def _load_top(
         env = replace(env, stored=stored)
     code: Declarations
     code = HostedDeclarations(host, snapshot) if host else ImportedDeclarations(Modules(snapshot))
-    project = _load_inside(code, slug, env, unstored, host)
+    project = _load_inside(code, slug, env, unstored, host, source=source)
     check_sign_ins(project, report)
     if report.problems:
         raise LoadError(report.problems, report.warnings)
@@ -119,6 +122,7 @@ def _load_inside(
     unstored: Mapping[str, str],
     host: Host | None,
     parent: Agent | None = None,
+    source: Path | None = None,
 ) -> Project:
     """Load what `agent/` holds. For a subagent, `code` is a view with its folder as `agent/`."""
     snapshot, report = code.snapshot, code.snapshot.report
@@ -131,6 +135,8 @@ def _load_inside(
     elif host:  # Before the tools are imported, which may be what needs the memory.
         host.memory_mb = agent.limits.memory_mb
     register_env(unstored, agent.secrets)
+    if agent.django and not parent:
+        load_django(code, agent.django, env, source)
     model = resolve_model(agent, env, report)
     setup = load_workspace_setup(snapshot, agent)
     instructions = mask(setup.instructions(load_instructions(code)))

@@ -172,6 +172,7 @@ class Project:
             "workspaceDir": agent.workspace_dir and str(agent.workspace_dir),
             "runtime": agent.runtime,
             "cloud": agent.cloud and agent.cloud.describe(),
+            "django": agent.django and agent.django.describe(),
             "connections": [
                 {"name": name, "hostOnly": name in self.host_connections}
                 | each.describe(self.connection_statuses.get(name, ConnectionStatus()))

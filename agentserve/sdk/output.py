@@ -27,6 +27,9 @@ class OutputType:
         self.schema: dict[str, Any] = finite_schema(shape.model_json_schema())
 
     async def check(self, text: str) -> CheckedAnswer:
+        return self.check_here(text)
+
+    def check_here(self, text: str) -> CheckedAnswer:
         # Without an enforced schema, models often use a code fence. Two fences are ambiguous.
         if len(parts := _FENCE.split(text)) == 3 and not text.lstrip().startswith("{"):
             text = parts[1].strip()

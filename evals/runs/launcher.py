@@ -39,7 +39,9 @@ class EvalFilesLocation:
         root, name = archives.unpacked(generation.source_archive), generation.packages_archive
         packages = archives.unpacked(name) if name else None
         code = filter(None, (root, packages))
-        return cls(root, packages, confinement.for_evals(generation, *code))
+        return cls(
+            root / generation.agent_folder, packages, confinement.for_evals(generation, *code)
+        )
 
 
 class EvalProcess(Child):

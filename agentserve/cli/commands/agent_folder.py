@@ -179,6 +179,8 @@ def _show(agent: dict[str, Any]) -> None:
         repos = (f"{each['url']} at {each['ref'] or 'HEAD'}" for each in cloud["repos"])
         say("Runtime: cloud, in " + (", ".join(repos) or "no repository"))
         say("Variables: " + (", ".join(cloud["env"]) or "none"))
+    if django := agent["django"]:
+        say(f"Django project: {django['settings']}, in {django['path']}")
     limits = agent["limits"] | {"maxRunningTurns": agent["maxRunningTurns"]}
     say("Limits: " + (", ".join(f"{name} {n}" for name, n in limits.items() if n) or "none"))
     say("Secrets: " + (", ".join(agent["secrets"]) or "none"))

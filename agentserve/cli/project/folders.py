@@ -6,7 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from agentserve.cli.terminal import UsageError
-from agentserve.loader import Project, find_agents, load
+from agentserve.loader import Project, find_agents
+from agentserve.loader.mounted import examine
 
 
 def only_agent(folder: Path, slug: str | None) -> Path:
@@ -19,4 +20,4 @@ def only_agent(folder: Path, slug: str | None) -> Path:
 def loaded(root: Path, stored: Mapping[str, str] | None = None) -> Project:
     # What an author's module prints as it is imported must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        return load(root, None, stored)
+        return examine(root, None, stored)

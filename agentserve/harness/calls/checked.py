@@ -7,6 +7,7 @@ from typing import Any
 from agentserve.harness.calls import execution
 from agentserve.harness.calls.approved_input import approved_arguments, to_show
 from agentserve.harness.calls.execution import CallOutcome
+from agentserve.harness.calls.threads import run_validators
 from agentserve.sdk.context import Context
 from agentserve.sdk.tools.decorator import Tool
 from agentserve.sdk.tools.signature import Signature
@@ -23,7 +24,7 @@ class CheckedCall:
 
     async def to_show(self) -> Any:
         """The whole input, as an approver sees it."""
-        return to_show(self.tool, self.input, self.arguments)
+        return await run_validators(to_show, self.tool, self.input, self.arguments)
 
     async def stub_result(self) -> Any:
         return await execution.stub_result(self.tool, self.arguments)
@@ -49,8 +50,8 @@ async def check_call(tool: Tool, input: Any, shown: Any = None) -> CheckedCall:
     if isinstance(tool.signature, RemoteSignature):
         return await tool.signature.check(tool, input, shown)
     if shown is None:
-        return CheckedCall(tool, input, tool.validate(input))
-    return CheckedCall(tool, *approved_arguments(tool, input, shown))
+        return CheckedCall(tool, input, await run_validators(tool.validate, input))
+    return CheckedCall(tool, *await run_validators(approved_arguments, tool, input, shown))
 
 
 def is_quick_to_check(tool: Tool) -> bool:

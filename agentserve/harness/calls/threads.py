@@ -10,10 +10,12 @@ import inspect
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar, cast
+
+T = TypeVar("T")
 
 MAX_THREADS = 64
 IDLE_SECONDS = 60
@@ -119,6 +121,22 @@ class Pool:
 _pool = Pool(MAX_THREADS)
 
 
+class CallWrapper(Protocol):
+    """What a framework in this process needs done round each call of an author's code."""
+
+    def plain(self, function: Callable[[], Any]) -> Any: ...
+
+    async def awaited(self, function: Callable[[], Awaitable[Any]]) -> Any: ...
+
+
+_wrapper: CallWrapper | None = None
+
+
+def wrap_calls(wrapper: CallWrapper) -> None:
+    global _wrapper
+    _wrapper = wrapper
+
+
 class RemoteJob(Protocol):
     state: JobState
 
@@ -169,11 +187,13 @@ class AuthorCall:
             self._job = self._call.func.job(*self._call.args, **self._call.keywords)
             return await self._job.result(seconds)
         if inspect.iscoroutinefunction(self._call):
-            return await self._begin()
-        self._job = Job(self._begin)
+            return await (_wrapper.awaited(self._begin) if _wrapper else self._begin())
+        self._job = Job(partial(_wrapper.plain, self._begin) if _wrapper else self._begin)
         result = await _pool.run(self._job)
+        if not inspect.isawaitable(result):
+            return result
         # A plain decorator round an `async def` hands back its coroutine.
-        return await result if inspect.isawaitable(result) else result
+        return await (_wrapper.awaited(lambda: result) if _wrapper else result)
 
     def _begin(self) -> Any:
         self.on_begin()
@@ -183,3 +203,14 @@ class AuthorCall:
 async def call_author(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a `def` on the pool, or an `async def` here. Cancelled while queued, it never runs."""
     return await AuthorCall(function, *args, **kwargs).run()
+
+
+async def run_validators(function: Callable[..., T], /, *args: Any) -> T:
+    """Call what runs an author's validators. With Django they may query, which needs a thread."""
+    if not _wrapper:
+        return function(*args)
+    call = AuthorCall(function, *args)
+    try:
+        return cast(T, await call.run())
+    finally:
+        await call.thread_ended()  # So that the server can tell that one hangs.

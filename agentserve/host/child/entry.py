@@ -5,15 +5,31 @@ After `--fork-server`, the descriptor is that of the socket on which hosts are a
 """
 
 import gc
+import json
+import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+
+
+class _BorrowedModules:
+    """Finds, among the server's packages, those of the SDK's that another interpreter lacks."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
 
 if __name__ == "__main__":
     gc.disable()  # Importing makes many objects and hardly any garbage.
     forks = sys.argv[1] == "--fork-server"
     descriptor, *first = sys.argv[1 + forks :]
     sys.path[:0] = first
+    if borrowed := os.environ.pop("AGENTSERVE_BORROWED_MODULES", ""):
+        sys.meta_path.append(_BorrowedModules(json.loads(borrowed)))
     # Always the server's own, whichever version the agent's packages hold.
     spec = spec_from_file_location("agentserve", Path(__file__).parents[2] / "__init__.py")
     assert spec and spec.loader

@@ -1,32 +1,33 @@
 """Answers the server's calls, by running the agent's code."""
 
-import asyncio
 import os
 import sys
 from collections import OrderedDict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from agentserve.agent_files import readers
+from agentserve.agent_files import django_setup, readers
 from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.calls.checked import CheckedCall, check_call
 from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
-from agentserve.harness.calls.threads import AuthorCall, call_author
+from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
 from agentserve.host.child import large_answers
 from agentserve.host.child.arguments import Arguments
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
 from agentserve.host.errors import NeverBegan
-from agentserve.host.manifest import FileManifest
+from agentserve.host.manifest import DJANGO, Entry, FileManifest
 from agentserve.host.wire import Message
 from agentserve.masking import maskers
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.channels.route_input import Part
+from agentserve.sdk.django_project import Django
 from agentserve.sdk.output import CheckedAnswer
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.tools.decorator import InvalidInput
@@ -42,6 +43,7 @@ class Handlers:
         self.by_message: dict[type[Message[Any]], Handler] = {
             calls.Start: self.start,
             calls.ReadFile: self.read_file,
+            calls.SetUpDjango: self.set_up_django,
             calls.CheckInput: self.check_input,
             calls.NeedsApproval: self.needs_approval,
             calls.StubResult: self.stub_result,
@@ -59,7 +61,7 @@ class Handlers:
 
     async def read_file(self, asked: calls.ReadFile) -> FileManifest:
         # On a thread, since an import may run a loop of its own, or query a database.
-        return await asyncio.to_thread(self._read_file, asked)
+        return await call_author(self._read_file, asked)
 
     def _read_file(self, asked: calls.ReadFile) -> FileManifest:
         view, entry = self._modules.within(asked.folder), None
@@ -67,6 +69,20 @@ class Handlers:
         if (declared := readers.BY_KIND[asked.kind].read(view, asked.file)) is not None:
             with view.reporting(asked.file):
                 entry = self._registry.describe(report.real(asked.file), declared)
+        return self._manifest(asked, entry)
+
+    async def set_up_django(self, asked: calls.SetUpDjango) -> FileManifest:
+        maskers.register_env(asked.secrets, asked.secrets)
+        project = Django.model_validate(asked.project)
+        set_up = partial(django_setup.set_up, self._modules, asked.file, project, asked.secrets)
+        if await call_author(set_up):
+            from agentserve.host.child.django_calls import DjangoCalls
+
+            wrap_calls(DjangoCalls())
+        return self._manifest(calls.ReadFile("agent/", asked.file, DJANGO), None)
+
+    def _manifest(self, asked: calls.ReadFile, entry: Entry | None) -> FileManifest:
+        report = self._modules.snapshot.report
         problems, warnings = report.problems.copy(), report.warnings.copy()
         report.problems.clear()
         report.warnings.clear()
@@ -108,7 +124,7 @@ class Handlers:
         return replace(done, output=None)
 
     async def check_answer(self, asked: calls.CheckAnswer) -> CheckedAnswer:
-        return await self._registry.outputs[asked.file].check(asked.text)
+        return await run_validators(self._registry.outputs[asked.file].check_here, asked.text)
 
     async def call_function(self, asked: calls.CallFunction) -> calls.Returned:
         function, convert = self._registry.find(asked.function)

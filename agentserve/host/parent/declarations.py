@@ -1,7 +1,7 @@
 """Gives the loader what an agent's Python files declare, from its host's manifest."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
@@ -12,11 +12,13 @@ from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls, manifest
 from agentserve.host.errors import HostError
 from agentserve.host.parent.channels import channel_of, hook_of
+from agentserve.host.parent.django_setup import DjangoSetup
 from agentserve.host.parent.functions import HostedFunction, HostedOutput
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.tools import HostedSignature
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import Connection
+from agentserve.sdk.django_project import Django
 from agentserve.sdk.experiments import Experiment, Split
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.schedules import Schedule, schedule
@@ -40,17 +42,9 @@ class HostedDeclarations:
         return view
 
     def read(self, file: str, reader: Reader[T]) -> T | None:
-        """After a file has ended or hung the process, no other is read."""
         report, path = self.snapshot.report, self.snapshot.real(file)
-        if self._failures:
+        if not (found := self._ask(path, file, reader.kind)):
             return None
-        try:
-            found = self._host.read(path, calls.ReadFile(report.folder, file, reader.kind))
-        except HostError as error:
-            self._failures.append(error)
-            report.error(file, None, str(error))
-            return None
-        report.include(found.problems, found.warnings)
         try:
             build = _BUILDERS[reader.kind]
             return cast("T | None", found.entry and build(_Builder(self._host, path), found.entry))
@@ -59,6 +53,26 @@ class HostedDeclarations:
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             report.error(file, None, summarise(error))
         return None
+
+    def set_up_django(self, file: str, project: Django, secrets: Mapping[str, str]) -> bool:
+        folder = (self.snapshot.root / project.path).resolve()
+        self._host.django = DjangoSetup(file, project, folder, secrets)
+        found = self._ask(manifest.DJANGO, file, manifest.DJANGO)
+        return bool(found and not found.problems)
+
+    def _ask(self, key: str, file: str, kind: str) -> manifest.FileManifest | None:
+        """After a file has ended or hung the process, no other is read."""
+        report = self.snapshot.report
+        if self._failures:
+            return None
+        try:
+            found = self._host.read(key, calls.ReadFile(report.folder, file, kind))
+        except HostError as error:
+            self._failures.append(error)
+            report.error(file, None, str(error))
+            return None
+        report.include(found.problems, found.warnings)
+        return found
 
 
 @dataclass

@@ -14,8 +14,9 @@ from typing import Any, NoReturn, TypeVar
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
 from agentserve.host.errors import HostError
-from agentserve.host.manifest import FileManifest, Manifest
+from agentserve.host.manifest import DJANGO, FileManifest, Manifest
 from agentserve.host.parent.backoff import Backoff
+from agentserve.host.parent.django_setup import DjangoSetup
 from agentserve.host.parent.launch import HostSpec
 from agentserve.host.parent.process import STOPPED, HostProcess
 from agentserve.host.parent.status import HostStatus, status_of
@@ -52,6 +53,7 @@ class Host:
         self.slug, self.spec, self.loop, self.import_seconds = slug, spec, loop, import_seconds
         self.manifest = manifest or {}
         self.process: HostProcess | None = None
+        self.django: DjangoSetup | None = None
         self.released = False
         self._snapshot: Snapshot | None = None
         self._starting: asyncio.Task[HostProcess] | None = None
@@ -119,6 +121,10 @@ class Host:
 
     async def ready(self) -> HostProcess:
         """Return the process that takes new calls, or raise HostError."""
+        if self.process and self.django and self.django.is_outdated(self.process):
+            outdated, self.process = self.process, None
+            self._lost.set()
+            outdated.retire()
         while not self.process:
             await asyncio.shield(self._begin_start())
         return self.process
@@ -194,7 +200,7 @@ class Host:
             process = await self.ready()
             try:
                 async with asyncio.timeout(self.import_seconds):
-                    return await process.ask(asked)
+                    return await self._ask_to_read(process, asked)
             except TimeoutError:
                 self.kill(STOPPED)
                 raise HostError(f"an import did not finish in {self.import_seconds:g} s") from None
@@ -259,9 +265,15 @@ class Host:
         await process.connect()
         await process.ask(calls.Start(self.slug, self._snapshot.root, self._snapshot.files))
         for known in list(self.manifest.values()):
-            found = await process.ask(calls.ReadFile(known.folder, known.file, known.kind))
+            asked = calls.ReadFile(known.folder, known.file, known.kind)
+            found = await self._ask_to_read(process, asked)
             if found.problems and not known.problems:
                 raise HostError("; ".join(map(str, found.problems)))
+
+    async def _ask_to_read(self, process: HostProcess, asked: calls.ReadFile) -> FileManifest:
+        if self.django and asked.kind == DJANGO:
+            return await process.ask(self.django.message_for(process))
+        return await process.ask(asked)
 
     def _record_failure(self, why: str) -> None:
         logger.error("%s: %s", self.slug, why, extra={"agent": self.slug})

@@ -31,6 +31,8 @@ class HostSpec:
     env: Mapping[str, str] = field(default_factory=unconfined_environment, repr=False)
     """The variables of a host that is not confined."""
     confinement: Confinement | None = None
+    may_fork: bool = True
+    """A command that needs one host has no use for a fork server."""
 
     @property
     def can_fork(self) -> bool:

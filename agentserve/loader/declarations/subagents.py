@@ -18,7 +18,7 @@ MAX_DEPTH = 3
 # What a subagent takes from its parent unless it says otherwise.
 _INHERITED = ("model", "egress_domains", "sandbox")
 # What belongs to the agent as a whole.
-_TOP_ONLY = ("max_running_turns", "cwd", "workspace_dir", "runtime", "cloud")
+_TOP_ONLY = ("max_running_turns", "cwd", "workspace_dir", "runtime", "cloud", "django")
 
 
 def find_subagents(code: Declarations) -> Iterator[tuple[str, Declarations]]:

@@ -39,6 +39,7 @@ def load_workspace_setup(snapshot: Snapshot, agent: Agent) -> WorkspaceSetup:
     skills = load_skills(snapshot, repository)
     shown = {skill.place: skill.folder for skill in skills.values() if skill.folder}
     private = [snapshot.root, *filter(None, (workspaces.parent, workspaces.shared))]
+    private += [(snapshot.root / agent.django.path).resolve()] if agent.django else []
     sandbox_spec = SandboxSpec(agent.sandbox, shown, private) if agent.sandbox else None
     bash = Bash(sandbox_spec, agent.cloud.env if agent.cloud else {})
     return WorkspaceSetup(workspaces, skills, repository.guides(), bash)
