@@ -1,5 +1,6 @@
 """Answers the server's calls, by running the agent's code."""
 
+import asyncio
 import os
 import sys
 from collections import OrderedDict

@@ -1,0 +1,1 @@
+OWNER = "the team's sessions"
