@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 
-from agentserve.loader import LoadError, load
+from agentserve.loader import LoadError
+from agentserve.loader.declared_models import declared_models
 from agentserve.loader.evals.suite import CONFIG, Suite
 from agentserve.masking.maskers import mask, register_env
 from agentserve.providers.client import ModelClient
@@ -110,11 +111,10 @@ class Judges:
         with self._loading:
             if self._own is None:
                 try:
-                    project = load(self._suite.root, "judged")
+                    self._own = declared_models(self._suite.root)
                 except LoadError as error:
                     advice = f"The agent's model is unknown here, so set judge_model in {CONFIG}."
                     raise NoVerdict(f"{advice}\n{error}") from None
-                self._own = project.reachable_models
         name = replies[-1].model
         return next((model for model in self._own if model.id == name), None) or Model(name)
 

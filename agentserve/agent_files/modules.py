@@ -27,6 +27,8 @@ from agentserve.text.text_files import ADVICE, decode_text
 
 T = TypeVar("T")
 
+INSTALL_ADVICE = "install it in the server's environment"
+
 _OURS = Path(__file__).parents[1]
 _numbers = itertools.count(1)
 _snapshots: dict[str, Snapshot] = {}
@@ -158,7 +160,7 @@ class Modules:
             if top in ("agent", "lib", "tools"):
                 return f"{message}; import the agent's own files relatively: from ..lib.x import y"
             if top != self.package:
-                return f"{message}; install it in the server's environment"
+                return f"{message}; {INSTALL_ADVICE}"
         elif isinstance(error, ImportError) and (wanted := re.search(r"name '(\w+)'", message)):
             match = nearest(wanted[1], dir(sys.modules.get(error.name or "")))
             if match and match != wanted[1]:

@@ -1,16 +1,14 @@
 """Loads an agent in a folder as a server that mounts it does."""
 
-import asyncio
 import os
-import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from agentserve.agent_files.problems import LoadError, Problem, ProblemReport
 from agentserve.config import get_config
-from agentserve.host.parent.host import Host
 from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.temporary import temporary_host
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.folder import load
 from agentserve.loader.project import Project
@@ -37,23 +35,6 @@ def examine(
     folder: Path, slug: str | None = None, stored: Mapping[str, str] | None = None
 ) -> Project:
     """Load an agent through a host that then ends, so the project describes and cannot run."""
-    spec, loop = replace(mounted_spec(folder), may_fork=False), asyncio.new_event_loop()
-    name = slug or folder.resolve().name
-    host = Host(name, spec, loop, import_seconds=get_config().import_seconds)
-    done = asyncio.Event()
-
-    async def serve() -> None:
-        await done.wait()
-        host.kill("The agent was only examined.")
-
-    def run() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(serve())
-
-    thread = threading.Thread(target=run, name="host", daemon=True)
-    thread.start()
-    try:
+    spec, seconds = replace(mounted_spec(folder), may_fork=False), get_config().import_seconds
+    with temporary_host(slug or folder.resolve().name, spec, seconds) as host:
         return load(folder, slug, stored, host)
-    finally:
-        loop.call_soon_threadsafe(done.set)
-        thread.join()

@@ -12,19 +12,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from agentserve.deployments.builds.progress import BuildError
+from agentserve.host.sdk_packages import SDK_PACKAGES
 from agentserve.text.text_files import NotTextError, decode_text
 
 # The server supplies itself. A registry is never asked for either name.
 OWN_NAMES = ("agentserve", "django-agentserve")
-# What the SDK imports in a host, where it gets the agent's versions.
-SDK_PACKAGES = (
-    "cronsim",
-    "docstring-parser",
-    "gidgethub",
-    "httpx",
-    "pydantic",
-    "typing-extensions",
-)
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _EDITABLE = re.compile(r"^(?:-e|--editable)[\s=]*")

@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+from agentserve.agent_files.modules import INSTALL_ADVICE
 from agentserve.config import get_config
 from agentserve.deployments import confinement
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
@@ -28,16 +29,21 @@ def validate(
         raise BuildError(_no_agent(root))
     secret_store.refresh()
     try:
-        project = _load(progress, slug, root, _spec(progress, source, packages))
+        project = _load(progress, slug, source, root, _spec(progress, source, packages))
     except LoadError as error:
         progress.check_time()
+        _require_secrets(progress, slug, error.missing_secrets)
         _report(progress, error.problems, error.warnings)
         raise
     _report(progress, _misplaced(project, source), project.warnings)
-    if missing := project.missing_secrets:
+    _require_secrets(progress, slug, project.missing_secrets)
+    return project
+
+
+def _require_secrets(progress: BuildProgress, slug: str, missing: list[str]) -> None:
+    if missing:
         progress.row.update(missing_secrets=missing)
         raise BuildError(missing_secrets(slug, missing))
-    return project
 
 
 def _spec(progress: BuildProgress, source: Path, packages: Path | None) -> HostSpec:
@@ -50,12 +56,12 @@ def _spec(progress: BuildProgress, source: Path, packages: Path | None) -> HostS
     return HostSpec(import_path=import_path, confinement=allowed)
 
 
-def _load(progress: BuildProgress, slug: str, root: Path, spec: HostSpec) -> Project:
+def _load(progress: BuildProgress, slug: str, source: Path, root: Path, spec: HostSpec) -> Project:
     seconds = get_config().import_seconds
     with _output_to_log(progress, root), temporary_host(slug, spec, seconds) as host:
         left = progress.deadline - time.monotonic()
         host.loop.call_soon_threadsafe(host.loop.call_later, left, host.kill, "The time is up.")
-        return load(root, slug, secret_store.for_agent(slug), host)
+        return load(root, slug, secret_store.for_agent(slug), host, source)
 
 
 class _Output(io.StringIO):
@@ -93,7 +99,7 @@ def _report(progress: BuildProgress, problems: list[Problem], warnings: list[Pro
         progress.show(f"warning: {warning}")
     if problems:
         causes = "; ".join(map(str, problems)).replace(
-            "install it in the server's environment",
+            INSTALL_ADVICE,
             "declare its package in pyproject.toml or requirements.txt",
         )
         raise BuildError(f"The agent does not load: {causes}")

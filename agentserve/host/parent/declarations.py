@@ -1,12 +1,15 @@
 """Gives the loader what an agent's Python files declare, from its host's manifest."""
 
 import copy
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
+from agentserve.agent_files.modules import INSTALL_ADVICE
+from agentserve.agent_files.problems import Problem
 from agentserve.agent_files.readers import DeclaredAgent, DeclaredTool, Reader
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls, manifest
@@ -71,8 +74,15 @@ class HostedDeclarations:
             self._failures.append(error)
             report.error(file, None, str(error))
             return None
-        report.include(found.problems, found.warnings)
+        report.include([*map(self._with_advice, found.problems)], found.warnings)
         return found
+
+    def _with_advice(self, problem: Problem) -> Problem:
+        """A host does not know that its interpreter is not the server's."""
+        if (python := self._host.spec.python) == sys.executable:
+            return problem
+        message = problem.message.replace(INSTALL_ADVICE, f"install it for {python}")
+        return replace(problem, message=message)
 
 
 @dataclass

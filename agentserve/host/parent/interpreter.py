@@ -18,9 +18,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from agentserve.host.parent.launch import HostSpec, unconfined_environment
+from agentserve.host.sdk_packages import SDK_PACKAGES
 
 _BORROWED_VARIABLE = "AGENTSERVE_BORROWED_MODULES"
-_SDK_NEEDS = ("pydantic", "typing-extensions", "docstring-parser", "cronsim", "httpx", "gidgethub")
 _OLDEST = [3, 11]
 _SECONDS = 30
 # Old versions must run this too, to be told that they are too old.
@@ -52,7 +52,7 @@ def spec_for(python: Path) -> HostSpec:
     env = unconfined_environment()
     other, borrowed, lacking = _describe(python, env), {}, []
     for need in _requirements("django-agentserve", None):
-        if canonicalize_name(need.name) in _SDK_NEEDS:
+        if canonicalize_name(need.name) in SDK_PACKAGES:
             try:
                 borrowed |= dict(_borrow(need, other))
             except LookupError:
