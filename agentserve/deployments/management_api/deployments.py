@@ -30,16 +30,18 @@ class DeploymentsView(ManagementView):
 
 
 class _OneDeployment(ManagementView):
+    query: type[schemas.DeployQuery] = schemas.DeployQuery
+
     def summary(self) -> dict[str, Any]:
         slug = self.kwargs["slug"]
         row = Deployment.with_generations().filter(slug=slug).first() or actions.find(slug)
         return _summarise(row, origin_of(self.request))
 
     def gate(self) -> bool | None:
-        return read_query(schemas.DeployQuery, self.request.GET).gate
+        return read_query(self.query, self.request.GET).gate
 
     def choice(self) -> actions.ConfinementChoice:
-        confined = read_query(schemas.DeployQuery, self.request.GET).confined
+        confined = read_query(self.query, self.request.GET).confined
         return actions.ConfinementChoice(self.caller.can("unconfine"), confined)
 
     def detail_reply(self) -> HttpResponse:
@@ -83,6 +85,8 @@ class FormView(_OneDeployment):
 
 
 class UploadView(_OneDeployment):
+    query = schemas.UploadQuery
+
     @route(
         "deployUpload",
         schemas.Queued,

@@ -68,7 +68,8 @@ def test_an_export_has_the_agent_and_the_project_and_nothing_else(operator, from
 def test_a_folder_is_deployed_with_its_project_and_runs_its_evals(operator, tmp_path, model):
     root = project.write(tmp_path, **{".gitignore": "*.sqlite3\n", "db.sqlite3": "Private."})
     login = ["--url", operator.site.url, "--bearer-token", operator.own_token]
-    agentserve("deploy", "--slug", "sent", *login, cwd=root / "support", code=1)
+    first = agentserve("deploy", "--slug", "sent", *login, cwd=root / "support", code=1)
+    assert "have no value: SHOP_DATABASE" in first.stderr
     database = set_database(operator, "sent")
 
     agentserve("deploy", "--slug", "sent", "--redeploy", *login, cwd=root / "support")

@@ -59,7 +59,7 @@ def test_routes_handlers_and_deferred_work_query_and_leave_no_connection_open(
     model.add(say("Hello."))
     before = result(support, "about")["opened"]
 
-    ok(support.post("/channels/desk/orders/rice"))
+    assert support.post("/channels/desk/orders/rice").status_code == 202
     wanted = {f"rice by {what}" for what in ("route", "deferred work", "handler")}
     eventually(lambda: wanted <= set(items(database)))
     result(support, "look_up", number=result(support, "place", item="salt"))
