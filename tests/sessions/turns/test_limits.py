@@ -14,11 +14,12 @@ def test_a_tool_that_times_out_gets_one_result_and_the_turn_goes_on(variants_sit
     chat = scripts.start(variants_site.agent(), "timeouts", both, say("Too slow."))
     events = settled(chat)
     variants_site.open_gate("late")
-    eventually(lambda: variants_site.ledger("late"))
+    ok(variants_site.agent().call("hasty_thread", {"gate": "late"}))
+    assert len(variants_site.ledger("late")) == 1  # The first call never passed the gate.
 
     assert (statuses(events), replies(events)) == (["failed", "unknown"], ["Too slow."])
     cancelled, running = scripts.told("timeouts")
-    assert "was cancelled" in cancelled and "may still be running" in running
+    assert "was cancelled" in cancelled and "was stopped" in running
     assert chat.events() == events
 
 

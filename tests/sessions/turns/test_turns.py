@@ -106,7 +106,7 @@ def test_stop_ends_the_running_turn_and_those_behind_it_and_is_then_harmless(sho
     [
         ("slow_read", "interrupted", "ended while this call ran"),
         ("slow_write", "interrupted", "may or may not have taken effect"),
-        ("blocking_write", "unknown", "cannot be killed"),
+        ("blocking_write", "unknown", "is being stopped, and may still finish"),
     ],
 )
 def test_a_stopped_call_gets_one_honest_result(site, shop, model, tool, status, words):
