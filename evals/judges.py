@@ -52,7 +52,7 @@ async def ask_model(
     model: Model,
     question: str,
     env: Mapping[str, str],
-    wrap: Callable[[ModelClient], Any] | None = None,
+    wrap: Callable[[ModelClient], ModelClient] | None = None,
 ) -> JudgeReply:
     schema = JudgeVerdict.model_json_schema()
     request = Request(_INSTRUCTIONS, [UserMessage(question)], output_schema=schema)
@@ -93,7 +93,10 @@ class Judges:
         if self._relay:
             reply = await self._relay(model, question)
         else:
-            wrap = recorder and (lambda models: recorder.client(models, declared, str(number)))
+
+            def wrap(models: ModelClient) -> ModelClient:
+                return recorder.client(models, declared, str(number)) if recorder else models
+
             reply = await ask_model(model, question, self._env, wrap)
         try:  # A model that is not held to the schema likes to put its JSON in a fence.
             text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]

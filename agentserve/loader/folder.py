@@ -147,7 +147,10 @@ def _load_inside(
     for name in agent.secrets:
         if name not in secrets:
             file = settings_file(snapshot)
-            report.warn(file, None, f"the secret {name} is not set in the environment or .env")
+            where = "the environment or .env"
+            if host and host.spec.confinement:
+                where = "the server's store, which is all that a confined agent reads"
+            report.warn(file, None, f"the secret {name} is not set in {where}")
     channels = ways.load_channels(code)
     for name, channel in channels.items():
         register_env(unstored, channel.secret_names)

@@ -26,7 +26,7 @@ class JudgeRelay:
 
     async def ask(self, model: Model, question: str) -> JudgeReply:
         number = next(self._numbers)
-        self._waiting[number] = waiting = Future()
+        waiting = self._waiting.setdefault(number, Future())
         waiting.set_running_or_notify_cancel()  # So that a late answer can still be set.
         settings = model.model_dump(mode="json", exclude_defaults=True)
         self._report(judge={"number": number, "model": settings, "question": question})

@@ -98,7 +98,7 @@ class DirectCall:
         try:
             with tempfile.TemporaryDirectory(
                 prefix="agentserve-",
-                dir=confinement and confinement.scratch,
+                dir=confinement.scratch if confinement else None,
                 ignore_cleanup_errors=True,
             ) as tmp:
                 workspace = (self.session.id and self._workspace(self.session.id)) or Path(tmp)

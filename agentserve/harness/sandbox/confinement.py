@@ -9,13 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import agentserve
 from agentserve.harness.processes import Launch
 from agentserve.harness.sandbox.egress_network import module_command, proxy_address
 from agentserve.harness.sandbox.mounts import ENVIRONMENT, ISOLATION, PROGRAMS, SYSTEM, Mounts
 
 DATA_VARIABLE, CONFINED_VARIABLE = "AGENTSERVE_DATA_DIR", "AGENTSERVE_CONFINED"
-PACKAGE = Path(agentserve.__file__).parent
+PACKAGE = Path(__file__).parents[2]
 
 _TEMPORARY_MB = 1024
 _SETTINGS = (Path("/etc/localtime"), Path("/etc/mime.types"))
@@ -94,7 +93,7 @@ class Confinement:
             mounts.show(path)
         for path in (*self.writable, *filter(None, [self.data, self.scratch])):
             mounts.show(path, writes=True)
-        for place in (*covered, "/dev", "/"):
+        for place in (*covered, Path("/dev"), Path("/")):
             mounts.add("--remount-ro", place)
         return mounts.arguments
 
