@@ -208,7 +208,7 @@ class DirectCall:
         limit = sys.maxsize if self.scratch else get_config().max_tool_output_chars
         done = await self.call.run(ctx, max_output=limit)
         status, output = done.status, done.output
-        if isinstance(output, JsonText) and not self.takes_json_text:
+        if isinstance(output, JsonText) and (self.session.id or not self.takes_json_text):
             try:
                 output = await output.parsed(get_config().max_json_values)
             except (JsonTooLarge, ValueError) as error:

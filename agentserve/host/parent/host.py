@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
-from agentserve.host.errors import HostError
+from agentserve.host.errors import HostDied, HostError
 from agentserve.host.manifest import DJANGO, FileManifest, Manifest
 from agentserve.host.parent.backoff import Backoff
 from agentserve.host.parent.django_setup import DjangoSetup
@@ -33,6 +33,7 @@ starting_process: ContextVar[HostProcess | None] = ContextVar("starting_process"
 
 # How long calls wait for a replacement's `on_start`, which need never return.
 _ON_START_SECONDS = 1
+_START_ATTEMPTS = 3
 # A released host waits this long for the `on_stop` or the direct call that may still need it.
 _RELEASED_SECONDS = 1
 
@@ -221,8 +222,18 @@ class Host:
         return self._starting
 
     async def _new_process(self, delay: float = 0) -> HostProcess:
-        if delay:
+        """One that dies as it imports may have been killed from outside, so another is tried."""
+        attempts = 0
+        while True:
             await asyncio.sleep(delay)
+            try:
+                return await self._start_process()
+            except HostDied as error:
+                if (attempts := attempts + 1) == _START_ATTEMPTS:
+                    raise HostError(f"The agent does not load. {error}") from None
+                delay = self._backoff.start_delay
+
+    async def _start_process(self) -> HostProcess:
         try:
             process = HostProcess(self)
         except OSError as error:
@@ -236,7 +247,7 @@ class Host:
         except BaseException as error:
             if isinstance(error, TimeoutError):
                 error = HostError(f"An import did not finish in {self.import_seconds:g} s.")
-            if not isinstance(error, HostError):
+            if isinstance(error, HostDied) or not isinstance(error, HostError):
                 process.kill(STOPPED)
                 raise
             process.kill(why := f"The agent does not load. {error}", failed=True)

@@ -1,10 +1,12 @@
 """Checks and runs the calls of a tool that is in a host."""
 
 import itertools
+import json
 import logging
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from agentserve.harness.calls.checked import CheckedCall, RemoteSignature
@@ -28,6 +30,9 @@ from agentserve.text.sanitize import clean
 R = TypeVar("R")
 
 logger = logging.getLogger("agentserve.hosts")
+
+# Room for the note that a host puts after a result that it has cut.
+_NOTE_CHARS = 1000
 
 _tickets = itertools.count(1)
 
@@ -92,7 +97,7 @@ class _HostedCall(CheckedCall):
         status, output = await self._run_in_host(ctx, max_output)
         if not isinstance(output, large_answers.JsonText):
             # The host has masked its agent's secrets, and does not know the server's.
-            output = await off_loop(lambda given: mask(clean(given)), output)
+            output = await off_loop(partial(_accepted, max_output), output)
         return CallOutcome(status, output, round((time.monotonic() - started) * 1000))
 
     async def _run_in_host(self, ctx: Context, max_output: int) -> tuple[ActionStatus, Any]:
@@ -115,3 +120,12 @@ class _HostedCall(CheckedCall):
                 return "unknown", f"{why} The outcome is unknown: check before repeating it."
             return "failed", why
         return done.status, done.output
+
+
+def _accepted(max_output: int, output: Any) -> Any:
+    """An agent's code could have got round the host's own cut."""
+    output = mask(clean(output))
+    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    if len(text) <= 2 * max_output + _NOTE_CHARS:  # Masking may have made it longer.
+        return output
+    return f"{text[:max_output]}\n\n[Cut at {max_output} of {len(text)} characters.]"

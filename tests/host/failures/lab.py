@@ -26,6 +26,9 @@ def build_agents(folder, *slugs):
         if slug == "small":
             (agent / "agent.py").unlink()
             (agent / "agent.toml").write_text("limits.memory_mb = 250")
+        if slug == "importing":
+            with (agent / "lib" / "steps.py").open("a") as source:
+                source.write('\nif is_open("fatal-import"):\n    crash_once("imported")\n')
         if slug == "shaped":
             shutil.copy(HERE / "extras" / "shaped.py", agent / "agent.py")
         if slug == "starting":

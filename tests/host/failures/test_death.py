@@ -4,7 +4,10 @@ import json
 import os
 import signal
 
+import pytest
+
 from agentserve.testing import say
+from tests.deployments.operator import INSTRUCTIONS, packed, tool
 from tests.host.failures.lab import is_gone, line_of, result
 from tests.servers import data, error_of, eventually, ok
 from tests.sessions.scripted_agents import replies, settled
@@ -12,10 +15,10 @@ from tests.sessions.scripted_agents import replies, settled
 
 def test_a_segfault_fails_the_guilty_read_and_leaves_a_plain_write_unknown(lab):
     innocent = {
-        tool: lab.turn("crashing", tool, f"record {tool}", "wait crashed")
-        for tool in ("read", "save", "write")
+        name: lab.turn("crashing", name, f"record {name}", "wait crashed")
+        for name in ("read", "save", "write")
     }
-    [first] = {lab.pids(tool)[0] for tool in innocent}
+    [first] = {lab.pids(name)[0] for name in innocent}
     guilty = lab.turn("crashing", "read", "record guilty", "crash now")
     eventually(lambda: is_gone(first))
     lab.check_others_go_on()
@@ -45,6 +48,15 @@ def test_a_write_that_a_dead_host_never_began_runs_in_the_next(lab):
     assert result(queued)["status"] == "completed"
     assert len(lab.pids("queued")) == 1
     assert {result(each)["status"] for each in calls} == {"unknown"}
+
+
+def test_a_host_that_dies_as_it_imports_is_started_again_for_the_call(lab):
+    pid = lab.call("importing", "read")["result"]
+    lab.site.open_gate("fatal-import")
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: is_gone(pid))
+    assert lab.call("importing", "write")["status"] == "completed"
+    assert lab.figure("importing", "restarts_total") == 2
 
 
 def test_memory_is_limited_with_that_of_the_processes_that_a_tool_started(lab):
@@ -109,3 +121,20 @@ def test_on_start_runs_in_each_new_process_until_it_is_what_kills_them(lab):
     eventually(lambda: lab.figure("starting", "backing_off"))
     assert lab.call("starting", "read")["status"] == "completed"
     (lab.site.folder / "gate-fatal-start").unlink()
+
+
+@pytest.mark.sandbox
+def test_a_confined_host_has_the_same_limit_and_its_crash_is_named(lab):
+    token = lab.site.create_token("deployer", "deploy", "tools")
+    api, agent = lab.site.agent("", token), lab.site.agent("confined", token)
+    files = INSTRUCTIONS | {"agent/agent.toml": "limits.memory_mb = 200"}
+    files |= tool("crash", "ctypes.string_at(0)", "import ctypes")
+    files |= tool("hoard", "[b'x' * 2**28, time.sleep(600)]", "import time")
+    ok(api.post("/deployments/confined/upload", content=packed(files)))
+    eventually(lambda: ok(api.get("/deployments/confined"))["status"] == "live", 90)
+    eventually(lambda: lab.site.agent("confined").get("/info").is_success)
+
+    assert "(Segmentation fault) in crash (agent/tools/" in ok(agent.call("crash"))["result"]
+    assert "memory limit of 200 MB" in ok(agent.call("hoard"))["result"]
+    assert "Runs Confined" in lab.page("confined")
+    assert lab.figure("confined", "confined") == 1

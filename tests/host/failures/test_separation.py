@@ -2,10 +2,12 @@
 
 import os
 import signal
+import threading
 
 import psutil
 import pytest
 
+from agentserve.testing import say
 from tests.host.failures.lab import Lab, build_agents, is_gone, result
 from tests.servers import eventually, ok
 
@@ -50,6 +52,13 @@ def test_the_life_of_a_host(own_site, scripts, tmp_path):
     assert [lab.call("starting", "read")["result"]] == lab.pids("on_start")
     eventually(lambda: lab.figure("starting", "memory_bytes") > 5 * 2**20)
     assert lab.figure("starting", "cpu_seconds_total") > 0
+
+    # It starts again while the model is being called.
+    thinking = threading.Event()
+    chat = scripts.start(site.agent("fragile"), "thinks", say("Done.", hold=thinking))
+    eventually(lambda: lab.figure("fragile", "processes") == 1)
+    thinking.set()
+    chat.settle()
 
     # It dies with the server, even when it is blocked.
     chat = lab.turn("fragile", "save", "record saving", "block restarted")
