@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller, needs
 from agentserve.deployments.api import AgentView
 from agentserve.web.json import read_body
@@ -23,6 +24,7 @@ _MOST_LISTED = 1000
 
 class AgentApprovalsView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("listAgentApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's 1,000 oldest pending approvals that the caller may see."""
@@ -31,6 +33,7 @@ class AgentApprovalsView(AgentView):
 
 class ApprovalsView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("listApprovals", schemas.PendingApprovals)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the pending approvals of the session and its subagents."""
@@ -53,6 +56,7 @@ class DecisionView(AgentView):
 
 class AnswerView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("answerQuestion", Ok, schemas.Answer)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""

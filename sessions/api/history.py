@@ -8,6 +8,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
@@ -49,6 +50,7 @@ def summarise(session: Session, caller: Caller, origin: str) -> dict[str, Any]:
 
 class SessionListView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("listSessions", schemas.SessionPage, query=schemas.SessionFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the caller's sessions, newest first. Pass `next` as `cursor` for more."""
@@ -73,6 +75,7 @@ class SessionListView(AgentView):
 
 class EventsView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("listEvents", OpenApiTypes.STR, query=schemas.EventsQuery, media_type=NDJSON)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read the events so far: one JSON object a line, or one document with `format=json`."""
@@ -91,6 +94,7 @@ class StreamView(AgentView):
     """A consumer serves the stream itself. This describes it, and refuses other methods."""
 
     @any_caller
+    @open_to_end_users
     @route("streamEvents", OpenApiTypes.STR, query=schemas.StreamQuery, media_type=NDJSON)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Follow the events live. `Accept: text/event-stream` gives SSE; `/ws` is a WebSocket."""

@@ -13,6 +13,7 @@ from rest_framework.request import Request
 
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
+from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.connections.manager import connection_manager
@@ -27,6 +28,7 @@ from agentserve.web.routes import route
 
 class InfoView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("getInfo", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read what was discovered in the agent's folder, with its tools and MCP servers."""

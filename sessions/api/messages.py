@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import catalog
 from agentserve.deployments import generation_header
@@ -69,6 +70,7 @@ class SendingView(AgentView):
 
 class NewSessionView(SendingView):
     @needs("chat")
+    @open_to_end_users
     @route("createSession", schemas.Accepted, schemas.NewSession, headers=[_KEY, *_AIM, TRIAL])
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Start a session with a message. The answer comes once the message is stored."""
@@ -88,6 +90,7 @@ class NewSessionView(SendingView):
 
 class SessionView(SendingView):
     @any_caller
+    @open_to_end_users
     @route("getSession", schemas.SessionDetail)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Read a session's state."""
@@ -95,6 +98,7 @@ class SessionView(SendingView):
         return reply(schemas.SessionDetail(**summarise(session, self.caller, origin_of(request))))
 
     @any_caller
+    @open_to_end_users
     @route("sendMessage", schemas.Accepted, schemas.FollowUp, headers=[_KEY, *_AIM])
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Send a follow-up. The answer has the token for the next one."""
@@ -114,6 +118,7 @@ class SessionView(SendingView):
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
 
     @any_caller
+    @open_to_end_users
     @route("deleteSession", Ok)
     def delete(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Erase a session with its events, its workspace and its subagents' sessions."""
@@ -123,6 +128,7 @@ class SessionView(SendingView):
 
 class StopView(AgentView):
     @any_caller
+    @open_to_end_users
     @route("stopSession", schemas.Stopped)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Interrupt the running turn and those queued behind it. Harmless when idle."""
@@ -131,6 +137,7 @@ class StopView(AgentView):
 
 class ForkView(SendingView):
     @needs("chat")
+    @open_to_end_users
     @route("forkSession", schemas.Accepted, schemas.Fork, headers=_AIM)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Start a new session with this one's history up to and including an event."""
