@@ -32,6 +32,7 @@ from agentserve.sdk.schedules import ScheduleContext, schedule
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.telemetry import Telemetry
 from agentserve.sdk.tools.decorator import OutcomeUnknown, Tool, ToolError, tool
+from agentserve.sdk.users import User, Users
 
 __version__ = "0.1.0"
 __all__ = [
@@ -82,6 +83,8 @@ __all__ = [
     "Trial",
     "TurnHandle",
     "TurnResult",
+    "User",
+    "Users",
     "Variant",
     "WorkflowRunEvent",
     "__version__",

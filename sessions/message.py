@@ -6,10 +6,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.sdk.channels.context import WhenBusy
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.events import MessageReceived
+from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions.log.idempotency import IdempotencyKey
 from sessions.log.transaction import Draft, WithPrivate
@@ -54,10 +56,18 @@ class Message:
     """The principal whose memory the turn uses. The sender of a session's first message owns it."""
     parts: Sequence[Part]
     options: MessageOptions = field(default_factory=MessageOptions)
+    user: User | None = None
+    """The sender's name and claims, if their credential had any."""
 
     @classmethod
-    def from_text(cls, sender: str, text: str, options: MessageOptions | None = None) -> Self:
-        return cls(sender, [TextPart(text)], options or MessageOptions())
+    def from_text(
+        cls, sender: str, text: str, options: MessageOptions | None = None, user: User | None = None
+    ) -> Self:
+        return cls(sender, [TextPart(text)], options or MessageOptions(), user)
+
+    @classmethod
+    def from_caller(cls, caller: Caller, text: str, options: MessageOptions | None = None) -> Self:
+        return cls.from_text(caller.principal, text, options, caller.user)
 
     @property
     def text(self) -> str:

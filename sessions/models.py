@@ -104,6 +104,9 @@ class Turn(models.Model):
     sender = models.CharField(
         max_length=200, blank=True, db_default="", help_text="If empty, the session's owner."
     )
+    user = models.TextField(
+        blank=True, default="", db_default="", help_text="JSON: the sender's name and claims."
+    )
     state = models.CharField(max_length=12, choices=State)
     first_index = models.PositiveIntegerField()
     generation = models.CharField(max_length=64, blank=True, db_default="")

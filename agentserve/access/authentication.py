@@ -12,6 +12,7 @@ from rest_framework.authentication import CSRFCheck
 
 from agentserve.access import job_tokens, local_token, loopback
 from agentserve.access.callers import SEND_A_TOKEN, Caller, Credential
+from agentserve.access.end_users.admission import acting_for
 from agentserve.access.models import Token
 from agentserve.access.rights import DEV_RIGHTS, JOB_RIGHTS, OPEN_RIGHTS, STAFF_RIGHTS
 from agentserve.access.staff import principal_of
@@ -27,10 +28,18 @@ _LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this 
 
 def admit(request: HttpRequest, slug: str = "") -> Caller:
     """Return the caller of an agent's route, or of the server's own with no slug."""
-    caller = _identify(request)
+    caller = identify(request, slug)
     if slug:
         caller.require_reach(slug)
-    if get_config().dev and caller.can("chat"):
+    return caller
+
+
+def identify(request: HttpRequest, slug: str) -> Caller:
+    """Like `admit`, for a view that checks by itself whether the caller reaches the agent."""
+    caller = _identify(request)
+    if (named := request.META.get("HTTP_X_AGENT_USER")) is not None:
+        return acting_for(caller, slug, named)
+    if get_config().dev and caller.can("chat") and not caller.is_end_user:
         return replace(caller, rights=caller.rights | DEV_RIGHTS)
     return caller
 
@@ -106,7 +115,8 @@ def _unauthenticated(principal: str) -> Caller:
     exposed = network_commands.any_running() or any(
         each and each.commands_have_network for each in projects
     )
-    return Caller(principal, OPEN_RIGHTS - {"approve"} if exposed else OPEN_RIGHTS)
+    rights = OPEN_RIGHTS - {"approve", "users"} if exposed else OPEN_RIGHTS
+    return Caller(principal, rights - {"users"} if principal == "anonymous" else rights)
 
 
 def _sent_token(request: HttpRequest) -> str | None:

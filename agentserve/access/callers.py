@@ -5,6 +5,8 @@ from typing import Literal
 
 from agentserve.access.rights import EVAL_RIGHTS, Right
 from agentserve.catalog import catalog
+from agentserve.sdk.principals import is_end_user
+from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 
 UNAUTHENTICATED = ("loopback", "anonymous")
@@ -28,6 +30,12 @@ class Caller:
     rights: frozenset[Right]
     only_agent: str = ""
     credential: Credential = field(default=Credential(), compare=False)
+    user: User | None = field(default=None, compare=False)
+    """The name and claims that came with the credential."""
+
+    @property
+    def is_end_user(self) -> bool:
+        return is_end_user(self.principal)
 
     def can(self, right: Right) -> bool:
         if right in EVAL_RIGHTS and not self.principal.startswith("user:"):

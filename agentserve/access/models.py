@@ -4,6 +4,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from agentserve.sdk.principals import PERSON
+
 
 class Token(models.Model):
     """A caller's credential. Only its hash is stored."""
@@ -56,6 +58,50 @@ class StaffPrincipal(models.Model):
 
     def __str__(self) -> str:
         return self.principal
+
+
+class EndUser(models.Model):
+    """A customer or a visitor of one agent, from their first message on."""
+
+    agent = models.CharField(max_length=100)
+    principal = models.CharField(max_length=200)
+    name = models.CharField(max_length=200, blank=True)
+    blocked = models.BooleanField(default=False, db_default=False)
+    signed_in = models.BooleanField(
+        default=False, db_default=False, help_text="A visitor whose data a customer has taken over."
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+    last_seen_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        app_label = "deployments"
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "principal"], name="one_row_per_end_user")
+        ]
+        permissions = [("manage_end_users", "Can act as, export and erase end users")]
+
+    def __str__(self) -> str:
+        return self.name or self.user_id
+
+    @property
+    def user_id(self) -> str:
+        """As in `ctx.user.id` and the routes."""
+        return self.principal.removeprefix(PERSON)
+
+
+class VisitorCount(models.Model):
+    """How many visitors' tokens one address has had from an agent in one hour."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    hour = models.PositiveIntegerField(db_index=True, help_text="Counted from 1970.")
+    count = models.PositiveIntegerField()
+
+    class Meta:
+        app_label = "deployments"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest
 
 
 class AuditEntry(models.Model):

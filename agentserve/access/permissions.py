@@ -11,7 +11,7 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from agentserve.access.authentication import admit
+from agentserve.access.authentication import identify
 from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
 from agentserve.web.errors import Refusal
@@ -23,7 +23,8 @@ if TYPE_CHECKING:  # That module loads this one, for its defaults.
 
 class CallerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, Caller]:
-        return AnonymousUser(), admit(request._request)
+        slug = (request.parser_context or {})["kwargs"].get("slug", "")
+        return AnonymousUser(), identify(request._request, slug)
 
 
 def caller_of(request: Request) -> Caller:

@@ -10,6 +10,7 @@ Right = Literal[
     "chat",
     "tools",
     "approve",
+    "users",
     "deploy",
     "unconfine",
     "metrics",
@@ -27,6 +28,7 @@ SCOPES: dict[Right, str] = {
     "chat": "its own sessions",
     "tools": "calls tools directly",
     "approve": "any approval",
+    "users": "acts for end users, gives them tokens, exports and erases them",
     "deploy": "runs code on the server",
     "unconfine": "with deploy, runs that code with all the rights of the server",
     "metrics": "reads /metrics",
@@ -36,6 +38,7 @@ STAFF_RIGHTS: dict[Right, str] = {
     "chat": "agent_sessions.add_session",
     "tools": "agent_sessions.add_session",
     "approve": "agent_sessions.decide_approval",
+    "users": "deployments.manage_end_users",
     "deploy": "deployments.deploy",
     "unconfine": "deployments.unconfine",
     "view_any": "agent_sessions.view_session",
@@ -47,8 +50,10 @@ STAFF_RIGHTS: dict[Right, str] = {
 }
 # Each with the verb of its permission.
 EVAL_RIGHTS: dict[Right, str] = {"view_evals": "view", "run_evals": "add", "delete_evals": "delete"}
-# Those of the shared bearer token, and of loopback and anonymous callers.
-OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve"})
+# Those of the shared bearer token and of loopback callers. Anonymous callers lack `users`.
+OPEN_RIGHTS: frozenset[Right] = frozenset({"chat", "tools", "approve", "users"})
+# Those of a customer or a visitor, also under `--dev`.
+END_USER_RIGHTS: frozenset[Right] = frozenset({"chat"})
 # What `--dev` adds for a caller who may chat.
 DEV_RIGHTS: frozenset[Right] = frozenset({"view_any", "continue_any", "delete_any"})
 # A channel may give an eval's session another owner, and the eval still has to follow it.

@@ -27,7 +27,8 @@ async def check_out(journal: Journal, services: Services) -> Project:
 async def _make_checkouts(journal: Journal, services: Services) -> list[Checkout]:
     claim, log = journal.claim, journal.claim.log
     workspace = workspace_of(log.agent, log.top_id)
-    ctx = services.context(claim.top, session_info(log, claim.sender), claim.turn_id, workspace)
+    session = session_info(log, claim.sender, claim.user)
+    ctx = services.context(claim.top, session, claim.turn_id, workspace)
     checkouts = await checkouts_of(claim.top, ctx)
     for checkout in checkouts:
         # A subagent works in what its parent made, while other subagents' commands run.

@@ -24,6 +24,7 @@ from agentserve.sdk.django_project import Django
 from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
+from agentserve.sdk.users import Users, web_origin
 from agentserve.text.error_hints import hint
 from agentserve.text.sanitize import Text
 
@@ -198,6 +199,8 @@ class Agent(Options):
     output: type[BaseModel] | None = None
     secrets: list[str] = []
     egress_domains: list[Annotated[str, AfterValidator(_domain)]] | None = None
+    users: Users | None = None
+    origins: list[Annotated[str, AfterValidator(web_origin)]] = []
 
     if TYPE_CHECKING:
 
@@ -221,6 +224,8 @@ class Agent(Options):
             output: type[BaseModel] | None = None,
             secrets: Sequence[str] = ...,
             egress_domains: Sequence[str] | None = None,
+            users: Users | None = None,
+            origins: Sequence[str] = ...,
         ) -> None: ...
 
     @model_validator(mode="after")

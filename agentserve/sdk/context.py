@@ -8,7 +8,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property, partialmethod
 from pathlib import Path
@@ -18,10 +18,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 from agentserve.sdk.checkouts import Checkout, SyncCheckout
 from agentserve.sdk.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
 from agentserve.sdk.mcp import Mcp, SyncMcp
+from agentserve.sdk.principals import principal_of
 from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.slack.client import Slack, SyncSlack
 from agentserve.sdk.sync_bridge import SyncWrapper, background_loop, blocking
+from agentserve.sdk.users import User
 from agentserve.text.long_text import READ_CHARS
 
 if TYPE_CHECKING:
@@ -54,6 +56,8 @@ class SessionInfo:
     eval: Literal["dry", "live"] | None = None
     sender: str | None = None
     """Who sent the present turn or call. `principal` is the session's owner."""
+    user: User | None = None
+    """The person behind `sender`. None for a service or the clock."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "abs", Variants(self.abs))
@@ -74,6 +78,7 @@ class Context:
         *,
         call_id: str | None = None,
         session: SessionInfo | None = None,
+        user: User | None = None,
         state: Mapping[str, Any] | None = None,
         workspace: str | Path | None = None,
         secrets: Mapping[str, str] | None = None,
@@ -89,6 +94,8 @@ class Context:
     ) -> None:
         self.call_id = call_id or f"call_{uuid.uuid4().hex}"
         self.session = session or SessionInfo()
+        if user:
+            self.session = replace(self.session, user=user, sender=principal_of(user))
         # Read-only, because a change would not be stored.
         self.state: Mapping[str, Any] = MappingProxyType(state or {})
         self.secrets: Mapping[str, str] = (
@@ -105,6 +112,11 @@ class Context:
         self._parts = parts
         self._on_progress = on_progress
         self._loop = loop or _running_loop()
+
+    @property
+    def user(self) -> User | None:
+        """The person who sent the present turn. None for a service or the clock."""
+        return self.session.user
 
     @cached_property
     def workspace(self) -> Path:

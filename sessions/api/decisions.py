@@ -63,7 +63,7 @@ class AnswerView(AgentView):
         session = find_session(slug, sessionId, self.caller, "continue_any")
         text = read_body(schemas.Answer, request.body).answer
         options = MessageOptions(answers_for_anyone=self.caller.can("continue_any"))
-        message = Message.from_text(self.caller.principal, text, options)
+        message = Message.from_caller(self.caller, text, options)
         answer(self.caller, session, callId, message)
         return reply(Ok())
 

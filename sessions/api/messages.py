@@ -83,7 +83,7 @@ class NewSessionView(SendingView):
             as_of=body.as_of,
             cloud=body.cloud.as_cloud() if body.cloud else None,
         )
-        message = Message.from_text(self.caller.principal, body.message, options)
+        message = Message.from_caller(self.caller, body.message, options)
         to = Address(project.slug, eval=eval_of(request), trial=trial_of(request))
         return self.accepted(send(project, to, message))
 
@@ -114,7 +114,7 @@ class SessionView(SendingView):
             answers=when_busy is None,
             answers_for_anyone=self.caller.can("continue_any"),
         )
-        message = Message.from_text(self.caller.principal, body.message, options)
+        message = Message.from_caller(self.caller, body.message, options)
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
 
     @any_caller
@@ -142,8 +142,8 @@ class ForkView(SendingView):
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Start a new session with this one's history up to and including an event."""
         source = find_session(slug, sessionId, self.caller, "view_any")
-        body, owner = read_body(schemas.Fork, request.body), self.caller.principal
+        body = read_body(schemas.Fork, request.body)
         self.mount.working()
         options = MessageOptions(generation=self.mount.pinned)
-        message = Message.from_text(owner, body.message, options) if body.message else None
+        message = Message.from_caller(self.caller, body.message, options) if body.message else None
         return self.accepted(fork(self.caller, source, body.at_index, message, eval_of(request)))

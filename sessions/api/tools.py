@@ -13,6 +13,7 @@ from agentserve.access.permissions import needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.host.parent.large_answers import JsonText, joined
+from agentserve.sdk.principals import user_of
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
@@ -71,6 +72,7 @@ class ToolView(AgentView):
 
     def _session(self, body: schemas.ToolRequest) -> Session | SessionInfo:
         slug, session_id, principal = self.mount.slug, body.session_id, self.caller.principal
+        outside = SessionInfo(principal=principal, sender=principal, user=user_of(principal))
         if body.continuation_token is not None:
             if session_id is not None:
                 raise Refusal("invalid_request", "Send sessionId or continuationToken, not both.")
@@ -79,10 +81,10 @@ class ToolView(AgentView):
             same_kind = having_key.filter(eval=eval_of(self.request))
             keyed = same_kind.first() or having_key.order_by("eval").first()
             if keyed is None:
-                return SessionInfo(channel=channel, key=key, principal=principal, sender=principal)
+                return replace(outside, channel=channel, key=key)
             session_id = keyed.id
         if session_id is None:
-            return SessionInfo(principal=principal, sender=principal)
+            return outside
         session = find_session(slug, session_id, self.caller, "continue_any")
         refuse_task(session, "takes no direct calls")
         return session

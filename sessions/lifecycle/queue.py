@@ -14,9 +14,12 @@ from agentserve.sdk.events import (
     TurnResumed,
     TurnStarted,
 )
+from agentserve.sdk.principals import store_user, user_of
+from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions import nodes
 from sessions.ids import new_id
+from sessions.lifecycle import end_users
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message
 from sessions.models import Session, Turn
@@ -40,6 +43,7 @@ class Claim:
     sender: str = ""
     has_files: bool = False
     """Whether a message's files may be waiting to be written."""
+    user: User | None = None
 
 
 def check_queue_limit(tx: Transaction, agent: str) -> None:
@@ -62,6 +66,7 @@ def add_turn(
         "agent": log.agent,
         "direct": state == Turn.State.CALLING,
         "sender": sender,
+        "user": "",
         "state": state.value,
         "first_index": log.next_index,
         "generation": "",
@@ -84,7 +89,9 @@ def enqueue(
     turn_id = new_id("turn")
     state = Turn.State.BEHIND if behind else Turn.State.READY
     sent = {"channel_state": channel_state, "sent_state": bool(message.options.state)}
+    sent["user"] = store_user(message.sender, message.user)
     add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation, **sent)
+    end_users.note_sender(tx, log.agent, message)
     _add_message(log, turn_id, message)
     log.queued += 1
     if not behind:
@@ -190,7 +197,7 @@ def _claim(
             "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
             "started_at = COALESCE(started_at, %s) "
             "WHERE uid = %s AND state = 'ready' AND generation = %s "
-            "RETURNING resume_reason, channel_state, sender, "
+            'RETURNING resume_reason, channel_state, sender, "user", '
             "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f WHERE f.session_id = %s)",
             node,
             project.generation,
@@ -202,7 +209,7 @@ def _claim(
         if not won:
             continue
         capacity[nodes.pool_of(top)] -= 1
-        [(reason, state, sender, has_files)] = won
+        [(reason, state, sender, user, has_files)] = won
         if reason:
             log.append(turn_id, TurnResumed(reason=reason))
         else:
@@ -211,7 +218,8 @@ def _claim(
         log.claim = new_id("claim")
         log.wake(Session.Status.RUNNING)
         sender = sender or log.owner
-        claims.append(Claim(log.claim, turn_id, project, log, top, state, sender, bool(has_files)))
+        sent = (state, sender, bool(has_files), user_of(sender, user))
+        claims.append(Claim(log.claim, turn_id, project, log, top, *sent))
     return claims
 
 

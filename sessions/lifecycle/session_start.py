@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agentserve.loader import Project
 from agentserve.sdk.events import CloudChoice, SessionStarted, SubagentStarted
+from agentserve.sdk.principals import as_peer_sees, is_end_user, user_of
 from sessions import signals
 from sessions.ids import new_id
 from sessions.lifecycle import cloud_repos, queue, subagents
@@ -57,7 +59,7 @@ def open_child(
         id=new_id("ses"),
         agent=project.slug,
         channel=subagents.CHANNEL if project.subagent else subagents.PEER_CHANNEL,
-        owner=parent.owner,
+        owner=parent.owner if project.subagent else as_peer_sees(parent.agent, parent.owner),
         dry_run=parent.dry_run,
         as_of=parent.as_of,
         key=call_id,
@@ -73,7 +75,12 @@ def open_child(
     child.channel_state = turn.channel_state if project.subagent else ""
     # A subagent is part of its parent's turn, so a deployment in between must not change its code.
     options = MessageOptions(generation=project.generation if project.subagent else "")
-    message = Message.from_text(turn.sender or parent.owner, prompt, options)
+    sender = turn.sender or parent.owner
+    user = user_of(sender, turn.user)
+    if user and is_end_user(sender) and not project.subagent:
+        sender = as_peer_sees(parent.agent, sender)
+        user = replace(user, id=sender)
+    message = Message.from_text(sender, prompt, options, user)
     open_session(tx, child, project, message, experiments)
     return SubagentStarted(
         call_id=call_id,

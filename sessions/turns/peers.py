@@ -11,6 +11,7 @@ from agentserve.connections.peers import find_peer
 from agentserve.masking.maskers import mask
 from agentserve.sdk.events import Action, ActionResult, SubagentStarted
 from agentserve.sdk.experiments import NewSession
+from agentserve.sdk.principals import as_peer_sees
 from agentserve.web.errors import Refusal
 from sessions.lifecycle import call_results, experiment_conditions, queue, session_start, subagents
 from sessions.log.transaction import Log, Transaction
@@ -31,10 +32,8 @@ async def prepare(caller: Log, action: Action, slug: str) -> ActionResult | None
 
 
 async def experiments(caller: Log, slug: str, message: str) -> list[str]:
-    peer, new = (
-        catalog.projects().get(slug),
-        NewSession(subagents.PEER_CHANNEL, caller.owner, message),
-    )
+    peer = catalog.projects().get(slug)
+    new = NewSession(subagents.PEER_CHANNEL, as_peer_sees(caller.agent, caller.owner), message)
     return await experiment_conditions.eligible(peer, new, caller.eval) if peer else []
 
 
@@ -59,7 +58,8 @@ def _prepare(caller: Log, slug: str) -> None:
         raise Refusal("conflict", f"A request is passed on at most {MAX_DEPTH} times: {path}.")
     peer = find_peer(slug)
     # A peer has one workspace for all that it is asked in a conversation.
-    if not Session.objects.filter(agent=slug, owner=caller.owner, root_id=caller.top_id).exists():
+    owner = as_peer_sees(caller.agent, caller.owner)
+    if not Session.objects.filter(agent=slug, owner=owner, root_id=caller.top_id).exists():
         folders.create_workspace(peer, caller.top_id)
 
 

@@ -20,6 +20,8 @@ from agentserve.providers.client import ModelClient
 from agentserve.providers.recordings import FOLDER_VARIABLE
 from agentserve.sdk.kv import KeyValueStore
 from agentserve.sdk.mcp import Mcp
+from agentserve.sdk.principals import user_of
+from agentserve.sdk.users import User
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Log
 from sessions.models import Session
@@ -92,13 +94,16 @@ class Services:
         await connection_manager.close()
 
 
-def session_info(session: Log | Session, sender: str | None = None) -> SessionInfo:
+def session_info(
+    session: Log | Session, sender: str | None = None, user: User | None = None
+) -> SessionInfo:
     return SessionInfo(
         id=session.id,
         channel=session.channel,
         key=session.key,
         principal=session.owner,
         sender=sender,
+        user=user or user_of(sender or ""),
         dry_run=session.dry_run,
         as_of=session.as_of,
         abs=json.loads(session.abs) if session.abs else {},

@@ -303,7 +303,7 @@ class ToolCalls:
     ) -> Context:
         workspace = workspace_of(self.session.agent, self.session.top_id)
         state = json.loads(self.journal.claim.channel_state or "{}")
-        session = session_info(self.session, self.journal.claim.sender)
+        session = session_info(self.session, self.journal.claim.sender, self.journal.claim.user)
         return self.services.context(
             self.project, session, action.call_id, workspace, progress, state
         )

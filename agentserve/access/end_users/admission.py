@@ -1,0 +1,70 @@
+"""Makes the caller for an end user, whichever way they came in."""
+
+import re
+from urllib.parse import unquote_to_bytes
+
+from django.db import connection
+
+from agentserve.access.callers import Caller, Credential
+from agentserve.access.rights import END_USER_RIGHTS
+from agentserve.sdk import principals
+from agentserve.sdk.users import User
+from agentserve.web.errors import Refusal
+
+HEADER = "X-Agent-User"
+
+# No encoder escapes a letter or a digit, so such a header is an id that its sender left unencoded.
+_ESCAPED_ALPHANUMERIC = re.compile(r"%(3[0-9]|[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
+
+
+def end_user_caller(
+    agent: str, principal: str, user: User | None = None, credential: Credential | None = None
+) -> Caller:
+    """It refuses a user who is blocked."""
+    require_admitted(agent, principal)
+    user = user or principals.user_of(principal)
+    return Caller(principal, END_USER_RIGHTS, agent, credential or Credential(), user)
+
+
+def acting_for(backend: Caller, slug: str, header: str) -> Caller:
+    """Return the user whom a backend names in the header."""
+    if not slug:
+        raise Refusal("invalid_request", f"{HEADER}: Only an agent's own routes take it.")
+    backend.require_reach(slug)
+    if not (backend.can("chat") and backend.can("users")):
+        raise Refusal("forbidden", f"{HEADER}: This needs a token with the scopes chat and users.")
+    return end_user_caller(slug, principal_in(header), credential=backend.credential)
+
+
+def principal_in(header: str) -> str:
+    try:
+        # Django reads a header's bytes as Latin-1.
+        user_id = unquote_to_bytes(header.encode("latin1")).decode()
+        return principals.person(header if _ESCAPED_ALPHANUMERIC.search(header) else user_id)
+    except UnicodeError:
+        raise Refusal("invalid_request", f"{HEADER}: Percent-encode the id as UTF-8.") from None
+    except ValueError as error:
+        raise Refusal("invalid_request", f"{HEADER}: {error}") from None
+
+
+def principal_for(user_id: str) -> str:
+    """Return the principal of the customer or visitor whom a route's path names."""
+    try:
+        return principals.end_user(user_id)
+    except ValueError as error:
+        raise Refusal("invalid_request", str(error)) from None
+
+
+def require_admitted(agent: str, principal: str) -> None:
+    """Each request of a user asks, and the ORM takes five times as long as the query."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT blocked, signed_in FROM deployments_enduser "
+            "WHERE agent = %s AND principal = %s",
+            [agent, principal],
+        )
+        blocked, signed_in = cursor.fetchone() or (False, False)
+    if blocked:
+        raise Refusal("forbidden", "This user is blocked.")
+    if signed_in:
+        raise Refusal("unauthenticated", "This visitor has signed in. Use the user's token.")
