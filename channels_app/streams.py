@@ -12,11 +12,13 @@ from channels.consumer import AsyncConsumer
 from agentserve.access import revocation
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.visibility import refusal_for
 from agentserve.catalog import catalog
 from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
-from agentserve.web.errors import Refusal, as_refusal
+from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
 from agentserve.web.pool import in_pool
+from sessions.api.event_lines import line_for
 from sessions.api.schemas import StreamQuery
 from sessions.log.fanout import Follower, Head, fanout, is_idle
 from sessions.log.records import Record
@@ -50,7 +52,7 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
             try:
                 head, records = await in_pool(self._open, follower)
             except Exception as error:
-                await self.refuse(as_refusal(error))
+                await self.refuse(refusal_for(vars(self).get("caller"), error))
                 return
             follower.notify(head, records)
             await self.begin()
@@ -78,7 +80,7 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
         route = self.scope["url_route"]["kwargs"]
         self.request = make_request(self.scope)
         self.wants_sse = "text/event-stream" in self.request.META.get("HTTP_ACCEPT", "")
-        self.caller = admit(self.request, route["slug"])
+        self.caller = admit(self.request, route["slug"], end_users=True)
         slug = catalog.get(route["slug"]).slug
         session = find_session(slug, route["sessionId"], self.caller, "view_any")
         return Head(session.next_index, is_idle(session.status))
@@ -86,6 +88,9 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
     def _readmit(self) -> Caller:
         self._admit()
         return self.caller
+
+    def line(self, record: Record) -> str:
+        return line_for(self.caller, self.scope["url_route"]["kwargs"]["slug"], record)
 
     async def refuse(self, refusal: Refusal) -> None: ...
 
@@ -118,10 +123,10 @@ class HttpStream(EventStream):
     async def emit(self, records: Iterable[Record]) -> None:
         if self.wants_sse:
             await self._write(
-                "".join(f"id: {r.index}\ndata: {r.line()}\n\n" for r in records) or ":\n\n"
+                "".join(f"id: {r.index}\ndata: {self.line(r)}\n\n" for r in records) or ":\n\n"
             )
         else:
-            await self._write("\n".join(record.line() for record in records) + "\n")
+            await self._write("\n".join(map(self.line, records)) + "\n")
 
     async def finish(self) -> None:
         await self.send({"type": "http.response.body"})
@@ -148,7 +153,7 @@ class WebSocketStream(EventStream):
 
     async def emit(self, records: Iterable[Record]) -> None:
         for record in records:
-            await self.send({"type": "websocket.send", "text": record.line()})
+            await self.send({"type": "websocket.send", "text": self.line(record)})
 
     async def finish(self) -> None:
         await self.send({"type": "websocket.close", "code": 1000})

@@ -1,7 +1,7 @@
 """A message on its way into a session's log: who sent it, what it says, and how it is to run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -58,6 +58,8 @@ class Message:
     options: MessageOptions = field(default_factory=MessageOptions)
     user: User | None = None
     """The sender's name and claims, if their credential had any."""
+    typed: bool = False
+    """An end user wrote it themselves, so they may read it back."""
 
     @classmethod
     def from_text(
@@ -67,7 +69,8 @@ class Message:
 
     @classmethod
     def from_caller(cls, caller: Caller, text: str, options: MessageOptions | None = None) -> Self:
-        return cls.from_text(caller.principal, text, options, caller.user)
+        message = cls.from_text(caller.principal, text, options, caller.user)
+        return replace(message, typed=True) if caller.is_end_user else message
 
     @property
     def text(self) -> str:
@@ -83,7 +86,7 @@ class Message:
             raise Refusal("too_large", f"workspaceFiles: The limit is {limit}. Send fewer.")
 
     def as_event(self) -> Draft:
-        received = MessageReceived(text=self.text, sender=self.sender)
+        received = MessageReceived(text=self.text, sender=self.sender, typed=self.typed)
         # The agent may change its copy of a file, and an eval made of the session needs this one.
         kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}
         private = {name: value for name, value in kept.items() if value}

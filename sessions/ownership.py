@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
@@ -13,6 +13,9 @@ from sessions.models import Approval, Session
 
 _FIELDS = Session._meta.concrete_fields
 _COLUMNS = ", ".join(f'"{field.column}"' for field in _FIELDS)
+# A channel's session may hold other people's turns and prompts that its handler wrote, and a
+# subagent's or a peer's is all tool input. So an end user reaches only those that they started.
+END_USER_CHANNELS = ("http", "mcp")
 
 
 def find_session(slug: str, session_id: str, caller: Caller, *others: Right) -> Session:
@@ -33,6 +36,8 @@ def get_session(slug: str, session_id: str) -> Session:
 def require_use(caller: Caller, session: Session, *others: Right) -> None:
     caller.require_reach(session.agent)
     if not may_use(caller, session, *others):
+        if caller.is_end_user:
+            raise no_session(session.id)
         if session.owner == caller.principal:
             caller.require("chat")
         raise Refusal("forbidden", "The session belongs to another caller.")
@@ -50,6 +55,8 @@ def _read(session_id: str) -> Session | None:
 
 
 def may_use(caller: Caller, session: Session, *others: Right) -> bool:
+    if caller.is_end_user and (session.channel not in END_USER_CHANNELS or session.eval):
+        return False
     owns = session.owner == caller.principal and caller.can("chat")
     return owns or any(caller.can(right) for right in others)
 
@@ -59,6 +66,8 @@ def visible_sessions(slug: str, caller: Caller) -> QuerySet[Session]:
     if caller.can("view_any"):
         return sessions
     caller.require("chat")
+    if caller.is_end_user:
+        sessions = sessions.filter(channel__in=END_USER_CHANNELS, eval="")
     return sessions.filter(owner=caller.principal)
 
 
@@ -66,4 +75,7 @@ def pending_approvals(slug: str, caller: Caller) -> QuerySet[Approval]:
     pending = Approval.objects.filter(session__agent=slug, kind="approval", decision="")
     if not (caller.can("approve") or caller.can("view_any")):
         pending = pending.filter(session__owner=caller.principal)
+    if caller.is_end_user:
+        own = visible_sessions(slug, caller).values("id")
+        pending = pending.filter(Q(session__in=own) | Q(session__root_id__in=own))
     return pending.order_by("id")

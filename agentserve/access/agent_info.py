@@ -3,6 +3,7 @@
 from typing import Any
 
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.visibility import shown_fields
 from agentserve.loader import Project
 
 _FOR_ANYONE = ("slug", "name", "description", "generation")
@@ -10,6 +11,8 @@ _FOR_ANYONE = ("slug", "name", "description", "generation")
 
 def may_inspect(caller: Caller) -> bool:
     """These rights reach the instructions anyway, in a session's model requests or the source."""
+    if caller.is_end_user:
+        return False
     return caller.can("chat") or caller.can("view_any") or caller.can("deploy")
 
 
@@ -17,5 +20,7 @@ def describe_for(caller: Caller, project: Project) -> dict[str, Any]:
     whole = project.describe()
     if may_inspect(caller):
         return whole
+    if caller.is_end_user:
+        return shown_fields("Info", whole)
     tools = whole["tools"] if caller.can("tools") else []
     return {name: whole[name] for name in _FOR_ANYONE} | {"tools": tools}

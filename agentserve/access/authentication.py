@@ -13,6 +13,7 @@ from rest_framework.authentication import CSRFCheck
 from agentserve.access import job_tokens, local_token, loopback
 from agentserve.access.callers import SEND_A_TOKEN, Caller, Credential
 from agentserve.access.end_users.admission import acting_for
+from agentserve.access.end_users.routes import check_route
 from agentserve.access.models import Token
 from agentserve.access.rights import DEV_RIGHTS, JOB_RIGHTS, OPEN_RIGHTS, STAFF_RIGHTS
 from agentserve.access.staff import principal_of
@@ -26,9 +27,10 @@ _TRUST_ENDED = "This server has had a token or a staff login, so loopback needs 
 _LOCAL_TOKEN = f"The file {local_token.FILE} in the state root has one for this machine."
 
 
-def admit(request: HttpRequest, slug: str = "") -> Caller:
+def admit(request: HttpRequest, slug: str = "", *, end_users: bool = False) -> Caller:
     """Return the caller of an agent's route, or of the server's own with no slug."""
     caller = identify(request, slug)
+    check_route(caller, request, is_open=end_users)
     if slug:
         caller.require_reach(slug)
     return caller

@@ -13,6 +13,7 @@ from rest_framework.request import Request
 
 from agentserve.access.authentication import identify
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.routes import check_route, is_open
 from agentserve.access.rights import Right
 from agentserve.web.errors import Refusal
 from agentserve.web.routes import Handler
@@ -23,8 +24,11 @@ if TYPE_CHECKING:  # That module loads this one, for its defaults.
 
 class CallerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[AnonymousUser, Caller]:
-        slug = (request.parser_context or {})["kwargs"].get("slug", "")
-        return AnonymousUser(), identify(request._request, slug)
+        context, http = request.parser_context or {}, request._request
+        caller = identify(http, context["kwargs"].get("slug", ""))
+        # Here, so that it holds whatever permission classes a view has.
+        check_route(caller, http, is_open=is_open(type(context["view"]), str(http.method)))
+        return AnonymousUser(), caller
 
 
 def caller_of(request: Request) -> Caller:

@@ -2,21 +2,37 @@
 
 from typing import Any
 
+from django.http import HttpResponseBase
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.visibility import refusal_for, shown_answer
 from agentserve.access.permissions import HasRight, MayDeploy, any_caller, caller_of
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
+from agentserve.web.routes import Reply
 
 
 class CallerView(APIView):
     @property
     def caller(self) -> Caller:
         return caller_of(self.request)
+
+    def finalize_response(
+        self, request: Request, response: HttpResponseBase, *args: Any, **kwargs: Any
+    ) -> Any:
+        if isinstance(response, Reply) and self.caller.is_end_user:
+            response.content = shown_answer(self.caller.only_agent, response.answer)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        # `self.caller` would try again to admit one who has just been refused.
+        caller = vars(self.request).get("_auth")
+        is_end_user = caller and caller.is_end_user
+        return super().handle_exception(refusal_for(caller, exc) if is_end_user else exc)
 
 
 class ManagementView(CallerView):

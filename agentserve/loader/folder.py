@@ -26,6 +26,7 @@ from agentserve.loader.declarations.django_project import load_django
 from agentserve.loader.declarations.instructions import FORMS, load_instructions
 from agentserve.loader.declarations.prices import check_prices
 from agentserve.loader.declarations.schedules import load_schedules
+from agentserve.loader.declarations.shared_data import warn_of_shared_data
 from agentserve.loader.declarations.subagents import add_task_tool, find_subagents, inherit
 from agentserve.loader.declarations.telemetry import load_telemetry
 from agentserve.loader.declarations.tools import load_tools
@@ -141,6 +142,7 @@ def _load_inside(
     setup = load_workspace_setup(snapshot, agent)
     instructions = mask(setup.instructions(load_instructions(code)))
     tools = load_tools(code, agent, setup)
+    warn_of_shared_data(snapshot, agent, tools)
     connections, host_connections = load_connections(code, agent, slug)
     tools = peer_tools(connections) | tools
     secrets = Secrets(agent.secrets, env)

@@ -199,6 +199,7 @@ def _describe_tool(tool: Tool) -> dict[str, Any]:
         "effect": tool.effect,
         "idempotent": tool.idempotent,
         "needsApproval": tool.needs_approval is not False,
+        "showUser": tool.options.show_user,
         "builtin": tool.builtin,
         "script": isinstance(tool, Script),
         "timeout": tool.timeout,

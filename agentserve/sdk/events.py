@@ -114,9 +114,12 @@ class SessionFailed(EventData):
 
 
 class MessageReceived(EventData):
+    """`typed` marks an end user's own words, as opposed to what code sent in their name."""
+
     type = "message.received"
     text: Text
     sender: Text | None = None
+    typed: bool = Field(default=False, exclude_if=lambda typed: not typed)
 
 
 class TurnQueued(EventData):
@@ -325,10 +328,23 @@ class _Served(Wire):
     data: dict[str, Any]
 
 
+# What stands in for the required fields that an end user is not sent.
+_WITHHELD: dict[str, Any] = {
+    **dict.fromkeys(("asOf", "costUsd", "input", "output", "reason")),
+    **dict.fromkeys(("generation", "model", "answer", "by"), ""),
+    **{"dryRun": False, "position": 0, "durationMs": 0, "usage": {}},
+}
+
+
 def parse_event(record: Any) -> Event | None:
-    """Read an event as the API serves it. None for a type that this release does not know."""
+    """Read an event as the API serves it. None if it is hidden, or of a type that is unknown."""
+    if isinstance(record, dict) and record.get("type") == "hidden":
+        return None
     served = _Served.model_validate(record)
     if served.type not in DATA_TYPES:
         return None
-    data = DATA_TYPES[served.type].model_validate(served.data)
+    fields = _WITHHELD | served.data
+    if isinstance(actions := fields.get("actions"), list):
+        fields["actions"] = [_WITHHELD | each if type(each) is dict else each for each in actions]
+    data = DATA_TYPES[served.type].model_validate(fields)
     return Event(served.index, served.session_id, served.turn_id, served.at, data)

@@ -47,8 +47,16 @@ def route(
     )
 
 
+class Reply(HttpResponse):
+    """It keeps its answer, so that an end user can be sent only a part of that."""
+
+    def __init__(self, answer: BaseModel) -> None:
+        super().__init__(answer.model_dump_json(), content_type="application/json")
+        self.answer = answer
+
+
 def reply(answer: BaseModel) -> HttpResponse:
-    return HttpResponse(answer.model_dump_json(), content_type="application/json")
+    return Reply(answer)
 
 
 def download(content: bytes, content_type: str, filename: str) -> HttpResponse:

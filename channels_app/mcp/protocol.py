@@ -16,10 +16,11 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel
 
 from agentserve import __version__
+from agentserve.access.end_users.inputs import MESSAGE_FIELDS, check_fields
+from agentserve.access.end_users.visibility import refusal_for
 from agentserve.config import get_config
 from agentserve.text.error_hints import hint
 from agentserve.web.bridge import Receive, Send
-from agentserve.web.errors import as_refusal
 from agentserve.web.json import read_body
 from agentserve.web.pool import in_pool
 from channels_app.mcp.request import McpRequest
@@ -70,7 +71,7 @@ async def _list_tools(
         types.Tool(
             name=tool_name,
             description=tool.description.format(**words),
-            input_schema=_schema(tool.takes),
+            input_schema=(_end_user_schema if request.caller.is_end_user else _schema)(tool.takes),
             output_schema=_schema(Report),
             annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
         )
@@ -97,7 +98,7 @@ async def _call_tool(
     except Exception as error:
         # With the id, a caller whose message was stored can check on it and need not repeat it.
         known = {"sessionId": watched.session_id} if watched else {}
-        envelope = json.dumps(as_refusal(error).envelope() | known)
+        envelope = json.dumps(refusal_for(request.caller, error).envelope() | known)
         return types.CallToolResult(content=[types.TextContent(text=envelope)], is_error=True)
     return types.CallToolResult(
         content=[types.TextContent(text=report.model_dump_json(exclude_defaults=True))],
@@ -107,9 +108,18 @@ async def _call_tool(
 
 
 def _run(tool: EndpointTool, request: McpRequest, arguments: dict[str, Any]) -> WatchedTurn:
-    return tool.run(request, read_body(tool.takes, json.dumps(arguments).encode()))
+    given = read_body(tool.takes, json.dumps(arguments).encode())
+    check_fields(request.caller, given)
+    return tool.run(request, given)
 
 
 @cache
 def _schema(shape: type[BaseModel]) -> dict[str, Any]:
     return shape.model_json_schema()
+
+
+def _end_user_schema(shape: type[BaseModel]) -> dict[str, Any]:
+    """A model that is offered a field will use it, and be refused."""
+    whole = {key: value for key, value in _schema(shape).items() if key != "$defs"}
+    offered = {name: each for name, each in whole["properties"].items() if name in MESSAGE_FIELDS}
+    return whole | {"properties": offered}

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.urls import reverse
 
+from agentserve.access.end_users.visibility import shown_report
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.sdk import events
@@ -50,6 +51,9 @@ def read_report(request: McpRequest, session_id: str, turn_id: str | None) -> tu
         continuation_token=session.continuation_token if may_continue else None,
         playground_url=playground,
     )
+    if request.caller.is_end_user:
+        own = Approval.objects.filter(session=session, decision="")
+        report = shown_report(session.agent, report, own.values_list("call_id", flat=True))
     return report, session.next_index
 
 

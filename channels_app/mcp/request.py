@@ -22,7 +22,7 @@ class McpRequest:
     def admitted(cls, slug: str, scope: Scope) -> Self:
         request = make_request(scope)
         try:
-            caller = admit(request, slug)
+            caller = admit(request, slug, end_users=True)
         except Refusal as refusal:
             # The protocol wants 403 for a page that is turned away. A 401 would start a sign-in.
             if "Origin" in request.headers and "Authorization" not in request.headers:

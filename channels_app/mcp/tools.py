@@ -14,7 +14,7 @@ from sessions.actions.stop import stop
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
-from sessions.ownership import find_session, get_session
+from sessions.ownership import find_session, get_session, may_use
 
 CHANNEL = "mcp"
 
@@ -37,7 +37,7 @@ def _continue(request: McpRequest, given: schemas.Continue) -> WatchedTurn:
     slug, token = request.mount.slug, given.continuation_token
     channel, key = parse_token(token)
     keyed = Session.objects.filter(agent=slug, channel=channel, key=key).first()
-    if keyed is None:
+    if keyed is None or (request.caller.is_end_user and not may_use(request.caller, keyed)):
         advice = "Send the one that you last got, or start again with send_message."
         raise Refusal("not_found", f"continuationToken: No session has it. {advice}")
     session = find_session(slug, keyed.id, request.caller, "continue_any")

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from agentserve import node_health
 from agentserve.access import revocation
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.visibility import shown_event
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.mcp.reports import read_report
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
 from sessions.log.fanout import Follower, fanout
+from sessions.log.records import Record
 from sessions.ownership import find_session
 
 Progress = Callable[[str], Awaitable[None]]
@@ -54,7 +56,7 @@ async def wait_for_report(request: McpRequest, watched: WatchedTurn, progress: P
             report, now = await in_pool(read_report, request, session_id, watched.turn_id)
             follower.position = now if watched.start_index is None else watched.start_index
             while report.status in ("queued", "running") and clock() < deadline:
-                await _until_news(follower, deadline, progress)
+                await _until_news(request, follower, deadline, progress)
                 if watch.refusal:
                     raise watch.refusal
                 # In an outage the caller still needs the ids, and the last report has them.
@@ -73,14 +75,26 @@ def cut_waits_short() -> None:
         follower.notify(None)
 
 
-async def _until_news(follower: Follower, deadline: float, progress: Progress) -> None:
+async def _until_news(
+    request: McpRequest, follower: Follower, deadline: float, progress: Progress
+) -> None:
     clock = asyncio.get_running_loop().time
     while (left := deadline - clock()) > 0 and not follower.ended:
         records = await follower.next(left)
         for record in records:
-            if record.type == "action.started":
-                await progress(f"Calling {json.loads(record.data)['toolName']}")
-            elif record.type in ("action.progress", "turn.progress"):
-                await progress(json.loads(record.data)["text"])
+            if text := _progress_text(request, record):
+                await progress(text)
         if any(record.type in _NEWS for record in records):
             return
+
+
+def _progress_text(request: McpRequest, record: Record) -> str | None:
+    if record.type not in ("action.started", "action.progress", "turn.progress"):
+        return None
+    shown: str | None = record.data
+    if request.caller.is_end_user:
+        shown = shown_event(request.mount.slug, record.type, record.data)
+    if shown is None:
+        return None
+    data = json.loads(shown)
+    return f"Calling {data['toolName']}" if record.type == "action.started" else str(data["text"])

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 
 from agentserve.access.callers import Caller
 from agentserve.access.end_users.routes import open_to_end_users
+from agentserve.access.end_users.visibility import shown_fields
 from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.deployments.api import AgentView
@@ -18,6 +19,7 @@ from agentserve.web.json import read_query
 from agentserve.web.origin import origin_of
 from agentserve.web.routes import reply, route
 from sessions.api import schemas
+from sessions.api.event_lines import line_for
 from sessions.history.costs import session_cost
 from sessions.history.prompts import request_behind
 from sessions.log.records import read_records
@@ -81,12 +83,14 @@ class EventsView(AgentView):
         """Read the events so far: one JSON object a line, or one document with `format=json`."""
         session = find_session(slug, sessionId, self.caller, "view_any")
         wanted = read_query(schemas.EventsQuery, request.GET)
-        lines = [r.line() for r in read_records(session.id, wanted.start_index, private=False)]
+        records = read_records(session.id, wanted.start_index, private=False)
+        lines = [line_for(self.caller, slug, record) for record in records]
         if wanted.format == "ndjson":
             return HttpResponse("\n".join([*lines, ""]), content_type=NDJSON)
         url = catalog.playground_url(slug, session.id, origin_of(request))
-        head = json.dumps({"ok": True, "sessionId": session.id, "playgroundUrl": url})
-        document = f'{head[:-1]}, "events": [{",".join(lines)}]}}'
+        head = {"ok": True, "sessionId": session.id, "playgroundUrl": url}
+        head = shown_fields("EventList", head) if self.caller.is_end_user else head
+        document = f'{json.dumps(head)[:-1]}, "events": [{",".join(lines)}]}}'
         return HttpResponse(document, content_type="application/json")
 
 

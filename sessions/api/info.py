@@ -33,6 +33,8 @@ class InfoView(AgentView):
     def get(self, request: Request, slug: str) -> HttpResponse:
         """Read what was discovered in the agent's folder, with its tools and MCP servers."""
         project = self.mount.loaded()
+        if self.caller.is_end_user:  # They are shown no tools, so no MCP server is asked.
+            return JsonResponse({"ok": True, **describe_for(self.caller, project)})
         return _with_mcp(project, lambda found: {"ok": True, **describe_for(self.caller, found)})
 
 

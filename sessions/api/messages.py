@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.end_users.inputs import check_fields
 from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import catalog
@@ -34,6 +35,7 @@ _AIM = (HEADER, generation_header.HEADER)
 
 class SendingView(AgentView):
     def message_options(self, body: schemas.NewSession | schemas.FollowUp) -> MessageOptions:
+        check_fields(self.caller, body)
         # Tools trust the state, since only a channel's own code can set it.
         if body.channel_state and not (eval_of(self.request) and self.caller.can("run_evals")):
             needs = f"It needs {HEADER} and the right to run evals."
@@ -51,7 +53,8 @@ class SendingView(AgentView):
             state=body.channel_state,
             idempotency_key=key,
             generation=self.mount.pinned,
-            traceparent=found[0] if found else "",
+            # It picks the trace that a turn joins, and whether that is sampled.
+            traceparent=found[0] if found and not self.caller.is_end_user else "",
         )
 
     def accepted(self, sent: Sent) -> HttpResponse:

@@ -5,6 +5,11 @@
 
 from collections.abc import Callable
 
+from django.http import HttpRequest
+
+from agentserve.access.callers import Caller
+from agentserve.access.end_users.inputs import check_headers
+from agentserve.web.errors import Refusal
 from agentserve.web.routes import Handler
 
 
@@ -17,6 +22,15 @@ def open_to_end_users(handler: Handler) -> Handler:
 def is_open(view_class: type | None, method: str) -> bool:
     handler = getattr(view_class, "get" if method == "HEAD" else method.lower(), None)
     return getattr(handler, "end_users", False) is True
+
+
+def check_route(caller: Caller, request: HttpRequest, *, is_open: bool) -> None:
+    """It comes before any look-up, so the answer is the same whatever the path names."""
+    if not caller.is_end_user:
+        return
+    if not is_open:
+        raise Refusal("forbidden", "An end user cannot call this route.")
+    check_headers(request)
 
 
 def open_methods(view: Callable[..., object]) -> list[str]:

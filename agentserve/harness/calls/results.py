@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from agentserve.harness.workspace.writes import write_files
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
+from agentserve.sdk.principals import PEER, is_end_user
 from agentserve.text.sanitize import clean
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ OUTPUT_FOLDER = "tool-output"
 # About what takes a few milliseconds to clean, mask and encode.
 _LARGE_CHARS = 500_000
 _CHARS_A_VALUE = 100
+_SESSION_ID = re.compile("ses_[0-9a-f]+")
 
 
 def is_large(value: Any) -> bool:
@@ -67,7 +69,8 @@ async def fit(output: Any, ctx: Context, max_output: int) -> Any:
     if len(text) <= max_output:
         return output
     try:
-        rest = f"All of it is in the workspace file {await asyncio.to_thread(_save, output, ctx)}"
+        path = await asyncio.to_thread(_save, output, ctx)
+        rest = f"All of it is in the workspace file {path}" if path else "The rest is not kept"
     except (OSError, ValueError):
         ctx.log.exception("Could not save a long tool output")
         rest = "The rest could not be saved"
@@ -78,7 +81,9 @@ def _dumps(output: Any) -> str:
     return json.dumps(output, ensure_ascii=False)
 
 
-def _save(output: Any, ctx: Context) -> str:
+def _save(output: Any, ctx: Context) -> str | None:
+    if _other_users_could_read(ctx):
+        return None
     stem = OUTPUT_FOLDER + "/" + re.sub(r"[^A-Za-z0-9_-]", "_", ctx.call_id)
     if isinstance(output, str):
         path, text = f"{stem}.txt", output
@@ -92,3 +97,10 @@ def _save(output: Any, ctx: Context) -> str:
         mark_files(maskers.current(), {path: text})
     write_files(ctx.workspace, {path: text})
     return path
+
+
+def _other_users_could_read(ctx: Context) -> bool:
+    """A session's own workspace is named after it. Any other is a `workspace_dir`."""
+    sender = ctx.session.sender or ""
+    is_users_turn = is_end_user(sender) or sender.startswith(PEER)
+    return is_users_turn and not _SESSION_ID.fullmatch(ctx.workspace.name)

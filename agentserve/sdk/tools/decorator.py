@@ -25,6 +25,7 @@ class ToolOptions(Options):
     approval_timeout: Seconds = 7 * 24 * 3600
     dry_run_result: Any = None
     dry_run_safe: StrictBool = False
+    show_user: StrictBool = False
     time_args: tuple[str, ...] = ()
     timeout: Seconds = 300
 
@@ -122,6 +123,7 @@ def tool(
     approval_timeout: float = ...,
     dry_run_result: Any = None,
     dry_run_safe: bool = False,
+    show_user: bool = False,
     time_args: Sequence[str] = (),
     timeout: float = ...,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
