@@ -16,7 +16,7 @@ from agentserve.jobs.schedules import Recurring
 from agentserve.web.errors import Refusal
 from sessions import signals
 from sessions.actions.delete import erase
-from sessions.models import Session, Turn
+from sessions.models import Session, Turn, TurnRate
 from sessions.workspaces import folders
 
 logger = logging.getLogger("agentserve.retention")
@@ -54,6 +54,7 @@ def erase_expired() -> None:
         with suppress(FileNotFoundError):
             if trace.is_file() and trace.stat().st_mtime < cutoff.timestamp():
                 trace.unlink()
+    TurnRate.objects.filter(began__lt=min(cutoff.timestamp(), time.time() - 60)).delete()
     Task.objects.filter(stopped__lt=cutoff).delete()
     SessionStore.clear_expired()
 

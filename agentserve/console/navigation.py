@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from agentserve.config import get_config
-from agentserve.console import approval_inbox
+from agentserve.console import approval_inbox, spend
 
 
 class Page(NamedTuple):
@@ -38,6 +38,7 @@ SECTIONS = {
             approval_inbox.PERMISSION,
             lambda: approval_inbox.pending().count(),
         ),
+        Page("Spend", "payments", "spend", spend.PERMISSION),
     ],
     "Hosting": [
         Page("Agents", "smart_toy", "agents", "deployments.view_deployment"),

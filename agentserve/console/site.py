@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
-from agentserve.console import approval_inbox, cluster, experiments, navigation
+from agentserve.console import approval_inbox, cluster, experiments, navigation, spend
 from agentserve.console.auth import first_admin
 from agentserve.console.dashboard import views
 from agentserve.console.hosting import urls as hosting
@@ -31,6 +31,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             path(
                 "approvals/<int:pk>/", self.admin_view(approval_inbox.decide), name="inbox_decide"
             ),
+            path("spend/", self.admin_view(spend.page), name="spend"),
             path("cluster/", self.admin_view(cluster.page), name="cluster"),
             *experiments.patterns(self.admin_view),
             *hosting.patterns(self.admin_view),

@@ -116,7 +116,8 @@ def deploy_form(slug: str, actor: str, form: AgentForm, *, choice: ConfinementCh
 
 def _check_price(slug: str, form: AgentForm) -> None:
     """With no model in the form, only the build can tell which one the agent gets."""
-    if form.model and form.limits.usd_per_session is not None:
+    limits = form.limits
+    if form.model and (limits.usd_per_session or limits.usd_per_user_day or limits.usd_per_month):
         from agentserve.providers.prices import rates  # Slow, and few forms need it.
 
         model = Model(form.model, base_url=form.base_url, price=form.price)

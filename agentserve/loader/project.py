@@ -155,12 +155,7 @@ class Project:
             "model": self.model.id,
             "generation": self.generation,
             "instructions": self.instructions,
-            "limits": {
-                "steps": agent.limits.steps,
-                "seconds": agent.limits.seconds,
-                "usdPerSession": agent.limits.usd_per_session,
-                "memoryMb": agent.limits.memory_mb,
-            },
+            "limits": agent.limits.describe(),
             "maxRunningTurns": agent.max_running_turns,
             "secrets": list(agent.secrets),
             "egressDomains": agent.egress_domains,

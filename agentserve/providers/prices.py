@@ -54,9 +54,9 @@ def rates(model: Model, env: Mapping[str, str]) -> Rates:
     return _FREE if model.provider == "local" else _rates_at(model, base_url(model, env))
 
 
-def why_unlimited(model_id: str) -> str:
+def why_unlimited(limit: str, model_id: str) -> str:
     return (
-        f"usd_per_session cannot limit {model_id}, whose price is unknown; give it in dollars "
+        f"{limit} cannot cover {model_id}, whose price is unknown; give it in dollars "
         f'for a million tokens, as in Model("{model_id}", price=Price(input=3, output=15)), '
         "or name the model in the agent's form and fill in its two prices"
     )

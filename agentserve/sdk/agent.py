@@ -18,6 +18,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
 
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.django_project import Django
@@ -171,12 +172,21 @@ ModelOrId = Annotated[Model, BeforeValidator(_model_from_id)]
 
 
 class Limits(Options):
-    """Model calls and time for each turn, money for each session, and memory for the process."""
+    """What a turn, a session, an end user and the agent as a whole may use."""
 
     steps: Count = 100
     seconds: Seconds = 3600
     usd_per_session: Amount | None = None
+    usd_per_month: Amount | None = None
+    turns_per_user_minute: Count = 30
+    chars_per_user_message: Count = 20_000
+    usd_per_user_day: Amount | None = None
+    usd_per_visitor_day: Amount = 0.5
+    usd_all_visitors_day: Amount = 20
     memory_mb: Annotated[Count, Field(ge=64)] = 2048
+
+    def describe(self) -> dict[str, float | None]:
+        return {to_camel(name): getattr(self, name) for name in Limits.model_fields}
 
 
 class Agent(Options):

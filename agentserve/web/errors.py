@@ -29,6 +29,8 @@ STATUS = {
     "conflict": 409,
     "too_large": 413,
     "queue_full": 429,
+    "rate_limited": 429,
+    "budget_exhausted": 429,
     "internal_error": 500,
     "agent_invalid": 503,
     "agent_stopped": 503,
@@ -40,10 +42,11 @@ DATABASE_DOWN = (OperationalError, InterfaceError)
 class Refusal(Exception):
     """A request that will not be carried out. The message names the cause and the fix."""
 
-    def __init__(self, code: str, message: str, **details: Any) -> None:
+    def __init__(self, code: str, message: str, *, retry_after: int = 2, **details: Any) -> None:
         super().__init__(message)
         self.code = code
         self.status = STATUS[code]
+        self.retry_after = retry_after
         self.details = details
 
     def envelope(self) -> dict[str, Any]:
@@ -53,7 +56,7 @@ class Refusal(Exception):
     def response(self) -> JsonResponse:
         response = JsonResponse(self.envelope(), status=self.status)
         if self.status in (429, 503):
-            response["Retry-After"] = "2"
+            response["Retry-After"] = str(self.retry_after)
         if self.status == 401:
             response["WWW-Authenticate"] = "Bearer"
         # Otherwise Django logs each 503 as an error of the program.

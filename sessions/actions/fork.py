@@ -7,8 +7,8 @@ from sessions.actions.send import HTTP, Sent, new_key, refuse_task
 from sessions.history.messages import History
 from sessions.ids import new_id
 from sessions.lifecycle import forks, queue
+from sessions.limits.admission import Admission
 from sessions.log.transaction import Log, Transaction
-from sessions.log.writer import writer
 from sessions.message import Message
 from sessions.models import Session
 from sessions.ownership import require_use
@@ -23,8 +23,10 @@ def fork(
     require_use(caller, source, "view_any")
     if source.parent_id:
         refuse_task(source, "cannot be forked")
+    admission = Admission.to(source.agent, caller.principal)
     if message:
         message.check_size()
+        admission.check(message)
     records, history = forks.records_through(source, at_index), History()
     history.extend(records)
     unwritten = message_files.unwritten(source.id, {record.turn_id for record in records})
@@ -50,7 +52,7 @@ def fork(
 
     folders.copy_workspace(source.agent, source.id, session_id)
     try:
-        return writer.run(change)
+        return admission.commit(change)
     except Refusal:
         folders.remove_workspace(source.agent, session_id)
         raise

@@ -21,8 +21,8 @@ from sessions.lifecycle import (
     session_start,
     turn_end,
 )
+from sessions.limits.admission import Admission, run_counted
 from sessions.log.transaction import Log, Transaction
-from sessions.log.writer import writer
 from sessions.message import Message
 from sessions.models import Session, Turn
 from sessions.workspaces import folders, message_files
@@ -100,19 +100,21 @@ def send(
     # A repeat gets the first answer, even if the session or its workspace would refuse it by now.
     if repeated := _first_answer(message):
         return repeated
+    admission = Admission(project.slug, project.agent.limits, message.sender)
+    admission.check(message)
 
     def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
         def once(tx: Transaction) -> Sent:
             if repeated := _first_answer(message):
                 return repeated
-            sent = change(tx)
+            sent = admission.counted(tx, change)
             if key := message.options.idempotency_key:
                 key.remember(sent.session_id, asdict(sent))
             if also:
                 also(sent)
             return sent
 
-        return writer.run(once, session_id)
+        return run_counted(once, session_id)
 
     if isinstance(to, FollowUp):
         return _follow_up(project, to, message, commit)

@@ -1,27 +1,30 @@
 """Writes the `Spend` rows, which say what each model call cost."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
-from typing import Self
 
-from sessions.ids import new_id
-from sessions.log.transaction import Log, Transaction
+from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Charge:
-    """A `Spend` row. Storing it again replaces it, which is how a reservation is settled."""
+    """A `Spend` row. One with a `claim` is a reservation, which storing it again settles."""
 
     id: str
     agent: str
+    top_agent: str
+    via: str
+    sender: str
+    by_visitor: bool
+    model: str
     top_id: str
     parent_id: str
     session_id: str
     turn_uid: str
     limit_usd: float | None
-    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    caps: str
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float | None = 0
@@ -29,30 +32,31 @@ class Charge:
     claim: str = ""
     reserved_usd: float = 0
 
-    @classmethod
-    def new(cls, log: Log, turn_id: str, limit_usd: float | None) -> Self:
-        ids = log.top_id, log.parent_id or "", log.id, turn_id
-        return cls(new_id("spend"), log.agent, *ids, limit_usd)
-
 
 _COLUMNS = [each.name for each in fields(Charge)]
+# Settling must not bring back a sender who was erased meanwhile.
+_SETTLED = [name for name in ("at", *_COLUMNS) if name not in ("id", "sender")]
 _STORE = (
-    f"INSERT INTO agent_sessions_spend ({', '.join(_COLUMNS)}) "
-    f"VALUES ({', '.join(['%s'] * len(_COLUMNS))}) ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
+    f"INSERT INTO agent_sessions_spend (at, {', '.join(_COLUMNS)}) "
+    f"VALUES (%s{', %s' * len(_COLUMNS)}) ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(f"{name} = excluded.{name}" for name in _SETTLED)
+    + " WHERE agent_sessions_spend.claim <> ''"
 )
 
 
 def store(tx: Transaction, charges: Iterable[Charge]) -> None:
+    """`sessions.limits.caps` needs each row to be dated now, and a settled one never to change."""
     for charge in charges:
-        tx.execute(_STORE, *[getattr(charge, name) for name in _COLUMNS])
+        tx.execute(_STORE, datetime.now(UTC), *[getattr(charge, name) for name in _COLUMNS])
 
 
 def store_unclaimed(charges: Sequence[Charge]) -> None:
     """Store what a turn spent after it lost its claim, or its session. Nothing waits for this."""
 
     def change(tx: Transaction) -> None:
-        store(tx, charges)
+        # A session may be gone because its user was erased.
+        is_gone = charges[0].session_id not in tx.logs
+        store(tx, [replace(each, sender="") for each in charges] if is_gone else charges)
         update_turn(tx, charges[0].top_id, charges[0].turn_uid)
 
     if charges:

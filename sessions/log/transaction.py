@@ -4,6 +4,7 @@ Every turn passes through here several times, so it speaks SQL that SQLite and P
 one statement locks all the sessions of a batch, one updates them, and one stores their events.
 """
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -176,6 +177,13 @@ class Transaction:
             for log in self._read(f"id IN ({_slots(below)})", below):
                 if log.root_id in self.logs:
                     self.logs[log.id] = log
+
+    def try_lock(self, name: str) -> bool:
+        """Hold a name until the commit, unless another node does. Waiting for it could deadlock."""
+        if not self.postgres:
+            return True
+        key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+        return bool(self.query("SELECT pg_try_advisory_xact_lock(%s)", key)[0][0])
 
     def _read(self, condition: str, ids: list[str]) -> Iterator[Log]:
         columns = ", ".join(_COLUMNS)

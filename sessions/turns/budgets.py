@@ -1,18 +1,24 @@
-"""Holds a session to its own `usd_per_session`, and to that of every session above it.
+"""Finds the money limits over a turn: its agent's, and those of every session above it.
 
-A session and its subagents share one lock, so a reservation made under it holds on every node.
+A session and its subagents share one lock, so a reservation against `usd_per_session` holds on
+every node. A budget that spans sessions has a lock of its own.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 
 from django.db.models import Q, Sum
 
 from agentserve.catalog import catalog
+from agentserve.sdk.principals import PEER, VISITOR
+from sessions.ids import new_id
 from sessions.lifecycle import subagents
 from sessions.lifecycle.queue import Claim
+from sessions.limits.caps import Cap, caps_for
 from sessions.log import spend
-from sessions.models import Spend
+from sessions.log.transaction import Transaction
+from sessions.models import Session, Spend
 from sessions.turns.journal import retry_on_outage
 
 
@@ -20,6 +26,52 @@ class OverBudget(Exception):
     """It is no `ModelError`, because no fallback or poorer summary should follow from it."""
 
     code = "cost_limit"
+
+
+class BudgetExhausted(OverBudget):
+    """A budget for a day or a month, so a later turn may succeed."""
+
+    code = "budget_exhausted"
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """Who pays for a turn's calls, and what limits them."""
+
+    claim: Claim
+    sender: str
+    """As the first of `agents` knows them."""
+    agents: Sequence[str]
+    """From the one that the sender wrote to, through its peers, to the turn's own."""
+    sessions: Mapping[str, float]
+    """Each `usd_per_session`, by session."""
+    caps: Sequence[Cap]
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.sessions or self.caps)
+
+    def new_charge(self, model: str) -> spend.Charge:
+        log, between = self.claim.log, "/".join(self.agents[1:-1])
+        return spend.Charge(
+            id=new_id("spend"),
+            agent=log.agent,
+            top_agent=self.agents[0],
+            via=between and f"/{between}/",
+            sender=self.sender,
+            by_visitor=self.sender.startswith(VISITOR),
+            model=model,
+            top_id=log.top_id,
+            parent_id=log.parent_id or "",
+            session_id=log.id,
+            turn_uid=self.claim.turn_id,
+            limit_usd=self.sessions.get(log.id),
+            caps=json.dumps([astuple(cap) for cap in self.caps]) if self.caps else "",
+        )
+
+    def lock_caps(self, tx: Transaction) -> bool:
+        names = (f"spend {c.agent} {'' if c.is_shared else self.sender}" for c in self.caps)
+        return all(tx.try_lock(name) for name in dict.fromkeys(names))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +95,10 @@ class Balance:
         )
 
 
-async def limits_over(claim: Claim) -> dict[str, float]:
-    log = claim.log
-    limits = await retry_on_outage(_limits_above, claim, log.parent_id) if log.parent_id else {}
-    limits[log.id] = claim.project.agent.limits.usd_per_session
-    return {session_id: usd for session_id, usd in limits.items() if usd is not None}
+async def coverage_of(claim: Claim) -> Coverage:
+    if claim.log.parent_id:
+        return await retry_on_outage(_below, claim, claim.log.parent_id)
+    return _coverage(claim, [])
 
 
 def balances(claim: Claim, limits: Mapping[str, float]) -> list[Balance]:
@@ -70,13 +121,32 @@ def balances(claim: Claim, limits: Mapping[str, float]) -> list[Balance]:
     return found
 
 
-def _limits_above(claim: Claim, parent_id: str) -> dict[str, float | None]:
-    agents, limits = catalog.projects() | {claim.log.agent: claim.top}, {}
-    for above in subagents.lineage(parent_id):
-        top = agents.get(above.agent)
-        if project := top and top.descend(above.subagent):
-            limits[above.id] = project.agent.limits.usd_per_session
-        else:  # A peer can run on a node that does not have its caller.
-            calls = Spend.objects.filter(top_id=above.top_id, session_id=above.id)
-            limits[above.id] = calls.order_by("at").values_list("limit_usd", flat=True).last()
-    return limits
+def _below(claim: Claim, parent_id: str) -> Coverage:
+    return _coverage(claim, subagents.lineage(parent_id)[::-1])
+
+
+def _coverage(claim: Claim, above: Sequence[Session]) -> Coverage:
+    log = claim.log
+    agents = list(dict.fromkeys([*(each.agent for each in above), log.agent]))
+    sender = claim.sender.removeprefix(f"{PEER}{agents[0]}:")
+    loaded = (catalog.projects() if len(agents) > 1 else {}) | {log.agent: claim.top}
+    # An end user is one agent's, so a peer's limits for its own users do not apply.
+    caps: list[Cap] = []
+    for slug in filter(loaded.__contains__, agents):
+        caps += caps_for(slug, loaded[slug].agent.limits, sender if slug == agents[0] else "")
+    limits = {log.id: claim.project.agent.limits.usd_per_session}
+    for session in above:
+        top = loaded.get(session.agent)
+        if project := top and top.descend(session.subagent):
+            limits[session.id] = project.agent.limits.usd_per_session
+        # A peer can run on a node that does not have its caller, whose last call has its limits.
+        elif last := _last_call(session):
+            limits[session.id] = last.limit_usd
+            stored = (Cap(*each) for each in json.loads(last.caps or "[]"))
+            caps += [cap for cap in stored if cap.agent not in loaded and cap not in caps]
+    sessions = {session_id: usd for session_id, usd in limits.items() if usd is not None}
+    return Coverage(claim, sender, agents, sessions, caps)
+
+
+def _last_call(session: Session) -> Spend | None:
+    return Spend.objects.filter(top_id=session.top_id, session_id=session.id).order_by("at").last()

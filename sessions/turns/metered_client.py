@@ -11,14 +11,16 @@ from agentserve.providers.estimates import Estimate, estimated_usage, request_si
 from agentserve.providers.types import ModelError, Reply, Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
+from sessions.limits import caps
 from sessions.log import spend
 from sessions.log.spend import Charge
 from sessions.log.transaction import Log, Transaction
 from sessions.turns import budgets
-from sessions.turns.budgets import OverBudget
-from sessions.turns.journal import Journal
+from sessions.turns.budgets import BudgetExhausted, Coverage, OverBudget
+from sessions.turns.journal import Journal, retry_on_outage
 
 _POLL_SECONDS = 0.2
+_LOCK_RETRY_SECONDS = 0.01
 
 
 class MeteredClient(ModelClient):
@@ -26,7 +28,7 @@ class MeteredClient(ModelClient):
 
     def __init__(self, journal: Journal, models: ModelClient) -> None:
         self._journal, self._models = journal, models
-        self._limits: dict[str, float] | None = None
+        self._coverage: Coverage | None = None
         self._shortened = False
 
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
@@ -37,11 +39,10 @@ class MeteredClient(ModelClient):
     ) -> Reply:
         """Also raises `OverBudget`."""
         claim, unsaved = self._journal.claim, self._journal.unsaved_charges
-        if self._limits is None:
-            self._limits = await budgets.limits_over(claim)
-        charge = Charge.new(claim.log, claim.turn_id, self._limits.get(claim.log.id))
-        if self._limits:
-            model = await self._reserve(charge, self._limits, model, request, env)
+        coverage = self._coverage = self._coverage or await budgets.coverage_of(claim)
+        charge, is_limited = coverage.new_charge(model.id), coverage.is_limited
+        if is_limited:
+            model = await self._reserve(charge, coverage, model, request, env)
         streamed, is_answering = 0, True
 
         def watch(part: types.Part) -> asyncio.Future[None] | None:
@@ -62,7 +63,7 @@ class MeteredClient(ModelClient):
         try:
             reply = await self._models.complete(model, request, env, watch)
         except ModelError:
-            if streamed or self._limits:
+            if streamed or is_limited:
                 unsaved.append(await asyncio.to_thread(cut_off) if streamed else charge)
             raise
         except asyncio.CancelledError:
@@ -70,10 +71,11 @@ class MeteredClient(ModelClient):
             if streamed or is_answering:
                 loop = asyncio.get_running_loop()
                 loop.run_in_executor(None, lambda: spend.store_unclaimed([cut_off()]))
-            elif self._limits:
+            elif is_limited:
                 unsaved.append(charge)
             raise
-        if reply.cost_usd is None and self._limits:  # A server that reports no usage is not free.
+        charge = replace(charge, model=reply.model)
+        if reply.cost_usd is None and is_limited:  # A server that reports no usage is not free.
             unsaved.append(estimated(message_size(types.AssistantMessage(reply.text, reply.calls))))
         else:
             unsaved.append(_with_usage(charge, reply.usage, reply.cost_usd))
@@ -88,15 +90,15 @@ class MeteredClient(ModelClient):
     async def _reserve(
         self,
         charge: Charge,
-        limits: Mapping[str, float],
+        coverage: Coverage,
         model: Model,
         request: Request,
         env: Mapping[str, str],
     ) -> Model:
-        """Wait until the call cannot pass a limit, and return the model to call.
+        """Wait until the limits have room for the call, and return the model to call.
 
-        Calls run side by side while the most that each could cost fits. Past that they take turns,
-        and each reply is limited to what is left.
+        Calls run side by side while the most that each could cost fits. Past that they take turns.
+        A reply is cut to what is left of `usd_per_session`, but the last one may pass a budget.
         """
         estimates = await asyncio.to_thread(_estimates, model, request, env)
         most, prompt_usd = sum(each.most for each in estimates), estimates[0].cost(0)
@@ -109,21 +111,34 @@ class MeteredClient(ModelClient):
             reserved_usd=most - prompt_usd,
         )
 
-        def reserve(tx: Transaction, log: Log) -> list[Model | None] | budgets.Balance | None:
-            balances = budgets.balances(claim, limits)
-            if any(each.reserved and each.reserved + most > each.left for each in balances):
-                return None
-            tightest = min(balances, key=lambda each: each.left)
-            allowed = [each.within(tightest.left) for each in estimates]
-            if allowed[0] is None:
-                return tightest
+        def reserve(tx: Transaction, log: Log) -> list[Model | None] | OverBudget | float:
+            """Return the models to call, why none may be called, or how long to wait."""
+            if not coverage.lock_caps(tx):
+                return _LOCK_RETRY_SECONDS
+            shares = [caps.usage(cap, coverage.sender, claim.token) for cap in coverage.caps]
+            if empty := next((each.cap for each in shares if each.left <= 0), None):
+                return BudgetExhausted(empty.used_up)
+            balances = budgets.balances(claim, coverage.sessions) if coverage.sessions else []
+            every: list[caps.Usage | budgets.Balance] = [*shares, *balances]
+            if any(each.reserved and each.reserved + most > each.left for each in every):
+                return _POLL_SECONDS
+            allowed: list[Model | None] = [each.model for each in estimates]
+            if balances:
+                tightest = min(balances, key=lambda each: each.left)
+                allowed = [each.within(tightest.left) for each in estimates]
+                if allowed[0] is None:
+                    return OverBudget(f"{tightest} That leaves too little for another model call.")
             spend.store(tx, [reservation])
             return allowed
 
-        while (outcome := await self._journal.commit(reserve)) is None:  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)  # The other calls may be on any node.
-        if isinstance(outcome, budgets.Balance):
-            raise OverBudget(f"{outcome} That leaves too little for another model call.")
+        while True:
+            if stale := caps.subtotals.stale(coverage.caps):
+                await retry_on_outage(caps.subtotals.refresh, stale)
+            if not isinstance(outcome := await self._journal.commit(reserve), float):
+                break
+            await asyncio.sleep(outcome)  # The other calls may be on any node.
+        if isinstance(outcome, OverBudget):
+            raise outcome
         self._shortened = outcome[0] != estimates[0].model
         first, *fallback = filter(None, outcome)
         return first.model_copy(update={"fallback": fallback})
@@ -134,7 +149,7 @@ def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[E
     sent, found = request_size(request), []
     for each in model.with_fallbacks():
         if not (rates := prices.rates(each, env)).known:
-            raise OverBudget(f"{prices.why_unlimited(each.id)}.")
+            raise OverBudget(f"{prices.why_unlimited('A money limit', each.id)}.")
         url = "" if each.provider == "local" else keys.base_url(each, env)
         found.append(Estimate(each.model_copy(update={"fallback": []}), url, rates, sent))
     return found

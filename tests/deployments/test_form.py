@@ -32,7 +32,18 @@ def test_every_field_reaches_the_agent(tmp_path):
         price={"input": 0, "output": 1.5},
         tools=["read", "edit"],
         approve_tools=["edit"],
-        limits={"steps": 3, "seconds": 1.5, "usd_per_session": 2, "memory_mb": 512},
+        limits={
+            "steps": 3,
+            "seconds": 1.5,
+            "usd_per_session": 2,
+            "usd_per_month": 500,
+            "turns_per_user_minute": 4,
+            "chars_per_user_message": 900,
+            "usd_per_user_day": 1,
+            "usd_per_visitor_day": 0.1,
+            "usd_all_visitors_day": 7,
+            "memory_mb": 512,
+        },
         max_running_turns=4,
     )
 
@@ -43,7 +54,18 @@ def test_every_field_reaches_the_agent(tmp_path):
     assert project.missing_secrets == ["DESK_KEY"]
     assert (info["name"], info["description"], info["model"]) == ("Desk", "Answers.", "chat:small")
     assert (info["instructions"], info["maxRunningTurns"]) == ("One.\nTwo.", 4)
-    assert info["limits"] == {"steps": 3, "seconds": 1.5, "usdPerSession": 2, "memoryMb": 512}
+    assert info["limits"] == {
+        "steps": 3,
+        "seconds": 1.5,
+        "usdPerSession": 2,
+        "usdPerMonth": 500,
+        "turnsPerUserMinute": 4,
+        "charsPerUserMessage": 900,
+        "usdPerUserDay": 1,
+        "usdPerVisitorDay": 0.1,
+        "usdAllVisitorsDay": 7,
+        "memoryMb": 512,
+    }
     assert {t["name"]: t["needsApproval"] for t in info["tools"]} == {"read": False, "edit": True}
     assert BUILTINS["edit"].needs_approval is False
 

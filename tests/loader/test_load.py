@@ -57,7 +57,18 @@ def test_toml_takes_the_same_fields_and_info_shows_no_secret(folder, text):
     assert project.model.fallback[1].params == {"temperature": 0}
     info = project.describe()
     assert (info["name"], info["model"], info["secrets"]) == ("Café", "chat:a", ["DEMO_KEY"])
-    assert info["limits"] == {"steps": 100, "seconds": 3600, "usdPerSession": 5, "memoryMb": 2048}
+    assert info["limits"] == {
+        "steps": 100,
+        "seconds": 3600,
+        "usdPerSession": 5,
+        "usdPerMonth": None,
+        "turnsPerUserMinute": 30,
+        "charsPerUserMessage": 20_000,
+        "usdPerUserDay": None,
+        "usdPerVisitorDay": 0.5,
+        "usdAllVisitorsDay": 20,
+        "memoryMb": 2048,
+    }
     assert [(each["name"], each["builtin"]) for each in info["tools"]] == [
         ("read", True),
         ("ask", True),

@@ -14,7 +14,8 @@ from agentserve.sdk.events import ApprovalRequested, QuestionRequested
 from agentserve.text.text_files import ENCODING
 
 # After these the person can simply try again; any other refusal ends the chat.
-_RECOVERABLE = ("already_resolved", "stale_token", "too_large", "queue_full", "invalid_request")
+_LIMITS = ("too_large", "queue_full", "rate_limited", "budget_exhausted")
+_RECOVERABLE = ("already_resolved", "stale_token", "invalid_request", *_LIMITS)
 
 
 def converse(target: Target, conversation: Conversation, session_fields: dict[str, Any]) -> bool:

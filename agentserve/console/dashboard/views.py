@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from agentserve.catalog import catalog
-from agentserve.console import display
+from agentserve.console import display, spend
 from agentserve.console.dashboard import statistics
 from agentserve.console.dashboard.statistics import Activity, Totals
 from agentserve.console.pages import render_page, require
@@ -30,6 +30,7 @@ def page(request: HttpRequest) -> HttpResponse:
         now=statistics.right_now(),
         overall=_summary(_merge(list(active.values()))),
         agents=[_summary(activity) | _status(slug) for slug, activity in agents.items()],
+        budgets=spend.monthly_budgets(),
         broken=[mount for mount in catalog.mounts.values() if mount.problems],
         charts={"starts": list(starts), "series": _series(active, starts)},
     )

@@ -26,6 +26,10 @@ def _limit(kind: type[forms.IntegerField], label: str, default: object) -> forms
     return kind(label=label, required=False, widget=widget)
 
 
+def _defaulted(kind: type[forms.IntegerField], label: str, option: str) -> forms.IntegerField:
+    return _limit(kind, label, Limits.model_fields[option].default)
+
+
 def _tools(**options: Any) -> forms.MultipleChoiceField:
     choices = [(name, name) for name in BUILTIN_TOOLS]
     return forms.MultipleChoiceField(choices=choices, required=False, **options)
@@ -97,10 +101,24 @@ class DescriptionForm(SourceForm):
     slack_approvers = line(
         "Approvers in Slack", "The member IDs of those who may press Approve and Deny.", "U0123ABCD"
     )
-    steps = _limit(forms.IntegerField, "Model calls a turn", Limits.model_fields["steps"].default)
-    seconds = _limit(forms.FloatField, "Seconds a turn", Limits.model_fields["seconds"].default)
+    steps = _defaulted(forms.IntegerField, "Model calls a turn", "steps")
+    seconds = _defaulted(forms.FloatField, "Seconds a turn", "seconds")
     usd_per_session = _limit(forms.FloatField, "US dollars a session", None)
-    memory_mb = _limit(forms.IntegerField, "MB of memory", Limits.model_fields["memory_mb"].default)
+    usd_per_month = _limit(forms.FloatField, "US dollars a month", None)
+    turns_per_user_minute = _defaulted(
+        forms.IntegerField, "Turns a minute for each end user", "turns_per_user_minute"
+    )
+    chars_per_user_message = _defaulted(
+        forms.IntegerField, "Characters in an end user's message", "chars_per_user_message"
+    )
+    usd_per_user_day = _limit(forms.FloatField, "US dollars a day for each end user", None)
+    usd_per_visitor_day = _defaulted(
+        forms.FloatField, "US dollars a day for each visitor", "usd_per_visitor_day"
+    )
+    usd_all_visitors_day = _defaulted(
+        forms.FloatField, "US dollars a day for all visitors", "usd_all_visitors_day"
+    )
+    memory_mb = _defaulted(forms.IntegerField, "MB of memory", "memory_mb")
     max_running_turns = _limit(forms.IntegerField, "Turns running at once", "The server's limit")
 
     def current(self, deployment: Deployment) -> dict[str, Any]:
