@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from agentserve.host.wire import Message
 from agentserve.sdk.channels.context import TurnResult
@@ -17,6 +19,7 @@ class Logged(Message[None]):
     level: int
     message: str
     traceback: str
+    stack: str
     extra: dict[str, Any]
 
 
@@ -24,6 +27,32 @@ class Logged(Message[None]):
 class Printed(Message[None]):
     stream: Literal["stdout", "stderr"]
     text: str
+    flush: bool
+
+
+# A number that the exporter cannot encode would lose the other spans of its batch.
+_Bits64 = Annotated[int, Field(ge=0, lt=2**64)]
+_Bits128 = Annotated[int, Field(ge=0, lt=2**128)]
+
+
+@dataclass
+class SpanEnded(Message[None]):
+    """A span that a tool has started through OpenTelemetry's API. Times are in nanoseconds."""
+
+    name: str
+    trace_id: _Bits128
+    span_id: _Bits64
+    parent_id: _Bits64 | None
+    kind: Literal["INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"]
+    start: _Bits64
+    end: _Bits64
+    status: Literal["UNSET", "OK", "ERROR"]
+    description: str | None
+    attributes: dict[str, Any]
+    events: list[tuple[str, _Bits64, dict[str, Any]]]
+    links: list[tuple[_Bits128, _Bits64, dict[str, Any]]]
+    scope: tuple[str, str | None, str | None]
+    """The tracer's name, version and schema URL."""
 
 
 @dataclass

@@ -90,6 +90,13 @@ class GitHubScope:
 
 
 @dataclass
+class ParentSpan:
+    trace_id: int
+    span_id: int
+    sampled: bool
+
+
+@dataclass
 class ContextArgument:
     call_id: str
     session: SessionInfo
@@ -100,6 +107,7 @@ class ContextArgument:
     log: str
     channel: ChannelPart | None = None
     github: GitHubScope | None = None
+    span: ParentSpan | None = None
     argument: Literal["context"] = "context"
 
 
@@ -122,6 +130,21 @@ class Start(Message[None]):
     slug: str
     root: Path
     files: dict[str, Blob]
+
+
+@dataclass
+class SetUpBreakpoints(Message[None]):
+    """`terminal` is the socket that a debugger connects to, if the server has one."""
+
+    slug: str
+    terminal: str | None
+
+
+@dataclass
+class ChangeSecrets(Message[None]):
+    """For the contexts that last, such as that of `on_start`."""
+
+    secrets: SecretValues
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import builtins
 import traceback
 from dataclasses import dataclass, field
-from typing import Any
 
 from agentserve.integrations.github.errors import GitHubError, NoCredentials, UnknownWrite
 from agentserve.integrations.slack.api import SlackError
@@ -77,18 +76,35 @@ class Failure:
             getattr(error, "_origin", 0),
         )
 
-    def exception(self) -> Exception:
-        """An exception of the same name and text, which the same `except` clauses catch."""
-        message = self.message
-        members: dict[str, Any] = {k: v for k, v in self.attributes.items() if k in _ATTRIBUTES}
-        members |= {"problems": self.problems, "_origin": self.origin, "__str__": lambda _: message}
+    def exception(self, original: BaseException | None = None) -> BaseException:
+        """An exception of the same name and text, which the same `except` clauses catch.
+
+        `original` is the one that this process raised, and that the other has passed on.
+        """
+        error = original or self._of_known_class() or self._of_new_class()
+        if error is not original:
+            attributes = {k: v for k, v in self.attributes.items() if k in _ATTRIBUTES}
+            vars(error).update(attributes, problems=self.problems, _origin=self.origin)
+        if self.traceback:
+            there = RemoteTraceback(f"\n{self.traceback.rstrip()}")
+            there.__cause__, error.__cause__ = error.__cause__, there
+        return error
+
+    def _of_known_class(self) -> Exception | None:
+        if self.bases[:1] != [self.name] or self.name not in _KNOWN:
+            return None
+        error = self._instance(_KNOWN[self.name])
+        return error if str(error) == self.message else None
+
+    def _of_new_class(self) -> Exception:
+        members = {"__str__": lambda _, text=self.message: text, "__module__": "builtins"}
         bases = tuple(_KNOWN[name] for name in self.bases if name in _KNOWN)
         try:
-            kind: type[Exception] = type(self.name, bases or (Exception,), members)
+            return self._instance(type(self.name, bases or (Exception,), members))
         except (TypeError, ValueError):
-            kind = type("Exception", (Exception,), members)
-        error = kind.__new__(kind, message)
-        error.args = (message,)
-        if self.traceback:
-            error.__cause__ = RemoteTraceback(f"\n{self.traceback.rstrip()}")
+            return self._instance(type("Exception", (Exception,), members))
+
+    def _instance(self, kind: type[Exception]) -> Exception:
+        error = kind.__new__(kind, self.message)
+        error.args = (self.message,) if self.message else ()
         return error

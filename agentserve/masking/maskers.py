@@ -97,6 +97,10 @@ class Masker:
         copy._labels = {form: label for form, label in labels.items() if form not in written}
         return copy
 
+    def forms(self) -> list[str]:
+        """Every text that is masked."""
+        return [form for form in self._all_labels() if form and isinstance(form, str)]
+
     def _all_labels(self) -> dict[str | float, _Label]:
         return self._parent._all_labels() | self._labels if self._parent else self._labels
 

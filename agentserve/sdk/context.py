@@ -118,7 +118,7 @@ class Context:
 
     @cached_property
     def http(self) -> "httpx.AsyncClient":
-        """The server's shared HTTP client. Do not close it."""
+        """The agent's shared HTTP client. Do not close it."""
         import httpx
 
         if isinstance(self._http, httpx.Client):
@@ -184,7 +184,7 @@ class Context:
 
 
 class SyncContext(SyncWrapper[Context]):
-    """Runs a context's coroutines on the server's loop, and blocks until they end."""
+    """Runs a context's coroutines on the loop that made it, and blocks until they end."""
 
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx, ctx._wait)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Wait(Protocol):
-    """Runs what `start` returns on the server's loop, and blocks for its result."""
+    """Runs what `start` returns on the context's loop, and blocks for its result."""
 
     def __call__(self, start: Callable[[], Coroutine[Any, Any, T]], /) -> T: ...
 

@@ -4,7 +4,6 @@ import os
 import threading
 import uuid
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -13,7 +12,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, ParentBasedTraceIdRatio
@@ -21,7 +20,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from agentserve import __version__
 from agentserve.loader.declarations.telemetry import Collector, Export, header_names
-from agentserve.masking.maskers import mask
 from agentserve.telemetry.instruments import Instruments
 from agentserve.telemetry.spans import CHAT, SpanData, span_id, trace_id
 
@@ -43,11 +41,13 @@ class Pipeline:
         self.tracers = TracerProvider(
             sampler, resource, shutdown_on_exit=False, id_generator=self._ids
         )
+        self.processor: BatchSpanProcessor | None = None
         if export.traces:
             large = export.content and not os.environ.get("OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
             spans = OTLPSpanExporter(export.traces.url, headers=_headers("TRACES", export.traces))
             batch = _SPANS_WITH_CONTENT_A_BATCH if large else None
-            self.tracers.add_span_processor(_MaskingProcessor(spans, max_export_batch_size=batch))
+            self.processor = BatchSpanProcessor(spans, max_export_batch_size=batch)
+            self.tracers.add_span_processor(self.processor)
         readers = []
         if export.metrics:
             points = OTLPMetricExporter(
@@ -100,47 +100,16 @@ def trace_number(parent: Context, top_turn_id: str) -> int:
     return trace.get_current_span(parent).get_span_context().trace_id or trace_id(top_turn_id)
 
 
-class _PlannedIds(RandomIdGenerator, threading.local):
-    """The thread that reads the log chooses its ids. Authors' spans, on others, get random ones."""
+class _PlannedIds(RandomIdGenerator):
+    """Ids come from the log, so that a tool's spans can name a parent that is not sent yet."""
 
-    planned: tuple[int, int] | None = None
+    planned = 0, 0
 
     def generate_trace_id(self) -> int:
-        return self.planned[0] if self.planned else super().generate_trace_id()
+        return self.planned[0]
 
     def generate_span_id(self) -> int:
-        return self.planned[1] if self.planned else super().generate_span_id()
-
-
-class _MaskingProcessor(BatchSpanProcessor):
-    """An author's span may quote a secret without meaning to, as in an exception's message."""
-
-    def on_end(self, span: ReadableSpan) -> None:
-        # Agents may share a pipeline, and only the task that ends a span knows whose it is.
-        super().on_end(_masked(span))
-
-
-def _masked(span: ReadableSpan) -> ReadableSpan:
-    if span.instrumentation_scope and span.instrumentation_scope.name == SCOPE:
-        return span
-    return ReadableSpan(
-        mask(span.name),
-        span.context,
-        span.parent,
-        span.resource,
-        _masked_values(span.attributes),
-        [Event(mask(e.name), _masked_values(e.attributes), e.timestamp) for e in span.events],
-        [trace.Link(link.context, _masked_values(link.attributes)) for link in span.links],
-        span.kind,
-        status=trace.Status(span.status.status_code, mask(span.status.description)),
-        start_time=span.start_time,
-        end_time=span.end_time,
-        instrumentation_scope=span.instrumentation_scope,
-    )
-
-
-def _masked_values(attributes: Any) -> Any:
-    return mask(dict(attributes or {}))
+        return self.planned[1]
 
 
 def _headers(signal: str, collector: Collector) -> dict[str, str]:

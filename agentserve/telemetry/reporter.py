@@ -7,7 +7,6 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import (
     AbstractAsyncContextManager,
-    AbstractContextManager,
     asynccontextmanager,
     nullcontext,
 )
@@ -17,6 +16,7 @@ from queue import SimpleQueue
 from django.db import connection
 
 from agentserve.catalog import catalog
+from agentserve.host.parent.spans import CallTrace, call_trace
 from agentserve.loader import Project
 from agentserve.telemetry import traces
 from agentserve.telemetry.counters import tally
@@ -110,21 +110,24 @@ async def _in_trace(claim: Claim, call_id: str) -> AsyncIterator[None]:
         joined = await in_pool(_prepare, claim, call_id)
     except Exception as error:  # The tool runs all the same.
         logger.warning("The spans inside this call cannot join its trace: %r", error)
-        joined = nullcontext()
-    with joined:
+        joined = None
+    before = call_trace.set(joined)
+    try:
         yield
+    finally:
+        call_trace.reset(before)
 
 
-def _prepare(claim: Claim, call_id: str) -> AbstractContextManager[None]:
+def _prepare(claim: Claim, call_id: str) -> CallTrace | None:
     pipeline, origin = pipelines.of(claim.log.agent), _origin(claim.log.top_id, claim.turn_id)
     if not (pipeline and origin):
-        return nullcontext()
-    from agentserve.telemetry.tool_spans import inside_call
+        return None
+    from agentserve.telemetry.tool_spans import trace_of_call
 
     agent, top_turn_id, traceparent = origin
     top = pipelines.of(agent)
     first = top if top and top.sends_traces else pipeline
-    return inside_call(pipeline, first, top_turn_id, traceparent, call_id)
+    return trace_of_call(pipeline, first, top_turn_id, traceparent, call_id)
 
 
 @lru_cache(maxsize=1024)

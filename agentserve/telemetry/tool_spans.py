@@ -1,55 +1,58 @@
-"""Makes the spans that a tool starts through OpenTelemetry's API part of its turn's trace."""
+"""Gives a tool's call its place in the trace, and sends the spans that its host reports."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from functools import partial
 
-from opentelemetry import context, trace
+from opentelemetry import trace
+from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.util.types import Attributes
 
+from agentserve.host.callbacks import SpanEnded
+from agentserve.host.calls import ParentSpan
+from agentserve.host.parent.spans import CallTrace
+from agentserve.masking.maskers import mask
 from agentserve.telemetry.pipeline import Pipeline, caller_context, trace_number
 from agentserve.telemetry.spans import span_id
 
-_tracers: ContextVar[trace.TracerProvider] = ContextVar("tracers")
-_NO_TRACERS = trace.NoOpTracerProvider()
 
-
-@contextmanager
-def inside_call(
+def trace_of_call(
     pipeline: Pipeline, first: Pipeline, top_turn_id: str, traceparent: str, call_id: str
-) -> Iterator[None]:
-    """Make the call's span the current one, though it is written only after the turn.
-
-    `first` sends the trace's topmost span, and so decides whether the trace is sampled.
-    """
-    # A provider that an author or an instrumenting launcher has set stays, and gets the parent.
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        trace.set_tracer_provider(_ByAgent())
+) -> CallTrace:
+    """`first` sends the trace's topmost span, and so decides whether the trace is sampled."""
     caller = caller_context(traceparent)
-    flags = trace.TraceFlags(first.samples(caller, top_turn_id))
-    call = trace.SpanContext(trace_number(caller, top_turn_id), span_id(call_id), False, flags)
-    chosen = _tracers.set(pipeline.tracers)
-    attached = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(call)))
-    try:
-        yield
-    finally:
-        context.detach(attached)
-        _tracers.reset(chosen)
+    sampled = first.samples(caller, top_turn_id)
+    parent = ParentSpan(trace_number(caller, top_turn_id), span_id(call_id), sampled)
+    return CallTrace(parent, partial(_send, pipeline))
 
 
-class _ByAgent(trace.TracerProvider):
-    """A process has one provider, and each of its agents may have a collector of its own."""
+def _send(pipeline: Pipeline, span: SpanEnded) -> None:
+    """An author's span may quote a secret without meaning to, as in an exception's message."""
+    if not pipeline.processor:
+        return
+    description = mask(span.description) if span.status == "ERROR" else None
+    pipeline.processor.on_end(
+        ReadableSpan(
+            mask(span.name),
+            _context(span.trace_id, span.span_id),
+            _context(span.trace_id, span.parent_id) if span.parent_id else None,
+            pipeline.tracers.resource,
+            _masked(span.attributes),
+            [Event(mask(name), _masked(values), at) for name, at, values in span.events],
+            [trace.Link(_context(*link[:2]), _masked(link[2])) for link in span.links],
+            trace.SpanKind[span.kind],
+            status=trace.Status(trace.StatusCode[span.status], description),
+            start_time=span.start,
+            end_time=span.end,
+            instrumentation_scope=InstrumentationScope(*mask(span.scope)),
+        )
+    )
 
-    def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
-        return _Tracer(lambda: _tracers.get(_NO_TRACERS).get_tracer(*args, **kwargs))
+
+def _context(trace_id: int, id: int) -> trace.SpanContext:
+    return trace.SpanContext(trace_id, id, False, trace.TraceFlags(trace.TraceFlags.SAMPLED))
 
 
-class _Tracer(trace.ProxyTracer):
-    """The API's own proxy, which also works as a decorator, but choosing anew for each span."""
-
-    def __init__(self, choose: Callable[[], trace.Tracer]) -> None:
-        self._choose = choose
-
-    @property
-    def _tracer(self) -> trace.Tracer:
-        return self._choose()
+def _masked(attributes: Attributes) -> Attributes:
+    # The SDK's own check drops a value that could not be encoded.
+    return BoundedAttributes(attributes=mask(attributes))

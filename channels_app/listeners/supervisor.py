@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,9 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.harness.calls.execution import CLEANUP_SECONDS, Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
+from agentserve.host.calls import ChangeSecrets
 from agentserve.host.errors import HostError
+from agentserve.host.parent.host import Host
 from agentserve.loader import Project
 from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise
@@ -89,6 +91,7 @@ class _Listener:
         work: list[asyncio.Task[Any]] = []
         if channel.starters and (host := self.project.host):
             work.append(asyncio.create_task(host.keep_started(partial(_start, driver))))
+            work.append(asyncio.create_task(_send_changed_secrets(driver, host)))
         if type(driver).run is not Driver.run:
             work.append(asyncio.create_task(_follow_secrets(driver)))
         await self.over.wait()
@@ -115,6 +118,18 @@ async def _call(driver: Driver, function: Callable[..., Any], seconds: float) ->
         driver.report("error", f"{name} raised {summarise(raised.error)}")
     except TimedOut:
         driver.report("error", f"{name} timed out after {seconds:g} s")
+
+
+async def _send_changed_secrets(driver: Driver, host: Host) -> None:
+    """Other calls bring their secrets along, but an `on_start` may run for weeks."""
+    sent = None
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        values = {name: driver.secrets.get(name) for name in driver.secrets.declared}
+        if values and values != sent and host.process:
+            with suppress(HostError):
+                await host.process.ask(ChangeSecrets(values))
+                sent = values
 
 
 async def _follow_secrets(driver: Driver) -> None:

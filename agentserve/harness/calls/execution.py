@@ -5,12 +5,14 @@ import copy
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from agentserve.harness.calls.results import fit, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, JobState
+from agentserve.harness.calls.time_limits import time_limit
 from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
@@ -143,7 +145,10 @@ async def supervise(call: AuthorCall, seconds: float) -> Any:
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     try:
-        finished, _ = await asyncio.wait([task], timeout=seconds)
+        with suppress(TimeoutError):
+            async with time_limit(seconds):
+                await asyncio.wait([task])
+        finished = task.done()
     finally:
         if task.cancel():
             await asyncio.wait([task], timeout=_CLEANUP_WAIT_SECONDS)

@@ -57,7 +57,7 @@ class Arguments:
             "session": given.session,
             "state": given.state,
             "workspace": given.workspace,
-            "secrets": self._secrets(given.secrets),
+            "secrets": self.secrets(given.secrets),
             "http": partial(self._http, given.egress_domains),
             "on_progress": lambda text: ask(callbacks.Progress(text)),
             "log": logging.getLogger(given.log),
@@ -98,11 +98,11 @@ class Arguments:
             body=given.body,
             raw_body=given.raw_body,
             loopback=given.loopback,
-            secrets=self._secrets(given.secrets),
+            secrets=self.secrets(given.secrets),
             max_json_values=given.max_json_values,
         )
 
-    def _secrets(self, given: calls.SecretValues) -> Secrets:
+    def secrets(self, given: calls.SecretValues) -> Secrets:
         for name, value in given.items():
             if self._secret_values.get(name) != (value := value or ""):
                 self._secret_values[name] = value

@@ -74,7 +74,7 @@ class HostMcp(Mcp):
     async def call(
         self, connection: str, tool: str, input: Mapping[str, Any] | None = None
     ) -> McpResult:
-        return await self._ask(callbacks.CallMcpTool(connection, tool, dict(input or {})))
+        return await self._ask(callbacks.CallMcpTool(connection, tool, to_json(dict(input or {}))))
 
     async def read(self, connection: str, uri: str) -> McpResult:
         return await self._ask(callbacks.ReadMcpResource(connection, uri))
@@ -168,7 +168,7 @@ class HostChannel:
         return await self._ask(callbacks.FindSession(key))
 
     async def call_tool(self, name: str, input: Mapping[str, Any]) -> Any:
-        return await self._ask(callbacks.CallTool(name, dict(input)))
+        return await self._ask(callbacks.CallTool(name, to_json(dict(input))))
 
     async def defer(self, function: Callable[..., Any], arguments: dict[str, Any]) -> None:
         name = self._name_of(function)

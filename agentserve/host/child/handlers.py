@@ -5,7 +5,8 @@ import os
 import sys
 from collections import OrderedDict
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from types import ModuleType
 from typing import Any
 
 from agentserve.agent_files import django_setup, readers
@@ -17,7 +18,7 @@ from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
-from agentserve.host.child import large_answers
+from agentserve.host.child import breakpoints, large_answers
 from agentserve.host.child.arguments import Arguments
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
@@ -43,6 +44,8 @@ class Handlers:
         self._checked: OrderedDict[int, CheckedCall] = OrderedDict()
         self.by_message: dict[type[Message[Any]], Handler] = {
             calls.Start: self.start,
+            calls.SetUpBreakpoints: self.set_up_breakpoints,
+            calls.ChangeSecrets: self.change_secrets,
             calls.ReadFile: self.read_file,
             calls.SetUpDjango: self.set_up_django,
             calls.CheckInput: self.check_input,
@@ -59,6 +62,12 @@ class Handlers:
         self._modules = Modules(Snapshot(given.root, ProblemReport(), given.files))
         self._registry = Registry(self._modules.package)
         self._arguments = Arguments(self._server, self._registry)
+
+    async def set_up_breakpoints(self, given: calls.SetUpBreakpoints) -> None:
+        breakpoints.install(given.slug, given.terminal)
+
+    async def change_secrets(self, given: calls.ChangeSecrets) -> None:
+        self._arguments.secrets(given.secrets)
 
     async def read_file(self, asked: calls.ReadFile) -> FileManifest:
         # On a thread, since an import may run a loop of its own, or query a database.
@@ -112,6 +121,8 @@ class Handlers:
         except InvalidInput as error:
             return CallOutcome("failed", f"The call did not run. {error}", 0)
         self._checked.pop(asked.call.ticket, None)
+        if asked.ctx.span and (spans := _spans()):
+            spans.enter(self._server, asked.ctx.span)
         ctx, limit = self._arguments.context(asked.ctx), asked.max_output
         run = self._to_its_end
         done = await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=run)
@@ -201,3 +212,12 @@ class Handlers:
         if as_json:
             return replace(answer, json=body)
         return replace(answer, content=Part(data=body) if isinstance(body, bytes) else Part(body))
+
+
+@cache
+def _spans() -> ModuleType | None:
+    try:
+        from agentserve.host.child import spans
+    except ImportError:  # The agent's own interpreter has no OpenTelemetry.
+        return None
+    return spans

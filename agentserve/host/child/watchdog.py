@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 
+from agentserve.host.child import breakpoints
 from agentserve.host.child.server_link import ServerLink
 from agentserve.host.notices import Blocked, Frame
 
@@ -17,7 +18,9 @@ _STDERR = 2
 def start(server: ServerLink) -> None:
     """Call it on the loop's thread."""
     watched = (server, threading.get_ident())
-    threading.Thread(target=_watch, args=watched, name="watchdog", daemon=True).start()
+    thread = threading.Thread(target=_watch, args=watched, name="watchdog", daemon=True)
+    vars(thread)["pydev_do_not_trace"] = True  # Or debugpy would suspend it with the others.
+    thread.start()
 
 
 def _watch(server: ServerLink, loop_thread: int) -> None:
@@ -25,7 +28,12 @@ def _watch(server: ServerLink, loop_thread: int) -> None:
         answered = threading.Event()
         server.loop.call_soon_threadsafe(answered.set)
         if not _wait(answered):
-            if (innermost := sys._current_frames().get(loop_thread)) and not answered.is_set():
+            innermost = sys._current_frames().get(loop_thread)
+            if (
+                innermost
+                and not answered.is_set()
+                and not breakpoints.stopped_in_last(BLOCKED_SECONDS)
+            ):
                 frames = traceback.walk_stack(innermost)
                 stack = [Frame(f.f_code.co_filename, n or 0, f.f_code.co_name) for f, n in frames]
                 server.notify(Blocked(stack[:200]))

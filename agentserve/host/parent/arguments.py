@@ -6,6 +6,7 @@ from typing import Any
 
 from agentserve.config import get_config
 from agentserve.host import calls
+from agentserve.host.parent.spans import call_trace
 from agentserve.integrations.github.payloads import GitHubEvent
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.requests import Fields, Request
@@ -46,6 +47,7 @@ def context(ctx: Context) -> calls.ContextArgument:
         ctx.log.name,
         _channel(ctx) if isinstance(ctx, ChannelContext) else None,
         ctx._part("github_scope"),
+        trace.parent if (trace := call_trace.get()) else None,
     )
 
 

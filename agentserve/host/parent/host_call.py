@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from agentserve.harness.calls.execution import CLEANUP_SECONDS, TimedOut
 from agentserve.harness.calls.threads import JobState
+from agentserve.harness.calls.time_limits import seconds_since_pause
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError, NeverBegan
 from agentserve.host.parent.host import Host, starting_process
@@ -128,6 +129,7 @@ class HostCall(Generic[R]):
             if not call.began_at:
                 # Until the host could have said that it is blocked, it may not have seen the call.
                 left = max(left, waits_since + _NOTICE_SECONDS - now)
+            left = max(left, seconds - seconds_since_pause(self.host.slug))
             if left <= 0:
                 return
             pause = min(left, 3600 if call.began_at else _CHECK_SECONDS)

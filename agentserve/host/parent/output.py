@@ -1,16 +1,20 @@
 """Puts what a host logs and prints into the server's log, at a rate that the server can bear."""
 
 import asyncio
+import codecs
 import logging
 import re
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from agentserve.host import callbacks
 from agentserve.host.notices import Frame
+from agentserve.host.parent.printing import Printer
 from agentserve.host.parent.status import HostStatus
 from agentserve.masking import maskers
 from agentserve.text.long_text import cut
@@ -24,6 +28,7 @@ _CHARS_A_LINE = 1000
 _KEPT_CHARS = 2**15
 _CRASH, _STALL = "Fatal Python error: ", "Timeout (0:"
 _DUMP_SECONDS = 0.1
+_DESCRIPTORS = -1  # In place of a call's id, for what is written past `sys.stdout`.
 _BLOCKED = (
     "The agent's event loop was blocked for over a second in %s. Its other calls wait meanwhile. "
     "Put blocking work in a plain def, or await asyncio.to_thread."
@@ -40,28 +45,39 @@ class HostOutput:
         self._dropped = 0
         self._latest = ""
         self._awaits_dump = False
+        # By the call's id, which is 0 for what belongs to no open call, and then by stream.
+        self._printers: dict[int, dict[str, Printer]] = {}
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
-    def said(self, said: callbacks.Logged | callbacks.Printed) -> None:
+    def said(self, said: callbacks.Logged | callbacks.Printed, call: int) -> None:
         if isinstance(said, callbacks.Printed):
-            return self._print(said.stream, said.text)
+            return self._printer(call, said.stream).write(_cut(said.text), flush=said.flush)
         extra = {name[:100]: _cut(value) for name, value in list(said.extra.items())[:100]}
-        text, trace = _cut(said.message), _cut(said.traceback)
-        if not self._allows(len(text) + len(trace) + len(str(extra))):
+        text, trace, stack = map(_cut, (said.message, said.traceback, said.stack))
+        if not self._allows(len(text) + len(trace) + len(stack) + len(str(extra))):
             return None
         own = {"name": said.logger[:200], "levelno": said.level, "msg": text, "args": ()}
         own |= {"levelname": logging.getLevelName(said.level), "exc_text": trace or None}
-        record = logging.makeLogRecord(own)
+        record = logging.makeLogRecord(own | {"stack_info": stack or None})
         vars(record).update(extra | vars(record))
         logging.getLogger().handle(record)
 
     def written(self, data: bytes) -> None:
         """What a library or a child process writes past `sys.stdout`, and Python's own dumps."""
-        text = data.decode(errors="replace")
+        text = self._decoder.decode(data)
         self._latest = (self._latest + text)[-_KEPT_CHARS:]
         if _STALL in self._latest and not self._awaits_dump:
             self._awaits_dump = True
             asyncio.get_running_loop().call_later(_DUMP_SECONDS, self._read_stall)
-        self._print("stderr", text)
+        self._printer(_DESCRIPTORS, "stderr").write(text, flush=True)
+
+    def end_call(self, call: int) -> None:
+        for printer in self._printers.pop(call, {}).values():
+            printer.close()
+
+    def close(self) -> None:
+        for call in list(self._printers):
+            self.end_call(call)
 
     def blocked(self, status: HostStatus, place: str) -> None:
         status.blocked_in, status.blocked_at = maskers.mask(clean(place)), time.time()
@@ -91,11 +107,18 @@ class HostOutput:
         if place := of_loop or " or ".join(sorted(set(filter(None, others)))[:3]):
             self._on_blocked(place)
 
+    def _printer(self, call: int, stream: str) -> Printer:
+        printers = self._printers.setdefault(call, {})
+        if stream not in printers:
+            printers[stream] = Printer(partial(self._print, stream))
+        return printers[stream]
+
     def _print(self, name: str, text: str) -> None:
-        if self._allows(len(text := _cut(text))):
+        if self._allows(len(text)):
             stream = getattr(sys, name)
-            stream.write(text)
-            stream.flush()
+            with suppress(OSError):  # Nobody reads the server's output, which must not end a host.
+                stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
+                stream.flush()
 
     def _allows(self, chars: int) -> bool:
         now = time.monotonic()

@@ -18,10 +18,13 @@ from typing import Any, Protocol, TypeVar, cast
 
 from agentserve import logs
 from agentserve.host import callbacks, notices
+from agentserve.host.calls import SetUpBreakpoints
 from agentserve.host.errors import Failure, HostDied
 from agentserve.host.parent.callback_handlers import HANDLERS, CallScope
+from agentserve.host.parent.debugger import terminal_address
 from agentserve.host.parent.launch import HostSpec, launch
 from agentserve.host.parent.output import HostOutput
+from agentserve.host.parent.spans import CallTrace, call_trace
 from agentserve.host.parent.status import HostStatus
 from agentserve.host.parent.usage import Usage
 from agentserve.host.wire import Message, Wire
@@ -41,7 +44,8 @@ _MAX_UNREAD_BYTES = 2**30
 _CALLBACKS_AT_ONCE = 8
 # These mostly wait, and so take none of a call's places.
 _WAITING_CALLBACKS = (callbacks.WaitForTurn, callbacks.CallTool, callbacks.CallMcpTool)
-_NOTICES = (callbacks.Logged, callbacks.Printed, notices.Began, notices.Blocked, notices.Piece)
+_OUTPUT = (callbacks.Logged, callbacks.Printed, callbacks.SpanEnded)
+_NOTICES = (*_OUTPUT, notices.Began, notices.Blocked, notices.Piece)
 
 
 class Owner(Protocol):
@@ -88,6 +92,7 @@ class HostProcess(asyncio.Protocol):
         self.retired = False
         self.blocked_since: float | None = None
         self._output = HostOutput(owner.root, self._note_block)
+        self._trace: CallTrace | None = None
         accepted = [*_NOTICES, *HANDLERS]
         self._wire = Wire(self._write, accepted, self._serve, self._describe, self._rebuild)
         self._socket, theirs = socket.socketpair()
@@ -105,6 +110,7 @@ class HostProcess(asyncio.Protocol):
 
     async def connect(self) -> None:
         await self._loop.create_unix_connection(lambda: self, sock=self._socket)
+        self._wire.notify(SetUpBreakpoints(self._owner.slug, terminal_address()))
 
     @property
     def is_busy(self) -> bool:
@@ -120,6 +126,7 @@ class HostProcess(asyncio.Protocol):
         id, answer = self._wire.call(message)
         self._calls[id] = OpenCall(id, answer, CallScope(ctx) if ctx else None, lasting)
         self._usage.is_busy = True
+        self._trace = call_trace.get() or self._trace  # Kept, since a span may outlast its call.
         return self._calls[id]
 
     async def ask(self, message: Message[R]) -> R:
@@ -134,6 +141,7 @@ class HostProcess(asyncio.Protocol):
 
     def finish(self, call: OpenCall) -> None:
         self._calls.pop(call.id, None)
+        self._output.end_call(call.id)
         self._usage.is_busy = not all(each.lasting for each in self._calls.values())
         if self.retired:
             self.retire()
@@ -151,6 +159,7 @@ class HostProcess(asyncio.Protocol):
         self.ended = why
         self._child.kill()
         self._read_last_words()
+        self._output.close()
         self._transport.abort() if self._transport else self._socket.close()
         self._loop.remove_reader(self._child.output_descriptor)
         self._owner.ended(self, failed=failed)
@@ -239,9 +248,14 @@ class HostProcess(asyncio.Protocol):
 
     def _serve(self, message: Any, id: int, within: int) -> asyncio.Task[Any] | None:
         call = self._calls.get(within)
-        variables = call.variables if call else self.variables
         if isinstance(message, callbacks.Logged | callbacks.Printed):
-            variables.copy().run(self._output.said, message)
+            variables = (call.variables if call else self.variables).copy()
+            # A bound agent wins over a record's own fields, which could name another.
+            variables.run(logs.bind, agent=self._owner.slug)
+            variables.run(self._output.said, message, call.id if call else 0)
+        elif isinstance(message, callbacks.SpanEnded):
+            if self._trace:
+                self.variables.copy().run(self._trace.send, message)
         elif isinstance(message, notices.Blocked):
             innermost = message.stack[0].function[:200] if message.stack else "unknown code"
             self._note_block(self._output.place(message.stack) or innermost)
@@ -293,7 +307,7 @@ class HostProcess(asyncio.Protocol):
         return failure
 
     def _rebuild(self, failure: Failure) -> BaseException:
-        return self._errors.pop(failure.origin, None) or failure.exception()
+        return failure.exception(self._errors.pop(failure.origin, None))
 
     def _listen_to_output(self) -> None:
         if not self.ended:
