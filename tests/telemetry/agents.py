@@ -13,8 +13,21 @@ from agentserve import tool
 
 @tool(effect="read")
 def modules() -> list[str]:
-    """List the packages that the server has imported."""
+    """List the packages that the host has imported."""
     return [name for name in sys.modules if "." not in name]
+'''
+_OWN_PROVIDER = '''
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from agentserve import tool
+
+trace.set_tracer_provider(TracerProvider())
+
+@tool(effect="read")
+def stock() -> list[str]:
+    """Name the parent of a span."""
+    with trace.get_tracer("warehouse").start_as_current_span("count shelves") as span:
+        return [f"{span.parent.trace_id:032x}", f"{span.parent.span_id:016x}"]
 '''
 _EXPERIMENT = """
 from agentserve import Experiment, Variant
@@ -72,6 +85,7 @@ def build_agents(folder, own_collector, stuck_collector):
         peers.mkdir()
         source = 'from agentserve import Connection\nconnection = Connection(agent="open")'
         (peers / "open.py").write_text(source)
+    (_shop(folder / "provided/agent", "You count.") / "tools/stock.py").write_text(_OWN_PROVIDER)
     (folder / "shop/agent/ab").mkdir()
     (folder / "shop/agent/ab/tone.py").write_text(_EXPERIMENT)
     return folder

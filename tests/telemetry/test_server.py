@@ -155,6 +155,15 @@ def test_an_agent_with_otel_py_has_its_own_collector_and_may_send_text(
     assert not collector.of(chat.id)
 
 
+def test_an_authors_own_provider_stays_and_gets_the_parent(agent, scripts, collector):
+    chat = scripts.start(agent("provided"), "provided", call("stock"), say("Done."))
+    [result] = data(settled(chat), "action.result")
+
+    trace = collector.trace(chat.id, spans=4)
+    assert result["output"] == [trace[0].trace, trace.one("execute_tool stock").id]
+    assert not trace.named("count shelves")
+
+
 @pytest.mark.parametrize("slug", ["shop", "quiet"])
 def test_a_peer_sends_its_part_of_the_trace(agent, scripts, collector, own_collector, slug):
     scripts.plan(f"from {slug}", call("stock"), say("Three."))
@@ -287,9 +296,11 @@ def test_a_server_without_telemetry_does_not_import_the_sdk(own_site, scripts, t
     (agent / "tools").mkdir(parents=True)
     (agent / "instructions.md").write_text("You list.")
     (agent / "tools/modules.py").write_text(MODULES)
-    plain = own_site(tmp_path, scripts.model.env).agent("plain")
+    site = own_site(tmp_path, scripts.model.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    plain = site.agent("plain")
     settled(scripts.start(plain, "plain", call("modules"), say("Done.")))
 
     packages = ok(plain.call("modules"))["result"]
     assert "agentserve" in packages
     assert not {"opentelemetry", "google"} & set(packages)
+    assert " django.db\n" in site.server.log and " opentelemetry.sdk\n" not in site.server.log
