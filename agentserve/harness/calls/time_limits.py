@@ -36,6 +36,7 @@ def seconds_since_pause(slug: str) -> float:
 async def time_limit(seconds: float) -> AsyncIterator[None]:
     """Like `asyncio.timeout`, for the agent whose work the present task does."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def check() -> None:
         nonlocal timer

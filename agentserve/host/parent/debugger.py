@@ -65,7 +65,7 @@ def _show(text: str) -> None:
 
 def _typed_line(host: socket.socket) -> str:
     """It is empty after Ctrl-D."""
-    if host in select.select([_INPUT, host], [], [])[0]:
+    if host.fileno() in select.select([_INPUT, host.fileno()], [], [])[0]:
         _show("\nThe agent's process has ended.\n")
         termios.tcflush(_INPUT, termios.TCIFLUSH)
         raise ConnectionError
