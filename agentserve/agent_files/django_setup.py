@@ -15,16 +15,19 @@ from agentserve.sdk.django_project import Django
 from agentserve.sdk.secrets import Secrets
 
 
+def is_configured() -> bool:
+    conf = sys.modules.get("django.conf")
+    return bool(conf and conf.settings.configured)
+
+
 def set_up(modules: Modules, file: str, project: Django, secrets: Mapping[str, str]) -> bool:
     """`file` has the agent's settings. False means that a fault was reported."""
     snapshot = modules.snapshot
     folder, line = (snapshot.root / project.path).resolve(), line_of_django(snapshot, file)
     modules.django_folder = folder
     with modules.reporting(file, line):
-        from django import conf, setup
+        from django import setup
 
-        if conf.settings.configured:  # By a unit test, whose settings and database must stay.
-            return True
         os.environ.update(project.variables(Secrets(project.secret_names, secrets)))
         os.environ["DJANGO_SETTINGS_MODULE"] = project.settings
         sys.path.insert(0, str(folder))

@@ -5,6 +5,7 @@
 | Listed in `ONLY_COMPILED` | Compiled, and its imports are run |
 | A file: its first line has a comment with the path, or `PLACES` knows it | Loaded by the loader |
 | Any other Python | Executed, with its `test_` functions |
+| Python in the Django guide | Followed, by test_django_guide.py |
 | Shell | Parsed by the CLI, for each `agentserve` command in it |
 
 Python with no import at all is an excerpt, and gets `from agentserve import *`.
@@ -19,7 +20,7 @@ import pytest
 
 import agentserve
 from agentserve.harness.sandbox import bubblewrap
-from agentserve.loader import load, unload
+from agentserve.loader import load
 from agentserve.loader.evals.suite import load_evals
 from tests.docs.code_blocks import PAGES, ROOT, SHELLS, SKILLS, blocks, commands, parse
 
@@ -74,6 +75,8 @@ def treatment(block):
         return "parsed"
     if block.language not in ("python", "toml"):
         return "prose" if block.language in NOT_CODE else "unknown"
+    if block.page == "docs/django.md":
+        return "followed"
     return "compiled" if excuses(block) else "loaded" if file_of(block) else "executed"
 
 
@@ -125,7 +128,6 @@ def test_a_file_is_loaded(block, tmp_path, monkeypatch):
             assert suite.cases or block.language == "toml"
     else:
         project = load(root)
-        unload(project)
         about_the_machine = re.compile("is not set|`otel` extra")
         assert [str(w) for w in project.warnings if not about_the_machine.search(w.message)] == []
     assert block.language == "toml" or undefined_names(block) == set()

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agentserve.agent_files.django_layout import line_of_django
+from agentserve.agent_files.django_setup import is_configured
 from agentserve.agent_files.problems import LoadError
-from agentserve.agent_files.readers import Declarations
+from agentserve.agent_files.readers import Declarations, ImportedDeclarations
 from agentserve.loader.declarations.config import settings_file
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.secrets import Secrets
@@ -19,6 +20,8 @@ def load_django(
 
     `source` holds all the files of a deployed agent.
     """
+    if isinstance(code, ImportedDeclarations) and is_configured():
+        return  # By a test runner, whose settings and database must stay.
     snapshot, report, file = code.snapshot, code.snapshot.report, settings_file(code.snapshot)
     secrets, line = Secrets(project.secret_names, env), line_of_django(snapshot, file)
     folder = Path(os.path.realpath(snapshot.root / project.path))

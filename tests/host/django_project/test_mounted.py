@@ -214,6 +214,9 @@ def test_an_import_that_ends_the_process_is_reported_by_validate(tmp_path):
 
 def test_a_tool_is_unit_tested_with_djangos_test_runner(tmp_path):
     test = """\
+from pathlib import Path
+
+from agentserve.loader import load
 from django.test import TestCase
 from shop.models import Order
 from support.agent.tools.look_up import look_up
@@ -222,6 +225,10 @@ from support.agent.tools.look_up import look_up
 class Tools(TestCase):
     def test_look_up(self):
         self.assertEqual(look_up(Order.objects.create(item="tea").id), "tea")
+
+    def test_load_keeps_the_test_database(self):
+        loaded = load(Path("support")).tools["look_up"]
+        self.assertEqual(loaded(Order.objects.create(item="jam").id), "jam")
 """
     root = project.write(tmp_path, **{"shop/tests.py": test})
     env = environment({"DATABASE_FILE": "unused"})
@@ -230,4 +237,4 @@ class Tools(TestCase):
         [sys.executable, "manage.py", "test", "shop"], cwd=root, env=env, capture_output=True
     )
 
-    assert done.returncode == 0 and b"Ran 1 test" in done.stderr, done.stderr
+    assert done.returncode == 0 and b"Ran 2 tests" in done.stderr, done.stderr
