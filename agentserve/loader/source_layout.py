@@ -55,6 +55,7 @@ def layout_of(agent: P, django: Django | None) -> SourceLayout[P] | None:
 def written_django(root: Path) -> Django | None:
     """The project as the agent's settings spell it out. Loading reports whatever is wrong there."""
     with suppress(OSError, ValueError, SyntaxError, RecursionError, MemoryError):
+        given: Any
         if (root / PYTHON).is_file():
             given = _constant_arguments((root / PYTHON).read_bytes())
         else:

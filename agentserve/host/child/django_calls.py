@@ -25,7 +25,7 @@ class DjangoCalls:
 
         That thread ends with the call, so its connections are closed whatever their age.
         """
-        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+        async with ThreadSensitiveContext():
             try:
                 return await function()
             finally:

@@ -50,7 +50,8 @@ class _Interpreter:
 def spec_for(python: Path) -> HostSpec:
     """Raises UnfitInterpreter, with the cure."""
     env = unconfined_environment()
-    other, borrowed, lacking = _describe(python, env), {}, []
+    other, lacking = _describe(python, env), []
+    borrowed: dict[str, str] = {}
     for need in _requirements("django-agentserve", None):
         if canonicalize_name(need.name) in SDK_PACKAGES:
             try:
