@@ -22,6 +22,7 @@ import psutil
 
 from agentserve import serve
 from agentserve.testing import ModelRequest, ScriptedModel, Step, call, say
+from benchmarks.compare.usage import cpu_seconds
 from benchmarks.log_rules import Event, broken_rules
 
 AGENT = Path(__file__).parent / "agents" / "clerk"
@@ -57,13 +58,13 @@ class Conversation:
 
     def turn(self, http: httpx.Client, server: psutil.Process, message: str) -> Timing:
         """Send a message, and follow the stream to the end of its turn."""
-        began, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+        cpu, began = cpu_seconds(server), time.perf_counter()
         sent = http.post(self._path, json={"message": message, **self._token}).raise_for_status()
         self._path = f"/session/{sent.json()['sessionId']}"
         self._token = {"continuationToken": sent.json()["continuationToken"]}
         query = f"until=idle&startIndex={len(self.events)}"
         lines = http.get(f"{self._path}/stream?{query}").raise_for_status().content.split(b"\n")
-        wall, cpu = time.perf_counter() - began, sum(server.cpu_times()[:2]) - cpu
+        wall, cpu = time.perf_counter() - began, cpu_seconds(server) - cpu
         self.events += map(json.loads, filter(None, lines))
         return Timing(wall * 1000, cpu * 1000)
 

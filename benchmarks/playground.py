@@ -5,7 +5,6 @@ figure is set against the same request on a small session or a short list, in th
 It needs Linux and Chromium.
 """
 
-import os
 import re
 import shutil
 import sqlite3
@@ -18,11 +17,13 @@ from functools import partial
 from pathlib import Path
 
 import httpx
+import psutil
 from playwright.sync_api import Browser, sync_playwright
 
 from agentserve import serve
 from agentserve.state import DATABASE_FILE
 from agentserve.testing import ModelRequest, ScriptedModel, Step, call, calls, say
+from benchmarks.compare.usage import cpu_seconds
 
 AGENT = Path(__file__).parent.parent / "tests/agents/shop"
 EVENTS = 10_000
@@ -74,8 +75,7 @@ def median_ms(work: Callable[[], object]) -> float:
 def cpu_ms(browser: Browser, server_pid: int) -> float:
     """Processor time so far, of the server and the browser. Other work on the machine adds none."""
     processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
-    ticks = Path(f"/proc/{server_pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    server = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    server = cpu_seconds(psutil.Process(server_pid))
     return float(server + sum(process["cpuTime"] for process in processes)) * 1000
 
 
