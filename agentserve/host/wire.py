@@ -158,7 +158,7 @@ class Wire:
         self._write(len(body).to_bytes(_LENGTH_BYTES) + body)
 
 
-def prepare(accepted: Iterable[type[Message[Any]]]) -> None:
+def prepare(accepted: Iterable[type]) -> None:
     """Build now what would check each of these messages at its first arrival."""
     for kind in accepted:
         _adapter(kind)
