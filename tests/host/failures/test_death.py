@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from agentserve.testing import say
+from tests.channels_app.schedules.office_agent import SCHEDULES, row_of
 from tests.deployments.operator import INSTRUCTIONS, packed, tool
 from tests.host.failures.lab import is_gone, line_of, result
 from tests.servers import data, error_of, eventually, ok
@@ -87,7 +88,7 @@ def test_deferred_work_a_hook_and_a_schedule_run_again_after_a_death(lab):
     assert len(lab.pids("after-deferred")) == 1
     settled(lab.scripts.start(agent, "hooked", say("Done.")))
     assert len(lab.pids("after-hook")) == 1
-    assert agent.post("/dev/schedules/yearly").is_success
+    assert lab.admin.submit(row_of(lab.admin, SCHEDULES, "handling") + "run/").is_success
     assert len(lab.pids("after-schedule")) == 1
 
 
@@ -125,16 +126,16 @@ def test_on_start_runs_in_each_new_process_until_it_is_what_kills_them(lab):
 
 @pytest.mark.sandbox
 def test_a_confined_host_has_the_same_limit_and_its_crash_is_named(lab):
-    token = lab.site.create_token("deployer", "deploy", "tools")
+    token = lab.site.create_token("deployer", "deploy", "chat", "tools", "metrics")
     api, agent = lab.site.agent("", token), lab.site.agent("confined", token)
     files = INSTRUCTIONS | {"agent/agent.toml": "limits.memory_mb = 200"}
     files |= tool("crash", "ctypes.string_at(0)", "import ctypes")
     files |= tool("hoard", "[b'x' * 2**28, time.sleep(600)]", "import time")
     ok(api.post("/deployments/confined/upload", content=packed(files)))
     eventually(lambda: ok(api.get("/deployments/confined"))["status"] == "live", 90)
-    eventually(lambda: lab.site.agent("confined").get("/info").is_success)
+    eventually(lambda: agent.get("/info").is_success)
 
     assert "(Segmentation fault) in crash (agent/tools/" in ok(agent.call("crash"))["result"]
     assert "memory limit of 200 MB" in ok(agent.call("hoard"))["result"]
     assert "Runs Confined" in lab.page("confined")
-    assert lab.figure("confined", "confined") == 1
+    assert 'agentserve_host_confined{agent="confined"} 1' in api.get(f"{lab.site.url}/metrics").text

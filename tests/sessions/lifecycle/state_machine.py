@@ -50,9 +50,9 @@ from tests.sessions.lifecycle.pausable_node import PausableNode
 
 TESTER = Caller("tester", frozenset({"chat", "approve", "view_any", "continue_any"}))
 PROVIDERS = {
-    "chat": (chat_completions, "chat:scripted"),
-    "responses": (responses, "openai:scripted"),
-    "anthropic": (anthropic, "anthropic:scripted"),
+    "chat": (chat_completions.ChatExchange, "chat:scripted"),
+    "responses": (responses.ResponsesExchange, "openai:scripted"),
+    "anthropic": (anthropic.AnthropicExchange, "anthropic:scripted"),
 }
 PICK, PASSES = st.integers(0, 999), st.sampled_from([0, 1, 2, 3, 4, 5, 7, 9, 14, 30])
 DECISION = st.sampled_from(["deny", "approve"])
@@ -230,8 +230,8 @@ def check_history(records):
         return  # The model is not asked before they are closed.
     request = prompt_for(project, None).request
     request = replace(request, messages=[*history.messages, UserMessage("Next")])
-    for wire, (provider, model_id) in PROVIDERS.items():
-        check_request(wire, provider.body(Model(model_id), request))
+    for wire, (exchange, model_id) in PROVIDERS.items():
+        check_request(wire, exchange(Model(model_id), request, lambda part: None).body)
 
 
 def check_effects(log, ledger):
