@@ -104,12 +104,16 @@ class HostCall(Generic[R]):
                 if self.state == "running":
                     await self._stop(process, call)
             finally:
-                if not self.lasting:
-                    process.finish(call)
-                if self.state == "abandoned" and process.ended:
-                    await process.gone.wait()
-                    self.state = "stopped" if call.began_at else "dropped"
+                await self._finish(process, call)
         raise TimedOut(self.state)
+
+    async def _finish(self, process: HostProcess, call: OpenCall) -> None:
+        """A process that was replaced is killed with its last call."""
+        if not self.lasting:
+            process.finish(call)
+        if self.state == "abandoned" and process.ended:
+            await process.gone.wait()
+            self.state = "stopped" if call.began_at else "dropped"
 
     async def _wait(self, process: HostProcess, call: OpenCall, seconds: float) -> None:
         """Return with the state `running` if the call is overdue."""
