@@ -28,6 +28,10 @@ class Mount:
     """The generation that a request named. Its turns run there, whichever is active by then."""
     retry_at: float = math.inf
     """When to load it again, after a failure that may pass."""
+    failures: int = 0
+    """How many loads in a row have failed so."""
+    host_failed: bool = False
+    """Whether the cause is that its host died, hung or did not start."""
     failed_with: Mapping[str, str] | None = field(default=None, repr=False)
     """The stored secrets with which it did not load. It may with others."""
     django_folder: Path | None = None

@@ -2,7 +2,7 @@
 
 import secrets
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,15 +39,13 @@ class TemporaryServer:
 
 
 @contextmanager
-def temporary_server(
-    folder: Path, *, recorded: bool = False, env: Mapping[str, str | None] | None = None
-) -> Iterator[TemporaryServer]:
+def temporary_server(folder: Path, *, recorded: bool = False) -> Iterator[TemporaryServer]:
     """Serve a folder on a temporary state root. Raises `agentserve.config.StartError`."""
     with tempfile.TemporaryDirectory(prefix="agentserve-eval-", ignore_cleanup_errors=True) as name:
         scratch, token = Path(name), secrets.token_urlsafe(32)
         server = serve(
             folder,
-            env={**(env or {}), **_NOT_INHERITED, FOLDER_VARIABLE: name if recorded else None},
+            env={**_NOT_INHERITED, FOLDER_VARIABLE: name if recorded else None},
             state_root=scratch / "state",
             host="127.0.0.1",
             port=0,

@@ -205,6 +205,7 @@ def delete(slug: str, actor: str) -> None:
         transaction.on_commit(reconciler.sync)
         transaction.on_commit(partial(confinement.remove_data, slug))
         transaction.on_commit(lambda: deleted.send(Deployment, slug=slug, actor=actor))
+        transaction.on_commit(archives.remove_unpacked)
 
 
 @receiver(post_delete, sender=Deployment)

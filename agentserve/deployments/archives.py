@@ -1,12 +1,13 @@
 """A generation's files: packed in Django's default storage, and unpacked where they run."""
 
+import fcntl
 import shutil
 import tarfile
 import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -75,23 +76,53 @@ def remove_if_unused(name: str) -> None:
 
 
 def remove(generation: Generation) -> None:
-    for name in filter(None, (generation.upload, generation.source_archive)):
+    names = generation.upload, generation.source_archive, generation.packages_archive
+    for name in filter(None, names):
         default_storage.delete(name)
-        shutil.rmtree(_folder(name), ignore_errors=True)
-    # The unpacked packages stay, because another agent may have imported them from there.
-    if generation.packages_archive:
-        default_storage.delete(generation.packages_archive)
+
+
+@contextmanager
+def kept(*names: str) -> Iterator[None]:
+    """Keep every node from removing these archives' unpacked files, for the length of a block."""
+    with ExitStack() as locks:
+        for name in filter(None, names):
+            fcntl.flock(locks.enter_context(_lock_file(_folder(name))), fcntl.LOCK_SH)
+        yield
+
+
+def remove_unpacked() -> None:
+    """Remove the unpacked files of deleted generations, unless they are `kept`."""
+    # In this order: an archive is unpacked only after its generation has named it.
+    found = {path.with_suffix("") for path in _unpacked_root().glob("*")}
+    # A draft's name starts with an underscore.
+    if not (found := {folder for folder in found if not folder.name.startswith("_")}):
+        return
+    rows = Generation.objects.values_list("source_archive", "packages_archive")
+    for folder in found - {_folder(name) for row in rows for name in row}:
+        with suppress(OSError), _lock_file(folder) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(folder, ignore_errors=True)
+            Path(lock.name).unlink()
+
+
+def _lock_file(folder: Path) -> IO[bytes]:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder.with_suffix(".lock").open("a+b")
+
+
+def _unpacked_root() -> Path:
+    return get_config().state / "cache" / "generations"
 
 
 def _folder(name: str) -> Path:
-    return get_config().state / "cache" / "generations" / name.partition(".")[0]
+    return _unpacked_root() / name.partition(".")[0]
 
 
 def unpacked(name: str) -> Path:
     folder = _folder(name)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
+        with tempfile.TemporaryDirectory(prefix="_", dir=folder.parent) as draft:
             packed = Path(draft, "packed")
             with _storage(), default_storage.open(name) as stored, packed.open("wb") as copy:
                 shutil.copyfileobj(stored, copy)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +11,22 @@ from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives, confinement
 from agentserve.deployments.models import Generation
+from agentserve.deployments.stored_manifest import StoredManifest
+from agentserve.host.errors import HostError
+from agentserve.host.manifest import Manifest
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.launch import HostSpec
 from agentserve.loader import LoadError, Problem, load
 from agentserve.loader.declarations.subagents import as_generation
 from agentserve.loader.mounted import mounted_spec
+from agentserve.masking.maskers import mask
 from agentserve.secrets.store import secret_store
 
 logger = logging.getLogger("agentserve.catalog")
+
+# How long a host that only loaded a generation waits for a first call.
+_UNUSED_SECONDS = 10
+_STOPPED_SECONDS = 1
 
 
 def mount_folder(folder: Path, loop: asyncio.AbstractEventLoop) -> Mount:
@@ -28,8 +37,12 @@ def mount_folder(folder: Path, loop: asyncio.AbstractEventLoop) -> Mount:
     return _mount(folder, "", _host(folder.name, spec, loop))
 
 
-def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEventLoop) -> Mount:
+def mount_generation(
+    slug: str, generation: Generation, loop: asyncio.AbstractEventLoop, files: ExitStack
+) -> Mount:
+    """The generation's unpacked files stay until `files` is closed."""
     try:
+        files.enter_context(archives.kept(generation.source_archive, generation.packages_archive))
         source = archives.unpacked(generation.source_archive)
         packages = [archives.unpacked(generation.packages_archive)] if generation.packages else []
     except archives.UNREADABLE as error:
@@ -37,9 +50,35 @@ def mount_generation(slug: str, generation: Generation, loop: asyncio.AbstractEv
     if generation.is_confined and (fault := confinement.node_fault()):
         return _failed_for_now(slug, fault)
     allowed = confinement.for_agent(slug, generation, source, *packages)
-    host = _host(slug, HostSpec(import_path=packages, confinement=allowed), loop)
-    mount = _mount(source / generation.agent_folder, str(generation.number), host, source)
+    spec = HostSpec(import_path=packages, confinement=allowed)
+    root, number = source / generation.agent_folder, str(generation.number)
+    stored = StoredManifest(slug, generation.id, root, spec)
+    known = stored.read()
+    mount = _mount(root, number, host := _host(slug, spec, loop, dict(known)), source)
+    if known and not (mount.project or mount.host_failed):
+        mount = _mount(root, number, host := _host(slug, spec, loop), source)
+    if mount.project and host.manifest != known:
+        stored.write(host.manifest)
+    host.leave_unless_used(_UNUSED_SECONDS)
     return replace(mount, deployed=True)
+
+
+def start_host(mount: Mount) -> str:
+    """Return why the agent's Python does not import here, which a stored manifest cannot show."""
+    if mount.project and (host := mount.project.host) and host.manifest:
+        try:
+            host.start()
+        except HostError as error:
+            return mask(str(error))
+    return ""
+
+
+def end_idle_hosts(mount: Mount) -> None:
+    """The generation at the gate keeps its host, since its evals run all the same."""
+    others = (each for number, each in mount.earlier.items() if number != mount.candidate)
+    for project in (mount.project, *others):
+        if project and project.host and project.host.process:
+            project.host.leave_unless_used(_STOPPED_SECONDS)
 
 
 def _failed_for_now(slug: str, why: str) -> Mount:
@@ -49,7 +88,9 @@ def _failed_for_now(slug: str, why: str) -> Mount:
     return Mount(slug, None, [problem], deployed=True, retry_at=retry_at)
 
 
-def _host(slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop) -> Host:
+def _host(
+    slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop, manifest: Manifest | None = None
+) -> Host:
     config = get_config()
     return Host(
         slug,
@@ -57,6 +98,7 @@ def _host(slug: str, spec: HostSpec, loop: asyncio.AbstractEventLoop) -> Host:
         loop,
         import_seconds=config.import_seconds,
         idle_seconds=config.host_idle_seconds,
+        manifest=manifest,
     )
 
 
@@ -67,7 +109,7 @@ def _mount(folder: Path, generation: str, host: Host, source: Path | None = None
         project = load(folder, slug, stored, host, source)
     except LoadError as error:
         host.release()
-        mount = replace(_failed(slug, error), failed_with=secrets)
+        mount = replace(_failed(slug, error), failed_with=secrets, host_failed=host.read_failed)
     else:
         for warning in project.warnings:
             logger.warning("%s: %s", slug, warning, extra={"agent": slug})

@@ -23,7 +23,7 @@ from agentserve.deployments import archives, gate, load
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
 from agentserve.deployments.models import LONG_COLUMNS, Deployment, Generation
-from agentserve.hosted_providers import MODEL_SETTINGS
+from agentserve.deployments.mount_cache import MountCache
 from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
 from agentserve.secrets.store import secret_store
@@ -36,6 +36,8 @@ _POLL_SECONDS = 0.5
 _POLLS_A_SWEEP = 6
 # How long a generation stays loaded after a request has named it.
 _HOLD_SECONDS = 60
+# A generation fails once this many hosts have died, hung or not started while loading it.
+_HOST_STARTS = 3
 
 
 class Reconciler:
@@ -43,8 +45,6 @@ class Reconciler:
         self.serving = False
         self._held: dict[tuple[str, str], float] = {}
         self._folders: list[Path] = []
-        self._loaded: dict[tuple[object, ...], Mount] = {}
-        self._wanted: set[tuple[object, ...]] = set()
         self._syncing = threading.Lock()
 
     def start(
@@ -57,8 +57,10 @@ class Reconciler:
     ) -> None:
         """Load the agents. `in_use` gives the (slug, generation) of each unfinished turn."""
         self._in_use, self._refresh_connections = in_use, refresh_connections
-        self._start_evals, self._loop = start_evals, loop
+        self._start_evals, self._mounts = start_evals, MountCache(loop)
         archives.check_storage()
+        if not node_health.faults:
+            archives.remove_unpacked()
         self.serving = True
         self.rescan()
 
@@ -81,7 +83,7 @@ class Reconciler:
             self._folders = agent_folders()
             stale = {f for f in self._folders if any(path.is_relative_to(f) for path in changed)}
             stale |= {folder for folder in self._folders if folder.name in slugs}
-            self._keep({key for key in self._loaded if key[0] not in stale})
+            self._mounts.release_folders(stale)
         self.sync()
 
     def hold(self, slug: str, number: str) -> Mount:
@@ -100,18 +102,12 @@ class Reconciler:
         with self._syncing:
             secret_store.refresh()
             self._refresh_connections()
-            self._wanted = set()
-            mounts = {folder.name: self._folder(folder) for folder in self._folders}
+            mounts = {folder.name: self._mounts.folder(folder) for folder in self._folders}
             # Building the whole query twice a second would be most of an idle server's work.
             if get_config().mode == "multi" and (self._held or Deployment.objects.exists()):
                 mounts |= self._deployments(exclude=list(mounts))
             catalog.mounts = mounts
-            self._keep(self._wanted)
-
-    def _keep(self, keys: set[tuple[object, ...]]) -> None:
-        for key in self._loaded.keys() - keys:
-            if (project := self._loaded.pop(key).project) and project.host:
-                project.host.release()
+            self._mounts.release_unasked()
 
     def _deployments(self, exclude: list[str]) -> dict[str, Mount]:
         rows = Deployment.with_generations().exclude(slug__in=exclude)
@@ -132,6 +128,9 @@ class Reconciler:
             if mount and not (mount.project and number == mount.project.generation):
                 earlier = {**mount.earlier, number: self._earlier(slug, number).project}
                 mounts[slug] = replace(mount, earlier=earlier)
+        for mount in mounts.values():
+            if mount.stopped:
+                load.end_idle_hosts(mount)
         return mounts
 
     def _active(self, deployment: Deployment) -> Mount:
@@ -139,7 +138,7 @@ class Reconciler:
         if active is None:
             why = deployment.problem or "its first build has not finished"
             return Mount(slug, None, [Problem("", None, why)], deployed=True)
-        return replace(self._generation(slug, active), stopped=deployment.stopped)
+        return replace(self._mounts.generation(slug, active), stopped=deployment.stopped)
 
     def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
         still_wanted = Deployment.objects.filter(id=deployment.id, wanted=wanted)
@@ -150,10 +149,14 @@ class Reconciler:
         # A node that lacks the archives or the keys would fail it for all the others.
         if wanted.status != Generation.Status.READY or node_health.faults:
             return False
-        problem, missing = _unfit(self._generation(deployment.slug, wanted))
+        mount = self._mounts.generation(deployment.slug, wanted)
+        if mount.host_failed and mount.failures < _HOST_STARTS:
+            return False
+        problem, missing = _unfit(mount)
         if not problem and gate.applies(deployment, wanted):
             gate.trigger(deployment, wanted, self._start_evals)
             return False
+        problem = problem or load.start_host(mount)
         if problem and wanted.activated_at:
             problem = f"The rollback to {wanted} failed. {problem}"
         with transaction.atomic():
@@ -171,29 +174,7 @@ class Reconciler:
         generation = known.filter(number=number).first() if number.isdecimal() else None
         if generation is None or not generation.source_archive:
             return Mount(slug, None)
-        return self._generation(slug, generation)
-
-    def _folder(self, folder: Path) -> Mount:
-        return self._cached(folder, folder.name, lambda: load.mount_folder(folder, self._loop))
-
-    def _generation(self, slug: str, generation: Generation) -> Mount:
-        return self._cached(
-            generation.id, slug, lambda: load.mount_generation(slug, generation, self._loop)
-        )
-
-    def _cached(self, what: object, slug: str, load: Callable[[], Mount]) -> Mount:
-        stored = secret_store.for_agent(slug)
-        # Loading chooses the default model by these, and checks that a limit has its prices.
-        key = (what, *map(stored.get, MODEL_SETTINGS))
-        self._wanted.add(key)
-        known = self._loaded.get(key)
-        if (
-            known is None
-            or known.retry_at < time.monotonic()
-            or (known.failed_with is not None and known.failed_with != dict(stored))
-        ):
-            self._loaded[key] = load()
-        return self._loaded[key]
+        return self._mounts.generation(slug, generation)
 
 
 def _unfit(mount: Mount) -> tuple[str, list[str]]:

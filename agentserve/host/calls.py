@@ -164,6 +164,11 @@ class SetUpDjango(Message[FileManifest]):
 
 
 @dataclass
+class FindImport(Message[str]):
+    """Asks for the file and line of the agent's at which an import is, if any."""
+
+
+@dataclass
 class ToolInput:
     """The host keeps the arguments under `ticket`, so that those which were checked are run."""
 

@@ -154,6 +154,8 @@ class FileManifest:
     entry: Annotated[Entry, Field(discriminator="entry")] | None
     problems: list[Problem]
     warnings: list[Problem]
+    variables: list[str] = field(default_factory=list)
+    """The environment variables that the imports up to this one have read."""
 
 
 Manifest = dict[str, FileManifest]

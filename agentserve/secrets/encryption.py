@@ -19,6 +19,8 @@ KEYS_FILE = "encryption.keys"
 
 # What a rotation rewrites. An app with an encrypted column adds it in `AppConfig.ready()`.
 COLUMNS: list[tuple[type[Model], str]] = [(Secret, "ciphertext")]
+# Encrypted columns whose values can be made again. A rotation empties them.
+CACHES: list[tuple[type[Model], str]] = []
 
 
 class RotationError(Exception):
@@ -88,6 +90,8 @@ def _encrypt_afresh() -> int:
         # Conditional, so that a value which someone has just set is not put back.
         unchanged = model._default_manager.filter(pk=pk, **{column: ciphertext})
         count += unchanged.update(**{column: cipher.rotate(ciphertext).decode()})
+    for model, column in CACHES:
+        model._default_manager.exclude(**{column: ""}).update(**{column: ""})
     return count
 
 

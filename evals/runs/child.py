@@ -8,11 +8,10 @@ standard error.
 
 import json
 import os
-import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -23,7 +22,8 @@ from agentserve.loader.evals.suite import load_evals
 from agentserve.masking.maskers import mask, register_env
 
 if TYPE_CHECKING:
-    from evals.runs.judge_relay import Questions
+    from evals.runs.judge_relay import JudgeRelay, Questions
+    from evals.server_client import AgentUnderTest
 
 _GRACE_SECONDS = 10
 _reporting = threading.Lock()
@@ -39,6 +39,16 @@ def _listen(stdin: IO[bytes], waiting: "Questions", cancelled: threading.Event) 
         waiting.pop(answer["number"]).set_result(answer)
     cancelled.set()
     threading.Timer(_GRACE_SECONDS, os._exit, [1]).start()
+
+
+@cache
+def import_runner() -> "tuple[Callable[..., object], type[JudgeRelay], type[AgentUnderTest]]":
+    """Not on import, since a listing need not wait for the HTTP client."""
+    from evals.runner import run
+    from evals.runs.judge_relay import JudgeRelay
+    from evals.server_client import AgentUnderTest
+
+    return run, JudgeRelay, AgentUnderTest
 
 
 def _execute(
@@ -58,18 +68,15 @@ def _execute(
         report(cases=[{name: getattr(case, name) for name in fields} for case in cases])
         if "repeat" not in request or not cases:
             return
-        from evals.runner import run  # A listing need not wait for the HTTP client.
-        from evals.runs.judge_relay import JudgeRelay
-        from evals.server_client import AgentUnderTest
-
+        run, relay, target = import_runner()
         run(
             suite,
             cases,
-            AgentUnderTest(*(request[name] for name in ("url", "token", "slug", "generation"))),
+            target(*(request[name] for name in ("url", "token", "slug", "generation"))),
             repeat=request["repeat"],
             timeout_ms=request["timeoutMs"],
             env=env,
-            relay=JudgeRelay(report, waiting).ask if request["confined"] else None,
+            relay=relay(report, waiting).ask if request["confined"] else None,
             on_attempt=lambda attempt: report(attempt=attempt.model_dump(mode="json")),
             cancelled=cancelled.is_set,
         )
@@ -83,15 +90,9 @@ def main() -> None:
     request, cancelled = json.loads(stdin.readline()), threading.Event()
     waiting: Questions = {}
     threading.Thread(target=_listen, args=(stdin, waiting, cancelled), daemon=True).start()
-    if request["packages"]:
-        sys.path.append(request["packages"])
     try:
         _execute(request, pipe, waiting, cancelled)
     except LoadError as error:
         _report(pipe, problems=[str(problem) for problem in error.problems])
     _report(pipe, done=True)
     os._exit(0)  # A thread that an eval started must not keep the process.
-
-
-if __name__ == "__main__":
-    main()

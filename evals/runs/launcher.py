@@ -21,6 +21,7 @@ from agentserve.masking.maskers import mask
 from agentserve.sdk.environment import Environment
 from agentserve.secrets.store import secret_store
 
+_ENTRY = Path(__file__).with_name("entry.py")
 _GRACE_SECONDS = 15
 _LAST_BYTES = 2**16
 _MOST_JUDGES = 16
@@ -55,14 +56,14 @@ class EvalProcess(Child):
         whole = {
             "slug": slug,
             "root": str(files.root),
-            "packages": str(files.packages or ""),
             "secrets": secrets,
             "confined": files.confinement is not None,
             **request,
             "hidden": [*secrets, *request.get("hidden", ())],
         }
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
-        command = [sys.executable, "-P", "-u", "-m", "evals.runs.child"]
+        command = [sys.executable, "-P", "-u", str(_ENTRY)]
+        command += [str(files.packages)] if files.packages else []
         line = json.dumps(whole).encode() + b"\n"
         launch = Launch(command, os.environ, files.root)
         if files.confinement:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import tarfile
 import zipfile
+from functools import cached_property
 
 from tests.servers import eventually, ok
 
@@ -83,9 +84,13 @@ class Repository:
 
 
 class Operator:
-    """Drives a server that only takes deployments. Its pip sees `wheels` and nothing else."""
+    """Drives a server that only takes deployments. Its pip sees `wheels` and nothing else.
 
-    def __init__(self, make_site, folder, env=None, **flags):
+    Agents that share files with a test are deployed unconfined: all, or those in `unconfined`.
+    """
+
+    def __init__(self, make_site, folder, env=None, confined=True, **flags):
+        self.confined, self.unconfined = confined, set()
         self.wheels = folder / "wheels"
         self.wheels.mkdir()
         pip = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(self.wheels)}
@@ -94,9 +99,17 @@ class Operator:
         self.api = self.site.agent("", self.own_token)
         self.tokens = {}
 
+    @cached_property
+    def trusted(self):
+        """A client that may turn confinement off, which `api` may not."""
+        return self.site.agent("", self.site.create_token("trusted", "deploy", "unconfine"))
+
     def send(self, slug, route, **request):
         """Ask for a build or a rollback, and return the generation's number."""
-        answer = ok(self.api.post(f"/deployments/{slug}/{route}", **request))
+        api = self.api
+        if slug in self.unconfined or not self.confined:
+            api, request["params"] = self.trusted, request.get("params", {}) | {"confined": False}
+        answer = ok(api.post(f"/deployments/{slug}/{route}", **request))
         if answer.get("token"):
             self.tokens[slug] = answer["token"]
         return answer["generation"]
@@ -104,8 +117,8 @@ class Operator:
     def deploy(self, slug, route, **request):
         return self.outcome(slug, self.send(slug, route, **request))
 
-    def upload(self, slug, files, *entries):
-        return self.deploy(slug, "upload", content=packed(INSTRUCTIONS | files, *entries))
+    def upload(self, slug, files, *entries, instructions=INSTRUCTIONS):
+        return self.deploy(slug, "upload", content=packed(instructions | files, *entries))
 
     def outcome(self, slug, number):
         """Wait for a generation to go live or fail. Return it with its log."""

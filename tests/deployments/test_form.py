@@ -75,6 +75,7 @@ def test_a_skill_loads_as_it_was_typed(tmp_path, text):
 
 def test_a_deployed_agent_cannot_work_among_its_own_files(operator):
     files = {"agent/instructions.md": "Help.", "agent/agent.toml": "workspace_dir = '.'"}
+    operator.unconfined.add("own")
     assert (
         "workspace_dir: a deployed agent needs an absolute"
         in operator.upload("own", files)["error"]

@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from tests.deployments.operator import INSTRUCTIONS, Repository, live, make_wheel, tool
@@ -5,8 +6,6 @@ from tests.deployments.traffic import kept_alive, load, reply
 from tests.servers import error_of, eventually, ok
 
 KEY = "a-key-for-the-bank"
-# The editions of one agent that the server has imported.
-LOADED = "sorted(m.SEEN for n, m in list(sys.modules.items()) if n.endswith('.tools.loaded'))"
 
 
 def bank(edition):
@@ -46,22 +45,23 @@ def test_ten_redeploys_under_load_fail_no_request_and_spare_a_parked_approval(
     assert reply(parked.send("edition")) == f"11 1.0 {len(KEY)}"
 
 
-def test_modules_are_unloaded_once_nothing_uses_their_generation(operator, tool_calling_model):
-    def edition(number):
-        gated = tool("gated", "'done'", options="needs_approval=True")
-        return gated | tool("loaded", LOADED, f"import sys\nSEEN = {number}")
-
-    live(operator.upload("lean", edition(1)))
-    parked = operator.agent("lean").start("gated")
+def test_a_host_ends_once_nothing_uses_its_generation(operator, tool_calling_model):
+    files = tool("gated", "os.getpid()", "import os", "needs_approval=True")
+    files |= tool("pid", "os.getpid()", "import os")
+    operator.unconfined.add("lean")
+    live(operator.upload("lean", files))
+    first, parked = operator.call("lean", "pid"), operator.agent("lean").start("gated")
     call_id = parked.wait_for("approval.requested")["callId"]
-    live(operator.upload("lean", edition(2)))
-    reply(operator.agent("lean").start("loaded"))
-    live(operator.upload("lean", edition(3)))
+    live(operator.upload("lean", files))
+    second = int(reply(operator.agent("lean").start("pid")))
+    live(operator.upload("lean", files))
+    third = operator.call("lean", "pid")
 
-    eventually(lambda: operator.call("lean", "loaded") == [1, 3])
+    eventually(lambda: not psutil.pid_exists(second))
     operator.approve(parked, call_id)
-    assert reply(parked) == "done"
-    eventually(lambda: operator.call("lean", "loaded") == [3])
+    assert int(reply(parked)) == first
+    eventually(lambda: not psutil.pid_exists(first))
+    assert operator.call("lean", "pid") == third
 
 
 def test_delete_removes_the_files_and_frees_the_slug(operator):

@@ -1,4 +1,4 @@
-"""Restarts of every kind, and builds that are held up, on one server of their own."""
+"""Restarts of the server, and builds that are held up, on one server of their own."""
 
 import socket
 from urllib.parse import urlsplit
@@ -19,7 +19,7 @@ from tests.servers import error_of, eventually
 
 @pytest.fixture(scope="module")
 def operator(make_site, tmp_path_factory):
-    operator = Operator(make_site, tmp_path_factory.mktemp("restarting"))
+    operator = Operator(make_site, tmp_path_factory.mktemp("restarting"), confined=False)
     yield operator
     operator.site.close()
 

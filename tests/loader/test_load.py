@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from genai_prices import Usage, calc_price
 
-from agentserve.loader import find_agents, load, unload
+from agentserve.loader import find_agents, load
 
 WHO = '''
 from agentserve import tool
@@ -84,9 +84,6 @@ def test_a_reload_sees_an_edit_and_the_old_generation_does_not(folder):
     assert (old.tools["who"](), new.tools["who"]()) == (1, 2)
     assert new.generation != old.generation
     assert not list(root.rglob("__pycache__"))
-    unload(old)
-    assert not [name for name in sys.modules if name.split(".")[0] == old.package]
-    assert new.tools["who"]() == 2
 
 
 def test_a_tool_may_import_another_and_postpone_annotations(folder):

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from agentserve.loader import LoadError, find_agents, load
@@ -63,7 +61,6 @@ def test_a_broken_file_is_reported_with_its_cause(folder, files, start):
 
 
 def test_every_problem_is_reported_at_once_and_once_only(folder):
-    before = {name for name in sys.modules if name.startswith("_agentserve_agent")}
     files = {
         "agent.py": "from agentserve import Agent\nagent = Agent(\n modle='x',\n tools=['raed'])",
         "lib/shared.py": "\nundefined",
@@ -78,7 +75,6 @@ def test_every_problem_is_reported_at_once_and_once_only(folder):
         "agent/lib/shared.py:2",
     ]
     assert "reserved" in found[0]
-    assert {name for name in sys.modules if name.startswith("_agentserve_agent")} == before
 
 
 def test_a_no_break_space_that_breaks_toml_is_named(folder):

@@ -17,7 +17,7 @@ import pytest
 from agentserve.testing import call, say
 from tests.cli.shell import agentserve
 from tests.console.admin.staff import PASSWORD, AdminClient
-from tests.deployments.operator import packed, tool
+from tests.deployments.operator import make_wheel, packed, tool
 from tests.servers import Agent, Chat, data, eventually, ok
 
 COMMIT = "83cd825"
@@ -124,6 +124,7 @@ def fill(site, backup):
     made.local.settle()
     _add_callers(site, made)
     _add_secrets_and_deployment(site, made)
+    _add_awaited_restart(site, made)
     _add_sessions(made)
     _add_deliveries(site, made)
     _add_schedule_history(site, made)
@@ -168,6 +169,20 @@ def _add_secrets_and_deployment(site, made):
     made.inspected = eventually(
         lambda: len((found := use(made.bot, "inspect"))["secrets"]) == len(SECRETS) and found
     )
+
+
+def _add_awaited_restart(site, made):
+    """The release could not load a second version of a package without a restart."""
+
+    def deploy(version, status):
+        wheel = make_wheel(site.folder, "motor", version)
+        files = tool("version", "motor.VERSION", "import motor") | {wheel.name: wheel.read_bytes()}
+        files |= {"agent/instructions.md": "Help.\n", "requirements.txt": f"./{wheel.name}"}
+        ok(made.operator.post("/deployments/engine/upload", content=packed(files)))
+        eventually(lambda: ok(made.operator.get("/deployments/engine"))["status"] == status, 120)
+
+    deploy("1.0", "live")
+    deploy("2.0", "needs_restart")
 
 
 def _add_sessions(made):

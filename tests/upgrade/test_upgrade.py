@@ -43,6 +43,14 @@ def test_the_release_made_the_data_and_todays_code_reads_it(old):
     assert {Path(file).is_relative_to(Path(__file__).parents[2]) for file in now} == {True}
 
 
+def test_a_generation_that_waited_for_a_restart_goes_live_and_the_one_before_still_runs(old):
+    eventually(lambda: ok(old.operator.get("/deployments/engine"))["serving"] == 2)
+
+    for number in ("1", "2"):
+        engine = old.site.agent("engine", old.tokens["ops"], **{"X-Agent-Generation": number})
+        assert ok(engine.call("version"))["result"] == f"{number}.0"
+
+
 def test_a_session_keeps_its_log_files_and_cost_and_goes_on_with_its_history(old):
     chat = old.finished
     assert chat.events() == old.events and chat.get()["title"] == "Names"

@@ -14,9 +14,7 @@ _MOST_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Outcome:
-    """`status` is None when the program was stopped after its `seconds`."""
-
-    status: int | None
+    status: int
     output: str
 
 
@@ -26,8 +24,6 @@ def run(
     cwd: Path,
     *,
     env: Mapping[str, str] | None = None,
-    stdin: bytes = b"",
-    seconds: float = float("inf"),
     live: bool = False,
     confinement: Confinement | None = None,
 ) -> Outcome:
@@ -35,19 +31,17 @@ def run(
     if confinement:
         launch = confinement.launch(command, cwd, env)
         command, cwd, env = launch.command, launch.cwd, launch.env
-    deadline = min(time.monotonic() + seconds, progress.deadline)
     output, shown = bytearray(), 0
-    with Child(command, cwd, env=env, input=stdin) as child:
+    with Child(command, cwd, env=env) as child:
         for chunk in child.output():
             output += chunk[: _MOST_BYTES - len(output)]
-            over = child.status is not None or time.monotonic() > deadline
+            over = child.status is not None or time.monotonic() > progress.deadline
             end = len(output) if over else output.rfind(b"\n") + 1
             if live and end > shown:
                 progress.show(output[shown:end].decode(errors="replace"))
                 shown = end
             if over:
                 break
-        outcome = Outcome(child.status, output.decode(errors="replace"))
-    if outcome.status is None:
-        progress.check_time()
-    return outcome
+        if child.status is None:
+            raise progress.overdue()
+        return Outcome(child.status, output.decode(errors="replace"))

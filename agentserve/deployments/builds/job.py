@@ -58,7 +58,7 @@ def build(generation_id: int) -> None:
     except BuildError as error:
         _fail(progress, str(error))
     except TimeoutException:
-        _fail(progress, f"The build did not finish in {progress.seconds:g} s.")
+        _fail(progress, str(progress.overdue()))
     except Exception as error:
         logger.exception("A build failed", extra={"agent": generation.deployment.slug})
         _fail(progress, f"The build met an error: {summarise(error)}")

@@ -43,9 +43,8 @@ class BuildProgress:
             if self._remaining <= 0:
                 self.say("Further output is left out.")
 
-    def check_time(self) -> None:
-        if time.monotonic() >= self.deadline:
-            raise BuildError(f"The build did not finish in {self.seconds:g} s.")
+    def overdue(self) -> BuildError:
+        return BuildError(f"The build did not finish in {self.seconds:g} s.")
 
     def safe(self, text: str) -> str:
         for value in self.hidden:

@@ -31,7 +31,8 @@ def validate(
     try:
         project = _load(progress, slug, source, root, _spec(progress, source, packages))
     except LoadError as error:
-        progress.check_time()
+        if time.monotonic() >= progress.deadline:
+            raise progress.overdue() from None
         _require_secrets(progress, slug, error.missing_secrets)
         _report(progress, error.problems, error.warnings)
         raise

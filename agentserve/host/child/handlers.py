@@ -20,6 +20,7 @@ from agentserve.harness.calls.threads import AuthorCall, call_author, run_valida
 from agentserve.host import calls
 from agentserve.host.child import breakpoints, large_answers
 from agentserve.host.child.arguments import Arguments
+from agentserve.host.child.import_watch import ImportWatch
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
 from agentserve.host.errors import NeverBegan
@@ -41,6 +42,7 @@ _KEPT_CHECKS = 256
 class Handlers:
     def __init__(self, server: ServerLink) -> None:
         self._server = server
+        self._imports = ImportWatch()
         self._checked: OrderedDict[int, CheckedCall] = OrderedDict()
         self.by_message: dict[type[Message[Any]], Handler] = {
             calls.Start: self.start,
@@ -48,6 +50,7 @@ class Handlers:
             calls.ChangeSecrets: self.change_secrets,
             calls.ReadFile: self.read_file,
             calls.SetUpDjango: self.set_up_django,
+            calls.FindImport: self.find_import,
             calls.CheckInput: self.check_input,
             calls.NeedsApproval: self.needs_approval,
             calls.StubResult: self.stub_result,
@@ -71,7 +74,7 @@ class Handlers:
 
     async def read_file(self, asked: calls.ReadFile) -> FileManifest:
         # On a thread, since an import may run a loop of its own, or query a database.
-        return await call_author(self._read_file, asked)
+        return await call_author(self._imports.run, partial(self._read_file, asked))
 
     def _read_file(self, asked: calls.ReadFile) -> FileManifest:
         view, entry = self._modules.within(asked.folder), None
@@ -85,18 +88,24 @@ class Handlers:
         maskers.register_env(asked.secrets, asked.secrets)
         project = Django.model_validate(asked.project)
         set_up = partial(django_setup.set_up, self._modules, asked.file, project, asked.secrets)
-        if await call_author(set_up):
+        if await call_author(self._imports.run, set_up):
             from agentserve.host.child.django_calls import DjangoCalls
 
             wrap_calls(DjangoCalls())
         return self._manifest(calls.ReadFile("agent/", asked.file, DJANGO), None)
+
+    async def find_import(self, asked: calls.FindImport) -> str:
+        return self._imports.place(self._modules.snapshot.root)
 
     def _manifest(self, asked: calls.ReadFile, entry: Entry | None) -> FileManifest:
         report = self._modules.snapshot.report
         problems, warnings = report.problems.copy(), report.warnings.copy()
         report.problems.clear()
         report.warnings.clear()
-        return FileManifest(asked.folder, asked.file, asked.kind, entry, problems, warnings)
+        variables = sorted(self._imports.variables)
+        return FileManifest(
+            asked.folder, asked.file, asked.kind, entry, problems, warnings, variables
+        )
 
     async def check_input(self, asked: calls.CheckInput) -> calls.CheckedInput:
         call = await self._checked_call(asked.call)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import CancelledError
@@ -11,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+from agentserve.agent_files.readers import INSTRUCTIONS
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError
@@ -39,7 +41,10 @@ _RELEASED_SECONDS = 1
 
 
 class Host:
-    """`read` and `release` are for any thread. All else belongs to `loop`."""
+    """`read`, `start`, `leave_unless_used` and `release` are for any thread.
+
+    All else belongs to `loop`.
+    """
 
     def __init__(
         self,
@@ -55,7 +60,8 @@ class Host:
         self.manifest = manifest or {}
         self.process: HostProcess | None = None
         self.django: DjangoSetup | None = None
-        self.released = False
+        self.released = self.read_failed = False
+        self._unused_seconds = math.inf
         self._snapshot: Snapshot | None = None
         self._starting: asyncio.Task[HostProcess] | None = None
         self._processes: set[HostProcess] = set()
@@ -87,14 +93,27 @@ class Host:
 
     def read(self, path: str, asked: calls.ReadFile) -> FileManifest:
         """What a Python file declares. The process starts only if the manifest does not say."""
-        if path not in self.manifest:
-            reading = asyncio.run_coroutine_threadsafe(self._read(asked), self.loop)
-            try:
-                # The loop keeps the time. This limit is for one that has stopped.
-                self.manifest[path] = reading.result(3 * self.import_seconds)
-            except (TimeoutError, CancelledError):
-                raise HostError("the server is shutting down") from None
-        return self.manifest[path]
+        if path in self.manifest:
+            return self.manifest[path]
+        try:
+            found = self._wait_for(self._read(asked))
+        except HostError:
+            self.read_failed = True
+            raise
+        # It has no function to find again, and runs once at each load: its text may hold the date.
+        if asked.kind != INSTRUCTIONS.kind:
+            self.manifest[path] = found
+        return found
+
+    def start(self) -> None:
+        """Wait until a process has imported the agent, or raise HostError."""
+        self._wait_for(self.ready())
+
+    def leave_unless_used(self, seconds: float) -> None:
+        """Shorten the idle time, until the next call or turn."""
+        self._unused_seconds = seconds
+        with suppress(RuntimeError):  # The loop has closed.
+            self.loop.call_soon_threadsafe(self._leave_if_idle)
 
     def release(self) -> None:
         """Nothing new will use this generation, so the process may go when its work is done."""
@@ -111,8 +130,10 @@ class Host:
         """Keep the process through a block, and with `start` have it start meanwhile."""
         self._holders += 1
         try:
-            if start and self.manifest and not self.process:
-                self._begin_start()
+            if start:
+                self._unused_seconds = math.inf
+                if self.manifest and not self.process:
+                    self._begin_start()
             yield
         finally:
             self._holders -= 1
@@ -196,6 +217,13 @@ class Host:
         for process in list(self._processes):
             process.kill(why)
 
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            # The loop keeps the time. This limit is for one that has stopped.
+            return asyncio.run_coroutine_threadsafe(work, self.loop).result(3 * self.import_seconds)
+        except (TimeoutError, CancelledError):
+            raise HostError("the server is shutting down") from None
+
     async def _read(self, asked: calls.ReadFile) -> FileManifest:
         with self.held(start=False):
             process = await self.ready()
@@ -203,8 +231,12 @@ class Host:
                 async with asyncio.timeout(self.import_seconds):
                     return await self._ask_to_read(process, asked)
             except TimeoutError:
+                at = await _place_of_import(process)
                 self.kill(STOPPED)
-                raise HostError(f"an import did not finish in {self.import_seconds:g} s") from None
+                limit = f"{self.import_seconds:g} s"
+                raise HostError(
+                    f"an import did not finish in {limit}, and was stopped{at}"
+                ) from None
 
     def _begin_start(self) -> "asyncio.Task[HostProcess]":
         def started(task: asyncio.Task[HostProcess]) -> None:
@@ -302,9 +334,20 @@ class Host:
         self._idle_timer = None
         if self._holders or not self.process:
             return
-        seconds = _RELEASED_SECONDS if self.released else self.idle_seconds
+        seconds = (
+            _RELEASED_SECONDS if self.released else min(self.idle_seconds, self._unused_seconds)
+        )
         if (left := self._used_at + seconds - time.monotonic()) > 0:
             self._idle_timer = self.loop.call_later(left, self._leave_if_idle)
         else:
             process, self.process = self.process, None
             process.retire()
+
+
+async def _place_of_import(process: HostProcess) -> str:
+    """An import that keeps the GIL also keeps the host from answering."""
+    with suppress(TimeoutError, HostError):
+        async with asyncio.timeout(1):
+            if place := await process.ask(calls.FindImport()):
+                return f" at {place[:1000]}"
+    return ""

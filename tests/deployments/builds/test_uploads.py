@@ -66,6 +66,7 @@ def bad_builds(operator, tmp_path_factory):
     pids = tmp_path_factory.mktemp("hang") / "pids"
     hangs = packed(INSTRUCTIONS | {"agent/agent.py": HANGS.format(pids=str(pids))})
     uploads = {"hangs": hangs} | {name: upload for name, (upload, _) in BAD_UPLOADS.items()}
+    operator.unconfined.add("steady")
     numbers = {n: operator.send("steady", "upload", content=body) for n, body in uploads.items()}
 
     def outcome(name):
@@ -125,6 +126,7 @@ def test_a_declared_secret_from_the_servers_environment_stays_out_of_the_log(ope
         "agent/agent.toml": "secrets = ['SHOP_DIR', 'UNSET']",
         "agent/tools/loud.py": "import os\nprint(os.environ['SHOP_DIR'])",
     }
+    operator.unconfined.add("loud")
     log = operator.upload("loud", files)["log"]
     assert "[secret SHOP_DIR]" in log and f"{operator.site.folder}\n" not in log
 

@@ -84,3 +84,19 @@ def test_a_generation_that_changes_a_package_is_examined_with_the_new_version(
     aimed = operator.site.agent("hinged", operator.own_token, **{"X-Agent-Generation": "1"})
     assert ok(aimed.call("greet"))["result"] == "creak"
     assert operator.call("hinged", "greet") == "hello"
+
+
+def test_evals_get_the_generations_packages_even_those_named_like_the_servers(
+    operator, tool_calling_model
+):
+    names = ["evals", "sessions", "channels_app", "django"]
+    for name in names:
+        make_wheel(operator.wheels, name, "0.7")
+    imports, versions = f"import {', '.join(names)}", f"[m.VERSION for m in ({', '.join(names)})]"
+    checks = f"assert {versions} == ['0.7'] * 4", 'await t.send("versions")'
+    checks += ("t.called_tool('versions', output=['0.7'] * 4)",)
+    files = INSTRUCTIONS | tool("versions", versions, imports)
+    files |= case("names", imports, *checks, options='tags=["smoke"]')
+    files |= {"requirements.txt": "".join(f"{name}==0.7\n" for name in names)}
+
+    assert "1 of 1 passed" in live(gated(operator, "namesake", files))["log"]
