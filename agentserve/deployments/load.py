@@ -38,9 +38,17 @@ def mount_folder(folder: Path, loop: asyncio.AbstractEventLoop) -> Mount:
 
 
 def mount_generation(
-    slug: str, generation: Generation, loop: asyncio.AbstractEventLoop, files: ExitStack
+    slug: str,
+    generation: Generation,
+    loop: asyncio.AbstractEventLoop,
+    files: ExitStack,
+    *,
+    lazy: bool,
 ) -> Mount:
-    """The generation's unpacked files stay until `files` is closed."""
+    """The generation's unpacked files stay until `files` is closed.
+
+    With `lazy`, a stored manifest that still fits takes the place of importing the agent.
+    """
     try:
         files.enter_context(archives.kept(generation.source_archive, generation.packages_archive))
         source = archives.unpacked(generation.source_archive)
@@ -53,7 +61,7 @@ def mount_generation(
     spec = HostSpec(import_path=packages, confinement=allowed)
     root, number = source / generation.agent_folder, str(generation.number)
     stored = StoredManifest(slug, generation.id, root, spec)
-    known = stored.read()
+    known = stored.read() if lazy else {}
     mount = _mount(root, number, host := _host(slug, spec, loop, dict(known)), source)
     if known and not (mount.project or mount.host_failed):
         mount = _mount(root, number, host := _host(slug, spec, loop), source)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from agentserve.catalog import Mount
@@ -25,6 +26,12 @@ class _Entry:
     """Keeps a generation's unpacked files, until it is closed."""
 
     @property
+    def never_imported(self) -> bool:
+        """Whether it was loaded from a stored manifest, and its first host has failed to start."""
+        project = self.mount.project
+        return bool(project and project.host and project.host.first_start_failed)
+
+    @property
     def is_finished(self) -> bool:
         project = self.mount.project
         return not (project and project.host) or project.host.is_finished
@@ -38,16 +45,15 @@ class MountCache:
         self._entries: dict[tuple[object, ...], _Entry] = {}
         self._asked: set[tuple[object, ...]] = set()
         self._released: list[_Entry] = []
+        self._is_starting = True
 
     def folder(self, folder: Path) -> Mount:
         return self._get(folder, folder.name, lambda _: load.mount_folder(folder, self._loop))
 
     def generation(self, slug: str, generation: Generation) -> Mount:
-        return self._get(
-            generation.id,
-            slug,
-            lambda files: load.mount_generation(slug, generation, self._loop, files),
-        )
+        """Once the node has started, a load imports the agent, to show that it does load here."""
+        mount = partial(load.mount_generation, slug, generation, self._loop, lazy=self._is_starting)
+        return self._get(generation.id, slug, mount)
 
     def release_folders(self, folders: Collection[Path]) -> None:
         for key in [key for key in self._entries if key[0] in folders]:
@@ -57,7 +63,7 @@ class MountCache:
         """Let go of what nothing has asked for since the last time."""
         for key in self._entries.keys() - self._asked:
             self._release(key)
-        self._asked = set()
+        self._asked, self._is_starting = set(), False
         finished = [entry for entry in self._released if entry.is_finished]
         for entry in finished:
             self._released.remove(entry)
@@ -75,6 +81,8 @@ class MountCache:
         # Loading chooses the default model by these, and checks that a limit has its prices.
         key = (what, *map(stored.get, MODEL_SETTINGS))
         self._asked.add(key)
+        if key in self._entries and self._entries[key].never_imported:
+            self._release(key)
         known = self._entries[key].mount if key in self._entries else None
         began = time.monotonic()
         if known and known.retry_at > began and known.failed_with in (None, dict(stored)):

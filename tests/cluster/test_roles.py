@@ -29,10 +29,11 @@ pytestmark = pytest.mark.postgres
 DONE = say("Done.")
 FILES = {"note.txt": "From the front"}
 KEY = "the-key-of-the-whole-cluster"
-# Importing it leaves the process's id where the test can see it.
+# Importing it leaves the ids of the processes above its host where the test can see it.
 TELLTALE = """
-import os, pathlib
-pathlib.Path(os.environ["SHOP_DIR"], f"imported-by-{os.getpid()}").touch()
+import os, pathlib, psutil
+for above in psutil.Process().parents():
+    pathlib.Path(os.environ["SHOP_DIR"], f"imported-by-{above.pid}").touch()
 """
 
 
@@ -145,17 +146,19 @@ def test_a_deployment_and_a_secret_made_on_one_node_reach_the_worker(cluster, sc
 
 def test_a_session_says_that_a_deployment_does_not_load_on_the_worker(cluster, viewer):
     front, live = cluster.fronts[0], cluster.folder / "teller-is-live"
-    token = front.manage("create_token", "breaker", "--scope=deploy", "--scope=chat")
+    token = front.manage(
+        "create_token", "breaker", "--scope=deploy", "--scope=chat", "--scope=unconfine"
+    )
     api, teller = front.agent("", token), front.agent("teller", token)
     # The worker fails only after another node has made the generation live.
-    source = f"""import os, time
-if os.getpid() == {cluster.worker.pid}:
+    source = f"""import os, psutil, time
+if {cluster.worker.pid} in [each.pid for each in psutil.Process().parents()]:
     while not os.path.exists({str(live)!r}):
         time.sleep(0.05)
     import only_on_the_front
 """
     files = INSTRUCTIONS | tool("pin", "0", source)
-    ok(api.post("/deployments/teller/upload", content=packed(files)))
+    ok(api.post("/deployments/teller/upload?confined=false", content=packed(files)))
     eventually(lambda: ok(api.get("/deployments/teller"))["status"] == "live", 90)
     live.touch()
     eventually(lambda: "teller default none" in viewer.read("/admin/cluster/"))
@@ -170,7 +173,7 @@ def test_a_limited_worker_neither_imports_nor_runs_another_agent(cluster, viewer
 
     assert "No node of the default pool runs private" in chat.wait_for("turn.progress")["text"]
     importers = {int(p.name.rpartition("-")[2]) for p in cluster.folder.glob("imported-by-*")}
-    assert importers == {node.pid for node in cluster.fronts}
+    assert importers & {node.pid for node in cluster.nodes} == {node.pid for node in cluster.fronts}
     assert re.search(r"private default none 0 1 \d+ s 0 0", viewer.read("/admin/cluster/"))
     assert not data(chat.events(), "turn.started")
     ok(chat.post("/stop"))

@@ -113,11 +113,13 @@ def test_a_live_generation_that_fails_to_load_is_tried_again(operator, tmp_path)
         in operator.site.agent("stored", operator.own_token).call("edition").text
     )
 
+    eventually(lambda: operator.state("stored")["problem"])
+
     needed.touch()
 
-    assert operator.call("stored", "edition") == 1
-    assert operator.settled("unstored")["problem"] is None
-    assert operator.call("unstored", "edition") == 1
+    for slug in ("stored", "unstored"):
+        assert operator.settled(slug)["problem"] is None
+        assert operator.call(slug, "edition") == 1
 
 
 def test_a_host_that_dies_as_it_goes_live_is_tried_again_but_not_for_ever(operator, tmp_path):

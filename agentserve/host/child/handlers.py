@@ -7,7 +7,7 @@ from collections import OrderedDict
 from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from agentserve.agent_files import django_setup, readers
 from agentserve.agent_files.modules import Modules
@@ -74,7 +74,8 @@ class Handlers:
 
     async def read_file(self, asked: calls.ReadFile) -> FileManifest:
         # On a thread, since an import may run a loop of its own, or query a database.
-        return await call_author(self._imports.run, partial(self._read_file, asked))
+        read = partial(self._read_file, asked)
+        return cast(FileManifest, await call_author(self._imports.run, read))
 
     def _read_file(self, asked: calls.ReadFile) -> FileManifest:
         view, entry = self._modules.within(asked.folder), None

@@ -60,7 +60,7 @@ class Host:
         self.manifest = manifest or {}
         self.process: HostProcess | None = None
         self.django: DjangoSetup | None = None
-        self.released = self.read_failed = False
+        self.released = self.read_failed = self.first_start_failed = self._has_started = False
         self._unused_seconds = math.inf
         self._snapshot: Snapshot | None = None
         self._starting: asyncio.Task[HostProcess] | None = None
@@ -243,6 +243,8 @@ class Host:
             self._starting = None
             if task.cancelled():
                 return
+            self._has_started |= not task.exception()
+            self.first_start_failed = not self._has_started
             if not (task.exception() or task.result().ended):
                 self.process = task.result()
                 self._used_at = time.monotonic()

@@ -110,6 +110,7 @@ def test_cancelling_stops_the_turns_and_a_crash_repeats_nothing(
         return [each["status"] for each in ok(agent.get("/sessions"))["sessions"]]
 
     gate, marks = tmp_path / "gate", tmp_path / "gate.reached"
+    operator.unconfined.add("slow")
     live(operator.upload("slow", waiting(gate, 'tags=["smoke"]')))
     agent = operator.site.agent("slow", operator.own_token)
     assert error_of(operator.agent("slow").post("/evals/runs")) == (403, "forbidden")
