@@ -66,6 +66,8 @@ def _load(progress: BuildProgress, slug: str, source: Path, root: Path, spec: Ho
 
 
 class _Output(io.StringIO):
+    encoding = "utf-8"
+
     def write(self, text: str) -> int:
         return super().write(text) if self.tell() < _MOST_OUTPUT_CHARS else 0
 
