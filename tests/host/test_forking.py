@@ -114,13 +114,9 @@ def test_a_dead_fork_server_is_replaced_and_its_hosts_go_on(forked):
     kept, ending = host_of(forked, "one"), host_of(forked, "third")
     maker = kept.parent()
     maker.kill()
-    eventually(lambda: not maker.is_running())
-
-    def next_host_is_forked():
-        forked.agent("third").call("probe", {"exit": 1})
-        return host_of(forked, "third").parent().ppid() == forked.server.pid
-
-    eventually(next_host_is_forked)
+    eventually(lambda: "fork server ended with status -9" in forked.server.log)
+    forked.agent("third").call("probe", {"exit": 1})
+    assert host_of(forked, "third").parent().ppid() == forked.server.pid
     assert has_ended(ending)
     assert host_of(forked, "one") == kept
 

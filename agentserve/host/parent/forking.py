@@ -122,9 +122,9 @@ class _ForkServer:
             self.process.kill()
         self.started.set_result(None)
         output = self.process.communicate()[0].decode(errors="replace")
+        _discard(self)
         if status := self.process.returncode:
             logger.warning("The hosts' fork server ended with status %d. %s", status, output)
-        _discard(self)
 
 
 _current: _ForkServer | None = None

@@ -17,6 +17,7 @@ from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError
 from agentserve.host.manifest import DJANGO, FileManifest, Manifest
+from agentserve.host.parent import forking
 from agentserve.host.parent.backoff import Backoff
 from agentserve.host.parent.django_setup import DjangoSetup
 from agentserve.host.parent.launch import HostSpec
@@ -269,6 +270,8 @@ class Host:
 
     async def _start_process(self) -> HostProcess:
         try:
+            if self.spec.can_fork:
+                await forking.ready()
             process = HostProcess(self)
         except OSError as error:
             self._backoff.failed(during_calls=True)

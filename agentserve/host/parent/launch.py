@@ -42,7 +42,7 @@ class HostSpec:
 
 def launch(spec: HostSpec, channel: socket.socket) -> Child | forking.ForkedHost:
     """The process, and all that it starts, ends with the `Child` or with the server."""
-    if spec.can_fork and forking.start().done() and (forked := forking.fork(channel, spec.env)):
+    if spec.can_fork and (forked := forking.fork(channel, spec.env)):
         return forked
     descriptor = channel.fileno()
     command = [spec.python, "-P", str(forking.ENTRY), str(descriptor), *map(str, spec.import_path)]
