@@ -1,12 +1,10 @@
 """Sets Django up on the state root and brings the database up to date."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from typing import Any
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -20,8 +18,6 @@ from agentserve.config import StartError
 
 _MIGRATION_LOCK = 0x6167656E74
 _LOCK_RETRY_SECONDS = 0.1
-# For httpx's command, DRF's test client and own schemas, and the array fields of DRF and Unfold.
-_UNUSED_EXTRAS = ("httpx._main", "requests", "yaml", "django.contrib.postgres")
 
 
 @cache
@@ -29,8 +25,7 @@ def prepare() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "agentserve.settings"
     state.create()
     try:
-        with hidden_modules(*_UNUSED_EXTRAS):
-            django.setup()
+        django.setup()
     except ImproperlyConfigured as error:
         raise StartError(f"{error}. PostgreSQL needs agentserve's `postgres` extra.") from None
     try:
@@ -40,18 +35,6 @@ def prepare() -> None:
         raise StartError(f"Cannot open the database: {error}") from None
     finally:
         connection.close()
-
-
-@contextmanager
-def hidden_modules(*names: str) -> Iterator[None]:
-    """Libraries import their optional parts if they can, and a start would pay for all of them."""
-    hidden: dict[str, Any] = {name: None for name in names if name not in sys.modules}
-    sys.modules.update(hidden)
-    try:
-        yield
-    finally:
-        for name in hidden:
-            del sys.modules[name]
 
 
 def _migrate() -> None:

@@ -39,10 +39,8 @@ def run() -> None:
     from agentserve import asgi
     from agentserve.server import node
     from agentserve.server.banner import print_banner
+    from agentserve.web.daphne import BoundedServer
     from agentserve.web.pool import in_pool
-
-    with bootstrap.hidden_modules("OpenSSL"):  # TLS ends at a proxy.
-        from agentserve.web.daphne import BoundedServer
 
     get_resolver().url_patterns  # noqa: B018 (the first request should not pay for the imports)
     gc.freeze()  # Full collections then skip the imported code, and stay short.
