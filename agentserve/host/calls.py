@@ -90,6 +90,13 @@ class GitHubScope:
 
 
 @dataclass
+class ParentSpan:
+    trace_id: int
+    span_id: int
+    sampled: bool
+
+
+@dataclass
 class ContextArgument:
     call_id: str
     session: SessionInfo
@@ -100,6 +107,7 @@ class ContextArgument:
     log: str
     channel: ChannelPart | None = None
     github: GitHubScope | None = None
+    span: ParentSpan | None = None
     argument: Literal["context"] = "context"
 
 
@@ -125,6 +133,21 @@ class Start(Message[None]):
 
 
 @dataclass
+class SetUpBreakpoints(Message[None]):
+    """`terminal` is the socket that a debugger connects to, if the server has one."""
+
+    slug: str
+    terminal: str | None
+
+
+@dataclass
+class ChangeSecrets(Message[None]):
+    """For the contexts that last, such as that of `on_start`."""
+
+    secrets: SecretValues
+
+
+@dataclass
 class ReadFile(Message[FileManifest]):
     folder: str
     file: str
@@ -138,6 +161,11 @@ class SetUpDjango(Message[FileManifest]):
     file: str
     project: dict[str, Any]
     secrets: dict[str, str] = field(repr=False)
+
+
+@dataclass
+class FindImport(Message[str]):
+    """Asks for the file and line of the agent's at which an import is, if any."""
 
 
 @dataclass

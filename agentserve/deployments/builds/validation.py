@@ -31,7 +31,8 @@ def validate(
     try:
         project = _load(progress, slug, source, root, _spec(progress, source, packages))
     except LoadError as error:
-        progress.check_time()
+        if time.monotonic() >= progress.deadline:
+            raise progress.overdue() from None
         _require_secrets(progress, slug, error.missing_secrets)
         _report(progress, error.problems, error.warnings)
         raise
@@ -65,6 +66,8 @@ def _load(progress: BuildProgress, slug: str, source: Path, root: Path, spec: Ho
 
 
 class _Output(io.StringIO):
+    encoding = "utf-8"
+
     def write(self, text: str) -> int:
         return super().write(text) if self.tell() < _MOST_OUTPUT_CHARS else 0
 

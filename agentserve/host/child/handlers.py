@@ -5,8 +5,9 @@ import os
 import sys
 from collections import OrderedDict
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from types import ModuleType
+from typing import Any, cast
 
 from agentserve.agent_files import django_setup, readers
 from agentserve.agent_files.modules import Modules
@@ -17,8 +18,9 @@ from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
-from agentserve.host.child import large_answers
+from agentserve.host.child import breakpoints, large_answers
 from agentserve.host.child.arguments import Arguments
+from agentserve.host.child.import_watch import ImportWatch
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
 from agentserve.host.errors import NeverBegan
@@ -40,11 +42,15 @@ _KEPT_CHECKS = 256
 class Handlers:
     def __init__(self, server: ServerLink) -> None:
         self._server = server
+        self._imports = ImportWatch()
         self._checked: OrderedDict[int, CheckedCall] = OrderedDict()
         self.by_message: dict[type[Message[Any]], Handler] = {
             calls.Start: self.start,
+            calls.SetUpBreakpoints: self.set_up_breakpoints,
+            calls.ChangeSecrets: self.change_secrets,
             calls.ReadFile: self.read_file,
             calls.SetUpDjango: self.set_up_django,
+            calls.FindImport: self.find_import,
             calls.CheckInput: self.check_input,
             calls.NeedsApproval: self.needs_approval,
             calls.StubResult: self.stub_result,
@@ -60,9 +66,16 @@ class Handlers:
         self._registry = Registry(self._modules.package)
         self._arguments = Arguments(self._server, self._registry)
 
+    async def set_up_breakpoints(self, given: calls.SetUpBreakpoints) -> None:
+        breakpoints.install(given.slug, given.terminal)
+
+    async def change_secrets(self, given: calls.ChangeSecrets) -> None:
+        self._arguments.secrets(given.secrets)
+
     async def read_file(self, asked: calls.ReadFile) -> FileManifest:
         # On a thread, since an import may run a loop of its own, or query a database.
-        return await call_author(self._read_file, asked)
+        read = partial(self._read_file, asked)
+        return cast(FileManifest, await call_author(self._imports.run, read))
 
     def _read_file(self, asked: calls.ReadFile) -> FileManifest:
         view, entry = self._modules.within(asked.folder), None
@@ -76,18 +89,24 @@ class Handlers:
         maskers.register_env(asked.secrets, asked.secrets)
         project = Django.model_validate(asked.project)
         set_up = partial(django_setup.set_up, self._modules, asked.file, project, asked.secrets)
-        if await call_author(set_up):
+        if await call_author(self._imports.run, set_up):
             from agentserve.host.child.django_calls import DjangoCalls
 
             wrap_calls(DjangoCalls())
         return self._manifest(calls.ReadFile("agent/", asked.file, DJANGO), None)
+
+    async def find_import(self, asked: calls.FindImport) -> str:
+        return self._imports.place(self._modules.snapshot.root)
 
     def _manifest(self, asked: calls.ReadFile, entry: Entry | None) -> FileManifest:
         report = self._modules.snapshot.report
         problems, warnings = report.problems.copy(), report.warnings.copy()
         report.problems.clear()
         report.warnings.clear()
-        return FileManifest(asked.folder, asked.file, asked.kind, entry, problems, warnings)
+        variables = sorted(self._imports.variables)
+        return FileManifest(
+            asked.folder, asked.file, asked.kind, entry, problems, warnings, variables
+        )
 
     async def check_input(self, asked: calls.CheckInput) -> calls.CheckedInput:
         call = await self._checked_call(asked.call)
@@ -112,6 +131,8 @@ class Handlers:
         except InvalidInput as error:
             return CallOutcome("failed", f"The call did not run. {error}", 0)
         self._checked.pop(asked.call.ticket, None)
+        if asked.ctx.span and (spans := _spans()):
+            spans.enter(self._server, asked.ctx.span)
         ctx, limit = self._arguments.context(asked.ctx), asked.max_output
         run = self._to_its_end
         done = await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=run)
@@ -201,3 +222,12 @@ class Handlers:
         if as_json:
             return replace(answer, json=body)
         return replace(answer, content=Part(data=body) if isinstance(body, bytes) else Part(body))
+
+
+@cache
+def _spans() -> ModuleType | None:
+    try:
+        from agentserve.host.child import spans
+    except ImportError:  # The agent's own interpreter has no OpenTelemetry.
+        return None
+    return spans
