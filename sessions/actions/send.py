@@ -10,6 +10,7 @@ from typing import Self
 
 from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
+from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
 from sessions.ids import new_id
 from sessions.lifecycle import (
@@ -22,9 +23,10 @@ from sessions.lifecycle import (
     turn_end,
 )
 from sessions.limits.admission import Admission, run_counted
-from sessions.log.transaction import Log, Transaction
+from sessions.log.transaction import Log, Transaction, no_session
 from sessions.message import Message
 from sessions.models import Session, Turn
+from sessions.ownership import END_USER_CHANNELS
 from sessions.workspaces import folders, message_files
 
 HTTP = "http"
@@ -174,6 +176,8 @@ def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit
         tx.lock([session.id])
         if (log := tx.logs.get(session.id)) is None:
             raise _AddressChanged("not_found", f"The session {session.id} has been erased.")
+        if _is_another_users(log, message.sender):
+            raise no_session(session.id)
         if to.token not in (None, log.continuation_token):
             fix = "GET the session for the new one."
             stale = f"continuationToken: Another message has replaced it. {fix}"
@@ -189,6 +193,12 @@ def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit
         return Sent.to(log, turn_id, start_index)
 
     return commit(change, session.id)
+
+
+def _is_another_users(log: Log, sender: str) -> bool:
+    """A handler may name any session, and its owner would read what the sender is answered."""
+    both = is_end_user(sender) and is_end_user(log.owner)
+    return both and sender != log.owner and log.channel in END_USER_CHANNELS
 
 
 def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:

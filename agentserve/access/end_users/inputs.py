@@ -11,7 +11,7 @@ MESSAGE_FIELDS = {
     *("idempotencyKey", "waitSeconds", "sessionId", "turnId"),  # Of the MCP endpoint.
 }
 _OWN_PREFIX = "HTTP_X_AGENT_"
-_OWN_HEADERS = {"HTTP_X_AGENT_USER", "HTTP_X_AGENT_ALIAS_TOKEN", "HTTP_X_AGENT_PRESS"}
+_OWN_HEADERS = {"HTTP_X_AGENT_USER", "HTTP_X_AGENT_ALIAS_TOKEN"}
 
 
 def check_fields(caller: Caller, body: BaseModel) -> None:

@@ -81,6 +81,7 @@ _REWORDED_REFUSALS = {
     "queue_full": "Too many messages are waiting. Try again shortly.",
     "budget_exhausted": _FAILURES["budget_exhausted"],
 }
+_REFUSAL_DETAILS = {"limit"}
 _OTHER_REFUSAL = "The agent is not available. Try again later."
 
 
@@ -160,7 +161,7 @@ def refusal_for(caller: Caller | None, error: BaseException) -> Refusal:
     if not (caller and caller.is_end_user) or refusal.code in _PLAIN_REFUSALS:
         return refusal
     shown = Refusal(refusal.code, _REWORDED_REFUSALS.get(refusal.code, _OTHER_REFUSAL))
-    vars(shown).update(vars(refusal), details={})
+    vars(shown).update(vars(refusal), details=_only(refusal.details, _REFUSAL_DETAILS))
     return shown
 
 

@@ -117,6 +117,12 @@ def test_a_channels_session_is_out_of_reach_even_for_the_user_who_owns_it(
     assert ok(client.get("/approvals"))["approvals"] == []
 
 
+def test_a_handler_cannot_put_one_users_message_in_anothers_session(users_site, chat):
+    body = {"message": "Hi", "session_id": chat.id, "principal": f"person:{new_id()}"}
+    response = users_site.agent("bank").post("/channels/desk/send", json=body)
+    assert error_of(response) == (404, "not_found")
+
+
 @pytest.mark.parametrize(
     ("sender", "folder", "saved"),
     [("person:1", "docs", False), ("person:1", "ses_0a", True), ("loopback", "docs", True)],
