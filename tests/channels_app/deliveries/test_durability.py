@@ -31,15 +31,15 @@ async def take(ctx):
 
 
 def test_a_channel_follows_its_agent_through_deploys_a_stop_and_deletion(ticket_system):
-    api, sender = (
-        ticket_system.site.agent("", ticket_system.token),
-        ticket_system.site.agent("hosted"),
-    )
+    token = ticket_system.site.create_token("root", "deploy", "unconfine")
+    api, sender = ticket_system.site.agent("", token), ticket_system.site.agent("hosted")
     world = {"agent/lib/world.py": (AGENTS / "desk/agent/lib/world.py").read_text()}
 
     def deploy(version):
         files = {"agent/channels/inbox.py": DEPLOYED.replace("VERSION", version)}
-        ok(api.post("/deployments/hosted/upload", content=packed(INSTRUCTIONS | world | files)))
+        source = packed(INSTRUCTIONS | world | files)
+        # Not confined, because it writes to the test's ledger.
+        ok(api.post("/deployments/hosted/upload", content=source, params={"confined": False}))
         eventually(lambda: ticket_system.did(f"start {version}", "deployed"), 90)
 
     deploy("1")

@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 from agentserve.testing import ScriptedModel
 from tests.channels_app.schedules.office_agent import OFFICE, respond, set_clock
 from tests.console.admin.staff import ADD_USERS, log_in_as
+
+CLOCK = Path(__file__).parent / "clock"
 
 
 @pytest.fixture(scope="package")
@@ -16,7 +20,7 @@ def start_schedule_site(make_site, tmp_path_factory):
         else:
             env = {"OFFICE_CLOCK": str(tmp_path_factory.mktemp("clock") / "now")}
             set_clock(env, "2026-10-24T09:45Z")
-        sites.append(make_site(OFFICE, model.env | env, **flags))
+        sites.append(make_site(OFFICE, model.env | env | {"PYTHONPATH": str(CLOCK)}, **flags))
         return sites[-1]
 
     with ScriptedModel(respond=respond) as model:
