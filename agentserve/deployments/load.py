@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from agentserve import node_health
 from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives, confinement
@@ -49,6 +50,8 @@ def mount_generation(
 
     With `lazy`, a stored manifest that still fits takes the place of importing the agent.
     """
+    if fault := node_health.lacks_state_root():  # It would make the agent's folders in another.
+        return _failed_for_now(slug, fault)
     try:
         files.enter_context(archives.kept(generation.source_archive, generation.packages_archive))
         source = archives.unpacked(generation.source_archive)

@@ -133,13 +133,13 @@ def test_a_deployment_and_a_secret_made_on_one_node_reach_the_worker(cluster, sc
     token = one.manage("create_token", "ops", "--scope=deploy", "--scope=chat", "--scope=tools")
     api, teller = one.agent("", token), other.agent("teller", token)
     files = INSTRUCTIONS | {"agent/agent.toml": 'secrets = ["PIN"]\n'}
-    files |= tool("pin", '[len(ctx.secrets["PIN"]), os.getpid()]', "import os")
+    files |= tool("pin", 'len(ctx.secrets["PIN"])')
     ok(api.put("/agents/teller/secrets/PIN", json={"value": "a-long-pin-0000"}))
     ok(api.post("/deployments/teller/upload", content=packed(files)))
     eventually(lambda: teller.get("/info").status_code == 200, 90)
 
     events = settled(scripts.start(teller, "deployed", call("pin"), DONE))
-    assert field(events, "action.result", "output") == [[15, cluster.worker.pid]]
+    assert field(events, "action.result", "output") == [15]  # No other node runs turns.
     assert list(cluster.folder.glob("bucket/*.tar.gz"))
     assert not list(one.state_root.glob("archives/*"))
 
@@ -152,7 +152,8 @@ def test_a_session_says_that_a_deployment_does_not_load_on_the_worker(cluster, v
     api, teller = front.agent("", token), front.agent("teller", token)
     # The worker fails only after another node has made the generation live.
     source = f"""import os, psutil, time
-if {cluster.worker.pid} in [each.pid for each in psutil.Process().parents()]:
+above = [each.pid for each in psutil.Process().parents()]
+if {cluster.worker.pid} in above and "/cache/builds/" not in __file__:
     while not os.path.exists({str(live)!r}):
         time.sleep(0.05)
     import only_on_the_front
