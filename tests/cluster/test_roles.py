@@ -165,7 +165,8 @@ if {cluster.worker.pid} in above and "/cache/builds/" not in __file__:
     eventually(lambda: "teller default none" in viewer.read("/admin/cluster/"))
 
     chat = teller.start("Nobody can run this")
-    assert "No worker has loaded teller" in chat.wait_for("turn.progress")["text"]
+    said = chat.wait_for("turn.progress")["text"]
+    assert "teller does not load on the node" in said and "only_on_the_front" in said
     ok(chat.post("/stop"))
 
 
