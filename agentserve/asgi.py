@@ -11,6 +11,7 @@ bootstrap.prepare()
 from django.conf import settings
 
 from agentserve.access import job_tokens
+from agentserve.access.end_users import middleware as end_users
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.server import health, node
@@ -39,6 +40,11 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         return await health.answer(scope, send)
     if not (get_config().requests or path == "/metrics" or _is_from_a_job(scope)):
         return await _reject(scope, send)
+    await end_users.serve(_route, scope, receive, send)
+
+
+async def _route(scope: Scope, receive: Receive, send: Send) -> None:
+    path = scope["path"]
     if route := _STREAM.fullmatch(path):
         consumer = _CONSUMERS.get((scope.get("method") or scope["type"], route["kind"]))
         if consumer and (slug := _slug(route)):

@@ -8,6 +8,7 @@ from pydantic import (
     AnyHttpUrl,
     BeforeValidator,
     Field,
+    IPvAnyNetwork,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
@@ -65,6 +66,8 @@ class Config(BaseSettings):
     """Whose turns it runs: `default`, `cloud` for agents with that runtime, or both."""
     public_url: AnyHttpUrl | None = None
     """The address that people use, behind a proxy. Loopback callers then need a credential."""
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, _COMMAS] = ()
+    """The addresses or networks, with commas between them, whose `X-Forwarded-For` is believed."""
     bearer_token: SecretStr | None = None
     """One shared token that admits its holders. Loopback callers then need it too."""
     allow_anonymous: bool = False
@@ -106,6 +109,8 @@ class Config(BaseSettings):
     """The most keys in `ctx.kv` for each caller of an agent, and in its shared part."""
     max_reminders: PositiveInt = 100
     """The most reminders that a conversation may have pending, or set in 24 hours."""
+    max_address_visitors: PositiveInt = 20
+    """The most visitors' tokens that one address, or one IPv6 /64, gets for an agent in an hour."""
     max_node_turns: PositiveInt = 2000
     """The most turns that this process runs at once."""
     max_source_bytes: PositiveInt = 256 * 2**20

@@ -13,5 +13,6 @@ class ChannelsConfig(AppConfig):
         signals.committing.connect(outbox.write)
         signals.expiring.connect(cleanup.erase_old)
         signals.sparing.connect(cleanup.awaiting_delivery)
+        signals.signing_in.connect(cleanup.follow_sign_in)
         deleting.connect(cleanup.erase_agent)
         deleted.connect(cleanup.erase_agent)

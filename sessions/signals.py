@@ -13,3 +13,9 @@ sparing = Signal()
 
 expiring = Signal()
 """Sent by retention with its `cutoff`. A receiver erases its own rows that are older."""
+
+signing_in = Signal()
+"""Sent in the writer when a visitor signs in, with `tx`, the `agent` and the `session_ids`.
+
+`renamed` maps each of the visitor's principals, its own and the one that peers see, to the new one.
+"""

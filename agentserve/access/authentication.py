@@ -1,6 +1,5 @@
 """Finds out who is calling. One policy guards HTTP, WebSockets and the pages."""
 
-import hmac
 from dataclasses import replace
 
 from django.conf import settings
@@ -12,12 +11,12 @@ from rest_framework.authentication import CSRFCheck
 
 from agentserve.access import job_tokens, local_token, loopback
 from agentserve.access.callers import SEND_A_TOKEN, Caller, Credential
-from agentserve.access.end_users.admission import acting_for
+from agentserve.access.end_users import admission, cors
 from agentserve.access.end_users.routes import check_route
 from agentserve.access.models import Token
 from agentserve.access.rights import DEV_RIGHTS, JOB_RIGHTS, OPEN_RIGHTS, STAFF_RIGHTS
 from agentserve.access.staff import principal_of
-from agentserve.access.tokens import digest, find_token
+from agentserve.access.tokens import find_token, is_shared_token
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.harness.sandbox import network_commands
@@ -38,17 +37,16 @@ def admit(request: HttpRequest, slug: str = "", *, end_users: bool = False) -> C
 
 def identify(request: HttpRequest, slug: str) -> Caller:
     """Like `admit`, for a view that checks by itself whether the caller reaches the agent."""
-    caller = _identify(request)
+    caller = _identify(request, slug)
     if (named := request.META.get("HTTP_X_AGENT_USER")) is not None:
-        return acting_for(caller, slug, named)
+        return admission.acting_for(caller, slug, named)
     if get_config().dev and caller.can("chat") and not caller.is_end_user:
         return replace(caller, rights=caller.rights | DEV_RIGHTS)
     return caller
 
 
 def token_holder(value: str) -> Caller:
-    shared = get_config().bearer_token
-    if shared and hmac.compare_digest(digest(value), digest(shared.get_secret_value())):
+    if is_shared_token(value):
         return Caller("bearer", OPEN_RIGHTS)
     if value.startswith(job_tokens.PREFIX):
         principal, agent = job_tokens.read(value)
@@ -70,6 +68,11 @@ def token_state(token: Token) -> object:
     return token.scopes, token.agent
 
 
+def require_listed_origin(request: HttpRequest, slug: str) -> None:
+    if _from_foreign_page(request) and request.META["HTTP_ORIGIN"] not in cors.origins_of(slug):
+        raise Refusal("forbidden", "The request's Origin is not among the agent's origins.")
+
+
 def is_from_loopback(request: HttpRequest) -> bool:
     """Whether a request counts as local, whatever other credential it has."""
     if loopback.not_direct_loopback(request) or not loopback.is_allowed():
@@ -77,11 +80,15 @@ def is_from_loopback(request: HttpRequest) -> bool:
     return bool(_local_token(request)) or loopback.is_trusted()
 
 
-def _identify(request: HttpRequest) -> Caller:
+def _identify(request: HttpRequest, slug: str) -> Caller:
     # The local token gives no rights of its own. It only keeps a loopback caller trusted.
     value = _sent_token(request)
     if value is not None and not loopback.is_local_token(value):
-        return token_holder(value)
+        caller = admission.token_holder(slug, value) or token_holder(value)
+        # No preflight keeps a page's WebSocket out.
+        if caller.is_end_user or getattr(request, "scope", {}).get("subprotocols"):
+            require_listed_origin(request, slug)
+        return caller
     # A browser adds cookies and its own address to any page's requests, unasked.
     if _from_foreign_page(request):
         raise Refusal("unauthenticated", f"The request has a foreign Origin. {SEND_A_TOKEN}")

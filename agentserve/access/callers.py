@@ -1,5 +1,6 @@
 """A caller: who it is, what admitted it, and what it may do."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,11 +18,14 @@ SEND_A_TOKEN = "Send a token as `Authorization: Bearer TOKEN`, or sign in."
 class Credential:
     """What admitted a caller, so that a stream can tell when it changes. A setting never does."""
 
-    kind: Literal["setting", "token", "pass", "login", "loopback"] = "setting"
+    kind: Literal["setting", "token", "pass", "login", "loopback", "user"] = "setting"
     key: str = field(default="", repr=False)
     user: int | None = None
     state: object = field(default=True, compare=False)
     """What its rights depended on at the time, where admission had that at hand."""
+    end_user: tuple[str, str] | None = None
+    """The agent and the principal of the end user whom it admitted, who may be blocked later."""
+    expires_at: float = math.inf
 
 
 @dataclass(frozen=True)

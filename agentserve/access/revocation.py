@@ -5,6 +5,7 @@ whichever process made it, and by whatever means.
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +13,13 @@ from dataclasses import dataclass
 
 from django.contrib.auth import get_user_model
 from django.contrib.sessions.models import Session as Login
+from django.db.models import Q
 from django.utils import timezone
 
 from agentserve.access import job_tokens, loopback
 from agentserve.access.authentication import token_state
 from agentserve.access.callers import Caller, Credential
-from agentserve.access.models import Token
+from agentserve.access.models import EndUser, Token
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool
 
@@ -94,7 +96,20 @@ def read_states(credentials: set[Credential]) -> dict[Credential, object]:
         stored = [each for each in credentials if each.kind == kind]
         for start in range(0, len(stored), _KEYS_PER_QUERY):
             states |= read(stored[start : start + _KEYS_PER_QUERY])
-    return states | {each: each.state for each in credentials if _holds(each)}
+    states |= {each: each.state for each in credentials if _holds(each)}
+    refused, now = _refused_users(credentials), time.time()
+    return {c: s for c, s in states.items() if c.end_user not in refused and now < c.expires_at}
+
+
+def _refused_users(credentials: set[Credential]) -> set[tuple[str, str]]:
+    principals = list({each.end_user[1] for each in credentials if each.end_user})
+    agents = {each.end_user[0] for each in credentials if each.end_user}
+    rows = EndUser.objects.filter(Q(blocked=True) | Q(signed_in=True), agent__in=agents)
+    refused: set[tuple[str, str]] = set()
+    for start in range(0, len(principals), _KEYS_PER_QUERY):
+        some = rows.filter(principal__in=principals[start : start + _KEYS_PER_QUERY])
+        refused.update(some.values_list("agent", "principal"))
+    return refused
 
 
 def _holds(credential: Credential) -> bool:
@@ -102,7 +117,7 @@ def _holds(credential: Credential) -> bool:
         return job_tokens.is_sent(credential.key)
     if credential.kind == "loopback":
         return loopback.is_local_token(credential.key) or loopback.is_trusted()
-    return credential.kind == "setting"
+    return credential.kind in ("setting", "user")
 
 
 def _token_states(credentials: list[Credential]) -> dict[Credential, object]:

@@ -1,6 +1,7 @@
 """Makes, finds and revokes tokens."""
 
 import hashlib
+import hmac
 import secrets
 from collections.abc import Iterable
 from datetime import datetime
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from agentserve.access import audit
 from agentserve.access.models import Token
+from agentserve.config import get_config
 from agentserve.web.errors import Refusal
 
 
@@ -62,3 +64,8 @@ def find_token(value: str) -> Token:
 
 def digest(value: str) -> str:
     return hashlib.sha256(value.encode()).hexdigest()
+
+
+def is_shared_token(value: str) -> bool:
+    shared = get_config().bearer_token
+    return bool(shared and hmac.compare_digest(digest(value), digest(shared.get_secret_value())))

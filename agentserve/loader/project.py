@@ -97,6 +97,14 @@ class Project:
         return self._varied[names]
 
     @cached_property
+    def for_a_service(self) -> "Project":
+        """Without the notes for each person. A service speaks for many, and would pool theirs."""
+        memory = self.tools.get("memory")
+        if not (memory and memory.builtin) or self.agent.shared_memory:
+            return self
+        return replace(self, tools={n: tool for n, tool in self.tools.items() if n != "memory"})
+
+    @cached_property
     def commands_have_network(self) -> bool:
         """Whether a command, its own or a subagent's, could call this server."""
         commands = (tool for tool in self.tools.values() if isinstance(tool, ProcessTool))
@@ -131,7 +139,10 @@ class Project:
         """The names that it or a subagent may read, and those that a channel or a model needs."""
         below = (name for each in self.subagents.values() for name in each.declared_secrets)
         needed = (name for each in self.channels.values() for name in each.required_secrets)
-        return list(dict.fromkeys([*self.agent.secrets, *below, *needed, *self.model_keys]))
+        users = self.agent.users
+        signing = [users.secret] if users and users.secret else []
+        named = [*self.agent.secrets, *below, *needed, *signing, *self.model_keys]
+        return list(dict.fromkeys(named))
 
     @property
     def missing_secrets(self) -> list[str]:
@@ -159,6 +170,8 @@ class Project:
             "maxRunningTurns": agent.max_running_turns,
             "secrets": list(agent.secrets),
             "egressDomains": agent.egress_domains,
+            "users": agent.users and agent.users.describe(),
+            "origins": agent.origins,
             "outputSchema": self.output_schema,
             "tools": [_describe_tool(tool) for tool in self.tools.values()],
             "skills": [skill.describe() for skill in self.skills.values()],

@@ -1,10 +1,12 @@
-"""Erasing memory: by a person, or with its agent."""
+"""Erasing memory, by a person or with its agent, and moving it to another owner."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from agentserve.access import audit
+from agentserve.catalog import catalog
 from agentserve.memory.models import Entry
 from agentserve.memory.store import lock
 from sessions.log.transaction import Transaction
@@ -31,3 +33,14 @@ def erase_agent(slug: str, **signal: Any) -> None:
 def erase_last_writes(slug: str, actor: str, **signal: Any) -> None:
     """Remove what the agent's turns wrote between its deletion and their end."""
     erase(Entry.objects.filter(agent=slug), actor)
+
+
+def follow_sign_in(tx: Transaction, agent: str, renamed: Mapping[str, str], **signal: Any) -> None:
+    """Where both have a key, the customer's value stays."""
+    lock(tx)
+    for old, new in renamed.items():
+        # Naming the agents lets the query use its index.
+        theirs = Entry.objects.filter(agent__in={agent, *catalog.mounts}, owner=old)
+        taken = Entry.objects.filter(agent=OuterRef("agent"), owner=new, key=OuterRef("key"))
+        theirs.filter(Exists(taken)).delete()
+        theirs.update(owner=new)

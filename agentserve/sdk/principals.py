@@ -35,6 +35,11 @@ def person(user_id: str) -> str:
     return PERSON + user_id
 
 
+def checked_principal(principal: str) -> str:
+    """For one that an author names. A customer's id follows the same rules on every way in."""
+    return person(principal.removeprefix(PERSON)) if principal.startswith(PERSON) else principal
+
+
 def end_user(user_id: str) -> str:
     """Return the principal of a customer or a visitor, given their `ctx.user.id`."""
     is_visitor = user_id.startswith(VISITOR) and user_id.isprintable()

@@ -14,6 +14,8 @@ from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Options
 from agentserve.text.sanitize import Text
 
+MIN_SECRET_BYTES = 32
+
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?")
 _DEFAULT_PORTS = {("http", "80"), ("https", "443")}
 
@@ -63,6 +65,9 @@ class Users(Options):
         if not (self.secret or self.issuer or self.visitors):
             raise ValueError("give secret, issuer with audience, or visitors; or drop users")
         return self
+
+    def describe(self) -> dict[str, Any]:
+        return self.model_dump()
 
 
 def is_secure_url(text: str) -> bool:

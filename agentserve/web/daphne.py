@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
+from urllib.parse import unquote
 from weakref import WeakSet
 
 from daphne.server import Server  # isort: skip  # It installs the reactor, so it comes first.
@@ -57,9 +58,13 @@ class BoundedRequest(WebRequest):  # type: ignore[misc]
         self.refused = True
         body = json.dumps(body_too_large().envelope()).encode()
         transport = self.channel.transport
+        # Twisted gives a request its path only once the body has come.
+        path = unquote(self.channel._path.decode("latin1").partition("?")[0]).rstrip("/")
+        origin = (self.getHeader(b"origin") or b"").decode("latin1")
+        cors = b"".join(b"%s: %s\r\n" % h for h in self.channel.factory.server.cors(path, origin))
         transport.write(
-            b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\n"
-            b"Connection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+            b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\n%s"
+            b"Connection: close\r\nContent-Length: %d\r\n\r\n%s" % (cors, len(body), body)
         )
         # Closing now would reset the connection, and a client that is still sending would never
         # read the answer. So the rest is thrown away as it comes, for a short while.

@@ -11,13 +11,14 @@ from urllib.parse import unquote_plus
 
 from django.utils import timezone
 
-from agentserve import OutcomeUnknown, SessionInfo, ToolError
+from agentserve import OutcomeUnknown, SessionInfo, ToolError, User
 from agentserve.access.callers import Caller
 from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.principals import store_user, user_of
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import context_send, inbox, rows
@@ -48,10 +49,14 @@ class DeliveryAttempt:
         state: Mapping[str, Any] | None = None,
         caller: Caller | None = None,
         sender: str = "",
+        user: User | None = None,
     ) -> None:
         self.driver, self.row = driver, row
         self.notes: dict[str, Any] = json.loads(row.notes or "{}")
         self.principal = sender or row.principal or f"channel:{row.channel}"
+        user = user or (caller and caller.user) or user_of(self.principal)
+        # The names and claims that go with a message sent for one of these principals.
+        self.users = {self.principal: user}
         self.session_ids: list[str] = []
         # What a sender wrote that is stored outside the delivery, such as a reminder's message.
         self.senders_text: list[str] = []
@@ -62,13 +67,14 @@ class DeliveryAttempt:
         self._calls: Counter[str] = Counter()
         self._inner: list[AuthorCall] = []
         if session:
-            self.session = session_info(session, self.principal)
+            self.session = session_info(session, self.principal, user)
             self._workspace = workspace_of(session.agent, session.root_id or session.id)
         else:
             self.session = SessionInfo(
                 channel=row.channel,
                 principal=self.principal,
                 sender=self.principal,
+                user=user,
                 dry_run=row.eval == Session.Eval.DRY,
                 eval=cast(Any, row.eval or None),
             )
@@ -98,8 +104,9 @@ class DeliveryAttempt:
             given.message, given.title = maskers.mask(given.message), maskers.mask(given.title)
             given.workspace_files = maskers.mask(given.workspace_files)
         mark = self._mark("send", given.key, given.session_id)
+        sender = rows.fit(given.principal or self.principal)
         sent = await context_send.send_for_delivery(
-            driver.project, self.row, self.principal, given, mark
+            driver.project, self.row, sender, self.users.get(sender), given, mark
         )
         if sent.session_id not in self.session_ids:
             self.session_ids.append(sent.session_id)
@@ -150,7 +157,9 @@ class DeliveryAttempt:
 
     async def defer(self, name: str, /, arguments: dict[str, Any]) -> None:
         row = self.row
-        payload = {"arguments": arguments, "state": self.state}
+        payload: dict[str, Any] = {"arguments": arguments, "state": self.state}
+        if details := store_user(self.principal, self.session.user):
+            payload["user"] = json.loads(details)
         work = await in_pool(
             rows.new_row,
             Delivery.Kind.DEFERRED,
@@ -236,10 +245,12 @@ class DeliveryAttempt:
         return f"{stem} #{self._calls[stem]}"
 
 
-def standalone_context(driver: Driver, principal: str | None = None) -> ChannelContext:
+def standalone_context(
+    driver: Driver, principal: str | None = None, user: User | None = None
+) -> ChannelContext:
     own = driver.project.slug, driver.channel_id
     row = rows.new_row(Delivery.Kind.INCOMING, *own, None, principal=principal or "")
-    return DeliveryAttempt(driver, row).context()
+    return DeliveryAttempt(driver, row, user=user).context()
 
 
 def attempt_of(ctx: ChannelContext) -> DeliveryAttempt:

@@ -1,5 +1,6 @@
 """Erases or ends deliveries on retention, on a restore, and when an agent is deleted."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -44,3 +45,8 @@ def settle_restored() -> None:
 def _erase(chosen: QuerySet[Delivery]) -> None:
     while batch := list(chosen.values_list("id", flat=True)[:_BATCH]):
         Delivery.objects.filter(id__in=batch).only("id").delete()
+
+
+def follow_sign_in(agent: str, renamed: Mapping[str, str], **signal: Any) -> None:
+    for old, new in renamed.items():
+        Delivery.objects.filter(agent=agent, principal=old).update(principal=new)

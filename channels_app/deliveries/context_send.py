@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from agentserve import node_health
+from agentserve.access.end_users.admission import require_admitted
 from agentserve.catalog import catalog
 from agentserve.harness.calls.results import to_json
 from agentserve.loader import Project
@@ -17,6 +18,8 @@ from agentserve.sdk import events
 from agentserve.sdk.channels.context import TurnHandle, TurnResult, WhenBusy
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.principals import checked_principal, is_end_user
+from agentserve.sdk.users import User
 from agentserve.text.error_hints import explain
 from agentserve.text.sanitize import Text, clean
 from agentserve.web.errors import Refusal
@@ -44,7 +47,7 @@ class SendArguments(BaseModel):
     session_id: Text | None = None
     state: dict[str, Any] = {}
     title: Text | None = None
-    principal: str | None = None
+    principal: Annotated[str, AfterValidator(checked_principal)] | None = None
     workspace_files: dict[Text, Text] = {}
     workspace_dir: Path | None = None
     cloud: Cloud | None = None
@@ -82,9 +85,9 @@ def checked_key(key: str) -> str:
 
 
 async def send_for_delivery(
-    project: Project, row: Delivery, principal: str, given: SendArguments, mark: str
+    project: Project, row: Delivery, sender: str, user: User | None, given: SendArguments, mark: str
 ) -> TurnHandle:
-    sent = await in_pool(_send, project, row, rows.fit(given.principal or principal), given, mark)
+    sent = await in_pool(_send, project, row, sender, user, given, mark)
     return TurnHandle(
         sent.session_id,
         sent.turn_id,
@@ -96,8 +99,12 @@ async def send_for_delivery(
     )
 
 
-def _send(project: Project, row: Delivery, sender: str, given: SendArguments, mark: str) -> Sent:
+def _send(
+    project: Project, row: Delivery, sender: str, user: User | None, given: SendArguments, mark: str
+) -> Sent:
     catalog.get(project.slug)  # A plain `def` may outlive its agent.
+    if is_end_user(sender):
+        require_admitted(project.slug, sender)
     once = None
     if given.idempotency_key:
         scope = row.agent, row.channel, row.eval + row.trial
@@ -124,7 +131,7 @@ def _send(project: Project, row: Delivery, sender: str, given: SendArguments, ma
         cloud=given.cloud,
         task=given.task,
     )
-    message = Message.from_text(sender, given.message, options)
+    message = Message.from_text(sender, given.message, options, user)
     return send(project, _destination(row, given), message, also=link)
 
 

@@ -15,6 +15,8 @@ from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.channels.route_input import UnfitRequest
 from agentserve.sdk.events import Event
+from agentserve.sdk.principals import user_of
+from agentserve.sdk.users import User
 from agentserve.text.json_size import JsonTooLarge
 from agentserve.web.errors import Refusal, as_refusal
 from agentserve.web.json import unfit
@@ -61,8 +63,8 @@ class HandlerRun:
         row, driver = self.row, self.driver
         if row.kind == Delivery.Kind.REQUEST:
             return await self._route(seconds)
-        payload, session, state, event, sender = await in_pool(_read, row)
-        self.attempt = DeliveryAttempt(driver, row, session, state, self.caller, sender)
+        payload, session, state, event, sent_by = await in_pool(_read, row)
+        self.attempt = DeliveryAttempt(driver, row, session, state, self.caller, *sent_by)
         ctx = self.attempt.context(payload)
         if event:
             call = AuthorCall(_listener(driver, row), ctx, event)
@@ -135,20 +137,24 @@ def event_of(row: Delivery) -> Event:
     raise Skip("Its event has been erased, or is of a type that this release does not know.")
 
 
-def _read(row: Delivery) -> tuple[Any, Session | None, dict[str, Any], Event | None, str]:
+def _read(
+    row: Delivery,
+) -> tuple[Any, Session | None, dict[str, Any], Event | None, tuple[str, User | None]]:
     payload = json.loads(row.payload)
     session = Session.objects.filter(id=row.session_id).first() if row.session_id else None
     if row.session_id and session is None:
         raise Skip("Its session has been erased.")
     if row.kind == Delivery.Kind.DEFERRED:
-        return payload, session, payload["state"], None, ""
+        user = User(**payload["user"]) if "user" in payload else None
+        return payload, session, payload["state"], None, ("", user)
     if session is None:
-        return payload, None, {}, None, ""
+        return payload, None, {}, None, ("", None)
     event = event_of(row)
     # A later message may have changed the session's state, and the answer is to this one.
-    then = Turn.objects.filter(uid=event.turn_id or "").values_list("channel_state", "sender")
-    state, sender = next(iter(then), (session.channel_state, ""))
-    return None, session, json.loads(state or "{}"), event, sender
+    then = Turn.objects.filter(uid=event.turn_id or "")
+    sent = then.values_list("channel_state", "sender", "user")
+    state, sender, details = next(iter(sent), (session.channel_state, "", ""))
+    return None, session, json.loads(state or "{}"), event, (sender, user_of(sender, details))
 
 
 def _stored_request(row: Delivery) -> Request:

@@ -12,5 +12,6 @@ class SchedulesConfig(AppConfig):
 
         signals.expiring.connect(cleanup.erase_old_runs)
         signals.sparing.connect(cleanup.awaiting_reminder)
+        signals.signing_in.connect(cleanup.follow_sign_in)
         deleting.connect(cleanup.erase_agent)
         deleted.connect(cleanup.erase_agent)

@@ -1,5 +1,6 @@
 """Erases schedules and reminders on retention, on a restore, and with their agent."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -31,3 +32,8 @@ def drop_overdue() -> None:
     reminders.cancel(Reminder.objects.filter(due_at__lte=timezone.now()), "restore")
     for agent in Schedule.objects.values_list("agent", flat=True).distinct():
         actions.skip_missed(agent)
+
+
+def follow_sign_in(renamed: Mapping[str, str], session_ids: list[str], **signal: Any) -> None:
+    for old, new in renamed.items():
+        Reminder.objects.filter(session__in=session_ids, sender=old).update(sender=new)

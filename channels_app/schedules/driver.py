@@ -9,6 +9,7 @@ from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host.errors import HostError
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
+from agentserve.sdk.principals import user_of
 from agentserve.sdk.reminders import stamp
 from agentserve.sdk.schedules import LONGEST_SECONDS, ScheduleContext
 from agentserve.text.error_hints import summarise
@@ -71,4 +72,8 @@ async def _wake(ctx: ChannelContext) -> None:
     text = f"Reminder set for {stamp(reminder.due_at)}: {reminder.message}"
     attempt_of(ctx).senders_text.append(reminder.message)
     sender = reminder.sender or reminder.session.owner
+    # The name and the claims are those of the sender's last turn here.
+    turns = reminder.session.turns.filter(sender=sender, direct=False).order_by("id")
+    details = await in_pool(turns.values_list("user", flat=True).last)
+    attempt_of(ctx).users[sender] = user_of(sender, details or "")
     await ctx.send(text, session_id=reminder.session_id, principal=sender)

@@ -57,7 +57,8 @@ class SlackPoster:
         if (ts := await self.post(channel, heading, None, via)) is None:
             return None
         key = thread_key(channel, ts)
-        sent = await standalone_context(self._driver(via), self._ctx.session.sender).send(
+        own = self._ctx.session
+        sent = await standalone_context(self._driver(via), own.sender, own.user).send(
             message,
             key=key,
             state={"channel": channel, "thread": ts},

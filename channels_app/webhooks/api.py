@@ -11,9 +11,11 @@ from django.views.decorators.csrf import csrf_exempt
 from agentserve import node_health
 from agentserve.access.authentication import admit, is_from_loopback
 from agentserve.access.callers import Caller
+from agentserve.access.end_users import admission
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments import generation_header
 from agentserve.sdk.channels.requests import Fields, Headers, Request
+from agentserve.sdk.principals import is_end_user
 from agentserve.text.error_hints import hint
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
@@ -84,6 +86,8 @@ async def _answer(
     if principal is None:
         caller = await in_pool(_chat_caller, http, driver)
         principal = caller.principal
+    elif is_end_user(principal):
+        await in_pool(admission.require_named, slug, principal)
     (other or catalog.get(slug)).working()
     if node_health.stopping.is_set():
         raise Refusal("unavailable", "The server is shutting down. Try again shortly.")

@@ -84,6 +84,8 @@ class Loop:
 
     async def _steps(self) -> None:
         self.project = await self.services.add_mcp_tools(self.project)
+        if self.journal.claim.user is None:
+            self.project = self.project.for_a_service
         turn, calls = self.journal.turn, ToolCalls(self.journal, self.services, self.project)
         compactor = Compactor(self.journal, self.models, self.project)
         await self._choose_prompt()

@@ -1,6 +1,7 @@
 """One server for all tests of end users. Each test takes ids of its own, from `new_id`."""
 
 import json
+import shutil
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -9,6 +10,9 @@ from uuid import uuid4
 import jwt
 import pytest
 
+from agentserve.sdk.principals import end_user
+from tests.end_users.issuer import running_issuer
+from tests.servers import ok
 from tests.sessions.scripted_agents import running_scripts
 
 AGENTS = Path(__file__).parent / "agents"
@@ -32,8 +36,19 @@ def scripts():
 
 
 @pytest.fixture(scope="package")
-def users_site(make_site, scripts):
-    site = make_site(AGENTS, scripts.model.env | {"SHOP_SIGNING_KEY": SIGNING_KEY})
+def issuer():
+    with running_issuer() as issuer:
+        issuer.add_key("first", "RS256")
+        yield issuer
+
+
+@pytest.fixture(scope="package")
+def users_site(make_site, scripts, issuer, tmp_path_factory):
+    agents = shutil.copytree(AGENTS, tmp_path_factory.mktemp("end_users") / "agents")
+    for toml in (agents / slug / "agent/agent.toml" for slug in ("portal", "desk")):
+        toml.write_text(toml.read_text().replace("https://issuer.example", issuer.url))
+    env = scripts.model.env | {"SHOP_SIGNING_KEY": SIGNING_KEY, "PORTAL_KEY": "too short"}
+    site = make_site(agents, env, trusted_proxies="127.0.0.1,10.0.0.0/8")
     yield site
     site.close()
 
@@ -75,3 +90,25 @@ def logged(users_site):
         return [json.loads(line) for line in users_site.run_python(script).split("\n") if line]
 
     return read
+
+
+@pytest.fixture(scope="package")
+def new_visitor(users_site):
+    """Makes a visitor's `token` and `userId`. Each has an address of its own, and so no limit."""
+
+    def make(slug="shop"):
+        address = {"X-Forwarded-For": f"2001:db8:{uuid4().hex[:4]}:{uuid4().hex[:4]}::1"}
+        return ok(users_site.bare_agent(slug, **address).post("/visitors"))
+
+    return make
+
+
+@pytest.fixture(scope="package")
+def block(users_site):
+    def set_blocked(user_id, slug="shop", blocked=True):
+        row = f"agent={slug!r}, principal={end_user(user_id)!r}, defaults={{'blocked': {blocked}}}"
+        users_site.run_python(
+            f"from agentserve.access.models import EndUser\nEndUser.objects.update_or_create({row})"
+        )
+
+    return set_blocked

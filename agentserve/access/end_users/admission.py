@@ -1,12 +1,15 @@
 """Makes the caller for an end user, whichever way they came in."""
 
 import re
+from dataclasses import replace
 from urllib.parse import unquote_to_bytes
 
 from django.db import connection
 
 from agentserve.access.callers import Caller, Credential
+from agentserve.access.end_users import jwts, tokens, visitors
 from agentserve.access.rights import END_USER_RIGHTS
+from agentserve.access.tokens import is_shared_token
 from agentserve.sdk import principals
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
@@ -23,7 +26,22 @@ def end_user_caller(
     """It refuses a user who is blocked."""
     require_admitted(agent, principal)
     user = user or principals.user_of(principal)
-    return Caller(principal, END_USER_RIGHTS, agent, credential or Credential(), user)
+    credential = replace(credential or Credential(), end_user=(agent, principal))
+    return Caller(principal, END_USER_RIGHTS, agent, credential, user)
+
+
+def token_holder(slug: str, value: str) -> Caller | None:
+    """Return the end user who has this token, or None if it is of another kind."""
+    if value.startswith(tokens.PREFIX):
+        said = tokens.read(value)
+        if said.principal.startswith(principals.VISITOR) and not visitors.are_welcome(said.agent):
+            raise Refusal("unauthenticated", "The agent no longer takes visitors. Sign in.")
+    elif jwts.is_jwt(value) and not is_shared_token(value):
+        said = jwts.read(slug, value)
+    else:
+        return None
+    credential = Credential("user", expires_at=said.expires_at)
+    return end_user_caller(said.agent, said.principal, said.user, credential)
 
 
 def acting_for(backend: Caller, slug: str, header: str) -> Caller:
@@ -51,6 +69,14 @@ def principal_for(user_id: str) -> str:
     """Return the principal of the customer or visitor whom a route's path names."""
     try:
         return principals.end_user(user_id)
+    except ValueError as error:
+        raise Refusal("invalid_request", str(error)) from None
+
+
+def require_named(agent: str, principal: str) -> None:
+    """For an end user whom a channel's own auth names."""
+    try:
+        require_admitted(agent, principals.checked_principal(principal))
     except ValueError as error:
         raise Refusal("invalid_request", str(error)) from None
 

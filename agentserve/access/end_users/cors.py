@@ -1,0 +1,65 @@
+"""CORS for an agent's `origins`, on the routes that end users may call.
+
+It is no Django middleware, because streams and the MCP endpoint pass through none.
+"""
+
+from collections.abc import Sequence
+
+from django.urls import Resolver404, resolve
+
+from agentserve.access.end_users.routes import open_methods
+from agentserve.catalog import catalog
+from agentserve.config import get_config
+
+Headers = list[tuple[bytes, bytes]]
+
+_VARY = (b"vary", b"Origin")
+# Not X-Agent-User, since a token that may send it does not belong in a browser.
+_ALLOWED = (
+    b"Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Cache-Control, "
+    b"MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name, traceparent, tracestate"
+)
+_EXPOSED = b"Retry-After, WWW-Authenticate, Content-Disposition"
+
+
+def slug_in(path: str) -> str:
+    if get_config().mode == "single":
+        return next(iter(catalog.mounts), "")
+    return path[1:].partition("/")[0]
+
+
+def origins_of(slug: str) -> Sequence[str]:
+    mount = catalog.mounts.get(slug)
+    return mount.project.agent.origins if mount and mount.project else ()
+
+
+def response_headers(path: str, origin: str) -> Headers:
+    """Credentials are never allowed, so a browser reads no answer to a request with cookies."""
+    if not (origins := origins_of(slug_in(path))):
+        return []
+    if origin not in origins or not _methods(path):
+        return [_VARY]
+    allow = (b"access-control-allow-origin", origin.encode())
+    return [_VARY, allow, (b"access-control-expose-headers", _EXPOSED)]
+
+
+def preflight_headers(path: str, origin: str) -> Headers:
+    """Return nothing unless the origin may call the route."""
+    if origin not in origins_of(slug_in(path)) or not (methods := _methods(path)):
+        return []
+    return [
+        _VARY,
+        (b"access-control-allow-origin", origin.encode()),
+        (b"access-control-allow-methods", ", ".join(methods).encode()),
+        (b"access-control-allow-headers", _ALLOWED),
+        (b"access-control-max-age", b"600"),
+    ]
+
+
+def _methods(path: str) -> list[str]:
+    if path == f"{catalog.prefix(slug_in(path))}/v1/mcp":
+        return ["POST"]
+    try:
+        return open_methods(resolve(path).func)
+    except Resolver404:
+        return []

@@ -1,0 +1,113 @@
+"""Verifies the JWTs that a team signs itself, or that its OpenID Connect provider does."""
+
+from contextlib import suppress
+from typing import Any
+
+from agentserve.access.end_users import issuer_keys
+from agentserve.access.end_users.tokens import (
+    MAX_NAME_CHARS,
+    Identity,
+    require_unexpired,
+    unknown_token,
+)
+from agentserve.catalog import catalog
+from agentserve.loader import Project
+from agentserve.sdk.principals import person
+from agentserve.sdk.users import MIN_SECRET_BYTES, User
+from agentserve.text.sanitize import clean
+from agentserve.web.errors import Refusal
+
+_MAX_CHARS = 16_000
+_ASYMMETRIC = (*(f"{kind}{n}" for kind in ("RS", "PS", "ES") for n in (256, 384, 512)), "EdDSA")
+_ABOUT_THE_TOKEN = {"iss", "sub", "aud", "exp", "nbf", "iat", "jti"}
+# The signer's clock may be ahead of ours. Expiry gets no such allowance.
+_CLOCK_SKEW_SECONDS = 60
+
+
+def is_jwt(value: str) -> bool:
+    return value.startswith("ey") and value.count(".") == 2 and len(value) <= _MAX_CHARS
+
+
+async def fetch_key(slug: str, value: str) -> None:
+    """Get the issuer's keys on the event loop, so that `read` never waits in a request thread."""
+    mount = catalog.mounts.get(slug)
+    users = mount.project.agent.users if mount and mount.project else None
+    if users and users.issuer and is_jwt(value):
+        with suppress(Refusal):
+            algorithm, key_id = _header(value)
+            if algorithm in _ASYMMETRIC:
+                await issuer_keys.of(users.issuer).prepare(key_id)
+
+
+def read(slug: str, value: str) -> Identity:
+    mount = catalog.mounts.get(slug)
+    if mount and not mount.project:
+        raise Refusal("unavailable", "The agent is not available. Try again later.")
+    if not (mount and (project := mount.project) and (users := project.agent.users)):
+        raise unknown_token()
+    algorithm, key_id = _header(value)
+    if users.secret and algorithm == "HS256":
+        claims = _verify(value, _secret(project, users.secret), algorithm, slug)
+    elif users.issuer and algorithm in _ASYMMETRIC:
+        key = issuer_keys.of(users.issuer).find(key_id, algorithm)
+        claims = _verify(value, key, algorithm, users.audience, users.issuer)
+    else:
+        raise _invalid("Its algorithm is not one that this agent accepts")
+    return _identity(slug, claims)
+
+
+def _header(value: str) -> tuple[object, str | None]:
+    import jwt
+
+    try:
+        header = jwt.get_unverified_header(value)
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        raise _invalid("Its header cannot be read") from None
+    return header.get("alg"), header.get("kid")
+
+
+def _secret(project: Project, name: str) -> bytes:
+    secret = project.env.get(name, "").encode(errors="replace")
+    if len(secret) < MIN_SECRET_BYTES:
+        fault = f"is shorter than {MIN_SECRET_BYTES} bytes" if secret else "is not set"
+        raise Refusal("unavailable", f"No token can be checked, as the secret {name} {fault}.")
+    return secret
+
+
+def _verify(
+    value: str, key: Any, algorithm: object, audience: str | None, issuer: str | None = None
+) -> dict[str, Any]:
+    import jwt
+
+    try:
+        return jwt.decode(
+            value,
+            key,
+            algorithms=[str(algorithm)],
+            audience=audience,
+            issuer=issuer,
+            leeway=_CLOCK_SKEW_SECONDS,
+            options={"require": ["exp", "sub", "aud"], "enforce_minimum_key_length": True},
+        )
+    except jwt.ExpiredSignatureError:
+        raise Refusal("unauthenticated", "The token has expired. Ask for a new one.") from None
+    except jwt.PyJWTError as error:
+        raise _invalid(str(error)[:200].rstrip(".")) from None
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        raise _invalid("It does not fit its key, or a claim has the wrong type") from None
+
+
+def _identity(slug: str, claims: dict[str, Any]) -> Identity:
+    try:
+        principal = person(claims["sub"])
+        expires_at = float(claims["exp"])
+    except (ValueError, OverflowError) as error:
+        raise _invalid(str(error).rstrip(".")) from None
+    require_unexpired(expires_at)
+    rest = clean({name: claim for name, claim in claims.items() if name not in _ABOUT_THE_TOKEN})
+    name = rest["name"][:MAX_NAME_CHARS] if isinstance(rest.get("name"), str) else None
+    return Identity(slug, principal, User(claims["sub"], name, rest), expires_at)
+
+
+def _invalid(why: str) -> Refusal:
+    return Refusal("unauthenticated", f"The token is not valid. {clean(why)}.")

@@ -1,0 +1,54 @@
+"""The tokens that this server gives end users. They are signed, and stored nowhere."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from django.core import signing
+
+from agentserve.sdk.principals import user_of
+from agentserve.sdk.users import User
+from agentserve.web.errors import Refusal
+
+PREFIX = "asu_"
+MAX_NAME_CHARS = 200
+
+# A colon, the default, is not allowed in a WebSocket's subprotocol.
+_SIGNER: dict[str, Any] = {"salt": "agentserve.end_users", "sep": "."}
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a valid token says."""
+
+    agent: str
+    principal: str
+    user: User | None
+    expires_at: float
+
+
+def issue(
+    agent: str, principal: str, expires_at: int, name: str | None = None, claims: Any = None
+) -> str:
+    content = [agent, principal, expires_at, name, claims or {}]
+    return PREFIX + signing.Signer(**_SIGNER).sign_object(content)
+
+
+def read(value: str) -> Identity:
+    try:
+        content = signing.Signer(**_SIGNER).unsign_object(value.removeprefix(PREFIX))
+    except (signing.BadSignature, UnicodeError):
+        raise unknown_token() from None
+    agent, principal, expires_at, name, claims = content
+    require_unexpired(expires_at)
+    user = user_of(principal)
+    return Identity(agent, principal, user and User(user.id, name, claims), expires_at)
+
+
+def require_unexpired(expires_at: float) -> None:
+    if time.time() >= expires_at:
+        raise Refusal("unauthenticated", "The token has expired. Ask for a new one.")
+
+
+def unknown_token() -> Refusal:
+    return Refusal("unauthenticated", "The token is not known to this server.")
