@@ -37,6 +37,7 @@ def run() -> None:
     from django.urls import get_resolver
 
     from agentserve import asgi
+    from agentserve.access.end_users import cors
     from agentserve.server import node
     from agentserve.server.banner import print_banner
     from agentserve.web.daphne import BoundedServer
@@ -46,7 +47,7 @@ def run() -> None:
     gc.freeze()  # Full collections then skip the imported code, and stay short.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     gc.enable()
-    server, url = BoundedServer(asgi.application, listener), _url(listener)
+    server, url = BoundedServer(asgi.application, listener, cors.response_headers), _url(listener)
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()

@@ -85,9 +85,17 @@ class BoundedFactory(HTTPFactory):  # type: ignore[misc]
 
 
 class BoundedServer(Server):  # type: ignore[misc]
-    """Serves a socket that is already bound, for as long as `main` runs."""
+    """Serves a socket that is already bound, for as long as `main` runs.
 
-    def __init__(self, application: Any, listener: socket.socket) -> None:
+    `cors` gives the headers for a path and an origin, for a refusal that skips the application.
+    """
+
+    def __init__(
+        self,
+        application: Any,
+        listener: socket.socket,
+        cors: Callable[[str, str], list[tuple[bytes, bytes]]],
+    ) -> None:
         super().__init__(
             application,
             endpoints=["adopted below"],
@@ -96,7 +104,7 @@ class BoundedServer(Server):  # type: ignore[misc]
             server_name="agentserve",
         )
         self.endpoints: list[str] = []
-        self.listener = listener
+        self.listener, self.cors = listener, cors
         self.channels: WeakSet[Any] = WeakSet()
         self._draining_since: float | None = None
 
