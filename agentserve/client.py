@@ -172,11 +172,11 @@ class AgentClient:
     def start(self, message: str, **fields: Any) -> Any:
         return self.client.post_once(self.path("session"), {"message": message, **fields})
 
-    def follow_up(self, session_id: str, message: str) -> Any:
+    def follow_up(self, session_id: str, message: str, **fields: Any) -> Any:
         token = self.session(session_id).get("continuationToken")
         if not token:
             raise ApiError("forbidden", f"You may read session {session_id}, but not continue it.")
-        body = {"message": message, "continuationToken": token}
+        body = {"message": message, "continuationToken": token, **fields}
         return self.client.post_once(self.path("session", session_id), body)
 
     def stop(self, session_id: str) -> None:

@@ -41,6 +41,8 @@ class MessageOptions:
     traceparent: str = ""
 
     # These count only for the message that starts a session.
+    owner: str = ""
+    """Who owns the session, if not the sender."""
     title: str | None = None
     dry_run: bool = False
     as_of: datetime | None = None

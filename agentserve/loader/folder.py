@@ -37,6 +37,7 @@ from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.environment import Environment
 from agentserve.sdk.secrets import Secrets
+from agentserve.sdk.users import secret_fault
 from agentserve.text.error_hints import nearest
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
@@ -153,6 +154,11 @@ def _load_inside(
             if host and host.spec.confinement:
                 where = "the server's store, which is all that a confined agent reads"
             report.warn(file, None, f"the secret {name} is not set in {where}")
+    if agent.users and (signing := agent.users.secret):
+        register_env(unstored, [signing])
+        if fault := secret_fault(env.get(signing, "")):
+            message = f"the secret {signing} {fault}, so no token that it signs is accepted"
+            report.warn(settings_file(snapshot), None, message)
     channels = ways.load_channels(code)
     for name, channel in channels.items():
         register_env(unstored, channel.secret_names)

@@ -170,7 +170,7 @@ class Project:
             "maxRunningTurns": agent.max_running_turns,
             "secrets": list(agent.secrets),
             "egressDomains": agent.egress_domains,
-            "users": agent.users and agent.users.describe(),
+            "users": agent.users and agent.users.model_dump(),
             "origins": agent.origins,
             "outputSchema": self.output_schema,
             "tools": [_describe_tool(tool) for tool in self.tools.values()],

@@ -14,8 +14,7 @@ from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Options
 from agentserve.text.sanitize import Text
 
-MIN_SECRET_BYTES = 32
-
+_MIN_SECRET_BYTES = 32
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?")
 _DEFAULT_PORTS = {("http", "80"), ("https", "443")}
 
@@ -66,8 +65,12 @@ class Users(Options):
             raise ValueError("give secret, issuer with audience, or visitors; or drop users")
         return self
 
-    def describe(self) -> dict[str, Any]:
-        return self.model_dump()
+
+def secret_fault(value: str) -> str | None:
+    """Say what is wrong with a signing secret. Whoever has one token can guess at a short one."""
+    if len(value.encode(errors="replace")) >= _MIN_SECRET_BYTES:
+        return None
+    return f"is shorter than {_MIN_SECRET_BYTES} bytes" if value else "is not set"
 
 
 def is_secure_url(text: str) -> bool:

@@ -6,12 +6,15 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.end_users.admission import require_admitted
 from agentserve.access.end_users.inputs import check_fields
 from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import catalog
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
+from agentserve.sdk.principals import person
+from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
@@ -57,6 +60,18 @@ class SendingView(AgentView):
             traceparent=found[0] if found and not self.caller.is_end_user else "",
         )
 
+    def message(
+        self, body: schemas.NewSession | schemas.FollowUp, options: MessageOptions
+    ) -> Message:
+        if not (given := body.send_as):
+            return Message.from_caller(self.caller, body.message, options)
+        if not self.caller.can("users"):
+            raise Refusal("forbidden", "sendAs: This needs a token with the scope users.")
+        require_admitted(self.mount.slug, sender := person(given.id))
+        options = replace(options, owner=self.caller.principal)
+        user = User(given.id, given.name, given.claims)
+        return Message.from_text(sender, body.message, options, user)
+
     def accepted(self, sent: Sent) -> HttpResponse:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
         return reply(
@@ -86,7 +101,7 @@ class NewSessionView(SendingView):
             as_of=body.as_of,
             cloud=body.cloud.as_cloud() if body.cloud else None,
         )
-        message = Message.from_caller(self.caller, body.message, options)
+        message = self.message(body, options)
         to = Address(project.slug, eval=eval_of(request), trial=trial_of(request))
         return self.accepted(send(project, to, message))
 
@@ -117,7 +132,7 @@ class SessionView(SendingView):
             answers=when_busy is None,
             answers_for_anyone=self.caller.can("continue_any"),
         )
-        message = Message.from_caller(self.caller, body.message, options)
+        message = self.message(body, options)
         return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
 
     @any_caller

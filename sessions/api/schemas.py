@@ -1,13 +1,24 @@
 """What the routes take and give. These also make the OpenAPI document."""
 
+import json
 from datetime import UTC, datetime
 from operator import not_
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    field_validator,
+)
 
+from agentserve.access.end_users.tokens import MAX_NAME_CHARS
 from agentserve.sdk.cloud import Cloud, Ref, Repo, Url
 from agentserve.sdk.events import ActionStatus, Usage, Wire
+from agentserve.sdk.principals import person
+from agentserve.text.sanitize import Text, clean
 from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
 
@@ -24,6 +35,11 @@ def _instant(value: object) -> object:
         return instant.astimezone(UTC) if instant.tzinfo else instant
     except (TypeError, ValueError, OverflowError):
         raise ValueError("It must be an ISO 8601 instant, like 2026-01-31T09:00:00Z") from None
+
+
+def _customer_id(text: str) -> str:
+    person(text)
+    return text
 
 
 Words = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
@@ -54,6 +70,28 @@ ChannelState = Annotated[
 ]
 
 
+# A token travels in a header, which proxies limit to 8 KB.
+_MAX_CLAIMS_BYTES = 3000
+
+
+class UserDetails(Body):
+    name: Text | None = Field(None, max_length=MAX_NAME_CHARS)
+    claims: dict[str, JsonValue] = {}
+
+    @field_validator("claims")
+    @classmethod
+    def _check_claims(cls, claims: dict[str, Any]) -> dict[str, Any]:
+        if len(json.dumps(claims, allow_nan=False)) > _MAX_CLAIMS_BYTES:
+            raise ValueError(f"must be at most {_MAX_CLAIMS_BYTES:,} bytes of JSON")
+        return dict(clean(claims))
+
+
+class SendAs(UserDetails):
+    """The customer whose turn this is. The session stays the caller's, who sees all of it."""
+
+    id: Annotated[str, AfterValidator(_customer_id)]
+
+
 class NewSession(Body):
     message: Words
     title: str | None = Field(None, max_length=200)
@@ -63,6 +101,7 @@ class NewSession(Body):
     channel_state: ChannelState = {}
     # Left out of a dump when absent, so that an idempotency key's content is what it was.
     cloud: CloudRequest | None = Field(None, exclude_if=lambda cloud: cloud is None)
+    send_as: SendAs | None = Field(None, exclude_if=not_)
 
 
 class FollowUp(Body):
@@ -71,6 +110,7 @@ class FollowUp(Body):
     when_busy: Literal["interrupt", "queue"] | None = None
     workspace_files: dict[str, str] = {}
     channel_state: ChannelState = {}
+    send_as: SendAs | None = Field(None, exclude_if=not_)
 
 
 class Fork(Body):

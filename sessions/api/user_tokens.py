@@ -1,12 +1,11 @@
 """Routes that give end users their tokens, and that let a visitor sign in."""
 
-import json
 import time
 from datetime import UTC, datetime
 from typing import Any
 
 from django.http import HttpResponse
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
@@ -16,27 +15,12 @@ from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import needs
 from agentserve.deployments.api import AgentView
 from agentserve.sdk.principals import PERSON, VISITOR, person
-from agentserve.text.sanitize import Text, clean
 from agentserve.web.client_address import client_address
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body, read_body
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.sign_in import sign_in
-
-# A token travels in a header, which proxies limit to 8 KB.
-_MAX_CLAIMS_BYTES = 3000
-
-
-class UserDetails(Body):
-    name: Text | None = Field(None, max_length=tokens.MAX_NAME_CHARS)
-    claims: dict[str, JsonValue] = {}
-
-    @field_validator("claims")
-    @classmethod
-    def _check_claims(cls, claims: dict[str, Any]) -> dict[str, Any]:
-        if len(json.dumps(claims, allow_nan=False)) > _MAX_CLAIMS_BYTES:
-            raise ValueError(f"must be at most {_MAX_CLAIMS_BYTES:,} bytes of JSON")
-        return dict(clean(claims))
+from sessions.api.schemas import UserDetails
 
 
 class UserTokenRequest(UserDetails):

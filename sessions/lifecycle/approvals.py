@@ -15,6 +15,7 @@ from agentserve.sdk.events import (
     QuestionAnswered,
     SessionWaiting,
 )
+from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
 from sessions.history.turn_state import Ask
 from sessions.lifecycle import queue, subagents
@@ -108,7 +109,9 @@ def may_answer(log: Log, message: Message) -> bool:
     if turn is None or message.options.answers_for_anyone:
         return True
     asked = turn.sender or log.owner
-    return asked == message.sender or bool(_PROGRAM.fullmatch(asked))
+    # Over HTTP, a customer's turn in somebody else's session was sent by that owner, with sendAs.
+    sent_as = log.channel == "http" and is_end_user(asked) and not is_end_user(log.owner)
+    return message.sender in (asked, sent_as and log.owner) or bool(_PROGRAM.fullmatch(asked))
 
 
 def open_question(tx: Transaction, log: Log) -> str:

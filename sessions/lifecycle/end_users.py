@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 
 from agentserve.sdk.principals import is_end_user
-from sessions.log.transaction import Transaction
+from sessions.log.transaction import Log, Transaction
 from sessions.message import Message
 
 
-def note_sender(tx: Transaction, agent: str, message: Message) -> None:
+def note_sender(tx: Transaction, log: Log, message: Message) -> None:
     """A message with no name leaves the one that is known."""
-    if not is_end_user(message.sender):
+    if log.eval or not is_end_user(message.sender):
         return
     now = datetime.now(UTC)
     tx.execute(
@@ -17,7 +17,7 @@ def note_sender(tx: Transaction, agent: str, message: Message) -> None:
         "VALUES (%s, %s, %s, %s, %s) ON CONFLICT (agent, principal) DO UPDATE SET "
         "last_seen_at = excluded.last_seen_at, "
         "name = COALESCE(NULLIF(excluded.name, ''), deployments_enduser.name)",
-        agent,
+        log.agent,
         message.sender,
         (message.user and message.user.name) or "",
         now,

@@ -91,7 +91,7 @@ def enqueue(
     sent = {"channel_state": channel_state, "sent_state": bool(message.options.state)}
     sent["user"] = store_user(message.sender, message.user)
     add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation, **sent)
-    end_users.note_sender(tx, log.agent, message)
+    end_users.note_sender(tx, log, message)
     _add_message(log, turn_id, message)
     log.queued += 1
     if not behind:

@@ -13,7 +13,7 @@ from agentserve.access.end_users.tokens import (
 from agentserve.catalog import catalog
 from agentserve.loader import Project
 from agentserve.sdk.principals import person
-from agentserve.sdk.users import MIN_SECRET_BYTES, User
+from agentserve.sdk.users import User, secret_fault
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
@@ -67,11 +67,9 @@ def _header(value: str) -> tuple[object, str | None]:
 
 
 def _secret(project: Project, name: str) -> bytes:
-    secret = project.env.get(name, "").encode(errors="replace")
-    if len(secret) < MIN_SECRET_BYTES:
-        fault = f"is shorter than {MIN_SECRET_BYTES} bytes" if secret else "is not set"
+    if fault := secret_fault(secret := project.env.get(name, "")):
         raise Refusal("unavailable", f"No token can be checked, as the secret {name} {fault}.")
-    return secret
+    return secret.encode(errors="replace")
 
 
 def _verify(

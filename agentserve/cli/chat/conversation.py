@@ -23,12 +23,18 @@ from agentserve.transcript.fold import Transcript
 
 class Conversation:
     def __init__(
-        self, target: Target, agent: AgentClient, session_id: str | None, printer: Printer
+        self,
+        target: Target,
+        agent: AgentClient,
+        session_id: str | None,
+        printer: Printer,
+        user: str | None = None,
     ) -> None:
         self.agent = agent
         self.session_id = session_id or ""
         self.log: list[Event] = []
         self._target = target
+        self._sender = {} if user is None else {"sendAs": {"id": user}}
         self._printer = printer
         self._records: list[Any] = []
         self._turn_id: str | None = None
@@ -50,9 +56,9 @@ class Conversation:
         """Start a turn, and follow it. `session_fields` apply if this opens the session."""
         with self._following():
             if self.session_id:
-                sent = self.agent.follow_up(self.session_id, message)
+                sent = self.agent.follow_up(self.session_id, message, **self._sender)
             else:
-                sent = self.agent.start(message, **session_fields)
+                sent = self.agent.start(message, **self._sender, **session_fields)
             self.session_id, self._turn_id = sent["sessionId"], sent["turnId"]
 
     def decide(self, call_id: str, decision: str, reason: str | None) -> None:

@@ -22,6 +22,10 @@ AsOf = Annotated[
     str | None,
     Option("--as-of", metavar="INSTANT", help="Act as of then, such as 2025-03-01T09:00:00Z."),
 ]
+AsUser = Annotated[
+    str | None,
+    Option("--user", metavar="ID", help="Send as this customer, with their ctx.user and memory."),
+]
 Files = Annotated[
     list[str] | None,
     Option(
@@ -41,6 +45,7 @@ def run(
     dry_run: DryRun = False,
     as_of: AsOf = None,
     files: Files = None,
+    user: AsUser = None,
     target: Target = LOCAL,
     _: AlwaysJson = False,
 ) -> None:
@@ -53,7 +58,7 @@ def run(
     fields = _session_fields(session, dry_run, as_of, files)
     message = _or_standard_input(message)
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, Printer())
+        conversation = Conversation(target, agent_for(agents, session), session, Printer(), user)
         questions = [call for call in conversation.pending if isinstance(call, QuestionRequested)]
         if questions:
             conversation.answer(questions[0].call_id, message)
@@ -70,6 +75,7 @@ def chat(
     dry_run: DryRun = False,
     as_of: AsOf = None,
     files: Files = None,
+    user: AsUser = None,
     target: Target = LOCAL,
 ) -> None:
     """Talk to an agent; answer its approvals and questions.
@@ -80,7 +86,7 @@ def chat(
     fields = _session_fields(session, dry_run, as_of, files)
     printer = Printer(replies=say)
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, printer)
+        conversation = Conversation(target, agent_for(agents, session), session, printer, user)
         for event in conversation.log:
             printer.show(event, replay=True)
         succeeded = converse(target, conversation, fields)

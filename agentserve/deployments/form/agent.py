@@ -1,9 +1,9 @@
 """The agent form's fields, and the agent folder that is generated from them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import tomli_w
-from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from agentserve.deployments.form.connections import ServerForm
 from agentserve.deployments.form.schedules import ScheduleForm
@@ -14,6 +14,7 @@ from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
 from agentserve.sdk.slack.channel_template import channel_source
 from agentserve.sdk.slack.options import UserId
+from agentserve.sdk.users import Users, web_origin
 from agentserve.text.error_hints import hint, reason
 
 _OF_THE_MODEL = ("base_url", "api_key", "price")
@@ -38,6 +39,8 @@ class AgentForm(Options):
     slack_approvers: list[UserId] = Field([], max_length=100)
     limits: Limits = Limits.model_construct()
     max_running_turns: Count | None = None
+    users: Users | None = None
+    origins: list[Annotated[str, AfterValidator(web_origin)]] = Field([], max_length=100)
 
     @field_validator("model")
     @classmethod
@@ -95,6 +98,8 @@ class AgentForm(Options):
         elsewhere = {"instructions", "skills", "connections", "schedules"}
         elsewhere |= {"slack", "slack_approvers"}
         settings = self.model_dump(exclude=elsewhere, exclude_none=True)
+        if not self.origins:
+            del settings["origins"]
         if details := {name: settings.pop(name) for name in _OF_THE_MODEL if name in settings}:
             settings["model"] = {"id": self.model, **details}
         return {

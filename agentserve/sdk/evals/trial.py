@@ -17,6 +17,7 @@ from agentserve.sdk.evals.checks import Checks, Turn
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.events import Event
+from agentserve.sdk.users import User
 
 if TYPE_CHECKING:
     import httpx
@@ -86,6 +87,7 @@ class Trial(Checks):
         channel_state: Mapping[str, Any] | None = None,
         dry_run: bool | None = None,
         as_of: datetime | str | None = None,
+        user: User | str | None = None,
         new_session: bool = False,
     ) -> Turn:
         """Send a message, and wait until its turn ends or waits for a person."""
@@ -94,6 +96,9 @@ class Trial(Checks):
         fields: dict[str, Any] = {"workspaceFiles": dict(workspace_files or {})}
         if channel_state:
             fields["channelState"] = dict(channel_state)
+        if user is not None:
+            user = User(user) if isinstance(user, str) else user
+            fields["sendAs"] = {"id": user.id, "name": user.name, "claims": dict(user.claims)}
         if (session_id := self.session_id) and not new_session:
             if as_of is not None or (dry_run is not None and self._client.live):
                 raise ValueError("as_of and dry_run start a session: add new_session=True.")

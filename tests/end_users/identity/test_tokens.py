@@ -147,7 +147,10 @@ def test_a_blocked_user_loses_every_way_in_and_their_streams(
     chat = scripts.start(as_user(user), user, say("Hello."))
     chat.settle()
     clients = [as_user(user), *(users_site.agent("shop", t) for t in (token, signed(user)))]
-    with socket(users_site, chat, token) as ws, chat.agent.stream("GET", f"{chat.path}/stream") as s:
+    with (
+        socket(users_site, chat, token) as ws,
+        chat.agent.stream("GET", f"{chat.path}/stream") as s,
+    ):
         block(user)
         assert read_to_the_end(ws) == ("forbidden", 4403)
         assert s.read()
