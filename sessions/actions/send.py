@@ -142,7 +142,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
         queue.check_queue_limit(tx, address.agent)
         log = Log(
             session_id,
-            owner=message.sender,
+            owner=options.owner or message.sender,
             dry_run=options.dry_run or address.eval == Session.Eval.DRY,
             as_of=options.as_of and options.as_of.astimezone(UTC),
             task=options.task,

@@ -4,6 +4,7 @@ from agentserve.access.models import EndUser
 from agentserve.sdk.principals import as_peer_sees
 from agentserve.web.errors import Refusal
 from sessions import signals
+from sessions.limits import user_spend
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Session, Turn
@@ -28,12 +29,13 @@ def sign_in(agent: str, visitor: str, customer: str) -> int:
             raise Refusal("session_busy", "The visitor has a turn under way. Wait, or stop it.")
         row, _ = EndUser.objects.get_or_create(agent=agent, principal=visitor)
         if not EndUser.objects.filter(id=row.id, signed_in=False).update(signed_in=True):
-            raise Refusal("conflict", "visitorToken: This visitor has signed in already.")
+            raise Refusal("forbidden", "visitorToken: This visitor has signed in already.")
         if tops:
             EndUser.objects.get_or_create(agent=agent, principal=customer)
         for old, new in renamed.items():
             Session.objects.filter(id__in=ids, owner=old).update(owner=new)
             turns.filter(sender=old).update(sender=new, user="")
+        user_spend.move(agent, visitor, customer)
         for log in tx.logs.values():
             log.owner = renamed.get(log.owner, log.owner)
         signals.signing_in.send(Session, tx=tx, agent=agent, renamed=renamed, session_ids=ids)

@@ -36,6 +36,12 @@ def spend_of(agent: str, principal: str) -> UserSpend:
     return UserSpend(**sums)
 
 
+def move(agent: str, visitor: str, customer: str) -> None:
+    """The calls count for the customer from now on, and still for all visitors together."""
+    calls_of(agent, visitor).update(sender=customer)
+    TurnRate.objects.filter(agent=agent, sender=visitor).delete()
+
+
 def forget_user(agent: str, principal: str) -> None:
     """Keep the money and drop the person. Call it once the user's sessions are erased."""
     calls_of(agent, principal).update(sender="")

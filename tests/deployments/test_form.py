@@ -45,6 +45,8 @@ def test_every_field_reaches_the_agent(tmp_path):
             "memory_mb": 512,
         },
         max_running_turns=4,
+        users={"issuer": "https://id.example", "audience": "desk"},
+        origins=["https://Shop.example/"],
     )
 
     project = load(write(tmp_path, form.files()), "desk")
@@ -54,6 +56,7 @@ def test_every_field_reaches_the_agent(tmp_path):
     assert project.missing_secrets == ["DESK_KEY"]
     assert (info["name"], info["description"], info["model"]) == ("Desk", "Answers.", "chat:small")
     assert (info["instructions"], info["maxRunningTurns"]) == ("One.\nTwo.", 4)
+    assert (info["users"]["audience"], info["origins"]) == ("desk", ["https://shop.example"])
     assert info["limits"] == {
         "steps": 3,
         "seconds": 1.5,

@@ -1,8 +1,10 @@
 """One server for all tests of end users. Each test takes ids of its own, from `new_id`."""
 
+import asyncio
 import json
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 from uuid import uuid4
@@ -21,6 +23,12 @@ SIGNING_KEY = "the-shop-signs-its-tokens-with-this-key"
 
 def new_id():
     return f"u{uuid4().hex[:12]}"
+
+
+def on_a_loop(coroutine):
+    """After a browser test the main thread has a running loop, so `asyncio.run` needs another."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
 
 
 def signed(user_id, key=SIGNING_KEY, algorithm="HS256", headers=None, **claims):

@@ -63,6 +63,7 @@ _ANSWER_FIELDS: dict[str, Any] = {
     "SessionDetail": {"ok", *_SESSION},
     "SessionPage": {"ok": True, "next": True, "sessions": {"__all__": _SESSION}},
     "Stopped": {"ok", "stopped"},
+    "SignedIn": {"ok", "sessions"},
     # These two have no class.
     "EventList": {"ok", "sessionId"},
     "Info": {"slug", "name", "description"},

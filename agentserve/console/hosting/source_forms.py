@@ -16,6 +16,7 @@ from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits
 from agentserve.sdk.git_urls import has_password
+from agentserve.sdk.users import Users
 from agentserve.text.error_hints import reason
 
 _PRICED = ("input", "output")
@@ -101,6 +102,13 @@ class DescriptionForm(SourceForm):
     slack_approvers = line(
         "Approvers in Slack", "The member IDs of those who may press Approve and Deny.", "U0123ABCD"
     )
+    users_secret = line(
+        "Name of the signing secret", "For JWTs that you sign with HS256.", "SHOP_SIGNING_KEY"
+    )
+    users_issuer = line("Issuer", "An OpenID Connect provider.", "https://id.example.com")
+    users_audience = line("Audience", "The aud of the issuer's tokens.")
+    users_visitors = tick("Let anonymous visitors chat")
+    origins = line("Origins", "The sites whose pages may call the agent.", "https://shop.example")
     steps = _defaulted(forms.IntegerField, "Model calls a turn", "steps")
     seconds = _defaulted(forms.FloatField, "Seconds a turn", "seconds")
     usd_per_session = _limit(forms.FloatField, "US dollars a session", None)
@@ -132,6 +140,8 @@ class DescriptionForm(SourceForm):
             f"price_{kind}": usd for kind, usd in (values.get("price") or {}).items()
         }
         values = values | {"slack_approvers": ", ".join(values.get("slack_approvers", ()))}
+        values |= {f"users_{name}": each for name, each in (values.get("users") or {}).items()}
+        values["origins"] = ", ".join(values.get("origins", ()))
         return values | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
 
     def tool_rows(self) -> list[tuple[str, bool, bool]]:
@@ -141,10 +151,15 @@ class DescriptionForm(SourceForm):
     def clean_slack_approvers(self) -> list[str]:
         return str(self.cleaned_data["slack_approvers"]).replace(",", " ").split()
 
+    def clean_origins(self) -> list[str]:
+        return str(self.cleaned_data["origins"]).replace(",", " ").split()
+
     def clean(self) -> None:
         given = {k: v for k, v in self.cleaned_data.items() if k != "slug" and v is not None}
         limits = {name: given.pop(name) for name in Limits.model_fields if name in given}
         price = {kind: given.pop(f"price_{kind}") for kind in _PRICED if f"price_{kind}" in given}
+        users = {name: given.pop(f"users_{name}", None) for name in Users.model_fields}
+        given["users"] = {name: each for name, each in users.items() if each} or None
         if len(price) == len(_PRICED):
             given["price"] = price
         elif price:
@@ -156,7 +171,10 @@ class DescriptionForm(SourceForm):
                 field = next((str(part) for part in error["loc"] if part in self.fields), None)
                 if error["loc"][:1] == ("price",):
                     field = "price_output" if "output" in error["loc"] else "price_input"
-                elif field in ("api_key", "base_url"):  # What was refused may be a credential.
+                elif error["loc"][:1] == ("users",):
+                    field = f"users_{(*error['loc'], 'audience')[1]}"
+                # What was refused may be a credential.
+                if field in ("api_key", "base_url", "users_secret"):
                     self.data = self.data.copy()  # type: ignore[attr-defined]
                     self.data[field] = ""
                 if len(error["loc"]) == 3:

@@ -19,6 +19,7 @@ MAX_DEPTH = 3
 _INHERITED = ("model", "egress_domains", "sandbox")
 # What belongs to the agent as a whole.
 _TOP_ONLY = ("max_running_turns", "cwd", "workspace_dir", "runtime", "cloud", "django")
+_WAYS_IN = ("users", "origins")
 _OWN_LIMITS = ("steps", "seconds", "usd_per_session")
 
 
@@ -49,7 +50,10 @@ def inherit(agent: Agent, parent: Agent, snapshot: Snapshot) -> Agent:
         message = 'a subagent needs description = "...", which tells the model when to use it'
         snapshot.report.error(file, None, message)
     limits = agent.limits.model_fields_set.difference(_OWN_LIMITS)
-    for name in [*given.intersection(_TOP_ONLY), *(f"limits.{each}" for each in sorted(limits))]:
+    for name in [
+        *given.intersection(_TOP_ONLY + _WAYS_IN),
+        *(f"limits.{each}" for each in sorted(limits)),
+    ]:
         snapshot.report.warn(file, None, f"{name} is ignored: only the top agent's counts")
     taken = {name: getattr(parent, name) for name in {*_INHERITED} - given | {*_TOP_ONLY}}
     return agent.model_copy(update=taken)

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 from pydantic import ValidationError
 
@@ -7,7 +5,7 @@ from agentserve import Agent, Context, User, Users
 from agentserve.sdk.kv import DictStore
 from agentserve.sdk.principals import as_peer_sees, user_of
 from agentserve.testing import call, say
-from tests.end_users.conftest import AGENTS, SIGNING_KEY, new_id, signed
+from tests.end_users.conftest import AGENTS, SIGNING_KEY, new_id, on_a_loop, signed
 from tests.servers import Chat, error_of, eventually, ok
 
 
@@ -122,9 +120,9 @@ def test_only_people_are_users_and_only_a_customer_is_bare():
 def test_a_unit_test_gives_a_context_its_user():
     store = DictStore()
     one, other = (Context(user=User(name), store=store) for name in ("u1", "u10"))
-    asyncio.run(one.kv.set("size", 42))
+    on_a_loop(one.kv.set("size", 42))
     assert (one.user.id, Context().user) == ("u1", None)
-    assert [asyncio.run(ctx.kv.get("size")) for ctx in (one, other)] == [42, None]
+    assert [on_a_loop(ctx.kv.get("size")) for ctx in (one, other)] == [42, None]
 
 
 @pytest.mark.parametrize(

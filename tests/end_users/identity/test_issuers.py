@@ -5,7 +5,7 @@ import pytest
 
 from agentserve.access.end_users import issuer_keys
 from agentserve.web.errors import Refusal
-from tests.end_users.conftest import new_id
+from tests.end_users.conftest import new_id, on_a_loop
 from tests.end_users.issuer import running_issuer
 from tests.servers import error_of, eventually, ok
 
@@ -57,7 +57,7 @@ class Keys:
         async def together():
             return set(await asyncio.gather(*map(answer, kids)))
 
-        return asyncio.run(together())
+        return on_a_loop(together())
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def keys(monkeypatch):
 def test_unknown_keys_share_one_fetch_and_the_next_waits_its_turn(keys):
     assert keys.answers(*map(str, range(200))) == {401}
     with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(keys.keys.prepare("another"), 0.1))
+        on_a_loop(asyncio.wait_for(keys.keys.prepare("another"), 0.1))
     assert keys.issuer.paths.count("/keys") == 1
 
 
