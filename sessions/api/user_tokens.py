@@ -59,6 +59,7 @@ class UserTokenView(AgentView):
 class VisitorsView(APIView):
     authentication_classes = ()
     permission_classes = ()
+    http_method_names = ["post"]
 
     @open_to_end_users
     @route("createVisitor", UserToken)

@@ -28,6 +28,8 @@ OPEN = {
     ("GET", "/bank/v1/sessions"): None,
     ("GET", "/bank/v1/approvals"): None,
     ("POST", "/bank/v1/session"): {},
+    ("POST", "/bank/v1/visitors"): None,
+    ("POST", "/bank/v1/visitors/sign-in"): {},
     ("GET", SESSION): None,
     ("POST", SESSION): {"message": "Hi", "continuationToken": "http:stale"},
     ("DELETE", SESSION): None,
@@ -113,8 +115,9 @@ def request(http, method, template, session_id, call_id):
 def test_the_open_routes_are_those_listed_here(routes):
     opened = [(method, path, view) for method, path, view in routes if method in open_methods(view)]
     assert {(method, path) for method, path, _ in opened} == OPEN.keys()
-    # That class is what filters answers and errors.
-    assert all(issubclass(view.view_class, CallerView) for _, _, view in opened)
+    # That class is what filters answers and errors. The route that makes a visitor has no caller.
+    unfiltered = [path for _, path, view in opened if not issubclass(view.view_class, CallerView)]
+    assert unfiltered == ["/bank/v1/visitors"]
 
 
 @pytest.mark.parametrize("way_in", ["header"])
