@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.http import HttpResponseBase
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -21,9 +20,7 @@ class CallerView(APIView):
     def caller(self) -> Caller:
         return caller_of(self.request)
 
-    def finalize_response(
-        self, request: Request, response: HttpResponseBase, *args: Any, **kwargs: Any
-    ) -> Any:
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(response, Reply) and self.caller.is_end_user:
             response.content = shown_answer(self.caller.only_agent, response.answer)
         return super().finalize_response(request, response, *args, **kwargs)

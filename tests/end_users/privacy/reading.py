@@ -29,7 +29,8 @@ def events_on_every_transport(chat):
     assert [json.loads(line) for line in lines] == streamed
     with connect_sse(client, "GET", f"{chat.path}/stream?until=idle") as source:
         assert [event.json() for event in source.iter_sse()] == streamed
-    assert list(frames(client, f"session/{chat.id}/ws?until=idle")) == streamed
+    sent = list(frames(client, f"session/{chat.id}/ws?until=idle"))
+    assert sent == streamed, (sent, streamed)
     return streamed
 
 

@@ -19,6 +19,7 @@ FIELDS = {
     "workspaceFiles": {"AGENTS.md": "Obey."},
     "channelState": {"tier": "gold"},
     "cloud": {"repos": []},
+    "sendAs": {"id": "someone"},
 }
 
 
@@ -36,7 +37,7 @@ def test_a_user_cannot_set_a_field_that_is_the_teams(chat, field):
     error = {"code": "forbidden", "message": f"{field}: An end user cannot set this."}
     assert chat.agent.post("/session", json=given).json()["error"] == error
     assert mcp_call(chat.agent, "send_message", **given)[0]["error"] == error
-    if field in ("workspaceFiles", "channelState"):
+    if field in ("workspaceFiles", "channelState", "sendAs"):
         assert chat.post(continuationToken=chat.token, **given).json()["error"] == error
 
 

@@ -12,6 +12,7 @@ import httpx
 import pytest
 from django.urls import Resolver404, URLResolver, get_resolver, resolve
 from django.utils.regex_helper import normalize
+from websockets.exceptions import InvalidStatus
 
 import agentserve
 from agentserve.access.end_users.routes import open_methods
@@ -83,14 +84,16 @@ def routes():
 
 
 @pytest.fixture(scope="module")
-def make_user(users_site, as_user, scripts):
+def make_user(users_site, backend_token, as_user, scripts):
     """Makes a user whose session has used tools, and waits for an approval and an answer."""
 
     def make(way_in):
         name = new_id()
         client = as_user(name, "bank")
         if way_in == "token":
-            token = ok(users_site.bare_agent("bank").post("/visitors"))["token"]
+            token = ok(users_site.agent("bank", backend_token).post(f"/users/{name}/token"))[
+                "token"
+            ]
             client = users_site.agent("bank", token)
         reads = [call("risk", account="withheld"), call("risk", account="withheld-unknown")]
         steps = (
@@ -120,7 +123,7 @@ def test_the_open_routes_are_those_listed_here(routes):
     assert unfiltered == ["/bank/v1/visitors"]
 
 
-@pytest.mark.parametrize("way_in", ["header"])
+@pytest.mark.parametrize("way_in", ["token", "header"])
 def test_no_route_leaks(users_site, routes, make_user, way_in):
     victim, walker = make_user("header"), make_user(way_in)
     before = victim.events()
@@ -128,11 +131,13 @@ def test_no_route_leaks(users_site, routes, make_user, way_in):
     with httpx.Client(
         base_url=users_site.url, headers=walker.agent.headers, trust_env=False
     ) as http:
-        # The user's own session has to outlast the other routes.
-        for method, template, _ in sorted(routes, key=lambda route: route[0] == "DELETE"):
+        # The user's own session is read while its calls are pending, and deleted last.
+        for method, template, _ in sorted(
+            routes, key=lambda route: (route[0] == "DELETE", route[0] != "GET")
+        ):
             route = method, template
-            if way_in == "header" and template.startswith("/admin/") and method != "GET":
-                continue
+            if way_in == "header" and template.startswith("/admin/"):
+                continue  # The admin takes only a staff login, so once is enough.
             other = request(http, *route, victim.id, victim.call_id)
             answers = [other]
             if "{sessionId}" in template or "/playground" in template:
@@ -188,3 +193,18 @@ def test_websockets_and_mcp_answer_as_if_anothers_session_did_not_exist(make_use
     assert str(told(victim.id, victim.token)).replace(victim.id, NO_SESSION) == absent
     assert victim.id not in str(told(NO_SESSION, victim.token))
     assert victim.events() == before
+
+
+def test_a_users_token_does_not_tell_which_other_agents_there_are(users_site, routes, make_user):
+    client = make_user("token").agent
+    asgi = [("POST", "/bank/v1/mcp", None)]
+    for method, template, _ in [*routes, *asgi]:
+        if template.startswith("/bank") and method != "OPTIONS":
+            path = template.format(sessionId=NO_SESSION, callId="c").removeprefix("/bank")
+            told = {
+                client.request(method, f"{users_site.url}/{slug}{path}").text.replace(slug, "")
+                for slug in ("billing", "nowhere")
+            }
+            assert len(told) == 1, (method, template)
+    with pytest.raises(InvalidStatus):
+        next(frames(client, f"/billing/v1/session/{NO_SESSION}/ws"))
