@@ -1,7 +1,11 @@
 """Nothing large waits for Python's collector, which counts objects and not bytes."""
 
+import json
+import os
+import signal
+
 from agentserve.testing import call, fail, say
-from tests.servers import ok
+from tests.servers import eventually, ok
 
 LARGE = "word " * 60_000
 TOOLS = {
@@ -13,12 +17,18 @@ def echo(text: str, fails: bool = False) -> str:
         raise ValueError("No.")
     return text
 ''',
-    "uncollected": '''
-import gc
+    "uncollected": """
+from sitecustomize import uncollected
+
+uncollected = tool(uncollected)
+""",
+}
+# Python imports this as it starts, in the server and in the agent's host.
+SITECUSTOMIZE = '''
+import gc, json, os, pathlib, signal
 
 gc.disable()
 
-@tool
 def uncollected() -> list[str]:
     """Describe the large values that only dead reference cycles hold."""
     gc.set_debug(gc.DEBUG_SAVEALL)
@@ -35,8 +45,14 @@ def uncollected() -> list[str]:
             elif isinstance(value, dict | tuple) and not gc.is_tracked(value):
                 held += gc.get_referents(value)
     return large
-''',
-}
+
+def report(*_):
+    file = pathlib.Path(os.environ["PROBE_REPORT"])
+    file.with_suffix(".new").write_text(json.dumps(uncollected()))
+    file.with_suffix(".new").rename(file)
+
+signal.signal(signal.SIGUSR2, report)
+'''
 
 
 def test_large_requests_prompts_and_replies_are_freed_with_the_collector_off(
@@ -46,10 +62,17 @@ def test_large_requests_prompts_and_replies_are_freed_with_the_collector_off(
     (tools.parent / "instructions.md").write_text("Help.")
     for name, code in TOOLS.items():
         (tools / f"{name}.py").write_text(f"from agentserve import tool\n{code}")
-    agent = own_site(tmp_path).agent("probe")
+    (tmp_path / "sitecustomize.py").write_text(SITECUSTOMIZE)
+    report = tmp_path / "report.json"
+    site = own_site(tmp_path, {"PYTHONPATH": str(tmp_path), "PROBE_REPORT": str(report)})
+    agent = site.agent("probe")
 
     def uncollected():
-        return ok(agent.call("uncollected"))["result"]
+        in_host = ok(agent.call("uncollected"))["result"]
+        report.unlink(missing_ok=True)
+        os.kill(site.server.pid, signal.SIGUSR2)
+        eventually(report.exists)
+        return {"host": in_host, "server": json.loads(report.read_text())}
 
     uncollected()
     for steps in (
@@ -65,4 +88,4 @@ def test_large_requests_prompts_and_replies_are_freed_with_the_collector_off(
     assert chat.post(continuationToken="ct_stale", message=LARGE).is_client_error
     assert agent.post("/session", content=LARGE).is_client_error
 
-    assert uncollected() == []
+    assert uncollected() == {"host": [], "server": []}

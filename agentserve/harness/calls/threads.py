@@ -186,18 +186,21 @@ class AuthorCall:
         if isinstance(self._call.func, RemoteFunction):
             self._job = self._call.func.job(*self._call.args, **self._call.keywords)
             return await self._job.result(seconds)
+        # Not a method, because the job would then hold this call, and its arguments, in a cycle.
+        begin = partial(_begin, self.on_begin, self._call)
         if inspect.iscoroutinefunction(self._call):
-            return await (_wrapper.awaited(self._begin) if _wrapper else self._begin())
-        self._job = Job(partial(_wrapper.plain, self._begin) if _wrapper else self._begin)
+            return await (_wrapper.awaited(begin) if _wrapper else begin())
+        self._job = Job(partial(_wrapper.plain, begin) if _wrapper else begin)
         result = await _pool.run(self._job)
         if not inspect.isawaitable(result):
             return result
         # A plain decorator round an `async def` hands back its coroutine.
         return await (_wrapper.awaited(lambda: result) if _wrapper else result)
 
-    def _begin(self) -> Any:
-        self.on_begin()
-        return self._call()
+
+def _begin(on_begin: Callable[[], object], call: Callable[[], Any]) -> Any:
+    on_begin()
+    return call()
 
 
 async def call_author(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

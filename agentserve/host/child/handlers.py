@@ -181,31 +181,35 @@ class Handlers:
     async def _to_its_end(self, call: AuthorCall) -> Any:
         """Even when cancelled, end only after the author's code has, so the server can tell."""
         call.on_begin = self._server.begin
-        value, error = None, None
         try:
             value = await call.run()
-        except BaseException as raised:
-            error = raised
+        except BaseException as error:
+            await self._raise_if_given_up(call)
+            raise Raised(error) from None
+        await self._raise_if_given_up(call)
+        return value
+
+    async def _raise_if_given_up(self, call: AuthorCall) -> None:
         if call.never_began:
-            raise NeverBegan
+            raise NeverBegan from None
         if self._server.call_is_cancelled:
             if not call.abandoned:
-                raise asyncio.CancelledError
+                raise asyncio.CancelledError from None
             await call.thread_ended()
-            raise RuntimeError("It ended after it was given up.")
-        if error is not None:
-            raise Raised(error)
-        return value
+            raise RuntimeError("It ended after it was given up.") from None
 
     async def _result(self, call: AuthorCall) -> Any:
         try:
             return await self._to_its_end(call)
         except Raised as raised:
             error = raised.error
-        if isinstance(error, Exception):
-            raise error
-        # SystemExit would stop the loop, so it goes as an ordinary exception of that name.
-        raise type(type(error).__name__, (Exception,), {})(*error.args) from error
+        try:
+            if isinstance(error, Exception):
+                raise error
+            # SystemExit would stop the loop, so it goes as an ordinary exception of that name.
+            raise type(type(error).__name__, (Exception,), {})(*error.args) from error
+        finally:
+            del error  # Its traceback refers to this frame, which holds the arguments.
 
     async def _route_answer(self, value: Any) -> calls.RouteAnswer:
         """A large body goes in pieces, and the answer keeps only its kind."""
