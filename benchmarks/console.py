@@ -1,8 +1,9 @@
 """How the admin copes with size: `python -m benchmarks.console`.
 
 A real server answers each page with 100 sessions in its database, then with 100,000. Each session
-has one turn in the last 30 days, and every tenth an approval. With DATABASE_URL set, it runs in a
-scratch database on that PostgreSQL server. It needs Chromium.
+has one turn in the last 30 days, and an end user of its own. Every tenth has an approval and a
+rating. With DATABASE_URL set, it runs in a scratch database on that PostgreSQL server. It needs
+Chromium.
 """
 
 import os
@@ -31,6 +32,7 @@ AGENT = Path(__file__).parent.parent / "tests/agents/shop"
 FEW, MANY = 100, 100_000
 REPEATS = 7
 SESSIONS = "/admin/agent_sessions/session/"
+END_USERS = "/admin/deployments/enduser/"
 PAGES = {
     "Dashboard, 24 hours": "/admin/",
     "Dashboard, 30 days": "/admin/?range=30d",
@@ -38,14 +40,19 @@ PAGES = {
     "Sessions": SESSIONS,
     "Sessions, filtered": f"{SESSIONS}?agent=agent-1&status=idle",
     "Sessions, searched": f"{SESSIONS}?q=order+7",
+    "Sessions, rated down": f"{SESSIONS}?feedback=down",
+    "End users": END_USERS,
+    "End users, searched by id": f"{END_USERS}?q=u70",
+    "End users, searched by name": f"{END_USERS}?q=customer+7",
+    "One end user": f"{END_USERS}1/change/",
     "Turns": "/admin/agent_sessions/turn/",
     "Approvals": "/admin/agent_sessions/approval/",
 }
 REPLY = "Found **all** orders.\n\n- One is late\n- The rest are not\n\n```python\nship(order)\n```"
 
 
-def insert(model_name: str, rows: list[dict[str, Any]]) -> None:
-    model = apps.get_model("agent_sessions", model_name)
+def insert(model_name: str, rows: list[dict[str, Any]], app: str = "agent_sessions") -> None:
+    model = apps.get_model(app, model_name)
     model.objects.bulk_create((model(**row) for row in rows), batch_size=2000)
 
 
@@ -57,10 +64,15 @@ def session_row(session_id: str, **fields: Any) -> dict[str, Any]:
 def add_sessions(numbers: range) -> None:
     chance, now = random.Random(numbers.start), datetime.now(UTC)
     sessions, turns, calls, approvals = [], [], [], []
+    users, notes, ratings = [], [], []
     for done, number in enumerate(numbers):
         session_id, agent = f"ses_{number:027}", f"agent-{number % 5}"
         at = now - timedelta(days=29) * (1 - done / len(numbers))
-        sessions.append(session_row(session_id, agent=agent, title=f"Order {number}"))
+        owner = f"person:u{number}"
+        sessions.append(session_row(session_id, agent=agent, owner=owner, title=f"Order {number}"))
+        user = {"agent": agent, "principal": owner, "name": f"Customer {number}"}
+        users.append(user | {"created_at": at, "last_seen_at": at})
+        notes.append({"agent": agent, "owner": owner, "key": "size", "value": '"large"'})
         of_session = {"session_id": session_id, "created_at": at}
         failed = chance.random() < 0.03
         turn = {
@@ -81,7 +93,7 @@ def add_sessions(numbers: range) -> None:
             "usd": turn["cost_usd"],
         }
         ids = {"id": f"spend_{number:027}", "top_id": session_id, "session_id": session_id}
-        calls.append(ids | paid | {"agent": agent, "at": at})
+        calls.append(ids | paid | {"agent": agent, "top_agent": agent, "sender": owner, "at": at})
         if number % 10 == 0:
             approval = {
                 "kind": "approval",
@@ -91,10 +103,16 @@ def add_sessions(numbers: range) -> None:
                 "expires_at": now + timedelta(days=1),
             }
             approvals.append(of_session | approval)
+            rated = {"session_id": session_id, "turn_uid": turn["uid"], "updated_at": at}
+            rating = "up" if number % 30 else "down"
+            ratings.append(rated | {"agent": agent, "sender": owner, "rating": rating})
     insert("Session", sessions)
     insert("Turn", turns)
     insert("Spend", calls)
     insert("Approval", approvals)
+    insert("Feedback", ratings)
+    insert("EndUser", users, "deployments")
+    insert("Entry", notes, "memory")
     if connection.vendor == "postgresql":  # Autovacuum would have done so by this size.
         connection.cursor().execute("VACUUM ANALYZE")
 

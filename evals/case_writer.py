@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from agentserve.sdk.users import User
+
 Data = Mapping[str, Any]
 Events = Sequence[Data]
 
 _NAME = re.compile(r"([A-Za-z0-9][\w-]{0,79}/){0,9}[A-Za-z0-9][\w-]{0,79}", re.ASCII)
 _HEAD = """\
-from agentserve import Trial, case
+from agentserve import {names}
 
 
 @case(tags=["saved"])
@@ -22,24 +24,33 @@ async def test(t: Trial) -> None:
 _PINNED_CHARS = 60
 _FREE_TEXT = ("task", "ask")
 _COMMENT_CHARS = 400
+_QUOTED_CHARS = 2000
 
 
 class CannotWrite(Exception):
     """The message is for the person who asked."""
 
 
-def default_name(events: Events) -> str:
+def default_name(events: Events, last_turn: str = "") -> str:
     first = next((e["data"]["text"] for e in events if e["type"] == "message.received"), "")
     plain = unicodedata.normalize("NFKD", first[:200]).encode("ascii", "ignore").decode()
     name = "-".join(re.findall("[a-z0-9]+", plain.lower())[:6])[:60].rstrip("-")
-    return f"saved/{name if name not in ('', 'index') else 'session'}"
+    name = name if name not in ("", "index") else "session"
+    # Many conversations begin alike, and one click leaves no chance to choose another name.
+    return f"saved/{name}-{last_turn[-6:]}" if last_turn else f"saved/{name}"
 
 
-def case_source(events: Events, sent: Mapping[str, Mapping[str, Any]] = {}) -> str:
+def case_source(
+    events: Events,
+    sent: Mapping[str, Mapping[str, Any]] = {},
+    complaints: Mapping[str, Sequence[str]] = {},
+    last_turn: str = "",
+) -> str:
     """The text of an eval's file. Whatever was said in the session is only ever a literal in it.
 
     `sent` has the keywords of `Trial.send` that events do not tell, by turn id. Nothing is masked
     here: what the agent put out is masked in the log, and a caller's text stays as it was sent.
+    `complaints` has the comments on each turn that was rated down.
     """
     turns: dict[str, list[Mapping[str, Any]]] = {}
     for event in events:
@@ -47,17 +58,30 @@ def case_source(events: Events, sent: Mapping[str, Mapping[str, Any]] = {}) -> s
             turns.setdefault(event["turnId"], []).append(event)
     if not turns:
         raise CannotWrite("The session has no message, so there is nothing to send.")
+    if last_turn:
+        if last_turn not in turns:
+            raise CannotWrite("turnId: The session has no such turn.")
+        turns = dict(list(turns.items())[: list(turns).index(last_turn) + 1])
     started: dict[str, Any] = next(iter(_data(events, "session.started")), {})
     if started.get("subagent"):
         raise CannotWrite(f"This is a subagent's session. Save {started['parentSessionId']}.")
     notes = f"Saved from session {events[0]['sessionId']}. The checks say what happened then: "
     notes += "change them to what should happen."
-    lines, first = [*_comment(notes)], {"as_of": started.get("asOf")}
+    if complaints.keys() & turns.keys():
+        notes += " Nothing is expected to repeat in a turn that was rated down."
+    has_user = any(sent.get(turn_id, {}).get("user") for turn_id in turns)
+    if has_user:
+        notes += " Erasing a user does not reach this file, so replace what is personal."
+    lines, first = [*_wrapped(notes)], {"as_of": started.get("asOf")}
     for turn_id, turn in turns.items():
         keywords = {**first, **sent.get(turn_id, {})}
-        lines += [*_turn(turn, keywords, bool(started.get("dryRun"))), ""]
+        if turn_id in complaints:
+            lines += [*_bad_turn(turn, keywords, complaints[turn_id]), ""]
+        else:
+            lines += [*_turn(turn, keywords, bool(started.get("dryRun"))), ""]
         first = {}
-    return _HEAD + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
+    head = _HEAD.format(names="Trial, User, case" if has_user else "Trial, case")
+    return head + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
 
 
 def save_case(root: Path, name: str, source: str) -> Path:
@@ -80,15 +104,51 @@ def save_case(root: Path, name: str, source: str) -> Path:
     return path
 
 
-def _turn(events: Events, keywords: Mapping[str, Any], dry_run: bool) -> Iterator[str]:
+def _send(events: Events, keywords: Mapping[str, Any]) -> str:
     message = "\n\n".join(each["text"] for each in _data(events, "message.received"))
     more = "".join(f", {name}={_literal(value)}" for name, value in keywords.items() if value)
+    return f"turn = await t.send({_literal(message)}{more})"
+
+
+def _bad_turn(
+    events: Events, keywords: Mapping[str, Any], comments: Sequence[str]
+) -> Iterator[str]:
+    """A better turn may call other tools, and need not wait for a person where this one did."""
+    yield _send(events, keywords)
+    asks = [*_data(events, "approval.requested"), *_data(events, "question.requested")]
+    settled = [*_data(events, "question.answered"), *_data(events, "approval.resolved")]
+    outcomes = {each["callId"]: each for each in settled}
+    unapproved = [a for a in asks if outcomes.get(a["callId"], {}).get("decision") != "approve"]
+    if _actions(events):
+        but = list(dict.fromkeys(ask["toolName"] for ask in unapproved if "toolName" in ask))
+        yield f"await t.approve_all({f'but={_literal(but)}' * bool(but)})"
+    yield from _comment("This turn was rated down. Add checks for what should happen.")
+    if called := dict.fromkeys(action["toolName"] for action in _actions(events)):
+        yield from _comment(f"It called: {', '.join(called)}")
+    for ask in unapproved:
+        if (outcome := outcomes.get(ask["callId"])) and outcome.get("decision") != "cancel":
+            yield "# If it should ask this again:"
+            yield f"# {_settle(events, ask, outcome, [], overtakes=False)}"
+    for failure in _data(events, "turn.failed"):
+        yield from _comment(f"It failed with {failure['code']}: {failure['message']}")
+    replies = [end["result"] for end in _data(events, "turn.completed")]
+    for reply in replies:
+        yield from _comment(f"It replied: {reply}")
+    if not unapproved:
+        yield "turn.succeeded()"
+    rubrics = [f"The last reply gives no cause for this complaint: {each}" for each in comments]
+    unwanted = "The last reply differs in substance from this one, which was rated down: "
+    for rubric in rubrics or [unwanted + reply[:_QUOTED_CHARS] for reply in replies if reply]:
+        yield f"await t.judge({_literal(rubric)})"
+
+
+def _turn(events: Events, keywords: Mapping[str, Any], dry_run: bool) -> Iterator[str]:
     asks = [e["data"] for e in events if e["type"] in ("approval.requested", "question.requested")]
     settled = [*_data(events, "question.answered"), *_data(events, "approval.resolved")]
     outcomes = {each["callId"]: each for each in settled if each.get("decision") != "cancel"}
     waiting = [ask for ask in asks if ask["callId"] not in outcomes]
     unasked = list(_approve_unasked(events, asks)) if dry_run else []
-    yield f"turn = await t.send({_literal(message)}{more})"
+    yield _send(events, keywords)
     yield from unasked
     # In the order of asking, whatever that of deciding was, since a trial takes the first to wait.
     for place, ask in enumerate(asks):
@@ -176,7 +236,11 @@ def _data(events: Events, kind: str) -> list[Any]:
 
 
 def _literal(value: Any) -> str:
-    """Python for a JSON value, with double quotes and nothing invisible."""
+    """Python for a JSON value or a user, with double quotes and nothing invisible."""
+    if isinstance(value, User):
+        details = {"name": value.name, "claims": dict(value.claims)}
+        more = "".join(f", {name}={_literal(each)}" for name, each in details.items() if each)
+        return f"User({_literal(value.id)}{more})"
     if isinstance(value, str):
         return '"' + "".join('\\"' if c == '"' else repr(c)[1:-1] for c in value) + '"'
     if isinstance(value, dict):
@@ -189,4 +253,8 @@ def _literal(value: Any) -> str:
 def _comment(text: str) -> Iterator[str]:
     shown = "".join(c if c.isprintable() else " " for c in text[:_COMMENT_CHARS])
     shown += "..." * (len(text) > _COMMENT_CHARS)
-    return (f"# {line}" for line in textwrap.wrap(shown, 92))
+    return _wrapped(shown)
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    return (f"# {line}" for line in textwrap.wrap(text, 92))

@@ -9,7 +9,7 @@ from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import no_session
-from sessions.models import Approval, Session
+from sessions.models import Approval, Feedback, Session
 
 _FIELDS = Session._meta.concrete_fields
 _COLUMNS = ", ".join(f'"{field.column}"' for field in _FIELDS)
@@ -69,6 +69,12 @@ def visible_sessions(slug: str, caller: Caller) -> QuerySet[Session]:
     if caller.is_end_user:
         sessions = sessions.filter(channel__in=END_USER_CHANNELS, eval="")
     return sessions.filter(owner=caller.principal)
+
+
+def visible_feedback(caller: Caller, session: Session) -> QuerySet[Feedback]:
+    """A session's owner is not shown what staff thought of it."""
+    ratings = session.feedback.order_by("id")
+    return ratings if caller.can("view_any") else ratings.filter(sender=caller.principal)
 
 
 def pending_approvals(slug: str, caller: Caller) -> QuerySet[Approval]:

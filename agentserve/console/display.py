@@ -17,7 +17,7 @@ _TONES = {
     "good": ("completed", "approved", "answered", "active"),
     "busy": ("running", "queued", "requested"),
     "wait": ("pending", "needs approval", "needs an answer", "waiting", "unknown", "retrying"),
-    "bad": ("failed", "turn failed", "missed", "denied", "revoked", "locked"),
+    "bad": ("failed", "turn failed", "missed", "denied", "revoked", "locked", "blocked"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 

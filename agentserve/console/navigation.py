@@ -51,6 +51,7 @@ SECTIONS = {
     ],
     "Conversations": [
         _list("Sessions", "forum", "agent_sessions", "session"),
+        _list("End users", "face", "deployments", "enduser"),
         _list("Turns", "sync_alt", "agent_sessions", "turn"),
         _list("Approvals", "fact_check", "agent_sessions", "approval"),
         _list("Deliveries", "swap_vert", "channels_app", "delivery"),

@@ -52,6 +52,7 @@ class Entry:
 class Message(Entry):
     kind = "message"
     text: str
+    sender: str | None = None
     queue_position: int | None = None
 
 

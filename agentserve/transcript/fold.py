@@ -84,7 +84,8 @@ class Transcript:
         message = self._messages.get(turn.id)
         match data:
             case events.MessageReceived():
-                self.last_turn, self._messages[turn.id] = turn, self._new(Message, text=data.text)
+                self.last_turn = turn
+                self._messages[turn.id] = self._new(Message, text=data.text, sender=data.sender)
                 return [self._messages[turn.id]]
             case events.TurnQueued() if message:
                 message.queue_position = data.position

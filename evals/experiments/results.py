@@ -21,14 +21,17 @@ Verdict = Literal[
     "lower",
 ]
 
-# Title, kind, and whether less is better.
-_BUILT_IN: dict[str, tuple[str, Kind, bool]] = {
-    "failures": ("Failure rate", "rate", True),
-    "time": ("Time per turn", "time", True),
-    "tokens": ("Tokens per turn", "number", False),
-    "cost": ("Cost per turn", "cost", True),
-    "session_turns": ("Turns per session", "number", False),
-    "session_cost": ("Cost per session", "cost", True),
+Better = Literal["less", "more", "neither"]
+
+# Title, kind, and which way is better.
+_BUILT_IN: dict[str, tuple[str, Kind, Better]] = {
+    "failures": ("Failure rate", "rate", "less"),
+    "time": ("Time per turn", "time", "less"),
+    "tokens": ("Tokens per turn", "number", "neither"),
+    "cost": ("Cost per turn", "cost", "less"),
+    "session_turns": ("Turns per session", "number", "neither"),
+    "session_cost": ("Cost per session", "cost", "less"),
+    "rated_up": ("Rated up", "rate", "more"),
 }
 # With fewer prices known, a cost would be mostly that of the turns which failed early.
 _LEAST_PRICED = 0.99
@@ -64,6 +67,10 @@ class ExperimentResults:
         return [(m, each) for m in self.measures for each in m.figures if each.verdict in told]
 
     @property
+    def has_ratings(self) -> bool:
+        return any(arm.rated_up or arm.rated_down for arm in self.arms.values())
+
+    @property
     def has_enough(self) -> bool:
         return any(each.difference for measure in self.measures for each in measure.figures)
 
@@ -74,21 +81,24 @@ def compare(found: dict[str, VariantTotals], experiment: Experiment | None) -> E
     arms = {name: found.get(name) or VariantTotals() for name in (*known, *sorted(found))}
     recorded = sorted({name for arm in arms.values() for name in arm.derived})
     metrics = list(experiment.derive) if experiment else recorded
+    built_in = dict(_BUILT_IN)
+    if not any("rated_up" in arm.measures for arm in arms.values()):
+        del built_in["rated_up"]
     # Bonferroni: among many comparisons, one would otherwise stand out by chance.
-    comparisons = max(len(arms) - 1, 1) * (len(_BUILT_IN) + len(metrics))
+    comparisons = max(len(arms) - 1, 1) * (len(built_in) + len(metrics))
     least = experiment.sample_size if experiment else SAMPLE_SIZE
     judge = _Comparer(least, 1 - (1 - CONFIDENCE) / comparisons)
     unpriced = {name for name, arm in arms.items() if arm.priced < _LEAST_PRICED * arm.turns}
     measures = []
-    for key, (title, kind, less_is_better) in _BUILT_IN.items():
+    for key, (title, kind, better) in built_in.items():
         samples = {name: arm.measures.get(key) for name, arm in arms.items()}
         unknown = unpriced if kind == "cost" else set()
-        figures = judge.figures(samples, kind, less_is_better, unknown)
+        figures = judge.figures(samples, kind, better, unknown)
         measures.append(Measure(title, kind, False, [_not_below_zero(each) for each in figures]))
     for metric in metrics:
         kind = "number" if any(metric in arm.numeric for arm in arms.values()) else "rate"
         samples = {name: arm.derived.get(metric) for name, arm in arms.items()}
-        measures.append(Measure(metric, kind, True, judge.figures(samples, kind, False, set())))
+        measures.append(Measure(metric, kind, True, judge.figures(samples, kind, "neither", set())))
     return ExperimentResults(arms, measures, least)
 
 
@@ -101,7 +111,7 @@ class _Comparer:
         self,
         samples: dict[str, SampleStats | None],
         kind: Kind,
-        less_is_better: bool,
+        better: Better,
         unknown: set[str],
     ) -> list[Figure]:
         figures = []
@@ -114,7 +124,7 @@ class _Comparer:
             elif name != first and sample and baseline:
                 difference = self._difference(baseline, sample, kind)
             if difference:
-                verdict = _verdict(difference, less_is_better)
+                verdict = _verdict(difference, better)
             interval = _interval(sample, kind) if sample and name not in unknown else None
             figures.append(
                 Figure(name, sample.count if sample else 0, verdict, interval, difference)
@@ -140,11 +150,11 @@ def _rate(sample: SampleStats) -> tuple[float, float]:
     return sample.mean * sample.count, sample.count
 
 
-def _verdict(difference: Interval, less_is_better: bool) -> Verdict:
+def _verdict(difference: Interval, better: Better) -> Verdict:
     if difference.within_noise:
         return "within noise"
-    if less_is_better:
-        return "better" if difference.estimate < 0 else "worse"
+    if better != "neither":
+        return "better" if (difference.estimate < 0) == (better == "less") else "worse"
     return "lower" if difference.estimate < 0 else "higher"
 
 

@@ -22,6 +22,7 @@ MEASURES = {
     "session_turns": ("turns", "CASE WHEN turns > 0 THEN 1 ELSE 0 END"),
     "session_cost": ("cost_usd", "CASE WHEN priced > 0 THEN 1 ELSE 0 END"),
 }
+_UP = "CASE WHEN f.rating = 'up' THEN 1 ELSE 0 END"
 
 
 @dataclass
@@ -33,6 +34,8 @@ class VariantTotals:
     turns: int = 0
     failures: int = 0
     priced: int = 0
+    rated_up: int = 0
+    rated_down: int = 0
     measures: dict[str, SampleStats] = field(default_factory=dict)
     derived: dict[str, SampleStats] = field(default_factory=dict)
     numeric: set[str] = field(default_factory=set)
@@ -74,6 +77,11 @@ class _Reader:
         units, sessions, turns, failures, priced = totals
         arm = VariantTotals(units, sessions, turns, failures, priced)
         arm.measures = {name: each for name, each in zip(MEASURES, summaries, strict=True) if each}
+        join = "JOIN agent_sessions_feedback f ON f.session_id = e.session_id"
+        (_, ratings, arm.rated_up), [share] = self._read(join, [], ["1", _UP], [(_UP, "1")])
+        arm.rated_down = ratings - arm.rated_up
+        if share:
+            arm.measures["rated_up"] = share
         for name in metrics:
             join = "JOIN experiments_metric m ON m.enrolment_id = e.id AND m.name = %s"
             (_, numbers), [summary] = self._read(join, [name], ["numbers"], [("total", "m.turns")])
@@ -97,7 +105,7 @@ class _Reader:
             cursor.execute(
                 f"SELECT {', '.join(outer)} FROM ("
                 f"SELECT {', '.join(inner)} FROM experiments_enrolment e {join} "
-                "WHERE agent = %s AND experiment = %s AND variant = %s AND created_at >= %s "
+                "WHERE e.agent = %s AND experiment = %s AND variant = %s AND created_at >= %s "
                 "GROUP BY unit) units",
                 [*values, *self.chosen],
             )

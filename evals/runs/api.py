@@ -1,36 +1,23 @@
 """The routes that list cases, and start, follow, compare and erase runs."""
 
-import json
-
 from django.http import HttpResponse
 from django.urls import path
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.access.callers import Caller
 from agentserve.access.permissions import any_caller, needs
-from agentserve.catalog import Mount
-from agentserve.config import get_config
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
 from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
-from evals import case_writer
 from evals.models import Run
 from evals.runs import actions, cases, job, offline_runs, records, schemas
-from evals.runs.message_inputs import sent_with_messages
-from sessions.log.records import read_records
+from evals.runs.saved_cases import save_session
 from sessions.ownership import find_session
 
 _MOST_OPEN = 10
-
-
-def writes_cases(mount: Mount, caller: Caller) -> bool:
-    """A generation never changes, and a server in production does not edit its own code."""
-    on_disk = mount.project is not None and not mount.deployed
-    return get_config().dev and on_disk and caller.can("run_evals")
 
 
 class _RunsView(AgentView):
@@ -140,24 +127,8 @@ class SaveView(AgentView):
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Make a case of a session. Under `--dev` it is written into a mounted agent's evals/."""
         session = find_session(slug, sessionId, self.caller, "view_any")
-        while session.subagent and session.parent:  # Only its parent can be sent a message.
-            session = session.parent
         body = read_body(schemas.NewCase, request.body)
-        name, sent = body.name.strip().removesuffix(".py"), sent_with_messages(session)
-        if any("channel_state" in each for each in sent.values()):
-            self.caller.require("run_evals")  # A channel's state is not for its caller to read.
-        events = [json.loads(r.line()) for r in read_records(session.id, 0, private=False)]
-        written = body.write and writes_cases(self.mount, self.caller)
-        try:
-            name = name or case_writer.default_name(events)
-            source = case_writer.case_source(events, sent)
-            if written:
-                case_writer.save_case(self.mount.loaded().root, name, source)
-        except case_writer.CannotWrite as error:
-            raise Refusal("invalid_request", str(error)) from None
-        return reply(
-            schemas.SavedCase(case_id=name, path=f"evals/{name}.py", written=written, source=source)
-        )
+        return reply(save_session(self.caller, self.mount, session, body))
 
 
 urlpatterns = [

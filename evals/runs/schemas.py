@@ -30,6 +30,7 @@ class NewRun(Body):
 class NewCase(Body):
     name: str = Field("", max_length=200, description="By default from the first message.")
     write: bool = Field(True, description="False asks only for the source.")
+    turn_id: str = Field("", max_length=40, description="The last turn; by default all are sent.")
 
 
 class RunFilter(Query):

@@ -13,7 +13,7 @@ from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import catalog
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
-from agentserve.sdk.principals import person
+from agentserve.sdk.principals import end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
@@ -67,7 +67,7 @@ class SendingView(AgentView):
             return Message.from_caller(self.caller, body.message, options)
         if not self.caller.can("users"):
             raise Refusal("forbidden", "sendAs: This needs a token with the scope users.")
-        require_admitted(self.mount.slug, sender := person(given.id))
+        require_admitted(self.mount.slug, sender := end_user(given.id))
         options = replace(options, owner=self.caller.principal)
         user = User(given.id, given.name, given.claims)
         return Message.from_text(sender, body.message, options, user)

@@ -17,7 +17,7 @@ from pydantic import (
 from agentserve.access.end_users.tokens import MAX_NAME_CHARS
 from agentserve.sdk.cloud import Cloud, Ref, Repo, Url
 from agentserve.sdk.events import ActionStatus, Usage, Wire
-from agentserve.sdk.principals import person
+from agentserve.sdk.principals import end_user
 from agentserve.text.sanitize import Text, clean
 from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
@@ -37,8 +37,8 @@ def _instant(value: object) -> object:
         raise ValueError("It must be an ISO 8601 instant, like 2026-01-31T09:00:00Z") from None
 
 
-def _customer_id(text: str) -> str:
-    person(text)
+def _user_id(text: str) -> str:
+    end_user(text)
     return text
 
 
@@ -87,9 +87,9 @@ class UserDetails(Body):
 
 
 class SendAs(UserDetails):
-    """The customer whose turn this is. The session stays the caller's, who sees all of it."""
+    """The end user whose turn this is. The session stays the caller's, who sees all of it."""
 
-    id: Annotated[str, AfterValidator(_customer_id)]
+    id: Annotated[str, AfterValidator(_user_id)]
 
 
 class NewSession(Body):

@@ -2,6 +2,7 @@
 
 import { api } from "./api.js";
 import { EVAL_ACTIONS } from "./evals/eval-actions.js";
+import { FEEDBACK_ACTIONS } from "./session/feedback.js";
 import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
@@ -11,6 +12,7 @@ const answer = ({ dataset }, text) => api("POST", `${session}/questions/${datase
 
 const ACTIONS = {
   ...EVAL_ACTIONS,
+  ...FEEDBACK_ACTIONS,
   approve: (button) => decide(button, { decision: "approve" }),
   deny: (form) => decide(form, { decision: "deny", reason: form.elements.reason.value }),
   answer: (form) => answer(form, form.elements.answer.value),

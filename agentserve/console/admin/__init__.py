@@ -4,6 +4,7 @@ from agentserve.console.admin import (  # noqa: F401
     approvals,
     audit,
     deliveries,
+    end_users,
     memory,
     reminders,
     schedules,

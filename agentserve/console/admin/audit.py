@@ -18,6 +18,7 @@ class KindFilter(ConditionFilter):
         "direct writes": Q(action="tool.call"),
         "connections": Q(action__startswith="connection."),
         "schedules": Q(action__startswith="schedule.") | Q(action__startswith="reminder."),
+        "end users": Q(action__startswith="user."),
         "memory": Q(action__startswith="memory."),
     }
 

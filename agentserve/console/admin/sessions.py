@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import Count, F, Max, Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
@@ -16,6 +16,7 @@ from django.views.decorators.http import require_POST
 
 from agentserve.access.authentication import staff_caller
 from agentserve.access.callers import Caller
+from agentserve.access.models import EndUser
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display, exports
@@ -24,11 +25,13 @@ from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs,
 from agentserve.console.pages import paged, render_page, require
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
+from evals.runs.saved_cases import save_session
+from evals.runs.schemas import NewCase
 from sessions.actions.delete import delete
 from sessions.actions.stop import stop
 from sessions.log import spend
 from sessions.log.records import read_records
-from sessions.models import Session, Spend, Turn
+from sessions.models import Feedback, Session, Spend, Turn
 
 # Each is a commit of its own, made while the request waits.
 MAX_AT_ONCE = 1000
@@ -48,10 +51,22 @@ class StatusFilter(ConditionFilter):
     }
 
 
+class FeedbackFilter(ConditionFilter):
+    title = parameter_name = "feedback"
+    conditions = {
+        word: Q(id__in=Feedback.objects.filter(condition).values("session_id"))
+        for word, condition in {
+            "up": Q(rating=Feedback.Rating.UP),
+            "down": Q(rating=Feedback.Rating.DOWN),
+            "commented": ~Q(comment=""),
+        }.items()
+    }
+
+
 @admin.register(Session)
 class SessionAdmin(ReadOnlyAdmin):
     list_display = ["name", "agent", "state", "channel", "owner", "last_active"]
-    list_filter = [StatusFilter, "agent", "channel", "dry_run", "created_at"]
+    list_filter = [StatusFilter, FeedbackFilter, "agent", "channel", "dry_run", "created_at"]
     search_fields = ["title", "id__exact"]
     name_fields = ["owner"]
     search_help_text = "Title, exact owner or session id"
@@ -69,6 +84,7 @@ class SessionAdmin(ReadOnlyAdmin):
         routes: dict[str, Any] = {
             "erase": ("erase/", require_POST(self.erase_view)),
             "stop": ("<str:object_id>/stop/", require_POST(self.stop_view)),
+            "eval": ("<str:object_id>/eval/", require_POST(self.eval_view)),
             "export": ("<str:object_id>/export/", self.export_view),
             "events": ("<str:object_id>/events/", self.events_view),
         }
@@ -88,7 +104,10 @@ class SessionAdmin(ReadOnlyAdmin):
         return format_html("{} {}", state, display.badge("dry run") if session.dry_run else "")
 
     def show(self, request: HttpRequest, row: Session) -> HttpResponse:
-        page, rows = transcript.read_page(row.id, request.GET.get("page", ""), _at(request))
+        at = _at(request)
+        if turn_id := clean(request.GET.get("turn", "")):
+            at = row.events.filter(turn_uid=turn_id).aggregate(last=Max("index"))["last"]
+        page, rows = transcript.read_page(row.id, request.GET.get("page", ""), at)
         return self._render(request, row, "transcript", rows=rows, **paged(page))
 
     def events_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
@@ -102,6 +121,24 @@ class SessionAdmin(ReadOnlyAdmin):
     def export_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         session = self.find(request, object_id, "view")
         return exports.events_as_ndjson(Session.objects.filter(id=session.id), session.id)
+
+    def eval_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        session = self.find(request, object_id, "view")
+        back = redirect("admin:agent_sessions_session_change", session.id)
+        wish = NewCase(turnId=request.POST.get("turn", "")[:40])
+        try:
+            mount = catalog.get(session.agent)
+            case = save_session(staff_caller(request.user), mount, session, wish)
+        except Refusal as refusal:
+            messages.error(request, str(refusal))
+            return back
+        if case.written:
+            messages.success(request, f"Saved as {case.path}.")
+            return back
+        response = HttpResponse(case.source, "text/x-python; charset=utf-8")
+        name = case.path.rpartition("/")[2]
+        response["Content-Disposition"] = f'attachment; filename="{name}"'
+        return response
 
     def stop_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         session = self.find(request, object_id, "change")
@@ -164,6 +201,7 @@ class SessionAdmin(ReadOnlyAdmin):
             original=session,
             state=self.state(session),
             started=display.moment(session.created_at),
+            end_user=EndUser.objects.filter(agent=session.agent, principal=session.owner).first(),
             totals=totals,
             cost=display.dollars(totals["known_usd"], totals["unpriced"]),
             playground=playground if playable else "",

@@ -11,7 +11,7 @@ from agentserve.sdk import events
 from agentserve.transcript.entries import Call, Compaction, Entry, Message, Note, Reply, TurnOutcome
 from agentserve.transcript.fold import Transcript
 from sessions.log.records import as_events, read_records
-from sessions.models import Event
+from sessions.models import Event, Feedback
 
 # A page begins at one of these, so that a call and its result share a page.
 _OPENERS = (events.MessageReceived.type, events.ActionsRequested.type)
@@ -50,7 +50,11 @@ def read_page(session_id: str, number: str, at: int | None) -> tuple[Page[int], 
     start = page[0] if page.has_previous() else 0
     end = indexes[page.end_index()] if page.has_next() else 2**31 - 1
     entries = Transcript(as_events(read_records(session_id, start, end, private=False))).entries
-    return page, [{"entry": e, "index": e.index} | row for e in entries if (row := _row(e))]
+    rows = [{"entry": e, "index": e.index} | row for e in entries if (row := _row(e))]
+    ends = {row["entry"].turn.id: row for row in rows if isinstance(row["entry"], TurnOutcome)}
+    for rating in Feedback.objects.filter(session=session_id, turn_uid__in=ends).order_by("id"):
+        ends[rating.turn_uid].setdefault("ratings", []).append(rating)
+    return page, rows
 
 
 def _row(entry: Entry) -> Row | None:

@@ -17,6 +17,7 @@ _VIEW = (
 _WATCH = (
     *_VIEW,
     "memory.view_entry",
+    "deployments.view_enduser",
     "evals.view_run",
     "deployments.view_deployment",
     "agent_sessions.view_node",
@@ -27,6 +28,8 @@ _OPERATE = (
     "agent_sessions.change_session",
     "agent_sessions.delete_session",
     "memory.delete_entry",
+    "deployments.change_enduser",
+    "deployments.manage_end_users",
     "channels_app.retry_delivery",
     "schedules.change_schedule",
     "schedules.run_schedule",
@@ -39,8 +42,8 @@ _OPERATE = (
 _DEPLOY = ("deployments.deploy", "deployments.view_secret", "deployments.change_secret")
 _CONNECT = ("connections.view_sharedconnection", "connections.change_sharedconnection")
 
-# A name added here reaches existing servers with their next migration. None may concern users,
-# groups or tokens: any of those lets its holder raise their own rights.
+# A name added here reaches existing servers with their next migration. None may concern staff
+# accounts, groups or tokens: any of those lets its holder raise their own rights.
 GROUPS = {
     "viewer": _WATCH,
     "approver": _DECIDE,

@@ -1,4 +1,4 @@
-"""The dashboard's numbers, summed by the database from turn and spend rows."""
+"""The dashboard's numbers, summed by the database from turn, spend and feedback rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from django.db.models import BigIntegerField, Count, F, FloatField, Func, Max, Q, Sum
 from django.db.models.functions import Cast, Floor, Ln
 
-from sessions.models import Spend, Turn
+from sessions.models import Feedback, Spend, Turn
 
 _NOW = {
     Turn.State.RUNNING: "running",
@@ -52,6 +52,8 @@ class Totals:
     tokens: int = 0
     known_usd: float = 0
     unpriced: int = 0
+    rated_up: int = 0
+    rated_down: int = 0
 
     @classmethod
     def of(cls, parts: Iterable[Self]) -> Self:
@@ -61,6 +63,10 @@ class Totals:
     @property
     def mean_ms(self) -> int | None:
         return round(self.completed_ms / self.completed) if self.completed else None
+
+    @property
+    def ratings(self) -> int:
+        return self.rated_up + self.rated_down
 
     @property
     def failure_percent(self) -> float:
@@ -118,6 +124,14 @@ def activity(starts: range) -> dict[str, Activity]:
         tally = agents[row["agent"]].steps.setdefault(row["step"] * starts.step, Totals())
         tally.tokens, tally.known_usd = row["tokens"], row["known_usd"]
         tally.unpriced = row["unpriced"]
+    ratings: Iterable[Any] = (
+        Feedback.objects.filter(updated_at__gte=since)
+        .values("agent", step=_UnixTime("updated_at") / starts.step)
+        .annotate(ratings=Count("*"), up=Count("id", filter=Q(rating=Feedback.Rating.UP)))
+    )
+    for row in ratings:
+        tally = agents[row["agent"]].steps.setdefault(row["step"] * starts.step, Totals())
+        tally.rated_up, tally.rated_down = row["up"], row["ratings"] - row["up"]
     size = Floor(Ln(Cast("run_ms", FloatField()) + 1.0) * _BINS_PER_E)
     bins = turns.filter(_COMPLETED).values("agent", size=size)
     for found in bins.annotate(longest=Max("run_ms"), count=Count("*")):

@@ -1,6 +1,7 @@
 """One request to an agent's playground: who asks, for what, and what they may do there."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 from urllib.parse import urlencode
 
@@ -15,7 +16,7 @@ from agentserve.web.json import Query, read_query
 from agentserve.web.origin import origin_of
 from sessions.api.schemas import Index
 from sessions.models import Session
-from sessions.ownership import find_session, may_use
+from sessions.ownership import find_session, may_use, visible_feedback
 
 
 class Address(Query):
@@ -87,6 +88,24 @@ class PlaygroundRequest:
     @property
     def may_send(self) -> bool:
         return may_use(self.caller, self.session, "continue_any") if self.session else self.may_chat
+
+    @property
+    def may_send_as(self) -> bool:
+        """A choice that the browser has kept must not put words into someone else's session."""
+        own = self.session is None or self.session.owner == self.caller.principal
+        return own and self.caller.can("users")
+
+    @cached_property
+    def ratings(self) -> dict[str, dict[str, Any]]:
+        """By turn: the caller's `own` rating, and those of `others`."""
+        found: dict[str, dict[str, Any]] = {}
+        for each in visible_feedback(self.caller, self.session) if self.session else ():
+            of_turn = found.setdefault(each.turn_uid, {"others": []})
+            if each.sender == self.caller.principal:
+                of_turn["own"] = each
+            else:
+                of_turn["others"].append(each)
+        return found
 
     @property
     def may_delete(self) -> bool:

@@ -13,6 +13,7 @@ from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.types import AssistantMessage, Message, UserMessage
 from agentserve.sdk import events
+from agentserve.sdk.principals import PERSON, is_end_user
 from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt
 from sessions.history.costs import session_cost
@@ -34,9 +35,19 @@ def link(context: template.Context, **changes: Any) -> str:
     return str(context["playground"].link(**changes))
 
 
+@register.simple_tag(takes_context=True)
+def ratings_of(context: template.Context, turn_id: str) -> object:
+    return context["playground"].ratings.get(turn_id, {})
+
+
 @register.simple_tag
 def icon(name: str) -> SafeString:
     return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.filter
+def end_user_id(principal: str | None) -> str:
+    return principal.removeprefix(PERSON) if principal and is_end_user(principal) else ""
 
 
 @register.filter

@@ -18,7 +18,7 @@ from agentserve.console.playground.request import Address, PlaygroundRequest
 from agentserve.console.playground.tabs import find_tab, tabs_for
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Query, read_query
-from evals.runs.api import writes_cases
+from evals.runs.saved_cases import writes_cases
 from sessions.api.schemas import Index
 from sessions.models import Session
 

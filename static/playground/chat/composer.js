@@ -5,6 +5,7 @@ import { isCommand, runCommand, setUpCommands } from "./commands.js";
 import { scrollToEnd } from "../session/live.js";
 import { draftOf, storage } from "../storage.js";
 import { deliver } from "./outbox.js";
+import { sendAs, setUpSendAs } from "./send_as.js";
 import { byId, page, sessionUrl } from "../page.js";
 
 const sessionStatus = () => byId("session-status")?.dataset.status ?? "idle";
@@ -52,7 +53,7 @@ export function setUpComposer(form) {
   }
 
   function content(text) {
-    const fields = { message: text };
+    const fields = { message: text, sendAs: sendAs(form) };
     if (attached.size) {
       // Nothing else tells the model that the files are there.
       fields.message += `\n\nAttached to the workspace: ${[...attached.keys()].join(", ")}`;
@@ -103,6 +104,7 @@ export function setUpComposer(form) {
 
   setUpAttachments(form, complain);
   setUpCommands(box);
+  setUpSendAs(form);
   form.addEventListener("input", save);
   for (const control of [dryRun, pinned, asOf]) control?.addEventListener("input", saveSettings);
   form.addEventListener("submit", (event) => {

@@ -15,9 +15,25 @@ function download(name, text) {
   element("a", { href, download: name }).click();
 }
 
+/** Open the dialog as it is before anything is saved, and return its form. */
+function openDialog(turnId) {
+  const form = byId("save-eval").querySelector("form");
+  const { save, run } = form.elements;
+  form.reset();
+  form.dataset.turn = turnId;
+  for (const line of form.querySelectorAll("[role=alert], [role=status]")) line.textContent = "";
+  byId("save-eval-name").hidden = save.hidden = false;
+  form.querySelector("pre").hidden = run.hidden = true;
+  byId("save-eval").showModal();
+  return form;
+}
+
+/** Save the session as far as this turn, under a name that the server chooses. */
+export const saveTurnAsEval = (turnId) => EVAL_ACTIONS.saveEval(openDialog(turnId));
+
 export const EVAL_ACTIONS = {
   openSave() {
-    byId("save-eval").showModal();
+    openDialog("");
     byId("case-name").focus();
   },
 
@@ -28,7 +44,7 @@ export const EVAL_ACTIONS = {
     const { caseName, save, run } = form.elements;
     alert.textContent = "";
     try {
-      const saved = await api("POST", `/session/${page.session}/eval`, { name: caseName.value });
+      const saved = await api("POST", `/session/${page.session}/eval`, { name: caseName.value, turnId: form.dataset.turn });
       Object.assign(source, { textContent: saved.source, hidden: false });
       status.textContent = saved.written ? `Saved as ${saved.path}.` : `Put the file at ${saved.path}.`;
       if (!saved.written) return download(saved.path.split("/").pop(), saved.source);

@@ -14,7 +14,7 @@ from evals.experiments import enrollment, results, samples, variant_totals
 from evals.experiments.models import Enrolment, Metric
 from sessions.ids import new_id
 from sessions.log.transaction import Log
-from sessions.models import Session
+from sessions.models import Feedback, Session
 from tests.console.admin.conftest import admin_client  # noqa: F401
 from tests.console.admin.rows import add_session
 from tests.console.admin.staff import words
@@ -66,6 +66,27 @@ def test_no_winner_until_both_sides_have_enough():
 
     add("short")
     assert figures("Failure rate")[1].verdict == "better"
+
+
+def test_ratings_are_compared_with_each_session_counting_once(admin_client):  # noqa: F811
+    def rate(enrolments, rating, turns=1):
+        Feedback.objects.bulk_create(
+            Feedback(session_id=each.session_id, agent="shop", turn_uid=str(n), rating=rating)
+            for each in enrolments
+            for n in range(turns)
+        )
+
+    add("control", 10)
+    rate(add("control", 30), "down")
+    rate(add("short", 39), "up")
+    rate(add("short"), "down", turns=50)
+
+    control, short = figures("Rated up")
+    assert (control.count, control.interval.estimate) == (30, 0)
+    assert (short.count, short.interval.estimate, short.verdict) == (40, 39 / 40, "better")
+    page = words(admin_client.get("/admin/experiments/shop/concise/"))
+    assert "short removed 40 40 0 39 50" in page
+    assert "Rated up 39 Rated down 80 Share rated up 33%" in words(admin_client.get("/admin/"))
 
 
 def test_one_long_session_and_one_busy_caller_each_count_once():
