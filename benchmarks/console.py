@@ -36,6 +36,7 @@ END_USERS = "/admin/deployments/enduser/"
 PAGES = {
     "Dashboard, 24 hours": "/admin/",
     "Dashboard, 30 days": "/admin/?range=30d",
+    "Spend, 30 days": f"/admin/spend/?first={datetime.now(UTC) - timedelta(days=29):%F}",
     "Inbox": "/admin/approvals/",
     "Sessions": SESSIONS,
     "Sessions, filtered": f"{SESSIONS}?agent=agent-1&status=idle",

@@ -1,13 +1,20 @@
 """How much of a budget the ledger says is used, when most of it is summed ahead of time."""
 
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from agentserve import Limits
+from agentserve.loader import load
+from agentserve.sdk.principals import as_peer_sees
 from sessions.ids import new_id
+from sessions.lifecycle.queue import Claim
 from sessions.limits import caps, user_spend
+from sessions.log.transaction import Log
 from sessions.models import Spend
+from sessions.turns import budgets
+from tests.console.admin.rows import add_session
 
 pytestmark = pytest.mark.django_db
 
@@ -68,6 +75,28 @@ def test_a_check_does_not_read_the_older_rows_again(clock):
 
 def test_an_agent_with_no_money_limit_has_no_budget_to_check():
     assert caps.caps_for("shop", Limits(), "person:ann") == []
+
+
+def test_a_peer_on_a_node_without_its_caller_takes_the_budgets_of_the_callers_last_call(tmp_path):
+    (tmp_path / "agent").mkdir()
+    (tmp_path / "agent/instructions.md").write_text("Help.")
+    (tmp_path / "agent/agent.toml").write_text('model = "local:"\nlimits.usd_per_month = 7')
+    peer, caller = load(tmp_path, "expert"), add_session("elsewhere")
+    theirs = [
+        caps.Cap("usd_per_month", "elsewhere", 9),
+        caps.Cap("usd_per_user_day", "elsewhere", 1),
+    ]
+    log = Log(caller.id, "elsewhere", "http", "person:ann", False, None, "key")
+    earlier = budgets.Coverage(
+        Claim("", "", peer, log, peer), "person:ann", ["elsewhere"], {}, theirs
+    )
+    Spend.objects.create(**asdict(earlier.new_charge("chat:m")))
+
+    log = replace(log, id="ses_peer", agent="expert", parent_id=caller.id, root_id=caller.id)
+    claim = Claim("", "", peer, log, peer, sender=as_peer_sees("elsewhere", "person:ann"))
+    coverage = budgets._below(claim, caller.id)
+    assert coverage.caps == [caps.Cap("usd_per_month", "expert", 7), *theirs]
+    assert coverage.sender == "person:ann"
 
 
 def test_a_users_spend_is_summed_and_then_forgotten_without_the_money(clock):

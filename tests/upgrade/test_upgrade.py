@@ -70,6 +70,13 @@ def test_what_the_release_spent_is_in_the_admins_totals(old):
     assert f"Tokens {usage['inputTokens'] + usage['outputTokens']} " in page
     assert usage["inputTokens"] > 0
 
+    calls = f"Spend.objects.filter(top_id={old.finished.id!r})"
+    script = "from sessions.models import Session, Spend\n"
+    script += f"owner = Session.objects.get(id={old.finished.id!r}).owner\n"
+    script += f"print({{(c.sender == owner, c.top_agent == c.agent, c.model) for c in {calls}}})"
+    [model] = {reply["model"] for reply in data(old.events, "message.completed")}
+    assert old.site.run_python(script) == repr({(True, True, model)})
+
 
 def test_a_parked_call_runs_once_when_approved_and_the_queued_message_follows(old):
     call_id, approver = old.approval["callId"], Chat(old.ops, old.parked.accepted)

@@ -1,8 +1,10 @@
 import re
 
+import pytest
 from django.contrib.auth.models import Permission, User
 from django.contrib.sessions.models import Session
 
+from agentserve import Limits
 from agentserve.access.models import AuditEntry
 from agentserve.access.tokens import find_token
 from agentserve.deployments import archives
@@ -142,8 +144,17 @@ def test_the_form_keeps_a_models_host_key_name_and_price_and_never_repeats_a_key
     assert (form["price"]["input"], form["price"]["output"]) == (0, 1.5)
 
 
-def test_the_form_refuses_a_spend_limit_for_a_model_with_no_price(member):
-    limited = {"model": "chat:m", "base_url": "http://localhost:9/v1", "usd_per_session": "1"}
+def test_the_form_has_a_field_for_every_limit(member):
+    limits = dict.fromkeys(Limits.model_fields, 77)
+    page = create(member("deployer"), **limits, model="no provider").content.decode()
+    assert all(f'name="{name}" value="77"' in page for name in limits)
+    create(member("deployer"), **limits)
+    assert Generation.objects.get().form["limits"] == limits
+
+
+@pytest.mark.parametrize("limit", ["usd_per_session", "usd_per_user_day", "usd_per_month"])
+def test_the_form_refuses_a_spend_limit_for_a_model_with_no_price(member, limit):
+    limited = {"model": "chat:m", "base_url": "http://localhost:9/v1", limit: "1"}
     assert "chat:m has no listed price" in words(create(member("deployer"), **limited))
     assert not Deployment.objects.exists()
     create(member("deployer"), **limited, price_input="1", price_output="2")
