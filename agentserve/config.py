@@ -102,7 +102,9 @@ class Config(BaseSettings):
     max_workspace_files: PositiveInt = 2000
     """The most `workspaceFiles` in one request."""
     max_queued_turns: PositiveInt = 10_000
-    """The most turns that may wait for one agent."""
+    """The most turns that may wait for one agent. A tenth more is kept for callers with few."""
+    max_user_queued_turns: PositiveInt = 50
+    """The most turns that one end user may have waiting for an agent."""
     max_tool_output_chars: PositiveInt = 100_000
     """Longer tool output goes to a workspace file."""
     max_memory_keys: PositiveInt = 10_000
@@ -113,6 +115,14 @@ class Config(BaseSettings):
     """The most visitors' tokens that one address, or one IPv6 /64, gets for an agent in an hour."""
     max_node_turns: PositiveInt = 2000
     """The most turns that this process runs at once."""
+    max_user_turns: PositiveInt = 4
+    """The most turns that this process runs at once for one end user."""
+    max_visitor_turns: PositiveInt = 100
+    """The most turns that this process runs at once for all visitors together."""
+    max_user_streams: PositiveInt = 20
+    """The most streams that one end user may have open on this process."""
+    max_visitor_streams: PositiveInt = 2000
+    """The most streams that all visitors together may have open on this process."""
     max_source_bytes: PositiveInt = 256 * 2**20
     """The largest agent folder that can be deployed, unpacked."""
     max_source_files: PositiveInt = 20_000

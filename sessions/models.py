@@ -108,6 +108,8 @@ class Turn(models.Model):
         blank=True, default="", db_default="", help_text="JSON: the sender's name and claims."
     )
     state = models.CharField(max_length=12, choices=State)
+    by_visitor = models.BooleanField(db_default=False, help_text="It queues with visitors' turns.")
+    queue_round = models.BigIntegerField(db_default=0, help_text="A caller has one turn in each.")
     first_index = models.PositiveIntegerField()
     generation = models.CharField(max_length=64, blank=True, db_default="")
     channel_state = models.TextField(blank=True, db_default="", help_text="As of its message.")
@@ -131,7 +133,24 @@ class Turn(models.Model):
                 name="one_active_turn_per_session",
             )
         ]
-        indexes = [models.Index(fields=["state", "agent", "id"], name="turn_queue")]
+        indexes = [
+            models.Index(fields=["state", "agent", "id"], name="turn_queue"),
+            models.Index(
+                fields=["agent", "by_visitor", "queue_round", "id"],
+                condition=Q(state="ready"),
+                name="turn_ready",
+            ),
+            models.Index(
+                fields=["agent", "by_visitor", "sender", "queue_round", "state"],
+                condition=Q(state__in=["behind", "ready"]),
+                name="turn_waiting",
+            ),
+            models.Index(
+                fields=["agent", "by_visitor", "queue_round"],
+                condition=Q(started_at__isnull=False),
+                name="turn_started",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.uid

@@ -21,6 +21,16 @@ def is_end_user(principal: str) -> bool:
     return principal.startswith((PERSON, VISITOR))
 
 
+def stands_for_end_user(principal: str) -> bool:
+    """It also holds for an end user of another agent, as `as_peer_sees` names them."""
+    return principal.startswith((PERSON, VISITOR, PEER))
+
+
+def stands_for_visitor(principal: str) -> bool:
+    own = principal.split(":", 2)[-1] if principal.startswith(PEER) else principal
+    return own.startswith(VISITOR)
+
+
 def person(user_id: str) -> str:
     """Return a customer's principal. The `ValueError` for a bad id says what is wrong with it."""
     if not 0 < len(user_id) <= MAX_ID_CHARS:

@@ -7,6 +7,7 @@ from sessions.actions.send import HTTP, Sent, new_key, refuse_task
 from sessions.history.messages import History
 from sessions.ids import new_id
 from sessions.lifecycle import forks, queue
+from sessions.lifecycle.queue_limits import check_queue_limit
 from sessions.limits.admission import Admission
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message
@@ -34,7 +35,7 @@ def fork(
 
     def change(tx: Transaction) -> Sent:
         if message:
-            queue.check_queue_limit(tx, source.agent)
+            check_queue_limit(tx, source.agent, message.sender)
         log = Log(session_id, source.agent, HTTP, owner, source.dry_run, source.as_of, new_key())
         log.eval, log.channel_state = eval or source.eval, source.channel_state
         log.dry_run = source.dry_run or log.eval == Session.Eval.DRY

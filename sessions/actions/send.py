@@ -22,6 +22,7 @@ from sessions.lifecycle import (
     session_start,
     turn_end,
 )
+from sessions.lifecycle.queue_limits import check_queue_limit
 from sessions.limits.admission import Admission, run_counted
 from sessions.log.transaction import Log, Transaction, no_session
 from sessions.message import Message
@@ -139,7 +140,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
     def change(tx: Transaction) -> Sent:
         if address.is_taken(tx):
             raise _AddressChanged("conflict", "The key has a session by now.")
-        queue.check_queue_limit(tx, address.agent)
+        check_queue_limit(tx, address.agent, message.sender)
         log = Log(
             session_id,
             owner=options.owner or message.sender,
@@ -205,7 +206,7 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
     when_busy = message.options.when_busy
     joined = when_busy == "coalesce" and log.queued and queue.joinable_turn(log, message.sender)
     if not joined:
-        queue.check_queue_limit(tx, log.agent)
+        check_queue_limit(tx, log.agent, message.sender)
     behind = when_busy != "interrupt" and log.waiting_for != "message"
     if not behind:
         turn_end.interrupt(tx, log, message.sender)

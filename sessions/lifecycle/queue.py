@@ -4,9 +4,13 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
+
+from django.db.models import BigIntegerField
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Greatest
 
 from agentserve.catalog import Mount
-from agentserve.config import Pool, get_config
 from agentserve.loader import Project
 from agentserve.sdk.events import (
     TurnProgress,
@@ -14,12 +18,14 @@ from agentserve.sdk.events import (
     TurnResumed,
     TurnStarted,
 )
-from agentserve.sdk.principals import store_user, user_of
+from agentserve.sdk.principals import stands_for_visitor, store_user, user_of
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions import nodes
 from sessions.ids import new_id
-from sessions.lifecycle import end_users
+from sessions.lifecycle import end_users, queue_order
+from sessions.lifecycle.node_shares import Room
+from sessions.lifecycle.queue_order import ReadyTurn
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message
 from sessions.models import Session, Turn
@@ -44,22 +50,19 @@ class Claim:
     has_files: bool = False
     """Whether a message's files may be waiting to be written."""
     user: User | None = None
+    resumed: bool = False
 
 
-def check_queue_limit(tx: Transaction, agent: str) -> None:
-    limit = get_config().max_queued_turns
-    [(waiting,)] = tx.query(
-        "SELECT COUNT(*) FROM agent_sessions_turn "
-        "WHERE state IN ('behind', 'ready') AND agent = %s",
-        agent,
-    )
-    if waiting >= limit:
-        raise Refusal("queue_full", f"{limit:,} turns are waiting for {agent}. Try again shortly.")
+class _Candidate(NamedTuple):
+    turn: ReadyTurn
+    agent: str
+    top: Project
 
 
 def add_turn(
     tx: Transaction, log: Log, turn_id: str, state: Turn.State, sender: str, **columns: object
 ) -> None:
+    by_visitor = stands_for_visitor(sender)
     row = {
         "uid": turn_id,
         "session_id": log.id,
@@ -68,6 +71,7 @@ def add_turn(
         "sender": sender,
         "user": "",
         "state": state.value,
+        "by_visitor": by_visitor,
         "first_index": log.next_index,
         "generation": "",
         "channel_state": log.channel_state,
@@ -79,7 +83,13 @@ def add_turn(
         "input_tokens": 0,
         "output_tokens": 0,
     } | columns
-    tx.insert(Turn, list(row), [row.values()])
+    # A subagent or a peer does the work of a turn that has had its wait behind its sender's others.
+    place, values = queue_order.next_round(log.agent, by_visitor, "" if log.parent_id else sender)
+    if state == Turn.State.CALLING:
+        place, values = "0", []
+    names, slots = ", ".join(f'"{name}"' for name in row), "%s, " * len(row)
+    sql = f"INSERT INTO agent_sessions_turn ({names}, queue_round) VALUES ({slots}{place})"
+    tx.execute(sql, *row.values(), *values)
 
 
 def enqueue(
@@ -120,7 +130,10 @@ def joinable_turn(log: Log, sender: str) -> str | None:
 
 def promote(tx: Transaction, log: Log) -> None:
     turn = Turn.objects.filter(session_id=log.id, state=Turn.State.BEHIND).earliest("id")
-    Turn.objects.filter(id=turn.id).update(state=Turn.State.READY)
+    # The rounds that passed while its session was busy are not made up for.
+    earliest = RawSQL(*queue_order.next_round(log.agent, turn.by_visitor))
+    place = Greatest("queue_round", earliest, output_field=BigIntegerField())
+    Turn.objects.filter(id=turn.id).update(state=Turn.State.READY, queue_round=place)
     _mark_ready(tx, log, turn.uid)
 
 
@@ -132,22 +145,29 @@ def requeue(tx: Transaction, log: Log, turn_id: str, was: Turn.State, reason: st
         _mark_ready(tx, log, turn_id)
 
 
-def claim_turns(
-    tx: Transaction, node: str, mounts: Mapping[str, Mount], capacity: dict[Pool, int]
-) -> list[Claim]:
-    """Claim the oldest ready turns of each agent, within its cap and this node's capacity."""
+def claim_turns(tx: Transaction, node: str, mounts: Mapping[str, Mount], room: Room) -> list[Claim]:
+    """Claim ready turns from each agent in turn, within its cap and this node's room."""
+    waiting: dict[str, dict[bool, list[_Candidate]]] = {}
+    slots: dict[str, int] = {}
+    has_room = any(free > 0 for free in room.pools.values())
+    for agent in queue_order.waiting_agents(tx) if has_room else ():
+        if mount := mounts.get(agent):
+            slots[agent], waiting[agent] = _candidates(tx, mount, room)
     claims: list[Claim] = []
-    waiting = "SELECT agent FROM agent_sessions_turn WHERE state = 'ready' "
-    for (agent,) in tx.query(waiting + "GROUP BY agent ORDER BY MIN(id)") if capacity else ():
-        if (mount := mounts.get(agent)) is None:
-            continue
-        # Where the active generation cannot work, its turns must not hold up another's.
-        active = mount.project_for("")
-        able = {"": active} if active and nodes.pool_of(active) in capacity else {}
-        for only, project in (able or mount.able_generations()).items():
-            free = capacity.get(nodes.pool_of(project), 0)
-            if free > 0 and (free := min(free, CLAIMS_AT_ONCE, _free_slots(tx, project))) > 0:
-                claims += _claim(tx, node, mount, free, only, capacity)
+    line = list(room.in_turn(waiting))
+    # Only the sessions that there is room for are locked. If another node has one of them, a turn
+    # from further back takes its place.
+    while line:
+        chosen, line = _choose(line, slots, room)
+        if not chosen:
+            break
+        tx.lock((each.turn.session_id for each in chosen), skip_locked=True)
+        for each in chosen:
+            if claim := _claim(tx, node, each):
+                claims.append(claim)
+            else:
+                slots[each.agent] += 1
+                room.take(nodes.pool_of(each.top), each.agent, each.turn.sender, -1)
     for log, turn_id in tx.enqueued:
         if not log.claim and (mount := mounts.get(log.agent)):
             _say_why_it_waits(tx, log, turn_id, mount)
@@ -167,87 +187,100 @@ def _free_slots(tx: Transaction, project: Project) -> int:
     # Two nodes must not both count the same free slot. A lock for each agent could deadlock.
     if tx.postgres:
         tx.execute("SELECT pg_advisory_xact_lock(%s)", _CAP_LOCK)
-    return cap - Turn.objects.filter(state=Turn.State.RUNNING, agent=project.slug).count()
+    return cap - _running(project.slug)
 
 
-def _claim(
-    tx: Transaction, node: str, mount: Mount, most: int, only: str, capacity: dict[Pool, int]
-) -> list[Claim]:
-    ready = tx.query(
-        "SELECT uid, session_id, generation FROM agent_sessions_turn "
-        f"WHERE state = 'ready' AND agent = %s {'AND generation = %s' * bool(only)} "
-        "AND session_id NOT IN "
-        "(SELECT session_id FROM agent_sessions_turn WHERE state = 'calling' AND blocks_queue) "
-        "ORDER BY id LIMIT %s",
-        mount.slug,
-        *filter(None, [only]),
-        most,
-    )
-    tx.lock((session_id for _, session_id, _ in ready), skip_locked=True)
-    claims = []
-    for turn_id, session_id, generation in ready:
-        log, top = tx.logs.get(session_id), mount.project_for(generation)
-        if log is None or top is None or capacity.get(nodes.pool_of(top), 0) <= 0:
+def _candidates(
+    tx: Transaction, mount: Mount, room: Room
+) -> tuple[int, dict[bool, list[_Candidate]]]:
+    """Return how many of an agent's turns may start, and the first ones by `by_visitor`."""
+    slots = 0
+    found: dict[bool, list[_Candidate]] = {False: [], True: []}
+    # Where the active generation cannot work, its turns must not hold up another's.
+    active = mount.project_for("")
+    able = {"": active} if active and nodes.pool_of(active) in room.pools else {}
+    for only, project in (able or mount.able_generations()).items():
+        free = room.pools.get(nodes.pool_of(project), 0)
+        if free <= 0 or (free := min(free, CLAIMS_AT_ONCE, _free_slots(tx, project))) <= 0:
             continue
-        # The runner fails the turn of a subagent that has left the folder.
-        project = top.descend(log.subagent) or top
-        project = project.varied(json.loads(log.abs)) if log.abs else project
-        # Another node may have changed the turn between the read and the lock.
-        won = tx.query(
-            "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
-            "started_at = COALESCE(started_at, %s) "
-            "WHERE uid = %s AND state = 'ready' AND generation = %s "
-            'RETURNING resume_reason, channel_state, sender, "user", '
-            "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f WHERE f.session_id = %s)",
-            node,
-            project.generation,
-            datetime.now(UTC),
-            turn_id,
-            generation,
-            log.top_id,
-        )
-        if not won:
-            continue
-        capacity[nodes.pool_of(top)] -= 1
-        [(reason, state, sender, user, has_files)] = won
-        if reason:
-            log.append(turn_id, TurnResumed(reason=reason))
+        slots, full = max(slots, free), room.full_senders(mount.slug)
+        for turn in queue_order.front(
+            tx, mount.slug, free, generation=only, without=full, visitors=room.takes_visitors
+        ):
+            if top := mount.project_for(turn.generation):
+                found[bool(turn.by_visitor)].append(_Candidate(turn, mount.slug, top))
+    return slots, found
+
+
+def _choose(
+    line: list[_Candidate], slots: dict[str, int], room: Room
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Set room aside for the turns that fit. Return them, and the others."""
+    chosen, left = [], []
+    for each in line:
+        pool, fits = nodes.pool_of(each.top), room.fits(each.agent, each.turn.sender)
+        room.passed_over |= not fits
+        if fits and slots[each.agent] > 0 and room.pools.get(pool, 0) > 0:
+            slots[each.agent] -= 1
+            room.take(pool, each.agent, each.turn.sender)
+            chosen.append(each)
         else:
-            log.append(turn_id, TurnStarted(model=project.model.id, generation=project.generation))
-            log.queued -= 1
-        log.claim = new_id("claim")
-        log.wake(Session.Status.RUNNING)
-        sender = sender or log.owner
-        sent = (state, sender, bool(has_files), user_of(sender, user))
-        claims.append(Claim(log.claim, turn_id, project, log, top, *sent))
-    return claims
+            left.append(each)
+    return chosen, left
+
+
+def _claim(tx: Transaction, node: str, candidate: _Candidate) -> Claim | None:
+    turn, _, top = candidate
+    if (log := tx.logs.get(turn.session_id)) is None:
+        return None
+    # The runner fails the turn of a subagent that has left the folder.
+    project = top.descend(log.subagent) or top
+    project = project.varied(json.loads(log.abs)) if log.abs else project
+    # Another node may have changed the turn between the read and the lock.
+    won = tx.query(
+        "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
+        "started_at = COALESCE(started_at, %s) "
+        "WHERE uid = %s AND state = 'ready' AND generation = %s "
+        'RETURNING resume_reason, channel_state, sender, "user", '
+        "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f WHERE f.session_id = %s)",
+        node,
+        project.generation,
+        datetime.now(UTC),
+        turn.uid,
+        turn.generation,
+        log.top_id,
+    )
+    if not won:
+        return None
+    [(reason, state, sender, user, has_files)] = won
+    if reason:
+        log.append(turn.uid, TurnResumed(reason=reason))
+    else:
+        log.append(turn.uid, TurnStarted(model=project.model.id, generation=project.generation))
+        log.queued -= 1
+    log.claim = new_id("claim")
+    log.wake(Session.Status.RUNNING)
+    sender = sender or log.owner
+    sent = (state, sender, bool(has_files), user_of(sender, user))
+    return Claim(log.claim, turn.uid, project, log, top, *sent, resumed=bool(reason))
 
 
 def _say_why_it_waits(tx: Transaction, log: Log, turn_id: str, mount: Mount) -> None:
-    ready = tx.query(
-        "SELECT id, generation FROM agent_sessions_turn WHERE uid = %s AND state = 'ready'", turn_id
-    )
-    if not ready:
+    if (turn := queue_order.find_ready(tx, turn_id)) is None:
         return
-    [(place, generation)] = ready
     try:
-        project = mount.project_for(generation) or mount.working()
+        project = mount.project_for(turn.generation) or mount.working()
     except Refusal as why:
         log.append(turn_id, TurnProgress(text=f"The turn waits. {why}"))
         return
     if nobody := nodes.why_nobody_runs(log.agent, nodes.pool_of(project)):
         log.append(turn_id, TurnProgress(text=f"The turn waits. {nobody}"))
-    elif (cap := project.agent.max_running_turns) and _is_held_back(tx, log.agent, place, cap):
-        ahead = Turn.objects.filter(state=Turn.State.READY, agent=log.agent, id__lte=place)
-        log.append(turn_id, TurnQueued(position=ahead.count()))
+    elif cap := project.agent.max_running_turns:
+        # A node that runs no turns leaves each one ready, whether or not there is room for it.
+        ahead = queue_order.turns_ahead(tx, log.agent, turn)
+        if ahead + _running(log.agent) >= cap:
+            log.append(turn_id, TurnQueued(position=ahead + 1))
 
 
-def _is_held_back(tx: Transaction, agent: str, place: int, cap: int) -> bool:
-    """A node that runs no turns leaves each one ready, whether or not there is room for it."""
-    [(others,)] = tx.query(
-        "SELECT COUNT(*) FROM agent_sessions_turn "
-        "WHERE agent = %s AND (state = 'running' OR (state = 'ready' AND id < %s))",
-        agent,
-        place,
-    )
-    return bool(others >= cap)
+def _running(agent: str) -> int:
+    return Turn.objects.filter(state=Turn.State.RUNNING, agent=agent).count()

@@ -10,6 +10,7 @@ from agentserve.sdk.principals import as_peer_sees, is_end_user, user_of
 from sessions import signals
 from sessions.ids import new_id
 from sessions.lifecycle import cloud_repos, queue, subagents
+from sessions.lifecycle.queue_limits import check_queue_limit
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message, MessageOptions
 from sessions.models import Turn
@@ -80,6 +81,8 @@ def open_child(
     if user and is_end_user(sender) and not project.subagent:
         sender = as_peer_sees(parent.agent, sender)
         user = replace(user, id=sender)
+    if not project.subagent:
+        check_queue_limit(tx, project.slug, sender)
     message = Message.from_text(sender, prompt, options, user)
     open_session(tx, child, project, message, experiments)
     return SubagentStarted(

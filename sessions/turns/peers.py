@@ -13,7 +13,7 @@ from agentserve.sdk.events import Action, ActionResult, SubagentStarted
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import as_peer_sees
 from agentserve.web.errors import Refusal
-from sessions.lifecycle import call_results, experiment_conditions, queue, session_start, subagents
+from sessions.lifecycle import call_results, experiment_conditions, session_start, subagents
 from sessions.log.transaction import Log, Transaction
 from sessions.models import Session
 from sessions.turns.journal import retry_on_outage
@@ -41,11 +41,9 @@ def open_peer(
     tx: Transaction, caller: Log, action: Action, slug: str, message: str, joins: Sequence[str]
 ) -> SubagentStarted | ActionResult:
     try:
-        peer = find_peer(slug)
-        queue.check_queue_limit(tx, slug)
+        return session_start.open_child(tx, caller, find_peer(slug), action.call_id, message, joins)
     except Refusal as refusal:
         return _refused(action, refusal)
-    return session_start.open_child(tx, caller, peer, action.call_id, message, joins)
 
 
 def _prepare(caller: Log, slug: str) -> None:

@@ -15,6 +15,7 @@ from sessions import nodes
 from sessions.history.cache import HistoryCache
 from sessions.history.messages import History
 from sessions.lifecycle import approvals, queue, recovery, unloaded_agents
+from sessions.lifecycle.node_shares import NodeShares
 from sessions.log import redis_notifications
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
@@ -37,6 +38,7 @@ class Runner:
         # that its next search for abandoned turns cannot miss it.
         self.held: set[str] = set()
         self._in_cloud: set[str] = set()  # Those of `held` that count against the cloud pool.
+        self._shares = NodeShares()
         self._running: dict[str, tuple[Loop, asyncio.Task[None]]] = {}
         self._histories = HistoryCache()
         self._renewed = float("-inf")
@@ -93,6 +95,7 @@ class Runner:
             reason = "shutdown" if node_health.stopping.is_set() else "crash"
             kept = recovery.reconcile(tx, self.node, self.held, reason)
             approvals.expire_due(tx)
+            self._shares.polled()
             tx.queue_changed = True
             return kept
 
@@ -115,7 +118,11 @@ class Runner:
         """Claim in the transaction that made room or work, which saves a commit."""
         claims = []
         if tx.queue_changed and not node_health.stopping.is_set():
-            claims = queue.claim_turns(tx, self.node, catalog.mounts, self._capacity(tx))
+            room = self._shares.room(self._capacity(tx), tx.released)
+            claims = queue.claim_turns(tx, self.node, catalog.mounts, room)
+            # More may fit, and the next poll is far off.
+            if len(claims) >= queue.CLAIMS_AT_ONCE or (claims and room.passed_over):
+                tx.after_commit.append(self.poll_again)
         if claims or tx.revoked or tx.erased:
             tx.after_commit.append(partial(self._committed, claims, tx))
         if any(not log.claim for log, _ in tx.enqueued):
@@ -133,12 +140,12 @@ class Runner:
 
     def _committed(self, claims: list[queue.Claim], tx: Transaction) -> None:
         self.held.update(claim.token for claim in claims)
+        for claim in claims:
+            self._shares.add(claim.token, claim.log.agent, claim.sender, is_new=not claim.resumed)
         self._in_cloud.update(c.token for c in claims if nodes.pool_of(c.top) == "cloud")
         if revoked := [token for token in tx.revoked if token not in self.held]:
             redis_notifications.send("revoked", revoked)
         self._loop.call_soon_threadsafe(self._dispatch, claims, tx.revoked, tx.erased)
-        if len(claims) >= queue.CLAIMS_AT_ONCE:  # More may be ready, and the next poll is far off.
-            self.poll_again()
 
     def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
         self.cancel(revoked)
@@ -178,6 +185,7 @@ class Runner:
     def _release(self, token: str, task: asyncio.Task[None]) -> None:
         del self._running[token]
         self.held.discard(token)
+        self._shares.release(token)
         if token in self._in_cloud:
             self._in_cloud.discard(token)
             self.poll_again()  # The pool has few places, so a turn may be waiting for this one.
