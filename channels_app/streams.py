@@ -6,12 +6,14 @@ They are consumers, so an open stream holds no thread and no database connection
 import asyncio
 import json
 from collections.abc import Iterable
+from contextlib import ExitStack
 
 from channels.consumer import AsyncConsumer
 
 from agentserve.access import revocation
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.request_limits import delay_refusal, open_stream
 from agentserve.access.end_users.visibility import refusal_for
 from agentserve.catalog import catalog
 from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
@@ -48,11 +50,15 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
             watching.cancel()
 
     async def _stream(self) -> None:
-        with fanout.follow(self.scope["url_route"]["kwargs"]["sessionId"], 0) as follower:
+        session_id = self.scope["url_route"]["kwargs"]["sessionId"]
+        with fanout.follow(session_id, 0) as follower, ExitStack() as counted:
             try:
                 head, records = await in_pool(self._open, follower)
+                counted.enter_context(open_stream(self.caller))
             except Exception as error:
-                await self.refuse(refusal_for(vars(self).get("caller"), error))
+                refusal = refusal_for(caller := vars(self).get("caller"), error)
+                await delay_refusal(caller, refusal.status)
+                await self.refuse(refusal)
                 return
             follower.notify(head, records)
             await self.begin()

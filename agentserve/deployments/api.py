@@ -1,17 +1,21 @@
 """The base classes of the API's views, and the routes about the server itself."""
 
+from functools import partial
 from typing import Any
 
+from django.http import HttpResponse
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from agentserve.access.callers import Caller
+from agentserve.access.end_users.request_limits import delay_refusal
 from agentserve.access.end_users.visibility import refusal_for, shown_answer
 from agentserve.access.permissions import HasRight, MayDeploy, any_caller, caller_of
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
+from agentserve.web.bridge import Later
 from agentserve.web.routes import Reply
 
 
@@ -23,13 +27,22 @@ class CallerView(APIView):
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(response, Reply) and self.caller.is_end_user:
             response.content = shown_answer(self.caller.only_agent, response.answer)
-        return super().finalize_response(request, response, *args, **kwargs)
+        answer = super().finalize_response(request, response, *args, **kwargs)
+        caller = vars(request).get("_auth")
+        if answer.status_code == 429 and caller and caller.is_end_user:
+            return Later(partial(_delayed, caller, answer))
+        return answer
 
     def handle_exception(self, exc: Exception) -> Response:
         # `self.caller` would try again to admit one who has just been refused.
         caller = vars(self.request).get("_auth")
         is_end_user = caller and caller.is_end_user
         return super().handle_exception(refusal_for(caller, exc) if is_end_user else exc)
+
+
+async def _delayed(caller: Caller, refused: HttpResponse) -> HttpResponse:
+    await delay_refusal(caller, refused.status_code)
+    return refused
 
 
 class ManagementView(CallerView):

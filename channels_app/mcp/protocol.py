@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from agentserve import __version__
 from agentserve.access.end_users.inputs import MESSAGE_FIELDS, check_fields
+from agentserve.access.end_users.request_limits import delay_refusal, open_stream
 from agentserve.access.end_users.visibility import refusal_for
 from agentserve.config import get_config
 from agentserve.text.error_hints import hint
@@ -93,12 +94,16 @@ async def _call_tool(
 
     watched = None
     try:
-        watched = await in_pool(_run, tool, request, params.arguments or {})
-        report = await wait_for_report(request, watched, progress)
+        # A call waits for its turn as a stream does. Counted first, a refused one sends nothing.
+        with open_stream(request.caller):
+            watched = await in_pool(_run, tool, request, params.arguments or {})
+            report = await wait_for_report(request, watched, progress)
     except Exception as error:
         # With the id, a caller whose message was stored can check on it and need not repeat it.
         known = {"sessionId": watched.session_id} if watched else {}
-        envelope = json.dumps(refusal_for(request.caller, error).envelope() | known)
+        refusal = refusal_for(request.caller, error)
+        await delay_refusal(request.caller, refusal.status)
+        envelope = json.dumps(refusal.envelope() | known)
         return types.CallToolResult(content=[types.TextContent(text=envelope)], is_error=True)
     return types.CallToolResult(
         content=[types.TextContent(text=report.model_dump_json(exclude_defaults=True))],
