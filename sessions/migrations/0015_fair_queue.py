@@ -4,32 +4,45 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('agent_sessions', '0014_feedback'),
+        ("agent_sessions", "0014_feedback"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='turn',
-            name='by_visitor',
-            field=models.BooleanField(db_default=False, help_text="It queues with visitors' turns."),
+            model_name="turn",
+            name="by_visitor",
+            field=models.BooleanField(
+                db_default=False, help_text="It queues with visitors' turns."
+            ),
         ),
         migrations.AddField(
-            model_name='turn',
-            name='queue_round',
-            field=models.BigIntegerField(db_default=0, help_text='A caller has one turn in each.'),
+            model_name="turn",
+            name="queue_round",
+            field=models.BigIntegerField(db_default=0, help_text="A caller has one turn in each."),
         ),
         migrations.AddIndex(
-            model_name='turn',
-            index=models.Index(condition=models.Q(('state', 'ready')), fields=['agent', 'by_visitor', 'queue_round', 'id'], name='turn_ready'),
+            model_name="turn",
+            index=models.Index(
+                condition=models.Q(("state", "ready")),
+                fields=["agent", "by_visitor", "queue_round", "id"],
+                name="turn_ready",
+            ),
         ),
         migrations.AddIndex(
-            model_name='turn',
-            index=models.Index(condition=models.Q(('state__in', ['behind', 'ready'])), fields=['agent', 'by_visitor', 'sender', 'queue_round', 'state'], name='turn_waiting'),
+            model_name="turn",
+            index=models.Index(
+                condition=models.Q(("state__in", ["behind", "ready"])),
+                fields=["agent", "by_visitor", "sender", "queue_round", "state"],
+                name="turn_waiting",
+            ),
         ),
         migrations.AddIndex(
-            model_name='turn',
-            index=models.Index(condition=models.Q(('started_at__isnull', False)), fields=['agent', 'by_visitor', 'queue_round'], name='turn_started'),
+            model_name="turn",
+            index=models.Index(
+                condition=models.Q(("started_at__isnull", False)),
+                fields=["agent", "by_visitor", "queue_round"],
+                name="turn_started",
+            ),
         ),
     ]
