@@ -93,6 +93,8 @@ class Config(BaseSettings):
 
     max_body_bytes: PositiveInt = 32 * 2**20
     """The largest request body."""
+    max_vacuum_bytes: PositiveInt = 128 * 2**20
+    """The largest SQLite database that is rewritten after a user's erasure, while writes wait."""
     max_message_chars: PositiveInt = 1_000_000
     """The longest message."""
     max_json_depth: int = Field(64, ge=4, le=128)

@@ -113,7 +113,9 @@ def _database() -> dict[str, Any]:
                 # A transaction that began by reading could not wait for the write lock.
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 10,
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "init_command": (
+                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
+                ),
             },
         }
     url = _config.database_url.get_secret_value()

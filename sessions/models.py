@@ -250,6 +250,9 @@ class Event(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["session", "index"], name="one_event_per_index")
         ]
+        indexes = [
+            models.Index(fields=["session"], condition=Q(type="session.forked"), name="event_fork")
+        ]
 
     def __str__(self) -> str:
         return f"{self.index} {self.type}"

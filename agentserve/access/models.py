@@ -89,6 +89,28 @@ class EndUser(models.Model):
         return self.principal.removeprefix(PERSON)
 
 
+class Erasure(models.Model):
+    """An end user's erasure. Once it has finished, only a keyed hash is left of whose it was."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    agent = models.CharField(max_length=100)
+    principal = models.CharField(max_length=200, blank=True, help_text="Empty once it finishes.")
+    began_at = models.DateTimeField(help_text="Tokens that were issued earlier are refused.")
+    finished_at = models.DateTimeField(null=True, db_index=True)
+    due_at = models.DateTimeField(null=True, db_index=True, help_text="When a node is to go on.")
+    recent_sessions = models.JSONField(
+        default=dict, help_text="Each with its workspaces outside the state root."
+    )
+    compacted = models.BooleanField(default=False, help_text="SQLite's file has been, since.")
+
+    class Meta:
+        app_label = "deployments"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
 class VisitorCount(models.Model):
     """How many visitors' tokens one address has had from an agent in one hour."""
 

@@ -9,14 +9,17 @@ from django.db.models.functions import Collate, Left
 from django.utils import timezone
 
 from agentserve import SessionInfo
+from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.memory.models import DryRunEntry, Entry
 from agentserve.sdk.kv import Condition
+from agentserve.sdk.principals import PEER, is_end_user
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from sessions.log.transaction import Transaction
+from sessions.log.transaction import Transaction, no_session
 from sessions.log.writer import writer
+from sessions.models import Session
 
 _LOCK = 0x6D656D6F7279
 
@@ -74,6 +77,7 @@ class DatabaseKvStore:
             tx.open(self.session_id)
         else:
             lock(tx)
+            self._check_not_erased(owner)
         now = self._read(owner, key)
         if not only_if(now):
             return False
@@ -90,6 +94,14 @@ class DatabaseKvStore:
             if not self._entries(owner).filter(key=key).update(**fields):
                 Entry.objects.create(agent=self.agent, owner=owner, key=key, **fields)
         return True
+
+    def _check_not_erased(self, owner: str) -> None:
+        if not (is_end_user(owner) or owner.startswith(PEER)):
+            return
+        if self.session_id and not Session.objects.filter(id=self.session_id).exists():
+            raise no_session(self.session_id)
+        if Subject(self.agent, owner).is_being_erased():
+            raise being_erased()
 
     def _check_quota(self, owner: str) -> None:
         limit, pretended = get_config().max_memory_keys, self._dry_run_entries(owner)

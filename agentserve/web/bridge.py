@@ -6,11 +6,11 @@ which costs several times the work of a small view.
 
 from collections.abc import Awaitable, Callable, Mapping
 from io import BytesIO
-from typing import Any
+from typing import IO, Any
 
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
-from django.http import HttpResponse, HttpResponseBase
+from django.http import FileResponse, HttpResponse, HttpResponseBase
 
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal, as_refusal
@@ -29,6 +29,15 @@ class Later(HttpResponse):
     def __init__(self, answer: Callable[[], Awaitable[HttpResponse]]) -> None:
         super().__init__()
         self.answer = answer
+
+
+class Download(FileResponse):
+    """A file that is sent piece by piece, holding neither memory nor a thread, and then closed."""
+
+    def __init__(self, file: IO[bytes], filename: str) -> None:
+        super().__init__(file, as_attachment=True, filename=filename)
+        self["Cache-Control"] = "no-store"
+        self.file = file
 
 
 def body_too_large() -> Refusal:
@@ -63,11 +72,16 @@ class DjangoBridge(BaseHandler):
         except Exception as error:
             response = as_refusal(error).response()
             content = response.content
-        await send_response(send, response, content, head_only=scope["method"] == "HEAD")
+        if isinstance(response, Download):
+            await _send_download(send, response, head_only=scope["method"] == "HEAD")
+        else:
+            await send_response(send, response, content, head_only=scope["method"] == "HEAD")
         _free(request, from_view)
 
     def _respond(self, request: ASGIRequest) -> tuple[HttpResponseBase, bytes]:
         response = self.get_response(request)
+        if isinstance(response, Download):
+            return response, b""
         try:
             return response, b"".join(response)
         finally:
@@ -93,14 +107,26 @@ async def send_response(
 ) -> None:
     if response.status_code not in (204, 304):
         response.setdefault("Content-Length", str(len(content)))
-    headers = [(name.encode(), value.encode("latin1")) for name, value in response.items()]
-    headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
-    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await _send_head(send, response)
     content = b"" if head_only else content
     for start in range(0, len(content) or 1, _CHUNK):
         end = start + _CHUNK
         more = end < len(content)
         await send({"type": "http.response.body", "body": content[start:end], "more_body": more})
+
+
+async def _send_download(send: Send, response: Download, head_only: bool) -> None:
+    with response.file as file:
+        await _send_head(send, response)
+        while not head_only and (chunk := await in_pool(file.read, _CHUNK)):
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    await send({"type": "http.response.body", "body": b""})
+
+
+async def _send_head(send: Send, response: HttpResponseBase) -> None:
+    headers = [(name.encode(), value.encode("latin1")) for name, value in response.items()]
+    headers += [(b"Set-Cookie", c.OutputString().encode()) for c in response.cookies.values()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
 
 
 async def receive_body(receive: Receive) -> bytes | None:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sessions.api import decisions, files, history, info, messages, tools, user_tokens
+from sessions.api import decisions, files, history, info, messages, tools, user_data, user_tokens
 
 _SESSION = "v1/session/<str:sessionId>"
 
@@ -23,6 +23,8 @@ urlpatterns = [
     path("v1/approvals", decisions.AgentApprovalsView.as_view()),
     path("v1/tools/<str:name>", tools.ToolView.as_view()),
     path("v1/users/<path:userId>/token", user_tokens.UserTokenView.as_view()),
+    path("v1/users/<path:userId>/export", user_data.UserExportView.as_view()),
+    path("v1/users/<path:userId>", user_data.UserView.as_view()),
     path("v1/visitors", user_tokens.VisitorsView.as_view()),
     path("v1/visitors/sign-in", user_tokens.SignInView.as_view()),
     path("v1/info", info.InfoView.as_view()),

@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from pydantic.alias_generators import to_camel
 
+from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.catalog import catalog
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import is_end_user
@@ -61,6 +62,8 @@ class Admission:
             return change(tx)
         if not tx.try_lock(f"rate {self.agent} {self.sender}"):
             raise _Locked("conflict", "Another message is being stored.")
+        if Subject(self.agent, self.sender).is_being_erased():
+            raise being_erased()
         now, most, key = time.time(), self.limits.turns_per_user_minute, (self.agent, self.sender)
         [(began, turns)] = tx.query(
             "SELECT began, turns FROM agent_sessions_turnrate "

@@ -158,13 +158,18 @@ class Runner:
             task.add_done_callback(partial(self._release, claim.token))
             self._running[claim.token] = loop, task
 
+    def forget_histories(self) -> None:
+        """For when a stored log has been rewritten. Any thread may call this."""
+        self._histories = HistoryCache()
+
     def cancel(self, tokens: list[str]) -> None:
         for token in tokens:
             if running := self._running.get(token):
                 running[1].cancel()
 
     async def _run(self, loop: Loop) -> None:
-        claim = loop.journal.claim
+        # If the cache is replaced meanwhile, this history goes with the old one.
+        claim, histories = loop.journal.claim, self._histories
         logs.bind(agent=claim.log.agent, sessionId=claim.log.id, turnId=claim.turn_id)
         with suppress(LostClaim):
             try:
@@ -180,7 +185,7 @@ class Runner:
                 await loop.fail("internal_error", "The server failed. Its log has the cause.")
             else:
                 if not (claim.log.task and loop.journal.turn.ended):
-                    self._histories.put(claim.log.id, loop.journal.history)
+                    histories.put(claim.log.id, loop.journal.history)
 
     def _release(self, token: str, task: asyncio.Task[None]) -> None:
         del self._running[token]
