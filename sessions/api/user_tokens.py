@@ -86,7 +86,7 @@ class SignInView(AgentView):
             visitor = tokens.read(sent)
             if visitor.agent != slug or not visitor.principal.startswith(VISITOR):
                 raise Refusal("forbidden", "It is not the token of a visitor of this agent.")
-            admission.require_admitted(slug, visitor.principal)
+            admission.require_admitted(slug, visitor.principal, visitor.issued_at)
         except Refusal as refusal:
             # A 401 would say that the customer's own credential is at fault.
             raise Refusal("forbidden", f"visitorToken: {refusal}") from None

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from datetime import UTC
 from urllib.parse import unquote_to_bytes
 
 from django.db import connection
 
 from agentserve.access.callers import Caller, Credential
 from agentserve.access.end_users import jwts, tokens, visitors
+from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.access.rights import END_USER_RIGHTS
 from agentserve.access.tokens import is_shared_token
 from agentserve.sdk import principals
@@ -21,10 +23,14 @@ _ESCAPED_ALPHANUMERIC = re.compile(r"%(3[0-9]|[46][1-9a-f]|[57][0-9a])", re.IGNO
 
 
 def end_user_caller(
-    agent: str, principal: str, user: User | None = None, credential: Credential | None = None
+    agent: str,
+    principal: str,
+    user: User | None = None,
+    credential: Credential | None = None,
+    issued_at: float | None = None,
 ) -> Caller:
     """It refuses a user who is blocked."""
-    require_admitted(agent, principal)
+    require_admitted(agent, principal, issued_at)
     user = user or principals.user_of(principal)
     credential = replace(credential or Credential(), end_user=(agent, principal))
     return Caller(principal, END_USER_RIGHTS, agent, credential, user)
@@ -41,7 +47,7 @@ def token_holder(slug: str, value: str) -> Caller | None:
     else:
         return None
     credential = Credential("user", expires_at=said.expires_at)
-    return end_user_caller(said.agent, said.principal, said.user, credential)
+    return end_user_caller(said.agent, said.principal, said.user, credential, said.issued_at)
 
 
 def acting_for(backend: Caller, slug: str, header: str) -> Caller:
@@ -81,15 +87,24 @@ def require_named(agent: str, principal: str) -> None:
         raise Refusal("invalid_request", str(error)) from None
 
 
-def require_admitted(agent: str, principal: str) -> None:
+def require_admitted(agent: str, principal: str, issued_at: float | None = None) -> None:
     """Each request of a user asks, and the ORM takes five times as long as the query."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT blocked, signed_in FROM deployments_enduser "
-            "WHERE agent = %s AND principal = %s",
-            [agent, principal],
+            "SELECT blocked, signed_in, e.principal, began_at FROM (SELECT 1) AS one "
+            "LEFT JOIN deployments_enduser AS u ON u.agent = %s AND u.principal = %s "
+            "LEFT JOIN deployments_erasure AS e ON digest = %s",
+            [agent, principal, Subject(agent, principal).digest],
         )
-        blocked, signed_in = cursor.fetchone() or (False, False)
+        [(blocked, signed_in, is_being_erased, erased_at)] = cursor.fetchall()
+    if (
+        erased_at
+        and issued_at is not None
+        and issued_at <= erased_at.replace(tzinfo=UTC).timestamp()
+    ):
+        raise Refusal("unauthenticated", "The token's user has been erased. Ask for a new token.")
+    if is_being_erased:
+        raise being_erased()
     if blocked:
         raise Refusal("forbidden", "This user is blocked.")
     if signed_in:

@@ -99,12 +99,13 @@ def _identity(slug: str, claims: dict[str, Any]) -> Identity:
     try:
         principal = person(claims["sub"])
         expires_at = float(claims["exp"])
+        issued_at = float(claims["iat"]) if "iat" in claims else None
     except (ValueError, OverflowError) as error:
         raise _invalid(str(error).rstrip(".")) from None
     require_unexpired(expires_at)
     rest = clean({name: claim for name, claim in claims.items() if name not in _ABOUT_THE_TOKEN})
     name = rest["name"][:MAX_NAME_CHARS] if isinstance(rest.get("name"), str) else None
-    return Identity(slug, principal, User(claims["sub"], name, rest), expires_at)
+    return Identity(slug, principal, User(claims["sub"], name, rest), expires_at, issued_at)
 
 
 def _invalid(why: str) -> Refusal:

@@ -25,12 +25,13 @@ class Identity:
     principal: str
     user: User | None
     expires_at: float
+    issued_at: float | None
 
 
 def issue(
     agent: str, principal: str, expires_at: int, name: str | None = None, claims: Any = None
 ) -> str:
-    content = [agent, principal, expires_at, name, claims or {}]
+    content = [agent, principal, time.time(), expires_at, name, claims or {}]
     return PREFIX + signing.Signer(**_SIGNER).sign_object(content)
 
 
@@ -39,10 +40,10 @@ def read(value: str) -> Identity:
         content = signing.Signer(**_SIGNER).unsign_object(value.removeprefix(PREFIX))
     except (signing.BadSignature, UnicodeError):
         raise unknown_token() from None
-    agent, principal, expires_at, name, claims = content
+    agent, principal, issued_at, expires_at, name, claims = content
     require_unexpired(expires_at)
     user = user_of(principal)
-    return Identity(agent, principal, user and User(user.id, name, claims), expires_at)
+    return Identity(agent, principal, user and User(user.id, name, claims), expires_at, issued_at)
 
 
 def require_unexpired(expires_at: float) -> None:
