@@ -67,7 +67,7 @@ def _do_due(compactor: Compactor) -> None:
         for erasure in swept:
             _plan_next_sweep(erasure)
     if pending := next((erasure for erasure in due if erasure.principal), None):
-        unclaimed = Erasure.objects.filter(pk=pending.pk, due_at=pending.due_at)
+        unclaimed = Erasure.objects.filter(pk=pending.pk, due_at__lte=timezone.now())
         if unclaimed.update(due_at=timezone.now() + lease()):
             Eraser(Subject(pending.agent, pending.principal), pending.pk, _SLICE_SECONDS).run()
 

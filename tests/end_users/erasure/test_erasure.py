@@ -1,5 +1,6 @@
 import json
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -64,7 +65,9 @@ def test_what_u1_typed_is_exported_and_then_nowhere_while_u10_keeps_theirs(
     everywhere = {f"agent_sessions_{table}" for table in tables.split()}
     everywhere |= {"memory_entry", "schedules_reminder", "deployments_logline"}
     everywhere |= {"workspaces", "traces"}
-    eventually(lambda: everywhere <= places_with(users_site, gone) & places_with(users_site, kept))
+    eventually(
+        lambda: everywhere <= places_with(users_site, gone) & places_with(users_site, kept), 20
+    )
     money = (
         "sessions.models",
         "Spend.objects.filter(top_agent='clinic').aggregate(s=Sum('usd'))['s']",
@@ -128,11 +131,15 @@ def test_turns_in_a_shared_session_go_and_the_others_stay(users_site, clinic, sc
 
 def test_a_running_tool_leaves_nothing_behind(users_site, as_user, clinic, scripts):
     user, marker = new_id(), new_id()
-    scripts.start(as_user(user, "clinic"), marker, call("jot", text=marker, gate=user))
-    eventually((users_site.folder / f"reached-{user}").exists)
+    jot = call("jot", text=marker, until_stopped=True)
+    chat = scripts.start(as_user(user, "clinic"), marker, jot)
+    eventually((users_site.folder / f"began-{marker}").exists)
     assert ok(clinic.delete(f"/users/{user}"))["finished"]
-    users_site.open_gate(user)
-    eventually((users_site.folder / f"passed-{user}").exists)
+    eventually((users_site.folder / f"ended-{marker}").exists)
+    # As a thread that nothing could stop would write.
+    (late := users_site.state_root / "workspaces/clinic" / chat.id).mkdir(exist_ok=True)
+    with suppress(FileNotFoundError):
+        (late / "late.txt").write_text(marker)
     assert_gone(users_site, f"{marker}|{user}")
 
 

@@ -3,4 +3,4 @@ from agentserve import hook
 
 @hook("turn.completed")
 async def note_reply(ctx, event):
-    print(event.data.result)
+    ctx.log.info("Replied %s", event.data.result)
