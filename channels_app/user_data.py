@@ -4,7 +4,8 @@ from django.db.models import Q, TextField
 from django.db.models import Value as Literal
 from django.db.models.functions import Cast, Concat
 
-from agentserve.access.end_users.user_data import UserRows
+from agentserve.access.end_users.user_data import Subject, UserRows
+from agentserve.deployments.models import LogLine
 from channels_app.models import Delivery, Reach, Value
 from sessions.models import Event
 
@@ -26,14 +27,30 @@ def _of_turns(session_id: str, turn_ids: list[str]) -> Q:
     )
 
 
+def _of_user(subject: Subject) -> Q:
+    return subject.named_in("principal")
+
+
+def _logged_by(deliveries: Q) -> Q:
+    return Q(delivery_id__in=Delivery.objects.filter(deliveries).values("uid"))
+
+
 USER_ROWS = [
+    UserRows(
+        LogLine,
+        "delivery_log_lines",
+        ("at", "level", "message", "delivery_id"),
+        of_sessions=lambda ids: _logged_by(_of_sessions(ids)),
+        of_turns=lambda session_id, ids: _logged_by(_of_turns(session_id, ids)),
+        of_user=lambda subject: _logged_by(_of_user(subject)),
+    ),
     UserRows(
         Delivery,
         "deliveries",
         ("uid", "channel", "name", "session_id", "created_at", "payload", "answer", "notes"),
         of_sessions=_of_sessions,
         of_turns=_of_turns,
-        of_user=lambda subject: subject.named_in("principal"),
+        of_user=_of_user,
     ),
     UserRows(Value, "channel_values", ("session_id", "key", "value"), session="session"),
 ]

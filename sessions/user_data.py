@@ -1,8 +1,12 @@
 """What the tables of sessions hold of an end user."""
 
-from django.db.models import Q
+import json
+from typing import Any
 
-from agentserve.access.end_users.user_data import UserRows, in_turns
+from django.db.models import Q, QuerySet, Value
+from django.db.models.functions import Replace
+
+from agentserve.access.end_users.user_data import Subject, UserRows, in_turns
 from sessions.limits import user_spend
 from sessions.models import (
     Approval,
@@ -17,6 +21,29 @@ from sessions.models import (
 )
 
 ERASED_EVENT = "erased"
+
+
+def _decided(subject: Subject) -> Q:
+    return Q(session__agent=subject.agent, decided_by=subject.principal)
+
+
+def _signature(subject: Subject) -> str:
+    return f'"by":{json.dumps(subject.principal, ensure_ascii=False)}'
+
+
+def _cancellations(subject: Subject) -> Q:
+    """A user's message cancels an approval that waits in someone else's turn, which stays."""
+    places = Approval.objects.filter(_decided(subject)).values_list("session", "session__root_id")
+    forks = Event.objects.filter(type="session.forked", session__agent=subject.agent)
+    if not (sessions := {each for pair in places for each in pair}):
+        return Q(pk__in=())
+    within = Q(session__in=sessions) | Q(session__in=forks.values("session"))
+    return within & Q(type="approval.resolved", data__contains=_signature(subject))
+
+
+def _remove_signature(events: QuerySet[Any], subject: Subject) -> None:
+    events.update(data=Replace("data", Value(_signature(subject)), Value('"by":null')))
+
 
 USER_ROWS = [
     UserRows(
@@ -63,6 +90,20 @@ USER_ROWS = [
         of_turns=lambda session, ids: in_turns(session, ids) & ~Q(type="session.waiting"),
         # A log has no gaps, so in someone else's session an empty event keeps each place.
         erase=lambda rows, _: rows.update(type=ERASED_EVENT, turn_uid="", data="{}", private=""),
+    ),
+    UserRows(
+        Event,
+        "cancellations",
+        ("session_id", "at"),
+        of_user=_cancellations,
+        erase=_remove_signature,
+    ),
+    UserRows(
+        Approval,
+        "decisions",
+        ("session_id", "decision", "decided_at"),
+        of_user=_decided,
+        erase=lambda rows, _: rows.update(decided_by=""),
     ),
     UserRows(
         Spend,

@@ -127,6 +127,7 @@ class LogLine(models.Model):
     message = models.TextField()
     session_id = models.CharField(max_length=40, blank=True)
     turn_id = models.CharField(max_length=40, blank=True)
+    delivery_id = models.CharField(max_length=40, blank=True, default="", db_default="")
 
     class Meta:
         indexes = [models.Index(fields=["agent", "id"], name="log_by_agent")]

@@ -62,6 +62,7 @@ class Recorder(logging.Handler):
             "message": _shortened(clean(maskers.everything.mask(self.format(record)))),
             "session_id": clean(str(fields.get("sessionId", "")))[:40],
             "turn_id": clean(str(fields.get("turnId", "")))[:40],
+            "delivery_id": clean(str(fields.get("deliveryId", "")))[:40],
         }
         self._waiting.setdefault(slug, deque(maxlen=KEPT_LINES)).append(line)
         if not (self._writer and self._writer.is_alive()):

@@ -47,6 +47,8 @@ class HandlerRun:
     async def to_end(self) -> DeliveryOutcome:
         row, seconds = self.row, self.driver.timeout(self.row.handler or handler_names.OWN)
         logs.bind(agent=row.agent, deliveryId=row.uid)
+        if row.session_id:  # A line is erased with its user, who is known by the session.
+            logs.bind(sessionId=row.session_id)
         try:
             ending: DeliveryOutcome = await self._by_kind(seconds)
         except TimedOut as timeout:

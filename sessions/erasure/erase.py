@@ -75,6 +75,7 @@ class Eraser:
 
     def run(self) -> bool:
         with suppress(_Paused):
+            self._erase_attached(search.deleted_sessions(self.subject))
             # Someone may fork a session, or a channel may start one, while the others are erased.
             while found := search.find(self.subject):
                 self._erase_found(found)
@@ -125,12 +126,17 @@ class Eraser:
         family = search.with_descendants(tops)
         for some in search.batches(family):
             self._note_recent(some)
+        self._erase_attached(family)
+        self._change_each(tops, subagents.erase)
+
+    def _erase_attached(self, session_ids: list[str]) -> None:
+        """Erase what the database does not delete with a session."""
+        for some in search.batches(session_ids):
             for rows in declared():
                 if rows.of_sessions:
                     self._erase_rows(rows, rows.of_sessions(some))
-        for session_id in family:
-            files.remove(session_id)
-        self._change_each(tops, subagents.erase)
+            for session_id in some:
+                files.remove(session_id)
 
     def _note_recent(self, session_ids: list[str]) -> None:
         """Keep the places that a tool or a hook may still write to, for the sweep."""

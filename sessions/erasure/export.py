@@ -66,7 +66,7 @@ class _Export:
         self.found = search.find(subject)
         children = [search.children_of_turns(*each) for each in self.found.turns.items()]
         tops = [*self.found.owned, *(child for some in children for child in some)]
-        self.sessions = search.with_descendants(tops)
+        self.sessions = search.with_descendants(tops) + search.deleted_sessions(subject)
         self.left_out: list[str] = []
         self._names: set[str] = set()
 

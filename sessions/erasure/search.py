@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from agentserve.access.end_users.user_data import Subject
 from agentserve.sdk.events import MessageReceived, QuestionAnswered, SessionForked, SubagentStarted
 from agentserve.sdk.principals import is_end_user
-from sessions.models import Approval, Event, Session, Turn
+from sessions.models import Approval, Event, Session, Spend, Turn
 
 T = TypeVar("T")
 
@@ -42,6 +42,13 @@ def find(subject: Subject) -> Found:
     while more := {fork for fork, its in sources.items() if fork not in whole and its & whole}:
         whole |= more
     return Found(owned, sorted(whole.difference(owned), reverse=True), dict(turns))
+
+
+def deleted_sessions(subject: Subject) -> list[str]:
+    """The ledger still names them, and their log lines and traces may have outlasted them."""
+    calls = Spend.objects.filter(top_agent=subject.agent, sender=subject.principal)
+    gone = calls.filter(~Exists(Session.objects.filter(id=OuterRef("session_id"))))
+    return sorted(set(gone.values_list("session_id", flat=True)))
 
 
 def with_descendants(session_ids: Sequence[str]) -> list[str]:

@@ -44,4 +44,9 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
             },
         ),
+        migrations.AddField(
+            model_name="logline",
+            name="delivery_id",
+            field=models.CharField(blank=True, db_default="", default="", max_length=40),
+        ),
     ]

@@ -59,6 +59,9 @@ def test_what_u1_typed_is_exported_and_then_nowhere_while_u10_keeps_theirs(
     chat = leave_traces(users_site, as_user("u1", "clinic"), scripts, gone)
     other = leave_traces(users_site, as_user("u10", "clinic"), scripts, kept)
     chat.fork(5)
+    deleted = scripts.start(chat.agent, f"old {gone}", call("jot", text=gone), say("Done."))
+    deleted.settle()
+    ok(chat.agent.delete(deleted.path))  # Its log lines stay.
     fork_as_staff(users_site, chat.id, 5).fork(3)
     fork_as_staff(users_site, chat.id, 0)  # It has only the title and the workspace.
     tables = "session event approval feedback"
