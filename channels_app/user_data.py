@@ -17,7 +17,7 @@ def _of_sessions(ids: list[str]) -> Q:
 
 def _of_turns(session_id: str, turn_ids: list[str]) -> Q:
     """Those that sent the turns' messages, and those that told a handler of their events."""
-    sources = Reach.objects.filter(session=session_id, turn__in=turn_ids)
+    sources = Reach.objects.filter(session=session_id, turn__uid__in=turn_ids)
     payload = Concat(
         Literal('{"index":'), Cast("index", TextField()), Literal("}"), output_field=TextField()
     )

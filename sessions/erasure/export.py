@@ -120,8 +120,8 @@ class _Export:
                 found.append((shown_path(masker, clean(view.name(path))), real))
         except OSError:  # It cannot be read, or has too many files to list in time.
             self.left_out.append(f"{folder}/")
-        for path, real in found:
-            name = self._unique(f"{folder}/{safe_name(path)}")
+        for shown, real in found:
+            name = self._unique(f"{folder}/{safe_name(shown)}")
             if (content := _read(real, masker)) is None:
                 self.left_out.append(name)
             else:
