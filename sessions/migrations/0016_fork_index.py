@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("agent_sessions", "0014_feedback"),
+        ("agent_sessions", "0015_fair_queue"),
     ]
 
     operations = [
