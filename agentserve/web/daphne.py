@@ -121,6 +121,10 @@ class BoundedServer(Server):  # type: ignore[misc]
         tasks[0].result()
 
     def listen(self) -> None:
+        # Autobahn would reset a closing WebSocket within a second, and lose what was still unread.
+        self.ws_factory.setProtocolOptions(
+            closeHandshakeTimeout=get_config().stalled_reader_seconds
+        )
         self.listener.setblocking(False)
         socket_of = self.listener.fileno(), self.listener.family
         self._port = reactor.adoptStreamPort(*socket_of, BoundedFactory(self))

@@ -1,10 +1,13 @@
 import json
 import threading
+from socket import create_connection
 
 import pytest
 from httpx_sse import connect_sse
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 from agentserve.testing import call, say
 from tests.servers import Chat, data, error_of, types
@@ -104,3 +107,26 @@ def test_a_websocket_for_no_session_says_so_and_closes(shop):
         with pytest.raises(ConnectionClosedError) as closed:
             socket.recv()
     assert closed.value.rcvd.code == 4404
+
+
+def test_a_websocket_waits_for_a_slow_reader_to_answer_its_close(shop, model):
+    model.add(say("Hello."))
+    chat = shop.start("Hi")
+    chat.settle()
+    url = shop.base_url
+    client = ClientProtocol(
+        parse_uri(f"ws://{url.netloc.decode()}{url.path[:-1]}{chat.path}/ws?until=idle")
+    )
+    request = client.connect()
+    request.headers["Authorization"] = shop.headers["Authorization"]
+    client.send_request(request)
+    with create_connection((url.host, url.port), timeout=30) as connection:
+        connection.sendall(b"".join(client.data_to_send()))
+        while not client.close_rcvd:
+            received = connection.recv(2**16)
+            assert received
+            client.receive_data(received)
+        # By default the connection is reset within a second, and what is unread goes with it.
+        connection.settimeout(1.2)
+        with pytest.raises(TimeoutError):
+            connection.recv(1)
