@@ -1,6 +1,16 @@
 from django.urls import path
 
-from sessions.api import decisions, files, history, info, messages, tools, user_data, user_tokens
+from sessions.api import (
+    decisions,
+    feedback,
+    files,
+    history,
+    info,
+    messages,
+    tools,
+    user_data,
+    user_tokens,
+)
 
 _SESSION = "v1/session/<str:sessionId>"
 
@@ -9,6 +19,7 @@ urlpatterns = [
     path(_SESSION, messages.SessionView.as_view()),
     path(f"{_SESSION}/stop", messages.StopView.as_view()),
     path(f"{_SESSION}/fork", messages.ForkView.as_view()),
+    path(f"{_SESSION}/feedback", feedback.FeedbackView.as_view()),
     path(f"{_SESSION}/stream", history.StreamView.as_view()),
     path(f"{_SESSION}/ws", history.StreamView.as_view(schema=None)),
     path(f"{_SESSION}/events", history.EventsView.as_view()),

@@ -5,21 +5,31 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
+from django.urls import URLPattern, path
 
+from agentserve.access.authentication import staff_caller
 from agentserve.access.end_users.blocking import set_blocked
 from agentserve.access.models import EndUser
+from agentserve.access.rights import STAFF_RIGHTS
 from agentserve.console import display, spend
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
-from agentserve.console.pages import principal, render_page
+from agentserve.console.pages import principal, render_page, require
 from agentserve.masking.maskers import for_agent
 from agentserve.memory.models import Entry
 from agentserve.sdk.principals import PERSON, VISITOR
+from agentserve.web.bridge import Download
+from agentserve.web.errors import Refusal
+from sessions.erasure.erase import erase_user
+from sessions.erasure.export import export_user
 from sessions.limits.user_spend import spend_of
 from sessions.models import Feedback, Session
 
 _SHOWN = 10
 _PREVIEW_CHARS = 120
+_UNFINISHED = "The erasure goes on in the background. The user leaves this list when it ends."
 
 
 class KindFilter(ConditionFilter):
@@ -52,6 +62,11 @@ class EndUserAdmin(ReadOnlyAdmin):
     has_block_permission = needs("change")
     first_seen = time_column("First seen", "created_at")
     last_seen = time_column("Last seen", "last_seen_at")
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.export_view)
+        export = path("<str:object_id>/export/", view, name="deployments_enduser_export")
+        return [export, *super().get_urls()]
 
     def get_search_results(
         self, request: HttpRequest, rows: QuerySet[Any], search_term: str
@@ -112,6 +127,34 @@ class EndUserAdmin(ReadOnlyAdmin):
     def unblock(self, request: HttpRequest, rows: QuerySet[EndUser]) -> None:
         count = set_blocked(rows, False, principal(request))
         messages.success(request, f"Unblocked {count:,} user{pluralize(count)}.")
+
+    def export_view(self, request: HttpRequest, object_id: str) -> HttpResponseBase:
+        require(request, STAFF_RIGHTS["users"])
+        row = self.find(request, object_id, "view")
+        archive = export_user(staff_caller(request.user), row.agent, row.principal)
+        return Download(archive, f"{row.agent}-user.zip")
+
+    def delete_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        require(request, STAFF_RIGHTS["users"])
+        row = self.find(request, object_id, "view")
+        if "confirmed" not in request.POST:
+            return render_page(
+                request,
+                "end_users/erase",
+                f"Erase {row}?",
+                row=row,
+                user_id=display.visible(row.user_id),
+                sessions=_conversations(row).count(),
+                entries=_memory(row).count(),
+            )
+        try:
+            finished = erase_user(staff_caller(request.user), row.agent, row.principal)
+        except Refusal as refusal:
+            messages.error(request, str(refusal))
+            return redirect(request.path)
+        # A message is kept in a cookie or in the database, so it does not name the person.
+        messages.success(request, "Erased the user." if finished else _UNFINISHED)
+        return redirect("admin:deployments_enduser_changelist")
 
 
 def _conversations(user: EndUser) -> QuerySet[Session]:

@@ -36,6 +36,7 @@ OPEN = {
     ("DELETE", SESSION): None,
     ("POST", f"{SESSION}/stop"): None,
     ("POST", f"{SESSION}/fork"): {"atIndex": 3},
+    ("POST", f"{SESSION}/feedback"): {"turnId": "turn_1", "rating": "up"},
     ("GET", f"{SESSION}/stream"): None,
     ("GET", f"{SESSION}/ws"): None,
     ("GET", f"{SESSION}/events"): None,
