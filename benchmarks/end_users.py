@@ -95,7 +95,8 @@ async def _serving() -> AsyncIterator[Running]:
 
 async def _first_texts(http: aiohttp.ClientSession, agent: str, seconds: float) -> list[float]:
     """Each turn is a new user's. The pauses are random, so as not to keep step with a flood."""
-    found, until = [], time.perf_counter() + seconds
+    found: list[float] = []
+    until = time.perf_counter() + seconds
     while not found or time.perf_counter() < until:
         await asyncio.sleep(random.uniform(0, 0.1))
         found.append((await load.standard_turn(Chat(http, agent, _new_user(agent)))).first_text_ms)
