@@ -1,4 +1,5 @@
 import json
+import os
 import time
 from contextlib import suppress
 
@@ -213,3 +214,36 @@ def test_it_takes_the_scope_and_a_valid_id(users_site, as_user, clinic):
         for response in (client.delete("/users/u2"), client.get("/users/u2/export")):
             assert error_of(response) == (403, "forbidden")
     assert error_of(clinic.delete("/users/user:ada")) == (400, "invalid_request")
+
+
+MEASURED = """
+from evals.experiments.models import Enrolment, Reading
+from evals.models import Run
+from sessions.models import Session
+Session.objects.filter(id=session).update(eval="live")
+enrolment = Enrolment.objects.create(session_id=session, experiment="e", unit=f"person:{user}")
+Reading.objects.create(enrolment=enrolment, values={user: 1})
+for name, sessions in ((user, [session]), ("unrelated", [])):
+    run = Run.objects.create(id=f"run_{name}", agent="clinic", status="passed")
+    data = {"sessionIds": sessions, "reply": name}
+    run.attempts.create(ok=True, duration_ms=0, tokens=0, data=data)
+"""
+
+
+def test_experiment_rows_and_eval_runs_go_and_a_large_file_is_exported_whole(
+    users_site, as_user, clinic, scripts
+):
+    user, content = new_id(), os.urandom(2**20).hex()
+    chat = scripts.start(as_user(user, "clinic"), user, say("Hello."))
+    chat.settle()
+    users_site.run_python(f"user, session = {user!r}, {chat.id!r}\n{MEASURED}")
+    (workspace := users_site.state_root / "workspaces/clinic" / chat.id).mkdir(parents=True)
+    (workspace / "large.txt").write_text(content)
+    (workspace / "link").symlink_to(users_site.state_root / "secret.key")
+    exported = unzip(clinic.get(f"/users/{user}/export"))
+    files = {name: text for name, text in exported.items() if name.startswith("files/")}
+    assert files == {f"files/{chat.id}/clinic/large.txt": content}
+    assert {"eval_runs.ndjson", "experiment_readings.ndjson"} <= exported.keys()
+    ok(clinic.delete(f"/users/{user}"))
+    assert_gone(users_site, user)
+    assert count(users_site, "evals.models", "Run.objects.filter(id='run_unrelated').count()") == 1
