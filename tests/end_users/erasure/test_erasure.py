@@ -156,7 +156,7 @@ old = now.replace(2020, 1, 1)
 many = [
     Session(f"ses_{user}{n}", "clinic", "http", f"{user}{n}", f"person:{user}", user,
             status="waiting", waiting_for="message", next_index=1, updated_at=old)
-    for n in range(150)
+    for n in range(101)
 ]
 Session.objects.bulk_create(many)
 Event.objects.bulk_create(Event(session=s, index=0, type="x", at=now, data=user) for s in many)
