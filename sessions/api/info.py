@@ -13,6 +13,7 @@ from rest_framework.request import Request
 
 from agentserve import Tool, __version__
 from agentserve.access.agent_info import describe_for, may_inspect
+from agentserve.access.end_users.admission import HEADER
 from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
@@ -24,6 +25,16 @@ from agentserve.web.bridge import Later
 from agentserve.web.origin import origin_of
 from agentserve.web.pool import in_pool
 from agentserve.web.routes import route
+
+_SECURITY_SCHEMES = {
+    "token": {"type": "http", "scheme": "bearer", "description": "A service's or an end user's."},
+    "user": {
+        "type": "apiKey",
+        "in": "header",
+        "name": HEADER,
+        "description": "The percent-encoded id of the customer whom a backend acts for.",
+    },
+}
 
 
 class InfoView(AgentView):
@@ -51,8 +62,8 @@ class OpenApiView(AgentView):
         document = copy.deepcopy(_common_document(*self.patterns))
         document["info"] = {"title": project.agent.name or slug, "version": __version__}
         document["servers"] = [{"url": origin_of(request) + catalog.prefix(slug)}]
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"token": []}, {}]
+        document["components"]["securitySchemes"] = dict(_SECURITY_SCHEMES)
+        document["security"] = [{"token": []}, {"token": [], "user": []}, {}]
         return _with_mcp(project, partial(self._complete, document))
 
     def _complete(self, document: dict[str, Any], project: Project) -> dict[str, Any]:

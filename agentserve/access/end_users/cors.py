@@ -3,7 +3,9 @@
 It is no Django middleware, because streams and the MCP endpoint pass through none.
 """
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from django.urls import Resolver404, resolve
 
@@ -13,6 +15,7 @@ from agentserve.config import get_config
 
 Headers = list[tuple[bytes, bytes]]
 
+_SESSION_ID = re.compile("/v1/session/[^/]+")
 _VARY = (b"vary", b"Origin")
 # Not X-Agent-User, since a token that may send it does not belong in a browser.
 _ALLOWED = (
@@ -57,6 +60,12 @@ def preflight_headers(path: str, origin: str) -> Headers:
 
 
 def _methods(path: str) -> list[str]:
+    """Resolving a path is slow, and all sessions have the same routes."""
+    return _resolved(_SESSION_ID.sub("/v1/session/-", path, count=1))
+
+
+@lru_cache(maxsize=256)
+def _resolved(path: str) -> list[str]:
     if path == f"{catalog.prefix(slug_in(path))}/v1/mcp":
         return ["POST"]
     try:

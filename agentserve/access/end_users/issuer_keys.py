@@ -30,8 +30,8 @@ _FETCH_SECONDS = 5
 _MAX_BYTES = 2**20
 
 
-@dataclass(frozen=True)
-class _Key:
+@dataclass(frozen=True, eq=False)
+class Key:
     id: object
     algorithm: object
     public: Any
@@ -40,7 +40,7 @@ class _Key:
 class IssuerKeys:
     def __init__(self, issuer: str) -> None:
         self._issuer = issuer
-        self._keys: tuple[_Key, ...] = ()
+        self._keys: tuple[Key, ...] = ()
         self._fetched_at = self._tried_at = -math.inf
         self._failed = False
         self._fetching: asyncio.Task[None] | None = None
@@ -58,16 +58,16 @@ class IssuerKeys:
         if not (known and (age < 2 * FRESH_SECONDS or self._failed)):
             await asyncio.shield(self._fetching)
 
-    def find(self, key_id: str | None, algorithm: object) -> Any:
+    def find(self, key_id: str | None, algorithm: object) -> Key:
         named = self._named(key_id)
         if not named and (self._failed or not self._keys):
             raise Refusal("unavailable", "The keys of the token's issuer cannot be fetched.")
         for key in named:
             if key.algorithm in (None, algorithm):
-                return key.public
+                return key
         raise Refusal("unauthenticated", "The token is not valid. Its issuer has no such key.")
 
-    def _named(self, key_id: str | None) -> list[_Key]:
+    def _named(self, key_id: str | None) -> list[Key]:
         keys = self._keys if monotonic() - self._fetched_at < USABLE_SECONDS else ()
         return [key for key in keys if key.id == key_id or (key_id is None and len(keys) == 1)]
 
@@ -88,7 +88,7 @@ def of(issuer: str) -> IssuerKeys:
     return IssuerKeys(issuer)
 
 
-async def _fetch(issuer: str) -> tuple[_Key, ...]:
+async def _fetch(issuer: str) -> tuple[Key, ...]:
     async with await asyncio.to_thread(_client, issuer) as http:
         found = await _get(http, issuer.rstrip("/") + "/.well-known/openid-configuration")
         if found["issuer"] != issuer:
@@ -117,7 +117,7 @@ async def _get(http: "httpx.AsyncClient", url: str) -> Any:
     return json.loads(body)
 
 
-def _signing_keys(listed: list[dict[str, Any]]) -> tuple[_Key, ...]:
+def _signing_keys(listed: list[dict[str, Any]]) -> tuple[Key, ...]:
     import jwt
 
     keys = []
@@ -125,7 +125,7 @@ def _signing_keys(listed: list[dict[str, Any]]) -> tuple[_Key, ...]:
         # A symmetric key that is published is known to everyone.
         if each.get("use", "sig") == "sig" and each.get("kty") != "oct":
             with suppress(jwt.PyJWTError, ValueError, TypeError):
-                keys.append(_Key(each.get("kid"), each.get("alg"), jwt.PyJWK(each).key))
+                keys.append(Key(each.get("kid"), each.get("alg"), jwt.PyJWK(each).key))
     if not keys:
         raise ValueError("it lists no signing key that can be used")
     return tuple(keys)

@@ -1,6 +1,7 @@
 """Verifies the JWTs that a team signs itself, or that its OpenID Connect provider does."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from agentserve.access.end_users import issuer_keys
@@ -18,6 +19,7 @@ from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
 _MAX_CHARS = 16_000
+_REMEMBERED = 1024
 _ASYMMETRIC = (*(f"{kind}{n}" for kind in ("RS", "PS", "ES") for n in (256, 384, 512)), "EdDSA")
 _ABOUT_THE_TOKEN = {"iss", "sub", "aud", "exp", "nbf", "iat", "jti"}
 # The signer's clock may be ahead of ours. Expiry gets no such allowance.
@@ -47,15 +49,17 @@ def read(slug: str, value: str) -> Identity:
         raise unknown_token()
     algorithm, key_id = _header(value)
     if users.secret and algorithm == "HS256":
-        claims = _verify(value, _secret(project, users.secret), algorithm, slug)
+        said = _verify(slug, value, _secret(project, users.secret), slug)
     elif users.issuer and algorithm in _ASYMMETRIC:
         key = issuer_keys.of(users.issuer).find(key_id, algorithm)
-        claims = _verify(value, key, algorithm, users.audience, users.issuer)
+        said = _verify(slug, value, key, users.audience, users.issuer)
     else:
         raise _invalid("Its algorithm is not one that this agent accepts")
-    return _identity(slug, claims)
+    require_unexpired(said.expires_at)
+    return said
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _header(value: str) -> tuple[object, str | None]:
     import jwt
 
@@ -72,16 +76,22 @@ def _secret(project: Project, name: str) -> bytes:
     return secret.encode(errors="replace")
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _verify(
-    value: str, key: Any, algorithm: object, audience: str | None, issuer: str | None = None
-) -> dict[str, Any]:
+    slug: str,
+    value: str,
+    key: bytes | issuer_keys.Key,
+    audience: str | None,
+    issuer: str | None = None,
+) -> Identity:
+    """A token that passed with a key passes again, but for its expiry, which the caller checks."""
     import jwt
 
     try:
-        return jwt.decode(
+        claims = jwt.decode(
             value,
-            key,
-            algorithms=[str(algorithm)],
+            key if isinstance(key, bytes) else key.public,
+            algorithms=[str(_header(value)[0])],
             audience=audience,
             issuer=issuer,
             leeway=_CLOCK_SKEW_SECONDS,
@@ -93,6 +103,7 @@ def _verify(
         raise _invalid(str(error)[:200].rstrip(".")) from None
     except (TypeError, ValueError, OverflowError, RecursionError):
         raise _invalid("It does not fit its key, or a claim has the wrong type") from None
+    return _identity(slug, claims)
 
 
 def _identity(slug: str, claims: dict[str, Any]) -> Identity:
@@ -102,7 +113,6 @@ def _identity(slug: str, claims: dict[str, Any]) -> Identity:
         issued_at = float(claims["iat"]) if "iat" in claims else None
     except (ValueError, OverflowError) as error:
         raise _invalid(str(error).rstrip(".")) from None
-    require_unexpired(expires_at)
     rest = clean({name: claim for name, claim in claims.items() if name not in _ABOUT_THE_TOKEN})
     name = rest["name"][:MAX_NAME_CHARS] if isinstance(rest.get("name"), str) else None
     return Identity(slug, principal, User(claims["sub"], name, rest), expires_at, issued_at)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from django.core import signing
@@ -36,12 +37,18 @@ def issue(
 
 
 def read(value: str) -> Identity:
+    said = _verify(value)
+    require_unexpired(said.expires_at)
+    return said
+
+
+@lru_cache(maxsize=1024)
+def _verify(value: str) -> Identity:
     try:
         content = signing.Signer(**_SIGNER).unsign_object(value.removeprefix(PREFIX))
     except (signing.BadSignature, UnicodeError):
         raise unknown_token() from None
     agent, principal, issued_at, expires_at, name, claims = content
-    require_unexpired(expires_at)
     user = user_of(principal)
     return Identity(agent, principal, user and User(user.id, name, claims), expires_at, issued_at)
 

@@ -144,6 +144,19 @@ def test_the_form_keeps_a_models_host_key_name_and_price_and_never_repeats_a_key
     assert (form["price"]["input"], form["price"]["output"]) == (0, 1.5)
 
 
+def test_the_form_keeps_how_end_users_sign_in_and_never_repeats_a_key(member):
+    client = member("deployer")
+    refused = create(client, users_secret="s3cret-4f9aQ2", origins="shop.example")
+    assert set(refused.context["form"].errors) == {"users_secret", "origins"}
+    assert "4f9aQ2" not in refused.text
+    assert "issuer and audience" in words(create(client, users_issuer="https://id.example"))
+
+    create(client, users_secret="SHOP_KEY", origins="https://a.example, https://b.example")
+    form = Generation.objects.get().form
+    assert form["users"]["secret"] == "SHOP_KEY"
+    assert form["origins"] == ["https://a.example", "https://b.example"]
+
+
 def test_the_form_has_a_field_for_every_limit(member):
     limits = dict.fromkeys(Limits.model_fields, 77)
     page = create(member("deployer"), **limits, model="no provider").content.decode()
