@@ -25,11 +25,12 @@ from sessions.actions.decide import decide
 from sessions.actions.delete import delete
 from sessions.actions.fork import fork
 from sessions.actions.stop import stop
+from sessions.api.user_tokens import VisitorsView
 from sessions.message import Message
 from sessions.models import Session
 
-# A channel's own `auth` decides who may call it.
-PUBLIC = {channel_view}
+# A channel's own `auth` decides who may call it, and a visitor has no credential yet.
+PUBLIC = {channel_view, VisitorsView}
 
 
 def routes(patterns, prefix=""):
@@ -57,7 +58,8 @@ def test_every_api_route_has_a_permission_class_and_names_its_right():
     found = routes(get_resolver().url_patterns)
     api = {path: view for path, view in found if "v1/" in path or hasattr(view, "cls")}
     assert {"metrics", "v1/deployments", "<slug:slug>/v1/session"} <= api.keys()
-    assert [path for path, view in api.items() if not (is_guarded(view) or view in PUBLIC)] == []
+    unguarded = {getattr(view, "cls", view) for view in api.values() if not is_guarded(view)}
+    assert unguarded == PUBLIC
 
 
 class NewView(APIView):

@@ -102,23 +102,23 @@ def test_compare_and_set_gives_each_number_out_once(site):
 
 
 @pytest.mark.parametrize("slug", ["keeper", "commons"])
-def test_a_note_reaches_later_sessions_and_other_callers_only_if_shared(caller, model, slug):
-    one, other = caller(slug), caller(slug)
+def test_a_note_reaches_later_sessions_and_other_users_only_if_shared(site, model, slug):
+    agent, one, other = site.agent(slug), {"id": "u1"}, {"id": "u10"}
     model.add(call("memory", action="save", name="tea", text="Green"), say("Noted."))
-    first = one.start("I drink green tea")
+    first = agent.start("I drink green tea", sendAs=one)
     assert outputs(first) == ["Saved."]
-    ok(one.delete(first.path))
+    ok(agent.delete(first.path))
 
     seen = []
-    for agent in (one, other):
+    for user in (one, other):
         model.add(call("memory", action="list"), say("So."))
-        seen += outputs(agent.start("What do I drink?"))
+        seen += outputs(agent.start("What do I drink?", sendAs=user))
     notes = {"tea": "Green"}
     assert seen == [notes, notes if slug == "commons" else "There are no notes yet."]
 
 
-def test_a_dry_run_reads_real_memory_and_keeps_its_writes_to_itself(caller, model):
-    agent = caller()
+def test_a_dry_run_reads_real_memory_and_keeps_its_writes_to_itself(site, model):
+    agent = site.agent("keeper")  # The operator is a person, and so has the memory tool.
     real = {"memory/a": "real", "memory/b": "real", "memory/c": "real"}
     for key, value in real.items():
         kv(agent, "set", key, value)

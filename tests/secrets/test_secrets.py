@@ -240,7 +240,9 @@ def test_notes_and_reminders_keep_the_models_words(bank_site, model):
         call("reminders_list"),
         say("Done."),
     )
-    _, note, notes, made, listed = outputs_of(bank_site.client.start("Remember"))
+    _, note, notes, made, listed = outputs_of(
+        bank_site.client.start("Remember", sendAs={"id": "a"})
+    )
     assert (note, notes, made["message"]) == (text, {"postgres": text}, text)
     assert listed["reminders"] == [made]
 
