@@ -73,3 +73,23 @@ def test_calls_run_side_by_side_while_their_worst_cases_fit(limited_site, model)
     go.set()
 
     assert Counter(map(outcome, chats)) == {"completed": 4, "budget_exhausted": 2}
+
+
+def test_visitors_have_a_budget_each_by_default_and_one_together(limited_site, model, user_of):
+    def visitor():
+        token = ok(limited_site.bare_agent("public").post("/visitors"))["token"]
+        return limited_site.agent("public", token)
+
+    model.respond = lambda request: say("Here.", usage=costing(0.5))
+    first, second, third = visitor(), visitor(), visitor()
+    assert outcome(first.start("Hello")) == "completed"
+    assert refusal(start(first))[:2] == ("budget_exhausted", "usdPerVisitorDay")
+    assert outcome(second.start("Hello")) == "completed"
+
+    limited_site.run_python(
+        "from sessions.limits.user_spend import forget_user\n"
+        "from sessions.models import Spend\n"
+        "for call in Spend.objects.filter(agent='public'): forget_user('public', call.sender)"
+    )
+    assert refusal(start(third))[:2] == ("budget_exhausted", "usdAllVisitorsDay")
+    assert outcome(user_of("public", "customer").start("Hello")) == "completed"
