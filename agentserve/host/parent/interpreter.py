@@ -66,6 +66,8 @@ def spec_for(python: Path) -> HostSpec:
 
 def _describe(python: Path, env: dict[str, str]) -> _Interpreter:
     advice = "name a Python program, such as ../.venv/bin/python"
+    if python.is_dir():
+        raise UnfitInterpreter(f"{python} is a folder; {advice}")
     try:
         done = subprocess.run(
             [python, "-c", _DESCRIBE],

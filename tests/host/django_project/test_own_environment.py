@@ -62,6 +62,7 @@ def test_an_interpreter_that_will_not_do_is_reported_with_the_cure(tmp_path):
     make_environment(tmp_path / "empty")
 
     assert ".env: error: AGENTSERVE_PYTHON: cannot run" in problem("../none/bin/python")
+    assert "empty is a folder; name a Python program" in problem("../empty")
     assert "does not answer as Python does" in problem("/bin/true")
     assert f"run {tmp_path}/old/bin/python -m pip install 'pydantic>=" in problem(
         "../old/bin/python"
