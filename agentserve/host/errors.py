@@ -3,6 +3,7 @@
 import builtins
 import traceback
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from agentserve.integrations.github.errors import GitHubError, NoCredentials, UnknownWrite
 from agentserve.integrations.slack.api import SlackError
@@ -47,6 +48,15 @@ _KNOWN: dict[str, type[Exception]] = {
 }
 _ATTRIBUTES = ("passing", "retry_after", "after", "status", "code", "may_have_run")
 _MAX_CHARS = 100_000
+_PACKAGE = Path(__file__).parents[1]
+
+
+def without_our_frames(error: BaseException) -> BaseException:
+    """Start the traceback at the author's function. One that never leaves our code stays whole."""
+    entry = error.__traceback__
+    while entry and Path(entry.tb_frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        entry = entry.tb_next
+    return error.with_traceback(entry) if entry else error
 
 
 @dataclass

@@ -23,18 +23,28 @@ class _BorrowedModules:
         return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
 
 
-if __name__ == "__main__":
-    gc.disable()  # Importing makes many objects and hardly any garbage.
-    forks = sys.argv[1] == "--fork-server"
-    descriptor, *first = sys.argv[1 + forks :]
-    sys.path[:0] = first
-    if borrowed := os.environ.pop("AGENTSERVE_BORROWED_MODULES", ""):
+def _import_sdk() -> None:
+    if borrowed := os.environ.get("AGENTSERVE_BORROWED_MODULES"):
         sys.meta_path.append(_BorrowedModules(json.loads(borrowed)))
     # Always the server's own, whichever version the agent's packages hold.
     spec = spec_from_file_location("agentserve", Path(__file__).parents[2] / "__init__.py")
     assert spec and spec.loader
     sys.modules["agentserve"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["agentserve"])
+
+
+if __name__ == "__mp_main__":  # `multiprocessing` runs this file in each worker that it spawns.
+    _import_sdk()
+    from agentserve.host.child.spawned_workers import make_agent_importable
+
+    make_agent_importable()
+
+if __name__ == "__main__":
+    gc.disable()  # Importing makes many objects and hardly any garbage.
+    forks = sys.argv[1] == "--fork-server"
+    descriptor, *first = sys.argv[1 + forks :]
+    sys.path[:0] = first
+    _import_sdk()
 
     from agentserve.host.child.main import main
 

@@ -18,12 +18,12 @@ from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
-from agentserve.host.child import breakpoints, large_answers
+from agentserve.host.child import breakpoints, large_answers, spawned_workers
 from agentserve.host.child.arguments import Arguments
 from agentserve.host.child.import_watch import ImportWatch
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink
-from agentserve.host.errors import NeverBegan
+from agentserve.host.errors import NeverBegan, without_our_frames
 from agentserve.host.manifest import DJANGO, Entry, FileManifest
 from agentserve.host.wire import Message
 from agentserve.masking import maskers
@@ -63,6 +63,7 @@ class Handlers:
     async def start(self, given: calls.Start) -> None:
         maskers.register_env(os.environ)
         self._modules = Modules(Snapshot(given.root, ProblemReport(), given.files))
+        spawned_workers.share_folder(given.root)
         self._registry = Registry(self._modules.package)
         self._arguments = Arguments(self._server, self._registry)
 
@@ -185,7 +186,7 @@ class Handlers:
             value = await call.run()
         except BaseException as error:
             await self._raise_if_given_up(call)
-            raise Raised(error) from None
+            raise Raised(without_our_frames(error)) from None
         await self._raise_if_given_up(call)
         return value
 

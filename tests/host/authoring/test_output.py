@@ -50,6 +50,7 @@ def test_a_traceback_has_the_authors_line(server, scripts):
     assert status == ["failed"] and line["level"] == "error"
     assert 'raise ValueError(f"{key} was refused")' in line["traceback"]
     assert line["traceback"].endswith(f"ValueError: {MASKED} was refused")
+    assert "tools/say.py" in line["traceback"].splitlines()[1]
 
 
 def test_so_has_that_of_an_error_which_the_server_raised(server):
