@@ -144,13 +144,25 @@ class Modules:
         inside = bool(self.django_folder and path.is_relative_to(self.django_folder))
         return inside and "site-packages" not in path.parts and not path.is_relative_to(_OURS)
 
+    def _is_beside_manage_py(self, error: BaseException) -> bool:
+        """Whether a missing module is a package of a Django project that holds the agent."""
+        if not (isinstance(error, ModuleNotFoundError) and error.name):
+            return False
+        if error.name in ("agent", "lib", "tools"):
+            return False
+        folders = (self.snapshot.root, *self.snapshot.root.parents)
+        return any(
+            os.path.isfile(each / "manage.py") and os.path.isdir(each / error.name)  # noqa: PTH112, PTH113
+            for each in folders
+        )
+
     def _describe_error(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError) and _NOT_UTF_8.search(str(error.msg)):
             return f"is not UTF-8 text; {ADVICE}"
         if isinstance(error, SyntaxError):
             return f"{type(error).__name__}: {error.msg}"
         message = summarise(error).replace(self.package, "agent")
-        if not self.django_folder and _needs_django(error):
+        if not self.django_folder and (_needs_django(error) or self._is_beside_manage_py(error)):
             return (
                 f"{message.partition('. ')[0].rstrip('.')}; name the project with "
                 "Agent(django=Django(...)), and import its models in any file but agent.py"

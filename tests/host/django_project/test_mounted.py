@@ -194,6 +194,14 @@ def test_importing_a_model_with_no_project_says_how_to_name_one(tmp_path):
     assert "name the project with Agent(django=Django(...))" in done.stdout
 
 
+def test_so_does_importing_a_package_of_a_project_that_is_not_on_the_path(tmp_path):
+    root = project.write(tmp_path, **{AGENT: None})
+
+    done = agentserve("validate", cwd=root / "support", code=1)
+
+    assert "No module named 'shop'; name the project with Agent(django=" in done.stdout
+
+
 def test_the_commands_describe_the_agent_as_the_server_does(support, folder):
     env = {"AGENTSERVE_MODEL": "chat:scripted"}
 
