@@ -48,6 +48,7 @@ class RestartingServer:
         self.lives: list[ProcessLifetime] = []
         self.kills: list[Kill] = []
         self._state_root, self._env = state_root, env
+        self._host_ids = Path(env["TILL_LEDGER"] + ".hosts")
         self._start(port=0)
 
     def kill_and_restart(self) -> None:
@@ -73,11 +74,13 @@ class RestartingServer:
         raise TimeoutError("The server started no host.")
 
     def _hosts(self) -> list[psutil.Process]:
-        named = Path(self._env["TILL_LEDGER"] + ".hosts").read_text().split()
+        named = self._host_ids.read_text().split()
         own = psutil.Process(self.server.pid).children(recursive=True)
         return [it for it in own if str(it.pid) in named and it.status() != psutil.STATUS_ZOMBIE]
 
     def _start(self, port: int | None) -> None:
+        # The system uses ids again, so an earlier host's could come to name the fork server.
+        self._host_ids.write_text("")
         self._started = time.time()
         self.server = serve(AGENT, env=self._env, state_root=self._state_root, port=port)
         self._ready = (self._state_root / "server.json").stat().st_mtime
@@ -103,8 +106,8 @@ def run_load(
                 print(f"kill {number} of {len(plan)}", file=sys.stderr)
         finally:
             closing_time.set()
-    for customer in running:
-        customer.result()
+            for customer in running:  # A customer's fault may be why no host started.
+                customer.result()
     return [session for customer in customers for session in customer.sessions]
 
 

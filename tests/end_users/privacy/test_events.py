@@ -117,7 +117,7 @@ def test_a_user_sees_replies_and_names_of_tools_and_nothing_of_how_they_came_abo
     assert parsed == [event["type"] for event in events if event["type"] != "hidden"]
 
     forked = events_on_every_transport(chat.fork(len(events) - 1))
-    assert types(forked[: len(events)]) == types(events)
+    assert types(forked)[: len(types(events))] == types(events)
     assert WITHHELD not in json.dumps(forked)
     # The markers are in the log, so it is the filter that keeps them out.
     script = (
