@@ -50,7 +50,7 @@ def read_page(session_id: str, number: str, at: int | None) -> tuple[Page[int], 
     start = page[0] if page.has_previous() else 0
     end = indexes[page.end_index()] if page.has_next() else 2**31 - 1
     entries = Transcript(as_events(read_records(session_id, start, end, private=False))).entries
-    rows = [{"entry": e, "index": e.index} | row for e in entries if (row := _row(e))]
+    rows: list[Row] = [{"entry": e, "index": e.index, **row} for e in entries if (row := _row(e))]
     ends = {row["entry"].turn.id: row for row in rows if isinstance(row["entry"], TurnOutcome)}
     for rating in Feedback.objects.filter(session=session_id, turn_uid__in=ends).order_by("id"):
         ends[rating.turn_uid].setdefault("ratings", []).append(rating)

@@ -6,7 +6,7 @@ from agentserve.testing import call, say
 from tests.console.admin.staff import SESSIONS
 from tests.end_users.conftest import new_id
 from tests.end_users.feedback.conftest import rate
-from tests.servers import Chat, ok
+from tests.servers import Chat, data, ok
 
 
 def test_a_rating_replaces_the_callers_last_and_shows_beside_its_turn(answered, staff):
@@ -85,7 +85,7 @@ def test_a_bad_answer_becomes_a_case_that_does_not_expect_it(answered, with_clai
     assert f'user=User("{user_id}"))' in source("viewer")
 
 
-def test_a_visitors_case_is_sent_by_a_visitor(users_site, answered, new_visitor, staff):
+def test_a_visitors_case_is_sent_by_a_visitor(users_site, answered, new_visitor, staff, scripts):
     chat = answered(client=users_site.agent("shop", new_visitor()["token"]))
     ok(rate(chat, "down"))
 
@@ -93,3 +93,6 @@ def test_a_visitors_case_is_sent_by_a_visitor(users_site, answered, new_visitor,
 
     assert 'user=User("visitor:eval")' in case
     assert 'which was rated down: It ships in a year.")' in case
+    scripts.plan(message := new_id(), say("Hello."))
+    again = users_site.agent("shop").start(message, sendAs={"id": "visitor:eval"})
+    assert data(again.settle(), "message.received")[0]["sender"] == "visitor:eval"
