@@ -173,6 +173,8 @@ class PendingFiles(models.Model):
 class Spend(models.Model):
     """What one model call cost. It holds no text, and outlasts its session."""
 
+    STOPPED = "stopped"  # The `claim` of a reservation whose turn was stopped at `at`.
+
     id = models.CharField(primary_key=True, max_length=40)
     at = models.DateTimeField(default=timezone.now)
     agent = models.CharField(max_length=100)

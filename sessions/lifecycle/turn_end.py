@@ -48,7 +48,7 @@ def interrupt(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = I
     if log.waiting_for == "message":
         return ""
     if log.claim:
-        tx.revoked.append(log.claim)
+        tx.revoke(log)
     turn_id = ""
     for turn in Turn.objects.filter(session_id=log.id, state__in=OPEN).order_by("id"):
         _fail(tx, log, turn, failure, by)

@@ -11,6 +11,7 @@ from django.db import connection
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import VISITOR, is_end_user
+from sessions.models import Spend
 
 Option = Literal["usd_per_month", "usd_all_visitors_day", "usd_per_user_day", "usd_per_visitor_day"]
 
@@ -92,12 +93,17 @@ def usage(cap: Cap, sender: str = "", own_claim: str = "") -> Usage:
         f"SELECT ({_SUM} AND {condition}), "
         "COALESCE(SUM(usd) FILTER (WHERE NOT live AND at >= %s), 0), "
         "COALESCE(SUM(usd + reserved_usd) FILTER (WHERE live), 0) "
-        "FROM (SELECT usd, reserved_usd, at, claim <> %s AND EXISTS ("
+        "FROM (SELECT usd, reserved_usd, at, claim = %s AND at > %s OR claim <> %s AND EXISTS ("
         "SELECT 1 FROM agent_sessions_session AS s WHERE s.id = session_id AND s.claim = c.claim"
         f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS unsettled",
-        [through, *values, start, own_claim, *values],
+        [through, *values, start, Spend.STOPPED, stopped_since(), own_claim, *values],
     )
     return Usage(cap, earlier + settled + abandoned, reserved)
+
+
+def stopped_since() -> datetime:
+    """A call that was stopped before this and is still not settled was lost with its node."""
+    return datetime.now(UTC) - timedelta(seconds=get_config().lease_seconds)
 
 
 class Subtotals:

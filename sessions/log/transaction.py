@@ -20,7 +20,7 @@ from agentserve.sdk.events import EventData, SessionWaiting
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.log.records import Record, encode, read_records
-from sessions.models import Event, Session, Turn
+from sessions.models import Event, Session, Spend, Turn
 
 _FIXED = ("id", "agent", "channel", "owner", "dry_run", "as_of")
 _CHANGING = ("key", "status", "waiting_for", "queued", "next_index", "claim", "channel_state")
@@ -212,6 +212,16 @@ class Transaction:
         self.released.add(log.claim)
         log.claim, self.queue_changed = "", True
 
+    def revoke(self, log: Log) -> None:
+        """Have the running turn cancelled. Its reservation lasts until its node has settled it."""
+        self.revoked.append(log.claim)
+        self.execute(
+            "UPDATE agent_sessions_spend SET claim = %s, at = %s WHERE claim > '' AND claim = %s",
+            Spend.STOPPED,
+            datetime.now(UTC),
+            log.claim,
+        )
+
     def create(self, log: Log, title: str) -> Log:
         log.unsaved_title = title
         self.logs[log.id] = log
@@ -219,7 +229,7 @@ class Transaction:
 
     def erase(self, log: Log) -> None:
         if log.claim:
-            self.revoked.append(log.claim)
+            self.revoke(log)
             self.release(log)
         if log.unsaved_title is not None:  # Its turn is stored before it is.
             Turn.objects.filter(session_id=log.id).delete()

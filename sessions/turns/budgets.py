@@ -15,7 +15,7 @@ from agentserve.sdk.principals import PEER, VISITOR
 from sessions.ids import new_id
 from sessions.lifecycle import subagents
 from sessions.lifecycle.queue import Claim
-from sessions.limits.caps import Cap, caps_for
+from sessions.limits.caps import Cap, caps_for, stopped_since
 from sessions.log import spend
 from sessions.log.transaction import Transaction
 from sessions.models import Session, Spend
@@ -102,8 +102,9 @@ async def coverage_of(claim: Claim) -> Coverage:
 
 
 def balances(claim: Claim, limits: Mapping[str, float]) -> list[Balance]:
-    """Call this inside the writer. A reservation ends with the claim that made it."""
-    by_others = Spend.under_way() & ~Q(claim=claim.token)
+    """Call this inside the writer. A reservation ends when it is settled, or its node is lost."""
+    stopping = Q(claim=Spend.STOPPED, at__gt=stopped_since())
+    by_others = stopping | (Spend.under_way() & ~Q(claim=claim.token))
     shares = list(
         Spend.objects.filter(top_id=claim.log.top_id)
         .values_list("session_id", "parent_id")

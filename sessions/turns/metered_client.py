@@ -14,7 +14,7 @@ from agentserve.sdk.events import Usage
 from sessions.limits import caps
 from sessions.log import spend
 from sessions.log.spend import Charge
-from sessions.log.transaction import Log, Transaction
+from sessions.log.transaction import Log, LostClaim, Transaction
 from sessions.turns import budgets
 from sessions.turns.budgets import BudgetExhausted, Coverage, OverBudget
 from sessions.turns.journal import Journal, retry_on_outage
@@ -41,8 +41,10 @@ class MeteredClient(ModelClient):
         claim, unsaved = self._journal.claim, self._journal.unsaved_charges
         coverage = self._coverage = self._coverage or await budgets.coverage_of(claim)
         charge, is_limited = coverage.new_charge(model.id), coverage.is_limited
+        sent = 0
         if is_limited:
-            model = await self._reserve(charge, coverage, model, request, env)
+            estimates = await asyncio.to_thread(_estimates, model, request, env)
+            sent, model = estimates[0].sent, await self._reserve(charge, coverage, estimates)
         streamed, is_answering = 0, True
 
         def watch(part: types.Part) -> asyncio.Future[None] | None:
@@ -54,7 +56,7 @@ class MeteredClient(ModelClient):
             return on_part(part)
 
         def estimated(received: int) -> Charge:
-            usage = estimated_usage(request_size(request), received)
+            usage = estimated_usage(sent or request_size(request), received)
             return _with_usage(charge, usage, prices.rates(model, env).cost(usage))
 
         def cut_off() -> Charge:
@@ -63,16 +65,18 @@ class MeteredClient(ModelClient):
         try:
             reply = await self._models.complete(model, request, env, watch)
         except ModelError:
-            if streamed or is_limited:
-                unsaved.append(await asyncio.to_thread(cut_off) if streamed else charge)
+            if is_limited:
+                unsaved.append(cut_off() if streamed else charge)
+            elif streamed:
+                unsaved.append(await asyncio.to_thread(cut_off))
             raise
         except asyncio.CancelledError:
             # The provider bills a reply that was stopped, and never says for how much.
-            if streamed or is_answering:
+            if is_limited:  # At a time limit, this is stored in the commit that ends the claim.
+                unsaved.append(cut_off() if streamed or is_answering else charge)
+            elif streamed or is_answering:
                 loop = asyncio.get_running_loop()
                 loop.run_in_executor(None, lambda: spend.store_unclaimed([cut_off()]))
-            elif is_limited:
-                unsaved.append(charge)
             raise
         charge = replace(charge, model=reply.model)
         if reply.cost_usd is None and is_limited:  # A server that reports no usage is not free.
@@ -88,21 +92,15 @@ class MeteredClient(ModelClient):
         return reply.failure
 
     async def _reserve(
-        self,
-        charge: Charge,
-        coverage: Coverage,
-        model: Model,
-        request: Request,
-        env: Mapping[str, str],
+        self, charge: Charge, coverage: Coverage, estimates: list[Estimate]
     ) -> Model:
         """Wait until the limits have room for the call, and return the model to call.
 
         Calls run side by side while the most that each could cost fits. Past that they take turns.
         A reply is cut to what is left of `usd_per_session`, but the last one may pass a budget.
         """
-        estimates = await asyncio.to_thread(_estimates, model, request, env)
         most, prompt_usd = sum(each.most for each in estimates), estimates[0].cost(0)
-        claim = self._journal.claim
+        claim, is_stored = self._journal.claim, False
         # If the node dies, the reservation ends and the prompt stays counted.
         reservation = replace(
             _with_usage(charge, estimated_usage(estimates[0].sent, 0), prompt_usd),
@@ -113,6 +111,7 @@ class MeteredClient(ModelClient):
 
         def reserve(tx: Transaction, log: Log) -> list[Model | None] | OverBudget | float:
             """Return the models to call, why none may be called, or how long to wait."""
+            nonlocal is_stored
             if not coverage.lock_caps(tx):
                 return _LOCK_RETRY_SECONDS
             shares = [caps.usage(cap, coverage.sender, claim.token) for cap in coverage.caps]
@@ -129,12 +128,19 @@ class MeteredClient(ModelClient):
                 if allowed[0] is None:
                     return OverBudget(f"{tightest} That leaves too little for another model call.")
             spend.store(tx, [reservation])
+            is_stored = True
             return allowed
 
         while True:
             if stale := caps.subtotals.stale(coverage.caps):
                 await retry_on_outage(caps.subtotals.refresh, stale)
-            if not isinstance(outcome := await self._journal.commit(reserve), float):
+            try:
+                outcome = await self._journal.commit(reserve)
+            except (asyncio.CancelledError, LostClaim):
+                if is_stored:  # Nothing was sent, and other calls wait for the reservation.
+                    self._journal.unsaved_charges.append(charge)
+                raise
+            if not isinstance(outcome, float):
                 break
             await asyncio.sleep(outcome)  # The other calls may be on any node.
         if isinstance(outcome, OverBudget):

@@ -9,7 +9,7 @@ import pytest
 
 from agentserve.testing import say
 from tests.end_users.limits.conftest import costing, refusal, start
-from tests.servers import Chat, data, ok
+from tests.servers import Chat, data, eventually, ok
 
 
 def outcome(chat):
@@ -93,3 +93,48 @@ def test_visitors_have_a_budget_each_by_default_and_one_together(limited_site, m
     )
     assert refusal(start(third))[:2] == ("budget_exhausted", "usdAllVisitorsDay")
     assert outcome(user_of("public", "customer").start("Hello")) == "completed"
+
+
+def test_stopping_replies_one_after_another_does_not_pass_a_budget(model, user_of):
+    """The others wait for the one that runs, so each stop must be paid before the next call."""
+    go, words = threading.Event(), "x" * 180_000  # It is estimated at $0.60.
+    model.respond = lambda request: say(words + "y", chunks=[words, "y"], hold=go)
+    user = user_of("daily", "stopper")
+    waiting = [user.start("Hello") for _ in range(8)]
+
+    def stop_those_that_reply():
+        for chat in list(waiting):
+            if {"message.appended", "turn.failed"} & {e["type"] for e in chat.events()}:
+                ok(chat.post("/stop"))
+                waiting.remove(chat)
+        return not waiting
+
+    eventually(stop_those_that_reply)
+    go.set()
+    assert len(model.requests) == 2
+    assert refusal(start(user))[:2] == ("budget_exhausted", "usdPerUserDay")
+
+
+def test_a_stopped_reply_keeps_its_reservation_while_its_node_has_not_paid(
+    limited_site, model, user_of
+):
+    """The reservation is made up, so that the node which should settle it never does."""
+    model.add(say("One two", hold=(go := threading.Event())))
+    chat = user_of("daily", "slow-payer").start("Hello")
+    chat.wait_for("message.appended")
+    imports = "from sessions.limits import caps\nfrom sessions.models import Spend\n"
+    limited_site.run_python(
+        f"{imports}call = Spend.objects.get(session_id={chat.id!r})\n"
+        "call.id, call.reserved_usd = 'unpaid', 7\ncall.save()"
+    )
+    ok(chat.post("/stop"))
+    go.set()
+
+    reserved = "caps.usage(caps.Cap('usd_per_user_day', 'daily', 1), 'person:slow-payer').reserved"
+    script = f"{imports}print({reserved} >= 7)"
+    assert limited_site.run_python(script) == "True"
+    limited_site.run_python(
+        f"{imports}from datetime import timedelta\nfrom django.db.models import F\n"
+        "Spend.objects.filter(id='unpaid').update(at=F('at') - timedelta(minutes=1))"
+    )
+    assert limited_site.run_python(script) == "False"
