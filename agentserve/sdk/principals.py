@@ -37,6 +37,10 @@ def person(user_id: str) -> str:
         raise ValueError(f"A user's id has 1 to {MAX_ID_CHARS} characters.")
     if not user_id.isprintable() or user_id != user_id.strip() or "%" in user_id:
         raise ValueError("A user's id has no %, no control character and no space at either end.")
+    if "\ufffd" in user_id:  # Decoding put it there, and would give other ids the same text.
+        raise ValueError("A user's id must be valid UTF-8, with no NUL and no U+FFFD.")
+    if user_id.startswith(PERSON):  # Else erasing `person:42` would succeed and remove nothing.
+        raise ValueError(f"Give the user's id without {PERSON} before it.")
     if user_id.endswith("/") or user_id in (".", ".."):
         raise ValueError("A user's id must fit in a path, so it cannot be . or .. or end in /.")
     if user_id.startswith(_OTHER_PEOPLE):

@@ -68,6 +68,19 @@ def test_a_bad_request_for_a_token_is_refused(backend, user, body):
     assert error_of(backend.post(f"/users/{user}/token", json=body)) == (400, "invalid_request")
 
 
+@pytest.mark.parametrize(
+    ("user", "why"), [("m%FCller", "UTF-8"), ("a%00b", "UTF-8"), ("person:42", "without person:")]
+)
+def test_an_id_that_would_name_someone_else_is_refused(backend, user, why):
+    path = f"/users/{user}"
+    for answer in (
+        backend.post(f"{path}/token"),
+        backend.get(f"{path}/export"),
+        backend.delete(path),
+    ):
+        assert error_of(answer) == (400, "invalid_request") and why in answer.text
+
+
 @pytest.mark.filterwarnings("ignore:The HMAC key")
 @pytest.mark.parametrize(
     ("wrong", "why"),
