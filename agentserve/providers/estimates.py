@@ -1,6 +1,7 @@
 """What a request may cost before it is sent, and how to keep its reply within an amount."""
 
 import json
+import math
 from bisect import bisect_right
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _LONGEST_REPLY = 128_000
 # A server refuses an output limit above its model's own, and the price list does not give that.
 _LIMIT_MOST_MODELS_TAKE = 16_000
 _SHORTEST_USEFUL_REPLY = 256
+_TOKENS_A_SECOND = 50
 
 
 def request_size(request: Request) -> int:
@@ -45,8 +47,11 @@ class Estimate:
     @property
     def most(self) -> float:
         """The highest possible cost. It counts a token a byte, since none is shorter."""
-        longest = self._own_limit or _LONGEST_REPLY
-        return self.rates.cost(Usage(input_tokens=self.sent, output_tokens=longest)) or 0
+        return self.rates.cost(Usage(input_tokens=self.sent, output_tokens=self._longest)) or 0
+
+    def tokens_in(self, seconds: float) -> int:
+        """Guess how much the model has written in this time, whether or not any of it arrived."""
+        return min(math.ceil(seconds * _TOKENS_A_SECOND), self._longest)
 
     def within(self, usd: float) -> Model | None:
         """Return the model with no longer a reply than `usd` pays for, or None if it is too few."""
@@ -58,6 +63,10 @@ class Estimate:
             return None
         params = self.model.params | {self._limit_param: tokens}
         return self.model.model_copy(update={"params": params})
+
+    @property
+    def _longest(self) -> int:
+        return self._own_limit or _LONGEST_REPLY
 
     @property
     def _own_limit(self) -> int | None:

@@ -1,6 +1,7 @@
 """Counts what a turn's model calls cost. Under a limit, each call first reserves its share."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -45,7 +46,7 @@ class MeteredClient(ModelClient):
         if is_limited:
             estimates = await asyncio.to_thread(_estimates, model, request, env)
             sent, model = estimates[0].sent, await self._reserve(charge, coverage, estimates)
-        streamed, is_answering = 0, True
+        streamed, is_answering, began = 0, True, time.monotonic()
 
         def watch(part: types.Part) -> asyncio.Future[None] | None:
             nonlocal streamed, is_answering
@@ -55,12 +56,14 @@ class MeteredClient(ModelClient):
                 streamed += len(part.text.encode(errors="replace"))
             return on_part(part)
 
-        def estimated(received: int) -> Charge:
+        def estimated(received: int, least_tokens: int = 0) -> Charge:
             usage = estimated_usage(sent or request_size(request), received)
+            if usage.output_tokens < least_tokens:
+                usage = Usage(input_tokens=usage.input_tokens, output_tokens=least_tokens)
             return _with_usage(charge, usage, prices.rates(model, env).cost(usage))
 
-        def cut_off() -> Charge:
-            return replace(estimated(streamed), cut_off=True)
+        def cut_off(least_tokens: int = 0) -> Charge:
+            return replace(estimated(streamed, least_tokens), cut_off=True)
 
         try:
             reply = await self._models.complete(model, request, env, watch)
@@ -73,7 +76,9 @@ class MeteredClient(ModelClient):
         except asyncio.CancelledError:
             # The provider bills a reply that was stopped, and never says for how much.
             if is_limited:  # At a time limit, this is stored in the commit that ends the claim.
-                unsaved.append(cut_off() if streamed or is_answering else charge)
+                # Hidden reasoning and tool calls do not stream, and must still use up a budget.
+                least = estimates[0].tokens_in(time.monotonic() - began) if coverage.caps else 0
+                unsaved.append(cut_off(least) if streamed or is_answering else charge)
             elif streamed or is_answering:
                 loop = asyncio.get_running_loop()
                 loop.run_in_executor(None, lambda: spend.store_unclaimed([cut_off()]))
