@@ -11,6 +11,7 @@ from agentserve.config import get_config
 from agentserve.sdk.channels.context import WhenBusy
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.events import MessageReceived
+from agentserve.sdk.principals import is_end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions.log.idempotency import IdempotencyKey
@@ -80,7 +81,8 @@ class Message:
 
     def check_size(self) -> None:
         config = get_config()
-        if len(self.text) > config.max_message_chars:
+        # `Admission.check` holds an end user to their own limit, and they cannot send files.
+        if not is_end_user(self.sender) and len(self.text) > config.max_message_chars:
             limit = f"{config.max_message_chars:,} characters"
             raise Refusal("too_large", f"message: The limit is {limit}. Send it in workspaceFiles.")
         if len(self.options.workspace_files) > config.max_workspace_files:

@@ -91,6 +91,8 @@ def _identify(request: HttpRequest, slug: str) -> Caller:
         return caller
     # A browser adds cookies and its own address to any page's requests, unasked.
     if _from_foreign_page(request):
+        if request.META["HTTP_ORIGIN"] in cors.origins_of(slug):
+            raise Refusal("unauthenticated", "Send the user's token as `Authorization: Bearer`.")
         raise Refusal("unauthenticated", f"The request has a foreign Origin. {SEND_A_TOKEN}")
     if staff := _staff(request):
         return staff

@@ -52,6 +52,8 @@ def events_as_ndjson(sessions: QuerySet[Session], name: str) -> HttpResponse:
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
+    if isinstance(value, float):
+        return round(value, 9)  # A sum of costs ends in noise, as in 0.30000000000000004.
     if isinstance(value, str) and value:
         may_hide_a_formula = value[0].isspace() or not value[0].isprintable()
         if may_hide_a_formula or value.startswith(_FORMULA_STARTS):

@@ -9,7 +9,6 @@ from rest_framework.request import Request
 from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller
 from agentserve.deployments.api import AgentView
-from agentserve.text.sanitize import Text
 from agentserve.web.json import Body, read_body
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.rate import rate
@@ -19,9 +18,9 @@ MAX_COMMENT_CHARS = 2000
 
 
 class TurnFeedback(Body):
-    turn_id: Text = Field(min_length=1, max_length=40)
+    turn_id: str = Field(min_length=1, max_length=40)
     rating: Literal["up", "down"]
-    comment: Text | None = Field(None, max_length=MAX_COMMENT_CHARS)
+    comment: str | None = Field(None, max_length=MAX_COMMENT_CHARS)
 
 
 class FeedbackView(AgentView):

@@ -18,7 +18,7 @@ from agentserve.access.end_users.tokens import MAX_NAME_CHARS
 from agentserve.sdk.cloud import Cloud, Ref, Repo, Url
 from agentserve.sdk.events import ActionStatus, Usage, Wire
 from agentserve.sdk.principals import end_user
-from agentserve.text.sanitize import Text, clean
+from agentserve.text.sanitize import clean
 from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
 
@@ -75,7 +75,7 @@ _MAX_CLAIMS_BYTES = 3000
 
 
 class UserDetails(Body):
-    name: Text | None = Field(None, max_length=MAX_NAME_CHARS)
+    name: str | None = Field(None, max_length=MAX_NAME_CHARS)
     claims: dict[str, JsonValue] = {}
 
     @field_validator("claims")

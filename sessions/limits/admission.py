@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.catalog import catalog
+from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
@@ -43,8 +44,8 @@ class Admission:
 
     def check(self, message: Message) -> None:
         """Refuse early. It is each model call's reservation that makes a budget hold."""
-        most = self.limits.chars_per_user_message
-        if is_end_user(self.sender) and len(message.text) > most:
+        most = min(self.limits.chars_per_user_message, get_config().max_message_chars)
+        if is_end_user(message.sender) and len(message.text) > most:
             raise Refusal("too_large", f"message: The limit is {most:,} characters. Send less.")
         covering = caps.caps_for(self.agent, self.limits, self.sender)
         caps.subtotals.refresh(covering)

@@ -75,12 +75,11 @@ _PENDING = {"kind", "call_id", "tool_name", "expires_at"}
 _PLAIN_REFUSALS = {
     *("invalid_request", "invalid_continuation_token", "unauthenticated", "forbidden"),
     *("not_found", "method_not_allowed", "stale_token", "session_busy", "idempotency_conflict"),
-    *("too_large", "rate_limited"),
+    *("too_large", "rate_limited", "budget_exhausted"),
 }
 _REWORDED_REFUSALS = {
     "already_resolved": "This question needs no answer any more.",
     "queue_full": "Too many messages are waiting. Try again shortly.",
-    "budget_exhausted": _FAILURES["budget_exhausted"],
 }
 _REFUSAL_DETAILS = {"limit"}
 _OTHER_REFUSAL = "The agent is not available. Try again later."

@@ -30,7 +30,7 @@ def test_a_rating_replaces_the_callers_last_and_shows_beside_its_turn(answered, 
     ("fields", "cause"),
     [
         ({"rating": "meh"}, "rating"),
-        ({"rating": "up", "comment": "x" * 2001}, "comment"),
+        ({"rating": "up", "comment": "x" * 2001}, "comment: String should have at most 2000 char"),
         ({"rating": "up", "turn_id": "turn_\0none"}, "turnId"),
     ],
 )

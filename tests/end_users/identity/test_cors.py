@@ -35,6 +35,12 @@ def test_no_other_origin_agent_or_route_does(users_site):
         assert ALLOW not in preflight(users_site, path).headers
 
 
+def test_a_listed_page_with_no_token_is_not_told_that_its_origin_is_wrong(users_site):
+    answer = users_site.bare_agent("shop", Origin=SHOP).get("/sessions")
+    assert error_of(answer) == (401, "unauthenticated")
+    assert "the user's token" in answer.text and "Origin" not in answer.text
+
+
 def test_answers_streams_and_errors_can_all_be_read(users_site, scripts):
     user = new_id()
     client = users_site.agent("shop", signed(user), Origin=SHOP)

@@ -51,6 +51,15 @@ def test_the_csv_has_a_row_for_each_agent_user_and_model_and_no_formula(viewer):
     }
 
 
+def test_the_csv_has_no_noise_from_adding_costs(limited_site, viewer):
+    limited_site.run_python(
+        "from sessions.models import Spend\n"
+        "for usd in 0.1, 0.2: Spend.objects.create(id=f'd{usd}', at='2021-01-01 12:00Z', usd=usd)"
+    )
+    day = {"first": "2021-01-01", "last": "2021-01-01", "format": "csv"}
+    assert ',"0.3",' in viewer.get(SPEND, params=day).text
+
+
 def test_a_bad_period_is_explained_and_the_page_needs_a_permission(limited_site, viewer):
     for last, why in [("soon", "To: Enter a valid date"), ("2020-01-01", "ends before it begins")]:
         response = viewer.get(SPEND, params=MARCH | {"last": last})

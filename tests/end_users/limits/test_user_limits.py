@@ -91,7 +91,7 @@ def test_a_retry_is_counted_once_and_answered_even_past_the_limit(model, user_of
 
 def test_an_end_users_message_is_limited_in_size_at_every_door(limited_site, model, user_of):
     chat, call_id = with_a_question(user_of("daily", "wordy"), model)
-    for answer in doors(chat, call_id, "x" * 20_001):
+    for answer in doors(chat, call_id, "x" * 20_001) + doors(chat, call_id, "x" * 1_000_001):
         assert error_of(answer)[:2] == (413, "too_large") and "20,000" in answer.text
 
     model.respond = lambda request: say("Here.")
@@ -104,7 +104,7 @@ def test_a_used_up_day_closes_every_door_for_that_user_alone(limited_site, model
     for answer in doors(chat, call_id):
         code, limit, seconds = refusal(answer)
         assert (code, limit) == ("budget_exhausted", "usdPerUserDay") and 0 < seconds <= 86400
-        assert "$" not in answer.text
+        assert "$" not in answer.text and "starts again at 00:00 UTC" in answer.text
     ok(chat.agent.delete(chat.path))
     assert refusal(start(chat.agent))[0] == "budget_exhausted"
 
@@ -162,4 +162,16 @@ def test_a_reply_that_is_cut_off_by_a_deletion_is_still_paid(limited_site, model
     script = f"from sessions.models import Spend\nprint(*{rows})"
     sender = "person:deleter" if slug == "daily" else ""
     assert eventually(lambda: limited_site.run_python(script)) == repr((sender, 0.01))
+    go.set()
+
+
+def test_a_reply_that_is_stopped_before_any_of_it_arrives_is_not_free(limited_site, model, user_of):
+    """The prompt costs nothing here, so the charge is for reasoning that the provider hides."""
+    go = threading.Event()
+    model.respond = lambda request: go.wait(60) and say("Too late.")
+    chat = user_of("daily", "impatient").start("Think hard")
+    model.wait_for_requests(1)
+    ok(chat.post("/stop"))
+
+    eventually(lambda: ledger(limited_site, "impatient")[0][2] > 0)
     go.set()
