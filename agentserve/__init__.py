@@ -11,10 +11,12 @@ from agentserve.sdk.channels.channel import Channel, hook
 from agentserve.sdk.channels.context import ChannelContext, TurnHandle, TurnResult
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.channels.requests import Request, Response
-from agentserve.sdk.checkouts import Checkout
 from agentserve.sdk.cloud import Cloud, Repo
 from agentserve.sdk.connections import Connection, OAuth
 from agentserve.sdk.context import Context, SessionInfo
+from agentserve.sdk.context_parts.checkouts import Checkout
+from agentserve.sdk.context_parts.mcp import McpError
+from agentserve.sdk.context_parts.reminders import Reminder
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.events import Event
 from agentserve.sdk.experiments import (
@@ -25,8 +27,6 @@ from agentserve.sdk.experiments import (
     by_caller,
     by_session,
 )
-from agentserve.sdk.mcp import McpError
-from agentserve.sdk.reminders import Reminder
 from agentserve.sdk.sandbox import Sandbox, ScriptTool
 from agentserve.sdk.schedules import ScheduleContext, schedule
 from agentserve.sdk.slack.channel import SlackChannel

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from agentserve.agent_files.django_layout import line_of_django, module_file, settings_not_found
 from agentserve.agent_files.modules import Modules
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.django_project import Django
-from agentserve.sdk.secrets import Secrets
 
 
 def is_configured() -> bool:

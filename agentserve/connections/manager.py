@@ -16,7 +16,7 @@ from agentserve.harness.mcp_client.connection import McpConnection, wait_for_clo
 from agentserve.harness.mcp_client.tools import tools_of
 from agentserve.host.parent.host import Host
 from agentserve.loader import Project
-from agentserve.sdk.mcp import McpError
+from agentserve.sdk.context_parts.mcp import McpError
 
 _SWEEP_SECONDS = 0.5
 

@@ -9,8 +9,8 @@ from pydantic import Field
 from agentserve.host.wire import Message
 from agentserve.sdk.channels.context import TurnResult
 from agentserve.sdk.context import SessionInfo
-from agentserve.sdk.mcp import McpResult, McpTool
-from agentserve.sdk.reminders import Reminder, ReminderRequest
+from agentserve.sdk.context_parts.mcp import McpResult, McpTool
+from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
 
 
 @dataclass

@@ -9,9 +9,9 @@ from agentserve.integrations.github.errors import GitHubError, NoCredentials, Un
 from agentserve.integrations.slack.api import SlackError
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
 from agentserve.sdk.channels.route_input import UnfitRequest
+from agentserve.sdk.context_parts.mcp import McpError
+from agentserve.sdk.context_parts.secrets import SecretError
 from agentserve.sdk.experiments import UnfitMetric
-from agentserve.sdk.mcp import McpError
-from agentserve.sdk.secrets import SecretError
 from agentserve.sdk.tools.signature import InvalidInput
 from agentserve.text.error_hints import summarise
 from agentserve.text.json_size import JsonTooLarge

@@ -10,8 +10,8 @@ from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import LoadError, Problem, ProblemReport
 from agentserve.agent_files.readers import Declarations, ImportedDeclarations
 from agentserve.agent_files.snapshot import Snapshot
-from agentserve.host.parent.declarations import HostedDeclarations
 from agentserve.host.parent.host import Host
+from agentserve.host.parent.stand_ins.declarations import HostedDeclarations
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
@@ -35,8 +35,8 @@ from agentserve.loader.project import Project
 from agentserve.masking.maskers import for_agent, mask, register_env, using
 from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.environment import Environment
-from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.users import secret_fault
 from agentserve.text.error_hints import nearest
 

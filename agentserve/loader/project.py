@@ -18,10 +18,10 @@ from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.experiments import Experiment
 from agentserve.sdk.output import OutputType
 from agentserve.sdk.schedules import Schedule
-from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.tools.decorator import Tool
 
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from agentserve.sdk.kv import MAX_KEY_CHARS
+from agentserve.sdk.context_parts.kv import MAX_KEY_CHARS
 
 
 class Entry(models.Model):

@@ -13,7 +13,7 @@ from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.memory.models import DryRunEntry, Entry
-from agentserve.sdk.kv import Condition
+from agentserve.sdk.context_parts.kv import Condition
 from agentserve.sdk.principals import PEER, is_end_user
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool

@@ -9,7 +9,7 @@ from agentserve.access.models import EndUser
 from agentserve.config import get_config
 from agentserve.memory.models import Entry
 from agentserve.memory.store import lock
-from agentserve.sdk.kv import SHARED
+from agentserve.sdk.context_parts.kv import SHARED
 from agentserve.sdk.principals import PEER, PERSON, VISITOR
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import Transaction

@@ -15,12 +15,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from agentserve.sdk.checkouts import Checkout, SyncCheckout
-from agentserve.sdk.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
-from agentserve.sdk.mcp import Mcp, SyncMcp
+from agentserve.sdk.context_parts.checkouts import Checkout, SyncCheckout
+from agentserve.sdk.context_parts.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
+from agentserve.sdk.context_parts.mcp import Mcp, SyncMcp
+from agentserve.sdk.context_parts.reminders import Reminders, SyncReminders, UnfiredStore
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.principals import principal_of
-from agentserve.sdk.reminders import Reminders, SyncReminders, UnfiredStore
-from agentserve.sdk.secrets import Secrets
 from agentserve.sdk.slack.client import Slack, SyncSlack
 from agentserve.sdk.sync_bridge import SyncWrapper, background_loop, blocking
 from agentserve.sdk.users import User

@@ -10,15 +10,15 @@ from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host.errors import HostError
 from agentserve.host.manifest import deferred_function
-from agentserve.host.parent.functions import HostedFunction
+from agentserve.host.parent.stand_ins.functions import HostedFunction
 from agentserve.loader import Project
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.auth import Auth
 from agentserve.sdk.channels.channel import Channel, Health
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.events import Event
-from agentserve.sdk.secrets import Secrets
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool

@@ -15,8 +15,8 @@ from agentserve.access.permissions import any_caller
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.deployments.api import AgentView
+from agentserve.sdk.context_parts.reminders import ReminderRequest
 from agentserve.sdk.events import Wire
-from agentserve.sdk.reminders import ReminderRequest
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body, read_body

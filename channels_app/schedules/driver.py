@@ -9,8 +9,8 @@ from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host.errors import HostError
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater, Skip
+from agentserve.sdk.context_parts.reminders import stamp
 from agentserve.sdk.principals import user_of
-from agentserve.sdk.reminders import stamp
 from agentserve.sdk.schedules import LONGEST_SECONDS, ScheduleContext
 from agentserve.text.error_hints import summarise
 from agentserve.web.errors import DATABASE_DOWN, Refusal

@@ -13,7 +13,7 @@ from agentserve import SessionInfo
 from agentserve.access import audit
 from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.sdk import reminders as sdk
+from agentserve.sdk.context_parts import reminders as sdk
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox

@@ -18,8 +18,8 @@ from agentserve.harness.sandbox.egress import ToolClients
 from agentserve.loader import Project
 from agentserve.providers.client import ModelClient
 from agentserve.providers.recordings import FOLDER_VARIABLE
-from agentserve.sdk.kv import KeyValueStore
-from agentserve.sdk.mcp import Mcp
+from agentserve.sdk.context_parts.kv import KeyValueStore
+from agentserve.sdk.context_parts.mcp import Mcp
 from agentserve.sdk.principals import user_of
 from agentserve.sdk.users import User
 from sessions.lifecycle.queue import Claim

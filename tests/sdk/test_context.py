@@ -7,7 +7,7 @@ import pytest
 
 from agentserve import Context, SessionInfo
 from agentserve.harness.calls.threads import call_author
-from agentserve.sdk.secrets import Secrets
+from agentserve.sdk.context_parts.secrets import Secrets
 
 
 def test_a_bare_context_serves_a_unit_test():

@@ -5,7 +5,7 @@ import pytest
 
 from agentserve import Context, SessionInfo, ToolError
 from agentserve.harness.tools.memory import MAX_NOTES, MEMORY
-from agentserve.sdk.kv import MAX_VALUE_CHARS, DictStore
+from agentserve.sdk.context_parts.kv import MAX_VALUE_CHARS, DictStore
 
 
 def test_a_bare_context_keeps_json_of_its_own():

@@ -20,7 +20,7 @@ from agentserve.harness.tools.memory import PREFIX
 from agentserve.masking.maskers import for_agent
 from agentserve.memory import actions, transfer
 from agentserve.memory.models import Entry
-from agentserve.sdk.kv import SHARED
+from agentserve.sdk.context_parts.kv import SHARED
 from agentserve.sdk.principals import person
 from agentserve.web.errors import Refusal
 from sessions.models import Session

@@ -15,8 +15,8 @@ from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.harness.calls.time_limits import time_limit
 from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
+from agentserve.sdk.context_parts.secrets import SecretError
 from agentserve.sdk.events import ActionStatus
-from agentserve.sdk.secrets import SecretError
 from agentserve.sdk.tools.decorator import InvalidInput, OutcomeUnknown, Tool, ToolError
 from agentserve.text.error_hints import summarise
 from agentserve.text.sanitize import clean

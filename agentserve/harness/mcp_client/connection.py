@@ -16,7 +16,7 @@ from agentserve.harness.mcp_client.remote import ConnectionFailure, ServerConfig
 from agentserve.harness.mcp_client.rules import ToolRules
 from agentserve.masking import maskers
 from agentserve.sdk.connections import ConnectionStatus
-from agentserve.sdk.mcp import McpError, McpResult, McpTool
+from agentserve.sdk.context_parts.mcp import McpError, McpResult, McpTool
 from agentserve.text.error_hints import hint, summarise
 
 if TYPE_CHECKING:

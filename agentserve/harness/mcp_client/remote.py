@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.sdk.connections import SECRET_REFERENCE, Connection
-from agentserve.sdk.mcp import McpError, McpTool
+from agentserve.sdk.context_parts.mcp import McpError, McpTool
 
 
 class ConnectionFailure(McpError):

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from agentserve.sdk.mcp import McpResult
+from agentserve.sdk.context_parts.mcp import McpResult
 
 
 def result_of(blocks: list[dict[str, Any]], data: Any) -> McpResult:

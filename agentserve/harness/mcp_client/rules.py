@@ -6,7 +6,7 @@ from typing import Any
 
 from agentserve.harness.mcp_client.schemas import hashed_name, safe_name
 from agentserve.sdk.connections import Connection
-from agentserve.sdk.mcp import McpTool
+from agentserve.sdk.context_parts.mcp import McpTool
 from agentserve.sdk.tools.decorator import Effect
 from agentserve.text.error_hints import nearest
 

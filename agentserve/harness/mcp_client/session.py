@@ -20,7 +20,7 @@ from agentserve.harness.mcp_client.repairs import Repairs
 from agentserve.harness.mcp_client.results import result_of
 from agentserve.harness.mcp_client.stdio import stdio_transport
 from agentserve.masking.maskers import mask
-from agentserve.sdk.mcp import McpResult, McpTool
+from agentserve.sdk.context_parts.mcp import McpResult, McpTool
 from agentserve.text.error_hints import summarise
 from agentserve.text.sanitize import clean, finite_schema
 

@@ -13,7 +13,7 @@ from agentserve.harness.mcp_client.results import output_of
 from agentserve.harness.mcp_client.rules import CALL_TOOL, ToolRules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
 from agentserve.sdk.context import Context
-from agentserve.sdk.mcp import McpError, McpTool
+from agentserve.sdk.context_parts.mcp import McpError, McpTool
 from agentserve.sdk.tools.arguments import with_strings_decoded
 from agentserve.sdk.tools.decorator import (
     InvalidInput,

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field
 
 from agentserve.harness.tools.verbatim import VerbatimTool
 from agentserve.sdk.context import Context
-from agentserve.sdk.reminders import MAX_MESSAGE_CHARS, Reminder, stamp
+from agentserve.sdk.context_parts.reminders import MAX_MESSAGE_CHARS, Reminder, stamp
 from agentserve.sdk.tools.decorator import ToolError, ToolOptions
 
 

@@ -13,10 +13,10 @@ from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.requests import Fields, Headers, Request
 from agentserve.sdk.context import Context
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.events import parse_event
 from agentserve.sdk.experiments import Sample
 from agentserve.sdk.schedules import ScheduleContext
-from agentserve.sdk.secrets import Secrets
 from agentserve.text.json_size import check_value_count
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from agentserve.host.wire import Message
 from agentserve.sdk.channels.context import SendOptions, TurnHandle, TurnResult
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.context import SessionInfo
-from agentserve.sdk.kv import KeyValues, checked_key, stored_form
-from agentserve.sdk.mcp import Mcp, McpResult, McpTool
-from agentserve.sdk.reminders import Reminder, ReminderRequest
+from agentserve.sdk.context_parts.kv import KeyValues, checked_key, stored_form
+from agentserve.sdk.context_parts.mcp import Mcp, McpResult, McpTool
+from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
 from agentserve.text.sanitize import clean
 
 R = TypeVar("R")

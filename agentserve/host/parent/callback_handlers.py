@@ -10,9 +10,9 @@ from agentserve.integrations.github.errors import GitHubError
 from agentserve.masking.maskers import mask
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle, TurnResult
 from agentserve.sdk.context import Context, SessionInfo
+from agentserve.sdk.context_parts.mcp import McpResult, McpTool
+from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
 from agentserve.sdk.github.context import GitHubContext
-from agentserve.sdk.mcp import McpResult, McpTool
-from agentserve.sdk.reminders import Reminder, ReminderRequest
 from agentserve.text.long_text import cut
 
 Handler = Callable[["CallScope", Any], Coroutine[Any, Any, Any]]

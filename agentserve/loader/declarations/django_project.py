@@ -9,8 +9,8 @@ from agentserve.agent_files.django_setup import is_configured
 from agentserve.agent_files.problems import LoadError
 from agentserve.agent_files.readers import Declarations, ImportedDeclarations
 from agentserve.loader.declarations.config import settings_file
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.django_project import Django
-from agentserve.sdk.secrets import Secrets
 
 
 def load_django(

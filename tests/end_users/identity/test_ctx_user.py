@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from agentserve import Agent, Context, User, Users
-from agentserve.sdk.kv import DictStore
+from agentserve.sdk.context_parts.kv import DictStore
 from agentserve.sdk.principals import as_peer_sees, user_of
 from agentserve.testing import call, say
 from tests.end_users.conftest import AGENTS, SIGNING_KEY, new_id, on_a_loop, signed

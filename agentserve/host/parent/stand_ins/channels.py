@@ -3,8 +3,8 @@
 from typing import Any
 
 from agentserve.host import manifest
-from agentserve.host.parent.functions import HostedFunction, HostedRoute
 from agentserve.host.parent.host import Host
+from agentserve.host.parent.stand_ins.functions import HostedFunction, HostedRoute
 from agentserve.sdk.channels.auth import POLICIES
 from agentserve.sdk.channels.channel import Channel, Hook, hook
 from agentserve.sdk.channels.routes import Route

@@ -11,11 +11,11 @@ from agentserve.integrations.github.payloads import GitHubEvent
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.requests import Fields, Request
 from agentserve.sdk.context import Context
+from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.events import Event
 from agentserve.sdk.experiments import NewSession, Sample
 from agentserve.sdk.github.context import GitHubContext
 from agentserve.sdk.schedules import ScheduleContext
-from agentserve.sdk.secrets import Secrets
 
 
 def argument(value: Any) -> calls.Argument:

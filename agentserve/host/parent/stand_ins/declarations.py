@@ -14,11 +14,11 @@ from agentserve.agent_files.readers import DeclaredAgent, DeclaredTool, Reader
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls, manifest
 from agentserve.host.errors import HostError
-from agentserve.host.parent.channels import channel_of, hook_of
 from agentserve.host.parent.django_setup import DjangoSetup
-from agentserve.host.parent.functions import HostedFunction, HostedOutput
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.tools import HostedSignature
+from agentserve.host.parent.stand_ins.channels import channel_of, hook_of
+from agentserve.host.parent.stand_ins.functions import HostedFunction, HostedOutput
+from agentserve.host.parent.stand_ins.tools import HostedSignature
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.django_project import Django

@@ -1,0 +1,1 @@
+"""What the server's `Project` holds in place of an author's tools and functions."""

@@ -1,0 +1,1 @@
+"""The parts of `ctx`, such as `ctx.kv` and `ctx.secrets`."""
