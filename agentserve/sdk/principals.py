@@ -41,8 +41,9 @@ def person(user_id: str) -> str:
         raise ValueError("A user's id must be valid UTF-8, with no NUL and no U+FFFD.")
     if user_id.startswith(PERSON):  # Else erasing `person:42` would succeed and remove nothing.
         raise ValueError(f"Give the user's id without {PERSON} before it.")
-    if user_id.endswith("/") or user_id in (".", ".."):
-        raise ValueError("A user's id must fit in a path, so it cannot be . or .. or end in /.")
+    if user_id.endswith(("/", "/token", "/export")) or user_id in (".", ".."):
+        cure = "so it cannot be . or .., or end in /, /token or /export"
+        raise ValueError(f"A user's id must fit in a path, {cure}.")
     if user_id.startswith(_OTHER_PEOPLE):
         prefix = user_id.partition(":")[0]
         raise ValueError(f"A user's id cannot start with {prefix}:, which marks other people.")

@@ -25,7 +25,20 @@ def test_the_header_needs_the_scope_users(users_site):
 
 
 @pytest.mark.parametrize(
-    "header", ["", "x" * 129, "a%00b", "a%0Ab", "%FF", "%61da", "50%25", "github:1042", "a/", ".."]
+    "header",
+    [
+        "",
+        "x" * 129,
+        "a%00b",
+        "a%0Ab",
+        "%FF",
+        "%61da",
+        "50%25",
+        "github:1042",
+        "a/",
+        "a/export",
+        "..",
+    ],
 )
 def test_a_bad_id_is_refused(backend, header):
     response = backend.get("/sessions", headers={"X-Agent-User": header})
