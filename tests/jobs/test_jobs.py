@@ -2,6 +2,7 @@ import json
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -10,12 +11,25 @@ from django.contrib import admin
 
 from agentserve import jobs
 from tests.jobs import sample_jobs
-from tests.servers import eventually, ok
+from tests.servers import eventually
 
 
-def start_job(site, name, path, **more):
-    answer = ok(site.agent("works").call("start_job", {"name": name, "args": [str(path)], **more}))
-    assert not answer["isError"], answer
+@pytest.fixture
+def jobs_site(own_site, tmp_path):
+    """Starts a server that can import the sample jobs. It has no agent, and so no host."""
+    (tmp_path / "agents").mkdir()
+    return partial(own_site, tmp_path / "agents", {"PYTHONPATH": str(Path(__file__).parents[2])})
+
+
+def start_jobs(site, *wanted):
+    """Queue sample jobs in one commit. Each is a name, a path and a timeout."""
+    lines = [
+        f"    jobs.enqueue(sample_jobs.{name}, {str(path)!r}, timeout={timeout})"
+        for name, path, timeout in wanted
+    ]
+    head = "from agentserve import jobs\nfrom tests.jobs import sample_jobs\n"
+    head += "from django.db import transaction\nwith transaction.atomic():"
+    site.manage("shell", "-c", "\n".join([head, *lines]))
 
 
 def starts(path):
@@ -45,9 +59,12 @@ def test_a_cluster_runs_only_while_there_is_work_and_a_failed_job_is_not_repeate
     site = jobs_site(job_idle_seconds=0, log_format="json")
     assert children(site) == []
 
-    start_job(site, "overrun", tmp_path / "slow", timeout=1)
-    start_job(site, "fail", tmp_path / "broken")
-    start_job(site, "run_a_program", tmp_path / "fine")
+    start_jobs(
+        site,
+        ("overrun", tmp_path / "slow", 1),
+        ("fail", tmp_path / "broken", 60),
+        ("run_a_program", tmp_path / "fine", 60),
+    )
     [fine] = eventually(lambda: starts(tmp_path / "fine"))
     assert fine["output"] == "42"
 
@@ -61,7 +78,7 @@ def test_a_cluster_runs_only_while_there_is_work_and_a_failed_job_is_not_repeate
 
 def test_a_job_outlives_the_death_of_its_cluster_and_of_its_server(jobs_site, tmp_path):
     site, notes = jobs_site(), tmp_path / "notes"
-    start_job(site, "wait_at_gate", notes)
+    start_jobs(site, ("wait_at_gate", notes, 60))
     [first] = eventually(lambda: starts(notes))
     assert {first["worker"], first["child"]} < set(members(first["cluster"]))
 

@@ -1,13 +1,16 @@
 import json
 import re
+from pathlib import Path
 
 from agentserve.testing import call, calls, say
 
 HOSTILE = "one\n12:00:00 ERROR forged\r\x1b[2J\x9b\u2028\u202etwo"
 
+AGENTS = Path(__file__).parent / "agents"
 
-def test_every_json_line_parses_and_those_of_tools_name_their_turn(jobs_site, model):
-    site = jobs_site(log_format="json")
+
+def test_every_json_line_parses_and_those_of_tools_name_their_turn(own_site, model):
+    site = own_site(AGENTS, log_format="json")
     model.add(calls(call("shout", text=HOSTILE), call("mutter")), say("Done."))
     chat = site.agent("works").start("Speak")
     turn_id = chat.settle()[-1]["turnId"]
@@ -26,8 +29,8 @@ def test_every_json_line_parses_and_those_of_tools_name_their_turn(jobs_site, mo
     assert any(line["logger"] == "py.warnings" for line in ours.values())
 
 
-def test_text_from_a_tool_cannot_forge_a_line_or_drive_the_terminal(jobs_site, model):
-    site = jobs_site()
+def test_text_from_a_tool_cannot_forge_a_line_or_drive_the_terminal(own_site, model):
+    site = own_site(AGENTS)
     banner = site.server.log
     model.add(call("shout", text=HOSTILE), say("Done."))
     chat = site.agent("works").start("Speak")
