@@ -71,7 +71,7 @@ class RestartingServer:
                     self.kills.append(Kill(sent, time.time(), of_host=True))
                     return
             time.sleep(0.05)
-        raise TimeoutError("The server started no host.")
+        raise TimeoutError(f"The server started no host. Its log ends:\n{self.server.log[-2000:]}")
 
     def _hosts(self) -> list[psutil.Process]:
         named = self._host_ids.read_text().split()

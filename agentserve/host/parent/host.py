@@ -64,7 +64,7 @@ class Host:
         self.released = self.read_failed = self.first_start_failed = self._has_started = False
         self._unused_seconds = math.inf
         self._snapshot: Snapshot | None = None
-        self._starting: asyncio.Task[HostProcess] | None = None
+        self._starting: asyncio.Task[None] | None = None
         self._processes: set[HostProcess] = set()
         self._holders = 0
         self._used_at = time.monotonic()
@@ -239,22 +239,24 @@ class Host:
                     f"an import did not finish in {limit}, and was stopped{at}"
                 ) from None
 
-    def _begin_start(self) -> "asyncio.Task[HostProcess]":
-        def started(task: asyncio.Task[HostProcess]) -> None:
-            self._starting = None
-            if task.cancelled():
-                return
-            self._has_started |= not task.exception()
-            self.first_start_failed = not self._has_started
-            if not (task.exception() or task.result().ended):
-                self.process = task.result()
-                self._used_at = time.monotonic()
-                self._leave_if_idle()
-
-        if not self._starting:
-            self._starting = self.loop.create_task(self._new_process(self._backoff.start_delay))
-            self._starting.add_done_callback(started)
+    def _begin_start(self) -> "asyncio.Task[None]":
+        """Never a task that has ended, since awaiting that would not yield to the loop."""
+        if not self._starting or self._starting.done():
+            self._starting = self.loop.create_task(self._start_for_calls())
+            # Nobody may be waiting for it, and its failure is in the log already.
+            self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._starting
+
+    async def _start_for_calls(self) -> None:
+        try:
+            process = await self._new_process(self._backoff.start_delay)
+        except Exception:
+            self.first_start_failed = not self._has_started
+            raise
+        self._has_started, self.first_start_failed = True, False
+        if not process.ended:
+            self.process, self._used_at = process, time.monotonic()
+            self._leave_if_idle()
 
     async def _new_process(self, delay: float = 0) -> HostProcess:
         """One that dies as it imports may have been killed from outside, so another is tried."""
