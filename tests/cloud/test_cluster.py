@@ -5,6 +5,7 @@ import shutil
 import psutil
 import pytest
 
+from agentserve.host.parent.forking import ENTRY
 from agentserve.testing import call, say
 from tests.cloud.repositories import pid_at
 from tests.servers import ok
@@ -45,4 +46,6 @@ def test_a_cloud_turn_edits_a_checkout_on_a_separate_worker_and_parks_on_the_way
         "rev-parse", "apart"
     )
     assert repositories.repo.git("show", "apart:app.py") == "price = 2"
-    assert psutil.Process(front.server.pid).children() == []
+    # The front has only the hosts that loaded its agents, and their guards.
+    commands = [each.cmdline() for each in psutil.Process(front.server.pid).children()]
+    assert [c for c in commands if c and c[0] != "/bin/sh" and str(ENTRY) not in c] == []

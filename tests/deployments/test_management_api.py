@@ -86,7 +86,8 @@ def guarded(api):
 def test_whoami_answers_any_admitted_caller(api_site, api):
     assert ok(api.get("/whoami"))["rights"] == ["deploy"]
     loopback = ok(api_site.agent("").get("/whoami"))
-    assert (loopback["principal"], loopback["rights"]) == ("loopback", ["approve", "chat", "tools"])
+    assert loopback["principal"] == "loopback"
+    assert loopback["rights"] == ["approve", "chat", "tools", "users"]
     assert error_of(api_site.agent("", "ast_wrong").get("/whoami")) == (401, "unauthenticated")
 
 

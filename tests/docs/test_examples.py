@@ -47,7 +47,8 @@ GIVEN = {
     "agent/lib/billing.py": "def refund(order, cents, idempotency_key): ...",
     "fixtures/temperatures.csv": "question,answer\nWhat is 20 °C?,68\n",
 }
-NOT_CODE = ("", "text", "markdown", "json", "yaml", "ini")
+# JavaScript is for a page, and these tests need only Python.
+NOT_CODE = ("", "text", "markdown", "json", "yaml", "ini", "js")
 
 BLOCKS = [block for path in (*PAGES, *SKILLS) for block in blocks(path)]
 
