@@ -35,8 +35,10 @@ lint: install
 	$(BIN)/lint-imports
 	$(ON_SQLITE) $(BIN)/python manage.py makemigrations --check --dry-run
 
+# tests/harness runs in check-postgres. Its `asyncio.run` fails beside the loop that Playwright keeps.
 check-sqlite: install
-	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or sandbox) and not postgres"
+	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) --ignore tests/harness \
+		-m "(browser or packaging or sandbox) and not postgres"
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
