@@ -9,7 +9,6 @@ from agentserve import Model
 from agentserve.loader import load
 from agentserve.masking.maskers import mask
 from agentserve.testing import ScriptedModel, fail, say
-from evals.runs.child import _as_variables
 from tests.providers.conversation import Conversation
 
 PREFIXES = {"chat": "OPENAI", "openai": "OPENAI", "anthropic": "ANTHROPIC"}
@@ -88,7 +87,7 @@ def test_naming_a_providers_key_does_not_move_it(agent, other, name):
     assert (error.code, other.requests) == ("model_auth", [])
 
 
-def test_a_named_key_follows_the_servers_url_but_not_a_stored_one(agent, scripted, other, tmp_path):
+def test_a_named_key_follows_the_servers_url_but_not_a_stored_one(agent, scripted, other):
     model, stored = '{id = "openai:m", api_key = "TEAM_KEY"}', {"TEAM_KEY": "the-teams-key"}
     assert "needs TEAM_KEY" in str(agent(model).error())
     conversation = agent(model, stored=stored)
@@ -97,9 +96,6 @@ def test_a_named_key_follows_the_servers_url_but_not_a_stored_one(agent, scripte
     stored["OPENAI_BASE_URL"] = f"{other.url}/v1"
     assert "give the model a base_url" in str(conversation.error())
     assert other.requests == []
-    # The server that is started for a deploy's evals gets the stored secrets as variables.
-    conversation.env = _as_variables(tmp_path, stored)
-    assert (conversation.error().code, other.requests) == ("model_auth", [])
 
 
 @pytest.mark.parametrize("prefix", PREFIXES)

@@ -73,4 +73,4 @@ def test_the_printed_link_leads_to_a_signed_in_administrator(own_site, page):
     page.get_by_role("button", name="Create and sign in").click()
 
     expect(page.get_by_role("heading", name="No turns in this range")).to_be_visible()
-    expect(page.get_by_role("link", name="Users")).to_be_visible()
+    expect(page.get_by_role("link", name="Users", exact=True)).to_be_visible()
