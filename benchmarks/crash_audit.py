@@ -91,7 +91,9 @@ def _of_tools(
         else:
             truthful = statuses.get(call_id) == "completed" and bool(runs)
         if not truthful:
-            yield "results that misstate what ran", tag
+            told = [d["output"] for d in select(log, "action.result") if d["callId"] == call_id]
+            counts = f"{len(runs)} runs, {len(met)} kills, {of_hosts} of hosts"
+            yield "results that misstate what ran", f"{tag}: {tool}, {counts}, {told}"
 
 
 def _kills_during(log: list[Event], call_id: str, kills: Sequence[Kill]) -> list[Kill]:

@@ -41,6 +41,10 @@ _START_ATTEMPTS = 3
 _RELEASED_SECONDS = 1
 
 
+class _DiedAtEachStart(HostError):
+    pass
+
+
 class Host:
     """`read`, `start`, `leave_unless_used` and `release` are for any thread.
 
@@ -148,8 +152,15 @@ class Host:
             outdated, self.process = self.process, None
             self._lost.set()
             outdated.retire()
+        failures_before = self.status.restarts
         while not self.process:
-            await asyncio.shield(self._begin_start())
+            try:
+                await asyncio.shield(self._begin_start())
+            except _DiedAtEachStart:
+                # A call that joined a start late gets as many attempts as one that began it.
+                if self.status.restarts - failures_before >= _START_ATTEMPTS:
+                    raise
+                failures_before -= _START_ATTEMPTS
         return self.process
 
     async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
@@ -267,7 +278,7 @@ class Host:
                 return await self._start_process()
             except HostDied as error:
                 if (attempts := attempts + 1) == _START_ATTEMPTS:
-                    raise HostError(f"The agent does not load. {error}") from None
+                    raise _DiedAtEachStart(f"The agent does not load. {error}") from None
                 delay = self._backoff.start_delay
 
     async def _start_process(self) -> HostProcess:
