@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from contextlib import ExitStack
 from functools import cache
 from itertools import takewhile
@@ -26,10 +27,12 @@ for name in list(os.environ):
 def pytest_collection_modifyitems(items):
     """Tests that share servers run on one worker, one after the other.
 
-    Groups with a test that needs extra time go first, so that no worker is left alone with one.
+    Groups with a test that needs extra time go first, and then those with the most tests of a
+    server, so that no worker is left alone with a long one.
     """
     slow = {_group(item.path.parent) for item in items if item.get_closest_marker("timeout")}
-    items.sort(key=lambda item: ((group := _group(item.path.parent)) not in slow, group))
+    size = Counter(_group(item.path.parent) for item in items if "make_site" in item.fixturenames)
+    items.sort(key=lambda item: ((at := _group(item.path.parent)) not in slow, -size[at], at))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item.path.parent)))
 
