@@ -82,7 +82,10 @@ def _of_tools(
         # After a host's death, a safe call runs once more under the same `action.started`.
         if len(runs) > starts[call_id] + min(of_hosts, starts[call_id]):
             yield "finished steps repeated", tag
-        if tool == "refund" and session.decided.get(call_id) != "approve":
+        if tool == "refund" and call_id not in session.decided:
+            # Nobody is asked about a call whose input no host lived to check.
+            truthful = statuses.get(call_id) == "failed" and of_hosts >= 2 and not runs
+        elif tool == "refund" and session.decided[call_id] != "approve":
             truthful = statuses.get(call_id) == "denied" and not runs
         elif statuses.get(call_id) == "unknown":
             truthful = (bool(met) or not kills) if once_only else of_hosts >= 2
