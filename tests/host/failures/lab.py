@@ -23,6 +23,8 @@ def build_agents(folder, *slugs):
     shutil.copytree(AGENTS / "shop", folder / "shop")
     for slug in slugs:
         agent = shutil.copytree(HERE / "agents" / "fragile", folder / slug) / "agent"
+        if slug == "blocking":  # A hook under way would keep the old process, as any call does.
+            shutil.rmtree(agent / "hooks")
         if slug == "small":
             (agent / "agent.py").unlink()
             (agent / "agent.toml").write_text("limits.memory_mb = 250")
