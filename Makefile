@@ -35,14 +35,12 @@ lint: install
 	$(BIN)/lint-imports
 	$(ON_SQLITE) $(BIN)/python manage.py makemigrations --check --dry-run
 
-# tests/harness runs in check-postgres. Its `asyncio.run` fails beside the loop that Playwright keeps.
 check-sqlite: install
-	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) --ignore tests/harness \
-		-m "(browser or packaging or sandbox) and not postgres"
+	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or (sandbox and sqlite)) and not postgres"
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
-	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser)"
+	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser or standalone)"
 
 # One test at a time, because the model takes every core.
 check-model: model

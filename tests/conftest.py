@@ -35,6 +35,19 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: ((at := _group(item.path.parent)) not in slow, -size[at], at))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item.path.parent)))
+        if _is_standalone(item):
+            item.add_marker(pytest.mark.standalone)
+
+
+def _is_standalone(item):
+    """Such a test runs in `make test`, and would do exactly the same with PostgreSQL at hand."""
+    fixtures = {"databases", "db", "transactional_db", "django_db_setup"}
+    markers = {"django_db", "postgres", "sandbox", "redis", "initdb", "pgbouncer"}
+    return not (
+        fixtures.intersection(item.fixturenames)
+        or markers.intersection(marker.name for marker in item.iter_markers())
+        or hasattr(item.module, "POSTGRES_URL")
+    )
 
 
 @cache
