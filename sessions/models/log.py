@@ -1,7 +1,7 @@
-"""The log, and the rows that index it. `sessions.log.transaction` is the only writer of events."""
+"""Sessions, their turns and their events, with what is stored beside them."""
 
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 from django.utils import timezone
 
 
@@ -170,73 +170,6 @@ class PendingFiles(models.Model):
         return self.turn_uid
 
 
-class Spend(models.Model):
-    """What one model call cost. It holds no text, and outlasts its session."""
-
-    STOPPED = "stopped"  # The `claim` of a reservation whose turn was stopped at `at`.
-
-    id = models.CharField(primary_key=True, max_length=40)
-    at = models.DateTimeField(default=timezone.now)
-    agent = models.CharField(max_length=100)
-    top_agent = models.CharField(
-        max_length=100, blank=True, db_default="", help_text="The agent that its sender wrote to."
-    )
-    via = models.TextField(blank=True, db_default="", help_text="The peers in between, as /a/b/.")
-    sender = models.CharField(
-        max_length=200, blank=True, db_default="", help_text="Empty once the user is erased."
-    )
-    by_visitor = models.BooleanField(db_default=False)
-    model = models.TextField(blank=True, db_default="")
-    top_id = models.CharField(max_length=40, help_text="The session at the top of its family.")
-    parent_id = models.CharField(max_length=40, blank=True)
-    session_id = models.CharField(max_length=40)
-    turn_uid = models.CharField("turn id", max_length=40)
-    input_tokens = models.BigIntegerField(default=0)
-    output_tokens = models.BigIntegerField(default=0)
-    usd = models.FloatField(null=True, help_text="Null if the price is unknown.")
-    cut_off = models.BooleanField(default=False, help_text="An estimate that is in no event.")
-    limit_usd = models.FloatField(null=True, help_text="Its session's own limit at the time.")
-    caps = models.TextField(blank=True, db_default="", help_text="JSON: the budgets over it.")
-    claim = models.CharField(max_length=40, blank=True, help_text="Set until it is settled.")
-    reserved_usd = models.FloatField(default=0, help_text="What it may still add to `usd`.")
-
-    class Meta:
-        default_permissions = ()
-        indexes = [
-            models.Index(fields=["at"], name="spend_by_time"),
-            models.Index(fields=["top_id"], name="spend_by_family"),
-            models.Index(fields=["sender", "top_agent", "at", "usd"], name="spend_by_sender"),
-            models.Index(fields=["claim"], condition=Q(claim__gt=""), name="spend_unsettled"),
-        ]
-
-    def __str__(self) -> str:
-        return self.id
-
-    @staticmethod
-    def under_way() -> Q:
-        """Matches reservations whose turn is still running under the claim that made them."""
-        held = Session.objects.filter(id=OuterRef("session_id"), claim=OuterRef("claim"))
-        return ~Q(claim="") & Q(Exists(held))
-
-
-class TurnRate(models.Model):
-    """An end user's turns in their latest minute. Deleting a session does not give them back."""
-
-    agent = models.CharField(max_length=100)
-    sender = models.CharField(max_length=200)
-    began = models.FloatField(help_text="When that minute began, in Unix time.")
-    turns = models.PositiveIntegerField()
-
-    class Meta:
-        default_permissions = ()
-        constraints = [
-            models.UniqueConstraint(fields=["agent", "sender"], name="one_turn_rate_per_user")
-        ]
-
-    def __str__(self) -> str:
-        return self.sender
-
-
 class Event(models.Model):
     """`data` and `private` are JSON text, so that a stream sends them without parsing."""
 
@@ -260,65 +193,6 @@ class Event(models.Model):
         return f"{self.index} {self.type}"
 
 
-class Approval(models.Model):
-    """A call that waits for a person: to be approved, or to be answered."""
-
-    class Kind(models.TextChoices):
-        APPROVAL = "approval"
-        QUESTION = "question"
-
-    session = models.ForeignKey(Session, models.CASCADE, related_name="approvals", db_index=False)
-    turn_uid = models.CharField("turn id", max_length=40)
-    call_id = models.CharField(max_length=60)
-    kind = models.CharField(max_length=12, choices=Kind)
-    tool_name = models.CharField(max_length=200)
-    input = models.TextField(help_text="JSON, exactly as it will run.")
-    created_at = models.DateTimeField(default=timezone.now)
-    expires_at = models.DateTimeField(null=True)
-    decision = models.CharField(max_length=12, blank=True, help_text="Empty while pending.")
-    decided_by = models.CharField(max_length=200, blank=True)
-    decided_at = models.DateTimeField(null=True)
-    reason = models.TextField(blank=True)
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["session", "call_id"], name="one_approval_per_call")
-        ]
-        indexes = [models.Index(fields=["decision", "expires_at"], name="approval_pending")]
-        permissions = [("decide_approval", "Can approve and deny tool calls")]
-
-    def __str__(self) -> str:
-        return f"{self.tool_name} {self.call_id}"
-
-
-class Feedback(models.Model):
-    """One caller's rating of one turn. A fork has no rows for copied turns, so it names an id."""
-
-    class Rating(models.TextChoices):
-        UP = "up"
-        DOWN = "down"
-
-    session = models.ForeignKey(Session, models.CASCADE, related_name="feedback", db_index=False)
-    turn_uid = models.CharField("turn id", max_length=40)
-    agent = models.CharField(max_length=100)
-    sender = models.CharField(max_length=200, help_text="Who rated it.")
-    rating = models.CharField(max_length=4, choices=Rating)
-    comment = models.TextField(blank=True)
-    updated_at = models.DateTimeField(default=timezone.now, db_index=True)
-
-    class Meta:
-        default_permissions = ()
-        constraints = [
-            models.UniqueConstraint(
-                fields=["session", "turn_uid", "sender"], name="one_rating_per_caller"
-            )
-        ]
-        indexes = [models.Index(fields=["agent", "sender"], name="feedback_by_sender")]
-
-    def __str__(self) -> str:
-        return f"{self.rating} {self.turn_uid}"
-
-
 class Prompt(models.Model):
     """One version of what a model is sent besides the history, as JSON text."""
 
@@ -339,32 +213,3 @@ class Receipt(models.Model):
 
     def __str__(self) -> str:
         return self.digest
-
-
-class Node(models.Model):
-    """A server or a worker. It keeps its turns while `seen_at` is younger than the lease."""
-
-    id = models.CharField(primary_key=True, max_length=40)
-    seen_at = models.DateTimeField()
-    started_at = models.DateTimeField(default=timezone.now)
-    host = models.TextField(blank=True)
-    pid = models.PositiveIntegerField(default=0)
-    url = models.TextField(blank=True)
-    release = models.CharField(max_length=40, blank=True)
-    turns = models.BooleanField(default=True, help_text="It runs turns, handlers and jobs.")
-    requests = models.BooleanField(default=True, help_text="It takes requests.")
-    agents = models.JSONField(default=list, help_text="The only ones it loads; empty for all.")
-    loaded = models.JSONField(default=list, help_text="The agents that it has, and that load.")
-    load_problems = models.JSONField(default=dict, help_text="Why deployed agents do not load.")
-    hosts = models.JSONField(default=dict, help_text="How each agent's process is doing.")
-    pools = models.JSONField(default=list)
-    problem = models.TextField(blank=True)
-
-    def __str__(self) -> str:
-        return self.id
-
-    def may_run(self, agent: str, pool: str) -> bool:
-        return self.turns and pool in self.pools and (not self.agents or agent in self.agents)
-
-    def runs(self, agent: str, pool: str) -> bool:
-        return self.may_run(agent, pool) and agent in self.loaded
