@@ -10,8 +10,8 @@ from agentserve.connections.manager import connection_manager
 from agentserve.console.playground import evals, windows
 from agentserve.console.playground.files import browse
 from agentserve.console.playground.request import PlaygroundRequest
-from agentserve.console.playground.schema_form import fields_of
 from agentserve.harness.tools.shell import ProcessTool
+from agentserve.text.schema_fields import fields_of
 from agentserve.web.errors import Refusal
 
 # How long a page that lists tools waits for MCP servers that are connecting.
