@@ -1,4 +1,4 @@
-"""The dashboard's numbers, summed by the database from turn, spend and feedback rows."""
+"""The dashboard's numbers, summed by the database from turns, spend, ratings and approvals."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from django.db.models import BigIntegerField, Count, F, FloatField, Func, Max, Q, Sum
-from django.db.models.functions import Cast, Floor, Ln
+from django.db.models.functions import Cast, Floor, Greatest, Ln
 
-from sessions.models import Feedback, Spend, Turn
+from sessions.models import Approval, Feedback, Spend, Turn
 
 _NOW = {
     Turn.State.RUNNING: "running",
@@ -85,6 +85,20 @@ class Activity:
         return Totals.of(self.steps.values())
 
 
+@dataclass
+class Decisions:
+    """The approvals that ended in a span. `waits` has bins like those of `run_times`."""
+
+    approved: int = 0
+    denied: int = 0
+    expired: int = 0
+    waits: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def decided(self) -> int:
+        return self.approved + self.denied
+
+
 class _UnixTime(Func):
     """Django's own truncation calls back into Python for every row on SQLite."""
 
@@ -136,6 +150,34 @@ def activity(starts: range) -> dict[str, Activity]:
     bins = turns.filter(_COMPLETED).values("agent", size=size)
     for found in bins.annotate(longest=Max("run_ms"), count=Count("*")):
         agents[found["agent"]].run_times.append((found["longest"], found["count"]))
+    return dict(agents)
+
+
+def decisions(starts: range) -> dict[str, Decisions]:
+    """By agent. A request that was cancelled or has expired had no answer to wait for."""
+    since = datetime.fromtimestamp(starts.start, UTC)
+    # None expires before it is decided, so the index on the expiry leaves out the old ones.
+    ended = Approval.objects.filter(
+        decision__in=("approve", "deny", "expire"), expires_at__gte=since, decided_at__gte=since
+    )
+    seconds = Greatest(
+        _UnixTime("decided_at") - _UnixTime("created_at"), 0, output_field=BigIntegerField()
+    )
+    size = Floor(Ln(Cast(seconds, FloatField()) + 1.0) * _BINS_PER_E)
+    bins: Iterable[Any] = ended.values("session__agent", "decision", size=size).annotate(
+        longest=Max(seconds), count=Count("*")
+    )
+    agents: dict[str, Decisions] = defaultdict(Decisions)
+    for found in bins:
+        tally, count = agents[found["session__agent"]], found["count"]
+        if found["decision"] == "expire":
+            tally.expired += count
+            continue
+        if found["decision"] == "deny":
+            tally.denied += count
+        else:
+            tally.approved += count
+        tally.waits.append((found["longest"] * 1000, count))
     return dict(agents)
 
 

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from agentserve.catalog import catalog
 from agentserve.console import display, spend
 from agentserve.console.dashboard import statistics
-from agentserve.console.dashboard.statistics import Activity, Totals
+from agentserve.console.dashboard.statistics import Activity, Decisions, Totals
 from agentserve.console.pages import render_page, require
 
 # More colours than this cannot be told apart, so quieter agents are drawn as one.
@@ -30,6 +30,7 @@ def page(request: HttpRequest) -> HttpResponse:
         now=statistics.right_now(),
         overall=_summary(_merge(list(active.values()))),
         agents=[_summary(activity) | _status(slug) for slug, activity in agents.items()],
+        approvals=_approvals(statistics.decisions(starts)),
         budgets=spend.monthly_budgets(),
         broken=[mount for mount in catalog.mounts.values() if mount.problems],
         charts={"starts": list(starts), "series": _series(active, starts)},
@@ -48,6 +49,29 @@ def _summary(activity: Activity) -> dict[str, Any]:
         "median": display.duration(statistics.percentile(activity.run_times, 50)),
         "p95": display.duration(statistics.percentile(activity.run_times, 95)),
         "cost": display.dollars(total.known_usd, total.unpriced),
+    }
+
+
+def _approvals(agents: dict[str, Decisions]) -> dict[str, Any] | None:
+    if not agents:
+        return None
+    overall = Decisions(
+        sum(each.approved for each in agents.values()),
+        sum(each.denied for each in agents.values()),
+        sum(each.expired for each in agents.values()),
+        [found for each in agents.values() for found in each.waits],
+    )
+    rows = [{"slug": slug, **_waiting(each)} for slug, each in sorted(agents.items())]
+    return {**_waiting(overall), "agents": rows}
+
+
+def _waiting(decisions: Decisions) -> dict[str, Any]:
+    share = decisions.denied / decisions.decided if decisions.decided else None
+    return {
+        "total": decisions,
+        "median": display.duration(statistics.percentile(decisions.waits, 50)),
+        "p95": display.duration(statistics.percentile(decisions.waits, 95)),
+        "denied": "\N{EN DASH}" if share is None else f"{share:.0%}",
     }
 
 

@@ -1,10 +1,12 @@
 """Rows put straight into the test database, for what a real server could not reach quickly."""
 
+from datetime import timedelta
+
 from django.utils import timezone
 
 from sessions.ids import new_id
 from sessions.log.records import encode
-from sessions.models import Event, Session, Spend, Turn
+from sessions.models import Approval, Event, Session, Spend, Turn
 
 
 def add_session(agent="shop", events=()):
@@ -42,3 +44,15 @@ def add_turn(agent="shop", **fields):
             usd=turn.cost_usd,
         )
     return turn
+
+
+def add_approval(agent="shop", age=timedelta(), **fields):
+    asked = timezone.now() - age
+    fields = {"tool_name": "refund", "input": "{}", "expires_at": asked + timedelta(7)} | fields
+    return Approval.objects.create(
+        session=add_session(agent),
+        call_id=new_id("call"),
+        kind="approval",
+        created_at=asked,
+        **fields,
+    )

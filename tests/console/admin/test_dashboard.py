@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from agentserve.testing import say
-from tests.console.admin.rows import add_turn
+from tests.console.admin.rows import add_approval, add_turn
 from tests.console.admin.staff import words
 
 
@@ -25,6 +25,24 @@ def test_the_figures_follow_the_turns(admin_client):
 
     row = re.search(r"priced not served 102 1 (\d+) ms (\d+) ms 1,000 \$2\.00", text)
     assert 500 <= int(row[1]) <= 525 and 950 <= int(row[2]) <= 998
+
+
+def test_waiting_time_and_share_denied_count_only_what_people_decided(admin_client):
+    now, minute, week = timezone.now(), timedelta(minutes=1), timedelta(7)
+    for waited, decision in [(1, "approve"), (10, "approve"), (20, "approve"), (90, "deny")]:
+        row = add_approval("shop", waited * minute, decision=decision)
+        row.decided_at = row.created_at + waited * minute
+        row.save()
+    add_approval("bank", week, decision="expire", decided_at=now)
+    add_approval("shop", 500 * minute, decision="cancel", decided_at=now)
+    add_approval("shop", week / 2, decision="deny", decided_at=now - week / 3)
+    add_approval("shop", 900 * minute)
+
+    text = words(admin_client.get("/admin/"))
+
+    assert "Waiting time 10 min 0 s median, p95 1 h 30 min" in text
+    assert "Share denied 25% 1 of 4 decided Expired 1" in text
+    assert re.search("bank 0 . . . 1 shop 4 10 min 0 s 1 h 30 min 25% 0", text)
 
 
 def test_an_unknown_cost_is_never_shown_as_zero(admin_client):
