@@ -27,6 +27,7 @@ from agentserve.sdk.experiments import (
     by_caller,
     by_session,
 )
+from agentserve.sdk.files import File
 from agentserve.sdk.sandbox import Sandbox, ScriptTool
 from agentserve.sdk.schedules import ScheduleContext, schedule
 from agentserve.sdk.slack.channel import SlackChannel
@@ -49,6 +50,7 @@ __all__ = [
     "Django",
     "Event",
     "Experiment",
+    "File",
     "GitHubChannel",
     "GitHubContext",
     "GitHubError",

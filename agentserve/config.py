@@ -82,6 +82,8 @@ class Config(BaseSettings):
     """A Redis URL, through which nodes on PostgreSQL hear of each other's events at once."""
     archive_storage: SecretStr | None = None
     """An entry of Django's `STORAGES` as JSON, for deployed code; the state root when unset."""
+    file_storage: SecretStr | None = None
+    """The same for the files that messages bring and tools make; the state root when unset."""
     log_format: Literal["text", "json"] = "text"
     """`json` writes one object a line, with session and turn ids."""
     retention_days: float | None = Field(None, gt=0, le=36_500)
@@ -103,6 +105,16 @@ class Config(BaseSettings):
     """The most values in a JSON body, counting every object, array, string, number and literal."""
     max_workspace_files: PositiveInt = 2000
     """The most `workspaceFiles` in one request."""
+    max_attachments: PositiveInt = 10
+    """The most files that come with one message."""
+    max_attachment_bytes: PositiveInt = 20 * 2**20
+    """The largest file that comes with a message."""
+    max_tool_file_bytes: PositiveInt = 100 * 2**20
+    """The most that the files of one tool call may hold together."""
+    max_user_upload_bytes: PositiveInt = 200 * 2**20
+    """The most that one end user may attach to messages in 24 hours."""
+    max_visitor_upload_bytes: PositiveInt = 2**30
+    """The most that all visitors together may attach to messages in 24 hours."""
     max_queued_turns: PositiveInt = 10_000
     """The most turns that may wait for one agent. A tenth more is kept for callers with few."""
     max_user_queued_turns: PositiveInt = 50

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dj_database_url
+from pydantic import SecretStr
 
 from agentserve import jobs, state
 from agentserve.config import StartError, get_config
@@ -85,21 +86,24 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
 
 
-def _archive_storage() -> dict[str, Any]:
-    if not _config.archive_storage:
-        return {"BACKEND": "django.core.files.storage.FileSystemStorage"}
+def _storage(variable: str, setting: SecretStr | None, **local: object) -> dict[str, Any]:
+    if not setting:
+        return {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": local}
     try:
-        storage = dict(json.loads(_config.archive_storage.get_secret_value()))
+        storage = dict(json.loads(setting.get_secret_value()))
     except (ValueError, TypeError):
         storage = {}
     if "BACKEND" not in storage or storage.keys() - {"BACKEND", "OPTIONS"}:
         example = '{"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": {"bucket_name": "…"}}'
-        raise StartError(f"AGENTSERVE_ARCHIVE_STORAGE must be JSON such as {example}.")
+        raise StartError(f"{variable} must be JSON such as {example}.")
     return storage
 
 
 STORAGES = {
-    "default": _archive_storage(),
+    "default": _storage("AGENTSERVE_ARCHIVE_STORAGE", _config.archive_storage),
+    "files": _storage(
+        "AGENTSERVE_FILE_STORAGE", _config.file_storage, location=state.create() / "files"
+    ),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 

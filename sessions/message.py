@@ -1,6 +1,6 @@
 """A message on its way into a session's log: who sent it, what it says, and how it is to run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -10,10 +10,13 @@ from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.sdk.channels.context import WhenBusy
 from agentserve.sdk.cloud import Cloud
-from agentserve.sdk.events import MessageReceived
+from agentserve.sdk.events import FileRef, MessageReceived
+from agentserve.sdk.files import File
 from agentserve.sdk.principals import is_end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
+from sessions.attachments import storage, uploads
+from sessions.ids import new_id
 from sessions.log.idempotency import IdempotencyKey
 from sessions.log.transaction import Draft, WithPrivate
 
@@ -23,7 +26,31 @@ class TextPart:
     text: str
 
 
-Part = TextPart
+@dataclass(frozen=True)
+class FilePart:
+    """`send` stores the file under this id, once the message has been admitted."""
+
+    file: File
+    id: str = field(default_factory=lambda: new_id("file"))
+
+    def reference(self, agent: str) -> FileRef:
+        file, url = self.file, storage.url_of(agent, self.id)
+        return FileRef(
+            id=self.id, name=file.name, media_type=file.media_type, size=file.size, url=url
+        )
+
+
+@dataclass(frozen=True)
+class StoredPart:
+    """A file that a session has already, as when it is handed to a subagent."""
+
+    ref: FileRef
+
+    def reference(self, agent: str) -> FileRef:
+        return self.ref.model_copy(update={"url": storage.url_of(agent, self.ref.id)})
+
+
+Part = TextPart | FilePart | StoredPart
 """Every kind of content that a message can have."""
 
 
@@ -75,22 +102,36 @@ class Message:
         message = cls.from_text(caller.principal, text, options, caller.user)
         return replace(message, typed=True) if caller.is_end_user else message
 
+    def with_files(self, files: Iterable[File]) -> Self:
+        return replace(self, parts=[*self.parts, *map(FilePart, files)])
+
     @property
     def text(self) -> str:
-        return "\n\n".join(part.text for part in self.parts)
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def files(self) -> dict[str, File]:
+        """Those that have yet to be stored, by their ids."""
+        return {part.id: part.file for part in self.parts if isinstance(part, FilePart)}
+
+    def references(self, agent: str) -> list[FileRef]:
+        return [part.reference(agent) for part in self.parts if not isinstance(part, TextPart)]
 
     def check_size(self) -> None:
         config = get_config()
-        # `Admission.check` holds an end user to their own limit, and they cannot send files.
+        # `Admission.check` holds an end user to their own limit.
         if not is_end_user(self.sender) and len(self.text) > config.max_message_chars:
             limit = f"{config.max_message_chars:,} characters"
             raise Refusal("too_large", f"message: The limit is {limit}. Send it in workspaceFiles.")
         if len(self.options.workspace_files) > config.max_workspace_files:
             limit = f"{config.max_workspace_files:,} files"
             raise Refusal("too_large", f"workspaceFiles: The limit is {limit}. Send fewer.")
+        uploads.check_files(list(self.files.values()))
 
-    def as_event(self) -> Draft:
-        received = MessageReceived(text=self.text, sender=self.sender, typed=self.typed)
+    def as_event(self, agent: str) -> Draft:
+        received = MessageReceived(
+            text=self.text, sender=self.sender, typed=self.typed, attachments=self.references(agent)
+        )
         # The agent may change its copy of a file, and an eval made of the session needs this one.
         kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}
         private = {name: value for name, value in kept.items() if value}

@@ -1,6 +1,7 @@
 """What the tables of sessions hold of an end user."""
 
 import json
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db.models import Q, QuerySet, Value
@@ -15,7 +16,9 @@ from sessions.models import (
     PendingFiles,
     Receipt,
     Session,
+    SessionFile,
     Spend,
+    StoredFile,
     Turn,
     TurnRate,
 )
@@ -43,6 +46,12 @@ def _cancellations(subject: Subject) -> Q:
 
 def _remove_signature(events: QuerySet[Any], subject: Subject) -> None:
     events.update(data=Replace("data", Value(_signature(subject)), Value('"by":null')))
+
+
+def _let_go(uses: QuerySet[Any], subject: Subject) -> None:
+    """The erasure then removes each file that no other session has."""
+    StoredFile.objects.filter(id__in=uses.values("file_id")).update(check_at=datetime.now(UTC))
+    uses.delete()
 
 
 USER_ROWS = [
@@ -80,6 +89,21 @@ USER_ROWS = [
         session="session",
         of_turns=in_turns,
         of_user=lambda subject: Q(agent=subject.agent, sender=subject.principal),
+    ),
+    UserRows(
+        SessionFile,
+        "attachments",
+        ("session_id", "turn_uid", "file_id", "file__name", "file__media_type", "file__size"),
+        session="session",
+        of_turns=in_turns,
+        erase=_let_go,
+    ),
+    UserRows(
+        StoredFile,
+        "uploads",
+        ("id", "name", "media_type", "size", "created_at"),
+        of_user=lambda subject: Q(agent=subject.agent, sender=subject.principal),
+        erase=lambda rows, _: rows.update(sender=""),
     ),
     UserRows(Receipt, "idempotency_receipts", ("session_id", "digest"), session="session"),
     UserRows(

@@ -1,7 +1,9 @@
 """The events of a session's log. JSON names are camelCase; Python names are snake_case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import not_
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -51,6 +53,16 @@ class Action(Wire):
     input: Json
 
 
+class FileRef(Wire):
+    """A stored file. `url` is a path on the server, and takes its session's credential."""
+
+    id: str
+    name: Text
+    media_type: str
+    size: int
+    url: str
+
+
 DATA_TYPES: dict[str, type["EventData"]] = {}
 
 
@@ -62,6 +74,10 @@ class EventData(Wire):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         DATA_TYPES[cls.type] = cls
+
+    def file_refs(self) -> Sequence[FileRef]:
+        """The files that this event names, which stay for as long as it does."""
+        return ()
 
 
 class RepoChoice(Wire):
@@ -120,6 +136,10 @@ class MessageReceived(EventData):
     text: Text
     sender: Text | None = None
     typed: bool = Field(default=False, exclude_if=lambda typed: not typed)
+    attachments: list[FileRef] = Field(default=[], exclude_if=not_)
+
+    def file_refs(self) -> Sequence[FileRef]:
+        return self.attachments
 
 
 class TurnQueued(EventData):
@@ -200,6 +220,20 @@ class ActionResult(EventData):
     output: Json
     stubbed: bool = False
     duration_ms: int = 0
+    files: list[FileRef] = Field(default=[], exclude_if=not_)  # The model is shown these too.
+
+    def file_refs(self) -> Sequence[FileRef]:
+        return self.files
+
+
+class FileCreated(EventData, FileRef):
+    """A tool made a file for whoever the agent is talking to. Its `action.result` follows."""
+
+    type = "file.created"
+    call_id: str
+
+    def file_refs(self) -> Sequence[FileRef]:
+        return [self]
 
 
 class ApprovalRequested(EventData):

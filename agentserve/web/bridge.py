@@ -34,8 +34,8 @@ class Later(HttpResponse):
 class Download(FileResponse):
     """A file that is sent piece by piece, holding neither memory nor a thread, and then closed."""
 
-    def __init__(self, file: IO[bytes], filename: str) -> None:
-        super().__init__(file, as_attachment=True, filename=filename)
+    def __init__(self, file: IO[bytes], filename: str, *, inline: bool = False) -> None:
+        super().__init__(file, as_attachment=not inline, filename=filename)
         self["Cache-Control"] = "no-store"
         self.file = file
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from agentserve.access.callers import Caller
+from sessions.attachments import cleanup
 from sessions.lifecycle import subagents, turn_end
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
@@ -35,4 +36,5 @@ def erase(session_id: str, *, unless_changed_after: datetime | None = None) -> b
     folders.require_shared()  # Otherwise the session's files would outlive it.
     if agent := writer.run(change, session_id):
         folders.remove_workspaces(session_id)
+        cleanup.remove_unused()
     return bool(agent)

@@ -4,6 +4,7 @@ from agentserve.access.callers import Caller
 from agentserve.sdk.events import SessionForked, SessionWaiting
 from agentserve.web.errors import Refusal
 from sessions.actions.send import HTTP, Sent, new_key, refuse_task
+from sessions.attachments import uploads
 from sessions.history.messages import History
 from sessions.ids import new_id
 from sessions.lifecycle import forks, queue
@@ -33,7 +34,12 @@ def fork(
     unwritten = message_files.unwritten(source.id, {record.turn_id for record in records})
     session_id, owner = new_id("ses"), caller.principal
 
+    # While the source is locked, its erasure cannot remove the files that the fork is to share.
+    locked = source.id if any(map(forks.names_files, records)) else ""
+
     def change(tx: Transaction) -> Sent:
+        if locked:
+            tx.open(locked)
         if message:
             check_queue_limit(tx, source.agent, message.sender)
         log = Log(session_id, source.agent, HTTP, owner, source.dry_run, source.as_of, new_key())
@@ -53,7 +59,8 @@ def fork(
 
     folders.copy_workspace(source.agent, source.id, session_id)
     try:
-        return admission.commit(change)
+        with uploads.stored(source.agent, owner, message.files if message else {}):
+            return admission.commit(change, locked)
     except Refusal:
         folders.remove_workspace(source.agent, session_id)
         raise

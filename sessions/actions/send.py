@@ -12,6 +12,7 @@ from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
+from sessions.attachments import cleanup, uploads
 from sessions.ids import new_id
 from sessions.lifecycle import (
     approvals,
@@ -105,10 +106,12 @@ def send(
         return repeated
     admission = Admission(project.slug, project.agent.limits, message.sender)
     admission.check(message)
+    repeats: list[Sent] = []
 
     def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
         def once(tx: Transaction) -> Sent:
             if repeated := _first_answer(message):
+                repeats.append(repeated)
                 return repeated
             sent = admission.counted(tx, change)
             if key := message.options.idempotency_key:
@@ -119,6 +122,17 @@ def send(
 
         return run_counted(once, session_id)
 
+    with uploads.stored(project.slug, message.sender, message.files):
+        sent = _deliver(project, to, message, commit)
+    if repeats and message.files:
+        cleanup.discard(message.files)
+    return sent
+
+
+_Commit = Callable[[Callable[[Transaction], Sent], str], Sent]
+
+
+def _deliver(project: Project, to: Address | FollowUp, message: Message, commit: _Commit) -> Sent:
     if isinstance(to, FollowUp):
         return _follow_up(project, to, message, commit)
     while True:
@@ -126,9 +140,6 @@ def send(
             if session := to.session():
                 return _follow_up(project, FollowUp(session, through=to.channel), message, commit)
             return _start(project, to, message, commit)
-
-
-_Commit = Callable[[Callable[[Transaction], Sent], str], Sent]
 
 
 def _start(project: Project, address: Address, message: Message, commit: _Commit) -> Sent:

@@ -2,6 +2,7 @@ from django.urls import path
 
 from sessions.api import (
     decisions,
+    downloads,
     feedback,
     files,
     history,
@@ -30,6 +31,7 @@ urlpatterns = [
     path(f"{_SESSION}/approvals", decisions.ApprovalsView.as_view()),
     path(f"{_SESSION}/approvals/<str:callId>", decisions.DecisionView.as_view()),
     path(f"{_SESSION}/questions/<str:callId>", decisions.AnswerView.as_view()),
+    path("v1/files/<str:fileId>", downloads.DownloadView.as_view()),
     path("v1/sessions", history.SessionListView.as_view()),
     path("v1/approvals", decisions.AgentApprovalsView.as_view()),
     path("v1/tools/<str:name>", tools.ToolView.as_view()),

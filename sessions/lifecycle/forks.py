@@ -20,9 +20,16 @@ def records_through(source: Session, at_index: int) -> list[Record]:
     return records
 
 
+def names_files(record: Record) -> bool:
+    """A quick test that never misses, so that a long log need not be parsed again."""
+    return '"mediaType":' in record.data
+
+
 def copy_into(log: Log, records: list[Record], history: History, forked: SessionForked) -> None:
     for record in records:
         log.add(record._replace(session_id=log.id))
+        if names_files(record) and (data := record.parse()):
+            log.keep_files(record.turn_id, data)
     log.append("", forked)
     for turn_id, state in history.open_turns.items():
         turn_end.close_open(log, turn_id, state, forked=True)

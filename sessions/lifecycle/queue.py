@@ -116,7 +116,7 @@ def join(log: Log, turn_id: str, message: Message, channel_state: str) -> None:
 
 
 def _add_message(log: Log, turn_id: str, message: Message) -> None:
-    log.append(turn_id, message.as_event())
+    log.append(turn_id, message.as_event(log.agent))
     message_files.store(log, turn_id, message.options.workspace_files)
 
 

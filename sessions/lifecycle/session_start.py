@@ -30,6 +30,7 @@ def open_session(
     """Store a new session with its first message, and return that turn's id."""
     title = (message.options.title or "")[:_MAX_TITLE_CHARS]
     title = title or " ".join(message.text[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+    title = title or ", ".join(file.name for file in message.files.values())[:_TITLE_CHARS]
     if experiments:  # The experiments app sets `log.abs`.
         signals.enrolling.send(Log, log=log, project=project, eligible=experiments)
     started = SessionStarted(

@@ -16,17 +16,18 @@ from typing import Any
 from django.db import connection
 from django.db.models import Model
 
-from agentserve.sdk.events import EventData, SessionWaiting
+from agentserve.sdk.events import EventData, FileCreated, MessageReceived, SessionWaiting
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.log.records import Record, encode, read_records
-from sessions.models import Event, Session, Spend, Turn
+from sessions.models import Event, Session, SessionFile, Spend, StoredFile, Turn
 
 _FIXED = ("id", "agent", "channel", "owner", "dry_run", "as_of")
 _CHANGING = ("key", "status", "waiting_for", "queued", "next_index", "claim", "channel_state")
 _KIN = ("task", "parent_id", "root_id", "subagent")
 _COLUMNS = (*_FIXED, *_CHANGING, *_KIN, "eval", "abs", "trial")
 _EVENT_COLUMNS = ("session_id", "index", "type", "turn_uid", "at", "data", "private")
+_FILE_COLUMNS = ("session_id", "turn_uid", "file_id", "shown")
 _ROWS_PER_STATEMENT = 100
 _whole, _changing = attrgetter(*_COLUMNS), attrgetter("id", *_CHANGING)
 _ASSIGNMENTS = ", ".join(f"{name} = changed.column{n}" for n, name in enumerate(_CHANGING, 2))
@@ -72,6 +73,7 @@ class Log:
     abs: str = ""
     trial: str = ""
     fresh: list[Record] = field(default_factory=list)
+    fresh_files: list[tuple[str, str, str, bool]] = field(default_factory=list)
     unsaved_title: str | None = None
     touched: bool = False
 
@@ -99,6 +101,14 @@ class Log:
             self.add(
                 Record(self.id, self.next_index, data.type, turn_id, now, encode(data), private)
             )
+            self.keep_files(turn_id, data)
+
+    def keep_files(self, turn_id: str, data: EventData) -> None:
+        """A session has the files that its events name. An end user has theirs, and those made."""
+        for ref in data.file_refs():
+            is_own = isinstance(data, MessageReceived) and data.typed
+            shown = is_own or isinstance(data, FileCreated)
+            self.fresh_files.append((self.id, turn_id, ref.id, shown))
 
     def add(self, record: Record) -> None:
         self.fresh.append(record)
@@ -233,6 +243,9 @@ class Transaction:
             self.release(log)
         if log.unsaved_title is not None:  # Its turn is stored before it is.
             Turn.objects.filter(session_id=log.id).delete()
+        now, unsaved = datetime.now(UTC), [file_id for _, _, file_id, _ in log.fresh_files]
+        StoredFile.objects.filter(uses__session_id=log.id).update(check_at=now)
+        StoredFile.objects.filter(id__in=unsaved).update(check_at=now)
         Session.objects.filter(id=log.id).delete()
         self.erased.append(self.logs.pop(log.id).id)
 
@@ -255,6 +268,7 @@ class Transaction:
         ]
         self.insert(Session, (*_COLUMNS, "title", "created_at", "updated_at"), created)
         self.insert(Event, _EVENT_COLUMNS, [record for log in changed for record in log.fresh])
+        self.insert(SessionFile, _FILE_COLUMNS, [row for log in changed for row in log.fresh_files])
 
 
 def no_session(session_id: str) -> Refusal:

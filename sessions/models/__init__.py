@@ -2,6 +2,7 @@
 
 from sessions.models.approvals import Approval
 from sessions.models.feedback import Feedback
+from sessions.models.files import SessionFile, StoredFile
 from sessions.models.log import Event, PendingFiles, Prompt, Receipt, Session, Turn
 from sessions.models.nodes import Node
 from sessions.models.spend import Spend, TurnRate
@@ -15,7 +16,9 @@ __all__ = [
     "Prompt",
     "Receipt",
     "Session",
+    "SessionFile",
     "Spend",
+    "StoredFile",
     "Turn",
     "TurnRate",
 ]

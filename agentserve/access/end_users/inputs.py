@@ -7,7 +7,7 @@ from agentserve.access.callers import Caller
 from agentserve.web.errors import Refusal
 
 MESSAGE_FIELDS = {
-    *("message", "title", "continuationToken", "whenBusy"),
+    *("message", "attachments", "title", "continuationToken", "whenBusy"),
     *("idempotencyKey", "waitSeconds", "sessionId", "turnId"),  # Of the MCP endpoint.
 }
 _OWN_PREFIX = "HTTP_X_AGENT_"

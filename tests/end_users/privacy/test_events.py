@@ -21,6 +21,7 @@ SHOWN = {
     "actions.requested": "callId toolName",
     "action.started": "callId toolName",
     "action.result": "callId toolName status isError",
+    "file.created": "callId id name mediaType size url",
     "approval.requested": "callId toolName expiresAt",
     "approval.resolved": "callId toolName decision",
     "question.requested": "callId question options",

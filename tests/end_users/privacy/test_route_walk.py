@@ -28,6 +28,7 @@ OPEN = {
     ("GET", "/bank/v1/info"): None,
     ("GET", "/bank/v1/sessions"): None,
     ("GET", "/bank/v1/approvals"): None,
+    ("GET", "/bank/v1/files/1"): None,
     ("POST", "/bank/v1/session"): {},
     ("POST", "/bank/v1/visitors"): None,
     ("POST", "/bank/v1/visitors/sign-in"): {},
