@@ -2,15 +2,39 @@
 
 from asyncio import Future
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agentserve.sdk.events import Action, FinishReason, Usage
 
 
 @dataclass(frozen=True, slots=True)
+class ModelFile:
+    """An image or a PDF that the model is sent as it is. Its message's text names it."""
+
+    id: str
+    name: str
+    media_type: str  # PNG, JPEG or PDF.
+    size: int
+    tokens: int  # An estimate.
+    pages: int = 0
+    text: str = ""  # What a model that takes no PDF reads instead. A scan has none.
+    # A history holds no content. It is loaded for one request at a time.
+    base64: str = field(default="", repr=False, compare=False)
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+@dataclass(frozen=True, slots=True)
 class UserMessage:
     text: str
+    files: tuple[ModelFile, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +51,7 @@ class ToolResult:
     call_id: str
     text: str
     is_error: bool = False
+    files: tuple[ModelFile, ...] = ()
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -193,6 +193,27 @@ class MessageCompleted(EventData):
     duration_ms: int
 
 
+class FileRead(EventData):
+    """A file is ready for the model. `call_id` names the call that gave it, if one did."""
+
+    type = "file.read"
+    file_id: str
+    name: Text
+    sent_as: Literal["image", "pdf", "text"]
+    call_id: str | None = None
+
+
+class FileUnreadable(EventData):
+    """The model cannot read a file, and is told so. `message` says why, in words for a person."""
+
+    type = "file.unreadable"
+    file_id: str
+    name: Text
+    code: str
+    message: Text
+    call_id: str | None = None
+
+
 class ActionsRequested(EventData):
     type = "actions.requested"
     actions: list[Action]

@@ -28,6 +28,7 @@ EVENT_FIELDS: dict[str, set[str]] = {
     "message.appended": {"messageId", "delta"},
     "message.discarded": {"messageId"},
     "message.completed": {"messageId", "text", "finishReason"},
+    "file.unreadable": {"fileId", "name", "code", "message"},
     "actions.requested": {"actions"},
     "action.started": _CALL,
     "action.progress": _CALL | {"text"},
@@ -102,6 +103,9 @@ def _event_data(agent: str, kind: str, data: Data) -> Data | None:
     match kind:
         # What staff, a handler or a reminder tells the agent is among its instructions.
         case "message.received" if not data.get("typed"):
+            return None
+        # The user may not have been shown a file that a tool made.
+        case "file.unreadable" if data["callId"]:
             return None
         case "question.answered" if is_end_user(data["by"]):
             shown["answer"] = data["answer"]
