@@ -99,10 +99,12 @@ class ServerClient:
         return session_id
 
     def follow_up(self, session_id: str, message: str, fields: dict[str, Any]) -> None:
-        token = self._agent.session(session_id).get("continuationToken")
-        if not token:
+        session = self._agent.session(session_id)
+        if not (token := session.get("continuationToken")):
             raise ApiError("forbidden", "The session takes no follow-up. Add new_session=True.")
         body = {"message": message, "continuationToken": token, **fields}
+        if session.get("waitingFor") == "approval":
+            body["whenBusy"] = "interrupt"  # `t.send` returns its turn, so it cannot stay queued.
         self._client.post_once(f"/v1/session/{session_id}", body)
         self._adopt(session_id)
 

@@ -19,6 +19,7 @@ from sessions.lifecycle import (
     channel_state,
     cloud_repos,
     experiment_conditions,
+    follow_ups,
     queue,
     session_start,
     turn_end,
@@ -214,7 +215,7 @@ def _is_another_users(log: Log, sender: str) -> bool:
 
 
 def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
-    when_busy = message.options.when_busy
+    when_busy = message.options.when_busy or follow_ups.default_when_busy(log)
     joined = when_busy == "coalesce" and log.queued and queue.joinable_turn(log, message.sender)
     if not joined:
         check_queue_limit(tx, log.agent, message.sender)

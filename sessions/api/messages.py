@@ -128,7 +128,7 @@ class SessionView(SendingView):
         project, when_busy = self.mount.working(), body.when_busy
         options = replace(
             self.message_options(body),
-            when_busy=when_busy or "interrupt",
+            when_busy=when_busy,
             answers=when_busy is None,
             answers_for_anyone=self.caller.can("continue_any"),
         )

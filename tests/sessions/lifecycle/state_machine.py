@@ -93,7 +93,7 @@ def message(word="m", **options):
 
 
 def follow_up(session, when_busy, word="m"):
-    said = message(word, when_busy=when_busy or "interrupt", answers=when_busy is None)
+    said = message(word, when_busy=when_busy, answers=when_busy is None)
     send(project, FollowUp(session, session.continuation_token), said)
 
 

@@ -75,13 +75,13 @@ def test_an_approval_that_nobody_gives_expires_as_a_denial(variants_site, agent,
 
 
 @pytest.mark.parametrize("how", ["stop", "message"])
-def test_a_stop_or_a_new_message_cancels_the_approval(variants_site, agent, scripts, how):
+def test_a_stop_or_an_interrupt_cancels_the_approval(variants_site, agent, scripts, how):
     name = f"cancel by {how}"
     chat = scripts.start(agent, name, refund(name), say("Dropped."))
     [call_id] = parked(chat)
     if how == "stop":
         ok(chat.post("/stop"))
-    events = settled(chat.send("Forget it"))
+    events = settled(chat.send("Forget it", whenBusy="interrupt"))
 
     [resolved] = data(events, "approval.resolved")
     assert (resolved["decision"], resolved["by"]) == ("cancel", "loopback")
@@ -92,10 +92,10 @@ def test_a_stop_or_a_new_message_cancels_the_approval(variants_site, agent, scri
     assert chat.get("/approvals")["approvals"] == variants_site.ledger(name) == []
 
 
-def test_a_queued_message_waits_behind_the_approval_and_follows_its_result(agent, scripts):
+def test_a_plain_follow_up_waits_behind_the_approval_and_follows_its_result(agent, scripts):
     chat = scripts.start(agent, "behind", refund("behind"), say("Refunded."), say("Welcome."))
     [call_id] = parked(chat)
-    state = chat.send("Thanks", whenBusy="queue").get()
+    state = chat.send("Thanks").get()
     assert (state["waitingFor"], state["queued"]) == ("approval", 1)
     ok(chat.decide(call_id, "approve"))
 
