@@ -14,7 +14,7 @@ SHOWN = {
     "session.started": "agent channel",
     "session.forked": "fromSessionId atIndex",
     "session.waiting": "reason",
-    "message.received": "text sender",
+    "message.received": "text sender attachments",
     "message.appended": "messageId delta",
     "message.discarded": "messageId",
     "message.completed": "messageId text finishReason",
