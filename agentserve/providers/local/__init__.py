@@ -31,5 +31,5 @@ def describe(model: Model) -> str:
     except ModelError as error:
         return str(error)
     if source == sources.DEFAULT:
-        return f"{source} will be downloaded (6.2 GB) and converted (1.9 GB) at the first message."
+        return f"{source} will be downloaded (1.9 GB) at the first message."
     return f"{source} will be downloaded at the first message, which shows its size first."

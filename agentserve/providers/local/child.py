@@ -13,7 +13,8 @@ from typing import Any
 
 import xllamacpp
 
-from agentserve.providers.local import sources
+from agentserve.providers.local import sources, templates
+from agentserve.providers.local.encoders import encoder_beside
 from agentserve.providers.local.prepare import prepare
 from agentserve.providers.types import ModelError
 
@@ -37,7 +38,7 @@ def main() -> None:
         os._exit(1)
     report("notice", f"Loading {source} into memory.")
     try:
-        server = xllamacpp.Server(_settings(path, request["key"], context))
+        server = xllamacpp.Server(_settings(source, path, request["key"], context))
     except RuntimeError:
         # llama.cpp has written the cause to standard error, and the parent reports that.
         os._exit(1)
@@ -51,9 +52,14 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _settings(path: Path, key: str, context: int) -> Any:
+def _settings(source: sources.Source, path: Path, key: str, context: int) -> Any:
     params = xllamacpp.CommonParams()
     params.model.path, params.model_alias = str(path), {path.stem}
+    if encoder := encoder_beside(path):
+        params.mmproj.path = str(encoder)
+    if source == sources.DEFAULT:
+        # The ready-made file has the model's own template, which drops earlier tool calls.
+        params.chat_template = templates.SMOLLM3
     params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [key]
     params.ui = params.endpoint_slots = False
     params.n_ctx, params.n_parallel = context, 1

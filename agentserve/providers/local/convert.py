@@ -1,23 +1,24 @@
-"""Writes SmolLM2 and SmolLM3 safetensors as a quantized GGUF file, one tensor at a time."""
+"""Writes the safetensors of SmolLM2, SmolLM3 and SmolVLM as quantized GGUF files."""
 
 import json
-import math
-import os
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
-from numpy.typing import NDArray
 
+from agentserve.providers.local import convert_encoder, templates
 from agentserve.providers.local.progress import ByteProgress, Say
-
-_ROWS_AT_ONCE = 256
+from agentserve.providers.local.tensors import (
+    Conversion,
+    Tensor,
+    gguf_name,
+    list_tensors,
+    write_file,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,21 +27,13 @@ class Family:
     pre_tokenizer: str
     quantization: Kind
     shrinks_to: float
+    template: str
 
 
-SMOLLM3 = Family("smollm3", "smaug-bpe", Kind.Q4_0, 0.31)
+SMOLLM3 = Family("smollm3", "smaug-bpe", Kind.Q4_0, 0.31, templates.SMOLLM3)
 # These are small enough to keep the precision, and too small to lose it.
-SMOLLM2 = Family("llama", "smollm", Kind.Q8_0, 0.54)
-
-
-@dataclass(frozen=True, slots=True)
-class Tensor:
-    name: str
-    shard: Path
-    start: int
-    length: int
-    shape: tuple[int, ...]
-    stored_as: Kind
+SMOLLM2 = Family("llama", "smollm", Kind.Q8_0, 0.54, templates.SMOLLM2)
+SMOLVLM = Family("llama", "smollm", Kind.Q8_0, 0.55, templates.SMOLVLM)
 
 
 def family_of(config_file: Path) -> Family | None:
@@ -50,84 +43,50 @@ def family_of(config_file: Path) -> Family | None:
         # Other Llamas share the architecture, but not the tokenizer.
         case {"model_type": "llama", "vocab_size": 49152}:
             return SMOLLM2
+        case {"model_type": "idefics3", "text_config": {"vocab_size": 49280}}:
+            return SMOLVLM
     return None
 
 
 def write_gguf(
     family: Family, config_file: Path, tokenizer: Path, shards: list[Path], target: Path, say: Say
 ) -> None:
+    """Write the model to `target`, and its image encoder beside that if it has one."""
     config = json.loads(config_file.read_bytes())
-    tensors = [tensor for shard in shards for tensor in _list_tensors(shard)]
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    vocabulary = json.loads(tokenizer.read_bytes())
+    tensors = [tensor for shard in shards for tensor in list_tensors(shard)]
     progress = ByteProgress("Converting", sum(tensor.length for tensor in tensors), say)
+    if family is SMOLVLM:
+        seeing = [tensor for tensor in tensors if tensor.name.startswith(convert_encoder.PREFIXES)]
+        encoder = target.with_name(f"mmproj-{target.name}")
+        convert_encoder.write_encoder(config, seeing, encoder, progress)
+        tensors = [tensor for tensor in tensors if tensor not in seeing]
+        # The config keeps SmolLM2's last token, which is not the one that ends SmolVLM's replies.
+        added = {token["content"]: token["id"] for token in vocabulary["added_tokens"]}
+        config = config["text_config"] | {"eos_token_id": added["<end_of_utterance>"]}
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with closing(gguf.GGUFWriter(target, family.architecture)) as writer:
         _add_dimensions(writer, family, config)
-        _add_tokenizer(writer, family, config, json.loads(tokenizer.read_bytes()))
-        for tensor in tensors:
-            kind = _kind(tensor, family)
-            writer.add_tensor_info(
-                names[tensor.name.removesuffix(".weight")] + ".weight",
-                tensor.shape,
-                np.dtype(np.float32),
-                math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, kind)),
-                raw_dtype=kind,
-            )
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        for tensor in tensors:
-            rows = _quantize(tensor, _kind(tensor, family), progress)
-            writer.write_tensor_data(_interleave_rotary_pairs(tensor, rows, config))
-    # The file is about to be renamed into place, and a power cut must not leave it hollow there.
-    with target.open("rb+") as file:
-        os.fsync(file.fileno())
+        _add_tokenizer(writer, family, config, vocabulary)
+        conversions = [_conversion(tensor, family, config, names) for tensor in tensors]
+        write_file(writer, target, conversions, progress)
 
 
-def _list_tensors(shard: Path) -> Iterator[Tensor]:
-    with shard.open("rb") as file:
-        header_length = int.from_bytes(file.read(8), "little")
-        if header_length > shard.stat().st_size:
-            raise ValueError(f"{shard.name} is not a safetensors file")
-        header = json.loads(file.read(header_length))
-    for name, entry in header.items():
-        if name != "__metadata__":
-            begin, end = entry["data_offsets"]
-            start = 8 + header_length + begin
-            yield Tensor(
-                name, shard, start, end - begin, tuple(entry["shape"]), Kind[entry["dtype"]]
-            )
-
-
-def _kind(tensor: Tensor, family: Family) -> Kind:
+def _conversion(
+    tensor: Tensor, family: Family, config: dict[str, Any], names: gguf.TensorNameMap
+) -> Conversion:
+    name = gguf_name(tensor.name.replace(".text_model.", "."), names)
     if len(tensor.shape) == 1:
-        return Kind.F32
-    # The embeddings also score every next token, where coarse weights do the most harm.
-    return Kind.Q8_0 if "embed_tokens" in tensor.name else family.quantization
-
-
-def _quantize(tensor: Tensor, kind: Kind, progress: ByteProgress) -> NDArray[np.uint8]:
-    count, width = math.prod(tensor.shape[:-1]), tensor.shape[-1]
-    rows = np.empty(gguf.quant_shape_to_byte_shape((count, width), kind), np.uint8)
-    with tensor.shard.open("rb") as file:
-        file.seek(tensor.start)
-        for first in range(0, count, _ROWS_AT_ONCE):
-            batch = rows[first : first + _ROWS_AT_ONCE]
-            raw = np.frombuffer(file.read(tensor.length // count * len(batch)), np.uint8)
-            values = gguf.dequantize(raw.reshape(len(batch), -1), tensor.stored_as)
-            batch[:] = gguf.quantize(values, kind).view(np.uint8)
-            progress.advance(raw.size)
-    return rows
-
-
-def _interleave_rotary_pairs(
-    tensor: Tensor, rows: NDArray[np.uint8], config: dict[str, Any]
-) -> NDArray[np.uint8]:
-    """Transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
-    if not tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
-        return rows
-    half = config["hidden_size"] // config["num_attention_heads"] // 2
-    order = np.arange(len(rows)).reshape(-1, 2, half).transpose(0, 2, 1).ravel()
-    return rows[order]
+        return Conversion(tensor, name, Kind.F32)
+    if "embed_tokens" in tensor.name:
+        # The embeddings also score every next token, where coarse weights do the most harm.
+        return Conversion(tensor, name, Kind.Q8_0)
+    if tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
+        # Transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours.
+        half = config["hidden_size"] // config["num_attention_heads"] // 2
+        order = np.arange(tensor.shape[0]).reshape(-1, 2, half).transpose(0, 2, 1).ravel()
+        return Conversion(tensor, name, family.quantization, order)
+    return Conversion(tensor, name, family.quantization)
 
 
 def _add_dimensions(writer: gguf.GGUFWriter, family: Family, config: dict[str, Any]) -> None:
@@ -164,5 +123,4 @@ def _add_tokenizer(
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    template = (files(__package__) / "smollm.jinja").read_text("utf-8")
-    writer.add_chat_template(f"{{%- set smollm3 = {json.dumps(family is SMOLLM3)} -%}}{template}")
+    writer.add_chat_template(family.template)

@@ -13,6 +13,11 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from agentserve.providers.local.progress import ByteProgress
 from agentserve.providers.local.sources import unavailable
+from agentserve.providers.types import ModelError
+
+
+class NoRepository(ModelError):
+    """The hub lacks the repository, or does not let this caller read it."""
 
 
 class HubSnapshot:
@@ -73,9 +78,10 @@ class HubSnapshot:
         except HfHubHTTPError as error:
             status = error.response.status_code
             if status in (401, 403, 404):
-                raise unavailable(
+                raise NoRepository(
+                    "model_unavailable",
                     f"Hugging Face has no repository {self.repository} that you may read (HTTP "
-                    f"{status}). Check the name. For a private or gated one, set HF_TOKEN."
+                    f"{status}). Check the name. For a private or gated one, set HF_TOKEN.",
                 ) from error
             raise unavailable(
                 f"Hugging Face answered HTTP {status} for {self.repository}. Try again later."

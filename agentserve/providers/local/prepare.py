@@ -6,8 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agentserve.providers.local import convert
-from agentserve.providers.local.hub import HubSnapshot
+from agentserve.providers.local import convert, sources
+from agentserve.providers.local.encoders import choose_encoder, is_encoder
+from agentserve.providers.local.hub import HubSnapshot, NoRepository
 from agentserve.providers.local.progress import ByteProgress, Say, size
 from agentserve.providers.local.sources import FileSource, HubSource, Source, cache_dir, unavailable
 
@@ -49,10 +50,12 @@ def _build(source: HubSource, say: Say) -> Path:
     for piece in downloads.rglob("*.incomplete"):
         piece.unlink()
     shutil.rmtree(output, ignore_errors=True)
-    snapshot = HubSnapshot(source.id, downloads)
+    snapshot = _snapshot(source, downloads, say)
     output.mkdir(parents=True)
     try:
         if names := _choose_gguf(source, snapshot):
+            if encoder := choose_encoder(names[0], snapshot.sizes):
+                names.append(encoder)
             first = _collect(snapshot, names, work, output, say)
         else:
             first = _convert(snapshot, output, say)
@@ -64,12 +67,24 @@ def _build(source: HubSource, say: Say) -> Path:
     return source.folder / first
 
 
+def _snapshot(source: HubSource, downloads: Path, say: Say) -> HubSnapshot:
+    """The default model's ready GGUF file is a third the size of the weights, so it comes first."""
+    if source == sources.DEFAULT:
+        try:
+            ready = HubSnapshot(sources.DEFAULT_AS_GGUF.id, downloads)
+            if _choose_gguf(source, ready):
+                return ready
+        except NoRepository:
+            pass
+        say(f"This hub lacks {sources.DEFAULT_AS_GGUF}, so the larger weights will be converted.")
+    return HubSnapshot(source.id, downloads)
+
+
 def _choose_gguf(source: HubSource, snapshot: HubSnapshot) -> list[str]:
     """The parts of the file that was named, or else of the one that suits a CPU best."""
     models: dict[str, list[str]] = {}
     for name in sorted(snapshot.sizes):
-        # An mmproj file is a model's image encoder, and cannot run alone.
-        if name.lower().endswith(".gguf") and "mmproj" not in name.lower():
+        if name.lower().endswith(".gguf") and not is_encoder(name):
             models.setdefault(_PART.sub("", name), []).append(name)
     if source.file:
         if parts := models.get(_PART.sub("", source.file)):

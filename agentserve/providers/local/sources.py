@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from platformdirs import user_cache_path
 
+from agentserve.providers.local.encoders import is_encoder
 from agentserve.providers.types import ModelError
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.gguf))?", re.ASCII | re.IGNORECASE)
@@ -74,7 +75,7 @@ class HubSource:
 
     def find(self) -> Path | None:
         """The prepared model. Of a split one that is the first part, which llama.cpp opens."""
-        parts = sorted(self.folder.glob("*"))
+        parts = sorted(self.folder.glob("*"), key=lambda part: (is_encoder(part.name), part))
         if parts and all(part.exists() for part in parts):
             return FileSource(parts[0]).find()
         return None
@@ -83,6 +84,7 @@ class HubSource:
 Source = FileSource | HubSource
 
 DEFAULT = HubSource("HuggingFaceTB/SmolLM3-3B")
+DEFAULT_AS_GGUF = HubSource("ggml-org/SmolLM3-3B-GGUF")
 
 
 def parse(name: str) -> Source:

@@ -62,6 +62,16 @@ def test_the_prompt_keeps_tool_calls_and_outside_text_cannot_change_role(tiny_gg
     assert roles == ["system", "user", "assistant", "user", "assistant"]
 
 
+def test_the_default_model_comes_ready_made_and_is_given_our_template(hub, tiny_gguf):
+    foreign = tiny_gguf.read_bytes().replace(b"Custom Instructions", b"Others Instructions")
+    hub.repositories["ggml-org/SmolLM3-3B-GGUF"] = {"SmolLM3-Q4_K_M.gguf": foreign}
+    hub.repositories["HuggingFaceTB/SmolLM3-3B"] = hub.repositories["tiny/smol"]
+    url, key = reach("")
+    assert hub.downloads == ["SmolLM3-Q4_K_M.gguf"]
+    prompt = post(url.replace("/v1", "/apply-template"), key, HELLO).json()["prompt"]
+    assert "Custom Instructions" in prompt
+
+
 def test_callers_share_one_preparation_which_a_cancelled_one_does_not_stop(hub, processes, caplog):
     caplog.set_level(logging.INFO, "agentserve.local")
     model, heard = Model("local:tiny/smol"), ([], [])
@@ -143,7 +153,7 @@ def test_a_missing_extra_names_the_cure_at_start_and_in_a_turn(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("", "SmolLM3-3B will be downloaded (6.2 GB)"),
+        ("", "SmolLM3-3B will be downloaded (1.9 GB)"),
         ("a/b", "a/b will be downloaded"),
         ("models/absent.gguf", "No such file"),
     ],

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from agentserve.providers.local import progress
+from agentserve.providers.local.encoders import choose_encoder
 
 
 def start(name):
@@ -74,7 +75,14 @@ def test_what_hugging_faces_own_cache_holds_is_not_downloaded_again(hub):
     ],
 )
 def test_only_the_chosen_gguf_file_is_downloaded_with_all_its_parts(hub, name, files):
-    offered = {"m-Q2_K.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-Q4_K_M.gguf", *files}
+    offered = {
+        "m-Q2_K.gguf",
+        "m-Q4_K_M.gguf",
+        "m-Q8_0.gguf",
+        "mmproj-other-Q4_K_M.gguf",
+        "other-Q2_K.gguf",
+        *files,
+    }
     hub.repositories["a/b"] = {file: b"GGUF" + file.encode() for file in offered}
     model = prepared(start(name))
     assert hub.downloads == files
@@ -94,6 +102,34 @@ def test_only_the_chosen_gguf_file_is_downloaded_with_all_its_parts(hub, name, f
 def test_a_repository_that_cannot_serve_is_refused_with_the_cure(hub, name, files, cure):
     hub.repositories["a/b"] = files
     assert cure in refusal(name)
+
+
+def test_the_default_model_is_converted_where_the_hub_lacks_the_ready_file(hub, tiny_gguf):
+    hub.repositories["HuggingFaceTB/SmolLM3-3B"] = hub.repositories["tiny/smol"]
+    assert prepared(start("")).read_bytes() == tiny_gguf.read_bytes()
+
+
+def test_a_vision_model_is_downloaded_with_its_image_encoder(hub):
+    names = ["seer-Q4_K_M.gguf", "mmproj-F16.gguf"]
+    offered = [*names, "seer-Q8_0.gguf", "mmproj-F32.gguf"]
+    hub.repositories["a/b"] = {file: b"GGUF" + file.encode() for file in offered}
+    assert prepared(start("a/b")).name == names[0]
+    assert hub.downloads == names
+    assert prepared(start("a/b")).name == names[0]
+
+
+@pytest.mark.parametrize(
+    ("others", "encoder"),
+    [
+        (["mmproj-model-f16.gguf", "Seer-4B-UD-Q8_K_XL.gguf"], "mmproj-model-f16.gguf"),
+        (["mmproj-model-f16.gguf", "Talker-Q4_0.gguf"], None),
+        (["mmproj-Seer-4B-f16.gguf", "Talker-Q4_0.gguf"], "mmproj-Seer-4B-f16.gguf"),
+        (["Seer-4B.mmproj-Q8_0.gguf", "Talker-Q4_0.gguf"], "Seer-4B.mmproj-Q8_0.gguf"),
+        (["mmproj-Seer-4B-Big-f16.gguf", "Seer-4B-Big-Q4_0.gguf"], None),
+    ],
+)
+def test_a_model_is_not_paired_with_an_encoder_that_may_be_anothers(others, encoder):
+    assert choose_encoder("Seer-4B-Q4_K_M.gguf", ["Seer-4B-Q4_K_M.gguf", *others]) == encoder
 
 
 def test_weights_of_another_model_are_refused_before_they_are_downloaded(hub):
