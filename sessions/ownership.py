@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import no_session
-from sessions.models import Approval, Feedback, Session
+from sessions.models import Feedback, Session
 
 _FIELDS = Session._meta.concrete_fields
 _COLUMNS = ", ".join(f'"{field.column}"' for field in _FIELDS)
@@ -75,13 +75,3 @@ def visible_feedback(caller: Caller, session: Session) -> QuerySet[Feedback]:
     """A session's owner is not shown what staff thought of it."""
     ratings = session.feedback.order_by("id")
     return ratings if caller.can("view_any") else ratings.filter(sender=caller.principal)
-
-
-def pending_approvals(slug: str, caller: Caller) -> QuerySet[Approval]:
-    pending = Approval.objects.filter(session__agent=slug, kind="approval", decision="")
-    if not (caller.can("approve") or caller.can("view_any")):
-        pending = pending.filter(session__owner=caller.principal)
-    if caller.is_end_user:
-        own = visible_sessions(slug, caller).values("id")
-        pending = pending.filter(Q(session__in=own) | Q(session__root_id__in=own))
-    return pending.order_by("id")

@@ -19,3 +19,12 @@ signing_in = Signal()
 
 `renamed` maps each of the visitor's principals, its own and the one that peers see, to the new one.
 """
+
+approval_requested = Signal()
+"""Sent in the writer with `tx` and the new `approval`. A question sends none of these three."""
+
+approval_changed = Signal()
+"""Sent likewise when someone has approved, and perhaps edited, a request that needs more people."""
+
+approval_settled = Signal()
+"""Sent likewise when a request has been approved, denied, cancelled or left to expire."""

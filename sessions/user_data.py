@@ -71,7 +71,7 @@ USER_ROWS = [
     UserRows(
         Approval,
         "approvals",
-        ("session_id", "turn_uid", "kind", "tool_name", "input", "decision", "reason"),
+        ("session_id", "turn_uid", "kind", "tool_name", "input", "decision", "reason", "summary"),
         session="session",
         of_turns=in_turns,
     ),

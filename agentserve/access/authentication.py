@@ -53,7 +53,9 @@ def token_holder(value: str) -> Caller:
         return Caller(principal, JOB_RIGHTS, agent, Credential("pass", value))
     token = find_token(value)
     credential = Credential("token", token.digest, state=token_state(token))
-    return Caller(token.principal, frozenset(token.scopes), token.agent, credential)
+    # Groups matter only to approvers, so other tokens are spared the query.
+    groups = _group_names(token) if "approve" in token.scopes else frozenset()
+    return Caller(token.principal, frozenset(token.scopes), token.agent, credential, groups=groups)
 
 
 def staff_caller(
@@ -61,7 +63,13 @@ def staff_caller(
 ) -> Caller:
     """The admin has checked the login itself, so its pages make their caller with this."""
     rights = frozenset(right for right, name in STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(principal_of(user), rights, credential=credential or Credential())
+    return Caller(
+        principal_of(user), rights, credential=credential or Credential(), groups=_group_names(user)
+    )
+
+
+def _group_names(member: AbstractUser | AnonymousUser | Token) -> frozenset[str]:
+    return frozenset(member.groups.values_list("name", flat=True))
 
 
 def token_state(token: Token) -> object:

@@ -36,6 +36,8 @@ class Caller:
     credential: Credential = field(default=Credential(), compare=False)
     user: User | None = field(default=None, compare=False)
     """The name and claims that came with the credential."""
+    groups: frozenset[str] = frozenset()
+    """The names of its Django groups, which say whose approvals it may see and decide."""
 
     @property
     def is_end_user(self) -> bool:

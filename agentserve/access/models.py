@@ -15,6 +15,15 @@ class Token(models.Model):
     hint = models.CharField("starts with", max_length=12, editable=False)
     agent = models.CharField(max_length=100, blank=True, help_text="Leave empty for every agent.")
     scopes = models.JSONField(default=list)
+    groups = models.ManyToManyField("auth.Group", blank=True, related_name="+")
+    person = models.CharField(
+        max_length=200,
+        blank=True,
+        db_default="",
+        default="",
+        editable=False,
+        help_text="The staff account that it counts as in approvals, usually its maker's.",
+    )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, editable=False)

@@ -3,15 +3,17 @@
 import hashlib
 import hmac
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve.access import audit
 from agentserve.access.models import Token
+from agentserve.access.people import person_of
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
 
@@ -22,10 +24,14 @@ def create_token(
     agent: str = "",
     expires_at: datetime | None = None,
     actor: str = "shell",
+    groups: Iterable[Group] = (),
+    person: str = "",
 ) -> tuple[Token, str]:
     """Return the new row and the token itself, which cannot be had again."""
+    maker = person_of(actor)
     token = Token(name=name, agent=agent, scopes=sorted(set(scopes)), expires_at=expires_at)
-    return token, _issue(token, actor, "token.create")
+    token.person = person or (maker if maker.startswith("user:") else "")
+    return token, _issue(token, actor, "token.create", list(groups))
 
 
 def renew_token(token: Token, actor: str) -> str:
@@ -42,12 +48,14 @@ def revoke_tokens(tokens: QuerySet[Token], actor: str = "shell") -> int:
 
 
 @transaction.atomic
-def _issue(token: Token, actor: str, action: str) -> str:
+def _issue(token: Token, actor: str, action: str, groups: Sequence[Group] = ()) -> str:
     value = "ast_" + secrets.token_urlsafe(32)
     token.digest, token.hint = digest(value), value[:8]
     token.full_clean()
     token.save()
-    audit.record(actor, action, token.agent, token=token.principal, scopes=token.scopes)
+    token.groups.add(*groups)
+    named = {"groups": sorted(group.name for group in groups)} if groups else {}
+    audit.record(actor, action, token.agent, token=token.principal, scopes=token.scopes, **named)
     return value
 
 

@@ -4,7 +4,6 @@ The server went on after the backup, and nothing of that is in it. A queued turn
 pending refund may have been approved and paid, so to resume either could repeat a write.
 """
 
-from datetime import UTC, datetime
 from functools import partial
 
 from django_q.models import OrmQ
@@ -16,7 +15,7 @@ from agentserve.sdk.events import ApprovalResolved, TurnFailed
 from channels_app.deliveries.cleanup import settle_restored
 from channels_app.schedules.cleanup import drop_overdue
 from sessions.history.turn_state import OpenCall, TurnState
-from sessions.lifecycle import call_results, subagents, turn_end
+from sessions.lifecycle import approval_rows, call_results, subagents, turn_end
 from sessions.log.transaction import Log, Transaction
 from sessions.log.writer import writer
 from sessions.models import Approval, Node, Turn
@@ -77,7 +76,6 @@ def _close_as_unknown(tx: Transaction, log: Log, turn_id: str, call: OpenCall) -
         )
         log.append(turn_id, cancelled)
         subagents.relay(tx, log, cancelled)
-        Approval.objects.filter(session_id=log.id, call_id=action.call_id).update(
-            decision="cancel", decided_at=datetime.now(UTC), reason=cancelled.reason
-        )
+        asked = Approval.objects.filter(session_id=log.id, call_id=action.call_id)
+        approval_rows.cancel(tx, asked, None, cancelled.reason or "")
     log.append(turn_id, call_results.result(action, "unknown", _UNKNOWN))

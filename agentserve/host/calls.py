@@ -9,6 +9,7 @@ from pydantic import Field
 from agentserve.harness.calls.execution import CallOutcome
 from agentserve.host.manifest import FileManifest, Function
 from agentserve.host.wire import Message
+from agentserve.sdk.approvals import Approved
 from agentserve.sdk.channels.context import DeliveryInfo
 from agentserve.sdk.channels.route_input import Blob, Part, RouteInput
 from agentserve.sdk.context import SessionInfo
@@ -69,6 +70,24 @@ class JsonArgument:
 
 
 @dataclass
+class ToolInput:
+    """The host keeps the arguments under `ticket`, so that those which were checked are run."""
+
+    tool: Function
+    ticket: int
+    input: Any
+    shown: Any
+
+
+@dataclass
+class ToolInputArgument:
+    """A call's validated arguments, which keep their types by staying in the host."""
+
+    call: ToolInput
+    argument: Literal["tool_input"] = "tool_input"
+
+
+@dataclass
 class ChannelPart:
     """What a channel's context has beyond a tool's."""
 
@@ -108,6 +127,7 @@ class ContextArgument:
     channel: ChannelPart | None = None
     github: GitHubScope | None = None
     span: ParentSpan | None = None
+    approval: Approved | None = None
     argument: Literal["context"] = "context"
 
 
@@ -118,6 +138,7 @@ Argument = Annotated[
     | GitHubEventArgument
     | SampleArgument
     | NewSessionArgument
+    | ToolInputArgument
     | JsonArgument,
     Field(discriminator="argument"),
 ]
@@ -166,16 +187,6 @@ class SetUpDjango(Message[FileManifest]):
 @dataclass
 class FindImport(Message[str]):
     """Asks for the file and line of the agent's at which an import is, if any."""
-
-
-@dataclass
-class ToolInput:
-    """The host keeps the arguments under `ticket`, so that those which were checked are run."""
-
-    tool: Function
-    ticket: int
-    input: Any
-    shown: Any
 
 
 @dataclass

@@ -153,6 +153,15 @@ class Project:
         return [name for name in self.declared_secrets if name not in values and name not in keys]
 
     @property
+    def approval_groups(self) -> list[str]:
+        """The groups that its policies name, and those of its connections and subagents."""
+        policies = [tool.approval for tool in self.tools.values()]
+        for each in self.connections.values():
+            policies += filter(None, [each.shared_policy, *each.approvals.values()])
+        below = (name for each in self.subagents.values() for name in each.approval_groups)
+        return sorted({*(name for policy in policies for name in policy.groups), *below})
+
+    @property
     def output_schema(self) -> dict[str, Any] | None:
         return self.output.schema if self.output else None
 
@@ -207,6 +216,7 @@ def _describe_tool(tool: Tool) -> dict[str, Any]:
         "effect": tool.effect,
         "idempotent": tool.idempotent,
         "needsApproval": tool.needs_approval is not False,
+        "approval": None if tool.needs_approval is False else tool.approval.for_info(),
         "showUser": tool.options.show_user,
         "builtin": tool.builtin,
         "script": isinstance(tool, Script),

@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.names import SECRET_NAME
@@ -197,6 +198,7 @@ class Agent(Options):
     description: Text | None = None
     tools: list[Annotated[str, AfterValidator(_known_builtin)]] = list(DEFAULT_TOOLS)
     approve_tools: list[str] = []
+    approvals: dict[str, Approval] = {}
     shared_memory: StrictBool = False
     sandbox: SandboxChoice = Sandbox.model_construct()
     cwd: Directory | None = None
@@ -222,6 +224,7 @@ class Agent(Options):
             description: str | None = None,
             tools: Sequence[str] = ...,
             approve_tools: Sequence[str] = ...,
+            approvals: Mapping[str, Approval] = ...,
             shared_memory: bool = False,
             sandbox: Sandbox | bool = ...,
             cwd: str | Path | None = None,

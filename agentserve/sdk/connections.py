@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
 
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.options import Options, Seconds
 from agentserve.sdk.tools.decorator import Effect
 from agentserve.text.sanitize import Text
@@ -20,7 +21,9 @@ SECRET_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
-Approval = bool | Literal["writes"] | list[str] | Callable[[str, dict[str, Any]], Any]
+ApprovalRule = (
+    bool | Literal["writes"] | list[str] | Approval | Callable[[str, dict[str, Any]], Any]
+)
 
 
 def check_url(url: str) -> str:
@@ -78,6 +81,7 @@ class Connection(Options):
 
     In `headers`, `env` and `client_secret`, `${NAME}` stands for one of the agent's secrets.
     With no `needs_approval`, the tools that the server marks as destructive need it.
+    `approval_policy` holds for those tools, and `approvals` gives named tools their own.
     """
 
     url: Annotated[str, AfterValidator(check_url)] | None = None
@@ -88,7 +92,9 @@ class Connection(Options):
     env: dict[Text, Text] = Field({}, repr=False)
     oauth: OAuth | None = Field(None, repr=False)
     tools: list[str] | None = None
-    needs_approval: Approval | None = None
+    needs_approval: ApprovalRule | None = None
+    approval_policy: Approval | None = None
+    approvals: dict[str, Approval] = {}
     approval_timeout: Seconds = 7 * 24 * 3600
     effects: dict[str, Effect] = {}
     advertise_tools: StrictBool = True
@@ -108,7 +114,9 @@ class Connection(Options):
             env: Mapping[str, str] = ...,
             oauth: bool | OAuth | None = False,
             tools: Sequence[str] | None = None,
-            needs_approval: Approval | None = None,
+            needs_approval: ApprovalRule | None = None,
+            approval_policy: Approval | None = None,
+            approvals: Mapping[str, Approval] = ...,
             approval_timeout: float = ...,
             effects: Mapping[str, Effect] = ...,
             advertise_tools: bool = True,
@@ -131,11 +139,14 @@ class Connection(Options):
     @field_validator("needs_approval", mode="before")
     @classmethod
     def _check_needs_approval(cls, value: Any) -> Any:
+        if isinstance(value, dict | Approval):
+            return Approval.model_validate(value)
         names = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
         if names or isinstance(value, bool | None) or callable(value) or value == "writes":
             return value
         raise ValueError(
-            'must be True, False, "writes", a list of tools, or a function of a tool and its input'
+            'must be True, False, "writes", a list of tools, an Approval, '
+            "or a function of a tool and its input"
         )
 
     @model_validator(mode="after")
@@ -149,6 +160,18 @@ class Connection(Options):
         if self.oauth and "authorization" in map(str.lower, self.headers):
             raise ValueError("oauth sets the Authorization header, so leave that out of headers")
         return self
+
+    @model_validator(mode="after")
+    def _check_policies(self) -> Self:
+        if self.approval_policy and isinstance(self.needs_approval, Approval):
+            raise ValueError("needs_approval is a policy already, so drop approval_policy")
+        return self
+
+    @property
+    def shared_policy(self) -> Approval | None:
+        """The policy of the tools that `needs_approval` picks."""
+        rule = self.needs_approval
+        return rule if isinstance(rule, Approval) else self.approval_policy
 
     @property
     def secret_names(self) -> list[str]:

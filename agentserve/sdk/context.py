@@ -15,6 +15,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
+from agentserve.sdk.approvals import Approved
 from agentserve.sdk.context_parts.checkouts import Checkout, SyncCheckout
 from agentserve.sdk.context_parts.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
 from agentserve.sdk.context_parts.mcp import Mcp, SyncMcp
@@ -91,6 +92,7 @@ class Context:
         mcp: Mcp | None = None,
         parts: "Callable[[str, Context], Any] | None" = None,
         egress_domains: list[str] | None = None,
+        approval: Approved | None = None,
     ) -> None:
         self.call_id = call_id or f"call_{uuid.uuid4().hex}"
         self.session = session or SessionInfo()
@@ -107,6 +109,8 @@ class Context:
         self.mcp = mcp or Mcp()
         self.hidden = tuple(map(Path, hidden))
         self.egress_domains = egress_domains
+        self.approval = approval
+        """Who approved this call, or None if it needed no approval."""
         self._workspace = None if workspace is None else Path(workspace)
         self._http = http
         self._parts = parts

@@ -257,7 +257,21 @@ class FileCreated(EventData, FileRef):
         return [self]
 
 
+class ApprovalPolicy(Wire):
+    """A tool's policy as it was when approval was asked for. A later deploy does not change it."""
+
+    groups: list[str] = []
+    editable: list[str] = []
+    count: int = 1
+    by: Literal["staff", "user"] = "staff"
+    wait: bool = True
+    input_key: str = Field("", exclude_if=lambda key: not key)  # See `Tool.input_key`.
+    stubbed: bool = Field(False, exclude_if=lambda stubbed: not stubbed)  # In a dry eval.
+
+
 class ApprovalRequested(EventData):
+    """`summary` is the sentence of the policy's `describe`, and `description` is the tool's."""
+
     type = "approval.requested"
     call_id: str
     tool_name: str
@@ -265,9 +279,31 @@ class ApprovalRequested(EventData):
     expires_at: datetime
     child_session_id: str | None = None  # The subagent's session, where the call is its.
     subagent: str | None = None
+    requester: Text | None = None
+    policy: ApprovalPolicy = Field(default_factory=ApprovalPolicy)
+    summary: Text | None = None
+    description: Text = ""
+    input_schema: Json = {}
+
+
+class ApprovalUpdated(EventData):
+    """One person has approved, and more must. With `input` they changed it, and are the first."""
+
+    type = "approval.updated"
+    call_id: str
+    tool_name: str
+    by: Text
+    reason: Text | None
+    approvers: list[Text] = []
+    revision: int = 0
+    input: Json = None
+    summary: Text | None = None
+    child_session_id: str | None = None
 
 
 class ApprovalResolved(EventData):
+    """`input` is the whole input that was approved, if an approver changed it."""
+
     type = "approval.resolved"
     call_id: str
     tool_name: str
@@ -275,6 +311,9 @@ class ApprovalResolved(EventData):
     by: Text | None
     reason: Text | None
     child_session_id: str | None = None
+    input: Json = Field(None, exclude_if=lambda input: input is None)
+    # Those who approved before `by`, where the policy needs several people.
+    earlier_approvers: list[Text] = Field([], exclude_if=lambda names: not names)
 
 
 class QuestionRequested(EventData):

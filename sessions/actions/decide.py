@@ -1,12 +1,16 @@
 """Approves or denies a call that waits for a person."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from agentserve.access.callers import Caller
+from agentserve.web.errors import Refusal
+from sessions.actions.edit_input import check_edit
+from sessions.approvals.rules import signature
 from sessions.lifecycle import approvals
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
-from sessions.models import Session
+from sessions.models import Approval, Session
 
 
 def decide(
@@ -15,12 +19,31 @@ def decide(
     call_id: str,
     decision: Literal["approve", "deny"],
     reason: str | None = None,
-) -> None:
-    """Refuses unless the caller may approve for the agent whose call it is."""
-    caller.require("approve")
+    *,
+    input: Mapping[str, Any] | None = None,
+    revision: int = 0,
+) -> Approval:
+    """Return the request as it now is, which is still pending if it needs more approvals.
+
+    `input` has new values for editable fields. `revision` is the one that the caller was shown,
+    and their approval is refused if a colleague has changed the input since.
+    """
     caller.require_reach(session.agent)
+    edit = None
+    if input:
+        if decision != "approve":
+            raise Refusal("invalid_request", "input: Only an approval can change the input.")
+        # The author's validators may take time, so they run before the writer is asked.
+        edit = check_edit(approvals.decidable(caller, session.id, call_id, revision), input)
 
-    def change(tx: Transaction) -> None:
-        approvals.decide(tx, tx.open(session.id), call_id, decision, caller, reason or None)
+    def change(tx: Transaction) -> Approval:
+        tx.open(session.id)
+        seen = revision if decision == "approve" else None
+        approval = approvals.decidable(caller, session.id, call_id, seen)
+        if decision == "approve":
+            approvals.approve(tx, approval, caller, reason or None, edit)
+        else:
+            approvals.resolve(tx, approval, decision, signature(caller, approval), reason or None)
+        return approval
 
-    writer.run(change, session.id)
+    return writer.run(change, session.id)

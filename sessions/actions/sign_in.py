@@ -7,7 +7,7 @@ from sessions import signals
 from sessions.limits import user_spend
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
-from sessions.models import Feedback, Session, Turn
+from sessions.models import Approval, Feedback, Session, Turn
 
 _UNDER_WAY = (Turn.State.READY, Turn.State.RUNNING, Turn.State.CALLING)
 
@@ -35,6 +35,7 @@ def sign_in(agent: str, visitor: str, customer: str) -> int:
         for old, new in renamed.items():
             Session.objects.filter(id__in=ids, owner=old).update(owner=new)
             turns.filter(sender=old).update(sender=new, user="")
+            Approval.objects.filter(session__in=ids, requester=old).update(requester=new)
         user_spend.move(agent, visitor, customer)
         Feedback.objects.filter(session__in=ids, sender=visitor).update(sender=customer)
         for log in tx.logs.values():

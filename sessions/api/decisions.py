@@ -1,23 +1,30 @@
 """Routes by which a person answers a parked turn."""
 
 import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.callers import Caller
 from agentserve.access.end_users.routes import open_to_end_users
-from agentserve.access.permissions import any_caller, needs
+from agentserve.access.permissions import any_caller
 from agentserve.deployments.api import AgentView
-from agentserve.web.json import read_body
+from agentserve.sdk.events import ApprovalPolicy
+from agentserve.web.errors import Refusal
+from agentserve.web.json import read_body, read_query
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.answer import answer
 from sessions.actions.decide import decide
 from sessions.api import schemas
+from sessions.approvals import rules
+from sessions.approvals.card import Card
 from sessions.lifecycle import subagents
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session
-from sessions.ownership import find_session, get_session, pending_approvals
+from sessions.ownership import find_session, get_session, require_use
 
 _MOST_LISTED = 1000
 
@@ -25,10 +32,21 @@ _MOST_LISTED = 1000
 class AgentApprovalsView(AgentView):
     @any_caller
     @open_to_end_users
-    @route("listAgentApprovals", schemas.PendingApprovals)
+    @route("listAgentApprovals", schemas.PendingApprovals, query=schemas.ApprovalFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's 1,000 oldest pending approvals that the caller may see."""
-        return _listed(slug, pending_approvals(slug, self.caller)[:_MOST_LISTED])
+        wanted = read_query(schemas.ApprovalFilter, request.GET)
+        pending = rules.visible_to(self.caller).filter(session__agent=slug, decision="")
+        if wanted.tool is not None:
+            pending = pending.filter(tool_name=wanted.tool)
+        if wanted.group is not None:
+            if self.caller.is_end_user:
+                raise Refusal("forbidden", "group: An end user cannot set this.")
+            pending = pending.filter(rules.for_groups([wanted.group]))
+        if wanted.older_than:
+            before = datetime.now(UTC) - timedelta(seconds=wanted.older_than)
+            pending = pending.filter(created_at__lte=before)
+        return _listed(slug, self.caller, pending)
 
 
 class ApprovalsView(AgentView):
@@ -38,20 +56,59 @@ class ApprovalsView(AgentView):
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the pending approvals of the session and its subagents."""
         session = find_session(slug, sessionId, self.caller, "view_any", "approve")
-        within = [session.id, *subagents.descendants(session.id)]
-        pending = Approval.objects.filter(session__in=within, kind="approval", decision="")
-        return _listed(slug, pending.order_by("id"))
+        pending = Approval.objects.filter(
+            session__in=_within(session), kind="approval", decision=""
+        )
+        if not self.caller.is_end_user:
+            pending = pending.filter(rules.open_to_groups_of(self.caller))
+        return _listed(slug, self.caller, pending)
 
 
 class DecisionView(AgentView):
-    @needs("approve")
+    @any_caller
+    @route("getApproval", schemas.ApprovalDetail)
+    def get(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
+        """Read one request, pending or settled, with the last messages before it."""
+        within = _within(get_session(slug, sessionId))
+        approval = rules.visible_to(self.caller).filter(session__in=within, call_id=callId).first()
+        if approval is None:
+            raise Refusal("not_found", f"This session has no approval for the call {callId!r}.")
+        card = Card(approval)
+        detail = schemas.ApprovalDetail(
+            **_described(slug, self.caller, card),
+            requester_name=card.requester_name,
+            requested_input=json.loads(approval.requested_input or approval.input),
+            messages=[schemas.ApprovalMessage(**vars(each)) for each in card.messages],
+            decision=approval.decision or None,
+            decided_by=approval.decided_by or None,
+            reason=approval.reason or None,
+        )
+        return reply(detail)
+
+    @any_caller
+    @open_to_end_users
     @route("decideApproval", schemas.Decided, schemas.Verdict)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
-        """Approve or deny a call. The first decision counts, and later ones get 409."""
+        """Approve or deny a call. Once it is settled, later decisions get 409."""
+        caller = self.caller
+        # The request's own policy says who may decide, and an end user must also own its session.
         session = get_session(slug, sessionId)
+        if caller.is_end_user:
+            require_use(caller, session)
         body = read_body(schemas.Verdict, request.body)
-        decide(self.caller, session, callId, body.decision, body.reason)
-        return reply(schemas.Decided(call_id=callId, decision=body.decision))
+        now = decide(
+            caller,
+            session,
+            callId,
+            body.decision,
+            body.reason,
+            input=body.input,
+            revision=body.revision,
+        )
+        needed = None if now.decision else now.count - len(now.approvers)
+        return reply(
+            schemas.Decided(call_id=callId, decision=body.decision, approvals_needed=needed)
+        )
 
 
 class AnswerView(AgentView):
@@ -68,23 +125,41 @@ class AnswerView(AgentView):
         return reply(Ok())
 
 
+def _within(session: Session) -> list[str]:
+    return [session.id, *subagents.descendants(session.id)]
+
+
 def _top_within(slug: str, session: Session) -> str:
     """A peer's session has another agent's above it, which this agent's routes do not reach."""
     line = subagents.lineage(session.id) if session.parent_id else []
     return next((each.id for each in reversed(line) if each.agent == slug), session.id)
 
 
-def _listed(slug: str, approvals: QuerySet[Approval]) -> HttpResponse:
-    pending = [
-        schemas.PendingApproval(
-            session_id=approval.session_id,
-            root_session_id=_top_within(slug, approval.session),
-            subagent=approval.session.subagent or None,
-            call_id=approval.call_id,
-            tool_name=approval.tool_name,
-            input=json.loads(approval.input),
-            expires_at=approval.expires_at,
-        )
-        for approval in approvals.select_related("session")
-    ]
+def _listed(slug: str, caller: Caller, approvals: QuerySet[Approval]) -> HttpResponse:
+    oldest = approvals.select_related("session").order_by("id")[:_MOST_LISTED]
+    pending = [schemas.PendingApproval(**_described(slug, caller, Card(each))) for each in oldest]
     return reply(schemas.PendingApprovals(approvals=pending))
+
+
+def _described(slug: str, caller: Caller, card: Card) -> dict[str, Any]:
+    approval = card.approval
+    policy = {name: getattr(approval, name) for name in ApprovalPolicy.model_fields}
+    return {
+        "session_id": approval.session_id,
+        "root_session_id": _top_within(slug, approval.session),
+        "subagent": approval.session.subagent or None,
+        "call_id": approval.call_id,
+        "tool_name": approval.tool_name,
+        "input": json.loads(approval.input),
+        "expires_at": approval.expires_at,
+        "created_at": approval.created_at,
+        "requester": approval.requester,
+        "policy": ApprovalPolicy(**policy),
+        "summary": approval.summary or None,
+        "description": approval.description,
+        "input_schema": approval.schema,
+        "revision": approval.revision,
+        "approvers": [each["by"] for each in approval.approvers],
+        "may_decide": rules.refusal_for(caller, approval) is None,
+        "problem": card.problem or None,
+    }

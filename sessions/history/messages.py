@@ -11,6 +11,7 @@ from agentserve.providers.types import AssistantMessage, Message, ToolResult, Us
 from agentserve.sdk import events
 from agentserve.sdk.events import Action
 from sessions.history.checkpoints import Checkpoint, last_checkpoint
+from sessions.history.edits import edit_note
 from sessions.history.turn_state import TurnState
 from sessions.log.records import Record, read_records
 
@@ -35,6 +36,7 @@ class History:
         # A queued message is logged in the middle of another turn, and joins at its own.
         self._waiting: dict[str, list[UserMessage]] = {}
         self._results: dict[str, ToolResult | None] = {}
+        self._edit_notes: dict[str, str] = {}
         self._last_prompt: str | None = None
         self._size = 0
         self._counted: tuple[int, int] | None = None  # Tokens, and the size that they stood for.
@@ -94,6 +96,8 @@ class History:
                 self.held_bytes = record.memory() + sum(map(message_size, waiting))
             case events.ActionsRequested() if turn.started:
                 self._add_calls(data.actions, record.parse_private())
+            case events.ApprovalResolved(child_session_id=None) if data.input is not None:
+                self._edit_notes[data.call_id] = edit_note(data.input)
             case events.ActionResult() if turn.started:
                 self._add_result(data, record)
             case events.ActionResult():
@@ -140,6 +144,7 @@ class History:
     def _add_result(self, result: events.ActionResult, record: Record) -> None:
         output = result.output
         text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+        text = self._edit_notes.pop(result.call_id, "") + text
         self._results[result.call_id] = ToolResult(result.call_id, text, result.is_error)
         if all(self._results.values()):
             self._add(record, *filter(None, self._results.values()))

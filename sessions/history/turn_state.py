@@ -6,11 +6,17 @@ from datetime import datetime
 from typing import Any
 
 from agentserve.sdk import events
+from agentserve.sdk.approvals import Approved
 from agentserve.sdk.events import Action, Usage
 from sessions.log.records import Record
 
 # These can be logged long after a turn's runner died, so they say nothing of how long it ran.
-_NOT_BY_THE_RUNNER = (events.TurnQueued, events.ApprovalResolved, events.QuestionAnswered)
+_NOT_BY_THE_RUNNER = (
+    events.TurnQueued,
+    events.ApprovalUpdated,
+    events.ApprovalResolved,
+    events.QuestionAnswered,
+)
 
 Ask = events.ApprovalRequested | events.QuestionRequested
 
@@ -23,11 +29,21 @@ class OpenCall:
     asked: bool = False
     is_question: bool = False
     shown: Any = None  # The whole input that was put up for approval, if the log has it.
+    approved: Approved | None = None
     resolution: events.ApprovalResolved | None = None
     answer: str | None = None
     started: dict[str, Any] | None = None  # The private part of `action.started`.
     orphaned: bool = False  # The runner that started it is gone.
     child: "ChildSession | None" = None
+
+    def resolve(self, resolution: events.ApprovalResolved) -> None:
+        """From here on `shown` is what must run, with any change that an approver made."""
+        self.resolution = resolution
+        if resolution.decision == "approve":
+            by, requested = resolution.by or "", self.shown or self.action.input
+            approvers = (*resolution.earlier_approvers, by)
+            self.approved = Approved(by, resolution.reason, requested, approvers)
+            self.shown = self.shown if resolution.input is None else resolution.input
 
     @property
     def pending(self) -> bool:
@@ -121,7 +137,7 @@ class TurnState:
                 if isinstance(data, events.ApprovalRequested) and record.private:
                     call.shown = data.input if record.parse_private().get("whole") else None
             case events.ApprovalResolved():
-                self.calls[data.call_id].resolution = data
+                self.calls[data.call_id].resolve(data)
             case events.QuestionAnswered():
                 self.calls[data.call_id].answer = data.answer
 

@@ -11,25 +11,22 @@ from agentserve.sdk.events import (
     Action,
     ApprovalRequested,
     ApprovalResolved,
+    ApprovalUpdated,
     Decision,
     QuestionAnswered,
     SessionWaiting,
 )
-from agentserve.sdk.principals import is_end_user
+from agentserve.sdk.principals import is_end_user, stands_for_end_user
 from agentserve.web.errors import Refusal
+from sessions import signals
+from sessions.approvals import rules
 from sessions.history.turn_state import Ask
-from sessions.lifecycle import queue, subagents
+from sessions.lifecycle import approval_rows, queue, subagents
+from sessions.lifecycle.approval_rows import Edit
 from sessions.log.transaction import Log, Transaction, WithPrivate
 from sessions.message import Message
 from sessions.models import Approval, Session, Turn
 
-_OUTCOMES = {
-    "approve": "was approved",
-    "deny": "was denied",
-    "answer": "was answered",
-    "cancel": "was cancelled",
-    "expire": "has expired",
-}
 # Senders that are no person, and so can never answer.
 _PROGRAM = re.compile(r"(schedule|channel):.+|slack:B\w+|github(:.+\[bot\])?")
 
@@ -44,15 +41,7 @@ def park(
     """With no `waiting`, it is the turn's subagents that hold it."""
     for action, ask in asks:
         is_approval = isinstance(ask, ApprovalRequested)
-        Approval.objects.create(
-            session_id=log.id,
-            turn_uid=turn_id,
-            call_id=action.call_id,
-            kind=Approval.Kind.APPROVAL if is_approval else Approval.Kind.QUESTION,
-            tool_name=action.tool_name,
-            input=json.dumps(getattr(ask, "input", action.input), ensure_ascii=False),
-            expires_at=getattr(ask, "expires_at", None),
-        )
+        approval_rows.create(tx, log, turn_id, action, ask)
         # A stored request without this mark shows only what the model wrote.
         log.append(turn_id, WithPrivate(ask, {"whole": True}) if is_approval else ask)
         subagents.relay(tx, log, ask)
@@ -65,38 +54,91 @@ def park(
     subagents.update_ancestors(tx, log)
 
 
-def decide(
-    tx: Transaction, log: Log, call_id: str, decision: Decision, caller: Caller, reason: str | None
+def decidable(caller: Caller, session_id: str, call_id: str, seen: int | None) -> Approval:
+    """Return a request of this session, or of a subagent or a peer below it. Or refuse.
+
+    `seen` is the revision of the input that the caller approves.
+    """
+    try:
+        approval = _find(session_id, call_id, Approval.Kind.APPROVAL)
+    except Refusal:
+        caller.require("approve")  # Others must not learn which calls there are.
+        raise
+    if refusal := rules.refusal_for(caller, approval):
+        raise refusal
+    if seen is not None and seen != approval.revision:
+        message = (
+            f"A colleague has changed the input, which is at revision {approval.revision}. "
+            "Look at it again before you approve."
+        )
+        raise Refusal("conflict", message, revision=approval.revision)
+    return approval
+
+
+def approve(
+    tx: Transaction, approval: Approval, caller: Caller, reason: str | None, edit: Edit | None
 ) -> None:
-    """Decide a call of this session, or of a subagent or a peer below it."""
-    approval = _find(log, call_id, Approval.Kind.APPROVAL)
-    # A peer's call shows in this session, but the right to decide it is for that agent.
-    if not caller.reaches(agent := tx.open(approval.session_id).agent):
-        message = f"Deciding this call needs the right to approve for the agent {agent}."
-        raise Refusal("forbidden", message)
-    _resolve(tx, approval, decision, caller.principal, reason)
+    """Count one person's approval, and let the call run if it is the last that is needed."""
+    if not edit and rules.has_approved(caller, approval):
+        raise Refusal("conflict", "You have approved this call. It waits for another person.")
+    by, log = rules.signature(caller, approval), tx.open(approval.session_id)
+    approval_rows.add_approver(approval, by, reason, edit)
+    if edit:
+        _audit(log, approval, by, "edit")
+    if len(approval.approvers) >= approval.count:
+        resolve(tx, approval, "approve", by, reason)
+        return
+    updated = ApprovalUpdated(
+        call_id=approval.call_id,
+        tool_name=approval.tool_name,
+        by=by,
+        reason=reason,
+        approvers=[each["by"] for each in approval.approvers],
+        revision=approval.revision,
+        input=edit and edit.input,
+        summary=edit and edit.summary,
+    )
+    _announce(tx, log, approval.turn_uid, updated)
+    _audit(log, approval, by, "approve")
+    signals.approval_changed.send(Approval, tx=tx, approval=approval)
+    if subagents.is_parked(log):
+        _still_waiting(log, approval)
+        subagents.update_ancestors(tx, log)
 
 
-def _resolve(
+def resolve(
     tx: Transaction, approval: Approval, decision: Decision, by: str | None, reason: str | None
 ) -> None:
-    _settle(approval, decision, by or "", reason or "")
-    call_id = approval.call_id
-    log = tx.open(approval.session_id)
+    approval_rows.settle(tx, approval, decision, by or "", reason or "")
+    log, approved = tx.open(approval.session_id), decision == "approve"
     resolved = ApprovalResolved(
-        call_id=call_id, tool_name=approval.tool_name, decision=decision, by=by, reason=reason
+        call_id=approval.call_id,
+        tool_name=approval.tool_name,
+        decision=decision,
+        by=by,
+        reason=reason,
+        input=json.loads(approval.input) if approved and approval.revision else None,
+        earlier_approvers=[each["by"] for each in approval.approvers[:-1] if approved],
     )
     _announce(tx, log, approval.turn_uid, resolved)
     if by:
-        about = {"sessionId": log.id, "callId": call_id, "toolName": approval.tool_name}
-        audit.record(by, f"approval.{decision}", log.agent, **about)
+        _audit(log, approval, by, decision)
     _resume(tx, log, approval)
+
+
+def _audit(log: Log, approval: Approval, by: str, action: str) -> None:
+    # The audit trail outlasts an erasure, so an end user's confirmation is only in the log.
+    if not stands_for_end_user(by):
+        about = {"sessionId": log.id, "callId": approval.call_id, "toolName": approval.tool_name}
+        audit.record(by, f"approval.{action}", log.agent, **about)
 
 
 def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
     """Answer this session or a subagent below it. Return the id of this session's turn."""
-    question = _find(log, call_id, Approval.Kind.QUESTION)
-    _settle(question, "answer", by, text)
+    question = _find(log.id, call_id, Approval.Kind.QUESTION)
+    if refusal := rules.too_late(question):
+        raise refusal
+    approval_rows.settle(tx, question, "answer", by, text)
     asker = tx.open(question.session_id)
     _announce(tx, asker, question.turn_uid, QuestionAnswered(call_id=call_id, answer=text, by=by))
     _resume(tx, asker, question)
@@ -132,7 +174,7 @@ def expire_due(tx: Transaction) -> None:
     for session_id, call_id in due:
         log = tx.logs.get(session_id)
         if log and (approval := pending.filter(session_id=session_id, call_id=call_id).first()):
-            _resolve(tx, approval, "expire", None, None)
+            resolve(tx, approval, "expire", None, None)
 
 
 def _announce(tx: Transaction, log: Log, turn_id: str, event: subagents.Relayed) -> None:
@@ -149,30 +191,23 @@ def _resume(tx: Transaction, log: Log, settled: Approval) -> None:
         return
     if not Approval.objects.filter(session_id=log.id, decision="", id__lt=settled.id).exists():
         queue.requeue(tx, log, settled.turn_uid, Turn.State.PARKED, settled.kind)
-    elif log.status == Session.Status.WAITING:
-        log.append(settled.turn_uid, SessionWaiting(reason=log.waiting_for))
+    else:
+        _still_waiting(log, settled)
     subagents.update_ancestors(tx, log)
 
 
-def _find(log: Log, call_id: str, kind: str) -> Approval:
-    named = Approval.objects.filter(call_id=call_id, kind=kind)
+def _still_waiting(log: Log, approval: Approval) -> None:
+    """A client that follows the session reads on until it is told that the session waits."""
+    if log.status == Session.Status.WAITING:
+        log.append(approval.turn_uid, SessionWaiting(reason=log.waiting_for))
+
+
+def _find(session_id: str, call_id: str, kind: str) -> Approval:
+    named = Approval.objects.filter(call_id=call_id, kind=kind).select_related("session")
     approval = (
-        named.filter(session_id=log.id).first()
-        or named.filter(session_id__in=subagents.descendants(log.id)).first()
+        named.filter(session_id=session_id).first()
+        or named.filter(session_id__in=subagents.descendants(session_id)).first()
     )
     if approval is None:
         raise Refusal("not_found", f"This session has no {kind} for the call {call_id!r}.")
     return approval
-
-
-def _settle(approval: Approval, decision: str, by: str, reason: str) -> None:
-    now = datetime.now(UTC)
-    too_late = decision != "expire" and approval.expires_at and approval.expires_at <= now
-    pending = Approval.objects.filter(id=approval.id, decision="")
-    if too_late or not pending.update(
-        decision=decision, decided_by=by, decided_at=now, reason=reason
-    ):
-        outcome = approval.decision or "expire"
-        who = f" by {approval.decided_by}" if approval.decided_by else ""
-        message = f"The {approval.kind} {_OUTCOMES[outcome]}{who}."
-        raise Refusal("already_resolved", message, decision=outcome)

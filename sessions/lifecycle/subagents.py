@@ -18,6 +18,7 @@ ACTIVE = (Turn.State.READY, Turn.State.RUNNING, Turn.State.PARKED)
 
 Relayed = (
     events.ApprovalRequested
+    | events.ApprovalUpdated
     | events.ApprovalResolved
     | events.QuestionRequested
     | events.QuestionAnswered

@@ -18,7 +18,7 @@ from agentserve.sdk.events import (
     TurnFailed,
 )
 from sessions.history.turn_state import OpenCall, TurnState
-from sessions.lifecycle import call_results, queue, subagents, workspace_waits
+from sessions.lifecycle import approval_rows, call_results, queue, subagents, workspace_waits
 from sessions.log.transaction import Ended, Log, Transaction, WithPrivate
 from sessions.models import Approval, Session, Turn
 
@@ -123,9 +123,7 @@ def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | 
         state.running_since = None
     close_open(log, turn.uid, state, by)
     if pending := [call for call in state.calls.values() if call.pending]:
-        Approval.objects.filter(session_id=log.id, turn_uid=turn.uid, decision="").update(
-            decision="cancel", decided_by=by or "", decided_at=datetime.now(UTC)
-        )
+        approval_rows.cancel(tx, Approval.objects.filter(session_id=log.id, turn_uid=turn.uid), by)
     for call in pending:
         subagents.relay(tx, log, _withdrawn(call, by))
     if not state.started:

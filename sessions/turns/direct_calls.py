@@ -12,12 +12,13 @@ from typing import Any, Protocol
 
 from django.db.models import Q
 
-from agentserve import SessionInfo, Tool, logs, node_health
+from agentserve import Approved, Context, SessionInfo, Tool, logs, node_health
 from agentserve.access import audit
 from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.harness.calls.checked import CheckedCall, check_call
 from agentserve.harness.calls.execution import check_times
+from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.tools.shell import Script
 from agentserve.host.errors import HostError
 from agentserve.host.parent.large_answers import JsonText
@@ -59,6 +60,7 @@ class DirectCall:
     """Whether the session's log, if there is one, gets the call."""
     takes_json_text: bool = False
     """Whether the caller can pass a large result on as a `JsonText`, with no need to parse it."""
+    _approved: Approved | None = None
 
     @classmethod
     async def checked(
@@ -90,9 +92,8 @@ class DirectCall:
             raise Refusal("unavailable", "The server is shutting down. Try again shortly.")
         logs.bind(agent=self.project.slug)
         gated = await self.is_gated()
-        if gated and not caller.can("approve"):
-            message = f"{self.tool.name} needs approval, so its caller needs the right to approve."
-            raise caller.refusal("approve", message)
+        if gated:
+            await self._approve_as(caller)
         turn_id, confinement = new_id("turn"), self.project.confinement
         self.runner.held.add(turn_id)
         try:
@@ -113,7 +114,24 @@ class DirectCall:
             self.runner.held.discard(turn_id)
 
     async def is_gated(self) -> bool:
-        return not self._stubbed and await self.call.needs_approval()
+        return not self._stubbed and await is_gated(self.call, self._policy_context)
+
+    async def _approve_as(self, caller: Caller) -> None:
+        """The caller is both requester and approver, which only the plainest policy allows."""
+        name, by = self.tool.name, caller.principal
+        if self.tool.approval.names_who_decides:
+            why = f"{name} needs another person's approval, which a direct call cannot wait for."
+            raise Refusal("forbidden", f"{why} Send a message instead.")
+        if not caller.can("approve"):
+            message = f"{name} needs approval, so its caller needs the right to approve."
+            raise caller.refusal("approve", message)
+        self._approved = Approved(by, None, await self.call.to_show(), (by,))
+
+    def _policy_context(self) -> Context:
+        workspace = workspace_of(self.project.slug, self.session.id) if self.session.id else None
+        return self.runner.services.context(
+            self.project, self.session, self.action.call_id, workspace, state=self.state
+        )
 
     def edits_under_parked_turn(self) -> bool:
         """Whether it would change the workspace of a turn that has stopped to ask a person."""
@@ -204,6 +222,7 @@ class DirectCall:
         ctx = self.runner.services.context(
             self.project, self.session, action.call_id, workspace, progress, self.state
         )
+        ctx.approval = self._approved
         # A scratch folder could not keep the rest of a long result.
         limit = sys.maxsize if self.scratch else get_config().max_tool_output_chars
         done = await self.call.run(ctx, max_output=limit)

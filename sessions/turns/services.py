@@ -62,7 +62,7 @@ class Services:
         project: Project,
         session: SessionInfo,
         call_id: str,
-        workspace: Path,
+        workspace: Path | None,
         on_progress: Callable[[str], Awaitable[object]] | None = None,
         state: Mapping[str, Any] | None = None,
     ) -> Context:

@@ -5,14 +5,14 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Literal
 
-from agentserve import Context, Tool, node_health
+from agentserve import Approved, Context, Tool, node_health
 from agentserve.config import get_config
 from agentserve.harness.calls.checked import CheckedCall, check_call, is_quick_to_check
 from agentserve.harness.calls.execution import check_times
+from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.calls.results import fit
 from agentserve.harness.tools.ask import ASK
 from agentserve.harness.tools.peer import PeerTool
@@ -33,6 +33,7 @@ from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
 from sessions.log.transaction import Log, LostClaim, Transaction
 from sessions.turns import peers
+from sessions.turns.approval_requests import request_for
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
 from sessions.workspaces.folders import workspace_of
@@ -47,6 +48,7 @@ class RunCall:
     action: Action
     checked: CheckedCall
     experiments: tuple[str, ...] = ()  # Those that a peer's session may join.
+    approved: Approved | None = None
 
     @property
     def tool(self) -> Tool:
@@ -223,10 +225,10 @@ class ToolCalls:
         stubbed = self.session.dry_run and tool.stubbed_in_dry_run
         # An eval has to see that the agent asks, though the write is then stubbed.
         may_park = not (call.resolution or call.started) and (self.session.eval or not stubbed)
-        if may_park and await checked.needs_approval():
-            expires_at = datetime.now(UTC) + timedelta(seconds=tool.approval_timeout)
-            whole = {"input": await checked.to_show()}
-            asked = ApprovalRequested(**dict(action) | whole, expires_at=expires_at)
+        context = partial(self._context, action)
+        if may_park and await is_gated(checked, context):
+            sender = self.journal.claim.sender or self.session.owner
+            asked = await request_for(action, checked, context, sender, stubbed=bool(stubbed))
             return WaitingCall(action, asked, "approval")
         if stubbed:
             stub = await checked.stub_result()
@@ -234,7 +236,7 @@ class ToolCalls:
         if isinstance(tool, PeerTool):
             joins = await peers.experiments(self.session, tool.slug, arguments["message"])
             return RunCall(action, checked, tuple(joins))
-        return RunCall(action, checked)
+        return RunCall(action, checked, approved=call.approved)
 
     async def _park(self, first: WaitingCall, open_calls: list[OpenCall], seen: int) -> bool:
         """Ask about the step's calls at once, so that a person decides them together.
@@ -282,6 +284,7 @@ class ToolCalls:
 
         finished = False
         ctx = self._context(action, progress)
+        ctx.approval = run.approved
         limit = get_config().max_tool_output_chars
         try:
             async with self.services.around_call(self.journal.claim, action.call_id):

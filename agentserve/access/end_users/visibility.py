@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
-from agentserve.sdk.principals import is_end_user
+from agentserve.sdk.principals import is_end_user, stands_for_end_user
 from agentserve.web.errors import Refusal, as_refusal
 
 Data = dict[str, Any]
@@ -59,11 +59,14 @@ _SESSION = {
     *("continuation_token", "next_index", "created_at", "updated_at"),
 }
 _APPROVAL = {"session_id", "root_session_id", "call_id", "tool_name", "expires_at"}
+# Of a call that the user is asked to confirm.
+_POLICY = {"by", "editable", "wait"}
 # By the name of the answer's class, as pydantic's `include`.
 _ANSWER_FIELDS: dict[str, Any] = {
     "Accepted": {"ok", "session_id", "continuation_token", "turn_id", "start_index"},
     "SessionDetail": {"ok", *_SESSION},
     "SessionPage": {"ok": True, "next": True, "sessions": {"__all__": _SESSION}},
+    "Decided": {"ok", "call_id", "decision"},
     "Stopped": {"ok", "stopped"},
     "SignedIn": {"ok", "sessions"},
     # These two have no class.
@@ -80,7 +83,7 @@ _PLAIN_REFUSALS = {
     *("too_large", "rate_limited", "budget_exhausted"),
 }
 _REWORDED_REFUSALS = {
-    "already_resolved": "This question needs no answer any more.",
+    "already_resolved": "This needs no answer any more.",
     "queue_full": "Too many messages are waiting. Try again shortly.",
 }
 _REFUSAL_DETAILS = {"limit"}
@@ -119,6 +122,9 @@ def _event_data(agent: str, kind: str, data: Data) -> Data | None:
         # The output of a call that did not complete is an error, or an approver's reason.
         case "action.result" if data["status"] == "completed" and _shows_call(agent, data):
             shown["output"] = data["output"]
+        case "approval.requested" if _is_to_confirm(data):
+            shown |= _only(data, {"input", "summary"})
+            shown["policy"] = _only(data["policy"], _POLICY)
         case "approval.requested" if _shows_call(agent, data):
             shown["input"] = data["input"]
         case "turn.failed":
@@ -131,10 +137,13 @@ def shown_answer(agent: str, answer: BaseModel) -> str:
     name = type(answer).__name__
     fields = _ANSWER_FIELDS.get(name, {"ok"})
     if name == "PendingApprovals":
-        listed = {}
+        listed: dict[int, Any] = {}
         for place, each in enumerate(vars(answer)["approvals"]):
             shows = each.session_id == each.root_session_id and _shows_tool(agent, each.tool_name)
             listed[place] = _APPROVAL | {"input"} if shows else _APPROVAL
+            if each.policy.by == "user" and each.may_decide:
+                shown = dict.fromkeys(_APPROVAL | {"input", "summary"}, True)
+                listed[place] = shown | {"policy": _POLICY}
         fields = {"ok": True, "approvals": listed}
     return answer.model_dump_json(include=fields)
 
@@ -168,6 +177,11 @@ def refusal_for(caller: Caller | None, error: BaseException) -> Refusal:
     shown = Refusal(refusal.code, _REWORDED_REFUSALS.get(refusal.code, _OTHER_REFUSAL))
     vars(shown).update(vars(refusal), details=_only(refusal.details, _REFUSAL_DETAILS))
     return shown
+
+
+def _is_to_confirm(request: Data) -> bool:
+    asks_user = request.get("policy", {}).get("by") == "user"
+    return asks_user and stands_for_end_user(request["requester"])
 
 
 def _shows_call(agent: str, data: Data) -> bool:

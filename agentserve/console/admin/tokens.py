@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
@@ -39,6 +40,12 @@ class TokenForm(forms.Form):
         help_text=" ".join(f"{scope}: {meaning}." for scope, meaning in SCOPES.items()),
         widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
+    groups = forms.ModelMultipleChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        help_text="Whose approvals it may decide. In approvals, a token counts as its maker.",
+        widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
+    )
     days = forms.IntegerField(
         label="Days until it expires",
         min_value=1,
@@ -47,6 +54,12 @@ class TokenForm(forms.Form):
         help_text="Leave empty for never.",
         widget=widgets.UnfoldAdminIntegerFieldWidget,
     )
+
+    def clean_groups(self) -> QuerySet[Group]:
+        groups: QuerySet[Group] = self.cleaned_data["groups"]
+        if groups and "approve" not in self.cleaned_data.get("scopes", ()):
+            raise forms.ValidationError("Groups are for approvals. Add the scope approve.")
+        return groups
 
 
 @admin.register(Token)
@@ -62,6 +75,10 @@ class TokenAdmin(ReadOnlyAdmin):
     has_revoke_permission = needs("change")
     created = time_column("Created", "created_at")
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
+        tokens: QuerySet[Token] = super().get_queryset(request)
+        return tokens.prefetch_related("groups")
+
     def add_view(self, request: HttpRequest, **options: Any) -> HttpResponse:
         require(request, self.permission("add"))
         form = TokenForm(request.POST or None)
@@ -70,7 +87,12 @@ class TokenAdmin(ReadOnlyAdmin):
         given = form.cleaned_data
         expires_at = timezone.now() + timedelta(days=given["days"]) if given["days"] else None
         token, value = create_token(
-            given["name"], given["scopes"], given["agent"], expires_at, principal(request)
+            given["name"],
+            given["scopes"],
+            given["agent"],
+            expires_at,
+            principal(request),
+            given["groups"],
         )
         # No redirect: the next page could get the value only from a cookie or the database.
         return render_page(request, "token_value", "New token", token=token, value=value)
@@ -89,7 +111,8 @@ class TokenAdmin(ReadOnlyAdmin):
 
     @admin.display(description="Scopes")
     def allows(self, token: Token) -> str:
-        return ", ".join(token.scopes)
+        groups = ", ".join(group.name for group in token.groups.all())
+        return ", ".join(token.scopes) + (f" (for {groups})" if groups else "")
 
     def status(self, token: Token) -> str:
         expired = token.expires_at and token.expires_at <= timezone.now()

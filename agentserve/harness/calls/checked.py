@@ -1,5 +1,6 @@
 """A call whose input fits its tool, and all that can be asked of it before and as it runs."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,10 @@ class CheckedCall:
 
     async def needs_approval(self) -> bool:
         return await execution.needs_approval(self.tool, self.arguments)
+
+    def policy_input(self) -> Any:
+        """The input that a policy's function is given: a copy, so it cannot change what runs."""
+        return copy.deepcopy(self.arguments["input"] if self.tool.remote else self.arguments)
 
     async def to_show(self) -> Any:
         """The whole input, as an approver sees it."""

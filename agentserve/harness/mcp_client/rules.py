@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from agentserve.harness.mcp_client.schemas import hashed_name, safe_name
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.context_parts.mcp import McpTool
 from agentserve.sdk.tools.decorator import Effect
@@ -14,6 +15,7 @@ CALL_TOOL = "call_tool"
 
 _WHILE_UNMATCHED = {
     "needs_approval": ", so every write needs approval",
+    "approvals": ", so every write without a policy of its own takes this one",
     "effects": ", so no tool is taken for a read on the server's word",
 }
 
@@ -46,6 +48,14 @@ class ToolRules:
         self._gated = set[str]().union(*gated)
         self._gates_writes = rule == "writes" or not all(gated)
 
+        self._policies: dict[str, Approval] = {}
+        self._unmatched_policy: Approval | None = None
+        for entry, policy in connection.approvals.items():
+            found = self._find("approvals", entry, restricts=True)
+            self._policies = dict.fromkeys(found, policy) | self._policies
+            if not (found or self._unmatched_policy):
+                self._unmatched_policy = policy.model_copy(update={"when": None})
+
     def effect_of(self, tool: McpTool) -> Effect:
         """The first of `effects` that fits, or else what the server declares."""
         reads = tool.read_only and self._trusts_read_only
@@ -54,6 +64,8 @@ class ToolRules:
     def approval_of(self, tool: McpTool) -> bool | Callable[[dict[str, Any]], Any]:
         """A list adds to the destructive tools. A boolean or a function decides alone."""
         rule = self.connection.needs_approval
+        if isinstance(rule, Approval) or self._own_policy(tool):
+            return True
         if callable(rule):
             return lambda arguments: rule(tool.name, arguments["input"])
         if isinstance(rule, bool):
@@ -61,13 +73,21 @@ class ToolRules:
         writes = self.effect_of(tool) == "write"
         return tool.name in self._gated or (writes and (self._gates_writes or tool.destructive))
 
+    def policy_of(self, tool: McpTool) -> Approval | None:
+        """The first of `approvals` that fits, or else the connection's."""
+        return self._own_policy(tool) or self.connection.shared_policy
+
+    def _own_policy(self, tool: McpTool) -> Approval | None:
+        writes = self.effect_of(tool) == "write"
+        return self._policies.get(tool.name, self._unmatched_policy if writes else None)
+
     def _find(self, option: str, entry: str, *, restricts: bool = False) -> set[str]:
         """The server's names of the tools that an entry fits. If there is none, it warns."""
         found = {name for name in self._names if _fits(name, entry)}
         # Without the whole prefix, `get*` would fit every tool of a connection named `getty`.
         if entry.startswith(f"{self._name}__") and (restricts or not found):
             found |= {name for name in self._names if self._fits_shown(name, entry)}
-        searched = not self.connection.advertise_tools and option == "needs_approval"
+        searched = not self.connection.advertise_tools and option in ("needs_approval", "approvals")
         if searched and entry == f"{self._name}__{CALL_TOOL}":
             found = set(self._names)
         if not found:

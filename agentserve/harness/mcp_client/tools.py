@@ -74,6 +74,7 @@ class RemoteTool(Tool):
         )
         super().__init__(run, options, name=name)
         self.listed = listed
+        self.approval = rules.policy_of(listed) or self.approval
         self.description = listed.description[:MAX_DESCRIPTION_CHARS]
 
     @cached_property
@@ -187,6 +188,8 @@ class CallTool(Tool):
 
 
 class _Called(RemoteTool):
+    input_key = "input"
+
     def validate(self, input: object) -> dict[str, Any]:
         assert isinstance(input, dict)
         # The model was never offered this schema, so the reader of its reply could not apply it.

@@ -24,7 +24,7 @@ class PeerTool(Tool):
         # A read, because it changes nothing by itself: a dry run stubs the peer's own writes.
         options = ToolOptions(
             effect="read",
-            needs_approval=connection.needs_approval is True,
+            needs_approval=connection.shared_policy or connection.needs_approval is True,
             approval_timeout=connection.approval_timeout,
         )
         super().__init__(send_message, options, name=name)

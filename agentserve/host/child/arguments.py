@@ -48,6 +48,8 @@ class Arguments:
                 return replace(sample, tool_calls=tuple(sample.tool_calls), events=events)
             case calls.NewSessionArgument():
                 return given.session
+            case calls.ToolInputArgument():
+                raise TypeError("Only the handlers have the arguments of a checked call.")
         return given.value
 
     def context(self, given: calls.ContextArgument) -> Context:
@@ -66,7 +68,7 @@ class Arguments:
             "parts": partial(_part, ask, given),
         }
         ctx = self._channel(given.channel, ask, shared) if given.channel else Context(**shared)
-        ctx.kv = backends.HostKeyValues(ask)
+        ctx.kv, ctx.approval = backends.HostKeyValues(ask), given.approval
         if given.channel and given.channel.github_event:
             from agentserve.sdk.github.context import GitHubContext
 

@@ -151,7 +151,7 @@ class Handlers:
 
     async def call_function(self, asked: calls.CallFunction) -> calls.Returned:
         function, convert = self._registry.find(asked.function)
-        arguments = [self._arguments.value(each) for each in asked.arguments]
+        arguments = [await self._argument(each) for each in asked.arguments]
         call = AuthorCall(function, *arguments, **asked.keywords)
         returned = calls.Returned(convert(await self._result(call)))
         if arguments and isinstance(request := arguments[0], Request):
@@ -171,6 +171,11 @@ class Handlers:
             return None if value is None else await self._route_answer(value)
         except (TypeError, ValueError) as error:
             raise GiveUp(f"The route did run, but its result cannot be sent. {error}") from None
+
+    async def _argument(self, given: calls.Argument) -> Any:
+        if isinstance(given, calls.ToolInputArgument):
+            return (await self._checked_call(given.call)).policy_input()
+        return self._arguments.value(given)
 
     async def _checked_call(self, call: calls.ToolInput) -> CheckedCall:
         if kept := self._checked.get(call.ticket):

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from agentserve.agent_files.readers import DeclaredAgent, DeclaredTool
 from agentserve.host import manifest
 from agentserve.host.manifest import Function
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.channels.auth import Auth
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.channels.exceptions import GiveUp
@@ -36,11 +37,17 @@ def _text_or_none(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
+def _is_needed(verdict: Any) -> bool:
+    return verdict is None or bool(verdict)
+
+
 # What the server is told of a result, by the setting that holds the function.
 _RESULTS: dict[str, Convert] = {
     "auth": _principal,
     "delivery_id": _text_or_none,
-    "needs_approval": lambda verdict: verdict is None or bool(verdict),
+    "needs_approval": _is_needed,
+    "Approval.when": _is_needed,
+    "Approval.describe": _text_or_none,
     "when": bool,
     "derive": metric_value,
 }
@@ -117,6 +124,12 @@ class Registry:
         functions: list[tuple[list[str], Function]] = []
 
         def plain(value: Any, path: list[str]) -> Any:
+            if isinstance(value, Approval):
+                policy = {name: getattr(value, name) for name in sorted(value.model_fields_set)}
+                for name in [name for name in policy if callable(policy[name])]:
+                    added = self._add(" ".join([file, *path]), policy.pop(name), f"Approval.{name}")
+                    functions.append(([*path, name], added))
+                return policy
             if isinstance(value, BaseModel):
                 given = value.model_fields_set - set(() if path else left_out)
                 value = {name: getattr(value, name) for name in sorted(given)}

@@ -10,6 +10,7 @@ from agentserve.harness.tools.peer import PeerTool
 from agentserve.loader.declarations.config import read_toml
 from agentserve.loader.project import Project
 from agentserve.sdk.agent import Agent
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, Connection
 from agentserve.sdk.tools.decorator import Tool
 
@@ -17,8 +18,9 @@ FOR_MODEL = ("mcp_connections/", "mcp-connections/")
 FOR_HOST = ("host_connections/", "host-connections/")
 FOLDERS = (*FOR_MODEL, *FOR_HOST)
 
-_ABOUT_THE_MODEL = {"needs_approval", "approval_timeout", "advertise_tools"}
-_FOR_A_PEER = {"agent", "description", "needs_approval", "approval_timeout"}
+_APPROVAL = {"needs_approval", "approval_policy", "approval_timeout"}
+_ABOUT_THE_MODEL = {*_APPROVAL, "approvals", "advertise_tools"}
+_FOR_A_PEER = {"agent", "description", *_APPROVAL}
 
 Connections = dict[str, Connection]
 
@@ -102,5 +104,7 @@ def _check_peer(connection: Connection, slug: str, file: str, report: ProblemRep
         report.error(file, None, "agent: an agent cannot be its own peer; use a subagent")
     for name in sorted(connection.model_fields_set - _FOR_A_PEER):
         report.error(file, None, f"{name} does not apply to a peer, which has its own limits")
-    if not isinstance(connection.needs_approval, bool | None):
-        report.error(file, None, "needs_approval: a peer has one tool, so give True or False")
+    if not isinstance(connection.needs_approval, bool | Approval | None):
+        report.error(
+            file, None, "needs_approval: a peer has one tool, so give True or False, or an Approval"
+        )

@@ -1,9 +1,7 @@
 """Finds an agent's tools: the built-ins that it allows, then one for each file in `tools/`."""
 
-import copy
 import os
 import re
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from agentserve.agent_files import readers
@@ -15,12 +13,12 @@ from agentserve.harness.tools.builtins import BUILTINS, tool_names
 from agentserve.harness.tools.memory import SHARED_MEMORY
 from agentserve.harness.tools.shell import ProcessTool, Script, Shell
 from agentserve.harness.tools.skills import skill_tool
+from agentserve.loader.declarations.approvals import apply_policies
 from agentserve.loader.declarations.config import settings_file
 from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.tools.decorator import Tool
-from agentserve.text.error_hints import hint
 
 # What every provider accepts.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -51,7 +49,7 @@ def load_tools(code: Declarations, agent: Agent, setup: WorkspaceSetup) -> dict[
         if name in tools:
             report.warn(file, line, f"replaces the built-in tool {name}")
         tools[name] = tool
-    _require_approval(tools, agent, code.snapshot)
+    apply_policies(tools, agent, code.snapshot)
     _check_machine(tools, agent, code.snapshot)
     return tools
 
@@ -65,28 +63,3 @@ def _check_machine(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> 
         if not tools[commands[0]].builtin:
             file = f"agent/tools/{commands[0]}.py"
         snapshot.report.error(file, None, f"{', '.join(commands)} cannot run: {fault}")
-
-
-def _require_approval(tools: dict[str, Tool], agent: Agent, snapshot: Snapshot) -> None:
-    file = settings_file(snapshot)
-    for name in _gated(agent, tools):
-        tool = tools.get(name)
-        if tool is BUILTINS["ask"]:
-            snapshot.report.error(file, None, "approve_tools: 'ask' already waits for a person")
-        elif tool:
-            # A copy, because every agent shares the built-ins.
-            tools[name] = gated = copy.copy(tool)
-            gated.options = tool.options.model_copy(update={"needs_approval": True})
-            gated.needs_approval = True
-        elif f"agent/tools/{name}.py" not in snapshot.files:
-            message = f"approve_tools: {name!r} is not one of the agent's tools"
-            snapshot.report.error(file, None, f"{message}; {hint(name, tools)}")
-
-
-def _gated(agent: Agent, tools: dict[str, Tool]) -> Iterator[str]:
-    """A built-in that stands for several tools needs approval for those that write."""
-    for choice in agent.approve_tools:
-        if choice in agent.tools and choice not in tools:
-            yield from (name for name in tool_names(choice) if tools[name].effect == "write")
-        else:
-            yield choice

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
 
 from pydantic import StrictBool, field_validator
 
+from agentserve.sdk.approvals import Approval
 from agentserve.sdk.options import Options, Seconds
 from agentserve.sdk.tools.signature import InvalidInput, Signature
 from agentserve.tool_errors import OutcomeUnknown, ToolError
@@ -21,7 +22,7 @@ Effect = Literal["read", "write"]
 class ToolOptions(Options):
     effect: Effect = "write"
     idempotent: StrictBool = False
-    needs_approval: bool | Callable[[dict[str, Any]], Any] = False
+    needs_approval: bool | Approval | Callable[[dict[str, Any]], Any] = False
     approval_timeout: Seconds = 7 * 24 * 3600
     dry_run_result: Any = None
     dry_run_safe: StrictBool = False
@@ -32,9 +33,11 @@ class ToolOptions(Options):
     @field_validator("needs_approval", mode="before")
     @classmethod
     def _check_needs_approval(cls, value: Any) -> Any:
-        if isinstance(value, bool) or callable(value):
+        if isinstance(value, dict):  # As it comes from a host.
+            return Approval.model_validate(value)
+        if isinstance(value, bool | Approval) or callable(value):
             return value
-        raise ValueError("must be True, False or a function of the input")
+        raise ValueError("must be True, False, an Approval or a function of the input")
 
 
 class Tool:
@@ -42,6 +45,8 @@ class Tool:
 
     remote = False
     """Whether another server fills in what an input leaves out."""
+    input_key: str = ""
+    """Where one tool stands for many, the key of a call's input that holds this one's fields."""
     masking: Literal["result", "itself", "nothing"] = "result"
     """Whether its result is masked for it, or it masks its own, or none of its text is masked."""
 
@@ -64,7 +69,10 @@ class Tool:
         self.is_async = inspect.iscoroutinefunction(function)
         self.effect = options.effect
         self.idempotent = options.idempotent
-        self.needs_approval = options.needs_approval
+        asks = options.needs_approval
+        self.needs_approval = True if isinstance(asks, Approval) else asks
+        self.approval = asks if isinstance(asks, Approval) else Approval.model_construct()
+        """The policy for the calls that `needs_approval` picks. Its `when` narrows them."""
         self.approval_timeout = options.approval_timeout
         self.dry_run_result = options.dry_run_result
         self.stubbed_in_dry_run = options.effect == "write" and not options.dry_run_safe
@@ -119,7 +127,7 @@ def tool(
     *,
     effect: Effect = "write",
     idempotent: bool = False,
-    needs_approval: bool | Callable[[dict[str, Any]], Any] = False,
+    needs_approval: bool | Approval | Callable[[dict[str, Any]], Any] = False,
     approval_timeout: float = ...,
     dry_run_result: Any = None,
     dry_run_safe: bool = False,

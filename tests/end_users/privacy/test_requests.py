@@ -83,7 +83,7 @@ def test_a_late_answer_does_not_name_who_ended_the_question(as_user, scripts):
     ok(chat.post("/stop"))
     assert chat.post(f"/questions/{asked['callId']}", answer="This.").json()["error"] == {
         "code": "already_resolved",
-        "message": "This question needs no answer any more.",
+        "message": "This needs no answer any more.",
     }
 
 

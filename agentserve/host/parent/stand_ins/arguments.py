@@ -33,6 +33,8 @@ def argument(value: Any) -> calls.Argument:
             return calls.SampleArgument(given, [*map(_event, given.pop("events"))])
         case NewSession():
             return calls.NewSessionArgument(value)
+        case calls.ToolInputArgument():
+            return value
     return calls.JsonArgument(value)
 
 
@@ -48,6 +50,7 @@ def context(ctx: Context) -> calls.ContextArgument:
         _channel(ctx) if isinstance(ctx, ChannelContext) else None,
         ctx._part("github_scope"),
         trace.parent if (trace := call_trace.get()) else None,
+        ctx.approval,
     )
 
 

@@ -81,6 +81,9 @@ class _HostedCall(CheckedCall):
             logger.exception(text, self.tool.name)
             return True
 
+    def policy_input(self) -> Any:
+        return calls.ToolInputArgument(self.sent)
+
     async def to_show(self) -> Any:
         return self.whole_input
 
