@@ -87,7 +87,7 @@ class Judges:
     ) -> tuple[bool, str]:
         declared = Model(name) if name else self._suite.config.judge_model
         model = declared or await asyncio.to_thread(self._answering, log)
-        register_env(self._env, [each.api_key for each in model.with_fallbacks() if each.api_key])
+        register_env(self._env, [n for each in model.with_fallbacks() for n in each.secret_names])
         case = mask({"rubric": rubric, "conversation": list(_conversation(log))})
         question = json.dumps(case, indent=1, ensure_ascii=False)
         if self._relay:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.masking import maskers
 from agentserve.testing import ScriptedModel
 from tests.databases import Databases
@@ -19,8 +20,15 @@ TESTS = Path(__file__).parent
 # A developer's own keys and settings must not reach the servers that tests start.
 for name in list(os.environ):
     own = name.startswith(("OPENAI_", "ANTHROPIC_", "AGENTSERVE_", "OTEL_", "REDIS_URL"))
-    if own and name != "AGENTSERVE_CACHE_DIR":
+    cloud = name.startswith(("AWS_", "AZURE_", "GOOGLE_")) or name in MODEL_SETTINGS
+    if (own or cloud) and name != "AGENTSERVE_CACHE_DIR":
         del os.environ[name]
+# Nor may a cloud's library ask this machine's metadata service for its credentials.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in this hook too.

@@ -132,7 +132,7 @@ class Project:
 
     @property
     def model_keys(self) -> list[str]:
-        return [model.api_key for model in self.reachable_models if model.api_key]
+        return [name for model in self.reachable_models for name in model.secret_names]
 
     @property
     def declared_secrets(self) -> list[str]:

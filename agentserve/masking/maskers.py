@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TextIO, TypeVar, cast
 from urllib.parse import unquote
 
-from agentserve.hosted_providers import BY_KEY_NAME, BY_URL_NAME, PLAIN_SETTINGS
+from agentserve.hosted_providers import AWS_KEY_NAMES, BY_KEY_NAME, BY_URL_NAME, PLAIN_SETTINGS
 from agentserve.masking.secret_forms import SUBSTRING_CHARS, forms, is_setting, word_forms
 from agentserve.text.sanitize import clean
 
@@ -68,7 +68,7 @@ class Masker:
 
     def register_env(self, env: Mapping[str, str], declared: Iterable[str] = ()) -> None:
         """Register the declared secrets and the providers' keys that `env` holds."""
-        for name in (*declared, *BY_URL_NAME, *BY_KEY_NAME):
+        for name in (*declared, *BY_URL_NAME, *BY_KEY_NAME, *AWS_KEY_NAMES[1:]):
             self.register(name, env.get(name, ""))
 
     def mask(self, value: T, *, short: bool = True) -> T:

@@ -3,16 +3,19 @@
 import asyncio
 import json
 import random
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import httpx
 
+from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import MalformedReply, ProviderFailure
 from agentserve.providers.keys import model_settings
+from agentserve.providers.library.connections import Connections
 from agentserve.providers.prices import Prices
-from agentserve.providers.quirks import adapted
-from agentserve.providers.registry import Endpoint, locate
+from agentserve.providers.quirks import adapted, usual
+from agentserve.providers.registry import exchange_for, locate
 from agentserve.providers.types import (
     AssistantMessage,
     Discard,
@@ -25,6 +28,7 @@ from agentserve.providers.types import (
     TextDelta,
     UserMessage,
 )
+from agentserve.providers.wire.exchange import Exchange
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
 
@@ -43,6 +47,7 @@ class ModelClient:
     def __init__(self) -> None:
         self._http: httpx.AsyncClient | None = None
         self._prices = Prices()
+        self._libraries = Connections()
         self._quirks: dict[tuple[str, ...], Quirks] = {}
 
     async def complete(
@@ -68,7 +73,7 @@ class ModelClient:
                 on_part(Notice(f"{str(errors[-1]).rstrip('.')}. Trying {candidate.id} instead."))
             try:
                 endpoint = await locate(candidate, env, lambda text: on_part(Notice(text)))
-                reply = await self._priced(endpoint, request, retries, on_part)
+                reply = await self._priced(endpoint, request, env, retries, on_part)
             except ModelError as error:
                 # A traceback would tie this frame, and the prompt in it, into a reference cycle.
                 errors.append(error.with_traceback(None))
@@ -98,22 +103,29 @@ class ModelClient:
                 return min(filter(None, [model.context_window, context_tokens()]))
             if model.context_window or tokens < _FITS_ANY_LISTED:
                 return model.context_window
-            endpoint = await locate(model, env, lambda _: None)
+            rates = self._prices.rates(model, env)
         except ModelError:
             return None  # The request itself reports this, after trying the fallbacks.
-        return (await asyncio.shield(self._prices.rates(model, endpoint.url))).window
+        return (await asyncio.shield(rates)).window
 
     async def aclose(self) -> None:
         http, self._http, self._prices = self._http, None, Prices()
+        libraries, self._libraries = self._libraries, Connections()
+        await libraries.aclose()
         if http is not None:
             await http.aclose()
 
     async def _priced(
-        self, endpoint: Endpoint, request: Request, retries: int, on_part: OnPart
+        self,
+        endpoint: Endpoint,
+        request: Request,
+        env: Mapping[str, str],
+        retries: int,
+        on_part: OnPart,
     ) -> Reply:
         if endpoint.model.provider == "local":
             return replace(await self._local(endpoint, request, retries, on_part), cost_usd=0.0)
-        rates = self._prices.rates(endpoint.model, endpoint.url)  # Loads while the model writes.
+        rates = self._prices.rates(endpoint.model, env)  # Loads while the model writes.
         reply = await self._retried(endpoint, request, retries, on_part)
         return replace(reply, cost_usd=(await asyncio.shield(rates)).cost(reply.usage))
 
@@ -134,25 +146,18 @@ class ModelClient:
     async def _retried(
         self, endpoint: Endpoint, request: Request, retries: int, on_part: OnPart
     ) -> Reply:
-        from agentserve.providers import transport  # Slow, and a server can start without it.
-
-        self._http = http = self._http or transport.http_client()
         retried = corrected = 0
         history, model = request.messages, endpoint.model
         # A server may take one output schema and not another, or only without tools.
         output = json.dumps([request.output_schema, bool(request.tools)])
         server = (str(endpoint.url), model.id, output if request.output_schema else "")
-        if known := self._quirks.get(server):
-            request = replace(request, quirks=known)
-        elif model.provider == "chat" and request.tools and request.output_schema:
-            # Some servers take both, and the schema's grammar then keeps every tool from a call.
-            request = replace(request, quirks=Quirks(output="prompt"))
+        request = replace(request, quirks=self._quirks.get(server) or usual(model, request))
         while True:
-            exchange = endpoint.exchange(endpoint.model, request, on_part)
+            exchange, perform = await self._attempt(endpoint, request, on_part)
             if exchange.notice and not retried:
                 on_part(Notice(exchange.notice))
             try:
-                reply = await transport.perform(http, endpoint, exchange)
+                reply = await perform()
             except ProviderFailure as error:
                 failure = error.with_traceback(None)  # As in `complete`.
             else:
@@ -187,6 +192,18 @@ class ModelClient:
             if endpoint.model.provider == "local":  # After a crash it is back on another port.
                 endpoint = await locate(endpoint.model, {}, lambda text: on_part(Notice(text)))
 
+    async def _attempt(
+        self, endpoint: Endpoint, request: Request, on_part: OnPart
+    ) -> tuple[Exchange, Callable[[], Awaitable[Reply]]]:
+        from agentserve.providers import transport  # Slow, and a server can start without it.
+
+        if wire := exchange_for(endpoint.model):
+            self._http = http = self._http or transport.http_client()
+            exchange = wire(endpoint.model, request, on_part)
+            return exchange, partial(transport.perform, http, endpoint, exchange)
+        through_library = await self._libraries.exchange(endpoint, request, on_part)
+        return through_library, through_library.perform
+
 
 def _with_cost_of(earlier: Reply | None, reply: Reply) -> Reply:
     """Add the cost of a refused attempt to that of the fallback's reply."""
@@ -202,7 +219,7 @@ def _with_correction(
     request: Request, kept: int, endpoint: Endpoint, failure: ProviderFailure
 ) -> Request:
     """Tell the model what was wrong. Signed thinking allows no message that is not stored."""
-    if endpoint.model.provider == "anthropic":
+    if endpoint.model.wire == "anthropic":
         return request
     note = f"Your last reply could not be read, and nothing ran. {endpoint.explain(failure)}"
     return replace(request, messages=[*request.messages[:kept], UserMessage(clean(note))])

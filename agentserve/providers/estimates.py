@@ -73,13 +73,13 @@ class Estimate:
         limit = self.model.params.get(self._limit_param)
         if isinstance(limit, int):
             return limit
-        listed = self.model.provider == "anthropic" and self.rates.window
+        listed = self.model.wire == "anthropic" and self.rates.window
         return budget.anthropic_output_tokens(self.model) if listed else None
 
     @property
     def _accepted_limit(self) -> int:
         recent = (self.rates.window or 0) >= 400_000 and not self.model.name.startswith("gpt-4")
-        if self.model.provider == "openai" and recent:
+        if self.model.wire == "responses" and recent:
             return _LONGEST_REPLY
         return _LIMIT_MOST_MODELS_TAKE + budget.thinking_budget(self.model)
 
@@ -87,7 +87,7 @@ class Estimate:
     def _limit_param(self) -> str:
         if given := [name for name in budget.OUTPUT_LIMITS if self.model.params.get(name)]:
             return given[0]
-        if self.model.provider == "openai":
+        if self.model.wire == "responses":
             return "max_output_tokens"
         at_openai = origin(self.url) == origin(BY_PREFIX["openai"].default_url)
         return "max_completion_tokens" if at_openai else "max_tokens"

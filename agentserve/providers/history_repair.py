@@ -4,6 +4,7 @@ Each repair depends only on the messages before it. A longer history therefore s
 bytes, which prompt caches and signed thinking both need.
 """
 
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, Request, ToolResult, UserMessage
 from agentserve.sdk.events import Action
 
 # Only Anthropic's format has a flag for a failed call.
@@ -63,6 +64,12 @@ def alternating(messages: Iterable[Message]) -> list[Message]:
 def origin(wire: str, base_url: str | None) -> str:
     """Name who can read a reply's own blocks: servers of one format refuse each other's."""
     return f"{wire}:{zlib.crc32(base_url.encode()):08x}" if base_url else wire
+
+
+def prompt_mark(request: Request) -> str:
+    """A gateway passes on Anthropic's thinking, which is signed with the prompt and the tools."""
+    tools = sorted(json.dumps([t.name, t.description, t.schema]) for t in request.tools)
+    return f"{zlib.crc32(json.dumps([request.instructions, tools]).encode()):08x}"
 
 
 def own_native(message: AssistantMessage, reader: str) -> dict[str, Any]:

@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from agentserve.hosted_providers import origin
+from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.keys import base_url
+from agentserve.providers.price_setting import price_of
+from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model, Price
 from agentserve.sdk.events import Usage
 
@@ -40,31 +43,38 @@ class Prices:
     def __init__(self) -> None:
         self._rates: dict[tuple[object, ...], asyncio.Future[Rates]] = {}
 
-    def rates(self, model: Model, url: object) -> asyncio.Future[Rates]:
+    def rates(self, model: Model, env: Mapping[str, str]) -> asyncio.Future[Rates]:
         """Start the look-up, if need be. The future is shared, so await it through a shield."""
-        key = (model.id, model.price, url)
+        key = (model.provider, model.name, base_url(model, env), price_of(model, env))
         if (found := self._rates.get(key)) is None:
             loop = asyncio.get_running_loop()
-            found = self._rates[key] = loop.run_in_executor(None, _rates_at, model, str(url))
+            found = self._rates[key] = loop.run_in_executor(None, _rates_at, *key)
         return found
 
 
 def rates(model: Model, env: Mapping[str, str]) -> Rates:
     """Blocks while the list loads."""
-    return _FREE if model.provider == "local" else _rates_at(model, base_url(model, env))
+    if model.provider == "local":
+        return _FREE
+    url, price = "", model.price
+    with suppress(ModelError):  # The request itself reports a bad setting.
+        price = price_of(model, env)
+        url = base_url(model, env)
+    return _rates_at(model.provider, model.name, url, price)
 
 
 def why_unlimited(limit: str, model_id: str) -> str:
     return (
         f"{limit} cannot cover {model_id}, whose price is unknown; give it in dollars "
         f'for a million tokens, as in Model("{model_id}", price=Price(input=3, output=15)), '
-        "or name the model in the agent's form and fill in its two prices"
+        "or name the model in the agent's form and fill in its two prices, "
+        "or give it on the admin's page of model providers"
     )
 
 
-def _rates_at(model: Model, url: str) -> Rates:
-    listed = _listed(model.provider, model.name, url)
-    return Rates(partial(_calculate, model.price), listed.window) if model.price else listed
+def _rates_at(prefix: str, name: str, url: str, price: Price | None) -> Rates:
+    listed = _listed(prefix, name, url)
+    return Rates(partial(_calculate, price), listed.window) if price else listed
 
 
 def _calculate(price: Price, usage: Usage) -> float:
@@ -81,7 +91,10 @@ def _calculate(price: Price, usage: Usage) -> float:
 def _listed(prefix: str, name: str, url: str) -> Rates:
     # Any server can host an open model under its usual name, so `chat:` is priced by host alone.
     found = origin(url)
-    if prefix == "chat" and (not found or found[1] in ("127.0.0.1", "localhost", "::1")):
+    here = not found or found[1] in ("127.0.0.1", "localhost", "::1")
+    if prefix == "ollama":  # It passes a model whose name ends in `cloud` on to a paid service.
+        return _FREE if here and not name.endswith("cloud") else _UNLISTED
+    if prefix == "chat" and here:
         return _UNLISTED
 
     import genai_prices
@@ -93,7 +106,7 @@ def _listed(prefix: str, name: str, url: str) -> Rates:
         except LookupError:
             if prefix == "chat":
                 raise
-            provider = snapshot.find_provider(None, prefix, None)
+            provider = snapshot.find_provider(None, BY_PREFIX[prefix].price_list, None)
         _, listed = snapshot.find_provider_model(name, provider, None, None)
     except LookupError:
         return _UNLISTED

@@ -6,6 +6,7 @@ A host's name would not tell: the same model is served by its maker, by gateways
 import re
 from dataclasses import replace
 
+from agentserve.hosted_providers import BY_PREFIX
 from agentserve.providers.context_window.budget import MODEST_OUTPUT
 from agentserve.providers.failures import ProviderFailure
 from agentserve.providers.types import Quirks, Request
@@ -27,14 +28,25 @@ _OUTPUT_TOKENS = re.compile(r"max_(?:new_|completion_)?tokens|output tokens|the 
 _STATED_OUTPUT = re.compile(r"(?:max_tokens: \d+ > |at most |\[1, ?)(\d{3,9})\b").search
 
 
+def usual(model: Model, request: Request) -> Quirks:
+    """Return the quirks of a first request, which follow from the model's prefix."""
+    if model.provider == "local":
+        return request.quirks
+    quirks = replace(request.quirks, **BY_PREFIX[model.provider].quirks)
+    if model.wire == "chat" and request.tools and request.output_schema:
+        # Some servers take both, and the schema's grammar then keeps every tool from a call.
+        return replace(quirks, output="prompt")
+    return quirks
+
+
 def adapted(model: Model, request: Request, failure: ProviderFailure) -> Quirks | None:
     """Return the quirks under which to ask again, or None if the failure suggests no new one."""
     quirks, said = request.quirks, str(failure).lower()
     # llama.cpp answers 500 when a chat template refuses the history.
     if failure.code not in ("model_error", "model_unavailable", "context_overflow"):
         return None
-    is_chat = model.provider in ("chat", "local")
-    ours = model.provider == "anthropic" and "max_tokens" not in model.params
+    is_chat = model.wire == "chat"
+    ours = model.wire == "anthropic" and "max_tokens" not in model.params
     if ours and not failure.retryable and _OUTPUT_TOKENS(said):
         stated = _STATED_OUTPUT(said) if failure.code == "model_error" else None
         most = int(stated[1]) if stated else quirks.max_tokens or MODEST_OUTPUT

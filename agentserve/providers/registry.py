@@ -1,45 +1,31 @@
-"""Where a model is served, in which wire format and with which key."""
+"""Finds where a model is served, in which wire format and with which credentials."""
 
+import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import lru_cache
 
 import httpx
 
-from agentserve.hosted_providers import BY_PREFIX, origin
+from agentserve.hosted_providers import BY_PREFIX, GOOGLE_PROJECT, origin
 from agentserve.providers import keys
-from agentserve.providers.failures import ProviderFailure
+from agentserve.providers.clouds import credentials, regions
+from agentserve.providers.endpoint import Account, Endpoint
+from agentserve.providers.types import ModelError
 from agentserve.providers.wire.anthropic import AnthropicExchange
 from agentserve.providers.wire.chat_completions import ChatExchange
-from agentserve.providers.wire.exchange import Exchange
+from agentserve.providers.wire.exchange import StreamedExchange
 from agentserve.providers.wire.responses import ResponsesExchange
+from agentserve.providers.wire.vertex_claude import VertexClaudeExchange
 from agentserve.sdk.agent import Model
 
-_WIRES: dict[str, type[Exchange]] = {
-    "openai": ResponsesExchange,
-    "chat": ChatExchange,
-    "anthropic": AnthropicExchange,
-}
+_WIRES = {each.wire: each for each in (ResponsesExchange, ChatExchange, AnthropicExchange)}
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    model: Model
-    exchange: type[Exchange]
-    url: httpx.URL
-    key: str = field(repr=False)
-    key_advice: str = ""
-
-    def explain(self, failure: ProviderFailure) -> str:
-        """Return a failure's message, short and without the key, which servers like to quote."""
-        message = str(failure)
-        for secret in (self.key, self.url.password):
-            if len(secret) > 3:  # Anything shorter is a stand-in, and part of ordinary words.
-                message = message.replace(secret, "[key]")
-        message = message[:1000]
-        if failure.code == "model_auth" and self.key_advice:
-            message = f"{message.rstrip('.')}. {self.key_advice}"
-        return message
+def exchange_for(model: Model) -> type[StreamedExchange] | None:
+    """Return the model's own wire format, or None if a library speaks for it."""
+    exchange = _WIRES.get(model.wire)
+    return VertexClaudeExchange if exchange and model.provider == "vertex" else exchange
 
 
 async def locate(model: Model, env: Mapping[str, str], notify: Callable[[str], object]) -> Endpoint:
@@ -49,23 +35,62 @@ async def locate(model: Model, env: Mapping[str, str], notify: Callable[[str], o
 
         base_url, own_key = await local.endpoint(model, notify)
         model = model.model_copy(update={"params": local.DEFAULT_PARAMS | model.params})
-        return Endpoint(model, ChatExchange, _url(base_url, ChatExchange.path), own_key)
+        url = joined(base_url, ChatExchange.path)
+        return Endpoint(model, url, ChatExchange.headers(own_key), (own_key,))
 
-    exchange = _WIRES[model.provider]
+    provider, base_url = BY_PREFIX[model.provider], keys.base_url(model, env)
+    exchange = exchange_for(model)
     try:
-        url = _url(keys.base_url(model, env), exchange.path)
+        url = joined(base_url, exchange.path if exchange else "")
     except (httpx.InvalidURL, ValueError):
-        variable = BY_PREFIX[model.provider].url_name
-        source = f"The base_url of {model.id}" if model.base_url else variable
-        raise ProviderFailure(
-            "model_error", f"{source} must be an http:// or https:// URL."
-        ) from None
+        source = f"The base_url of {model.id}" if model.base_url else provider.url_name
+        raise ModelError("model_error", f"{source} must be an http:// or https:// URL.") from None
     key = keys.key_for(model, env)
-    return Endpoint(model, exchange, url, key.value, key.advice)
+    own_headers, secrets = keys.headers_for(model, env)
+    account, signed = await _sign_in(model, base_url, key, env)
+    headers = (signed or (exchange.headers(key.value) if exchange else {})) | own_headers
+    secrets += (key.value, *account.aws_keys[1:], signed.get("authorization", "")[len("Bearer ") :])
+    if exchange is VertexClaudeExchange:
+        url = joined(base_url, VertexClaudeExchange.path_to(model, _with_project(account)))
+    if model.provider not in ("openai", "chat", "anthropic"):
+        # Stored reasoning goes back only to its own `base_url`, and these hosts share a format.
+        model = model.model_copy(update={"base_url": base_url})
+    return Endpoint(model, url, headers, secrets, key.advice, account)
+
+
+async def _sign_in(
+    model: Model, url: str, key: keys.Key, variables: Mapping[str, str]
+) -> tuple[Account, dict[str, str]]:
+    """Return the account at a cloud, and the headers that carry its credentials."""
+    account = Account(key.value, key.from_cloud)
+    if not BY_PREFIX[model.provider].cloud_hosts:
+        return account, {}
+    env = keys.model_settings(variables)
+    if model.provider == "azure":
+        if key.from_cloud:
+            return account, await asyncio.to_thread(credentials.azure_headers)
+        return account, {"api-key": key.value} if key.value else {}
+    if model.provider == "bedrock":
+        aws_keys = credentials.aws_keys(env) if key.from_cloud else ()
+        return replace(account, region=regions.aws_region(url, env), aws_keys=aws_keys), {}
+    account = replace(
+        account, region=regions.google_location(url, env), project=regions.google_project(env)
+    )
+    if not key.from_cloud:
+        return account, {}
+    headers, project = await asyncio.to_thread(credentials.google_headers, url)
+    return _with_project(replace(account, project=account.project or project)), headers
+
+
+def _with_project(account: Account) -> Account:
+    if not account.project:
+        where = "Set it in .env, the environment or the admin"
+        raise ModelError("model_error", f"vertex: needs {GOOGLE_PROJECT.name}. {where}.")
+    return account
 
 
 @lru_cache(maxsize=256)
-def _url(base_url: str, path: str) -> httpx.URL:
+def joined(base_url: str, path: str) -> httpx.URL:
     url = httpx.URL(base_url)
     # httpx escapes a character that no host can have, where it might refuse it.
     if origin(base_url) is None or not url.host or "%" in url.host:

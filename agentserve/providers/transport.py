@@ -10,10 +10,10 @@ from httpx_aiohttp import HttpxAiohttpClient
 from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
+from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
-from agentserve.providers.registry import Endpoint
 from agentserve.providers.types import Reply
-from agentserve.providers.wire.exchange import Exchange
+from agentserve.providers.wire.exchange import StreamedExchange
 from agentserve.text.sanitize import clean
 
 _HEADERS = {
@@ -21,29 +21,31 @@ _HEADERS = {
     "content-type": "application/json",
     "user-agent": "agentserve",
 }
-_SILENCE_SECONDS = 600
+# A proxy named in the environment cannot reach this machine's loopback.
+DIRECT = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None}
+CONNECT_SECONDS = 15
+SILENCE_SECONDS = 600
 _LINGER_SECONDS = 2
-_PAUSE_SECONDS = 0.05
+PAUSE_SECONDS = 0.05
 _ERROR_BYTES = 65_536
 
 
 def http_client() -> httpx.AsyncClient:
     return HttpxAiohttpClient(
         limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-        timeout=httpx.Timeout(_SILENCE_SECONDS, connect=15),
-        # A proxy named in the environment cannot reach this machine's loopback.
-        mounts={"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None},
+        timeout=httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+        mounts=DIRECT,
     )
 
 
-async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: Exchange) -> Reply:
+async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: StreamedExchange) -> Reply:
     """Send the exchange's body and read its reply, or raise `ProviderFailure`."""
     try:
         content = to_json(exchange.body)
     except PydanticSerializationError:  # History is clean, but instructions and tools may not be.
         content = to_json(clean(exchange.body))
     # Built apart from the client, whose cookies would otherwise pass from one agent to another.
-    headers = _HEADERS | exchange.headers(endpoint.key)
+    headers = {**_HEADERS, **endpoint.headers}
     request = httpx.Request("POST", endpoint.url, headers=headers, content=content)
     try:
         async with _response(http, request) as response:
@@ -87,7 +89,7 @@ async def _send(http: httpx.AsyncClient, request: httpx.Request) -> httpx.Respon
     return await http.send(request, stream=True)
 
 
-async def _read(response: httpx.Response, exchange: Exchange) -> None:
+async def _read(response: httpx.Response, exchange: StreamedExchange) -> None:
     """Read to the very end, since only then is the connection used again."""
     read, text = exchange.read, exchange.text
     try:
@@ -100,7 +102,7 @@ async def _read(response: httpx.Response, exchange: Exchange) -> None:
                     read(data)
                     if pause := text.pause:
                         text.pause = None
-                        await asyncio.wait([pause], timeout=_PAUSE_SECONDS)
+                        await asyncio.wait([pause], timeout=PAUSE_SECONDS)
                     if exchange.finished and linger.when() is None:
                         linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
     except (httpx.HTTPError, TimeoutError):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -20,8 +20,10 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from agentserve.hosted_providers import BY_PREFIX, Wire, wire_of
 from agentserve.sdk.approvals import Approval
 from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
@@ -30,12 +32,13 @@ from agentserve.sdk.users import Users, web_origin
 from agentserve.text.error_hints import hint
 from agentserve.text.sanitize import Text
 
-Provider = Literal["openai", "anthropic", "chat", "local"]
-PROVIDERS: tuple[Provider, ...] = get_args(Provider)
+PROVIDERS = (*BY_PREFIX, "local")
 DEFAULT_TOOLS = ("read", "ls", "glob", "grep", "edit", "task")
 BUILTIN_TOOLS = (*DEFAULT_TOOLS, "shell", "ask", "memory", "reminders")
 
 _DOMAIN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_OWN_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
 _WITH_PORT = re.compile(r"([^:]+|\[.+\]):([0-9]{1,9})")
 
 
@@ -92,6 +95,7 @@ class Model(Options):
     params: dict[str, JsonValue] = {}
     base_url: str | None = None
     api_key: str | None = None
+    headers: dict[str, str] = {}
     price: Price | None = None
     context_window: Annotated[Count, Field(ge=256)] | None = None
     fallback: list[Annotated["Model", BeforeValidator(_model_from_id)]] = []
@@ -105,6 +109,7 @@ class Model(Options):
             params: Mapping[str, Any] = ...,
             base_url: str | None = None,
             api_key: str | None = None,
+            headers: Mapping[str, str] = ...,
             price: Price | None = None,
             context_window: int | None = None,
             fallback: Sequence["str | Model"] = ...,
@@ -148,10 +153,24 @@ class Model(Options):
             )
         return value
 
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not _HEADER_NAME.fullmatch(name):
+                raise ValueError("a header's name has only letters, digits, - and _")
+            if name.lower() in _OWN_HEADERS:
+                raise ValueError(f"remove {name}, which the server sets")
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"the value of {name} must be one line of ASCII")
+        return headers
+
     @model_validator(mode="after")
     def _check_local(self) -> Self:
-        if self.provider == "local" and (self.api_key or self.price):
-            raise ValueError("local: takes no api_key or price; use chat: for your own server")
+        if self.provider == "local" and (self.api_key or self.price or self.headers):
+            raise ValueError(
+                "local: takes no api_key, headers or price; use chat: for your own server"
+            )
         return self
 
     def with_fallbacks(self) -> Iterator["Model"]:
@@ -161,8 +180,18 @@ class Model(Options):
             yield from fallback.with_fallbacks()
 
     @property
-    def provider(self) -> Provider:
-        return cast(Provider, self.id.partition(":")[0])
+    def provider(self) -> str:
+        return self.id.partition(":")[0]
+
+    @property
+    def wire(self) -> Wire:
+        return wire_of(self.provider, self.name)
+
+    @property
+    def secret_names(self) -> list[str]:
+        """The secrets that `api_key` and `headers` name."""
+        in_headers = SECRET_REFERENCE.findall(" ".join(self.headers.values()))
+        return [self.api_key, *in_headers] if self.api_key else in_headers
 
     @property
     def name(self) -> str:

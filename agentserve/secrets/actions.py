@@ -14,12 +14,15 @@ from agentserve.access import audit
 from agentserve.hosted_providers import (
     BY_KEY_NAME,
     BY_URL_NAME,
+    CLOUD_SETTINGS,
     DEFAULT_MODEL_NAME,
     MODEL_SETTINGS,
     PLAIN_SETTINGS,
+    PRICES_NAME,
     origin,
 )
 from agentserve.loader.folder import slug_fault
+from agentserve.providers import price_setting
 from agentserve.sdk.agent import PROVIDERS, Model
 from agentserve.secrets.encryption import decrypt, encrypt
 from agentserve.secrets.models import Secret
@@ -120,6 +123,13 @@ def _fault(name: str, value: str) -> str | None:
         return "The value holds a character that no key has. Copy it again."
     if name in BY_URL_NAME and origin(value) is None:
         return "The value must start with http:// or https:// and name a host."
+    if (setting := CLOUD_SETTINGS.get(name)) and not re.fullmatch(setting.pattern, value):
+        return f"The value must look like {setting.example}."
+    if name == PRICES_NAME:
+        try:
+            price_setting.parse(value)
+        except ValueError:
+            return price_setting.FORM
     if name == DEFAULT_MODEL_NAME:
         try:
             Model(value)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 
 from agentserve.config import get_config
-from agentserve.hosted_providers import BY_KEY_NAME, HOSTED
+from agentserve.hosted_providers import BY_KEY_NAME, HOSTED, PRICES_NAME
 from agentserve.masking import maskers
 from agentserve.secrets.encryption import decrypt
 from agentserve.secrets.models import Secret
@@ -57,6 +57,8 @@ class _AgentView(Mapping[str, str]):
 
     def __getitem__(self, name: str) -> str:
         values = self._store.values
+        if name == PRICES_NAME and ("", name) in values and (self._slug, name) in values:
+            return f"{values['', name]}, {values[self._slug, name]}"  # The later price holds.
         for agent in (self._slug, ""):
             if (agent, name) in values:
                 return values[agent, name]

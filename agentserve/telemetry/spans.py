@@ -22,7 +22,15 @@ AGENT, CHAT, TOOL = "invoke_agent", "chat", "execute_tool"
 UNKNOWN_TOOL = "(unknown)"
 
 _OPERATION = "gen_ai.operation.name"
-_PROVIDERS = {"chat": "openai", "local": "llama.cpp"}
+_PROVIDERS = {
+    "chat": "openai",
+    "local": "llama.cpp",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+}
 _MODEL_FAULTS = ("model_", "context_overflow")
 # Somebody chose these, so they are no errors.
 _CHOSEN = ("completed", "interrupted", "denied")

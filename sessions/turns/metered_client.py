@@ -161,7 +161,7 @@ def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[E
     for each in model.with_fallbacks():
         if not (rates := prices.rates(each, env)).known:
             raise OverBudget(f"{prices.why_unlimited('A money limit', each.id)}.")
-        url = "" if each.provider == "local" else keys.base_url(each, env)
+        url = keys.base_url(each, env) if each.provider == "chat" else ""
         found.append(Estimate(each.model_copy(update={"fallback": []}), url, rates, sent))
     return found
 

@@ -1,42 +1,53 @@
 """Model providers' keys and base URLs, and the default model, for all agents or for one."""
 
-from typing import Any
+import asyncio
+from typing import Any, NamedTuple
 
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
+from agentserve.console.hosting import model_prices
 from agentserve.console.hosting.agents import find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
 from agentserve.hosted_providers import (
+    BY_PREFIX,
     BY_URL_NAME,
     DEFAULT_MODEL_NAME,
     HOSTED,
-    MODEL_SETTINGS,
     PLAIN_SETTINGS,
+    HostedProvider,
 )
+from agentserve.masking.maskers import mask
+from agentserve.providers.types import ModelError
 from agentserve.secrets import actions, model_check
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 
-_SECTIONS = {each.title: (each.key_name, each.url_name) for each in HOSTED} | {
-    "": (DEFAULT_MODEL_NAME,)
-}
 _URL_HELP = "Empty means the usual one. To move to another host, give the key with it."
+_CLOUD_KEY_HELP = "Empty means the server's own credentials for this cloud."
+
+
+class Section(NamedTuple):
+    provider: HostedProvider
+    fields: list[forms.BoundField]
+    is_set: bool
+    is_open: bool
 
 
 class ProvidersForm(forms.Form):
     """Empty unsets a value that the page showed, and keeps one that it may not show."""
 
     def __init__(self, data: Any, slug: str) -> None:
-        stored = {row.name for row in actions.list_secrets(slug)}
+        self.stored = stored = {row.name for row in actions.list_secrets(slug)}
         self.shown = {
             name: text for name in PLAIN_SETTINGS if (text := actions.plain_setting(name, slug))
         }
@@ -44,11 +55,16 @@ class ProvidersForm(forms.Form):
         fields = {
             DEFAULT_MODEL_NAME: line("Default model", "For agents that name none.", "PROVIDER:NAME")
         }
+        fields[DEFAULT_MODEL_NAME].widget.attrs["list"] = "listed-models"
         for each in HOSTED:
-            fields |= {
-                each.key_name: password("API key"),
-                each.url_name: line("Base URL", _URL_HELP),
-            }
+            fields[each.key_name] = password("API key", _CLOUD_KEY_HELP if each.cloud_hosts else "")
+            fields[each.url_name] = (
+                line("Base URL", _URL_HELP, each.default_url)
+                if each.default_url or each.settings
+                else line("Base URL", "Your resource's endpoint.", "https://NAME.openai.azure.com")
+            )
+            fields |= {name: line(title, "", example) for name, title, _, example in each.settings}
+        self.names = list(fields)
         for name, field in fields.items():
             self.fields[name] = field
             if name in stored and name not in self.shown:
@@ -58,11 +74,16 @@ class ProvidersForm(forms.Form):
             if name not in PLAIN_SETTINGS and self.data.get(name):
                 field.help_text = "Give it again: it is never sent back."
 
-    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
-        return [
-            (title, [field for field in self if field.name.startswith(names)])
-            for title, names in _SECTIONS.items()
-        ]
+    def sections(self) -> list[Section]:
+        sections = []
+        for each in HOSTED:
+            names = (each.key_name, each.url_name, *(setting.name for setting in each.settings))
+            fields = [field for field in self if field.name.startswith(names)]
+            is_set = not self.stored.isdisjoint(names)
+            touched = any(field.errors or field.data for field in fields)
+            is_open = is_set or touched or bool(each.default_model)
+            sections.append(Section(each, fields, is_set, is_open))
+        return sections
 
     def clean(self) -> None:
         # A URL may hold a credential, and then it is no more sent back than a key is.
@@ -71,7 +92,7 @@ class ProvidersForm(forms.Form):
 
     def changes(self) -> dict[str, str | None]:
         changes: dict[str, str | None] = {}
-        for name in MODEL_SETTINGS:
+        for name in self.names:
             value = self.cleaned_data[name] or None
             if value != self.shown.get(name) or self.cleaned_data.get(f"{name}_remove"):
                 changes[name] = value
@@ -89,6 +110,8 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
         except Refusal as refusal:
             add_refusal(form, refusal)
             status = refusal.status
+    model = agent.project.model.id if agent and agent.project else ""
+    model = model or form.shown.get(DEFAULT_MODEL_NAME, "")
     return show(
         request,
         "providers",
@@ -97,9 +120,11 @@ def page(request: HttpRequest, slug: str = "") -> HttpResponse:
         agent=agent,
         tab="providers",
         form=form,
-        model=agent.project.model.id
-        if agent and agent.project
-        else form.shown.get(DEFAULT_MODEL_NAME, ""),
+        model="" if model.startswith("local:") else model,
+        prefixes=BY_PREFIX,
+        chosen_prefix=model.partition(":")[0],
+        prices=model_prices.stored(slug),
+        price_form=model_prices.PriceForm(),
     )
 
 
@@ -112,6 +137,27 @@ def try_model(request: HttpRequest, slug: str = "") -> HttpResponse:
         answered, text = await model_check.test_model(model, slug)
         tone = "good" if answered else "bad"
         response = HttpResponse(format_html('<p class="c-alert c-text c-{}">{}</p>', tone, text))
+        add_never_cache_headers(response)
+        return response
+
+    return Later(answer)
+
+
+@require_POST
+def list_models(request: HttpRequest, slug: str = "") -> HttpResponse:
+    require(request, CHANGE_SECRETS)
+    prefix = request.POST.get("prefix", "")
+
+    async def answer() -> HttpResponse:
+        context: dict[str, object] = {"problem": "Choose a provider."}
+        try:
+            if prefix in BY_PREFIX:
+                models = await model_check.listed_models(prefix, slug)
+                context = {"prefix": prefix, "models": models}
+        except ModelError as error:
+            context = {"problem": mask(str(error))}
+        page = await asyncio.to_thread(render_to_string, "hosting/provider_models.html", context)
+        response = HttpResponse(page)
         add_never_cache_headers(response)
         return response
 

@@ -9,6 +9,7 @@ from agentserve.console.hosting import (
     controls,
     generations,
     logs,
+    model_prices,
     overview,
     processes,
     providers,
@@ -42,6 +43,8 @@ _ROUTES: list[tuple[str, View, str]] = [
     (f"{_AGENT}/secrets", secrets.page, "secrets"),
     (f"{_AGENT}/providers", providers.page, "providers"),
     (f"{_AGENT}/providers/test", providers.try_model, "providers_test"),
+    (f"{_AGENT}/providers/models", providers.list_models, "providers_models"),
+    (f"{_AGENT}/providers/prices", model_prices.change, "providers_prices"),
     (f"{_AGENT}/slack", slack.page, "slack"),
     (f"{_AGENT}/slack/status", slack.status, "slack_status"),
     (f"{_AGENT}/slack/check", slack.check, "slack_check"),
@@ -53,6 +56,8 @@ _ROUTES: list[tuple[str, View, str]] = [
     ("secrets", secrets.page, "secrets"),
     ("providers", providers.page, "providers"),
     ("providers/test", providers.try_model, "providers_test"),
+    ("providers/models", providers.list_models, "providers_models"),
+    ("providers/prices", model_prices.change, "providers_prices"),
 ]
 
 

@@ -102,4 +102,5 @@ def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -
             return Model(chosen)
         except ValidationError as invalid:
             report.error(DEFAULT_MODEL_NAME, None, reason(invalid.errors()[0]))
-    return Model(next((each.default_model for each in HOSTED if env.get(each.key_name)), "local:"))
+    defaults = (each.default_model for each in HOSTED if env.get(each.key_name))
+    return Model(next(filter(None, defaults), "local:"))

@@ -77,7 +77,7 @@ def thinking_budget(model: Model) -> int:
 
 def _reply_tokens(model: Model, window: int) -> int:
     """Leave a fifth for the reply, or as much as the reply is likely to take."""
-    usual = MODEST_OUTPUT + thinking_budget(model) if model.provider == "anthropic" else 0
+    usual = MODEST_OUTPUT + thinking_budget(model) if model.wire == "anthropic" else 0
     limits = (model.params.get(name) for name in OUTPUT_LIMITS)
     reply = max((limit for limit in limits if isinstance(limit, int)), default=usual)
     # A window that is smaller than the default limit was set by hand, and is not the real one.

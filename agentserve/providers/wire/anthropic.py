@@ -5,7 +5,7 @@ import json
 from agentserve.providers.failures import from_error
 from agentserve.providers.types import OnPart, Request
 from agentserve.providers.wire.anthropic_body import THINKING, AnthropicConversation
-from agentserve.providers.wire.exchange import Exchange, Json, action, parse
+from agentserve.providers.wire.exchange import Json, StreamedExchange, action, parse
 from agentserve.providers.wire.streamed_calls import distinct_arguments
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action, Usage
@@ -20,7 +20,7 @@ _DELTA_FIELDS = {
 }
 
 
-class AnthropicExchange(Exchange):
+class AnthropicExchange(StreamedExchange):
     wire = "anthropic"
     path = "/v1/messages"
 

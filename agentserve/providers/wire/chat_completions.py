@@ -1,15 +1,13 @@
 """Chat Completions, as compatible servers speak it: llama.cpp, Ollama, vLLM, OpenRouter, Gemini."""
 
-import json
-import zlib
 from typing import Any
 
 from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
 from agentserve.providers.types import AssistantMessage, OnPart, Quirks, Request, UserMessage
 from agentserve.providers.wire.exchange import (
-    Exchange,
     Json,
+    StreamedExchange,
     action,
     openai_usage,
     parse,
@@ -39,8 +37,10 @@ def body(model: Model, request: Request) -> Json:
         elif isinstance(message, AssistantMessage):
             native = history_repair.own_native(message, origin)
             messages.append(_assistant(message, native, ids, quirks))
-            if "prompt" in native and native["prompt"] != (prompt := prompt or _prompt(request)):
-                del messages[-1]["reasoning_details"]
+            if "prompt" in native:
+                prompt = prompt or history_repair.prompt_mark(request)
+                if native["prompt"] != prompt:
+                    del messages[-1]["reasoning_details"]
         else:
             text = history_repair.result_text(message)
             messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": text})
@@ -69,12 +69,6 @@ def body(model: Model, request: Request) -> Json:
         schema = openai_format(request.output_schema)
         result["response_format"] = {"type": "json_schema", "json_schema": schema}
     return with_params(result, model, ("messages",))
-
-
-def _prompt(request: Request) -> str:
-    """A gateway passes on Anthropic's thinking, which is signed with the prompt and the tools."""
-    tools = sorted(json.dumps([t.name, t.description, t.schema]) for t in request.tools)
-    return f"{zlib.crc32(json.dumps([request.instructions, tools]).encode()):08x}"
 
 
 def _assistant(
@@ -110,7 +104,7 @@ def _text_of(content: Any) -> str:
     return content or ""
 
 
-class ChatExchange(Exchange):
+class ChatExchange(StreamedExchange):
     wire = "chat"
     path = "/chat/completions"
 
@@ -204,5 +198,5 @@ class ChatExchange(Exchange):
         calls = [{"id": call.id, **call.extra} for call in streamed]
         native: Json = {"fields": self._fields, "calls": calls}
         if any(detail.get("signature") for detail in self._fields.get("reasoning_details", ())):
-            native["prompt"] = _prompt(self.request)
+            native["prompt"] = history_repair.prompt_mark(self.request)
         return native

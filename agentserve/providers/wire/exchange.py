@@ -49,11 +49,9 @@ class Deltas:
 
 
 class Exchange(ABC):
-    """One attempt in one wire format: the `body` to send, and a reader of the events in reply."""
+    """One attempt at a reply."""
 
     wire: ClassVar[str]
-    path: ClassVar[str]
-    body: Json
 
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         self.model = model
@@ -67,14 +65,6 @@ class Exchange(ABC):
         self.notice: str | None = None
         self._stated_reason = ""
         self._on_part = on_part
-
-    @staticmethod
-    def headers(key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
-
-    @abstractmethod
-    def read(self, data: str) -> None:
-        """Take the data of one server-sent event, and set `finished` at the terminal one."""
 
     @abstractmethod
     def calls(self) -> list[Action]: ...
@@ -120,6 +110,21 @@ class Exchange(ABC):
             deltas.pieces.clear()
             deltas.add(whole)
         return text
+
+
+class StreamedExchange(Exchange):
+    """An attempt in one wire format: the `body` to send, and a reader of the events in reply."""
+
+    path: ClassVar[str]
+    body: Json
+
+    @staticmethod
+    def headers(key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def read(self, data: str) -> None:
+        """Take the data of one server-sent event, and set `finished` at the terminal one."""
 
 
 def openai_usage(usage: Json, prompt_field: str, reply_field: str) -> Usage:

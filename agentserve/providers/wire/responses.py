@@ -6,8 +6,8 @@ from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
 from agentserve.providers.types import AssistantMessage, OnPart, Request, UserMessage
 from agentserve.providers.wire.exchange import (
-    Exchange,
     Json,
+    StreamedExchange,
     action,
     openai_usage,
     parse,
@@ -100,7 +100,7 @@ def _is_repeat(call: Json, earlier: Json) -> bool:
     return bool(labelled) and same and len(written - _NO_ARGUMENTS) < 2
 
 
-class ResponsesExchange(Exchange):
+class ResponsesExchange(StreamedExchange):
     wire = "responses"
     path = "/responses"
 
