@@ -11,7 +11,7 @@ import httpx
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import MalformedReply, ProviderFailure
-from agentserve.providers.keys import model_settings
+from agentserve.providers.keys import key_for, model_settings
 from agentserve.providers.library.connections import Connections
 from agentserve.providers.prices import Prices
 from agentserve.providers.quirks import adapted, usual
@@ -103,6 +103,7 @@ class ModelClient:
                 return min(filter(None, [model.context_window, context_tokens()]))
             if model.context_window or tokens < _FITS_ANY_LISTED:
                 return model.context_window
+            key_for(model, env)
             rates = self._prices.rates(model, env)
         except ModelError:
             return None  # The request itself reports this, after trying the fallbacks.
