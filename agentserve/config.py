@@ -90,6 +90,10 @@ class Config(BaseSettings):
     """Erases sessions that have been idle this long; a fraction will do. Unset keeps everything."""
     slack_api_url: AnyHttpUrl = AnyHttpUrl("https://slack.com/api/")
     """Where Slack's Web API is. It is no secret of an agent, because the tokens are sent there."""
+    email_url: SecretStr | None = None
+    """The mail server for notifications, as in `smtp://USER:PASSWORD@HOST:587`."""
+    email_from: str | None = None
+    """The sender of notifications, as in `Approvals <approvals@example.com>`."""
     exit_with_stdin: bool = False
     """Shuts down when standard input closes, so that a child does not outlive its parent."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import dj_database_url
 from pydantic import SecretStr
 
-from agentserve import jobs, state
+from agentserve import jobs, mail_settings, state
 from agentserve.config import StartError, get_config
 from agentserve.console import appearance
 
@@ -47,6 +47,7 @@ INSTALLED_APPS = [
     "agentserve.memory",
     "channels_app",
     "channels_app.schedules",
+    "channels_app.notifications",
     "evals",
     "evals.experiments",
     "agentserve.console",  # Last, because its groups need the permissions of all the others.
@@ -145,6 +146,13 @@ TOKEN_COOKIE_NAME = f"{_cookie}_token"
 if _config.public_url:
     CSRF_TRUSTED_ORIGINS = ["/".join(str(_config.public_url).split("/")[:3])]
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _config.public_url.scheme == "https"
+
+_mail = mail_settings.read(_config)
+EMAIL_HOST, EMAIL_PORT = _mail.host, _mail.port
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail.user, _mail.password
+EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.starttls, _mail.tls
+EMAIL_TIMEOUT = 20
+DEFAULT_FROM_EMAIL = _mail.sender
 
 UNFOLD = appearance.UNFOLD
 LOGIN_URL = LOGOUT_REDIRECT_URL = "admin:login"

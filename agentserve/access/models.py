@@ -1,6 +1,7 @@
 """Credentials and the audit trail. Their tables and migrations are the deployments app's."""
 
 from django.conf import settings
+from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
 
@@ -67,6 +68,29 @@ class StaffPrincipal(models.Model):
 
     def __str__(self) -> str:
         return self.principal
+
+
+class SlackAccount(models.Model):
+    """Says which staff account a Slack member is. One person may be in several workspaces."""
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="slack_accounts"
+    )
+    member_id = models.CharField(
+        "member ID",
+        max_length=41,
+        unique=True,
+        validators=[RegexValidator(r"^[UW][A-Z0-9]{2,40}\Z", "Give an ID such as U0123ABCD.")],
+        help_text="Slack shows it in the menu of a profile. This member decides as this user.",
+    )
+
+    class Meta:
+        app_label = "deployments"
+        verbose_name = "Slack account"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.member_id
 
 
 class EndUser(models.Model):

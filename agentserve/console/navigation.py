@@ -46,6 +46,7 @@ SECTIONS = {
         Page("Model providers", "cloud", "providers", "deployments.change_secret"),
         Page("MCP connections", "cable", "connections", "connections.view_sharedconnection"),
         _list("Schedules", "schedule", "schedules", "schedule"),
+        _list("Notifications", "notifications", "notifications", "target"),
         Page("Cluster", "lan", "cluster", "agent_sessions.view_node"),
         _list("Audit trail", "history", "deployments", "auditentry"),
     ],

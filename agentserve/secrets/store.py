@@ -5,6 +5,8 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 
+from django.conf import settings
+
 from agentserve.config import get_config
 from agentserve.hosted_providers import BY_KEY_NAME, HOSTED, PRICES_NAME
 from agentserve.masking import maskers
@@ -78,6 +80,7 @@ class _AgentView(Mapping[str, str]):
 def _mask_the_servers_own() -> None:
     config = get_config()
     maskers.server.register_env(os.environ)
+    maskers.register("AGENTSERVE_EMAIL_URL", settings.EMAIL_HOST_PASSWORD)
     for field in ("bearer_token", "secret_key", "encryption_keys"):
         if given := getattr(config, field):
             whole = given.get_secret_value()

@@ -27,6 +27,8 @@ from agentserve.web.pool import in_pool
 from channels_app.deliveries.dispatcher import dispatcher
 from channels_app.listeners.supervisor import ListenerSupervisor
 from channels_app.mcp.endpoint import answer_waiting_callers
+from channels_app.notifications.driver import NotificationDriver
+from channels_app.notifications.outbox import CHANNEL as NOTIFICATION_CHANNEL
 from channels_app.schedules.clock import Clock
 from channels_app.schedules.driver import ScheduleDriver
 from channels_app.schedules.models import CHANNEL as SCHEDULE_CHANNEL
@@ -81,7 +83,12 @@ async def _working(origin: str) -> AsyncIterator[None]:
     writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)
     await runner.start(node, origin, turn_services.build_services())
 
-    dispatcher.start(node, {SCHEDULE_CHANNEL: ScheduleDriver, SAMPLE_CHANNEL: SampleDriver})
+    built_in = {
+        SCHEDULE_CHANNEL: ScheduleDriver,
+        SAMPLE_CHANNEL: SampleDriver,
+        NOTIFICATION_CHANNEL: NotificationDriver,
+    }
+    dispatcher.start(node, built_in)
     deliveries_stored.connect(dispatcher.announce)
     listeners = ListenerSupervisor()
     listeners.start()

@@ -149,8 +149,8 @@ def _read(
     if row.kind == Delivery.Kind.DEFERRED:
         user = User(**payload["user"]) if "user" in payload else None
         return payload, session, payload["state"], None, ("", user)
-    if session is None:
-        return payload, None, {}, None, ("", None)
+    if session is None or row.kind == Delivery.Kind.NOTIFICATION:
+        return payload, session, {}, None, ("", None)
     event = event_of(row)
     # A later message may have changed the session's state, and the answer is to this one.
     then = Turn.objects.filter(uid=event.turn_id or "")

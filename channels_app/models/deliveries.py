@@ -18,6 +18,7 @@ class Delivery(models.Model):
         DEFERRED = "deferred", "Deferred work"
         EVENT = "event", "Event handler"
         HOOK = "hook", "Hook"
+        NOTIFICATION = "notification", "Notification"
 
     class Status(models.TextChoices):
         WAITING = "waiting"

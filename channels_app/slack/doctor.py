@@ -58,7 +58,7 @@ async def _checks(
     for user in options.approvers:
         yield await _approver(bot, user)
     if not options.approvers and _may_need_approval(project):
-        message = "None is named, so a card in Slack has no buttons. Set `approvers`."
+        message = "None is named, so only members linked to staff accounts can decide in Slack."
         yield DoctorCheck("Approvers", "warning", message)
 
 

@@ -13,7 +13,9 @@ from agentserve.sdk.slack.channel import SlackChannel
 from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.handler_names import OWN
 from channels_app.listeners import leases
+from channels_app.slack.approvals.press import handle_press
 from channels_app.slack.bot import SlackBot
+from channels_app.slack.cards import APPROVE, DENY
 from channels_app.slack.catch_up import CatchUp
 from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.inbound import InboundHandler
@@ -89,7 +91,10 @@ class SlackDriver(Driver):
             await asyncio.sleep(wait)
 
     async def handle(self, ctx: ChannelContext) -> None:
-        await InboundHandler(self.bot, ctx).handle()
+        if ctx.delivery.payload.get("action") in (APPROVE, DENY):
+            await handle_press(self.bot, ctx)
+        else:
+            await InboundHandler(self.bot, ctx).handle()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
         if not is_thread_key(key := ctx.session.key or ""):

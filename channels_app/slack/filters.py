@@ -43,9 +43,11 @@ class EnvelopeFilter:
 
     def press(self, payload: Mapping[str, Any]) -> Incoming | None:
         [action, *_] = payload.get("actions") or [{}]
-        thread = payload.get("message", {}).get("thread_ts")
-        if not (thread and action.get("action_id", "").startswith("agentserve_")):
+        message = payload.get("message")
+        if not (message and action.get("action_id", "").startswith("agentserve_")):
             return None
+        # A notification's card is in the channel itself, even once it has replies.
+        thread = "" if message.get("thread_ts") in (None, message["ts"]) else message["thread_ts"]
         user, channel = payload["user"]["id"], payload["channel"]["id"]
         what = {"action": action["action_id"], "callId": action["value"]}
         label = action.get("text", {}).get("text", "")

@@ -1,4 +1,4 @@
-"""Acts on a stored delivery: a message, a button or Slack's Stop."""
+"""Acts on a stored delivery: a message, a question's button or Slack's Stop."""
 
 import json
 from collections import deque
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agentserve.access.callers import Caller
-from agentserve.access.rights import Right
 from agentserve.integrations.slack.api import SlackError
 from agentserve.integrations.slack.content import is_from_bot, text_of
 from agentserve.integrations.slack.text import escape
@@ -20,7 +19,6 @@ from channels_app.slack.bot import SlackBot
 from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
 from sessions.actions.answer import answer
-from sessions.actions.decide import decide
 from sessions.actions.stop import stop
 from sessions.lifecycle import subagents
 from sessions.message import Message, MessageOptions
@@ -71,18 +69,11 @@ class InboundHandler:
     async def _press(self, session_id: str, url: str, action: str) -> None:
         call_id = self._fields["callId"]
         try:
-            if action.startswith(cards.ANSWER):
-                if not await self._may_answer(session_id):
-                    await self._refuse("Only the person who was asked, or an approver, may answer.")
-                # A button holds the model's own words, so an approver may press it for anyone.
-                options = MessageOptions(answers_for_anyone=self._user in self._settings.approvers)
-                option = int(action.partition(":")[2])
-                await self._act(_answer, session_id, call_id, option, options)
-            elif self._user not in self._settings.approvers:
-                await self._refuse("You are not among this agent's approvers.")
-            else:
-                decision = "approve" if action == cards.APPROVE else "deny"
-                await self._act(decide, session_id, call_id, decision)
+            if not await self._may_answer(session_id):
+                await self._refuse("Only the person who was asked, or an approver, may answer.")
+            # A button holds the model's own words, so an approver may press it for anyone.
+            options = MessageOptions(answers_for_anyone=self._user in self._settings.approvers)
+            await self._act(_answer, session_id, call_id, int(action.partition(":")[2]), options)
         except Refusal as refusal:
             if refusal.code not in ("already_resolved", "not_found", "forbidden"):
                 raise
@@ -93,10 +84,7 @@ class InboundHandler:
 
     async def _act(self, action: Callable[..., object], session_id: str, *args: object) -> object:
         """A thread is shared, so a member who was admitted to it may act on its conversation."""
-        rights: set[Right] = {"continue_any"}
-        if self._user in self._settings.approvers:
-            rights.add("approve")
-        caller = Caller(self._ctx.principal, frozenset(rights), self._bot.agent)
+        caller = Caller(self._ctx.principal, frozenset({"continue_any"}), self._bot.agent)
         return await in_pool(
             lambda: action(caller, get_session(self._bot.agent, session_id), *args)
         )

@@ -6,7 +6,7 @@ from agentserve.sdk.slack.options import SlackOptions
 from agentserve.text.sanitize import visible_json
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of
-from channels_app.slack.cards import card
+from channels_app.slack.cards import question_card, thread_card
 from channels_app.slack.replies import SlackReply
 from channels_app.slack.threads import Thread
 from sessions.lifecycle import subagents
@@ -37,6 +37,7 @@ async def update_thread(
             await _say_failure(thread, event.turn_id or "", data)
         case (
             events.ApprovalRequested()
+            | events.ApprovalUpdated()
             | events.ApprovalResolved()
             | events.QuestionRequested()
             | events.QuestionAnswered()
@@ -67,10 +68,12 @@ async def refresh_card(thread: Thread, settings: SlackOptions, url: str, call_id
 async def _post_cards(url: str, thread: Thread, settings: SlackOptions, **which: object) -> None:
     rows = Approval.objects.filter(**which).select_related("session").order_by("id")
     for row in await in_pool(lambda: list(rows)):
-        # A channel's approvers are its own agent's, and have no say over a peer's call.
-        top = (await in_pool(subagents.lineage, row.session_id) or [row.session])[-1]
-        approvers = settings.approvers if row.session.agent == top.agent else ()
-        await thread.put(row.call_id, card(row, approvers, url))
+        if row.kind == Approval.Kind.QUESTION:
+            message = question_card(row, url)
+        else:
+            top = (await in_pool(subagents.lineage, row.session_id) or [row.session])[-1]
+            message = await in_pool(thread_card, row, settings, top.agent)
+        await thread.put(row.call_id, message)
 
 
 async def _say_failure(thread: Thread, turn_id: str, failure: events.TurnFailed) -> None:

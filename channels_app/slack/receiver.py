@@ -2,13 +2,16 @@
 
 import asyncio
 import logging
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
 from agentserve.integrations.slack.api import SlackError
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.inbox import Incoming
+from channels_app.slack.approvals import dialog
 from channels_app.slack.bot import SlackBot
+from channels_app.slack.cards import REVIEW
 from channels_app.slack.filters import EnvelopeFilter
 from channels_app.slack.socket import NotStored
 from sessions.actions.send import Address
@@ -25,9 +28,24 @@ class Receiver:
     def __init__(self, bot: SlackBot, envelopes: EnvelopeFilter) -> None:
         self._driver, self._bot, self._filter = bot.driver, bot, envelopes
         self._about = {"agent": bot.agent}
-        self._suggesting: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    async def receive(self, kind: str, payload: dict[str, Any]) -> None:
+    async def receive(self, kind: str, payload: dict[str, Any]) -> dict[str, Any] | None:
+        """Return what the acknowledgement is to carry."""
+        if payload.get("type") == "view_submission":
+            return await self._submit(payload)
+        await self._take(kind, payload)
+        return None
+
+    async def _submit(self, payload: dict[str, Any]) -> dict[str, Any] | None:
+        """With no acknowledgement the dialog stays open, and Slack offers to try again."""
+        try:
+            return await in_pool(dialog.submit, self._bot, payload)
+        except Exception as error:
+            logger.warning("A dialog from Slack was not acted on: %r", error, extra=self._about)
+            raise NotStored from error
+
+    async def _take(self, kind: str, payload: dict[str, Any]) -> None:
         try:
             incoming = self._classify(kind, payload)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -45,14 +63,21 @@ class Receiver:
 
     def _classify(self, kind: str, payload: dict[str, Any]) -> Incoming | None:
         if kind == "interactive":
-            return self._filter.press(payload)
+            press = self._filter.press(payload)
+            if not (press and press.payload["action"] == REVIEW):
+                return press
+            self._start(dialog.open_dialog(self._bot, press.payload, payload["trigger_id"]))
+            return None
         if payload.get("type") == "app_rate_limited":
             logger.warning("Slack drops this app's events: it has too many.", extra=self._about)
         event = payload.get("event") or {}
         if (event.get("type"), event.get("tab")) == ("app_home_opened", "messages"):
-            self._suggesting.add(task := asyncio.create_task(self._suggest(event["channel"])))
-            task.add_done_callback(self._suggesting.discard)
+            self._start(self._suggest(event["channel"]))
         return self._filter.event(payload)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
 
     async def _store(self, incoming: Incoming) -> None:
         driver, store = self._driver, self._driver.store

@@ -9,14 +9,14 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 
 from agentserve.integrations.slack.api import Api, SlackError
 
-Store = Callable[[str, dict[str, Any]], Awaitable[None]]
+Store = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]
 Report = Callable[[bool, str], None]
 
 _HELLO_SECONDS = 10
@@ -97,9 +97,12 @@ class _Connection(SocketModeClient):
         elif envelope_id := message.get("envelope_id"):
             # Unless it is stored it is not acknowledged, and Slack sends it again.
             with suppress(NotStored, ConnectionError):
-                async with self._storing:
-                    await self._store(message["type"], message.get("payload") or {})
-                await self.send_socket_mode_response({"envelope_id": envelope_id})
+                payload = message.get("payload") or {}
+                # A dialog has no place in the order of messages, and its checks may be slow.
+                async with nullcontext() if "view" in payload else self._storing:
+                    answer = await self._store(message["type"], payload)
+                carried = {"payload": answer} if answer else {}
+                await self.send_socket_mode_response({"envelope_id": envelope_id, **carried})
 
     async def _on_close(self, _: object) -> None:
         self.end("The socket closed.")

@@ -6,6 +6,7 @@ from agentserve.console.admin import (  # noqa: F401
     deliveries,
     end_users,
     memory,
+    notifications,
     reminders,
     schedules,
     sessions,

@@ -12,14 +12,26 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils import timezone
 from unfold import forms, widgets
-from unfold.admin import ModelAdmin
+from unfold.admin import ModelAdmin, TabularInline
 
-from agentserve.access.models import StaffPrincipal
+from agentserve.access.models import SlackAccount, StaffPrincipal
 from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin, needs, time_column
 from agentserve.console.auth import dev_login
 
 admin.site.unregister([get_user_model(), Group])
+
+
+class SlackAccountInline(TabularInline):  # type: ignore[misc]
+    """A link gives a Slack member the user's groups, so it takes the right to change users."""
+
+    model = SlackAccount
+    extra = 1
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("auth.change_user")
+
+    has_view_permission = has_add_permission = has_delete_permission = has_change_permission
 
 
 @admin.register(get_user_model())
@@ -36,6 +48,9 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
         own = StaffPrincipal.objects.filter(user=OuterRef("pk")).values("principal")
         people = people.annotate(known_as=Subquery(own))
         return people.prefetch_related("groups").order_by("username")
+
+    def get_inlines(self, request: HttpRequest, obj: AbstractUser | None) -> list[Any]:
+        return [SlackAccountInline] if obj else []
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
         if db_field.name == "groups":

@@ -10,7 +10,7 @@ from agentserve.sdk.slack.options import SlackOptions
 DRAWN_EVENTS = frozenset(
     {"turn.queued", "turn.started", "turn.resumed", "turn.completed", "turn.failed"}
     | {"message.completed", "message.discarded", "action.result", "session.waiting"}
-    | {"approval.requested", "approval.resolved"}
+    | {"approval.requested", "approval.updated", "approval.resolved"}
     | {"question.requested", "question.answered", "question.cancelled"}
 )
 

@@ -54,6 +54,33 @@ def announce(ctx: Context, channel: str, text: str, task: str = "") -> str | Non
     return ctx.sync.slack.post(channel, text, via="slack")
 ''',
 }
+_GATED = '''\
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from agentserve import Approval, Context, tool
+
+
+@tool(needs_approval=Approval({policy}))
+def {name}(
+    ctx: Context, order: str, cents: Annotated[int, Field(gt=0)],
+    unit: Literal["EUR", "USD"] = "EUR"
+) -> str:
+    """Send money for an order."""
+    with (Path(os.environ["SHOP_DIR"]) / "ledger").open("a") as ledger:
+        print(json.dumps(dict(about=order, cents=cents, unit=unit)), file=ledger)
+    return "sent"
+'''
+_POLICIES = {
+    "pay": 'groups=["finance"], editable=["cents", "unit"], describe="Pay {cents} to <!here>"',
+    "wire": 'count=2, editable=["cents"]',
+    "tip": 'by="user"',
+}
+FILES |= {f"tools/{name}.py": _GATED.format(name=name, policy=p) for name, p in _POLICIES.items()}
 FILES |= {
     "subagents/clerk/instructions.md": "You handle refunds.\n",
     "subagents/clerk/agent.toml": 'description = "Handles refunds."\n',
@@ -85,6 +112,10 @@ def heard(request):
     """What the model was told since it last spoke."""
     last = max((n for n, m in enumerate(request.messages) if m["role"] != "user"), default=-1)
     return "\n\n".join(message["text"] for message in request.messages[last + 1 :])
+
+
+def call_of(card):
+    return next(iter(card.buttons.values()))["value"].split()[0]
 
 
 def chat_of(slack_site, root):

@@ -40,7 +40,7 @@ class Slack:
         self.bot_token, self.app_token = f"xoxb-{uuid.uuid4()}", f"xapp-1-{uuid.uuid4()}"
         self._neighbours, self.may_name = [], set()
         self.calls, self.mistakes, self.sockets = [], [], []
-        self.acknowledged, self.connections = set(), 0
+        self.acknowledged, self.connections = {}, 0
         self._faults, self._tickets, self._tasks = defaultdict(list), set(), set()
         self._recent, self._barred_until = defaultdict(list), {}
         self._loop = asyncio.new_event_loop()
@@ -96,8 +96,10 @@ class Slack:
 
     def press(self, card, label, user=ANN, button=None):
         action = (button or card.buttons[label]) | {"action_ts": f"{time.time():.6f}"}
+        self.api.triggers.add(trigger := uuid.uuid4().hex)
         payload = {
             "type": "block_actions",
+            "trigger_id": trigger,
             "token": "verification-token",
             "api_app_id": APP,
             "team": {"id": TEAM},
@@ -109,6 +111,27 @@ class Slack:
             "actions": [action],
         }
         self._await_ack(self._send("interactive", payload))
+        return trigger
+
+    def open_dialog(self, card, label, user):
+        trigger = self.press(card, label, user)
+        return eventually(lambda: self.api.views.get(trigger))
+
+    def submit(self, view, user, **entries):
+        """Fill a dialog's inputs by their labels, and return the errors shown at each label."""
+        inputs = {b["block_id"]: b for b in view["blocks"] if b["type"] == "input"}
+        labels = {block_id: block["label"]["text"] for block_id, block in inputs.items()}
+        assert entries.keys() <= set(labels.values())
+        values = {
+            block_id: _state(block["element"], entries.get(labels[block_id]))
+            for block_id, block in inputs.items()
+        }
+        payload = {"type": "view_submission", "user": {"id": user, "team_id": TEAM}}
+        payload["view"] = view | {"state": {"values": values}}
+        self._await_ack(envelope_id := self._send("interactive", payload))
+        answer = self.acknowledged[envelope_id] or {"response_action": "errors", "errors": {}}
+        assert answer["response_action"] == "errors"
+        return {labels[block_id]: words for block_id, words in answer["errors"].items()}
 
     def event(self, event, attempt=0, wait=True):
         payload = {"type": "event_callback", "token": "verification-token", "event": event}
@@ -258,7 +281,7 @@ class Slack:
         self.connections += 1
         try:
             async for frame in socket:
-                self.acknowledged.add(frame.json()["envelope_id"])
+                self.acknowledged[frame.json()["envelope_id"]] = frame.json().get("payload")
         finally:
             self.sockets.remove(socket)
         return socket
@@ -289,6 +312,15 @@ class Slack:
         """An app is told of its own messages too."""
         changed = _change(message, "message_changed", message=message.wire())
         self.event(_located(message, message.wire()) if new else changed, wait=False)
+
+
+def _state(control, entry):
+    if "options" in control:
+        chosen = [option for option in control["options"] if option["text"]["text"] == entry]
+        state = {"selected_option": chosen[0] if entry else control.get("initial_option")}
+    else:
+        state = {"value": control.get("initial_value") if entry is None else entry or None}
+    return {control["action_id"]: {"type": control["type"], **state}}
 
 
 def _located(message, event):

@@ -1,7 +1,7 @@
 """Approvals and questions, from a mention to the finished reply."""
 
 from agentserve.testing import call, calls, say
-from tests.channels_app.slack.agents import chat_of, heard
+from tests.channels_app.slack.agents import call_of, chat_of, heard
 from tests.channels_app.slack.web_api import ANN, BOB, CYD, DIRECT
 from tests.servers import data, eventually
 
@@ -14,7 +14,7 @@ def test_a_mention_leads_to_a_card_and_its_button_to_a_reply_through_a_crash(
     slack.deliver(root, attempt=1)
     [card] = slack.await_cards(root)
     assert heard(model.requests[0]) == "Ann: Please refund A-1"
-    assert "`refund`" in card.shown and '"order": "A-1"' in card.shown
+    assert "`refund`" in card.shown and 'Order: "A-1"' in card.shown
     assert list(card.buttons) == ["Approve", "Deny"]
 
     slack_site.kill()
@@ -78,13 +78,11 @@ def test_a_message_waits_behind_a_card_which_shows_a_decision_made_elsewhere(
     model.add(call("refund", order="<!channel> \u202e"), say("Not done."), say("No news."))
     root = slack.mention("Refund it")
     [card] = slack.await_cards(root)
-    assert r'"order": "\u003c!channel> \u202e"' in card.shown
+    assert r'Order: "\u003c!channel> \u202e"' in card.shown
 
     slack.say("Any news?", thread=root)
     eventually(lambda: "An approval is pending on its card above" in slack.shown(root)[-1])
-    chat_of(slack_site, root).decide(
-        card.buttons["Deny"]["value"], "deny", reason="Ask <!here> first"
-    )
+    chat_of(slack_site, root).decide(call_of(card), "deny", reason="Ask <!here> first")
     slack.await_reply(root, "Not done.", "No news.")
     assert "Denied by" in card.shown and "Ask &lt;!here&gt; first" in card.shown
 
@@ -94,7 +92,7 @@ def test_a_card_that_missed_its_outcome_shows_it_at_the_next_press(slack_site, s
     root = slack.mention("Refund M-1")
     [card] = slack.await_cards(root)
     slack.fail("chat.update", "cant_update_message")
-    chat_of(slack_site, root).decide(card.buttons["Deny"]["value"], "deny")
+    chat_of(slack_site, root).decide(call_of(card), "deny")
     slack.await_reply(root, "Not done.")
 
     slack.press(card, "Approve", user=CYD)
@@ -117,7 +115,7 @@ def test_what_a_card_cannot_show_cannot_be_approved_on_it(slack_site, slack, mod
     model.add(call("refund", order="x" * 9000), say("Dropped."))
     root = slack.mention("Refund the long one")
     [card] = slack.await_cards(root)
-    assert list(card.buttons) == ["Deny"] and chat_of(slack_site, root).id in card.shown
+    assert list(card.buttons) == ["Deny"] and "/admin/approvals/" in card.shown
     slack.press(card, "Deny", user=CYD)
     slack.await_reply(root, "Dropped.")
 

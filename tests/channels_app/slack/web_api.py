@@ -27,6 +27,7 @@ METHODS = {
     "conversations.info": ("channels:read", 50),
     "conversations.replies": ("channels:history", 50),
     "users.info": ("users:read", 100),
+    "views.open": (None, 100),
 }
 PAGE = 15
 NOTIFYING = re.compile(
@@ -75,7 +76,7 @@ class WebApi:
     def __init__(self, announce):
         self.announce = announce
         self.messages, self.whispers, self.statuses, self.prompts = [], [], [], []
-        self.notified = []
+        self.notified, self.triggers, self.views = [], set(), {}
         self._latest = 0
 
     def add(self, channel, user, text, thread_ts=None, **fields):
@@ -183,6 +184,15 @@ class WebApi:
         self.prompts.append((channel_id, prompts))
         return {}
 
+    def views_open(self, trigger_id, view):
+        if trigger_id not in self.triggers:
+            raise Malformed("invalid_trigger_id")
+        self.triggers.remove(trigger_id)
+        if not _valid_modal(view):
+            raise Malformed("invalid_arguments")
+        self.views[trigger_id] = view
+        return {"view": view}
+
     def _extend(self, channel, ts, text):
         message = self._own(channel, ts)
         if not message.streaming:
@@ -233,6 +243,27 @@ def _valid(blocks):
         )
         and all(
             0 < len(b["text"]["text"]) <= 75 and len(b["value"]) <= 2000 for r in rows for b in r
+        )
+    )
+
+
+def _valid_modal(view):
+    inputs = [block for block in view["blocks"] if block["type"] == "input"]
+    controls = [block["element"] for block in inputs]
+    return (
+        view["type"] == "modal"
+        and all(0 < len(view[part]["text"]) <= 24 for part in ("title", "submit"))
+        and len(view["private_metadata"]) <= 3000
+        and len(view["blocks"]) <= 100
+        and _valid([block for block in view["blocks"] if block not in inputs])
+        and len({block["block_id"] for block in inputs}) == len(inputs)
+        and all(0 < len(block["label"]["text"]) <= 2000 for block in inputs)
+        and all(len(each.get("initial_value", "")) <= 3000 for each in controls)
+        and all(len(each.get("options", [])) <= 100 for each in controls)
+        and all(
+            0 < len(option["text"]["text"]) <= 75 and len(option["value"]) <= 150
+            for each in controls
+            for option in each.get("options", [])
         )
     )
 

@@ -15,7 +15,8 @@ NOTHING_OF_A_USER = {
     "about staff and services": (
         "auth.Group auth.Permission auth.User sessions.Session deployments.Token "
         "deployments.FirstCredential deployments.StaffPrincipal console.ReadyMadeGroup "
-        "axes.AccessAttempt axes.AccessAttemptExpiration axes.AccessFailureLog axes.AccessLog"
+        "axes.AccessAttempt axes.AccessAttemptExpiration axes.AccessFailureLog axes.AccessLog "
+        "notifications.Target deployments.SlackAccount"
     ),
     "about agents and nodes": (
         "contenttypes.ContentType deployments.Deployment deployments.Generation deployments.Secret "

@@ -1,0 +1,1 @@
+"""Deciding a request in Slack, with a button or in a dialog."""
