@@ -1,11 +1,10 @@
-"""The program that reads one file. It prints a line of JSON, and then a picture's bytes."""
+"""The program that reads one file, and prints what came of it."""
 
 import json
 import math
 import resource
 import sys
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
 
@@ -19,6 +18,7 @@ def main() -> None:
     # openpyxl imports numpy where it is installed, whose threads would use up the memory limit.
     sys.modules["numpy"] = None  # type: ignore[assignment]
 
+    from agentserve.documents.encoding import encode
     from agentserve.documents.formats.detection import read
     from agentserve.documents.types import MAX_MEMORY_MB, Unreadable
 
@@ -32,11 +32,10 @@ def main() -> None:
         with suppress(ValueError):  # A lower limit is in force, or macOS has no such limit.
             resource.setrlimit(kind, (most, most))
     try:
-        fields = asdict(read(Path(sys.argv[1]), asked["name"], asked["media_type"]))
+        encoded = encode(read(Path(sys.argv[1]), asked["name"], asked["media_type"]))
     except Unreadable as error:
-        fields = {"cause": error.cause, "fault": error.fault}
-    content = fields.pop("data", b"")
-    sys.stdout.buffer.write(json.dumps(fields).encode() + b"\n" + content)
+        encoded = encode(error)
+    sys.stdout.buffer.write(encoded)
 
 
 if __name__ == "__main__":

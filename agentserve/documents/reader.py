@@ -7,14 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from agentserve.documents.types import (
-    MAX_SECONDS,
-    Document,
-    Picture,
-    Section,
-    Unreadable,
-)
-from agentserve.text.sanitize import clean
+from agentserve.documents.encoding import decode
+from agentserve.documents.types import MAX_SECONDS, Document, Picture, Unreadable
 
 logger = logging.getLogger("agentserve.documents")
 
@@ -28,7 +22,6 @@ def read_file(
 
     The content decides the format. `name` and `media_type` only tell kinds of text apart.
     """
-    name = clean(name)
     # The child gets none of the server's environment, which holds its secrets.
     command = [sys.executable, "-P", str(_CHILD), str(path.absolute())]
     asked = {"name": name, "media_type": media_type, "seconds": seconds, "import_path": sys.path}
@@ -50,11 +43,4 @@ def read_file(
         errors = child.stderr[-2000:].decode(errors="replace")
         logger.warning("A file's reader ended with status %s. %s", child.returncode, errors)
         raise Unreadable("broken", "is damaged or too complex to read. Save it again.", name)
-    header, _, content = child.stdout.partition(b"\n")
-    fields = json.loads(header)
-    if "cause" in fields:
-        raise Unreadable(fields["cause"], fields["fault"], name)
-    if "sections" in fields:
-        sections = [Section(**clean(each)) for each in fields.pop("sections")]
-        return Document(sections=sections, **fields)
-    return Picture(content, **fields)
+    return decode(child.stdout, name)

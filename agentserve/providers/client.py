@@ -11,6 +11,7 @@ import httpx
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import MalformedReply, ProviderFailure
+from agentserve.providers.file_support import ask_with_files
 from agentserve.providers.keys import key_for, model_settings
 from agentserve.providers.library.connections import Connections
 from agentserve.providers.prices import Prices
@@ -73,7 +74,8 @@ class ModelClient:
                 on_part(Notice(f"{str(errors[-1]).rstrip('.')}. Trying {candidate.id} instead."))
             try:
                 endpoint = await locate(candidate, env, lambda text: on_part(Notice(text)))
-                reply = await self._priced(endpoint, request, env, retries, on_part)
+                ask = partial(self._priced, endpoint, env=env, retries=retries, on_part=on_part)
+                reply = await ask_with_files(candidate, request, ask, on_part)
             except ModelError as error:
                 # A traceback would tie this frame, and the prompt in it, into a reference cycle.
                 errors.append(error.with_traceback(None))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from agentserve.providers.file_refusals import is_file_refusal
 from agentserve.providers.overflows import is_overflow, stated_window
 from agentserve.providers.types import ModelError
 
@@ -106,7 +107,8 @@ def from_error(error: Any, status: int | None = None) -> ProviderFailure:
         failure.window = stated_window(said)
         return failure
     lasting = _mentions(kind, _BAD_REQUEST) if status is None else status < 500
-    if lasting and status not in (408, 409):
+    # llama.cpp and Ollama answer 500 to an image that their model cannot take.
+    if (lasting and status not in (408, 409)) or is_file_refusal(said):
         return ProviderFailure("model_error", message)
     return ProviderFailure("model_unavailable", message, retryable=True)
 

@@ -8,6 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_json
@@ -40,9 +41,9 @@ def acceptable(messages: Sequence[Message]) -> Iterator[Message]:
         else:
             prompted = True
             if blank and isinstance(message, ToolResult):
-                message = ToolResult(message.call_id, "(no output)", message.is_error)
+                message = replace(message, text="(no output)")
             elif blank:
-                message = UserMessage("(empty message)")
+                message = replace(message, text="(empty message)")
         yield message
     if not prompted:
         yield _CONTINUE
@@ -53,8 +54,9 @@ def alternating(messages: Iterable[Message]) -> list[Message]:
     result: list[Message] = []
     for message in messages:
         if result and isinstance(message, UserMessage):
-            if isinstance(result[-1], UserMessage):
-                message = UserMessage(f"{result.pop().text}\n\n{message.text}")
+            if isinstance(last := result[-1], UserMessage):
+                text = f"{result.pop().text}\n\n{message.text}"
+                message = UserMessage(text, last.files + message.files)
             elif isinstance(result[-1], ToolResult):
                 result.append(AssistantMessage("(no reply)"))
         result.append(message)

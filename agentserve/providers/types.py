@@ -17,6 +17,7 @@ class ModelFile:
     media_type: str  # PNG, JPEG or PDF.
     size: int
     tokens: int  # An estimate.
+    digest: str = ""  # Of the original.
     pages: int = 0
     text: str = ""  # What a model that takes no PDF reads instead. A scan has none.
     # A history holds no content. It is loaded for one request at a time.
@@ -29,6 +30,15 @@ class ModelFile:
     @property
     def data_url(self) -> str:
         return f"data:{self.media_type};base64,{self.base64}"
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """A file that the model was not sent. With no `fault`, it was sent the file's text."""
+
+    file_id: str
+    code: str
+    fault: str  # Reads on from the file's name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +138,7 @@ class Reply:
     native: dict[str, Any] | None = None
     context_tokens: int | None = None  # The prompt and the reply, if `usage` covers more than that.
     stated_reason: str = ""  # The server's own word for why an unfinished reply ended.
+    withheld: Sequence[Withheld] = ()
 
     @property
     def failure(self) -> "ModelError | None":

@@ -98,6 +98,8 @@ class Model(Options):
     headers: dict[str, str] = {}
     price: Price | None = None
     context_window: Annotated[Count, Field(ge=256)] | None = None
+    images: StrictBool = True
+    pdfs: StrictBool | None = None
     fallback: list[Annotated["Model", BeforeValidator(_model_from_id)]] = []
 
     if TYPE_CHECKING:
@@ -112,6 +114,8 @@ class Model(Options):
             headers: Mapping[str, str] = ...,
             price: Price | None = None,
             context_window: int | None = None,
+            images: bool = True,
+            pdfs: bool | None = None,
             fallback: Sequence["str | Model"] = ...,
         ) -> None: ...
 

@@ -199,7 +199,7 @@ class FileRead(EventData):
     type = "file.read"
     file_id: str
     name: Text
-    sent_as: Literal["image", "pdf", "text"]
+    sent_as: Literal["image", "pdf", "text", "name"]
     call_id: str | None = None
 
 

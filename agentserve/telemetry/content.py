@@ -56,6 +56,7 @@ class _Asked:
         if not self.history.next_index:
             self.history = History.from_checkpoint(self.session_id, 0, reply.index) or self.history
         self.history.extend(read_records(self.session_id, self.history.next_index, reply.index))
+        self.history.withhold(reply.parse_private().get("withheld"))
         digest = reply.parse_private()["prompt"]
         if digest not in self.instructions:
             text = stored_prompt(digest).request.instructions

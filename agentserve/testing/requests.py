@@ -1,5 +1,6 @@
 """A request that the scripted model received, and a view of it that is the same in all formats."""
 
+import base64
 import json
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,15 @@ from agentserve.providers.history_repair import ERROR_PREFIX
 
 Json = dict[str, Any]
 Format = Literal["chat", "responses", "anthropic"]
+FILE_BLOCKS = ("image_url", "file", "input_image", "input_file", "image", "document")
+
+
+@dataclass(frozen=True)
+class SentFile:
+    """An image or a PDF in a request."""
+
+    media_type: str
+    data: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,12 @@ class ModelRequest:
         return list(read(self.body))
 
     @property
+    def files(self) -> list[SentFile]:
+        """The images and PDFs of all the messages, in order."""
+        items = self.body["input" if self.format == "responses" else "messages"]
+        return [] if isinstance(items, str) else list(_files(items))
+
+    @property
     def wants_summary(self) -> bool:
         """Whether the server is compacting a conversation, and asks for its summary."""
         return self.instructions == INSTRUCTIONS
@@ -55,6 +71,26 @@ class ModelRequest:
 def blocks(content: Any) -> list[Json]:
     """Return content as a list of blocks. Every format lets a string stand for one of text."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def _files(items: list[Json]) -> Iterator[SentFile]:
+    for item in items:
+        if item.get("type") not in FILE_BLOCKS:
+            yield from _files(blocks(item.get("content") or item.get("output")))
+            continue
+        match item:
+            case {"source": {"type": "base64", "media_type": media_type, "data": data}}:
+                pass
+            case (
+                {"type": "image_url", "image_url": {"url": url}}
+                | {"type": "input_image", "image_url": str(url)}
+                | {"type": "file", "file": {"filename": _, "file_data": url}}
+                | {"type": "input_file", "filename": _, "file_data": url}
+            ) if url.startswith("data:"):
+                media_type, data = url.removeprefix("data:").split(";base64,")
+            case _:
+                raise ValueError(f"a block of the type {item['type']} lacks its content")
+        yield SentFile(media_type, base64.b64decode(data, validate=True))
 
 
 def _text(content: Any) -> str:
@@ -121,5 +157,5 @@ def _anthropic(body: Json) -> Iterator[Json]:
             if block["type"] == "tool_result":
                 text, failed = _text(block.get("content")), block.get("is_error", False)
                 yield _message("tool", text, call_id=block["tool_use_id"], is_error=failed)
-            else:
+            elif block["type"] not in FILE_BLOCKS:
                 yield _message(message["role"], _text([block]))

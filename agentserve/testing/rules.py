@@ -10,6 +10,13 @@ from agentserve.testing.signatures import digest, thinking_signature
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _THINKING = ("thinking", "redacted_thinking")
 _BOUNDS = {"minimum", "maximum", "multipleOf", "minLength", "maxLength", "maxItems", "oneOf"}
+_FILE_STARTS = {
+    "image/png": b"\x89PNG",
+    "image/jpeg": b"\xff\xd8",
+    "image/gif": b"GIF8",
+    "image/webp": b"RIFF",
+    "application/pdf": b"%PDF-",
+}
 
 
 class RequestRefused(AssertionError):
@@ -27,6 +34,7 @@ def check_request(format: Format, body: Json) -> None:
         request = ModelRequest(format, body)
         _require(len(set(request.tools)) == len(request.tools), "tool names must be unique")
         _pairs(request.messages)
+        _files(request)
         check_format(body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise RequestRefused(f"malformed request: {error!r}") from error
@@ -64,11 +72,20 @@ def _pairs(messages: list[Json]) -> None:
     _require(not waiting, f"calls {sorted(waiting)} have no result right after them")
 
 
+def _files(request: ModelRequest) -> None:
+    for file in request.files:
+        start = _FILE_STARTS.get(file.media_type)
+        _require(start, f"the media type {file.media_type!r} is not supported")
+        _require(file.data.startswith(start or b""), f"the data is not {file.media_type}")
+
+
 def _chat(body: Json) -> None:
     _require(body.get("tools") != [], "tools must not be an empty array")
     for message in body["messages"]:
         _require(message.get("tool_calls") != [], "tool_calls must not be an empty array")
         _require(message.get("content") or message.get("tool_calls"), "a message is empty")
+        kinds = {block["type"] for block in blocks(message.get("content"))}
+        _require(message["role"] != "tool" or kinds <= {"text"}, "a tool's result must be text")
     output = body.get("response_format", {}).get("json_schema", {})
     if output.get("strict"):
         _closed(output["schema"])

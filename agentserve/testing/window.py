@@ -1,6 +1,7 @@
 """A context window for the scripted model: it counts tokens, and refuses as the services do."""
 
 import json
+import re
 from dataclasses import replace
 
 from agentserve.sdk.events import Usage
@@ -8,6 +9,8 @@ from agentserve.testing.requests import ModelRequest
 from agentserve.testing.steps import USUAL_USAGE, Fail, ScriptedReply, Step
 
 _BYTES_PER_TOKEN = 4
+_TOKENS_A_FILE = 1500
+_FILE_DATA = re.compile(r'(?:;base64,|"media_type":"[\w/]+","data":")[\w+/=]+')
 _OVERFLOW = {
     "chat": "This model's maximum context length is {window} tokens. You sent {tokens} tokens.",
     "responses": "Your input exceeds the context window of this model.",
@@ -18,7 +21,8 @@ _OVERFLOW = {
 def prompt_tokens(request: ModelRequest) -> int:
     fields = ("system", "instructions", "tools", "messages", "input")
     prompt = [request.body[name] for name in fields if name in request.body]
-    return _count(json.dumps(prompt, ensure_ascii=False, separators=(",", ":")))
+    text = _FILE_DATA.sub("", json.dumps(prompt, ensure_ascii=False, separators=(",", ":")))
+    return _count(text) + len(request.files) * _TOKENS_A_FILE
 
 
 def overflow(request: ModelRequest, tokens: int, window: int) -> Fail:

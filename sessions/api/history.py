@@ -147,14 +147,19 @@ class CostView(AgentView):
 
 
 def _describe(message: Message) -> dict[str, Any]:
-    if isinstance(message, UserMessage):
-        return {"role": "user", "text": message.text}
     if isinstance(message, AssistantMessage):
         calls = [call.model_dump(mode="json") for call in message.calls]
         return {"role": "assistant", "text": message.text, "calls": calls}
+    files = [
+        {"id": file.id, "name": file.name, "mediaType": file.media_type, "size": file.size}
+        for file in message.files
+    ]
+    content = {"text": message.text} | ({"files": files} if files else {})
+    if isinstance(message, UserMessage):
+        return {"role": "user", **content}
     return {
         "role": "tool",
-        "text": message.text,
+        **content,
         "callId": message.call_id,
         "isError": message.is_error,
     }

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from agentserve.providers.context_window.cuts import HistorySummary
-from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.types import AssistantMessage, Message, ModelFile, ToolResult, UserMessage
 from agentserve.sdk.events import Action, CompactionCompleted
 from sessions.log.records import Record, read_records
 from sessions.models import Event
@@ -21,12 +21,13 @@ class Checkpoint:
     open_turns: dict[str, int]  # The index of each one's first event.
     # The arguments with which the summariser's request can be rebuilt, if one was answered.
     asked: dict[str, int] | None
+    had_files: bool = False
 
     @classmethod
     def of(cls, record: Record) -> Self:
         private = record.parse_private()
         private["kept"] = [_load(message) for message in private["kept"]]
-        return cls(**{name: private[name] for name in cls.__slots__})
+        return cls(**{name: private[name] for name in cls.__slots__ if name in private})
 
     def private(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}
@@ -55,4 +56,5 @@ def _dump(message: Message) -> dict[str, Any]:
 def _load(fields: dict[str, Any]) -> Message:
     if "calls" in fields:
         return AssistantMessage(fields["text"], [Action(**call) for call in fields["calls"]] or ())
+    fields["files"] = tuple(ModelFile(**file) for file in fields.get("files", ()))
     return ToolResult(**fields) if "call_id" in fields else UserMessage(**fields)

@@ -1,22 +1,25 @@
 """Folds a session's log into what the model is sent."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from agentserve.providers.context_window.budget import ContextUsage, estimate
 from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
+from agentserve.providers.withheld_files import unanswered_files, withhold
 from agentserve.sdk import events
-from agentserve.sdk.events import Action
+from agentserve.sdk.events import Action, FileRef
 from sessions.history.checkpoints import Checkpoint, last_checkpoint
 from sessions.history.edits import edit_note
+from sessions.history.files import UnreadFile, past_request_limits, with_file
 from sessions.history.turn_state import TurnState
 from sessions.log.records import Record, read_records
 
 # No tokenizer packs more in. Such a count is missing, or leaves out what the server had cached.
 _MOST_BYTES_PER_TOKEN = 20
+_REFUSED = "came with a request that the provider's filter refused."
 
 
 class History:
@@ -33,8 +36,12 @@ class History:
         self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
         self.open_turns: dict[str, TurnState] = {}
         self.first_indexes: dict[str, int] = {}  # Of the open turns.
+        self.unread_files: list[UnreadFile] = []  # They are read before the model is next asked.
+        self.had_files = False
+        self.has_more_to_read = False  # The model lacks all or part of a file that it may ask for.
         # A queued message is logged in the middle of another turn, and joins at its own.
-        self._waiting: dict[str, list[UserMessage]] = {}
+        self._waiting: dict[str, list[tuple[UserMessage, Sequence[FileRef]]]] = {}
+        self._result_files: dict[str, Sequence[FileRef]] = {}
         self._results: dict[str, ToolResult | None] = {}
         self._edit_notes: dict[str, str] = {}
         self._last_prompt: str | None = None
@@ -69,7 +76,15 @@ class History:
                 self._apply(record, record.parse())
                 self.next_index += 1
 
+    def withhold(self, faults: Mapping[str, str] | None) -> None:
+        """Take these files out for good, so that no provider is sent one that it refused again."""
+        if faults:
+            self.recent = withhold(self.recent, faults)
+            self._size = sum(map(message_size, self.messages))
+
     def _apply(self, record: Record, data: events.EventData | None) -> None:
+        if isinstance(data, events.FileRead | events.FileUnreadable):
+            return self._add_file(data, record)  # The turn that brought it may have ended.
         turn = self.open_turns.get(record.turn_id)
         if turn is None:
             if not isinstance(data, events.MessageReceived | events.ActionsRequested):
@@ -81,9 +96,14 @@ class History:
             self.held_bytes += record.memory()
         match data:
             case events.MessageReceived():
-                self._waiting.setdefault(record.turn_id, []).append(UserMessage(data.text))
+                message = UserMessage(data.text), data.attachments
+                self._waiting.setdefault(record.turn_id, []).append(message)
             case events.TurnStarted() | events.TurnFailed():
-                self._add(record, *self._waiting.pop(record.turn_id, ()))
+                # A filter would refuse every later request that held the same picture.
+                if isinstance(data, events.TurnFailed) and data.code == "refused":
+                    self.withhold({file.id: _REFUSED for file in unanswered_files(self.recent)})
+                for said, attachments in self._waiting.pop(record.turn_id, ()):
+                    self._add(record, said, attachments)
                 self.signed_prompt = None
                 # The log cannot show what such a turn went on to do, so the model is warned.
                 if isinstance(data, events.TurnFailed) and data.code == "restored":
@@ -92,7 +112,7 @@ class History:
                 self._add_reply(turn, data, record)
             case events.CompactionCompleted():
                 self._compact(data, Checkpoint.of(record))
-                waiting = (each for messages in self._waiting.values() for each in messages)
+                waiting = (each for messages in self._waiting.values() for each, _ in messages)
                 self.held_bytes = record.memory() + sum(map(message_size, waiting))
             case events.ActionsRequested() if turn.started:
                 self._add_calls(data.actions, record.parse_private())
@@ -105,23 +125,42 @@ class History:
         if turn.ended:
             del self.open_turns[record.turn_id], self.first_indexes[record.turn_id]
 
-    def _add(self, record: Record, *messages: Message) -> None:
-        for message in messages:
-            self.recent.append(message)
-            self.indexes.append(record.index)
-            self._size += message_size(message)
-            self.just_compacted = False
+    def _add(self, record: Record, message: Message, files: Sequence[FileRef] = ()) -> None:
+        call_id = message.call_id if isinstance(message, ToolResult) else None
+        for ref in files:
+            place, chars = len(self.recent), len(message.text)
+            self.unread_files.append(UnreadFile(ref, record.turn_id, call_id, place, chars))
+        self.recent.append(message)
+        self.indexes.append(record.index)
+        self._size += message_size(message)
+        self.just_compacted = False
+
+    def _add_file(self, data: events.FileRead | events.FileUnreadable, record: Record) -> None:
+        unread = next((each for each in self.unread_files if each.ref.id == data.file_id), None)
+        if unread is None:  # It was read, and then the model could not take it.
+            return
+        self.unread_files.remove(unread)
+        before = self.recent[unread.place]
+        after = self.recent[unread.place] = with_file(before, unread, data, record)
+        self._size += message_size(after) - message_size(before)
+        self.held_bytes += record.memory()
+        self.withhold(let_go := past_request_limits(self.recent))
+        self.had_files = True
+        self.has_more_to_read |= bool(let_go or record.parse_private().get("more"))
 
     def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
         self.compacted = checkpoint.compacted(compaction.summary)
         self.through_index = compaction.through_index
         self.recent, self.indexes = checkpoint.kept, checkpoint.indexes
+        self.had_files = self.has_more_to_read = checkpoint.had_files
+        self.unread_files = []
         self._size = sum(map(message_size, self.messages))
         self._counted = compaction.tokens_after, self._size
         self.just_compacted, self.signed_prompt = True, None
 
     def _add_reply(self, turn: TurnState, reply: events.MessageCompleted, record: Record) -> None:
         private = record.parse_private()
+        self.withhold(private.get("withheld"))
         size_sent, self._last_prompt = self._size, private.get("prompt")
         self._add(record, AssistantMessage(reply.text, native=private.get("native")))
         if reply.usage.input_tokens * _MOST_BYTES_PER_TOKEN > size_sent:
@@ -146,5 +185,7 @@ class History:
         text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
         text = self._edit_notes.pop(result.call_id, "") + text
         self._results[result.call_id] = ToolResult(result.call_id, text, result.is_error)
+        self._result_files[result.call_id] = result.files
         if all(self._results.values()):
-            self._add(record, *filter(None, self._results.values()))
+            for each in filter(None, self._results.values()):
+                self._add(record, each, self._result_files.pop(each.call_id, ()))

@@ -96,4 +96,5 @@ def request_behind(session_id: str, index: int) -> Request:
     if asked := private.get("asked"):
         folded = history.recent[: asked["folded"]]
         return summary_request(history.compacted.summary, folded, asked["most"], asked["length"])
+    history.withhold(private.get("withheld"))
     return stored_prompt(private["prompt"]).with_history(history)

@@ -19,6 +19,7 @@ from agentserve.sdk.events import CompactionCompleted, Usage
 from sessions.history.checkpoints import Checkpoint
 from sessions.history.prompts import PromptVersion
 from sessions.log.transaction import WithPrivate
+from sessions.turns.files.requests import reports
 from sessions.turns.journal import Journal
 from sessions.turns.live_reply import LiveReply
 
@@ -123,8 +124,10 @@ class Compactor:
             seen=history.next_index,
             open_turns=dict(history.first_indexes),
             asked=summary.asked,
+            had_files=history.had_files,
         )
-        await self.journal.write(WithPrivate(completed, checkpoint.private()))
+        unread = reports(history.recent, plan.withheld)
+        await self.journal.write(*unread, WithPrivate(completed, checkpoint.private()))
         return True
 
     async def _summarise(self, plan: Cut, folded: Sequence[Message], most: int) -> _Summary:

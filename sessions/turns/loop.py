@@ -22,6 +22,9 @@ from sessions.log import spend
 from sessions.log.transaction import Draft, Log, Transaction, WithPrivate
 from sessions.turns.budgets import OverBudget
 from sessions.turns.compaction import Compactor
+from sessions.turns.files.read_tool import READ_ATTACHMENT
+from sessions.turns.files.reading import read_new_files
+from sessions.turns.files.requests import reports, with_content
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.turns.live_reply import LiveReply
 from sessions.turns.metered_client import MeteredClient
@@ -95,9 +98,13 @@ class Loop:
             await self.journal.write(events.MessageDiscarded(message_id=turn.open_message))
         while not (turn.ended or node_health.stopping.is_set()):
             self.worth_finishing = bool(turn.calls)
+            if self.journal.history.has_more_to_read:
+                self._offer_read_tool(calls)
             if not turn.calls:
                 self._check_limits()
-                if not await compactor.compact_if_needed(self.prompt):
+                if self.journal.history.unread_files:
+                    await read_new_files(self.journal, self.project.model)
+                elif not await compactor.compact_if_needed(self.prompt):
                     await self._ask_model(compactor, calls)
             elif not await calls.advance():
                 return
@@ -109,6 +116,14 @@ class Loop:
         if signed and signed != self.prompt.digest:
             self.prompt = await retry_on_outage(stored_prompt, signed)
 
+    def _offer_read_tool(self, calls: ToolCalls) -> None:
+        """Only a conversation that needs the tool has it, so no other prompt grows."""
+        if (name := READ_ATTACHMENT.name) not in self.project.tools:
+            tools = self.project.tools | {name: READ_ATTACHMENT}
+            self.project = calls.project = replace(self.project, tools=tools)
+        if all(tool.name != name for tool in self.prompt.request.tools):
+            self.prompt = prompt_for(self.project, self.journal.claim.log.as_of)
+
     def _check_limits(self) -> None:
         limits = self.project.agent.limits
         if len(misfits := self.journal.turn.misfits) >= _OUTPUT_ATTEMPTS:
@@ -117,7 +132,9 @@ class Loop:
             raise TurnFailure("step_limit", f"The turn reached its limit of {limits.steps} steps.")
 
     async def _ask_model(self, compactor: Compactor, calls: ToolCalls) -> None:
-        request = self.prompt.with_history(self.journal.history)
+        history = self.journal.history
+        request = self.prompt.with_history(history)
+        request, lost = await with_content(request) if history.had_files else (request, [])
         live, began = LiveReply(self.journal), time.monotonic()
         try:
             reply = await self.models.complete(
@@ -132,6 +149,9 @@ class Loop:
             live.stop()
         self.worth_finishing = True
         drafts = await live.rest()
+        if lost or reply.withheld:
+            reply = replace(reply, withheld=[*lost, *reply.withheld])
+            drafts += reports(history.recent, reply.withheld)
         completed = events.MessageCompleted(
             message_id=live.message_id,
             text=reply.text,
@@ -161,6 +181,8 @@ class Loop:
         private: dict[str, Any] = {"prompt": self.prompt.digest}
         if reply.context_tokens:
             private["tokens"] = reply.context_tokens
+        if reply.withheld:
+            private["withheld"] = {each.file_id: each.fault for each in reply.withheld}
         drafts.append(WithPrivate(completed, private))
         failure, answer = None, None
         if error := self.models.failure_of(reply):

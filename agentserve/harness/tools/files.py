@@ -7,11 +7,14 @@ from typing import Annotated, BinaryIO
 
 from pydantic import Field
 
+from agentserve.documents import signatures
 from agentserve.harness.workspace import file_masker
+from agentserve.harness.workspace.safe_open import open_file
 from agentserve.harness.workspace.visibility import VisibleFiles, open_regular, reporting
 from agentserve.harness.workspace.writes import path_fault, replace_file
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
+from agentserve.sdk.files import File
 from agentserve.sdk.tools.decorator import Tool, ToolError
 from agentserve.text.text_files import ENCODING
 
@@ -19,6 +22,7 @@ PAGE_CHARS = 40_000
 PAGE_LINES = 2000
 PIECE_CHARS = 1_000_000
 MAX_EDIT_BYTES = 10 * 1024 * 1024
+MAX_DOCUMENT_BYTES = 20 * 1024 * 1024
 
 Position = Annotated[int, Field(ge=1)]
 
@@ -45,10 +49,29 @@ def read(
     offset: Annotated[Position, "First line."] = 1,
     limit: Annotated[Position, "Most lines."] = PAGE_LINES,
     column: Annotated[Position, "Where to start in a very long first line."] = 1,
-) -> str:
-    """Read a text file in the workspace. Each line comes after its number and a tab."""
+) -> str | File:
+    """Read a file in the workspace: text, an image, a PDF, DOCX or XLSX.
+
+    Each line of text comes after its number and a tab.
+    """
     with reporting(path):
-        return read_page(VisibleFiles.of(ctx), path, offset, limit, column)
+        view = VisibleFiles.of(ctx)
+        return _as_file(view, path) or read_page(view, path, offset, limit, column)
+
+
+def _as_file(view: VisibleFiles, path: str) -> File | None:
+    """The server reads these as it does an attachment. They are not sent to the user."""
+    if not (target := view.locate(path)).is_file():
+        return None
+    with open_file(target) as file:
+        start = file.read(signatures.START_BYTES)
+        is_office = target.suffix.lower() in (".docx", ".xlsx") and b"\0" in start
+        if not (is_office or signatures.is_image(start) or signatures.is_pdf(start)):
+            return None
+        content = start + file.read(MAX_DOCUMENT_BYTES)
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise ToolError(f"{path} is too large to read: the limit is {MAX_DOCUMENT_BYTES} bytes.")
+    return File(content, target.name, private=True)
 
 
 def read_page(

@@ -27,6 +27,8 @@ def message_size(message: Message) -> int:
     total = _FRAME_BYTES + size(message.text)
     if isinstance(message, AssistantMessage):
         total += sum(_FRAME_BYTES + size(c.tool_name + call_arguments(c)) for c in message.calls)
+    elif message.files:
+        total += sum(file.tokens for file in message.files) * BYTES_PER_TOKEN
     return total
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from agentserve.providers.types import Withheld
 from agentserve.sdk.events import FinishReason, Usage
 from agentserve.text.error_hints import explain
 
@@ -38,6 +39,7 @@ class RecordedReply(RecordingModel):
     finish_reason: FinishReason = "stop"
     usage: Usage = Usage()
     context_tokens: int | None = None
+    withheld: list[Withheld] = []
 
 
 class Overflow(RecordingModel):

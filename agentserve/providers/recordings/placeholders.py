@@ -13,7 +13,7 @@ DATE = re.compile(
 _ID = re.compile(
     r"(?<![0-9a-z])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # A UUID,
     r"|[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}"  # one without its dashes,
-    r"|(?:ses|turn|call|msg|dlv|rem)_[0-9a-f]{20,32})(?![0-9a-z])",  # and the server's own.
+    r"|(?:ses|turn|call|msg|dlv|rem|file)_[0-9a-f]{20,32})(?![0-9a-z])",  # and the server's own.
     re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(r"(\{\{(?:id|path|ignored):\d+\}\})")

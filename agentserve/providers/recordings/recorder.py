@@ -7,6 +7,7 @@ started it. So nothing depends on the order in which sessions happen to run.
 import difflib
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -137,6 +138,7 @@ class _Recorder(_RecordedClient):
             finish_reason=reply.finish_reason,
             usage=reply.usage,
             context_tokens=reply.context_tokens,
+            withheld=[_renamed(each, self.placeholders.in_reply) for each in reply.withheld],
         )
 
     def _with_placeholders(self, value: Any) -> Any:
@@ -192,7 +194,9 @@ class _Player(_RecordedClient):
         if text := clean(self.placeholders.fill(answer.text)):
             on_part(TextDelta(text))
         usage, tokens = answer.usage, answer.context_tokens
-        return Reply(answer.model, text, calls, answer.finish_reason, usage, 0.0, None, tokens)
+        reply = Reply(answer.model, text, calls, answer.finish_reason, usage, 0.0, None, tokens)
+        withheld = [_renamed(each, self.placeholders.fill) for each in answer.withheld]
+        return replace(reply, withheld=withheld)
 
     def _step(self, sent: str) -> RecordedRequest | None:
         self.session = self.session or self._choose(sent)
@@ -227,6 +231,10 @@ class _Player(_RecordedClient):
         if not self.call and session.steps:
             self.recorder.unplayed.remove(session)
         return session
+
+
+def _renamed(withheld: types.Withheld, change: Callable[[str], str]) -> types.Withheld:
+    return replace(withheld, file_id=change(withheld.file_id))
 
 
 def _window(steps: list[RecordedRequest]) -> int | None:

@@ -47,7 +47,9 @@ def _prompt(request: Request, model: Model | None) -> dict[str, Any]:
 
 def _message(message: Message, tools: dict[str, str]) -> dict[str, Any]:
     if isinstance(message, UserMessage):
-        return {"user": message.text}
+        # A tool's files are only named in its text, since they often hold the time they were made.
+        files = [file.digest for file in message.files]
+        return {"user": message.text} | ({"files": files} if files else {})
     if isinstance(message, AssistantMessage):
         calls = [{"tool": call.tool_name, "input": call.input} for call in message.calls]
         return {"assistant": message.text} | ({"calls": calls} if calls else {})

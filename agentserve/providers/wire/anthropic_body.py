@@ -12,6 +12,7 @@ from agentserve.providers import history_repair
 from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
 from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
 from agentserve.providers.wire.exchange import Json, with_params
+from agentserve.providers.wire.file_blocks import anthropic_blocks
 from agentserve.providers.wire.output_schema import enforceable, in_words, unions
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action
@@ -71,18 +72,16 @@ class AnthropicConversation:
         return self._digest.hexdigest()[:32]
 
     def _add_input(self, message: UserMessage | ToolResult) -> None:
-        block: Json
-        if isinstance(message, UserMessage):
-            block = {"type": "text", "text": message.text}
-        else:
-            call_id = self._ids[message.call_id]
-            block = {"type": "tool_result", "tool_use_id": call_id, "content": message.text}
+        blocks = anthropic_blocks(message.text, message.files)
+        if isinstance(message, ToolResult):
+            call_id, content = self._ids[message.call_id], blocks if message.files else message.text
+            blocks = [{"type": "tool_result", "tool_use_id": call_id, "content": content}]
             if message.is_error:
-                block["is_error"] = True
+                blocks[0]["is_error"] = True
         if self._messages and self._messages[-1]["role"] == "user":
-            self._messages[-1]["content"].append(block)
+            self._messages[-1]["content"] += blocks
         else:
-            self._messages.append({"role": "user", "content": [block]})
+            self._messages.append({"role": "user", "content": blocks})
 
     def _add_reply(self, message: AssistantMessage, native: Json) -> None:
         self.dropped_before = native.get("dropped", self.dropped_before)

@@ -13,6 +13,7 @@ from agentserve.providers.wire.exchange import (
     parse,
     with_params,
 )
+from agentserve.providers.wire.file_blocks import chat_content, with_result_files_apart
 from agentserve.providers.wire.output_schema import openai_format, openai_instructions
 from agentserve.providers.wire.streamed_calls import StreamedCalls
 from agentserve.sdk.agent import Model
@@ -26,14 +27,14 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 def body(model: Model, request: Request) -> Json:
     origin, quirks = history_repair.origin(ChatExchange.wire, model.base_url), request.quirks
     ids = history_repair.CallIds(short=quirks.short_ids)
-    history = history_repair.acceptable(request.messages)
+    history = with_result_files_apart(history_repair.acceptable(request.messages))
     messages: list[Json] = []
     prompt = ""
     if (instructions := openai_instructions(request)).strip():
         messages.append({"role": "system", "content": instructions})
     for message in history_repair.alternating(history) if quirks.strict_roles else history:
         if isinstance(message, UserMessage):
-            messages.append({"role": "user", "content": message.text})
+            messages.append({"role": "user", "content": chat_content(message.text, message.files)})
         elif isinstance(message, AssistantMessage):
             native = history_repair.own_native(message, origin)
             messages.append(_assistant(message, native, ids, quirks))

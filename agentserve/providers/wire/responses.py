@@ -13,6 +13,7 @@ from agentserve.providers.wire.exchange import (
     parse,
     with_params,
 )
+from agentserve.providers.wire.file_blocks import responses_content
 from agentserve.providers.wire.output_schema import openai_format, openai_instructions
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Action
@@ -28,13 +29,15 @@ def body(model: Model, request: Request) -> Json:
     item_ids: set[str] = set()
     for message in history_repair.acceptable(request.messages):
         if isinstance(message, UserMessage):
-            items.append({"role": "user", "content": message.text})
+            content = responses_content(message.text, message.files)
+            items.append({"role": "user", "content": content})
         elif isinstance(message, AssistantMessage):
             own = history_repair.own_native(message, origin).get("items")
             items += (own and _own_items(message, own, ids, item_ids)) or _plain_items(message, ids)
         else:
             call_id, text = ids[message.call_id], history_repair.result_text(message)
-            items.append({"type": "function_call_output", "call_id": call_id, "output": text})
+            output = responses_content(text, message.files)
+            items.append({"type": "function_call_output", "call_id": call_id, "output": output})
     result: Json = {"model": model.name, "input": items, "stream": True, "store": False}
     if (instructions := openai_instructions(request)).strip():
         result["instructions"] = instructions

@@ -1,0 +1,1 @@
+"""Brings a session's files to its model."""
