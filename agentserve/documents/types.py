@@ -47,7 +47,7 @@ class Document:
     @property
     def text(self) -> str:
         parts = [
-            f"[{each.label}]\n{each.text.strip() or '(no text)'}" if each.label else each.text
+            f"[{each.label}]\n{each.text.rstrip() or '(no text)'}" if each.label else each.text
             for each in self.sections
         ]
         if self.cut:
