@@ -116,7 +116,9 @@ def test_a_web_page_is_read_without_its_code(read):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_text_is_the_same_however_it_was_saved(read, encoding, ending):
     text = "name;price\nCafé Müller;£5\nJosé Peña;3 €\n"
-    assert read("prices.csv", text.replace("\n", ending).encode(encoding)).text == text
+    document = read("prices.csv", text.replace("\n", ending).encode(encoding))
+    assert document.sections[0].text == text
+    assert ("read as cp1252" in document.text) == (encoding == "cp1252")
 
 
 def test_a_text_past_the_limit_says_that_it_was_cut(read):

@@ -11,7 +11,9 @@ from agentserve.documents.types import Document, Section
 
 
 def read(path: Path) -> Document:
-    return Document("html", *within_limit([Section("", as_markdown(decoded(path.read_bytes())))]))
+    html, guessed = decoded(path.read_bytes())
+    sections, cut = within_limit([Section("", as_markdown(html))])
+    return Document("html", sections, cut, guessed_encoding=guessed)
 
 
 def as_markdown(html: str) -> str:
