@@ -118,7 +118,7 @@ def test_text_is_the_same_however_it_was_saved(read, encoding, ending):
     text = "name;price\nCafé Müller;£5\nJosé Peña;3 €\n"
     document = read("prices.csv", text.replace("\n", ending).encode(encoding))
     assert document.sections[0].text == text
-    assert ("read as cp1252" in document.text) == (encoding == "cp1252")
+    assert ("read as Windows-1252" in document.text) == (encoding == "cp1252")
 
 
 def test_a_text_past_the_limit_says_that_it_was_cut(read):
@@ -137,6 +137,7 @@ UNREADABLE = {
     "huge.png": (png_claiming(50_000, 50_000), "too_large"),
     "nothing.txt": (b"", "empty"),
     "blank.docx": (docx(""), "empty"),
+    "russian.csv": ("имя;город".encode("cp1251"), "unsupported"),
     "old.doc": (_OLD_OFFICE, "unsupported"),
     "files.zip": (archive({"a.txt": "a"}), "unsupported"),
     "program": (random.Random(1).randbytes(4000), "unsupported"),

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from agentserve.documents import signatures
 from agentserve.documents.types import MAX_MEMORY_MB, Document, Picture, Unreadable
 
-_READABLE = "Send an image, a PDF, DOCX, XLSX, CSV, HTML, or text in UTF-8."
+_READABLE = "Send an image, a PDF, DOCX, XLSX, or CSV, HTML or text saved as UTF-8."
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _MAX_UNPACKED_MB = 500
 _BINARY_SUFFIXES = {

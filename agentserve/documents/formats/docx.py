@@ -9,7 +9,7 @@ import mammoth
 
 from agentserve.documents.formats.html import as_markdown
 from agentserve.documents.formats.sections import within_limit
-from agentserve.documents.types import Document, Section
+from agentserve.documents.types import Document, Section, Unreadable
 
 # Struck-out text and comments change what a contract means.
 _STYLES = "comment-reference => sup\nstrike => del"
@@ -25,6 +25,8 @@ def read(path: Path) -> Document:
             convert_image=mammoth.images.img_element(lambda image: {}),
         )
     text = "\n\n".join([as_markdown(converted.value), *_margins(path)])
+    if "[picture]" in text and not text.replace("[picture]", "").strip():
+        raise Unreadable("empty", "has pictures and no text. Send the pictures as image files.")
     return Document("docx", *within_limit([Section("", text)]))
 
 

@@ -1,5 +1,6 @@
 """Reads a PDF's text, page by page."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from pypdfium2 import raw
 
 from agentserve.documents.formats.sections import within_limit
 from agentserve.documents.types import Document, Section, Unreadable
+
+# A font that does not say which letters it draws gives control characters.
+_NO_LETTERS = re.compile("[\x00-\x08\x0e-\x1f]")
 
 
 def read(path: Path) -> Document:
@@ -33,4 +37,5 @@ def _pages(pdf: pypdfium2.PdfDocument) -> Iterator[Section]:
         text = page.get_textpage().get_text_bounded(errors="replace")
         page.close()
         # PDFium writes U+0002 for a hyphen at the end of a line.
-        yield Section(f"Page {index + 1}", text.replace("\r\n", "\n").replace("\x02", "-"))
+        text = text.replace("\r\n", "\n").replace("\x02", "-")
+        yield Section(f"Page {index + 1}", _NO_LETTERS.sub("", text))

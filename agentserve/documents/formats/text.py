@@ -1,18 +1,23 @@
 """Reads plain text, CSV included, in the encoding that it was saved with."""
 
+import codecs
+import re
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from agentserve.documents.formats.detection import unsupported
 from agentserve.documents.formats.sections import within_limit
 from agentserve.documents.types import Document, Section
 
-# One for each script. Those of one script cannot be told apart, and £5 would be read as Ł5.
-_ENCODINGS = [
-    *("utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "cp932", "gb18030", "cp949"),
-]
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+# Excel saves CSV in it. Libraries that guess among more encodings read a short file's £5 as Ł5.
+_WESTERN = "Windows-1252"
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}").search
 
 
 def read(path: Path) -> Document:
@@ -22,14 +27,11 @@ def read(path: Path) -> Document:
 
 def decoded(content: bytes) -> tuple[str, str]:
     """Return the text, and the name of its encoding if that is a guess."""
+    marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
     try:
-        text, encoding = content.decode(), "utf_8"
+        text, guessed = content.decode(marked or "utf-8"), ""
     except UnicodeDecodeError:
-        text, encoding = "\0", ""
-    if "\0" in text:
-        best = from_bytes(content, cp_isolation=_ENCODINGS).best()
-        if best is None or "\0" in (text := str(best)):
-            raise unsupported()
-        encoding = best.encoding
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return text, "" if encoding.startswith("utf") else encoding
+        text, guessed = content.decode(_WESTERN, "replace"), _WESTERN
+    if "\0" in text or (guessed and (marked or _OTHER_SCRIPT(content) or "\ufffd" in text)):
+        raise unsupported()
+    return text.replace("\r\n", "\n").replace("\r", "\n"), guessed
