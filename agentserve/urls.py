@@ -5,6 +5,7 @@ from django.urls import URLPattern, URLResolver, include, path
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.console import manual
+from agentserve.console.approvals import card_page
 from agentserve.console.playground import urls as playground
 from agentserve.deployments.api import AgentList
 from agentserve.telemetry.api import Metrics
@@ -46,3 +47,5 @@ urlpatterns = [
 if get_config().playground:
     urlpatterns += [*playground.server_patterns, per_agent(playground.agent_patterns)]
     urlpatterns.append(playground.last_pattern)
+else:
+    urlpatterns.append(per_agent([path("playground", card_page.without_playground)]))

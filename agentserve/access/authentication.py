@@ -15,7 +15,7 @@ from agentserve.access.end_users import admission, cors
 from agentserve.access.end_users.routes import check_route
 from agentserve.access.models import Token
 from agentserve.access.rights import DEV_RIGHTS, JOB_RIGHTS, OPEN_RIGHTS, STAFF_RIGHTS
-from agentserve.access.staff import principal_of
+from agentserve.access.staff import principal_and_groups
 from agentserve.access.tokens import find_token, is_shared_token
 from agentserve.catalog import catalog
 from agentserve.config import get_config
@@ -63,13 +63,12 @@ def staff_caller(
 ) -> Caller:
     """The admin has checked the login itself, so its pages make their caller with this."""
     rights = frozenset(right for right, name in STAFF_RIGHTS.items() if user.has_perm(name))
-    return Caller(
-        principal_of(user), rights, credential=credential or Credential(), groups=_group_names(user)
-    )
+    principal, groups = principal_and_groups(user)
+    return Caller(principal, rights, credential=credential or Credential(), groups=groups)
 
 
-def _group_names(member: AbstractUser | AnonymousUser | Token) -> frozenset[str]:
-    return frozenset(member.groups.values_list("name", flat=True))
+def _group_names(token: Token) -> frozenset[str]:
+    return frozenset(token.groups.values_list("name", flat=True))
 
 
 def token_state(token: Token) -> object:

@@ -20,6 +20,15 @@ def principal_of(user: AbstractBaseUser | AnonymousUser) -> str:
     return own.get()
 
 
+def principal_and_groups(user: AbstractBaseUser | AnonymousUser) -> tuple[str, frozenset[str]]:
+    """Every page of the admin needs both, so they take one query."""
+    own = StaffPrincipal.objects.filter(user=user.pk).values_list("principal", "user__groups__name")
+    if not (rows := list(own)):
+        principal_of(user)
+        rows = list(own.all())
+    return rows[0][0], frozenset(group for _, group in rows if group)
+
+
 def assign_principal(instance: AbstractBaseUser, created: bool, raw: bool, **signal: Any) -> None:
     """A fixture that is being loaded brings its own principals."""
     if created and not raw:

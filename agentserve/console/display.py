@@ -77,10 +77,10 @@ def spelled_out(text: str) -> str:
 
 
 def fields(value: Any) -> SafeString:
-    """Lay out a tool's input. Quotes tell the text "12" from the number."""
+    """Lay out a tool's input."""
     if not (isinstance(value, dict) and value):
-        return _value(value)
-    rows = ((visible(name), _value(item)) for name, item in value.items())
+        return typed(value)
+    rows = ((visible(name), typed(item)) for name, item in value.items())
     return format_html(
         '<dl class="c-fields">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows)
     )
@@ -90,7 +90,8 @@ def as_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
-def _value(value: Any) -> SafeString:
+def typed(value: Any) -> SafeString:
+    """One value of a tool's input. Quotes tell the text "12" from the number."""
     if isinstance(value, str):
         return format_html('<span class="c-value c-string">{}</span>', visible(value))
     return format_html('<span class="c-value">{}</span>', visible(as_json(value)))

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -23,7 +23,13 @@ MAX_CHARS = 100_000_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def rows_as_csv(rows: QuerySet[Any], columns: Sequence[str], name: str) -> HttpResponse:
+def rows_as_csv(
+    rows: QuerySet[Any],
+    columns: Sequence[str],
+    name: str,
+    cells: Mapping[str, Callable[[Any], object]] | None = None,
+) -> HttpResponse:
+    """`cells` turns the stored values of some columns into what a reader expects."""
     _check(rows.count(), MAX_ROWS, "rows")
     # PostgreSQL sends all the rows at once, so they are measured first.
     sizes = {f"size_{name}": Sum(Length(Cast(name, TextField())), default=0) for name in columns}
@@ -32,8 +38,9 @@ def rows_as_csv(rows: QuerySet[Any], columns: Sequence[str], name: str) -> HttpR
     # Quoted throughout, so that a reader that splits at semicolons finds no new cell in a text.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(column.removeprefix("session__") for column in columns)
+    shapes = [(cells or {}).get(column, lambda value: value) for column in columns]
     for row in rows.values_list(*columns).iterator():
-        writer.writerow(map(_cell, row))
+        writer.writerow(_cell(shape(value)) for shape, value in zip(shapes, row, strict=True))
     # Excel reads UTF-8 only after a byte order mark.
     return download(text.getvalue().encode("utf-8-sig"), "text/csv; charset=utf-8", f"{name}.csv")
 

@@ -7,7 +7,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from agentserve.config import get_config
-from agentserve.console import approval_inbox, spend
+from agentserve.console import spend
+from agentserve.console.approvals import inbox
 
 
 class Page(NamedTuple):
@@ -15,7 +16,7 @@ class Page(NamedTuple):
     icon: str
     route: str
     permission: str
-    badge: Callable[[], int] | None = None
+    badge: Callable[[HttpRequest], int] | None = None
 
     @property
     def url(self) -> str:
@@ -31,13 +32,7 @@ DASHBOARD = Page("Dashboard", "monitoring", "index", "agent_sessions.view_turn")
 SECTIONS = {
     "": [
         DASHBOARD,
-        Page(
-            "Inbox",
-            "inbox",
-            "inbox",
-            approval_inbox.PERMISSION,
-            lambda: approval_inbox.pending().count(),
-        ),
+        Page("Inbox", "inbox", "inbox", inbox.PERMISSION, inbox.count),
         Page("Spend", "payments", "spend", spend.PERMISSION),
     ],
     "Hosting": [
@@ -77,7 +72,7 @@ def allowed_pages(request: HttpRequest) -> list[Page]:
 def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     allowed = allowed_pages(request)
     sections: list[dict[str, Any]] = [
-        {"title": title, "items": [_item(page) for page in pages if page in allowed]}
+        {"title": title, "items": [_item(request, page) for page in pages if page in allowed]}
         for title, pages in SECTIONS.items()
     ]
     may_play = any(request.user.has_perm(f"agent_sessions.{v}_session") for v in ("add", "view"))
@@ -87,11 +82,11 @@ def sidebar(request: HttpRequest) -> list[dict[str, Any]]:
     return sections
 
 
-def _item(page: Page) -> dict[str, Any]:
+def _item(request: HttpRequest, page: Page) -> dict[str, Any]:
     return {
         "title": page.title,
         "icon": page.icon,
         "link": page.url,
-        "badge": page.badge() if page.badge else 0,
+        "badge": page.badge(request) if page.badge else 0,
         "badge_variant": "primary",
     }

@@ -10,6 +10,8 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from agentserve.access.authentication import staff_caller
+from agentserve.access.callers import Caller
 from agentserve.access.staff import principal_of
 
 View = Callable[..., HttpResponse]
@@ -34,6 +36,14 @@ def paged(page: "Page[Any]") -> dict[str, Any]:
 def require(request: HttpRequest, permission: str) -> None:
     if not request.user.has_perm(permission):
         raise PermissionDenied
+
+
+def caller_of(request: HttpRequest) -> Caller:
+    """It is read once for a request, because a page and its sidebar both need it."""
+    if "console_caller" not in vars(request):
+        vars(request)["console_caller"] = staff_caller(request.user)
+    caller: Caller = vars(request)["console_caller"]
+    return caller
 
 
 def principal(request: HttpRequest) -> str:

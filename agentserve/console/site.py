@@ -9,7 +9,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
-from agentserve.console import approval_inbox, cluster, experiments, navigation, spend
+from agentserve.console import cluster, experiments, navigation, spend
+from agentserve.console.approvals import card_page, inbox
 from agentserve.console.auth import first_admin
 from agentserve.console.dashboard import views
 from agentserve.console.hosting import urls as hosting
@@ -24,12 +25,12 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
     def extra_urls(self) -> list[URLPattern]:
         return [
             path("now/", self.admin_view(views.now), name="now"),
-            path("approvals/", self.admin_view(approval_inbox.page), name="inbox"),
+            path("approvals/", self.admin_view(inbox.page), name="inbox"),
+            path("approvals/changes/", self.admin_view(inbox.changes), name="inbox_changes"),
             path(
-                "approvals/changes/", self.admin_view(approval_inbox.changes), name="inbox_changes"
-            ),
-            path(
-                "approvals/<int:pk>/", self.admin_view(approval_inbox.decide), name="inbox_decide"
+                "approvals/session/<str:session_id>/",
+                self.admin_view(card_page.of_session),
+                name="session_approval",
             ),
             path("spend/", self.admin_view(spend.page), name="spend"),
             path("cluster/", self.admin_view(cluster.page), name="cluster"),

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import path
 from django.views.generic import RedirectView
 
-from agentserve.console import approval_inbox
+from agentserve.console.approvals import card_page
 from agentserve.console.auth import dev_login, first_admin
 
 urlpatterns = [
@@ -11,7 +11,7 @@ urlpatterns = [
     path("admin", RedirectView.as_view(pattern_name="admin:index")),
     path(
         "admin/approvals/<int:pk>/",
-        admin.site.admin_view(approval_inbox.decide),
+        admin.site.admin_view(card_page.page),
         name="approval-card",
     ),
     path("admin/", admin.site.urls),

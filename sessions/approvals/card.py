@@ -1,19 +1,13 @@
 """What an approver reads before deciding. It needs no loaded agent and no right to the session."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from django.contrib.auth.models import Group
-
-from agentserve.access.models import EndUser
-from agentserve.sdk.principals import is_end_user, user_of
-from sessions.models import Approval, Event, Session, Turn
-
-LAST_MESSAGES = 6
-_MESSAGE_CHARS = 1500
+from sessions.approvals.surroundings import CardMessage, Surroundings, existing_groups
+from sessions.models import Approval
 
 
 @dataclass(frozen=True)
@@ -31,30 +25,17 @@ class CardField:
         return bool(self.value != self.requested)
 
 
-@dataclass(frozen=True)
-class CardMessage:
-    role: Literal["user", "agent"]
-    sender: str | None
-    text: str
-    at: datetime
-
-
-@dataclass(frozen=True)
 class Card:
     """Check `rules.visible_to` first. Each part is read when it is first used."""
 
-    approval: Approval
+    def __init__(self, approval: Approval, surroundings: Surroundings | None = None) -> None:
+        self.approval = approval
+        self._surroundings = surroundings or Surroundings([approval])
 
-    @cached_property
+    @property
     def requester_name(self) -> str:
         """Their name where it is known, or else their principal. A name is the user's own text."""
-        approval, principal = self.approval, self.approval.requester
-        stored = Turn.objects.filter(uid=approval.turn_uid).values_list("user", flat=True).first()
-        name = (user := user_of(principal, stored or "")) and user.name
-        if not name and is_end_user(principal):
-            known = EndUser.objects.filter(agent=approval.session.agent, principal=principal)
-            name = known.values_list("name", flat=True).first()
-        return name or principal
+        return self._surroundings.requester_names[self.approval.pk]
 
     @cached_property
     def fields(self) -> list[CardField]:
@@ -77,41 +58,32 @@ class Card:
             fixed.append(CardField(name, label, about, now.get(name), before.get(name), editable))
         return fixed
 
-    @cached_property
+    @property
     def messages(self) -> list[CardMessage]:
         """The last ones before the request, oldest first."""
-        said = Event.objects.filter(
-            session_id=self._conversation_id(),
-            type__in=("message.received", "message.completed"),
-            at__lte=self.approval.created_at,
-        ).exclude(data__contains='"text":""')
-        found = []
-        for kind, at, stored in said.order_by("-index").values_list("type", "at", "data")[
-            : 3 * LAST_MESSAGES
-        ]:
-            data = json.loads(stored)
-            if not data.get("afterApproval"):  # The server wrote that one, and no person.
-                role: Literal["user", "agent"] = "user" if kind == "message.received" else "agent"
-                found.append(CardMessage(role, data.get("sender"), _cut(data["text"]), at))
-        return found[:LAST_MESSAGES][::-1]
+        return self._surroundings.messages[self.approval.pk]
 
-    @cached_property
+    @property
     def problem(self) -> str:
         """Why nobody may be able to decide it, if that is so."""
-        return "" if self.approval.decision else missing_groups(self.approval.groups)
+        if self.approval.decision:
+            return ""
+        return _about_missing(set(self.approval.groups) - self._surroundings.existing_groups)
 
-    def _conversation_id(self) -> str:
-        """A subagent's request is explained by the conversation above it, but a peer's is not."""
-        session = self.approval.session
-        while session.subagent and session.parent_id:
-            session = Session.objects.get(id=session.parent_id)
-        return session.id
+
+def cards_of(approvals: Sequence[Approval]) -> list[Card]:
+    """Cards for a list, which share their queries."""
+    surroundings = Surroundings(approvals)
+    return [Card(each, surroundings) for each in approvals]
 
 
 def missing_groups(names: list[str]) -> str:
     """Return a sentence about those of the groups that do not exist, or nothing if all do."""
-    known = Group.objects.filter(name__in=names).values_list("name", flat=True)
-    if not (missing := sorted(set(names) - set(known))):
+    return _about_missing(set(names) - existing_groups(names))
+
+
+def _about_missing(groups: set[str]) -> str:
+    if not (missing := sorted(groups)):
         return ""
     subject = f"The group {missing[0]} does" if len(missing) == 1 else None
     subject = subject or f"The groups {', '.join(missing)} do"
@@ -121,7 +93,3 @@ def missing_groups(names: list[str]) -> str:
 def _label(name: str, schema: dict[str, Any]) -> str:
     words = name.replace("_", " ").strip() or name
     return str(schema.get("title") or words[:1].upper() + words[1:])
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _MESSAGE_CHARS else text[:_MESSAGE_CHARS] + "…"

@@ -3,18 +3,17 @@
 import { api } from "./api.js";
 import { EVAL_ACTIONS } from "./evals/eval-actions.js";
 import { FEEDBACK_ACTIONS } from "./session/feedback.js";
+import { APPROVAL_ACTIONS } from "./session/approvals.js";
 import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
 const session = `/session/${page.session}`;
-const decide = ({ dataset }, decision) => api("POST", `${session}/approvals/${dataset.call}`, decision);
 const answer = ({ dataset }, text) => api("POST", `${session}/questions/${dataset.call}`, { answer: text });
 
 const ACTIONS = {
   ...EVAL_ACTIONS,
   ...FEEDBACK_ACTIONS,
-  approve: (button) => decide(button, { decision: "approve" }),
-  deny: (form) => decide(form, { decision: "deny", reason: form.elements.reason.value }),
+  ...APPROVAL_ACTIONS,
   answer: (form) => answer(form, form.elements.answer.value),
   choose: (button) => answer(button, button.value),
   stop: () => api("POST", `${session}/stop`),

@@ -111,7 +111,8 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         return f"{self.opts.app_label}.{verb}_{self.opts.model_name}"
 
     def find(self, request: HttpRequest, object_id: str, verb: str) -> Any:
-        require(request, self.permission(verb))
+        if not (verb == "view" and self.has_view_permission(request)):
+            require(request, self.permission(verb))
         if row := self.get_object(request, unquote(object_id)):
             return row
         raise Http404

@@ -94,7 +94,9 @@ def _call_row(call: Call) -> Row:
     if call.answer:
         row["decision"] = display.decision("answer", call.answer.by)
     elif decided := call.resolution:
-        row["decision"] = display.decision(decided.decision, decided.by, decided.reason)
+        by = " and ".join(filter(None, [*decided.earlier_approvers, decided.by]))
+        row["decision"] = display.decision(decided.decision, by, decided.reason)
+        row["edited"] = decided.input and _input(decided.input)
     if result := call.result:
         output = result.output if isinstance(result.output, str) else display.as_json(result.output)
         row |= {"index": call.version, "output": Text(output)}

@@ -9,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentserve.console import display
+from agentserve.console.approvals.shown import ShownCard, shown_cards
 from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.types import AssistantMessage, Message, UserMessage
@@ -16,6 +17,8 @@ from agentserve.sdk import events
 from agentserve.sdk.principals import PERSON, is_end_user
 from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt
+from sessions.approvals.card import missing_groups
+from sessions.approvals.rules import visible_to
 from sessions.history.costs import session_cost
 from sessions.history.turn_state import TurnState
 from sessions.models import Session, Turn
@@ -24,6 +27,10 @@ register = template.Library()
 register.filter("markdown", render)
 register.filter("duration", display.duration)
 register.filter("moment", display.moment)
+register.filter("visible", display.visible)
+register.filter("typed", display.typed)
+register.filter("spelled_out", display.spelled_out)
+register.filter("missing_groups", missing_groups)
 register.filter("to_json", lambda value: json.dumps(value))
 
 _LIKE_JSON = re.compile(r'true$|false$|null$|[-+.\deE]+$|["\[{]')
@@ -38,6 +45,15 @@ def link(context: template.Context, **changes: Any) -> str:
 @register.simple_tag(takes_context=True)
 def ratings_of(context: template.Context, turn_id: str) -> object:
     return context["playground"].ratings.get(turn_id, {})
+
+
+@register.simple_tag(takes_context=True)
+def card_of(context: template.Context, asked: events.ApprovalRequested) -> ShownCard | None:
+    """Someone may read a session and yet not be in the groups that its request is for."""
+    playground = context["playground"]
+    rows = visible_to(playground.caller).select_related("session")
+    row = rows.filter(session=asked.child_session_id or playground.session, call_id=asked.call_id)
+    return next(iter(shown_cards(playground.caller, row)), None)
 
 
 @register.simple_tag
@@ -78,10 +94,12 @@ def one_line(value: object) -> str:
 @register.filter
 def arguments(value: dict[str, Any]) -> list[tuple[str, str]]:
     """Lay out what a person approves, so that nothing is hidden or passes for another type."""
-    return [
-        (display.spelled_out(name), display.spelled_out(_spell(part)))
-        for name, part in value.items()
-    ]
+    return [(display.spelled_out(name), argument(part)) for name, part in value.items()]
+
+
+@register.filter
+def argument(value: object) -> str:
+    return display.spelled_out(_spell(value))
 
 
 @register.filter

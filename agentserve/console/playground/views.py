@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field
 from agentserve.access.authentication import admit
 from agentserve.catalog import catalog
 from agentserve.config import get_config
+from agentserve.console.approvals.shown import behind_link, shown_cards
 from agentserve.console.conditional_get import unchanged
 from agentserve.console.playground import evals, session_list, windows
 from agentserve.console.playground.inspector import inspect
@@ -21,6 +22,7 @@ from agentserve.web.json import Query, read_query
 from evals.runs.saved_cases import writes_cases
 from sessions.api.schemas import Index
 from sessions.models import Session
+from sessions.ownership import get_session
 
 
 class _Range(Query):
@@ -60,6 +62,8 @@ def agent_page(request: HttpRequest, slug: str) -> HttpResponse:
     except Refusal as refusal:
         if refusal.code == "not_found" and (url := _with_peer(request, slug)):
             return HttpResponseRedirect(url)
+        if refusal.code == "forbidden" and (cards := _cards_instead(request, slug)):
+            return cards
         raise
     event = playground.address.event
     context = {
@@ -114,6 +118,18 @@ def eval_runs(request: HttpRequest, slug: str) -> HttpResponse:
     if context["version"] == request.GET.get("version"):
         return unchanged()
     return show(request, "evals/live", {"playground": playground, **context})
+
+
+def _cards_instead(request: HttpRequest, slug: str) -> HttpResponse | None:
+    """An approver who may not read a session is shown its requests for approval."""
+    playground = PlaygroundRequest.of(request, slug, with_session=False)
+    caller, session = playground.caller, get_session(slug, playground.address.session_id)
+    if not (found := behind_link(caller, session.id)):
+        return None
+    if caller.credential.kind == "login":
+        return HttpResponseRedirect(reverse("approval-card", args=[found[0].pk]))
+    context = {"playground": playground, "cards": shown_cards(caller, found)}
+    return show(request, "approvals", context)
 
 
 def _with_peer(request: HttpRequest, slug: str) -> str | None:

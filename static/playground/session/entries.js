@@ -1,5 +1,6 @@
 // Puts entries into the page in their order, and shows streamed text until the server has rendered it.
 
+import { carryOver } from "./approvals.js";
 import { byId, element, localiseTimes } from "../page.js";
 
 export function merge(content) {
@@ -22,6 +23,7 @@ function insert(list, entry) {
 function replace(shown, entry) {
   const focused = shown.contains(document.activeElement);
   if (shown.querySelector("details[open]")) entry.querySelector("details")?.setAttribute("open", "");
+  carryOver(shown, entry);
   shown.replaceWith(entry);
   if (focused) (entry.querySelector("summary, a") ?? byId("view")).focus({ preventScroll: true });
 }

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from agentserve.testing import say
@@ -19,12 +21,12 @@ def test_a_late_decider_is_told_who_decided(admin_site, staff, park, model):
     assert len(admin_site.ledger("once")) == 1
 
 
-def test_an_approver_sees_the_call_but_not_the_conversation(staff, park):
-    park("A-17", message="my private story")
+def test_an_approver_sees_the_call_and_what_led_to_it(staff, park):
+    park("A-17", message="My mug broke")
     text = staff("approver").read(INBOX)
 
-    assert "shop wants to run refund Return money for a paid order. order A-17 cents 1200" in text
-    assert "private story" not in text
+    assert "shop wants to run refund Return money for a paid order. Order A-17" in text
+    assert re.search("Cents 1200 .*Asked by loopback .* Expires in 6 days.* My mug broke", text)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,7 @@ def test_an_approver_sees_the_call_but_not_the_conversation(staff, park):
 def test_characters_that_hide_are_named(staff, park, text, shown):
     park(text)
 
-    assert f"order {shown} cents" in staff("approver").read(INBOX)
+    assert f"Order {shown} " in staff("approver").read(INBOX)
 
 
 def test_a_bad_decision_is_refused_and_the_call_still_waits(staff, park):
@@ -51,7 +53,7 @@ def test_a_bad_decision_is_refused_and_the_call_still_waits(staff, park):
         assert error_of(approver.submit(path, **fields)) == (400, "invalid_request")
     assert error_of(approver.submit(f"{INBOX}{10**30}/", decision="deny")) == (404, "not_found")
     assert error_of(approver.get(f"{INBOX}changes/?open=x")) == (400, "invalid_request")
-    assert approver.get(path, params={"decision": "approve"}).status_code == 405
+    assert approver.get(path, params={"decision": "approve"}).status_code == 200
     assert approver.post(path, data={"decision": "approve"}).status_code == 403
     assert len(chat.get("/approvals")["approvals"]) == 1
 
@@ -65,6 +67,7 @@ def test_a_card_whose_session_ended_says_how(staff, park, shop):
 
     assert ok(changes) == {
         "ended": {stopped.pk: "Cancelled by loopback.", deleted.pk: "Its session was deleted."},
+        "progress": {},
         "cards": [],
         "count": 0,
     }

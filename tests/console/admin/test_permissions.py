@@ -19,7 +19,8 @@ ACCESS += ["/admin/auth/group/", "/admin/auth/group/add/", "/admin/axes/accessat
 
 def test_each_group_opens_its_own_pages_and_no_others(staff, park):
     chat = park("seen")
-    reading = [SESSIONS, TURNS, APPROVALS, "/admin/now/", f"{APPROVALS}{chat.pk}/change/"]
+    history = [APPROVALS, f"{APPROVALS}{chat.pk}/change/", f"{INBOX}{chat.pk}/"]
+    reading = [SESSIONS, TURNS, "/admin/now/", *history]
     reading += [f"{SESSIONS}{chat.id}/{tab}/" for tab in ("change", "events", "export")]
     reading.append("/admin/cluster/")
     deciding = [INBOX, f"{INBOX}changes/"]
@@ -28,7 +29,7 @@ def test_each_group_opens_its_own_pages_and_no_others(staff, park):
     allowed = {
         "nobody": [],
         "viewer": reading,
-        "approver": deciding,
+        "approver": deciding + history,
         "operator": operating,
         "root": everything,
     }

@@ -1,0 +1,5 @@
+import { setUpActions } from "./actions.js";
+import { localiseTimes } from "./page.js";
+
+localiseTimes(document);
+setUpActions();
