@@ -37,7 +37,7 @@ class GroupFilter(admin.SimpleListFilter):
 
 @admin.register(Approval)
 class ApprovalAdmin(ReadOnlyAdmin):
-    list_display = ["tool_name", "agent", "about", "status", "asker", "decider", "asked"]
+    list_display = ["tool_name", "agent", "status", "about", "asker", "decider", "asked"]
     list_filter = [DecisionFilter, "session__agent", GroupFilter, "kind", "created_at"]
     list_select_related = ["session"]
     search_fields = [
