@@ -76,7 +76,7 @@ class Client:
         self, method: str, path: str, body: Any = None, *, key: str | None = None, **query: Any
     ) -> Any:
         headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
-        content = None if body is None else json.dumps(body)
+        content = None if body is None else json.dumps(body, default=_file_as_json)
         params = {name: clean(value) for name, value in query.items() if value is not None}
         return _json(self._send(method, path, content=content, params=params, headers=headers))
 
@@ -179,6 +179,9 @@ class AgentClient:
         body = {"message": message, "continuationToken": token, **fields}
         return self.client.post_once(self.path("session", session_id), body)
 
+    def download(self, file_id: str) -> bytes:
+        return self.client.download(self.path("files", file_id))
+
     def stop(self, session_id: str) -> None:
         self.client.post_once(self.path("session", session_id, "stop"))
 
@@ -270,6 +273,13 @@ def is_loopback(host: str) -> bool:
     except ValueError:
         return host.rstrip(".").rpartition(".")[2] == "localhost"
     return address.is_loopback or address.is_unspecified
+
+
+def _file_as_json(value: Any) -> Any:
+    """`attachments` takes `agentserve.File`, which comes later in the order of imports."""
+    if not hasattr(value, "as_json"):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return value.as_json()
 
 
 def _json(response: "httpx.Response") -> Any:

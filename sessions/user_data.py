@@ -103,7 +103,7 @@ USER_ROWS = [
         "uploads",
         ("id", "name", "media_type", "size", "created_at"),
         of_user=lambda subject: Q(agent=subject.agent, sender=subject.principal),
-        erase=lambda rows, _: rows.update(sender=""),
+        erase=lambda rows, _: rows.update(sender="", check_at=datetime.now(UTC)),
     ),
     UserRows(Receipt, "idempotency_receipts", ("session_id", "digest"), session="session"),
     UserRows(

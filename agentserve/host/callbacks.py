@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from agentserve.host.file_transfer import FileInSlot
 from agentserve.host.wire import Message
 from agentserve.sdk.channels.context import TurnResult
 from agentserve.sdk.context import SessionInfo
 from agentserve.sdk.context_parts.mcp import McpResult, McpTool
 from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
+from agentserve.sdk.events import FileRef
 
 
 @dataclass
@@ -103,6 +105,16 @@ class CancelReminder(Message[bool]):
 
 
 @dataclass
+class ListFiles(Message[list[FileRef]]):
+    pass
+
+
+@dataclass
+class LoadFile(Message[FileInSlot]):
+    file_id: str
+
+
+@dataclass
 class PostInSlack(Message[str | None]):
     channel: str
     text: str
@@ -188,6 +200,7 @@ class SentTurn:
 class Send(Message[SentTurn]):
     message: Any
     options: dict[str, Any]
+    attachments: list[FileInSlot]
 
 
 @dataclass
@@ -202,7 +215,13 @@ class FindSession(Message[SessionInfo | None]):
 
 
 @dataclass
-class CallTool(Message[Any]):
+class ToolResult:
+    output: Any
+    files: list[FileInSlot]
+
+
+@dataclass
+class CallTool(Message[ToolResult]):
     name: str
     input: dict[str, Any]
 

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentserve.harness.calls.execution import CallOutcome
+from agentserve.host.file_transfer import FileInSlot
 from agentserve.host.manifest import FileManifest, Function
 from agentserve.host.wire import Message
 from agentserve.sdk.approvals import Approved
 from agentserve.sdk.channels.context import DeliveryInfo
 from agentserve.sdk.channels.route_input import Blob, Part, RouteInput
 from agentserve.sdk.context import SessionInfo
+from agentserve.sdk.events import ActionStatus
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.output import CheckedAnswer
 
@@ -213,7 +214,14 @@ class StubResult(Message[Any]):
 
 
 @dataclass
-class RunTool(Message[CallOutcome]):
+class ToolOutcome:
+    status: ActionStatus
+    output: Any
+    files: list[FileInSlot] = field(default_factory=list)
+
+
+@dataclass
+class RunTool(Message[ToolOutcome]):
     call: ToolInput
     ctx: ContextArgument
     max_output: int

@@ -17,10 +17,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from agentserve.sdk.approvals import Approved
 from agentserve.sdk.context_parts.checkouts import Checkout, SyncCheckout
+from agentserve.sdk.context_parts.files import Files, GivenFiles, SyncFiles
 from agentserve.sdk.context_parts.kv import DictStore, KeyValues, KeyValueStore, SyncKeyValues
 from agentserve.sdk.context_parts.mcp import Mcp, SyncMcp
 from agentserve.sdk.context_parts.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.context_parts.secrets import Secrets
+from agentserve.sdk.files import File
 from agentserve.sdk.principals import principal_of
 from agentserve.sdk.slack.client import Slack, SyncSlack
 from agentserve.sdk.sync_bridge import SyncWrapper, background_loop, blocking
@@ -82,6 +84,7 @@ class Context:
         user: User | None = None,
         state: Mapping[str, Any] | None = None,
         workspace: str | Path | None = None,
+        files: Sequence[File] = (),
         secrets: Mapping[str, str] | None = None,
         http: "httpx.AsyncClient | Callable[[], httpx.AsyncClient] | None" = None,
         on_progress: Callable[[str], object] | None = None,
@@ -112,6 +115,7 @@ class Context:
         self.approval = approval
         """Who approved this call, or None if it needed no approval."""
         self._workspace = None if workspace is None else Path(workspace)
+        self._files = files
         self._http = http
         self._parts = parts
         self._on_progress = on_progress
@@ -146,6 +150,11 @@ class Context:
             return cast(httpx.AsyncClient, given() if makes_one else given)
         # Nobody will close this client, so it keeps no connection open.
         return httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
+
+    @cached_property
+    def files(self) -> Files:
+        """The originals of what was attached to this conversation, and of what its tools made."""
+        return Files(self._part("files") or GivenFiles(self._files))
 
     @cached_property
     def reminders(self) -> Reminders:
@@ -207,6 +216,10 @@ class SyncContext(SyncWrapper[Context]):
         self.http = SyncHttp(ctx, ctx._wait)
         self.kv = SyncKeyValues(ctx.kv, ctx._wait)
         self.mcp = SyncMcp(ctx.mcp, ctx._wait)
+
+    @property
+    def files(self) -> SyncFiles:
+        return SyncFiles(self._wrapped.files, self._wait)
 
     @property
     def reminders(self) -> SyncReminders:

@@ -331,6 +331,10 @@ class QuestionAnswered(EventData):
     answer: Text
     by: Text
     child_session_id: str | None = None
+    attachments: list[FileRef] = Field(default=[], exclude_if=not_)
+
+    def file_refs(self) -> Sequence[FileRef]:
+        return self.attachments
 
 
 class QuestionCancelled(EventData):

@@ -1,11 +1,17 @@
 """A file that comes with a message, or that a tool returns."""
 
+import base64
+import copy
 import mimetypes
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic_core import CoreSchema, core_schema
 
 UNKNOWN_TYPE = "application/octet-stream"
 
@@ -27,6 +33,18 @@ _MORE_TYPES = {
     ".webp": "image/webp",
     ".yaml": "application/yaml",
     ".yml": "application/yaml",
+}
+
+_DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
+JSON_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "mediaType": {"type": "string"},
+        "data": {"type": "string", "contentEncoding": "base64"},
+    },
+    "required": ["data"],
+    "additionalProperties": False,
 }
 
 
@@ -61,6 +79,35 @@ class File:
     def size(self) -> int:
         return len(self.data)
 
+    def as_json(self) -> dict[str, str]:
+        """The form that `attachments` takes in the API."""
+        data = base64.b64encode(self.data).decode()
+        return {"name": self.name, "mediaType": self.media_type, "data": data}
+
+    @classmethod
+    def from_json(cls, given: object) -> "File":
+        """It never reads a path, so it is safe for what a caller has sent."""
+        if not (isinstance(given, dict) and isinstance(data := given.get("data"), str)):
+            raise ValueError("It must be an object with name, mediaType and data in base64")
+        if unknown := sorted(map(str, given.keys() - {"name", "mediaType", "data"})):
+            raise ValueError(f"Unknown field {unknown[0][:50]!r}; use name, mediaType and data")
+        name, media_type = given.get("name"), given.get("mediaType")
+        if not (isinstance(name, str | None) and isinstance(media_type, str | None)):
+            raise ValueError("Its name and its mediaType must be text")
+        if url := _DATA_URL.match(data):
+            data, media_type = data[url.end() :], media_type or url[1]
+        return cls(_decoded(data), name, media_type)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            lambda given: given if isinstance(given, File) else cls.from_json(given)
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, Any]:
+        return copy.deepcopy(JSON_SCHEMA)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and all(
             getattr(self, name) == getattr(other, name) for name in self.__slots__
@@ -85,6 +132,17 @@ def plain_name(name: str) -> str:
     suffix = path.suffix[:12]
     room = _MAX_NAME_BYTES - len(suffix.encode())
     return path.stem.encode()[:room].decode(errors="ignore") + suffix
+
+
+def _decoded(data: str) -> bytes:
+    """It takes both alphabets, with or without line breaks and padding."""
+    try:
+        with suppress(ValueError):
+            return base64.b64decode(data, validate=True)
+        bare = data.encode("ascii").translate(None, b" \t\r\n")
+        return base64.b64decode(bare + b"=" * (-len(bare) % 4), b"-_", validate=True)
+    except ValueError:
+        raise ValueError("Its data is not base64") from None
 
 
 def _read(path: Path) -> bytes:

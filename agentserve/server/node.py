@@ -38,6 +38,7 @@ from evals.experiments.turn_totals import CHANNEL as SAMPLE_CHANNEL
 from evals.runs import job as eval_job
 from evals.runs.gate import start_smoke_evals
 from sessions import nodes, retention
+from sessions.attachments import cleanup as file_cleanup
 from sessions.erasure import sweep
 from sessions.lifecycle import generations
 from sessions.log import redis_notifications
@@ -105,6 +106,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         checks.run(),
         revocation.poll(),
         sweep.poll(),
+        file_cleanup.poll(),
         *([reload_on_save()] if config.reload else []),
     ]
     tasks = [asyncio.create_task(work) for work in background]

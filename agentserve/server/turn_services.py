@@ -16,6 +16,7 @@ from agentserve.sdk.environment import Environment
 from agentserve.telemetry.reporter import around_call
 from agentserve.web.errors import Refusal
 from channels_app.schedules.reminders import DatabaseReminderStore
+from sessions.attachments.session_files import SessionFileSource
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services
 
@@ -25,6 +26,7 @@ def build_services() -> Services:
         open_store=DatabaseKvStore,
         context_parts={
             "reminders": lambda project, ctx: DatabaseReminderStore(project.slug, ctx.session),
+            "files": lambda project, ctx: SessionFileSource(project.slug, ctx.session.id),
             "slack": _slack,
             "github": _github,
             "github_scope": _github_scope,

@@ -4,7 +4,9 @@ Django's own ASGI handler starts a thread for each request and hops to it once p
 which costs several times the work of a small view.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from io import BytesIO
 from typing import IO, Any
 
@@ -20,7 +22,12 @@ Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
+SPOOLED_BODY = "agentserve.spooled_body"
+"""In the scope of a request whose body is large, and has arrived whole."""
+
 _CHUNK = 2**18
+# Reading a body takes several times its size.
+_LARGE_BODIES_AT_ONCE = 2
 
 
 class Later(HttpResponse):
@@ -56,15 +63,16 @@ def make_request(scope: Scope, body: bytes = b"") -> ASGIRequest:
 class DjangoBridge(BaseHandler):
     def __init__(self) -> None:
         self.load_middleware()
+        self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = from_view = None
         try:
-            body = await receive_body(receive)
-            if body is None:
-                return
-            request = make_request(scope, body)
-            response, content = await in_pool(self._respond, request)
+            async with self._large_bodies if SPOOLED_BODY in scope else nullcontext():
+                if (body := await receive_body(receive)) is None:
+                    return
+                request = make_request(scope, body)
+                response, content = await in_pool(self._respond, request)
             from_view = response
             if isinstance(response, Later):
                 response = await response.answer()

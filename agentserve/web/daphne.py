@@ -5,7 +5,8 @@ import json
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 from urllib.parse import unquote
 from weakref import WeakSet
 
@@ -15,7 +16,8 @@ from daphne.http_protocol import HTTPFactory, WebRequest
 from twisted.internet import reactor as _reactor
 
 from agentserve.config import get_config
-from agentserve.web.bridge import body_too_large
+from agentserve.web.bridge import SPOOLED_BODY, body_too_large
+from agentserve.web.spooled_bodies import LARGE_BYTES, reading_spooled_bodies
 
 reactor: Any = _reactor
 
@@ -29,6 +31,8 @@ class BoundedRequest(WebRequest):  # type: ignore[misc]
     """Refuses a body as soon as it is known to be too large, declared or chunked."""
 
     received = 0
+    content: IO[bytes]
+    spooled: IO[bytes] | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Twisted would parse every form body, on the event loop, for nobody.
@@ -49,8 +53,11 @@ class BoundedRequest(WebRequest):  # type: ignore[misc]
             super().handleContentChunk(data)
 
     def requestReceived(self, *args: bytes) -> None:
-        if not self.refused:
-            super().requestReceived(*args)
+        if self.refused:
+            return
+        if self.received > LARGE_BYTES:
+            self.spooled, self.content = self.content, BytesIO()
+        super().requestReceived(*args)
 
     def _refuse(self) -> None:
         if self.refused:
@@ -97,7 +104,7 @@ class BoundedServer(Server):  # type: ignore[misc]
         cors: Callable[[str, str], list[tuple[bytes, bytes]]],
     ) -> None:
         super().__init__(
-            application,
+            reading_spooled_bodies(application),
             endpoints=["adopted below"],
             signal_handlers=False,
             request_buffer_size=2**18,
@@ -128,6 +135,11 @@ class BoundedServer(Server):  # type: ignore[misc]
         self.listener.setblocking(False)
         socket_of = self.listener.fileno(), self.listener.family
         self._port = reactor.adoptStreamPort(*socket_of, BoundedFactory(self))
+
+    def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
+        if body := getattr(protocol, "spooled", None):
+            scope[SPOOLED_BODY] = body
+        return super().create_application(protocol, scope)
 
     def stop_accepting(self) -> None:
         self._port.doRead()

@@ -50,7 +50,7 @@ def read_body(shape: type[Shape], raw: bytes) -> Shape:
     value = parse_json(raw or b"{}")
     if not isinstance(value, dict):
         raise Refusal("invalid_request", "The body must be a JSON object.")
-    return _validate(shape, value)
+    return read_fields(shape, value)
 
 
 def check_json_size(raw: bytes) -> None:
@@ -79,10 +79,10 @@ def parse_json(raw: bytes) -> Any:
 
 
 def read_query(shape: type[Shape], query: Mapping[str, Any]) -> Shape:
-    return _validate(shape, {name: query[name] for name in query})
+    return read_fields(shape, {name: query[name] for name in query})
 
 
-def _validate(shape: type[Shape], value: dict[str, Any]) -> Shape:
+def read_fields(shape: type[Shape], value: dict[str, Any]) -> Shape:
     try:
         return shape.model_validate(clean(value))
     except ValidationError as error:

@@ -13,11 +13,14 @@ from django.utils import timezone
 
 from agentserve import OutcomeUnknown, SessionInfo, ToolError, User
 from agentserve.access.callers import Caller
+from agentserve.harness.calls.result_files import join_files
 from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.masking import maskers
 from agentserve.sdk.channels.context import ChannelContext, DeliveryInfo, SendOptions, TurnHandle
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.requests import Request
+from agentserve.sdk.events import FileRef
+from agentserve.sdk.files import File
 from agentserve.sdk.principals import store_user, user_of
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
@@ -25,6 +28,7 @@ from channels_app.deliveries import context_send, inbox, rows
 from channels_app.deliveries.driver import Driver
 from channels_app.models import Delivery, Reach
 from sessions.actions.send import Address
+from sessions.attachments import storage
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
 from sessions.models import Session
@@ -137,7 +141,7 @@ class DeliveryAttempt:
         guarded = call.tool.effect == "write" and self.row.pk is not None
         if guarded and (before := self.notes.get(mark)):
             if before != BEGUN:
-                return before["result"]
+                return join_files(before["result"], await _kept_files(before))
             if not call.tool.idempotent:
                 raise OutcomeUnknown(
                     f"{name} may have run in an earlier attempt. Check, then Retry."
@@ -150,10 +154,14 @@ class DeliveryAttempt:
         if result.status == "unknown":
             raise OutcomeUnknown(str(result.output))
         if guarded:
-            await self.note(mark, None if result.is_error else {"result": result.output})
+            # A retry gets the same files, for as long as one that no session has is kept.
+            keep = partial(storage.store, project.slug, sender=self.session.sender or "")
+            refs = [(await in_pool(keep, file)).model_dump() for file in call.files]
+            done = {"result": result.output} | ({"files": refs} if refs else {})
+            await self.note(mark, None if result.is_error else done)
         if result.is_error:
             raise ToolError(str(result.output))
-        return result.output
+        return join_files(result.output, call.files)
 
     async def defer(self, name: str, /, arguments: dict[str, Any]) -> None:
         row = self.row
@@ -261,3 +269,11 @@ class _Unfit(ToolError):
     """A call that no other attempt would get through."""
 
     passing = False
+
+
+async def _kept_files(note: Mapping[str, Any]) -> list[File]:
+    refs = map(FileRef.model_validate, note.get("files", ()))
+    try:
+        return [await in_pool(storage.load, ref) for ref in refs]
+    except storage.FileGone:
+        raise GiveUp("The tool ran in an earlier attempt, and its files are gone.") from None

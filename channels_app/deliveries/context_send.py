@@ -18,6 +18,7 @@ from agentserve.sdk import events
 from agentserve.sdk.channels.context import TurnHandle, TurnResult, WhenBusy
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.cloud import Cloud
+from agentserve.sdk.files import File
 from agentserve.sdk.principals import checked_principal, is_end_user
 from agentserve.sdk.users import User
 from agentserve.text.error_hints import explain
@@ -43,6 +44,7 @@ class SendArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
     message: Text
+    attachments: list[File] = []
     key: str | None = None
     session_id: Text | None = None
     state: dict[str, Any] = {}
@@ -71,7 +73,7 @@ class SendArguments(BaseModel):
             raise GiveUp(f"ctx.send: state must be JSON. {error}") from None
         if checked.key is not None and checked.session_id is not None:
             raise GiveUp("ctx.send takes key or session_id, not both.")
-        if not checked.message.strip():
+        if not (checked.message.strip() or checked.attachments):
             raise Refusal(
                 "invalid_request", "message: It is empty, so the agent has nothing to do."
             )
@@ -131,7 +133,7 @@ def _send(
         cloud=given.cloud,
         task=given.task,
     )
-    message = Message.from_text(sender, given.message, options, user)
+    message = Message.from_text(sender, given.message, options, user).with_files(given.attachments)
     return send(project, _destination(row, given), message, also=link)
 
 

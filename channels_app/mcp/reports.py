@@ -45,6 +45,7 @@ def read_report(request: McpRequest, session_id: str, turn_id: str | None) -> tu
     may_continue = not session.task and may_use(request.caller, session, "continue_any")
     report = Report(
         **fields,
+        files=_files(request, turn) or None,
         next=_NEXT[fields["status"]],
         session_id=session.id,
         turn_id=turn.uid,
@@ -55,6 +56,13 @@ def read_report(request: McpRequest, session_id: str, turn_id: str | None) -> tu
         own = Approval.objects.filter(session=session, decision="")
         report = shown_report(session.agent, report, own.values_list("call_id", flat=True))
     return report, session.next_index
+
+
+def _files(request: McpRequest, turn: Turn) -> list[events.FileRef]:
+    logged = Event.objects.filter(session=turn.session_id, index__gte=turn.first_index)
+    made = logged.filter(turn_uid=turn.uid, type=events.FileCreated.type).order_by("index")
+    refs = map(events.FileRef.model_validate_json, made.values_list("data", flat=True))
+    return [ref.model_copy(update={"url": request.origin + ref.url}) for ref in refs]
 
 
 def _outcome(turn: Turn) -> dict[str, Any]:

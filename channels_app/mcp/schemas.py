@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentserve.sdk.events import Wire
+from agentserve.sdk.events import FileRef, Wire
 from agentserve.web.json import Body
-from sessions.api.schemas import NewSession, Words
+from sessions.api.schemas import MessageBody, NewSession
 
 # Many clients give a call up after a minute.
 DEFAULT_WAIT_SECONDS = 45
@@ -32,9 +32,8 @@ class Send(NewSession):
     wait_seconds: Wait = DEFAULT_WAIT_SECONDS
 
 
-class Continue(Body):
+class Continue(MessageBody):
     continuation_token: str = Field(description="From an earlier result.")
-    message: Words
     when_busy: Literal["queue", "interrupt"] | None = Field(
         None, description="Left out, the message answers a pending question or else queues."
     )
@@ -76,6 +75,9 @@ class Report(Wire):
     status: Status
     reply: str | None = None
     output: Any = Field(None, description="The structured answer, if the agent gives one.")
+    files: list[FileRef] | None = Field(
+        None, description="What the turn made. A url needs your token."
+    )
     error: Failure | None = None
     pending: list[Pending] = []
     next: str = Field(description="What to do now.")

@@ -71,7 +71,7 @@ def _message(
         scope = (CHANNEL, request.mount.slug, sender, to)
         key = IdempotencyKey.of(given.idempotency_key, *scope, content=content)
     options = replace(options, workspace_files=given.workspace_files, idempotency_key=key)
-    return Message.from_caller(request.caller, given.message, options)
+    return Message.from_caller(request.caller, given.message, options).with_files(given.attachments)
 
 
 OFFERS = {

@@ -2,23 +2,23 @@
 
 import json
 from collections.abc import Iterator
-from io import BytesIO
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from django.core.files.uploadhandler import MemoryFileUploadHandler, TemporaryFileUploadHandler
+from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
-from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.datastructures import MultiValueDict
 
 from agentserve.sdk.channels.channel import Channel
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.channels.route_input import Body, Form, Part, RouteInput
 from agentserve.sdk.channels.routes import Route
+from agentserve.sdk.files import JSON_SCHEMA
 from agentserve.text.sanitize import clean
 from agentserve.text.text_files import ENCODING
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json, unfit
+from agentserve.web.multipart import as_file, read_form
 
 Schema = dict[str, Any]
 
@@ -77,24 +77,24 @@ def _form(whole: str, raw: bytes) -> QueryDict:
 
 
 def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
-    meta = {"CONTENT_TYPE": request.headers["Content-Type"], "CONTENT_LENGTH": len(request.body)}
-    handlers = [MemoryFileUploadHandler(), TemporaryFileUploadHandler()]
-    # Django decodes each part that has no file name, and only Latin-1 gives the bytes back.
-    try:
-        fields, files = MultiPartParser(meta, BytesIO(request.body), handlers, "latin-1").parse()
-    except MultiPartParserError as error:
-        raise Refusal("invalid_request", f"The form cannot be read: {error}") from None
-    parts = [
-        (name, each.encode("latin-1"), False) for name in fields for each in fields.getlist(name)
+    fields, files = read_form(request.headers["Content-Type"], request.body)
+    parts: list[tuple[str, bytes, UploadedFile | None]] = [
+        (name, each.encode("latin-1"), None) for name in fields for each in fields.getlist(name)
     ]
     for name, uploads in files.lists():
         for upload in uploads:
             with upload:
-                parts.append((name, upload.read(), True))
+                parts.append((name, upload.read(), upload))
     form: MultiValueDict[str, Any] = MultiValueDict()
-    for sent_name, content, is_file in parts:
+    for sent_name, content, sent_file in parts:
         name = _text("body", sent_name.encode("latin-1"))
-        form.appendlist(name, _part(name, content, is_file, list(_shapes(schema, name))))
+        shapes = list(_shapes(schema, name))
+        if sent_file is not None and JSON_SCHEMA["properties"] in [
+            s.get("properties") for s in shapes
+        ]:
+            form.appendlist(name, as_file(sent_file, content))
+        else:
+            form.appendlist(name, _part(name, content, sent_file is not None, shapes))
     return form
 
 

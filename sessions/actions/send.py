@@ -239,7 +239,8 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
         why = f"A call that needs approval has not run yet, so files cannot be written. {fix}"
         raise Refusal("session_busy", why)
     start_index = log.next_index
-    turn_id = approvals.answer(tx, log, call_id, message.text, message.sender)
+    attached = message.references(log.agent)
+    turn_id = approvals.answer(tx, log, call_id, message.text, message.sender, attached)
     message_files.store(log, turn_id, files)
     if new_state and not approval_waits:
         own = Turn.objects.filter(uid=turn_id, sender=message.sender)

@@ -16,7 +16,6 @@ from agentserve.deployments.api import AgentView
 from agentserve.sdk.principals import end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
-from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.delete import delete
@@ -24,6 +23,7 @@ from sessions.actions.fork import fork
 from sessions.actions.send import Address, FollowUp, Sent, refuse_task, send
 from sessions.actions.stop import stop
 from sessions.api import schemas
+from sessions.api.attachments import read_message
 from sessions.api.history import summarise
 from sessions.eval_header import HEADER, TRIAL, check_same_eval, eval_of, trial_of
 from sessions.log.idempotency import IdempotencyKey
@@ -64,13 +64,14 @@ class SendingView(AgentView):
         self, body: schemas.NewSession | schemas.FollowUp, options: MessageOptions
     ) -> Message:
         if not (given := body.send_as):
-            return Message.from_caller(self.caller, body.message, options)
+            message = Message.from_caller(self.caller, body.message, options)
+            return message.with_files(body.attachments)
         if not self.caller.can("users"):
             raise Refusal("forbidden", "sendAs: This needs a token with the scope users.")
         require_admitted(self.mount.slug, sender := end_user(given.id))
         options = replace(options, owner=self.caller.principal)
         user = User(given.id, given.name, given.claims)
-        return Message.from_text(sender, body.message, options, user)
+        return Message.from_text(sender, body.message, options, user).with_files(body.attachments)
 
     def accepted(self, sent: Sent) -> HttpResponse:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
@@ -92,7 +93,7 @@ class NewSessionView(SendingView):
     @route("createSession", schemas.Accepted, schemas.NewSession, headers=[_KEY, *_AIM, TRIAL])
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Start a session with a message. The answer comes once the message is stored."""
-        body = read_body(schemas.NewSession, request.body)
+        body = read_message(schemas.NewSession, request)
         project = self.mount.working()
         options = replace(
             self.message_options(body),
@@ -124,7 +125,7 @@ class SessionView(SendingView):
         # Before the body is read, since such a session has no token to send.
         refuse_task(session, "takes no follow-up")
         check_same_eval(request, session)
-        body = read_body(schemas.FollowUp, request.body)
+        body = read_message(schemas.FollowUp, request)
         project, when_busy = self.mount.working(), body.when_busy
         options = replace(
             self.message_options(body),
@@ -160,8 +161,11 @@ class ForkView(SendingView):
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Start a new session with this one's history up to and including an event."""
         source = find_session(slug, sessionId, self.caller, "view_any")
-        body = read_body(schemas.Fork, request.body)
+        body = read_message(schemas.Fork, request)
         self.mount.working()
         options = MessageOptions(generation=self.mount.pinned)
-        message = Message.from_caller(self.caller, body.message, options) if body.message else None
+        message = None
+        if body.message or body.attachments:
+            message = Message.from_caller(self.caller, body.message or "", options)
+            message = message.with_files(body.attachments)
         return self.accepted(fork(self.caller, source, body.at_index, message, eval_of(request)))

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 from operator import not_
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     JsonValue,
     field_validator,
+    model_validator,
 )
 
 from agentserve.access.end_users.tokens import MAX_NAME_CHARS
@@ -19,8 +20,9 @@ from agentserve.sdk.cloud import Cloud, Ref, Repo, Url
 from agentserve.sdk.events import ActionStatus, ApprovalPolicy, Usage, Wire
 from agentserve.sdk.principals import end_user
 from agentserve.text.sanitize import clean
-from agentserve.web.json import Body, Query
+from agentserve.web.json import Body, Query, unfit
 from agentserve.web.routes import Ok
+from sessions.api.attachments import Attachments
 
 
 def _not_blank(text: str) -> str:
@@ -92,8 +94,20 @@ class SendAs(UserDetails):
     id: Annotated[str, AfterValidator(_user_id)]
 
 
-class NewSession(Body):
-    message: Words
+class MessageBody(Body):
+    message: str = Field("", description="It may be left out if there are attachments.")
+    attachments: Attachments = []
+
+    @model_validator(mode="after")
+    def _check_content(self) -> Self:
+        if not (self.attachments or self.message.strip()):
+            given = "message" in self.model_fields_set
+            why = "It must not be empty" if given else "Field required"
+            raise unfit([{"field": "message", "message": why}])
+        return self
+
+
+class NewSession(MessageBody):
     title: str | None = Field(None, max_length=200)
     dry_run: bool = False
     as_of: Instant | None = None
@@ -104,9 +118,8 @@ class NewSession(Body):
     send_as: SendAs | None = Field(None, exclude_if=not_)
 
 
-class FollowUp(Body):
+class FollowUp(MessageBody):
     continuation_token: str
-    message: Words
     when_busy: Literal["interrupt", "queue"] | None = None
     workspace_files: dict[str, str] = {}
     channel_state: ChannelState = {}
@@ -116,6 +129,7 @@ class FollowUp(Body):
 class Fork(Body):
     at_index: Index
     message: Words | None = None
+    attachments: Attachments = []
 
 
 class Verdict(Body):
@@ -266,6 +280,17 @@ class Decided(Ok):
     )
 
 
+class ToolFile(Wire):
+    """With a session it has an `id` and a `url`. With none, nothing is stored and it has `data`."""
+
+    name: str
+    media_type: str
+    size: int
+    id: str | None = Field(None, exclude_if=not_)
+    url: str | None = Field(None, exclude_if=not_)
+    data: str | None = Field(None, exclude_if=lambda data: data is None)
+
+
 class ToolAnswer(Ok):
     tool_name: str
     call_id: str
@@ -275,3 +300,4 @@ class ToolAnswer(Ok):
     stubbed: bool
     scratch_workspace: bool
     duration_ms: int
+    files: list[ToolFile] = Field([], exclude_if=not_)

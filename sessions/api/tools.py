@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from agentserve import SessionInfo
+from agentserve import File, SessionInfo
 from agentserve.access.permissions import needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
@@ -26,6 +27,10 @@ from sessions.ownership import find_session
 from sessions.turns.direct_calls import DirectCall
 from sessions.turns.runner import runner
 from sessions.turns.services import session_info
+
+
+def _with_data(files: Sequence[File]) -> list[dict[str, object]]:
+    return [{**file.as_json(), "size": file.size} for file in files]
 
 
 class ToolView(AgentView):
@@ -61,6 +66,8 @@ class ToolView(AgentView):
             # A caller that hangs up must not cut a write short.
             done = await asyncio.shield(call.run(self.caller))
             fields = done.model_dump(by_alias=False, exclude={"output"})
+            if call.files:
+                fields["files"] = await asyncio.to_thread(_with_data, call.files)
             told = schemas.ToolAnswer(**fields, result=done.output, scratch_workspace=call.scratch)
             if not isinstance(done.output, JsonText):
                 return reply(told)

@@ -1,10 +1,32 @@
 """Removes the files that no session has: after an erasure, a refusal or a crash."""
 
+import asyncio
+import logging
 from collections.abc import Collection
 from datetime import UTC, datetime
 
+from agentserve import node_health
+from agentserve.web.errors import DATABASE_DOWN
+from agentserve.web.pool import in_pool
 from sessions.attachments import storage
 from sessions.models import SessionFile, StoredFile
+
+_POLL_SECONDS = 60
+
+logger = logging.getLogger("agentserve.files")
+
+
+async def poll() -> None:
+    """Each node looks at its start, which may follow a crash, and then every minute."""
+    while True:
+        try:
+            if not node_health.lacks_state_root():
+                await in_pool(remove_unused)
+        except DATABASE_DOWN:
+            pass
+        except Exception:
+            logger.exception("Unused files could not be removed, and will be tried again")
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def discard(file_ids: Collection[str]) -> None:

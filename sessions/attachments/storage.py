@@ -34,9 +34,9 @@ class FileGone(Refusal):
         super().__init__("not_found", "The file is no longer in the server's storage.")
 
 
-def store(agent: str, file: File) -> FileRef:
+def store(agent: str, file: File, sender: str = "") -> FileRef:
     """Store a file. It stays for as long as an event of some session has the reference."""
-    row = register(agent, file)
+    row = register(agent, file, sender)
     write(row.id, file.data)
     return reference(agent, row)
 

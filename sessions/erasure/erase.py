@@ -20,6 +20,7 @@ from agentserve.access.end_users.user_data import Subject, UserRows, declared
 from agentserve.access.models import Erasure
 from agentserve.config import get_config
 from agentserve.sdk.events import CompactionCompleted
+from sessions.attachments import cleanup
 from sessions.erasure import files, search
 from sessions.lifecycle import subagents, turn_end
 from sessions.log.transaction import Log, Transaction
@@ -82,6 +83,7 @@ class Eraser:
             for rows in declared():
                 if rows.of_user:
                     self._erase_rows(rows, rows.of_user(self.subject))
+            cleanup.remove_unused()
             now = timezone.now()
             done = {"principal": "", "finished_at": now, "due_at": now, "compacted": False}
             self._change(lambda tx: self._pending.update(**done))

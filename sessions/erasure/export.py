@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,9 @@ from agentserve.harness.workspace.file_masker import FileMasker, shown_path
 from agentserve.harness.workspace.safe_open import open_file
 from agentserve.masking import maskers
 from agentserve.text.sanitize import clean
+from sessions.attachments import storage
 from sessions.erasure import files, search
+from sessions.models import SessionFile
 from sessions.workspaces import folders
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -76,6 +79,7 @@ class _Export:
         for session_id in self.found.owned:
             for agent, workspace in files.own_workspaces(session_id).items():
                 self._write_workspace(agent, workspace, f"files/{session_id}/{agent}")
+        self._write_attachments()
         summary = {
             "agent": self.subject.agent,
             "userId": self.subject.user_id,
@@ -109,6 +113,20 @@ class _Export:
                     for row in rows.matching(Q(pk__in=some)).values(*rows.exported):
                         member.write(_line(row))
         return len(keys)
+
+    def _write_attachments(self) -> None:
+        [uses] = (rows for rows in declared() if rows.model is SessionFile)
+        named = (
+            uses.matching(each).values_list("file_id", "file__name")
+            for each in self._conditions(uses)
+        )
+        for file_id, name in sorted({pair for some in named for pair in some}):
+            path = f"attachments/{file_id}/{safe_name(name)}"
+            try:
+                with storage.open_file(file_id) as stored, self.archive.open(path, "w") as member:
+                    shutil.copyfileobj(stored, member)
+            except storage.FileGone:
+                self.left_out.append(path)
 
     def _write_workspace(self, agent: str, workspace: Path, folder: str) -> None:
         if not workspace.is_dir():

@@ -32,6 +32,7 @@ class OpenCall:
     approved: Approved | None = None
     resolution: events.ApprovalResolved | None = None
     answer: str | None = None
+    answer_files: list[events.FileRef] = field(default_factory=list)
     started: dict[str, Any] | None = None  # The private part of `action.started`.
     orphaned: bool = False  # The runner that started it is gone.
     child: "ChildSession | None" = None
@@ -140,6 +141,7 @@ class TurnState:
                 self.calls[data.call_id].resolve(data)
             case events.QuestionAnswered():
                 self.calls[data.call_id].answer = data.answer
+                self.calls[data.call_id].answer_files = data.attachments
 
     def _apply_from_child(self, record: Record, data: events.EventData) -> None:
         match data:

@@ -13,6 +13,7 @@ from agentserve.sdk.events import (
     ApprovalResolved,
     ApprovalUpdated,
     Decision,
+    FileRef,
     QuestionAnswered,
     SessionWaiting,
 )
@@ -133,14 +134,17 @@ def _audit(log: Log, approval: Approval, by: str, action: str) -> None:
         audit.record(by, f"approval.{action}", log.agent, **about)
 
 
-def answer(tx: Transaction, log: Log, call_id: str, text: str, by: str) -> str:
+def answer(
+    tx: Transaction, log: Log, call_id: str, text: str, by: str, files: Sequence[FileRef] = ()
+) -> str:
     """Answer this session or a subagent below it. Return the id of this session's turn."""
     question = _find(log.id, call_id, Approval.Kind.QUESTION)
     if refusal := rules.too_late(question):
         raise refusal
     approval_rows.settle(tx, question, "answer", by, text)
     asker = tx.open(question.session_id)
-    _announce(tx, asker, question.turn_uid, QuestionAnswered(call_id=call_id, answer=text, by=by))
+    answered = QuestionAnswered(call_id=call_id, answer=text, by=by, attachments=list(files))
+    _announce(tx, asker, question.turn_uid, answered)
     _resume(tx, asker, question)
     return question.turn_uid if asker is log else subagents.active_turn(log)
 

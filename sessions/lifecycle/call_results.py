@@ -62,7 +62,7 @@ def no_answer(failure: TurnFailed, *, peer: bool) -> str:
 
 def cut_short(call: OpenCall, *, forked: bool) -> ActionResult:
     if call.answer is not None:
-        return result(call.action, "completed", call.answer)
+        return result(call.action, "completed", call.answer, files=call.answer_files)
     if child := call.child:
         if child.status:
             return result(call.action, child.status, child.output, duration_ms=child.duration_ms)

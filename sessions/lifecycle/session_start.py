@@ -8,11 +8,12 @@ from agentserve.loader import Project
 from agentserve.sdk.events import CloudChoice, SessionStarted, SubagentStarted
 from agentserve.sdk.principals import as_peer_sees, is_end_user, user_of
 from sessions import signals
+from sessions.attachments import session_files
 from sessions.ids import new_id
 from sessions.lifecycle import cloud_repos, queue, subagents
 from sessions.lifecycle.queue_limits import check_queue_limit
 from sessions.log.transaction import Log, Transaction
-from sessions.message import Message, MessageOptions
+from sessions.message import Message, MessageOptions, StoredPart
 from sessions.models import Turn
 
 _TITLE_CHARS = 80
@@ -85,6 +86,8 @@ def open_child(
     if not project.subagent:
         check_queue_limit(tx, project.slug, sender)
     message = Message.from_text(sender, prompt, options, user)
+    named = session_files.named_in(prompt, child.agent, parent.id)
+    message = replace(message, parts=[*message.parts, *map(StoredPart, named)])
     open_session(tx, child, project, message, experiments)
     return SubagentStarted(
         call_id=call_id,

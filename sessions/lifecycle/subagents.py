@@ -7,6 +7,7 @@ parent's status is that of its children. So a client that follows the top sessio
 from collections.abc import Iterator
 
 from agentserve.sdk import events
+from sessions.attachments import storage
 from sessions.lifecycle import queue
 from sessions.log.transaction import Log, Transaction
 from sessions.models import Session, Turn
@@ -62,6 +63,14 @@ def relay(tx: Transaction, log: Log, event: Relayed) -> None:
     known = {name: value for name, value in origin.items() if name in type(event).model_fields}
     for ancestor in _ancestors(tx, log):
         ancestor.append(active_turn(ancestor), event.model_copy(update=known))
+
+
+def relay_file(tx: Transaction, log: Log, created: events.FileCreated) -> None:
+    """In each session above, the file comes from the call that started the one below."""
+    for ancestor in _ancestors(tx, log):
+        own = {"call_id": log.key, "url": storage.url_of(ancestor.agent, created.id)}
+        ancestor.append(active_turn(ancestor), created.model_copy(update=own))
+        log = ancestor
 
 
 def is_parked(log: Log) -> bool:

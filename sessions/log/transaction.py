@@ -16,7 +16,14 @@ from typing import Any
 from django.db import connection
 from django.db.models import Model
 
-from agentserve.sdk.events import EventData, FileCreated, MessageReceived, SessionWaiting
+from agentserve.sdk.events import (
+    EventData,
+    FileCreated,
+    MessageReceived,
+    QuestionAnswered,
+    SessionWaiting,
+)
+from agentserve.sdk.principals import is_end_user
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.log.records import Record, encode, read_records
@@ -107,6 +114,7 @@ class Log:
         """A session has the files that its events name. An end user has theirs, and those made."""
         for ref in data.file_refs():
             is_own = isinstance(data, MessageReceived) and data.typed
+            is_own |= isinstance(data, QuestionAnswered) and is_end_user(data.by)
             shown = is_own or isinstance(data, FileCreated)
             self.fresh_files.append((self.id, turn_id, ref.id, shown))
 

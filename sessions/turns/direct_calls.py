@@ -3,28 +3,35 @@
 import asyncio
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from django.db.models import Q
 
-from agentserve import Approved, Context, SessionInfo, Tool, logs, node_health
+from agentserve import File, Approved, Context, SessionInfo, Tool, logs, node_health
 from agentserve.access import audit
 from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.harness.calls.checked import CheckedCall, check_call
-from agentserve.harness.calls.execution import check_times
+from agentserve.harness.calls.execution import CallOutcome, check_times
 from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.tools.shell import Script
 from agentserve.host.errors import HostError
 from agentserve.host.parent.large_answers import JsonText
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent, mask
-from agentserve.sdk.events import Action, ActionProgress, ActionResult, ActionsRequested, EventData
+from agentserve.sdk.events import (
+    Action,
+    ActionProgress,
+    ActionResult,
+    ActionsRequested,
+    EventData,
+    FileCreated,
+)
 from agentserve.sdk.tools.decorator import InvalidInput
 from agentserve.text.json_size import JsonTooLarge
 from agentserve.web.errors import DATABASE_DOWN, Refusal
@@ -33,6 +40,7 @@ from sessions.lifecycle import call_results, queue, turn_end
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Turn
+from sessions.turns import result_files
 from sessions.turns.services import Services
 from sessions.workspaces.folders import seed, unavailable, workspace_of
 
@@ -60,6 +68,8 @@ class DirectCall:
     """Whether the session's log, if there is one, gets the call."""
     takes_json_text: bool = False
     """Whether the caller can pass a large result on as a `JsonText`, with no need to parse it."""
+    files: Sequence[File] = ()
+    """What the tool returned, if the call is in no log. Nothing then stores them."""
     _approved: Approved | None = None
 
     @classmethod
@@ -108,7 +118,7 @@ class DirectCall:
                 if self.session.id is None or not self.logged:
                     if gated or self._is_callers_write:
                         await writer.arun(lambda tx: self._audit(caller, gated))
-                    return await self._execute(workspace)
+                    return await self._unlogged(workspace)
                 return await self._logged(self.session.id, turn_id, workspace, caller, gated)
         finally:
             self.runner.held.discard(turn_id)
@@ -170,6 +180,11 @@ class DirectCall:
         self.scratch = False
         return workspace
 
+    async def _unlogged(self, workspace: Path) -> ActionResult:
+        done = result_files.within_limits(self.action, await self._execute(workspace))
+        self.files, more = done.files, {"duration_ms": done.duration_ms, "stubbed": self._stubbed}
+        return call_results.result(self.action, done.status, done.output, **more)
+
     async def _logged(
         self, session_id: str, turn_id: str, workspace: Path, caller: Caller, gated: bool
     ) -> ActionResult:
@@ -188,7 +203,7 @@ class DirectCall:
             started.private["by"] = caller.principal
             log.append(turn_id, ActionsRequested(actions=[self.action]), started)
 
-        def note(data: EventData, tx: Transaction) -> None:
+        def note(data: EventData, created: Sequence[FileCreated], tx: Transaction) -> None:
             log = tx.open(session_id)
             if isinstance(data, ActionResult):
                 still_open = turn_end.end_direct_call(turn_id, data.status)
@@ -196,29 +211,31 @@ class DirectCall:
             else:
                 still_open = Turn.objects.filter(uid=turn_id, state=Turn.State.CALLING).exists()
             if still_open:
+                result_files.announce(tx, log, turn_id, created)
                 log.append(turn_id, data)
 
         async def progress(text: str) -> None:
             text = mask(text)
             said = ActionProgress(call_id=self.action.call_id, tool_name=self.tool.name, text=text)
             with suppress(Refusal, *DATABASE_DOWN):  # A lost note must not break a write off.
-                await writer.arun(partial(note, said), session_id)
+                await writer.arun(partial(note, said, ()), session_id)
 
         logs.bind(sessionId=session_id, turnId=turn_id)
         await writer.arun(begin, session_id)
-        result = await self._execute(workspace, progress)
+        done = await self._execute(workspace, progress)
+        result, created = await result_files.stored_result(self.project.slug, self.action, done)
+        result = result.model_copy(update={"stubbed": self._stubbed})
         # The call has run, so its caller gets the result. The log would then close it as unknown.
         with suppress(Refusal, *DATABASE_DOWN):
-            await writer.arun(partial(note, result), session_id)
+            await writer.arun(partial(note, result, created), session_id)
         return result
 
     async def _execute(
         self, workspace: Path, progress: Callable[[str], Awaitable[None]] | None = None
-    ) -> ActionResult:
+    ) -> CallOutcome:
         action = self.action
         if self._stubbed:
-            stub = await self.call.stub_result()
-            return call_results.result(action, "completed", stub, stubbed=True)
+            return CallOutcome("completed", await self.call.stub_result(), 0)
         ctx = self.runner.services.context(
             self.project, self.session, action.call_id, workspace, progress, self.state
         )
@@ -233,4 +250,6 @@ class DirectCall:
             except (JsonTooLarge, ValueError) as error:
                 status = "failed"
                 output = f"{self.tool.name} did run, but its result cannot be passed on. {error}"
-        return call_results.result(action, status, output, duration_ms=done.duration_ms)
+        return replace(
+            done, status=status, output=output, files=done.files if status == "completed" else ()
+        )

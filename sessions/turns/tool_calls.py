@@ -32,7 +32,7 @@ from agentserve.sdk.tools.decorator import InvalidInput
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
 from sessions.log.transaction import Log, LostClaim, Transaction
-from sessions.turns import peers
+from sessions.turns import peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
@@ -187,7 +187,7 @@ class ToolCalls:
     ) -> ActionResult | RunCall | WaitingCall:
         action = call.action
         if call.answer is not None:
-            return call_results.result(action, "completed", call.answer)
+            return call_results.result(action, "completed", call.answer, files=call.answer_files)
         if child := call.child:
             if child.status is None:
                 return WaitingCall(action, None, None)
@@ -291,11 +291,10 @@ class ToolCalls:
                 outcome = await run.checked.run(ctx, max_output=limit)
         finally:
             finished = True
-        result = call_results.result(
-            action, outcome.status, outcome.output, duration_ms=outcome.duration_ms
-        )
+        result, created = await result_files.stored_result(self.session.agent, action, outcome)
 
         def end(tx: Transaction, log: Log) -> None:
+            result_files.announce(tx, log, self.journal.claim.turn_id, created)
             log.append(self.journal.claim.turn_id, result)
             workspace_waits.wake(tx, log)
 

@@ -73,7 +73,10 @@ _ANSWER_FIELDS: dict[str, Any] = {
     "EventList": {"ok", "sessionId"},
     "Info": {"slug", "name", "description"},
 }
-_REPORT = {"status", "reply", "output", "next", "session_id", "turn_id", "continuation_token"}
+_REPORT = {
+    *("status", "reply", "output", "files", "next"),
+    *("session_id", "turn_id", "continuation_token"),
+}
 _PENDING = {"kind", "call_id", "tool_name", "expires_at"}
 
 # These say what is wrong with the user's own request.
@@ -111,7 +114,7 @@ def _event_data(agent: str, kind: str, data: Data) -> Data | None:
         case "file.unreadable" if data["callId"]:
             return None
         case "question.answered" if is_end_user(data["by"]):
-            shown["answer"] = data["answer"]
+            shown |= _only(data, ("answer", "attachments"))
         case "actions.requested":
             shown["actions"] = [
                 _only(call, _CALL | {"input"} if _shows_call(agent, call) else _CALL)

@@ -4,19 +4,21 @@ import asyncio
 import copy
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from agentserve.harness.calls.results import fit, off_loop, to_json
+from agentserve.harness.calls.result_files import masked_files, split_files
+from agentserve.harness.calls.results import fit, off_loop
 from agentserve.harness.calls.threads import AuthorCall, JobState
 from agentserve.harness.calls.time_limits import time_limit
 from agentserve.masking.maskers import Masker, current, mask, using
 from agentserve.sdk.context import Context
 from agentserve.sdk.context_parts.secrets import SecretError
 from agentserve.sdk.events import ActionStatus
+from agentserve.sdk.files import File
 from agentserve.sdk.tools.decorator import InvalidInput, OutcomeUnknown, Tool, ToolError
 from agentserve.text.error_hints import summarise
 from agentserve.text.sanitize import clean
@@ -43,6 +45,7 @@ class CallOutcome:
     status: ActionStatus
     output: Any
     duration_ms: int
+    files: Sequence[File] = ()
 
 
 class Raised(Exception):
@@ -80,15 +83,21 @@ async def run_tool(
     call = AuthorCall(tool.function, **arguments)
     with using(Masker() if tool.masking == "nothing" else current()):
         running = run(call) if run else supervise(call, tool.timeout)
-        status, output = await _attempt(tool, running, ctx)
+        files: list[File] = []
+        status, output = await _attempt(tool, running, ctx, files)
     duration_ms = round((time.monotonic() - started) * 1000)
     # Masked first, since a cut could leave half a secret, which nothing would know again.
     output = output if status == "completed" else await off_loop(clean, output)
     output = await off_loop(mask, output) if tool.masking == "result" else output
-    return CallOutcome(status, await fit(output, ctx, max_output), duration_ms)
+    if files and tool.masking == "result":
+        files = await asyncio.to_thread(masked_files, files)
+    return CallOutcome(status, await fit(output, ctx, max_output), duration_ms, files)
 
 
-async def _attempt(tool: Tool, running: Awaitable[Any], ctx: Context) -> tuple[ActionStatus, Any]:
+async def _attempt(
+    tool: Tool, running: Awaitable[Any], ctx: Context, files: list[File]
+) -> tuple[ActionStatus, Any]:
+    """The files that the result holds are added to `files`."""
     try:
         value = await running
     except TimedOut as timeout:
@@ -102,7 +111,9 @@ async def _attempt(tool: Tool, running: Awaitable[Any], ctx: Context) -> tuple[A
         ctx.log.error("Tool %s raised", tool.name, exc_info=raised.error)
         return "failed", _message(raised.error)
     try:
-        return "completed", await off_loop(to_json, value)
+        output, found = await off_loop(split_files, value)
+        files += found
+        return "completed", output
     except Exception as error:
         ctx.log.exception("The result of tool %s is not JSON", tool.name)
         return "failed", (
@@ -187,7 +198,7 @@ async def stub_result(tool: Tool, arguments: dict[str, Any]) -> Any:
     if tool.dry_run_result is None:
         return plain
     try:
-        return mask(to_json(await _ask_author(tool, tool.dry_run_result, arguments)))
+        return mask(split_files(await _ask_author(tool, tool.dry_run_result, arguments))[0])
     except Exception as error:
         log.exception("dry_run_result of tool %s failed", tool.name)
         return mask(clean(f"{plain} Its dry_run_result failed. {summarise(error)}"))

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from agentserve.harness.workspace.writes import write_files
 from agentserve.masking import maskers
 from agentserve.sdk.context import Context
+from agentserve.sdk.files import File
 from agentserve.sdk.principals import PEER, is_end_user
 from agentserve.text.sanitize import clean
 
@@ -51,10 +52,16 @@ async def off_loop(function: Callable[[Any], T], value: Any) -> T:
     return await asyncio.to_thread(function, value) if is_large(value) else function(value)
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: Any, take_file: Callable[[File], Any] | None = None) -> Any:
     """A storable JSON value, with null for NaN and infinity. Raises if there is none."""
+
+    def other(found: object) -> Any:
+        if take_file and isinstance(found, File):
+            return take_file(found)
+        return to_jsonable_python(found)  # It raises, in pydantic's own words.
+
     if type(value) is not str:
-        text = json.dumps(to_jsonable_python(clean(value)))
+        text = json.dumps(to_jsonable_python(clean(value), fallback=other))
         value = json.loads(text, parse_constant=lambda _: None)
         if "\\u0000" not in text and "\\ud" not in text:
             return value

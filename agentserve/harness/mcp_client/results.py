@@ -3,8 +3,13 @@
 import json
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
+from agentserve.harness.calls.result_files import WithFiles
 from agentserve.sdk.context_parts.mcp import McpResult
+from agentserve.sdk.files import File
+
+_ATTACHED = "attachedAs"
 
 
 def result_of(blocks: list[dict[str, Any]], data: Any) -> McpResult:
@@ -31,6 +36,37 @@ def output_of(result: McpResult) -> Any:
         if json.loads(text) in (data, inner):
             return inner
     return {"text": text, "data": data}
+
+
+def has_files(result: McpResult) -> bool:
+    return any(map(_is_file, result.content))
+
+
+def with_files(result: McpResult) -> WithFiles:
+    """A file is private, like the rest of a tool's output, unless it is marked as for the user."""
+    blocks, files = [], []
+    for block in result.content:
+        file = _file_of(block) if _is_file(block) else None
+        blocks.append(block | {_ATTACHED: file.name} if file else block)
+        files += [file] if file else []
+    return WithFiles(output_of(result_of(blocks, result.data)), files)
+
+
+def _is_file(block: dict[str, Any]) -> bool:
+    return block["type"] in ("image", "resource") and _is_binary(block)
+
+
+def _file_of(block: dict[str, Any]) -> File | None:
+    part = block.get("resource", block)
+    name = unquote(str(part.get("uri", "")).partition("?")[0])
+    try:
+        file = File.from_json(
+            {"name": name, "mediaType": part.get("mimeType"), "data": _payload(block)}
+        )
+    except ValueError:
+        return None
+    file.private = "user" not in ((block.get("annotations") or {}).get("audience") or ())
+    return file
 
 
 def _unwrapped(data: Any) -> Any:
@@ -66,4 +102,6 @@ def _text(block: dict[str, Any]) -> str:
     about = ", ".join(str(part[key]) for key in ("name", "uri", "mimeType") if part.get(key))
     if block["type"] == "resource_link":
         return f"[Link: {about}]"
+    if _ATTACHED in block:
+        return f"[Attached as {block[_ATTACHED]}: {about}]"
     return f"[Binary {block['type']}, not shown: {about}]"

@@ -1,5 +1,6 @@
 """A server's tools as the model gets them: one by one, or behind a search and a call."""
 
+import asyncio
 import re
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from agentserve.harness.mcp_client.connection import McpConnection
-from agentserve.harness.mcp_client.results import output_of
+from agentserve.harness.mcp_client.results import has_files, output_of, with_files
 from agentserve.harness.mcp_client.rules import CALL_TOOL, ToolRules
 from agentserve.harness.mcp_client.schemas import check_input, for_model, safe_name
 from agentserve.sdk.context import Context
@@ -64,6 +65,8 @@ class RemoteTool(Tool):
                     doubt = "The call may or may not have taken effect. Check before repeating it."
                     raise OutcomeUnknown(f"{error} {doubt}") from None
                 raise
+            if has_files(result):
+                return await asyncio.to_thread(with_files, result)
             return output_of(result)
 
         options = ToolOptions(

@@ -9,9 +9,11 @@ from typing import Any, Protocol, TypeVar, Unpack
 
 from pydantic_core import to_jsonable_python
 
+from agentserve.harness.calls.result_files import join_files
 from agentserve.harness.calls.results import to_json
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host import callbacks
+from agentserve.host.file_transfer import fetch_file, send_files
 from agentserve.host.wire import Message
 from agentserve.sdk.channels.context import SendOptions, TurnHandle, TurnResult
 from agentserve.sdk.channels.exceptions import GiveUp
@@ -19,6 +21,8 @@ from agentserve.sdk.context import SessionInfo
 from agentserve.sdk.context_parts.kv import KeyValues, checked_key, stored_form
 from agentserve.sdk.context_parts.mcp import Mcp, McpResult, McpTool
 from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
+from agentserve.sdk.events import FileRef
+from agentserve.sdk.files import File
 from agentserve.text.sanitize import clean
 
 R = TypeVar("R")
@@ -94,6 +98,17 @@ class HostReminders:
         return await self._ask(callbacks.CancelReminder(session_id, reminder_id))
 
 
+class HostFiles:
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+
+    async def refs(self) -> list[FileRef]:
+        return await self._ask(callbacks.ListFiles())
+
+    async def load(self, file_id: str) -> File:
+        return await fetch_file(self._ask, await self._ask(callbacks.LoadFile(file_id)))
+
+
 class HostSlack:
     def __init__(self, ask: Ask) -> None:
         self._ask = ask
@@ -135,6 +150,7 @@ class HostCheckout:
 
 PARTS: dict[str, Callable[[Ask], object]] = {
     "reminders": HostReminders,
+    "files": HostFiles,
     "slack": HostSlack,
     "checkout": lambda ask: partial(HostCheckout.find, ask),
 }
@@ -149,6 +165,9 @@ class HostChannel:
         self._ask, self.notes, self._name_of = ask, notes, name_of
 
     async def send(self, message: str, **options: Unpack[SendOptions]) -> TurnHandle:
+        files = options.pop("attachments", None) or []
+        if not (isinstance(files, list | tuple) and all(isinstance(f, File) for f in files)):
+            raise GiveUp("ctx.send: attachments must be a list of agentserve.File.")
         given = {
             name: dict(value) if isinstance(value, Mapping) else value
             for name, value in options.items()
@@ -157,7 +176,7 @@ class HostChannel:
             given = to_jsonable_python(clean(given))
         except ValueError as error:
             raise GiveUp(f"ctx.send: state must be JSON, like every option. {error}") from None
-        sent = await self._ask(callbacks.Send(message, given))
+        sent = await self._ask(callbacks.Send(message, given, await send_files(self._ask, files)))
 
         async def watch(seconds: float | None) -> TurnResult:
             return await self._ask(callbacks.WaitForTurn(sent.turn_id, seconds))
@@ -168,7 +187,8 @@ class HostChannel:
         return await self._ask(callbacks.FindSession(key))
 
     async def call_tool(self, name: str, input: Mapping[str, Any]) -> Any:
-        return await self._ask(callbacks.CallTool(name, to_json(dict(input))))
+        done = await self._ask(callbacks.CallTool(name, to_json(dict(input))))
+        return join_files(done.output, [await fetch_file(self._ask, each) for each in done.files])
 
     async def defer(self, function: Callable[..., Any], arguments: dict[str, Any]) -> None:
         name = self._name_of(function)

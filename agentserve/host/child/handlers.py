@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import cache, partial
 from types import ModuleType
 from typing import Any, cast
+from urllib.parse import quote
 
 from agentserve.agent_files import django_setup, readers
 from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.calls.checked import CheckedCall, check_call
-from agentserve.harness.calls.execution import CallOutcome, Raised, run_tool
+from agentserve.harness.calls.execution import Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
@@ -22,8 +23,9 @@ from agentserve.host.child import breakpoints, large_answers, spawned_workers
 from agentserve.host.child.arguments import Arguments
 from agentserve.host.child.import_watch import ImportWatch
 from agentserve.host.child.registry import Registry
-from agentserve.host.child.server_link import Handler, ServerLink
+from agentserve.host.child.server_link import Handler, ServerLink, current_call
 from agentserve.host.errors import NeverBegan, without_our_frames
+from agentserve.host.file_transfer import send_files
 from agentserve.host.manifest import DJANGO, Entry, FileManifest
 from agentserve.host.wire import Message
 from agentserve.masking import maskers
@@ -31,6 +33,7 @@ from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.channels.route_input import Part
 from agentserve.sdk.django_project import Django
+from agentserve.sdk.files import File
 from agentserve.sdk.output import CheckedAnswer
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.tools.decorator import InvalidInput
@@ -126,25 +129,28 @@ class Handlers:
     async def stub_result(self, asked: calls.StubResult) -> Any:
         return await (await self._checked_call(asked.call)).stub_result()
 
-    async def run_tool(self, asked: calls.RunTool) -> CallOutcome:
+    async def run_tool(self, asked: calls.RunTool) -> calls.ToolOutcome:
         try:
             call = await self._checked_call(asked.call)
         except InvalidInput as error:
-            return CallOutcome("failed", f"The call did not run. {error}", 0)
+            return calls.ToolOutcome("failed", f"The call did not run. {error}")
         self._checked.pop(asked.call.ticket, None)
         if asked.ctx.span and (spans := _spans()):
             spans.enter(self._server, asked.ctx.span)
         ctx, limit = self._arguments.context(asked.ctx), asked.max_output
         run = self._to_its_end
         done = await run_tool(call.tool, call.arguments, ctx, max_output=limit, run=run)
-        if limit < sys.maxsize or not is_large(done.output):
-            return done
         try:
+            files = await send_files(
+                partial(self._server.ask, within=current_call.get()), done.files
+            )
+            if limit < sys.maxsize or not is_large(done.output):
+                return calls.ToolOutcome(done.status, done.output, files)
             await large_answers.send(self._server, done.output, as_json=True)
         except ValueError as error:
             unsent = f"{call.tool.name} did run, but its result cannot be sent. {error}"
-            return replace(done, status="failed", output=unsent)
-        return replace(done, output=None)
+            return calls.ToolOutcome("failed", unsent)
+        return calls.ToolOutcome(done.status, None, files)
 
     async def check_answer(self, asked: calls.CheckAnswer) -> CheckedAnswer:
         return await run_validators(self._registry.outputs[asked.file].check_here, asked.text)
@@ -219,6 +225,8 @@ class Handlers:
 
     async def _route_answer(self, value: Any) -> calls.RouteAnswer:
         """A large body goes in pieces, and the answer keeps only its kind."""
+        if isinstance(value, File):
+            value = _as_download(value)
         answer, body = calls.RouteAnswer(), value
         if isinstance(value, Response):
             headers = {str(name): str(text) for name, text in value.headers.items()}
@@ -232,6 +240,12 @@ class Handlers:
         if as_json:
             return replace(answer, json=body)
         return replace(answer, content=Part(data=body) if isinstance(body, bytes) else Part(body))
+
+
+def _as_download(file: File) -> Response:
+    disposition = f"attachment; filename*=utf-8''{quote(file.name)}"
+    headers = {"Content-Type": file.media_type, "Content-Disposition": disposition}
+    return Response(file.data, headers=headers | {"X-Content-Type-Options": "nosniff"})
 
 
 @cache

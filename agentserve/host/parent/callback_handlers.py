@@ -4,7 +4,10 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, cast, get_type_hints
 
+from agentserve.harness.calls.result_files import split_files
+from agentserve.harness.calls.results import off_loop
 from agentserve.host import callbacks
+from agentserve.host.file_transfer import FileInSlot, PutPiece, Slots, TakePiece
 from agentserve.host.wire import Message
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.masking.maskers import mask
@@ -12,6 +15,7 @@ from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHan
 from agentserve.sdk.context import Context, SessionInfo
 from agentserve.sdk.context_parts.mcp import McpResult, McpTool
 from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
+from agentserve.sdk.events import FileRef
 from agentserve.sdk.github.context import GitHubContext
 from agentserve.text.long_text import cut
 
@@ -29,6 +33,7 @@ class CallScope:
 
     ctx: Context
     turns: dict[str, TurnHandle] = field(default_factory=dict)
+    slots: Slots = field(default_factory=Slots)
 
     @property
     def channel(self) -> ChannelContext:
@@ -88,6 +93,26 @@ async def cancel_reminder(scope: CallScope, asked: callbacks.CancelReminder) -> 
 
 
 @handler
+async def put_piece(scope: CallScope, asked: PutPiece) -> None:
+    scope.slots.put(asked)
+
+
+@handler
+async def take_piece(scope: CallScope, asked: TakePiece) -> bytes:
+    return scope.slots.take(asked)
+
+
+@handler
+async def list_files(scope: CallScope, asked: callbacks.ListFiles) -> list[FileRef]:
+    return await scope.ctx.files.source.refs()
+
+
+@handler
+async def load_file(scope: CallScope, asked: callbacks.LoadFile) -> FileInSlot:
+    return scope.slots.offer(await scope.ctx.files.source.load(asked.file_id))
+
+
+@handler
 async def post_in_slack(scope: CallScope, asked: callbacks.PostInSlack) -> str | None:
     return await scope.ctx.slack.post(asked.channel, asked.text, thread=asked.thread, via=asked.via)
 
@@ -136,6 +161,8 @@ async def update_checkout(scope: CallScope, asked: callbacks.UpdateCheckout) -> 
 @handler
 async def send(scope: CallScope, asked: callbacks.Send) -> callbacks.SentTurn:
     ctx, options = scope.channel, cast(SendOptions, asked.options)
+    if asked.attachments:
+        options["attachments"] = await scope.slots.received(asked.attachments)
     if isinstance(ctx, GitHubContext):  # The host's own has added the event's facts.
         turn = await ctx.start_turn(asked.message, options)
     else:
@@ -157,8 +184,10 @@ async def find_session(scope: CallScope, asked: callbacks.FindSession) -> Sessio
 
 
 @handler
-async def call_tool(scope: CallScope, asked: callbacks.CallTool) -> Any:
-    return await scope.channel.call_tool(asked.name, asked.input)
+async def call_tool(scope: CallScope, asked: callbacks.CallTool) -> callbacks.ToolResult:
+    result = await scope.channel.call_tool(asked.name, asked.input)
+    output, files = await off_loop(split_files, result)
+    return callbacks.ToolResult(output, [scope.slots.offer(file) for file in files])
 
 
 @handler

@@ -11,6 +11,7 @@ from agentserve.harness.calls.threads import JobState
 from agentserve.harness.calls.time_limits import seconds_since_pause
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError, NeverBegan
+from agentserve.host.file_transfer import Slots
 from agentserve.host.parent.host import Host, starting_process
 from agentserve.host.parent.process import HostProcess, OpenCall
 from agentserve.host.wire import Message
@@ -45,6 +46,8 @@ class HostCall(Generic[R]):
     state: JobState = "dropped"
     pieces: list[bytes] = field(default_factory=list)
     """The answer, if it was too large for one message."""
+    slots: Slots | None = None
+    """Where the files of the answer are."""
 
     async def result(self, seconds: float | None = None) -> R:
         """Raises TimedOut after `seconds`, which count from when the author's function begins."""
@@ -95,6 +98,7 @@ class HostCall(Generic[R]):
         if apart and self._is_question:
             call.began_at = time.monotonic()
         self.state, self.pieces = "running", call.pieces
+        self.slots = call.scope.slots if call.scope else None
         try:
             await self._wait(process, call, seconds)
             if call.answer.done():

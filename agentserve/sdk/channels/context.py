@@ -1,6 +1,6 @@
 """The `ctx` of a channel's route, an event handler, a hook or deferred work."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict, Unpack
@@ -8,12 +8,14 @@ from typing import Any, Literal, Protocol, TypedDict, Unpack
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.context import Context, SessionInfo, SyncContext
+from agentserve.sdk.files import File
 from agentserve.sdk.sync_bridge import Wait, blocking
 
 WhenBusy = Literal["queue", "coalesce", "interrupt"]
 
 
 class SendOptions(TypedDict, total=False):
+    attachments: Sequence[File] | None
     key: str | None
     session_id: str | None
     state: Mapping[str, Any] | None

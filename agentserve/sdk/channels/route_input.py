@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError
 
+from agentserve.sdk.files import File
 from agentserve.text.error_hints import first_faults, reason, too_many_faults
 from agentserve.text.sanitize import clean
 
@@ -18,13 +19,16 @@ Blob = Annotated[
 
 @dataclass
 class Part:
-    """Text or bytes."""
+    """Text, bytes, or a file with its name and its media type."""
 
     text: str | None = None
     data: Blob = b""
+    file: tuple[str, str] | None = None
 
     @classmethod
     def of(cls, value: Any) -> "Part":
+        if isinstance(value, File):
+            return cls(data=value.data, file=(value.name, value.media_type))
         return cls(data=value) if isinstance(value, bytes) else cls(clean(value))
 
     @property
@@ -59,9 +63,13 @@ class UnfitRequest(ValueError):
         self.problems = problems
 
 
+def _form_value(part: Part) -> str | bytes | File:
+    return File(part.data, *part.file) if part.file else part.value
+
+
 def form_values(form: Form) -> dict[str, Any]:
     return {
-        name: [part.value for part in given] if isinstance(given, list) else given.value
+        name: [*map(_form_value, given)] if isinstance(given, list) else _form_value(given)
         for name, given in form.items()
     }
 

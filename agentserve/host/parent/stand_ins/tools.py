@@ -1,5 +1,6 @@
 """Checks and runs the calls of a tool that is in a host."""
 
+import asyncio
 import itertools
 import json
 import logging
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 from agentserve.harness.calls.checked import CheckedCall, RemoteSignature
 from agentserve.harness.calls.execution import CallOutcome, TimedOut, timed_out
+from agentserve.harness.calls.result_files import masked_files
 from agentserve.harness.calls.results import off_loop
 from agentserve.host import calls
 from agentserve.host.errors import HostError
@@ -23,6 +25,7 @@ from agentserve.host.wire import Message
 from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import ActionStatus
+from agentserve.sdk.files import File
 from agentserve.sdk.tools.decorator import InvalidInput, Tool
 from agentserve.sdk.tools.signature import SCRIPT_CONTEXT
 from agentserve.text.error_hints import summarise
@@ -98,19 +101,25 @@ class _HostedCall(CheckedCall):
         if self.signature.entry.is_script:
             return await super().run(ctx, max_output=max_output)
         started = time.monotonic()
-        status, output = await self._run_in_host(ctx, max_output)
+        files: list[File] = []
+        status, output = await self._run_in_host(ctx, max_output, files)
         if not isinstance(output, large_answers.JsonText):
             # The host has masked its agent's secrets, and does not know the server's.
             output = await off_loop(partial(_accepted, max_output), output)
-        return CallOutcome(status, output, round((time.monotonic() - started) * 1000))
+        files = await asyncio.to_thread(masked_files, files) if files else files
+        return CallOutcome(status, output, round((time.monotonic() - started) * 1000), files)
 
-    async def _run_in_host(self, ctx: Context, max_output: int) -> tuple[ActionStatus, Any]:
+    async def _run_in_host(
+        self, ctx: Context, max_output: int, files: list[File]
+    ) -> tuple[ActionStatus, Any]:
         tool, host = self.tool, self.signature.host
         message = calls.RunTool(self.sent, arguments.context(ctx), max_output)
         reads = tool.effect == "read"
         call = HostCall(host, message, ctx, repeatable=reads or tool.idempotent, harmless=reads)
         try:
             done = await call.result(tool.timeout)
+            if done.files and call.slots:
+                files += await call.slots.received(done.files)
             if call.pieces and max_output == sys.maxsize:
                 return done.status, await large_answers.masked_json(call.pieces)
         except TimedOut as timeout:
