@@ -2,6 +2,8 @@
 
 from agentserve.access.callers import Caller
 from agentserve.web.errors import Refusal
+from sessions.actions.send import check_answer_files
+from sessions.attachments import uploads
 from sessions.lifecycle import approvals
 from sessions.limits.admission import Admission
 from sessions.log.transaction import Transaction
@@ -19,6 +21,9 @@ def answer(caller: Caller, session: Session, call_id: str, message: Message) -> 
     def change(tx: Transaction) -> None:
         if not approvals.may_answer(log := tx.open(session.id), message):
             raise Refusal("forbidden", "Only the person who was asked may answer this question.")
-        approvals.answer(tx, log, call_id, message.text, caller.principal)
+        check_answer_files(log, call_id, message)
+        attached = message.references(log.agent)
+        approvals.answer(tx, log, call_id, message.text, caller.principal, attached)
 
-    admission.commit(change, session.id)
+    with uploads.stored(session.agent, caller.principal, message.files):
+        admission.commit(change, session.id)

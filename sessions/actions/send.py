@@ -233,6 +233,7 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     """The parked turn goes on as its own sender's, and nothing changes under an approval."""
     call_id, files = approvals.open_question(tx, log), message.options.workspace_files
     new_state = bool(message.options.state)
+    check_answer_files(log, call_id, message)
     approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)
     if files and approval_waits:
         fix = "Answer without them, or queue the message."
@@ -246,6 +247,12 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
         own = Turn.objects.filter(uid=turn_id, sender=message.sender)
         own.update(channel_state=state, sent_state=True)
     return turn_id, start_index
+
+
+def check_answer_files(log: Log, call_id: str, message: Message) -> None:
+    if message.files and message_files.approval_waits(log, call_id):
+        why = "A call that needs approval has not run yet, so this answer cannot have files."
+        raise Refusal("session_busy", f"{why} Answer without them, and send them afterwards.")
 
 
 def _first_answer(message: Message) -> Sent | None:

@@ -69,7 +69,7 @@ def _field(name: str, value: bytes) -> Any:
     except UnicodeDecodeError:
         why = "It is not UTF-8 text. If it is a file, give its part a filename."
         raise Refusal("invalid_request", f"{name[:100]}: {why}") from None
-    if name not in ("message", "title", "continuationToken"):
+    if name not in ("message", "answer", "title", "continuationToken"):
         with suppress(Refusal):
             return parse_json(value)
     return text

@@ -19,6 +19,7 @@ from agentserve.web.routes import Ok, reply, route
 from sessions.actions.answer import answer
 from sessions.actions.decide import decide
 from sessions.api import schemas
+from sessions.api.attachments import read_message
 from sessions.approvals import rules
 from sessions.approvals.card import Card
 from sessions.lifecycle import subagents
@@ -118,9 +119,11 @@ class AnswerView(AgentView):
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
-        text = read_body(schemas.Answer, request.body).answer
+        body = read_message(schemas.Answer, request)
         options = MessageOptions(answers_for_anyone=self.caller.can("continue_any"))
-        message = Message.from_caller(self.caller, text, options)
+        message = Message.from_caller(self.caller, body.answer, options).with_files(
+            body.attachments
+        )
         answer(self.caller, session, callId, message)
         return reply(Ok())
 

@@ -94,16 +94,19 @@ class SendAs(UserDetails):
     id: Annotated[str, AfterValidator(_user_id)]
 
 
+def _require_content(body: "MessageBody | Answer", field: str) -> None:
+    if not (body.attachments or getattr(body, field).strip()):
+        why = "It must not be empty" if field in body.model_fields_set else "Field required"
+        raise unfit([{"field": field, "message": why}])
+
+
 class MessageBody(Body):
     message: str = Field("", description="It may be left out if there are attachments.")
     attachments: Attachments = []
 
     @model_validator(mode="after")
     def _check_content(self) -> Self:
-        if not (self.attachments or self.message.strip()):
-            given = "message" in self.model_fields_set
-            why = "It must not be empty" if given else "Field required"
-            raise unfit([{"field": "message", "message": why}])
+        _require_content(self, "message")
         return self
 
 
@@ -146,7 +149,13 @@ class ApprovalFilter(Query):
 
 
 class Answer(Body):
-    answer: Words
+    answer: str = Field("", description="It may be left out if there are attachments.")
+    attachments: Attachments = []
+
+    @model_validator(mode="after")
+    def _check_content(self) -> Self:
+        _require_content(self, "answer")
+        return self
 
 
 class ToolRequest(Body):

@@ -7,12 +7,17 @@ from agentserve.sdk.files import File
 from agentserve.sdk.tools.decorator import ToolError
 from agentserve.web.pool import in_pool
 from sessions.attachments import storage
-from sessions.models import SessionFile
+from sessions.models import SessionFile, Turn
 
 
-def files_of(agent: str, session_id: str) -> list[FileRef]:
-    """The oldest comes first."""
+def files_of(agent: str, session_id: str, *, from_people: bool = False) -> list[FileRef]:
+    """The oldest comes first. A queued message's do not count, or one could be passed off as the
+    file that an approver saw.
+    """
+    queued = Turn.objects.filter(session_id=session_id, state=Turn.State.BEHIND).values("uid")
     uses = SessionFile.objects.filter(session_id=session_id).select_related("file").order_by("id")
+    uses = uses.exclude(turn_uid__in=queued)
+    uses = uses.exclude(file__sender="") if from_people else uses
     return list({use.file_id: storage.reference(agent, use.file) for use in uses}.values())
 
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from django.db.models import Q
 
-from agentserve import File, Approved, Context, SessionInfo, Tool, logs, node_health
+from agentserve import Approved, Context, File, SessionInfo, Tool, logs, node_health
 from agentserve.access import audit
 from agentserve.access.callers import Caller
 from agentserve.config import get_config

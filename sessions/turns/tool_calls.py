@@ -16,6 +16,7 @@ from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.calls.results import fit
 from agentserve.harness.tools.ask import ASK
 from agentserve.harness.tools.peer import PeerTool
+from agentserve.harness.tools.shell import Script, Shell
 from agentserve.harness.tools.task import TaskTool
 from agentserve.host.errors import HostError
 from agentserve.loader import Project
@@ -36,6 +37,7 @@ from sessions.turns import peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
+from sessions.turns.turn_files import copy_attachments
 from sessions.workspaces.folders import workspace_of
 
 MAX_CHILDREN_AT_ONCE = 16
@@ -283,6 +285,8 @@ class ToolCalls:
                     await self.journal.write(said)
 
         finished = False
+        if isinstance(run.tool, Shell | Script) and self.project.agent.runtime != "cloud":
+            await copy_attachments(self.session)
         ctx = self._context(action, progress)
         ctx.approval = run.approved
         limit = get_config().max_tool_output_chars

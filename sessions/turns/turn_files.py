@@ -1,14 +1,18 @@
-"""Writes the files that came with a turn's message, before the turn's first step."""
+"""Writes the files that came with a turn's message, before the turn or a command needs them."""
 
 import asyncio
+import logging
 from functools import partial
 
 from agentserve.config import get_config
 from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.web.errors import Refusal
 from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import Log
 from sessions.turns.journal import Journal, retry_on_outage
-from sessions.workspaces import folders, message_files
+from sessions.workspaces import attached_files, folders, message_files
+
+logger = logging.getLogger("agentserve.turns")
 
 
 async def write_message_files(journal: Journal) -> Refusal | None:
@@ -19,6 +23,14 @@ async def write_message_files(journal: Journal) -> Refusal | None:
         refusal = await asyncio.shield(_write(journal.claim, row_id)) or refusal
         await journal.commit(partial(message_files.forget, row_id))
     return refusal
+
+
+async def copy_attachments(log: Log) -> None:
+    """Before a command runs. If it fails, the command runs all the same and finds no copy."""
+    try:
+        await retry_on_outage(attached_files.copy_missing, log.agent, log.id, log.top_id)
+    except Exception:  # Each storage has errors of its own.
+        logger.exception("Attachments could not be copied to the workspace")
 
 
 async def _write(claim: Claim, row_id: int) -> Refusal | None:

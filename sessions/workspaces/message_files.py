@@ -56,7 +56,8 @@ def approval_waits(log: Log, question_call_id: str) -> bool:
     parked = Turn.objects.filter(state=Turn.State.PARKED).values("uid")
     in_tree = Q(session_id=log.id) | Q(session__root_id=log.id)
     asked = Approval.objects.filter(in_tree, turn_uid__in=parked)
-    question = asked.filter(call_id=question_call_id).earliest("id")
+    if (question := asked.filter(call_id=question_call_id).order_by("id").first()) is None:
+        return False
     to_run = Q(decision="") | Q(decision="approve", id__gt=question.id)
     return asked.filter(to_run, kind=Approval.Kind.APPROVAL).exists()
 

@@ -133,8 +133,8 @@ def test_a_fault_in_one_tool_or_page_costs_nothing_else(mcp_servers):
 def test_the_filesystem_servers_results_arrive_once_and_without_base64(mcp_servers):
     odd = mcp_servers.site.agent("odd")
     assert result(odd, "odd__text") == "Dear Ada"
-    assert result(odd, "odd__media") == "[Binary image, not shown: image/png]"
-    assert result(odd, "odd__archive") == "[Binary resource, not shown: application/zip]"
+    assert result(odd, "odd__media") == "[Attached as file.png: image/png]"
+    assert result(odd, "odd__archive") == "[Attached as file.zip: application/zip]"
     assert result(odd, "odd__mixed") == "Dear Ada\n[Content that cannot be read, not shown: video]"
 
 
@@ -155,7 +155,7 @@ def test_bad_input_failures_and_binary_content_are_put_into_words(mcp_servers, a
     assert mcp_servers.web.desk.calls == []
     failed = ok(agent.call("web__refuse", {"text": "No such ticket."}))
     assert (failed["status"], failed["result"]) == ("failed", "No such ticket.")
-    assert result(agent, "web__picture") == "[Binary image, not shown: image/png]"
+    assert result(agent, "web__picture") == "[Attached as file.png: image/png]"
     odd = {"ctx": 1, "self": 2, "input": 3, "not a name": 4}
     ok(agent.call("web__note", odd))
     assert mcp_servers.web.desk.calls[-1] == ("note", odd)
