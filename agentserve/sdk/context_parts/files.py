@@ -6,7 +6,7 @@ from typing import Protocol
 from agentserve.sdk.events import FileRef
 from agentserve.sdk.files import File
 from agentserve.sdk.sync_bridge import SyncWrapper, blocking
-from agentserve.sdk.tools.decorator import ToolError
+from agentserve.tool_errors import ToolError
 
 _MOST_NAMED = 20
 
