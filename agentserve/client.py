@@ -185,9 +185,15 @@ class AgentClient:
     def stop(self, session_id: str) -> None:
         self.client.post_once(self.path("session", session_id, "stop"))
 
-    def decide(self, session_id: str, call_id: str, decision: str, reason: str | None) -> None:
-        body = {"decision": decision} | ({"reason": reason} if reason else {})
-        self.client.request("POST", self.path("session", session_id, "approvals", call_id), body)
+    def decide(
+        self, session_id: str, call_id: str, decision: str, reason: str | None, **edit: Any
+    ) -> Any:
+        """`edit` may have `input`, with new values, and the `revision` that was read."""
+        given = {"decision": decision, "reason": reason, **edit}
+        body = {name: value for name, value in given.items() if value}
+        return self.client.request(
+            "POST", self.path("session", session_id, "approvals", call_id), body
+        )
 
     def answer(self, session_id: str, call_id: str, answer: str) -> None:
         path = self.path("session", session_id, "questions", call_id)
@@ -216,8 +222,14 @@ class AgentClient:
     def eval_run(self, reference: str, **query: Any) -> Any:
         return self.client.get(self.path("evals", "runs", reference), **query)
 
-    def approvals(self) -> Any:
-        return self.client.get(self.path("approvals"))["approvals"]
+    def approvals(self, **filters: str | None) -> Any:
+        return self.client.get(self.path("approvals"), **filters)["approvals"]
+
+    def approval(self, session_id: str, call_id: str) -> Any:
+        return self.client.get(self.path("session", session_id, "approvals", call_id))
+
+    def session_approvals(self, session_id: str) -> Any:
+        return self.client.get(self.path("session", session_id, "approvals"))["approvals"]
 
     def events(self, session_id: str) -> Any:
         return self.client.get(self.path("session", session_id, "events"), format="json")["events"]

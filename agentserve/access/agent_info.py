@@ -4,6 +4,7 @@ from typing import Any
 
 from agentserve.access.callers import Caller
 from agentserve.access.end_users.visibility import shown_fields
+from agentserve.access.groups import missing_groups
 from agentserve.loader import Project
 
 _FOR_ANYONE = ("slug", "name", "description", "generation")
@@ -19,6 +20,7 @@ def may_inspect(caller: Caller) -> bool:
 def describe_for(caller: Caller, project: Project) -> dict[str, Any]:
     whole = project.describe()
     if may_inspect(caller):
+        whole["warnings"] += filter(None, [missing_groups(project.approval_groups)])
         return whole
     if caller.is_end_user:
         return shown_fields("Info", whole)

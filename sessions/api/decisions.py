@@ -21,7 +21,7 @@ from sessions.actions.decide import decide
 from sessions.api import schemas
 from sessions.api.attachments import read_message
 from sessions.approvals import rules
-from sessions.approvals.card import Card
+from sessions.approvals.card import Card, cards_of
 from sessions.lifecycle import subagents
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session
@@ -140,7 +140,8 @@ def _top_within(slug: str, session: Session) -> str:
 
 def _listed(slug: str, caller: Caller, approvals: QuerySet[Approval]) -> HttpResponse:
     oldest = approvals.select_related("session").order_by("id")[:_MOST_LISTED]
-    pending = [schemas.PendingApproval(**_described(slug, caller, Card(each))) for each in oldest]
+    cards = cards_of(list(oldest))
+    pending = [schemas.PendingApproval(**_described(slug, caller, card)) for card in cards]
     return reply(schemas.PendingApprovals(approvals=pending))
 
 
@@ -163,6 +164,7 @@ def _described(slug: str, caller: Caller, card: Card) -> dict[str, Any]:
         "input_schema": approval.schema,
         "revision": approval.revision,
         "approvers": [each["by"] for each in approval.approvers],
-        "may_decide": rules.refusal_for(caller, approval) is None,
         "problem": card.problem or None,
+        "has_approved": rules.has_approved(caller, approval),
+        "may_decide": rules.refusal_for(caller, approval) is None,
     }

@@ -257,6 +257,7 @@ class PendingApproval(Wire):
     input_schema: dict[str, Any]
     revision: int
     approvers: list[str]
+    has_approved: bool
     may_decide: bool
     problem: str | None
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sessions.approvals.surroundings import CardMessage, Surroundings, existing_groups
+from agentserve.access.groups import group_problem
+from sessions.approvals.surroundings import CardMessage, Surroundings
 from sessions.models import Approval
 
 
@@ -68,26 +69,13 @@ class Card:
         """Why nobody may be able to decide it, if that is so."""
         if self.approval.decision:
             return ""
-        return _about_missing(set(self.approval.groups) - self._surroundings.existing_groups)
+        return group_problem(self.approval.groups, self._surroundings.groups)
 
 
 def cards_of(approvals: Sequence[Approval]) -> list[Card]:
     """Cards for a list, which share their queries."""
     surroundings = Surroundings(approvals)
     return [Card(each, surroundings) for each in approvals]
-
-
-def missing_groups(names: list[str]) -> str:
-    """Return a sentence about those of the groups that do not exist, or nothing if all do."""
-    return _about_missing(set(names) - existing_groups(names))
-
-
-def _about_missing(groups: set[str]) -> str:
-    if not (missing := sorted(groups)):
-        return ""
-    subject = f"The group {missing[0]} does" if len(missing) == 1 else None
-    subject = subject or f"The groups {', '.join(missing)} do"
-    return f"{subject} not exist. Add each under Groups in the admin, with its members."
 
 
 def _label(name: str, schema: dict[str, Any]) -> str:

@@ -7,9 +7,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from django.contrib.auth.models import Group
 from django.db.models import Q
 
+from agentserve.access.groups import read_groups
 from agentserve.access.models import EndUser
 from agentserve.sdk.principals import is_end_user, user_of
 from sessions.models import Approval, Event, Session, Turn
@@ -73,12 +73,8 @@ class Surroundings:
         }
 
     @cached_property
-    def existing_groups(self) -> set[str]:
-        return existing_groups([name for each in self.approvals for name in each.groups])
-
-
-def existing_groups(names: list[str]) -> set[str]:
-    return set(Group.objects.filter(name__in=set(names)).values_list("name", flat=True))
+    def groups(self) -> dict[str, bool]:
+        return read_groups({name for each in self.approvals for name in each.groups})
 
 
 def _conversation_id(session: Session) -> str:

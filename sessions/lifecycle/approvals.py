@@ -70,7 +70,7 @@ def decidable(caller: Caller, session_id: str, call_id: str, seen: int | None) -
     if seen is not None and seen != approval.revision:
         message = (
             f"A colleague has changed the input, which is at revision {approval.revision}. "
-            "Look at it again before you approve."
+            "Read it again, and approve that revision."
         )
         raise Refusal("conflict", message, revision=approval.revision)
     return approval

@@ -52,6 +52,13 @@ class Conversation:
     def pending(self) -> list[ApprovalRequested | QuestionRequested]:
         return Transcript(self.log).pending
 
+    def to_decide(self) -> dict[str, Any]:
+        """By call id, the pending approvals that are this caller's to give, as they now are."""
+        if not any(isinstance(each, ApprovalRequested) for each in self.pending):
+            return {}
+        listed = self.agent.session_approvals(self.session_id)
+        return {each["callId"]: each for each in listed if _is_callers(each)}
+
     def send(self, message: str, **session_fields: Any) -> None:
         """Start a turn, and follow it. `session_fields` apply if this opens the session."""
         with self._following():
@@ -61,9 +68,9 @@ class Conversation:
                 sent = self.agent.start(message, **self._sender, **session_fields)
             self.session_id, self._turn_id = sent["sessionId"], sent["turnId"]
 
-    def decide(self, call_id: str, decision: str, reason: str | None) -> None:
+    def decide(self, call_id: str, decision: str, reason: str | None, **edit: Any) -> None:
         with self._following():
-            self.agent.decide(self.session_id, call_id, decision, reason)
+            self.agent.decide(self.session_id, call_id, decision, reason, **edit)
             self._turn_id = self._turn_of(call_id)
 
     def answer(self, call_id: str, answer: str) -> None:
@@ -147,6 +154,10 @@ class Conversation:
 
     def _dropped(self, error: ApiError) -> None:
         self._printer.step(f"[reconnecting] {error}")
+
+
+def _is_callers(approval: Any) -> bool:
+    return bool(approval["mayDecide"] and not approval["hasApproved"])
 
 
 @contextmanager

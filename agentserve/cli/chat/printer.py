@@ -88,6 +88,8 @@ def _call_line(call: Call, change: events.EventData, replay: bool) -> str | None
         # The prompt comes only once the other subagents have ended or wait too.
         case events.ApprovalRequested() if call.asker:
             return f"[subagent] {call.asker} needs approval of {name}"
+        case events.ApprovalUpdated():
+            return f"[approval] {name} approved by {change.by}, and waits for another person"
         case events.ApprovalResolved():
             return f"[approval] {name} {call.stage}" + (f" by {change.by}" if change.by else "")
         case events.QuestionRequested() if replay:

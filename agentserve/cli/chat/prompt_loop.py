@@ -15,7 +15,7 @@ from agentserve.text.text_files import ENCODING
 
 # After these the person can simply try again; any other refusal ends the chat.
 _LIMITS = ("too_large", "queue_full", "rate_limited", "budget_exhausted")
-_RECOVERABLE = ("already_resolved", "stale_token", "invalid_request", *_LIMITS)
+_RECOVERABLE = ("already_resolved", "conflict", "stale_token", "invalid_request", *_LIMITS)
 
 
 def converse(target: Target, conversation: Conversation, session_fields: dict[str, Any]) -> bool:
@@ -36,9 +36,17 @@ def converse(target: Target, conversation: Conversation, session_fields: dict[st
 
 def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> bool:
     try:
-        match conversation.pending:
+        own, asked = conversation.to_decide(), []
+        for each in conversation.pending:
+            if isinstance(each, QuestionRequested) or each.call_id in own:
+                asked.append(each)
+            else:
+                note(f"{_asker(each)}{each.tool_name} waits for someone else's approval.")
+        match asked:
             case [ApprovalRequested() as approval, *_]:
-                conversation.decide(approval.call_id, *_ask_decision(approval))
+                now = own[approval.call_id]
+                verdict = _ask_decision(approval, now)
+                conversation.decide(approval.call_id, *verdict, revision=now["revision"])
             case [QuestionRequested() as question, *_]:
                 conversation.answer(question.call_id, _ask_answer(question))
             case _:
@@ -52,8 +60,10 @@ def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> boo
     return status_of(conversation.turn) != "failed"
 
 
-def _ask_decision(approval: ApprovalRequested) -> tuple[str, str | None]:
-    shown = as_json(approval.input, indent=2)
+def _ask_decision(approval: ApprovalRequested, now: Any) -> tuple[str, str | None]:
+    shown = as_json(now["input"], indent=2)
+    if now["summary"]:
+        note(as_json(now["summary"]))
     note(f"{_asker(approval)}{approval.tool_name} needs approval to run with {shown}")
     while True:
         word, _, rest = _read("Approve? y, or n and a reason: ").strip().partition(" ")

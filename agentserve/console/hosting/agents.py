@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.http import Http404, HttpRequest
 from django.utils import timezone
 
+from agentserve.access.groups import missing_groups
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.deployments.confinement import why_unconfined
@@ -84,6 +85,10 @@ class AgentSummary:
         # A build that fails keeps no project to say what the agent declares.
         unset = self.deployment.missing_secrets if self.deployment else []
         return sorted({*names, *unset})
+
+    @property
+    def group_problem(self) -> str:
+        return missing_groups(self.project.approval_groups) if self.project else ""
 
     @property
     def missing_secrets(self) -> list[str]:

@@ -8,6 +8,7 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from agentserve.access.groups import missing_groups
 from agentserve.console import display
 from agentserve.console.approvals.shown import ShownCard, shown_cards
 from agentserve.console.playground.markdown import render, render_code
@@ -17,7 +18,6 @@ from agentserve.sdk import events
 from agentserve.sdk.principals import PERSON, is_end_user
 from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt
-from sessions.approvals.card import missing_groups
 from sessions.approvals.rules import visible_to
 from sessions.history.costs import session_cost
 from sessions.history.turn_state import TurnState
