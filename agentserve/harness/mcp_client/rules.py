@@ -15,7 +15,7 @@ CALL_TOOL = "call_tool"
 
 _WHILE_UNMATCHED = {
     "needs_approval": ", so every write needs approval",
-    "approvals": ", so every write without a policy of its own takes this one",
+    "approvals": ", so every write needs approval",
     "effects": ", so no tool is taken for a read on the server's word",
 }
 
@@ -54,7 +54,10 @@ class ToolRules:
             found = self._find("approvals", entry, restricts=True)
             self._policies = dict.fromkeys(found, policy) | self._policies
             if not (found or self._unmatched_policy):
-                self._unmatched_policy = policy.model_copy(update={"when": None})
+                # Only what restricts is taken over, since the entry was meant for another tool.
+                shared = connection.shared_policy or Approval()
+                groups, count = policy.groups or shared.groups, max(policy.count, shared.count)
+                self._unmatched_policy = Approval(groups=groups, count=count)
 
     def effect_of(self, tool: McpTool) -> Effect:
         """The first of `effects` that fits, or else what the server declares."""
