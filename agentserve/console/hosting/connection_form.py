@@ -3,14 +3,18 @@
 from typing import Any
 
 from django import forms
+from pydantic import ValidationError
 from unfold import widgets
 
 from agentserve.catalog import catalog
 from agentserve.connections import actions
 from agentserve.connections.models import SharedConnection
 from agentserve.connections.registry import CREDENTIAL
+from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
-from agentserve.deployments.form import APPROVAL_RULES
+from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.deployments.form import APPROVAL_RULES, PolicyFields
+from agentserve.text.error_hints import reason
 
 _REFERENCE = f"${{{CREDENTIAL}}}"
 _AUTH = [("none", "None"), ("header", "A key in a header"), ("oauth", "OAuth")]
@@ -23,7 +27,8 @@ _APPROVAL = [
 
 
 def _choice(label: str, choices: list[tuple[str, str]]) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices=choices, widget=widgets.UnfoldAdminSelectWidget)
+    widget, required = widgets.UnfoldAdminSelectWidget, "" not in dict(choices)
+    return forms.ChoiceField(label=label, choices=choices, widget=widget, required=required)
 
 
 def _words(text: str) -> list[str]:
@@ -45,6 +50,15 @@ class ConnectionForm(forms.Form):
     tools = line("Allowed tools", "Names, or patterns such as list_*. Empty means all.")
     approval = _choice("Needs approval", _APPROVAL)
     gated = line("Tools that need approval", "Names, or patterns such as delete_*.")
+    when = line("Only when", "A condition on the input. Empty means every call.", "cents > 5000")
+    by = _choice("Who decides", [("", "Staff"), ("user", "The user who asked")])
+    groups = line("Groups", "With commas between. Empty means anyone who may approve.", "finance")
+    count = line("People who must approve", example="1")
+    editable = line("Fields that they may change", "With commas between.")
+    wait = _choice(
+        "Meanwhile", [("", "The conversation waits"), ("false", "The conversation goes on")]
+    )
+    describe = line("Sentence for the card", "{name} stands for a field of the input.")
     search = tick("Offer a search instead of each tool, for a server with very many")
     agents = forms.MultipleChoiceField(
         label="Attached to", required=False, widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget
@@ -66,6 +80,15 @@ class ConnectionForm(forms.Form):
         given = self.cleaned_data
         if given.get("approval") == "named" and not given.get("gated"):
             self.add_error("gated", "Name at least one tool.")
+        self.policy: dict[str, Any] = {}
+        # The page hides the policy while no tool needs approval.
+        if given.get("approval") != "none":
+            typed = {name: given.get(name, "") for name in PolicyFields.model_fields}
+            try:
+                self.policy = PolicyFields.model_validate(typed).policy()
+            except ValidationError as invalid:
+                for error in invalid.errors():
+                    self.add_error(str(error["loc"][0]), sentence(reason(error)))
         credential = given.get("credential", "")
         if len(credential) > 32_768 or not (credential.isascii() and credential.isprintable()):
             self.add_error("credential", "It must be one line of ASCII. Copy it again.")
@@ -79,6 +102,8 @@ class ConnectionForm(forms.Form):
             "needs_approval": APPROVAL_RULES.get(given["approval"], _words(given["gated"])),
             "advertise_tools": not given["search"],
         }
+        if self.policy:
+            settings["approval_policy"] = self.policy
         if given["auth"] == "header":
             settings["headers"] = {given["header"] or "Authorization": _REFERENCE}
         elif given["auth"] == "oauth":
@@ -116,6 +141,7 @@ def _current(row: SharedConnection) -> dict[str, Any]:
             (word for word, value in APPROVAL_RULES.items() if value == rule), "named"
         ),
         "gated": " ".join(rule) if isinstance(rule, list) else "",
+        **policy_as_typed(settings.get("approval_policy", {})),
         "search": not settings["advertise_tools"],
         "agents": row.agents,
     }

@@ -10,8 +10,15 @@ from unfold import widgets
 
 from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
+from agentserve.console.hosting.policy_fields import policy_as_typed
 from agentserve.deployments import actions
-from agentserve.deployments.form import AgentForm, ScheduleForm, ServerForm, SkillForm
+from agentserve.deployments.form import (
+    AgentForm,
+    ScheduleForm,
+    ServerForm,
+    SkillForm,
+    ToolPolicyForm,
+)
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits
@@ -95,6 +102,7 @@ class DescriptionForm(SourceForm):
     price_output = _limit(forms.FloatField, "US dollars a million output tokens", "The list price")
     tools = _tools(initial=list(DEFAULT_TOOLS))
     approve_tools = _tools()
+    approvals = forms.Field(required=False, widget=_Rows("approval", ToolPolicyForm))
     skills = forms.Field(required=False, widget=_Rows("skill", SkillForm))
     connections = forms.Field(required=False, widget=_Rows("connection", ServerForm))
     schedules = forms.Field(required=False, widget=_Rows("schedule", ScheduleForm))
@@ -141,6 +149,8 @@ class DescriptionForm(SourceForm):
         }
         values = values | {"slack_approvers": ", ".join(values.get("slack_approvers", ()))}
         values |= {f"users_{name}": each for name, each in (values.get("users") or {}).items()}
+        for rows in ("approvals", "connections"):
+            values[rows] = [row | policy_as_typed(row) for row in values.get(rows, ())]
         values["origins"] = ", ".join(values.get("origins", ()))
         return values | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
 
@@ -177,12 +187,10 @@ class DescriptionForm(SourceForm):
                 if field in ("api_key", "base_url", "users_secret"):
                     self.data = self.data.copy()  # type: ignore[attr-defined]
                     self.data[field] = ""
-                if len(error["loc"]) == 3:
-                    rows, row, part = error["loc"]
-                    field, kind = str(rows), str(rows).removesuffix("s")
-                    self.add_error(
-                        field, sentence(f"{kind} {int(row) + 1}, {part}: {reason(error)}")
-                    )
+                if field and isinstance(self.fields[field].widget, _Rows) and error["loc"][1:]:
+                    rows, row, *part = error["loc"]
+                    place = [f"{str(rows).removesuffix('s')} {int(row) + 1}", *map(str, part[:1])]
+                    self.add_error(field, sentence(f"{', '.join(place)}: {reason(error)}"))
                 elif field not in self.errors:
                     self.add_error(field, sentence(reason(error)))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import tomli_w
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
 
+from agentserve.deployments.form.approvals import ToolPolicyForm
 from agentserve.deployments.form.connections import ServerForm
 from agentserve.deployments.form.schedules import ScheduleForm
 from agentserve.deployments.form.skills import SkillForm
@@ -32,6 +33,7 @@ class AgentForm(Options):
     price: Price | None = None
     tools: list[str] = list(DEFAULT_TOOLS)
     approve_tools: list[str] = []
+    approvals: list[ToolPolicyForm] = Field([], max_length=100)
     skills: list[SkillForm] = Field([], max_length=100)
     connections: list[ServerForm] = Field([], max_length=100)
     schedules: list[ScheduleForm] = Field([], max_length=100)
@@ -79,11 +81,25 @@ class AgentForm(Options):
     @classmethod
     def _check_approve_tools(cls, names: list[str], info: ValidationInfo) -> list[str]:
         for name in names:
-            if name == "ask":
-                raise ValueError("'ask' already waits for a person")
-            if name not in info.data.get("tools", names):
-                raise ValueError(f"{name!r} is not among the agent's tools; add it there too")
+            _check_may_wait(name, info.data.get("tools", names))
         return list(dict.fromkeys(names))
+
+    @field_validator("approvals")
+    @classmethod
+    def _check_approvals(
+        cls, rows: list[ToolPolicyForm], info: ValidationInfo
+    ) -> list[ToolPolicyForm]:
+        names = [row.tool for row in rows]
+        for row in rows:
+            if not row.tool:
+                raise ValueError("choose the tool that each policy is for")
+            _check_may_wait(row.tool, info.data.get("tools", names))
+            if names.count(row.tool) > 1:
+                raise ValueError(f"two policies are for {row.tool!r}; remove one")
+            if row.when and row.tool in info.data.get("approve_tools", ()):
+                always = f"{row.tool!r} is marked as always needing approval"
+                raise ValueError(f"{always}, so remove that mark or the policy's condition")
+        return rows
 
     @field_validator("skills", "connections", "schedules")
     @classmethod
@@ -96,8 +112,10 @@ class AgentForm(Options):
 
     def files(self) -> dict[str, str]:
         elsewhere = {"instructions", "skills", "connections", "schedules"}
-        elsewhere |= {"slack", "slack_approvers"}
+        elsewhere |= {"slack", "slack_approvers", "approvals"}
         settings = self.model_dump(exclude=elsewhere, exclude_none=True)
+        if self.approvals:
+            settings["approvals"] = {row.tool: row.policy() for row in self.approvals}
         if not self.origins:
             del settings["origins"]
         if details := {name: settings.pop(name) for name in _OF_THE_MODEL if name in settings}:
@@ -114,3 +132,10 @@ class AgentForm(Options):
                 else {}
             ),
         }
+
+
+def _check_may_wait(name: str, tools: list[str]) -> None:
+    if name == "ask":
+        raise ValueError("'ask' already waits for a person")
+    if name not in tools:
+        raise ValueError(f"{name!r} is not among the agent's tools; add it there too")

@@ -1,17 +1,20 @@
 """An MCP server in the agent form. It holds no key: a shared connection can."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from agentserve.deployments.form.approvals import PolicyFields
 from agentserve.sdk.connections import CONNECTION_NAME, NAME_RULE, check_url
-from agentserve.sdk.options import Options
 
 APPROVAL_RULES: dict[str, str | bool] = {"writes": "writes", "all": True, "none": False}
+POLICY_WITHOUT_TOOLS = "no tool needs approval, so choose some or clear the policy"
 
 
-class ServerForm(Options):
+class ServerForm(PolicyFields):
+    """Its policy holds for the tools that `approval` picks."""
+
     name: str
     url: Annotated[str, Field(max_length=2000), AfterValidator(check_url)]
     # A page sends nothing for the first choice, so that an untouched row is empty.
@@ -27,8 +30,13 @@ class ServerForm(Options):
             raise ValueError(NAME_RULE)
         return value
 
+    @model_validator(mode="after")
+    def _check_policy_applies(self) -> Self:
+        if self.approval == "none" and self.policy():
+            raise ValueError(POLICY_WITHOUT_TOOLS)
+        return self
+
     def text(self) -> str:
-        rule = APPROVAL_RULES[self.approval]
-        return tomli_w.dumps(
-            {"url": self.url, "oauth": self.auth == "oauth", "needs_approval": rule}
-        )
+        rule, policy = APPROVAL_RULES[self.approval], self.policy()
+        settings = {"url": self.url, "oauth": self.auth == "oauth", "needs_approval": rule}
+        return tomli_w.dumps(settings | ({"approval_policy": policy} if policy else {}))
