@@ -56,6 +56,8 @@ def _of_calls(events: list[Event], over: bool) -> Iterator[str]:
     for event in events:
         kind, data = event["type"], event["data"]
         call = data.get("callId")
+        if kind in ("file.read", "file.unreadable"):
+            continue  # A tool's file is read after its call has ended.
         if call and call not in open_calls:
             yield f"{kind} is about {call}, which is not open"
         elif kind == "actions.requested":

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -22,7 +23,8 @@ def read_file(
 
     The content decides the format. `name` and `media_type` only tell kinds of text apart.
     """
-    # The child gets none of the server's environment, which holds its secrets.
+    # The server's environment holds its secrets, so the child gets only what Python needs.
+    env = {key: os.environ[key] for key in ("LD_LIBRARY_PATH", "PYTHONHOME") if key in os.environ}
     command = [sys.executable, "-P", str(_CHILD), str(path.absolute())]
     asked = {"name": name, "media_type": media_type, "seconds": seconds, "import_path": sys.path}
     try:
@@ -31,7 +33,7 @@ def read_file(
             input=json.dumps(asked).encode(),
             capture_output=True,
             timeout=seconds,
-            env={},
+            env=env,
             start_new_session=True,  # Ctrl-C at the server's terminal says nothing of the file.
         )
     except subprocess.TimeoutExpired:

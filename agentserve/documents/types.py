@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-MAX_PIXELS = 120_000_000
+MAX_PIXELS = 64_000_000
 LONGEST_SIDE = 1568
 MAX_PICTURE_BYTES = 1_000_000
 MAX_TEXT_CHARS = 5_000_000

@@ -18,7 +18,7 @@ class ModelFile:
     size: int
     tokens: int  # An estimate.
     digest: str = ""  # Of the original.
-    pages: int = 0
+    call_id: str | None = None  # Of the tool that gave it, unless a person did.
     text: str = ""  # What a model that takes no PDF reads instead. A scan has none.
     # A history holds no content. It is loaded for one request at a time.
     base64: str = field(default="", repr=False, compare=False)

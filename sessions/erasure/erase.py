@@ -19,13 +19,13 @@ from agentserve.access.callers import Caller
 from agentserve.access.end_users.user_data import Subject, UserRows, declared
 from agentserve.access.models import Erasure
 from agentserve.config import get_config
-from agentserve.sdk.events import CompactionCompleted
+from agentserve.sdk.events import CompactionCompleted, FileRead, FileUnreadable
 from sessions.attachments import cleanup
 from sessions.erasure import files, search
 from sessions.lifecycle import subagents, turn_end
 from sessions.log.transaction import Log, Transaction
 from sessions.log.writer import writer
-from sessions.models import Event, Session
+from sessions.models import Event, Session, SessionFile
 from sessions.turns.runner import runner
 from sessions.user_data import ERASED_EVENT
 from sessions.workspaces import folders
@@ -169,8 +169,13 @@ class Eraser:
             first = min(places, default=log.next_index)
             if first <= 1:  # The title quotes the first message.
                 Session.objects.filter(id=session_id).update(title="")
-            summaries = events.filter(type=CompactionCompleted.type, index__gt=first)
-            summaries.update(type=ERASED_EVENT, turn_uid="", data="{}", private="")
+            quoting = Q(type=CompactionCompleted.type)
+            # A file of an interrupted turn is read in the next, which may be another person's.
+            sent = SessionFile.objects.filter(session=session_id, turn_uid__in=turn_ids)
+            for file_id in set(sent.values_list("file_id", flat=True)):
+                quoting |= Q(type__in=(FileRead.type, FileUnreadable.type), data__contains=file_id)
+            blank = {"type": ERASED_EVENT, "turn_uid": "", "data": "{}", "private": ""}
+            events.filter(quoting, index__gt=first).update(**blank)
             for rows in declared():
                 if rows.of_turns:
                     rows.erase(rows.matching(rows.of_turns(session_id, turn_ids)), self.subject)

@@ -17,8 +17,7 @@ MAX_REQUEST_FILES = 100
 @dataclass(frozen=True, slots=True)
 class UnreadFile:
     ref: FileRef
-    turn_id: str
-    call_id: str | None
+    call_id: str | None  # Of the tool that gave it, unless a person did.
     place: int  # Of its message, among those since the last compaction.
     own_chars: int  # How long that message's own text is.
 

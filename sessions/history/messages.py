@@ -8,7 +8,7 @@ from agentserve.providers.context_window.budget import ContextUsage, estimate
 from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
-from agentserve.providers.withheld_files import unanswered_files, withhold
+from agentserve.providers.withheld_files import LEFT_OUT, unanswered_files, withhold
 from agentserve.sdk import events
 from agentserve.sdk.events import Action, FileRef
 from sessions.history.checkpoints import Checkpoint, last_checkpoint
@@ -41,6 +41,7 @@ class History:
         self.has_more_to_read = False  # The model lacks all or part of a file that it may ask for.
         # A queued message is logged in the middle of another turn, and joins at its own.
         self._waiting: dict[str, list[tuple[UserMessage, Sequence[FileRef]]]] = {}
+        self._answer_files: set[str] = set()  # A person sent these, though a result has them.
         self._result_files: dict[str, Sequence[FileRef]] = {}
         self._results: dict[str, ToolResult | None] = {}
         self._edit_notes: dict[str, str] = {}
@@ -80,11 +81,10 @@ class History:
         """Take these files out for good, so that no provider is sent one that it refused again."""
         if faults:
             self.recent = withhold(self.recent, faults)
+            self.has_more_to_read |= LEFT_OUT in faults.values()
             self._size = sum(map(message_size, self.messages))
 
     def _apply(self, record: Record, data: events.EventData | None) -> None:
-        if isinstance(data, events.FileRead | events.FileUnreadable):
-            return self._add_file(data, record)  # The turn that brought it may have ended.
         turn = self.open_turns.get(record.turn_id)
         if turn is None:
             if not isinstance(data, events.MessageReceived | events.ActionsRequested):
@@ -108,6 +108,10 @@ class History:
                 # The log cannot show what such a turn went on to do, so the model is warned.
                 if isinstance(data, events.TurnFailed) and data.code == "restored":
                     self._add(record, UserMessage(data.message))
+            case events.FileRead() | events.FileUnreadable():
+                self._add_file(data, record)
+            case events.QuestionAnswered():
+                self._answer_files.update(ref.id for ref in data.attachments)
             case events.MessageCompleted():
                 self._add_reply(turn, data, record)
             case events.CompactionCompleted():
@@ -126,10 +130,12 @@ class History:
             del self.open_turns[record.turn_id], self.first_indexes[record.turn_id]
 
     def _add(self, record: Record, message: Message, files: Sequence[FileRef] = ()) -> None:
-        call_id = message.call_id if isinstance(message, ToolResult) else None
         for ref in files:
+            call_id = None
+            if isinstance(message, ToolResult) and ref.id not in self._answer_files:
+                call_id = message.call_id
             place, chars = len(self.recent), len(message.text)
-            self.unread_files.append(UnreadFile(ref, record.turn_id, call_id, place, chars))
+            self.unread_files.append(UnreadFile(ref, call_id, place, chars))
         self.recent.append(message)
         self.indexes.append(record.index)
         self._size += message_size(message)
@@ -143,10 +149,9 @@ class History:
         before = self.recent[unread.place]
         after = self.recent[unread.place] = with_file(before, unread, data, record)
         self._size += message_size(after) - message_size(before)
-        self.held_bytes += record.memory()
-        self.withhold(let_go := past_request_limits(self.recent))
+        self.withhold(past_request_limits(self.recent))
         self.had_files = True
-        self.has_more_to_read |= bool(let_go or record.parse_private().get("more"))
+        self.has_more_to_read |= bool(record.parse_private().get("more"))
 
     def _compact(self, compaction: events.CompactionCompleted, checkpoint: Checkpoint) -> None:
         self.compacted = checkpoint.compacted(compaction.summary)

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import pi_heif
-from PIL import Image, ImageChops, ImageOps, ImageStat
+from PIL import AvifImagePlugin, Image, ImageChops, ImageOps, ImageStat
 
 from agentserve.documents.types import (
     LONGEST_SIDE,
@@ -22,6 +22,8 @@ _NEARLY_WHITE = 12
 
 
 def read(path: Path) -> Picture:
+    # A thread for each core would use up the memory limit on a large machine.
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1
     pi_heif.register_heif_opener(thumbnails=False, decode_threads=1)
     Image.MAX_IMAGE_PIXELS = None  # The check below has a clearer message.
     with Image.open(path, formats=_FORMATS) as original:

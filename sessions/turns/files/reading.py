@@ -17,7 +17,7 @@ from agentserve.sdk.agent import Model
 from agentserve.sdk.events import FileRead, FileUnreadable
 from sessions.attachments.storage import FileGone
 from sessions.history.files import MAX_REQUEST_BYTES, UnreadFile
-from sessions.log.transaction import Draft, Log, Transaction, WithPrivate
+from sessions.log.transaction import Draft, WithPrivate
 from sessions.turns.files import conversions
 from sessions.turns.files.excerpts import START_CHARS, excerpt
 from sessions.turns.journal import Journal
@@ -40,20 +40,13 @@ async def read_new_files(journal: Journal, model: Model) -> None:
     history = journal.history
     room = MAX_REQUEST_BYTES - sum(file.size for file in unanswered_files(history.recent))
     most = max(_FILES_A_STEP, get_config().max_attachments)
-    drafts: list[tuple[str, Draft]] = []
+    drafts: list[Draft] = []
     for number, unread in enumerate(list(history.unread_files)):
         reading = _Reading(unread, model, room)
-        draft = await reading.outcome() if number < most else reading.too_many()
-        drafts.append((unread.turn_id, draft))
+        drafts.append(await reading.outcome() if number < most else reading.too_many())
         room = reading.room
-
-    def record(tx: Transaction, log: Log) -> None:
-        # Each goes under the turn that brought its file, so that it is erased with that turn.
-        for turn_id, draft in drafts:
-            log.append(turn_id, draft)
-
     if not node_health.stopping.is_set():
-        await journal.commit(record)
+        await journal.write(*drafts)
 
 
 def unreadable(
@@ -110,7 +103,7 @@ class _Reading:
         fits = pages <= _MOST_PDF_PAGES and ref.size <= self.room
         if as_it_is and fits and not document.protected and text == whole:
             tokens = pages * _TOKENS_A_PAGE
-            file = await self._file("application/pdf", ref.size, tokens, pages=pages, text=start)
+            file = await self._file("application/pdf", ref.size, tokens, text=start)
             return self._read("pdf", f"[PDF {self._label}]", file=file, more=more)
         if not start:
             return self._unreadable("no_text", _LONG_SCAN if as_it_is else NO_TEXT)
@@ -120,7 +113,8 @@ class _Reading:
         ref = self.unread.ref
         digest = await asyncio.to_thread(conversions.digest, ref.id)
         self.room -= size
-        return asdict(ModelFile(ref.id, ref.name, media_type, size, tokens, digest, **fields))
+        fields |= {"digest": digest, "call_id": self.unread.call_id}
+        return asdict(ModelFile(ref.id, ref.name, media_type, size, tokens, **fields))
 
     def _read(
         self, sent_as: Literal["image", "pdf", "text", "name"], text: str, **private: Any

@@ -12,10 +12,9 @@ from agentserve.providers.types import (
     ModelError,
     ModelFile,
     Request,
-    ToolResult,
     Withheld,
 )
-from agentserve.providers.withheld_files import files_in, unanswered_from, withhold
+from agentserve.providers.withheld_files import files_in, unanswered_files, withhold
 from agentserve.sdk.events import FileUnreadable
 from sessions.attachments.storage import FileGone
 from sessions.turns.files import conversions
@@ -50,15 +49,10 @@ def reports(messages: Sequence[Message], withheld: Sequence[Withheld]) -> list[F
     """Tell the person of each new file that the model gets nothing of."""
     by_id = {each.file_id: each for each in withheld if each.fault}
     return [
-        unreadable(file.id, file.name, _call_id(message), found.code, found.fault)
-        for message in (messages[unanswered_from(messages) :] if by_id else ())
-        for file in files_in([message])
+        unreadable(file.id, file.name, file.call_id, found.code, found.fault)
+        for file in unanswered_files(messages)
         if (found := by_id.get(file.id))
     ]
-
-
-def _call_id(message: Message) -> str | None:
-    return message.call_id if isinstance(message, ToolResult) else None
 
 
 async def _content(file: ModelFile) -> str:

@@ -86,7 +86,9 @@ def test_a_limit_on_the_number_of_images_costs_the_older_ones(talk_to):
 
 def test_a_picture_that_a_filter_refuses_does_not_end_the_conversation(talk_to):
     talk = talk_to("responses")
-    events = talk.send("Look.", {"a.png": picture()}, fail(400, "No.", "content_policy_violation"))
+    events = talk.send(
+        "Look.", {"a.png": picture()}, fail(400, "No.", code="content_policy_violation")
+    )
     assert data(events, "turn.failed")[0]["code"] == "refused"
     talk.send("Sorry.", {}, say("Fine."))
     assert not talk.last.files
