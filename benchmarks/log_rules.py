@@ -16,14 +16,45 @@ def broken_rules(events: list[Event]) -> list[str]:
     if [event["index"] for event in events] != list(range(len(events))):
         return ["the indexes have a gap"]
     turns: dict[str, list[Event]] = {}
+    deferred: dict[str, list[Event]] = {}  # By call, the events from its request on.
     for event in events:
+        call = event["data"].get("afterApproval", event["data"]).get("callId")
+        if call in deferred or _defers(event):
+            deferred.setdefault(call, []).append(event)
+            # The turn that asked may have ended, so its own rules do not cover what follows.
+            if not _defers(event) and event["turnId"] == deferred[call][0]["turnId"]:
+                continue
         if event["type"] not in _ABOUT_THE_SESSION:
             turns.setdefault(event["turnId"], []).append(event)
     if any(event["type"] in _TASK_ENDS for event in events[:-1]) and not _is_fork(events):
         return ["the task has events after its end"]
     idle = events[-1]["data"] == {"reason": "message"} or events[-1]["type"] in _TASK_ENDS
     broken = [f"{turn}: {rule}" for turn, own in turns.items() for rule in _of_turn(own, idle)]
+    broken += [f"{c}: {rule}" for c, own in deferred.items() for rule in _of_deferred(own, idle)]
     return [*broken, *_one_turn_at_a_time(events)]
+
+
+def _defers(event: Event) -> bool:
+    policy = event["data"].get("policy", {}) if event["type"] == "approval.requested" else {}
+    return policy.get("wait") is False
+
+
+def _of_deferred(events: list[Event], idle: bool) -> Iterator[str]:
+    """A call with `wait=False` is decided once, and then has one result in at most one turn."""
+    kinds = [event["type"] for event in events]
+    decisions = [e["data"]["decision"] for e in events if e["type"] == "approval.resolved"]
+    for kind in ("approval.requested", "approval.resolved", "message.received", "action.result"):
+        if kinds.count(kind) > 1:
+            yield f"{kind} came twice"
+    undecided = kinds[: kinds.index("approval.resolved")] if decisions else kinds
+    if not all(kind.startswith("approval.") for kind in undecided):
+        yield "it went on with its approval pending"
+    if "action.started" in kinds and (decisions != ["approve"] or "message.received" not in kinds):
+        yield "it started without approval"
+    if "action.result" in kinds[:-1]:
+        yield "it has events after its result"
+    if idle and decisions and "action.result" not in kinds:
+        yield "it was decided and has no result"
 
 
 def _is_fork(events: list[Event]) -> bool:
@@ -62,6 +93,10 @@ def _of_calls(events: list[Event], over: bool) -> Iterator[str]:
             yield f"{kind} is about {call}, which is not open"
         elif kind == "actions.requested":
             open_calls |= {action["callId"] for action in data["actions"]}
+        elif "afterApproval" in data:
+            open_calls.add(data["afterApproval"]["callId"])
+        elif _defers(event):
+            open_calls.discard(data["callId"])
         elif kind == "message.completed" and open_calls:
             yield "the model was asked while a call was open"
         elif kind == "approval.requested":

@@ -16,7 +16,7 @@ from agentserve.jobs.schedules import Recurring
 from agentserve.web.errors import Refusal
 from sessions import signals
 from sessions.actions.delete import erase
-from sessions.models import Session, Turn, TurnRate
+from sessions.models import Approval, Session, Turn, TurnRate
 from sessions.workspaces import folders
 
 logger = logging.getLogger("agentserve.retention")
@@ -40,6 +40,7 @@ def erase_expired() -> None:
     idle = Session.objects.filter(
         Session.AT_REST, parent=None, queued=0, updated_at__lte=cutoff
     ).exclude(turns__state=Turn.State.CALLING)
+    idle = idle.exclude(id__in=Approval.objects.filter(decision="").values("session_id"))
     for _, needed in signals.sparing.send(Session, cutoff=cutoff):
         idle = idle.exclude(needed)
     batch = list(idle.order_by("id").values_list("id", flat=True)[:_BATCH])
@@ -78,7 +79,9 @@ def _erase_orphaned_workspaces(cutoff: datetime) -> None:
         with suppress(FileNotFoundError):
             # A fork's copy has the modification time of its source, but not its ctime.
             old = folder.lstat().st_ctime < cutoff.timestamp()
-            if old and not Session.objects.filter(id=folder.name).exists():
+            # A copy for a call that waits has the call's id after its session's.
+            session_id = folder.name.partition(".")[0]
+            if old and not Session.objects.filter(id=session_id).exists():
                 folders.remove_workspace(folder.parent.name, folder.name)
 
 

@@ -15,7 +15,7 @@ from agentserve.sdk.events import ApprovalResolved, TurnFailed
 from channels_app.deliveries.cleanup import settle_restored
 from channels_app.schedules.cleanup import drop_overdue
 from sessions.history.turn_state import OpenCall, TurnState
-from sessions.lifecycle import approval_rows, call_results, subagents, turn_end
+from sessions.lifecycle import approval_rows, call_results, deferred_calls, subagents, turn_end
 from sessions.log.transaction import Log, Transaction
 from sessions.log.writer import writer
 from sessions.models import Approval, Node, Turn
@@ -25,6 +25,7 @@ _RESTORED = TurnFailed(
     message="The server was restored from a backup that was made during this turn. The turn may "
     "have gone on afterwards, so check what it did before you send the message again.",
 )
+_REASON = "The server was restored from a backup."
 _UNKNOWN = (
     "The server was restored from a backup that was made before this call ended. "
     "It may or may not have run and taken effect. Check before you try it again."
@@ -44,6 +45,9 @@ def end_unfinished() -> int:
     turns = [*children, *unfinished.filter(session__parent=None).order_by("id")]
     for turn in turns:
         writer.run(partial(_end, turn), turn.session_id)
+    pending = Approval.objects.filter(decision="", wait=False)
+    for session_id in set(pending.values_list("session_id", flat=True)):
+        writer.run(partial(_withdraw, session_id), session_id)
     settle_restored()
     drop_overdue()
     return len(turns)
@@ -56,6 +60,12 @@ def _end(turn: Turn, tx: Transaction) -> None:
         if _may_have_written(call) and not log.dry_run:
             _close_as_unknown(tx, log, turn.uid, call)
     turn_end.fail_turn(tx, log, turn.uid, _RESTORED)
+
+
+def _withdraw(session_id: str, tx: Transaction) -> None:
+    log = tx.open(session_id)
+    turn_id = deferred_calls.withdraw(tx, log, None, reason=_REASON, outcome=("unknown", _UNKNOWN))
+    turn_end.move_on(tx, log, turn_id)
 
 
 def _may_have_written(call: OpenCall) -> bool:
@@ -72,7 +82,7 @@ def _close_as_unknown(tx: Transaction, log: Log, turn_id: str, call: OpenCall) -
             tool_name=action.tool_name,
             decision="cancel",
             by=None,
-            reason="The server was restored from a backup.",
+            reason=_REASON,
         )
         log.append(turn_id, cancelled)
         subagents.relay(tx, log, cancelled)

@@ -136,6 +136,8 @@ class MessageReceived(EventData):
     text: Text
     sender: Text | None = None
     typed: bool = Field(default=False, exclude_if=lambda typed: not typed)
+    # The server wrote this message, because this call with `wait=False` has been decided.
+    after_approval: Action | None = Field(None, exclude_if=lambda call: call is None)
     attachments: list[FileRef] = Field(default=[], exclude_if=not_)
 
     def file_refs(self) -> Sequence[FileRef]:

@@ -27,6 +27,8 @@ def add_content(turn: SpanData, records: Sequence[Record]) -> None:
     # A reply's calls are the event after it.
     calls = {r.index - 1: d.actions for r, d in parsed if isinstance(d, events.ActionsRequested)}
     inputs = {action.call_id: action.input for actions in calls.values() for action in actions}
+    late = (d.after_approval for _, d in parsed if isinstance(d, events.MessageReceived))
+    inputs |= {action.call_id: action.input for action in late if action}
     asked = _Asked(turn.last.session_id)
     for step in [*turn.children, turn]:
         match data := step.last.parse():

@@ -76,6 +76,8 @@ def tools_of(slug: str, subagent: str) -> Container[str]:
 def read_turn(session: Session, records: Sequence[Record]) -> SpanData:
     reader = _Reader(session, records[0])
     for record in records:
+        if reader.state.ended:
+            break  # What follows is about a request that the turn left pending.
         reader.read(record, record.parse())
     return reader.turn
 

@@ -220,7 +220,9 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
     if not joined:
         check_queue_limit(tx, log.agent, message.sender)
     behind = when_busy != "interrupt" and log.waiting_for != "message"
-    if not behind:
+    if message.options.when_busy == "interrupt":
+        turn_end.cancel_all(tx, log, message.sender)
+    elif not behind:
         turn_end.interrupt(tx, log, message.sender)
     start_index = log.next_index
     if not joined:

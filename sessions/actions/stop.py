@@ -10,13 +10,13 @@ from sessions.workspaces import message_files
 
 
 def stop(caller: Caller, session: Session) -> bool:
-    """End the running, parked and queued turns, subagents' too. Return whether there was one."""
+    """End every turn and pending request, subagents' too. Return whether there was one."""
     require_use(caller, session, "continue_any")
 
     def change(tx: Transaction) -> bool:
         log = tx.open(session.id)
         message_files.discard_queued(log)
-        if turn_id := turn_end.interrupt(tx, log, caller.principal):
+        if turn_id := turn_end.cancel_all(tx, log, caller.principal):
             turn_end.move_on(tx, log, turn_id)
         return bool(turn_id)
 

@@ -22,7 +22,7 @@ from agentserve.config import get_config
 from agentserve.sdk.events import CompactionCompleted, FileRead, FileUnreadable
 from sessions.attachments import cleanup
 from sessions.erasure import files, search
-from sessions.lifecycle import subagents, turn_end
+from sessions.lifecycle import deferred_calls, subagents, turn_end
 from sessions.log.transaction import Log, Transaction
 from sessions.log.writer import writer
 from sessions.models import Event, Session, SessionFile
@@ -161,6 +161,11 @@ class Eraser:
         """Take the user's turns out of a session that stays. It is a single change."""
         self._erase_sessions(search.children_of_turns(session_id, turn_ids))
 
+        def withdraw(tx: Transaction, log: Log) -> None:
+            if deferred_calls.pending(log.id).filter(turn_uid__in=turn_ids).exists():
+                turn_end.interrupt(tx, log, None)
+                turn_end.move_on(tx, log, deferred_calls.withdraw(tx, log, None, of_turns=turn_ids))
+
         def redact(tx: Transaction, log: Log) -> None:
             # A turn that has started since has the user's words in its history.
             _interrupt(tx, log)
@@ -182,6 +187,8 @@ class Eraser:
             tx.after_commit.append(runner.forget_histories)
 
         files.trace_of(session_id).unlink(missing_ok=True)
+        # Its events must be stored by the time that they are redacted, so it is a change apart.
+        self._change_each([session_id], withdraw)
         self._change_each([session_id], redact)
 
     def _erase_rows(self, rows: UserRows, condition: Q) -> None:

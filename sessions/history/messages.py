@@ -12,6 +12,7 @@ from agentserve.providers.withheld_files import LEFT_OUT, unanswered_files, with
 from agentserve.sdk import events
 from agentserve.sdk.events import Action, FileRef
 from sessions.history.checkpoints import Checkpoint, last_checkpoint
+from sessions.history.deferred_calls import outcome_note, withdrawn_action
 from sessions.history.edits import edit_note
 from sessions.history.files import UnreadFile, past_request_limits, with_file
 from sessions.history.turn_state import TurnState
@@ -85,6 +86,8 @@ class History:
             self._size = sum(map(message_size, self.messages))
 
     def _apply(self, record: Record, data: events.EventData | None) -> None:
+        if isinstance(data, events.ActionResult) and (action := withdrawn_action(record, data)):
+            return self._add(record, UserMessage(outcome_note(action, data, edited=False)))
         turn = self.open_turns.get(record.turn_id)
         if turn is None:
             if not isinstance(data, events.MessageReceived | events.ActionsRequested):
@@ -95,7 +98,7 @@ class History:
         if not record.type.endswith(".appended"):
             self.held_bytes += record.memory()
         match data:
-            case events.MessageReceived():
+            case events.MessageReceived(after_approval=None):
                 message = UserMessage(data.text), data.attachments
                 self._waiting.setdefault(record.turn_id, []).append(message)
             case events.TurnStarted() | events.TurnFailed():
@@ -120,8 +123,17 @@ class History:
                 self.held_bytes = record.memory() + sum(map(message_size, waiting))
             case events.ActionsRequested() if turn.started:
                 self._add_calls(data.actions, record.parse_private())
-            case events.ApprovalResolved(child_session_id=None) if data.input is not None:
+            case events.ApprovalRequested() if not data.policy.wait:
+                told = record.parse_private()["told"]
+                self._answer_call(ToolResult(data.call_id, told, False), record)
+            case events.ApprovalResolved() if data.input is not None and data.call_id in turn.calls:
                 self._edit_notes[data.call_id] = edit_note(data.input)
+            case events.ActionResult() if (
+                late := turn.after_approval
+            ) and late.call_id == data.call_id:
+                files = record.parse_private().get("filesNote", "")
+                note = outcome_note(late, data, edited=turn.was_edited, files=files)
+                self._add(record, UserMessage(note), data.files)
             case events.ActionResult() if turn.started:
                 self._add_result(data, record)
             case events.ActionResult():
@@ -189,8 +201,11 @@ class History:
         output = result.output
         text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
         text = self._edit_notes.pop(result.call_id, "") + text
-        self._results[result.call_id] = ToolResult(result.call_id, text, result.is_error)
         self._result_files[result.call_id] = result.files
+        self._answer_call(ToolResult(result.call_id, text, result.is_error), record)
+
+    def _answer_call(self, result: ToolResult, record: Record) -> None:
+        self._results[result.call_id] = result
         if all(self._results.values()):
             for each in filter(None, self._results.values()):
                 self._add(record, each, self._result_files.pop(each.call_id, ()))

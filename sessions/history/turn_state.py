@@ -85,6 +85,9 @@ class TurnState:
     # What subagents have asked of a person, and nobody has settled.
     relayed: dict[str, Ask] = field(default_factory=dict)
     running_since: datetime | None = None
+    # The call with `wait=False` whose decision started the turn, with the input as decided.
+    after_approval: Action | None = None
+    was_edited: bool = False
 
     @property
     def whole_usage(self) -> Usage:
@@ -107,6 +110,8 @@ class TurnState:
             self._apply_from_child(record, data)
             return
         match data:
+            case events.MessageReceived(after_approval=Action() as action):
+                self._reopen(action, record.parse_private())
             case events.MessageAppended() | events.ReasoningAppended():
                 self.open_message = data.message_id
             case events.MessageDiscarded():
@@ -123,7 +128,7 @@ class TurnState:
                 call = self.calls[data.call_id]
                 call.started, call.orphaned = record.parse_private(), False
             case events.ActionResult():
-                del self.calls[data.call_id]
+                self.calls.pop(data.call_id, None)
                 self.crashes = 0
             case events.TurnStarted():
                 self.started = True
@@ -132,16 +137,24 @@ class TurnState:
             case events.TurnResumed():
                 self.crashes += data.reason == "crash"
                 self.abandon()
+            case events.ApprovalRequested() if not data.policy.wait:
+                del self.calls[data.call_id]  # The turn goes on, and a later one has the call.
             case events.ApprovalRequested() | events.QuestionRequested():
                 call = self.calls[data.call_id]
                 call.asked, call.is_question = True, isinstance(data, events.QuestionRequested)
                 if isinstance(data, events.ApprovalRequested) and record.private:
                     call.shown = data.input if record.parse_private().get("whole") else None
-            case events.ApprovalResolved():
+            case events.ApprovalResolved() if data.call_id in self.calls:
                 self.calls[data.call_id].resolve(data)
             case events.QuestionAnswered():
                 self.calls[data.call_id].answer = data.answer
                 self.calls[data.call_id].answer_files = data.attachments
+
+    def _reopen(self, decided: Action, private: dict[str, Any]) -> None:
+        written = decided.model_copy(update={"input": private["written"]})
+        call = self.calls[decided.call_id] = OpenCall(written, asked=True, shown=private["shown"])
+        call.resolve(resolution := events.ApprovalResolved.model_validate(private["resolution"]))
+        self.after_approval, self.was_edited = decided, resolution.input is not None
 
     def _apply_from_child(self, record: Record, data: events.EventData) -> None:
         match data:

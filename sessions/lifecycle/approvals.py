@@ -22,7 +22,7 @@ from agentserve.web.errors import Refusal
 from sessions import signals
 from sessions.approvals import rules
 from sessions.history.turn_state import Ask
-from sessions.lifecycle import approval_rows, queue, subagents
+from sessions.lifecycle import approval_rows, deferred_calls, queue, subagents
 from sessions.lifecycle.approval_rows import Edit
 from sessions.log.transaction import Log, Transaction, WithPrivate
 from sessions.message import Message
@@ -124,7 +124,11 @@ def resolve(
     _announce(tx, log, approval.turn_uid, resolved)
     if by:
         _audit(log, approval, by, decision)
-    _resume(tx, log, approval)
+    if approval.wait:
+        _resume(tx, log, approval)
+    else:
+        deferred_calls.wake(tx, log, approval, resolved)
+        _still_waiting(log, approval)
 
 
 def _audit(log: Log, approval: Approval, by: str, action: str) -> None:
@@ -193,7 +197,8 @@ def _resume(tx: Transaction, log: Log, settled: Approval) -> None:
     """
     if not subagents.is_parked(log):
         return
-    if not Approval.objects.filter(session_id=log.id, decision="", id__lt=settled.id).exists():
+    holding = Approval.objects.filter(session_id=log.id, decision="", wait=True)
+    if not holding.filter(id__lt=settled.id).exists():
         queue.requeue(tx, log, settled.turn_uid, Turn.State.PARKED, settled.kind)
     else:
         _still_waiting(log, settled)

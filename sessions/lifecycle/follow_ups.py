@@ -1,6 +1,6 @@
 """Decides what a follow-up that names no `whenBusy` does to a busy session."""
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from agentserve.sdk.channels.context import WhenBusy
 from sessions.lifecycle import subagents, turn_end
@@ -17,4 +17,5 @@ def default_when_busy(log: Log) -> WhenBusy:
         session_id=OuterRef("session_id"), turn_uid=OuterRef("uid"), kind=Approval.Kind.APPROVAL
     )
     unfinished = Turn.objects.filter(session_id__in=family, state__in=turn_end.OPEN)
-    return "queue" if unfinished.filter(Exists(asked)).exists() else "interrupt"
+    holds_one = Q(Exists(asked)) | ~Q(after_approval="")
+    return "queue" if unfinished.filter(holds_one).exists() else "interrupt"

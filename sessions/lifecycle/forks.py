@@ -3,7 +3,7 @@
 from agentserve.sdk.events import SessionForked
 from agentserve.web.errors import Refusal
 from sessions.history.messages import History
-from sessions.lifecycle import turn_end
+from sessions.lifecycle import deferred_calls, turn_end
 from sessions.log.records import Record, read_records
 from sessions.log.transaction import Log
 from sessions.models import Session
@@ -33,5 +33,6 @@ def copy_into(log: Log, records: list[Record], history: History, forked: Session
     log.append("", forked)
     for turn_id, state in history.open_turns.items():
         turn_end.close_open(log, turn_id, state, forked=True)
-        if state.started or not state.calls:  # Otherwise it is a direct call.
+        if state.started or state.after_approval or not state.calls:  # Else it is a direct call.
             log.append(turn_id, turn_end.INTERRUPTED)
+    deferred_calls.close_in_fork(log, records)

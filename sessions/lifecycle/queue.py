@@ -26,7 +26,7 @@ from sessions.ids import new_id
 from sessions.lifecycle import end_users, queue_order
 from sessions.lifecycle.node_shares import Room
 from sessions.lifecycle.queue_order import ReadyTurn
-from sessions.log.transaction import Log, Transaction
+from sessions.log.transaction import Draft, Log, Transaction
 from sessions.message import Message
 from sessions.models import Session, Turn
 from sessions.workspaces import message_files
@@ -109,6 +109,18 @@ def enqueue(
     return turn_id
 
 
+def enqueue_after(tx: Transaction, log: Log, asker: Turn, call_id: str, opening: Draft) -> None:
+    """Queue a turn for a decided call, with the sender, state and code of the turn that asked."""
+    turn_id, behind = new_id("turn"), log.waiting_for != "message"
+    state = Turn.State.BEHIND if behind else Turn.State.READY
+    same = {name: getattr(asker, name) for name in ("user", "channel_state", "generation")}
+    add_turn(tx, log, turn_id, state, asker.sender or log.owner, after_approval=call_id, **same)
+    log.append(turn_id, opening)
+    log.queued += 1
+    if not behind:
+        _mark_ready(tx, log, turn_id)
+
+
 def join(log: Log, turn_id: str, message: Message, channel_state: str) -> None:
     _add_message(log, turn_id, message)
     if message.options.state:
@@ -124,8 +136,8 @@ def joinable_turn(log: Log, sender: str) -> str | None:
     waiting = Turn.objects.filter(
         session_id=log.id, state__in=(Turn.State.BEHIND, Turn.State.READY), started_at=None
     )
-    last = waiting.order_by("id").values_list("uid", "sender").last()
-    return last[0] if last and last[1] == sender else None
+    last = waiting.order_by("id").values_list("uid", "sender", "after_approval").last()
+    return last[0] if last and last[1:] == (sender, "") else None
 
 
 def promote(tx: Transaction, log: Log) -> None:

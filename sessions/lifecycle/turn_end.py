@@ -18,7 +18,14 @@ from agentserve.sdk.events import (
     TurnFailed,
 )
 from sessions.history.turn_state import OpenCall, TurnState
-from sessions.lifecycle import approval_rows, call_results, queue, subagents, workspace_waits
+from sessions.lifecycle import (
+    approval_rows,
+    call_results,
+    deferred_calls,
+    queue,
+    subagents,
+    workspace_waits,
+)
 from sessions.log.transaction import Ended, Log, Transaction, WithPrivate
 from sessions.models import Approval, Session, Turn
 
@@ -54,6 +61,13 @@ def interrupt(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = I
         _fail(tx, log, turn, failure, by)
         turn_id = turn.uid
     return turn_id
+
+
+def cancel_all(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = INTERRUPTED) -> str:
+    """As `interrupt`, and cancel the requests that earlier turns have left pending too."""
+    turn_id = interrupt(tx, log, by, failure)
+    asker = deferred_calls.withdraw(tx, log, by)
+    return turn_id or asker
 
 
 def move_on(tx: Transaction, log: Log, turn_id: str) -> None:
@@ -112,7 +126,7 @@ def _cancelled(
 
 def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | None) -> None:
     # Reading the log for each of thousands of waiting turns would hold the writer up.
-    waiting = turn.state == Turn.State.BEHIND
+    waiting = turn.state == Turn.State.BEHIND and not turn.after_approval
     state = TurnState.of(() if waiting else log.turn_records(turn.uid, turn.first_index))
     if any(call.delegated for call in state.calls.values()):
         for child in subagents.children(tx, log):
@@ -123,7 +137,8 @@ def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | 
         state.running_since = None
     close_open(log, turn.uid, state, by)
     if pending := [call for call in state.calls.values() if call.pending]:
-        approval_rows.cancel(tx, Approval.objects.filter(session_id=log.id, turn_uid=turn.uid), by)
+        asked = Approval.objects.filter(session_id=log.id, turn_uid=turn.uid, wait=True)
+        approval_rows.cancel(tx, asked, by)
     for call in pending:
         subagents.relay(tx, log, _withdrawn(call, by))
     if not state.started:
@@ -153,6 +168,8 @@ def _settle(
         turn_id,
     )
     tx.release(log)
+    if state.after_approval:
+        deferred_calls.release_files(tx, log, state.after_approval.call_id)
     if log.task:
         _end_task(log, turn_id, end)
     if log.parent_id:

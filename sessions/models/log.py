@@ -114,6 +114,9 @@ class Turn(models.Model):
     generation = models.CharField(max_length=64, blank=True, db_default="")
     channel_state = models.TextField(blank=True, db_default="", help_text="As of its message.")
     sent_state = models.BooleanField(db_default=False, help_text="Its message came with state.")
+    after_approval = models.CharField(
+        max_length=60, blank=True, db_default="", help_text="The call whose decision started it."
+    )
     resume_reason = models.CharField(max_length=12, blank=True)
     node = models.CharField(max_length=40, blank=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 from agentserve.harness.calls.checked import CheckedCall
 from agentserve.harness.calls.policy import MakeContext, summary_of
 from agentserve.sdk.events import Action, ApprovalPolicy, ApprovalRequested
+from sessions.lifecycle.queue import Claim
+from sessions.turns.deferred_calls import can_defer
 
 
 async def request_for(
-    action: Action, call: CheckedCall, context: MakeContext, requester: str, *, stubbed: bool
+    action: Action, call: CheckedCall, context: MakeContext, claim: Claim, stubbed: bool
 ) -> ApprovalRequested:
     tool, declared = call.tool, call.tool.approval
     # One policy may cover many tools of an MCP server, and each has fields of its own.
@@ -18,7 +20,7 @@ async def request_for(
         editable=[name for name in declared.editable if name in fields],
         count=declared.count,
         by=declared.by,
-        wait=declared.wait,
+        wait=declared.wait or not can_defer(claim, tool),
         input_key=tool.input_key,
         stubbed=stubbed,
     )
@@ -28,7 +30,7 @@ async def request_for(
         input=await call.to_show(),
         summary=await summary_of(call, context),
         expires_at=datetime.now(UTC) + timedelta(seconds=tool.approval_timeout),
-        requester=requester,
+        requester=claim.sender or claim.log.owner,
         policy=policy,
         description=tool.description,
         input_schema=tool.schema,

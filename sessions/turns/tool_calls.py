@@ -4,13 +4,12 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from pathlib import Path
 
-from agentserve import Approved, Context, Tool, node_health
+from agentserve import Context, Tool, node_health
 from agentserve.config import get_config
-from agentserve.harness.calls.checked import CheckedCall, check_call, is_quick_to_check
+from agentserve.harness.calls.checked import check_call, is_quick_to_check
 from agentserve.harness.calls.execution import check_times
 from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.calls.results import fit
@@ -30,50 +29,21 @@ from agentserve.sdk.events import (
     SessionWaiting,
 )
 from agentserve.sdk.tools.decorator import InvalidInput
+from sessions.history.deferred_calls import is_deferred
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
-from sessions.log.transaction import Log, LostClaim, Transaction
-from sessions.turns import peers, result_files
+from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
+from sessions.turns import deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
+from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall
 from sessions.turns.turn_files import copy_attachments
 from sessions.workspaces.folders import workspace_of
 
 MAX_CHILDREN_AT_ONCE = 16
 # How long a reply's commit waits for a busy host to check the inputs of its calls.
 _FIRST_STEP_SECONDS = 0.25
-
-
-@dataclass(frozen=True, slots=True)
-class RunCall:
-    action: Action
-    checked: CheckedCall
-    experiments: tuple[str, ...] = ()  # Those that a peer's session may join.
-    approved: Approved | None = None
-
-    @property
-    def tool(self) -> Tool:
-        return self.checked.tool
-
-
-@dataclass(frozen=True, slots=True)
-class WaitingCall:
-    """A call that needs a person or a subagent. `ask` is None once they have been asked."""
-
-    action: Action
-    ask: Ask | None
-    reason: Literal["approval", "question"] | None
-
-
-@dataclass(slots=True)
-class ToolStep:
-    """What can be done about the open calls at this moment."""
-
-    waits: list[WaitingCall]
-    settled: list[ActionResult] = field(default_factory=list)
-    batch: list[RunCall] = field(default_factory=list)
-    jobs: list[RunCall] = field(default_factory=list)
 
 
 class ToolCalls:
@@ -89,7 +59,11 @@ class ToolCalls:
         open_calls = list(self.journal.turn.calls.values())
         step = await self._next_step(open_calls)
         if not (step.settled or step.batch or step.jobs):
-            return not await self._park(step.waits[0], open_calls, seen)
+            first = step.waits[0]
+            if isinstance(first.ask, ApprovalRequested) and is_deferred(first.ask):
+                await deferred_calls.put_up(self.journal, first.action, first.ask)
+                return True
+            return not await self._park(first, open_calls, seen)
         if not node_health.stopping.is_set():
             if not await self.journal.commit(partial(self.begin, step)):
                 return False
@@ -200,10 +174,15 @@ class ToolCalls:
             return refusal
         if call.pending:
             return WaitingCall(action, None, "question" if call.is_question else "approval")
+        held = deferred_calls.files_of(self.journal, action)
         if call.started and not (
             call.started["repeatable"] and tool and call_results.repeatable(tool)
         ):
+            if held:
+                await deferred_calls.bring_back(self.journal.claim, held)
             return call_results.lost(action)
+        if held and not (call.started or await asyncio.to_thread(held.are_kept)):
+            return call_results.result(action, "failed", deferred_calls.FILES_GONE)
         if tool is None:
             return call_results.result(
                 action, "failed", self.project.explain_missing(action.tool_name)
@@ -229,8 +208,7 @@ class ToolCalls:
         may_park = not (call.resolution or call.started) and (self.session.eval or not stubbed)
         context = partial(self._context, action)
         if may_park and await is_gated(checked, context):
-            sender = self.journal.claim.sender or self.session.owner
-            asked = await request_for(action, checked, context, sender, stubbed=bool(stubbed))
+            asked = await request_for(action, checked, context, self.journal.claim, bool(stubbed))
             return WaitingCall(action, asked, "approval")
         if stubbed:
             stub = await checked.stub_result()
@@ -251,7 +229,7 @@ class ToolCalls:
             plan = (
                 first if call.action is first.action else await self._plan(call, self._tool(call))
             )
-            if isinstance(plan, WaitingCall) and plan.ask:
+            if isinstance(plan, WaitingCall) and plan.ask and not is_deferred(plan.ask):
                 is_early = after_write or (after_job and not self._delegates(call))
                 if is_early and plan.reason == "approval":
                     break
@@ -285,9 +263,9 @@ class ToolCalls:
                     await self.journal.write(said)
 
         finished = False
-        if isinstance(run.tool, Shell | Script) and self.project.agent.runtime != "cloud":
-            await copy_attachments(self.session)
-        ctx = self._context(action, progress)
+        if not (held := deferred_calls.files_of(self.journal, action)):
+            await self._copy_attachments(run.tool)
+        ctx = self._context(action, progress, held.folder if held else None)
         ctx.approval = run.approved
         limit = get_config().max_tool_output_chars
         try:
@@ -295,19 +273,24 @@ class ToolCalls:
                 outcome = await run.checked.run(ctx, max_output=limit)
         finally:
             finished = True
+        note = await deferred_calls.bring_back(self.journal.claim, held) if held else ""
         result, created = await result_files.stored_result(self.session.agent, action, outcome)
 
         def end(tx: Transaction, log: Log) -> None:
             result_files.announce(tx, log, self.journal.claim.turn_id, created)
-            log.append(self.journal.claim.turn_id, result)
+            logged = WithPrivate(result, {"filesNote": note}) if note else result
+            log.append(self.journal.claim.turn_id, logged)
             workspace_waits.wake(tx, log)
 
         await self.journal.commit(end)
 
     def _context(
-        self, action: Action, progress: Callable[[str], Awaitable[None]] | None = None
+        self,
+        action: Action,
+        progress: Callable[[str], Awaitable[None]] | None = None,
+        workspace: Path | None = None,
     ) -> Context:
-        workspace = workspace_of(self.session.agent, self.session.top_id)
+        workspace = workspace or workspace_of(self.session.agent, self.session.top_id)
         state = json.loads(self.journal.claim.channel_state or "{}")
         session = session_info(self.session, self.journal.claim.sender, self.journal.claim.user)
         return self.services.context(

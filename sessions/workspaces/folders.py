@@ -19,6 +19,7 @@ from agentserve.harness.workspace.writes import file_targets, real_root, write_f
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent
 from agentserve.web.errors import Refusal, is_outage
+from sessions.workspaces import held_files
 
 
 def workspace_of(agent: str, session_id: str) -> Path:
@@ -105,6 +106,7 @@ def remove_workspace(agent: str, session_id: str) -> None:
 
 def remove_workspaces(session_id: str) -> None:
     """Remove a session's workspace, and those that its peers have under its id."""
+    held_files.remove_all(session_id)
     for folder in (get_config().state / "workspaces").glob("*/"):
         if os.path.lexists(folder / session_id):
             remove_workspace(folder.name, session_id)

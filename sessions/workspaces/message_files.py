@@ -55,7 +55,7 @@ def approval_waits(log: Log, question_call_id: str) -> bool:
     """Whether a call that a person has approved, or is asked to, is to run after this question."""
     parked = Turn.objects.filter(state=Turn.State.PARKED).values("uid")
     in_tree = Q(session_id=log.id) | Q(session__root_id=log.id)
-    asked = Approval.objects.filter(in_tree, turn_uid__in=parked)
+    asked = Approval.objects.filter(in_tree, turn_uid__in=parked, wait=True)
     if (question := asked.filter(call_id=question_call_id).order_by("id").first()) is None:
         return False
     to_run = Q(decision="") | Q(decision="approve", id__gt=question.id)

@@ -23,7 +23,8 @@ OUTPUT_FOLDER = "tool-output"
 # About what takes a few milliseconds to clean, mask and encode.
 _LARGE_CHARS = 500_000
 _CHARS_A_VALUE = 100
-_SESSION_ID = re.compile("ses_[0-9a-f]+")
+# A call that waited for approval has a copy of the workspace, which is named after the call too.
+_SESSION_ID = re.compile(r"ses_[0-9a-f]+(\.call_[0-9a-f]+)?")
 
 
 def is_large(value: Any) -> bool:

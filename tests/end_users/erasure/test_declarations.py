@@ -30,7 +30,7 @@ NOTHING_OF_A_USER = {
     "deleted with a declared row": "channels_app.Reach evals.StoredAttempt",
 }
 FOLDERS = {
-    "erased with each session": {"workspaces", "traces"},
+    "erased with each session": {"workspaces", "held-files", "traces"},
     "what tools stored, which the manual names as out of reach": {"data"},
     "agents' code, repositories and locks": {"cache"},
 }
