@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from benchmarks.crash_load import CustomerSession, Model
+from benchmarks.crash_load import ASKED_CENTS, GATED, CustomerSession, Model
 from benchmarks.log_rules import Event, broken_rules
 
 FAULTS = (
@@ -50,7 +50,8 @@ def faults_of(
     kills: Sequence[Kill] = (),
 ) -> Iterator[tuple[str, str]]:
     """Yield each fault's kind and what it concerns. `tool_runs` has call ids by tag."""
-    if [data["text"] for data in select(log, "message.received")] != session.accepted:
+    said = [data["text"] for data in select(log, "message.received") if "afterApproval" not in data]
+    if said != session.accepted:
         yield "messages lost or doubled", str(session.accepted)
     if {d["callId"]: d["decision"] for d in select(log, "approval.resolved")} != session.decided:
         yield "decisions lost", str(session.decided)
@@ -74,18 +75,20 @@ def _of_tools(
     starts = Counter(data["callId"] for data in select(log, "action.started"))
     for action in (a for data in select(log, "actions.requested") for a in data["actions"]):
         call_id, tool, tag = action["callId"], action["toolName"], action["input"]["tag"]
-        runs, once_only = tool_runs.get(tag, []), tool in ("charge", "refund")
+        runs, once_only = tool_runs.get(tag, []), tool in ("charge", *GATED)
         if set(runs) - {call_id} or (once_only and len(runs) > 1):
             yield "writes repeated", tag
+        if set(tool_runs.get(f"{tag}:cents", ())) - {str(session.edited.get(call_id, ASKED_CENTS))}:
+            yield "decisions lost", f"{tag} ran with another amount"
         met = _kills_during(log, call_id, kills)
         of_hosts = sum(kill.of_host for kill in met)
         # After a host's death, a safe call runs once more under the same `action.started`.
         if len(runs) > starts[call_id] + min(of_hosts, starts[call_id]):
             yield "finished steps repeated", tag
-        if tool == "refund" and call_id not in session.decided:
+        if tool in GATED and call_id not in session.decided:
             # Nobody is asked about a call whose input no host lived to check.
             truthful = statuses.get(call_id) == "failed" and of_hosts >= 2 and not runs
-        elif tool == "refund" and session.decided[call_id] != "approve":
+        elif tool in GATED and session.decided[call_id] != "approve":
             truthful = statuses.get(call_id) == "denied" and not runs
         elif statuses.get(call_id) == "unknown":
             truthful = (bool(met) or not kills) if once_only else of_hosts >= 2
@@ -114,7 +117,11 @@ def _kills_during(log: list[Event], call_id: str, kills: Sequence[Kill]) -> list
 
 
 def _of_model(log: list[Event], model: Model) -> Iterator[tuple[str, str]]:
-    texts = {e["turnId"]: e["data"]["text"] for e in log if e["type"] == "message.received"}
+    texts = {
+        event["turnId"]: event["data"].get("afterApproval", {}).get("callId", event["data"]["text"])
+        for event in log
+        if event["type"] == "message.received"
+    }
     steps: Counter[str] = Counter()
     for event in log:
         if event["type"] == "message.completed":

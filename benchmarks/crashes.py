@@ -9,6 +9,7 @@ runs on SQLite, or on the empty PostgreSQL database at DATABASE_URL. It exits wi
 import argparse
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import threading
@@ -31,8 +32,8 @@ from benchmarks.crash_audit import (
     recovery_seconds,
     select,
 )
-from benchmarks.crash_load import PATIENCE_SECONDS, Customer, CustomerSession, Model
-from benchmarks.log_rules import Event
+from benchmarks.crash_load import PATIENCE_SECONDS, TOOLS, TOOLS_FOR_TWO, Customer, CustomerSession, Model
+from benchmarks.log_rules import Event, defers
 
 AGENT = Path(__file__).parent / "agents" / "till"
 
@@ -50,6 +51,7 @@ class RestartingServer:
         self._state_root, self._env = state_root, env
         self._host_ids = Path(env["TILL_LEDGER"] + ".hosts")
         self._start(port=0)
+        self.tokens = [self._create_token(name) for name in ("first", "second")]
 
     def kill_and_restart(self) -> None:
         sent = time.time()
@@ -73,6 +75,12 @@ class RestartingServer:
             time.sleep(0.05)
         raise TimeoutError(f"The server started no host. Its log ends:\n{self.server.log[-2000:]}")
 
+    def _create_token(self, name: str) -> str:
+        manage = [sys.executable, "-P", "-m", "agentserve", "manage"]
+        scopes = ["--scope", "chat", "--scope", "approve"]
+        command = [*manage, "--state-root", str(self._state_root), "create_token", name, *scopes]
+        return subprocess.check_output(command, text=True).strip()
+
     def _hosts(self) -> list[psutil.Process]:
         named = self._host_ids.read_text().split()
         own = psutil.Process(self.server.pid).children(recursive=True)
@@ -93,7 +101,7 @@ def run_load(
     plan = [False] * kills + [True] * host_kills
     chance.shuffle(plan)
     url = f"{victim.server.url}/till/v1"
-    customers = [Customer(url, f"s{seed}c{n}", closing_time) for n in range(_CUSTOMERS)]
+    customers = [Customer(url, f"s{seed}c{n}", closing_time, victim.tokens) for n in range(_CUSTOMERS)]
     with ThreadPoolExecutor(_CUSTOMERS) as pool:
         running = [pool.submit(customer.run) for customer in customers]
         try:
@@ -111,9 +119,10 @@ def run_load(
     return [session for customer in customers for session in customer.sessions]
 
 
-def read_logs(url: str) -> dict[str, list[Event]]:
+def read_logs(url: str, token: str) -> dict[str, list[Event]]:
     logs, cursor = {}, ""
     with httpx.Client(base_url=f"{url}/till/v1", trust_env=False, timeout=60) as http:
+        http.headers["Authorization"] = f"Bearer {token}"
         while cursor is not None:
             page = http.get("/sessions", params={"cursor": cursor}).raise_for_status().json()
             for session_id in (session["sessionId"] for session in page["sessions"]):
@@ -147,6 +156,9 @@ def describe(
         "messages accepted": sum(len(session.accepted) for session in sessions),
         "events streamed": sum(len(session.streamed) for session in sessions),
         "approvals decided": sum(len(session.decided) for session in sessions),
+        "with wait=False": sum(map(defers, events)),
+        "with an edit": sum(len(session.edited) for session in sessions),
+        "by two people": sum("earlierApprovers" in d for d in select(events, "approval.resolved")),
         "tool calls": statuses.total(),
         "turns taken back": select(events, "turn.resumed").count({"reason": "crash"}),
         "half replies withdrawn": len(select(events, "message.discarded")),
@@ -173,7 +185,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=125, help="of the server")
     parser.add_argument("--host-kills", type=int, default=375)
     parser.add_argument("--seed", type=int, default=1)
-    options, model = parser.parse_args(), Model()
+    options, model = parser.parse_args(), Model(tools=(*TOOLS, *TOOLS_FOR_TWO))
     with tempfile.TemporaryDirectory() as folder, ScriptedModel(respond=model.respond) as scripted:
         runs_file = Path(folder, "ledger")
         runs_file.touch()
@@ -181,7 +193,7 @@ def main() -> int:
         victim = RestartingServer(Path(folder, "state"), env)
         try:
             sessions = run_load(victim, options.kills, options.host_kills, options.seed)
-            logs = read_logs(victim.server.url)
+            logs = read_logs(victim.server.url, victim.tokens[0])
         finally:
             victim.server.close()
         tool_runs = read_ledger(runs_file)

@@ -19,10 +19,10 @@ def broken_rules(events: list[Event]) -> list[str]:
     deferred: dict[str, list[Event]] = {}  # By call, the events from its request on.
     for event in events:
         call = event["data"].get("afterApproval", event["data"]).get("callId")
-        if call in deferred or _defers(event):
+        if call in deferred or defers(event):
             deferred.setdefault(call, []).append(event)
             # The turn that asked may have ended, so its own rules do not cover what follows.
-            if not _defers(event) and event["turnId"] == deferred[call][0]["turnId"]:
+            if not defers(event) and event["turnId"] == deferred[call][0]["turnId"]:
                 continue
         if event["type"] not in _ABOUT_THE_SESSION:
             turns.setdefault(event["turnId"], []).append(event)
@@ -31,10 +31,28 @@ def broken_rules(events: list[Event]) -> list[str]:
     idle = events[-1]["data"] == {"reason": "message"} or events[-1]["type"] in _TASK_ENDS
     broken = [f"{turn}: {rule}" for turn, own in turns.items() for rule in _of_turn(own, idle)]
     broken += [f"{c}: {rule}" for c, own in deferred.items() for rule in _of_deferred(own, idle)]
-    return [*broken, *_one_turn_at_a_time(events)]
+    return [*broken, *_one_turn_at_a_time(events), *_enough_approvers(events)]
 
 
-def _defers(event: Event) -> bool:
+def _enough_approvers(events: list[Event]) -> Iterator[str]:
+    """An approved call has as many different approvers as its policy asks, since its last edit."""
+    needed: dict[str, int] = {}
+    given: dict[str, set[str]] = {}
+    inputs: dict[str, Any] = {}
+    for event in events:
+        kind, data = event["type"], event["data"]
+        if kind == "approval.requested" and "count" in data.get("policy", {}):
+            call = data["callId"]
+            needed[call], given[call], inputs[call] = data["policy"]["count"], set(), data["input"]
+        elif kind.startswith("approval.") and (call := data["callId"]) in needed:
+            if data.get("input") not in (None, inputs[call]):
+                given[call], inputs[call] = set(), data["input"]
+            given[call].add(data["by"])
+            if data.get("decision") == "approve" and len(given[call]) < needed[call]:
+                yield f"{call} was approved by too few people"
+
+
+def defers(event: Event) -> bool:
     policy = event["data"].get("policy", {}) if event["type"] == "approval.requested" else {}
     return policy.get("wait") is False
 
@@ -95,7 +113,7 @@ def _of_calls(events: list[Event], over: bool) -> Iterator[str]:
             open_calls |= {action["callId"] for action in data["actions"]}
         elif "afterApproval" in data:
             open_calls.add(data["afterApproval"]["callId"])
-        elif _defers(event):
+        elif defers(event):
             open_calls.discard(data["callId"])
         elif kind == "message.completed" and open_calls:
             yield "the model was asked while a call was open"

@@ -34,8 +34,9 @@ from agentserve.sdk.sync_bridge import background_loop
 from agentserve.server.node import load_agents
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
 from benchmarks.crash_audit import select
+from benchmarks.crash_load import ASKED_CENTS, GATED, topic_of
 from benchmarks.crashes import read_ledger
-from benchmarks.log_rules import broken_rules
+from benchmarks.log_rules import broken_rules, defers
 from sessions.actions.answer import answer
 from sessions.actions.decide import decide
 from sessions.actions.fork import fork
@@ -49,13 +50,14 @@ from sessions.models import Approval, Session, Turn
 from tests.sessions.lifecycle.pausable_node import PausableNode
 
 TESTER = Caller("tester", frozenset({"chat", "approve", "view_any", "continue_any"}))
+COLLEAGUE = replace(TESTER, principal="colleague")
 PROVIDERS = {
     "chat": (chat_completions.ChatExchange, "chat:scripted"),
     "responses": (responses.ResponsesExchange, "openai:scripted"),
     "anthropic": (anthropic.AnthropicExchange, "anthropic:scripted"),
 }
 PICK, PASSES = st.integers(0, 999), st.sampled_from([0, 1, 2, 3, 4, 5, 7, 9, 14, 30])
-DECISION = st.sampled_from(["deny", "approve"])
+DECISION = st.sampled_from(["deny", "approve", "edit"])
 MID_STEP = st.sampled_from(["action.started", "reasoning.appended"])
 
 numbers, met = count(), Counter()
@@ -64,13 +66,15 @@ numbers, met = count(), Counter()
 def respond(request):
     messages = request.messages
     start = max(n for n, message in enumerate(messages) if message["role"] == "user")
-    step = f"{messages[start]['text']}/{len(messages) - start}"
+    step = f"{topic_of(messages[start]['text'])}/{len(messages) - start}"
     chance = random.Random(step)
-    if len(messages) - start > 1 and chance.random() < 0.7:
+    if (len(messages) - start > 1 or step.startswith("call_")) and chance.random() < 0.7:
         return say("All done.", reasoning="Nothing is left.", delay=0.002)
-    tools = chance.choices(["look", "save", "charge", "refund", "ask"], [2, 2, 2, 3, 2], k=3)
+    tools = chance.choices(["look", "save", "charge", "ask", *GATED], [2] * 5 + [1] * 3, k=3)
     if step.startswith("pay") and step.endswith("/1"):
         tools = ["charge", "refund", tools[0]]
+    if step.startswith("later") and step.endswith("/1"):
+        tools = [chance.choice(["credit", "transfer"]), *tools[:2]]
     wanted = [
         call("ask", question="Which?")
         if tool == "ask"
@@ -95,6 +99,17 @@ def message(word="m", **options):
 def follow_up(session, when_busy, word="m"):
     said = message(word, when_busy=when_busy, answers=when_busy is None)
     send(project, FollowUp(session, session.continuation_token), said)
+
+
+def give(approval, decision):
+    """Decide as someone who has not approved yet. Where two must, an edit starts again."""
+    approvers = [each["by"] for each in approval.approvers]
+    caller = COLLEAGUE if TESTER.principal in approvers else TESTER
+    edit = {"cents": 1000 + next(numbers)} if decision == "edit" else None
+    verdict, seen = "approve" if edit else decision, approval.revision
+    after = decide(caller, approval.session, approval.call_id, verdict, input=edit, revision=seen)
+    enough = approval.count <= (1 if edit else len(approvers) + 1)
+    assert after.decision == (verdict if enough or verdict == "deny" else "")
 
 
 class Sessions(RuleBasedStateMachine):
@@ -128,6 +143,7 @@ class Sessions(RuleBasedStateMachine):
         self.start(0)
         self.send_and_crash_in_mid_step(0, after, passes)
         self.decide(0, decision, passes)
+        self.defer_and_crash(0, decision, passes)
 
     @rule(passes=PASSES)
     def start(self, passes):
@@ -144,11 +160,12 @@ class Sessions(RuleBasedStateMachine):
     def stop(self, pick):
         stop(TESTER, self.session(pick))
         assert self.session(pick).waiting_for == "message"
+        assert not self.pending(session=self.session(pick))
 
     @rule(pick=PICK, decision=DECISION, passes=PASSES)
     def decide(self, pick, decision, passes):
         for approval in self.pick_pending(pick, "approval"):
-            decide(TESTER, approval.session, approval.call_id, decision)
+            give(approval, decision)
         self.run(passes)
 
     @rule(pick=PICK, passes=PASSES)
@@ -179,6 +196,17 @@ class Sessions(RuleBasedStateMachine):
             self.run(1)
         self.crash(passes)
 
+    @rule(pick=PICK, decision=DECISION, passes=PASSES)
+    def defer_and_crash(self, pick, decision, passes):
+        """Leave one call with `wait=False` pending, and crash in the turn that another wakes."""
+        follow_up(self.session(pick), "interrupt", "later")
+        self.run(10**9)
+        follow_up(self.session(pick), None, "later")
+        self.run(10**9)
+        for approval in self.pending(wait=False)[:1]:
+            give(approval, decision)
+        self.crash(passes)
+
     @rule(passes=PASSES)
     def lose_the_answer_to_a_commit(self, passes):
         node.commit_gate.lose_an_answer = True
@@ -206,7 +234,7 @@ class Sessions(RuleBasedStateMachine):
             if waiting.kind == "question":
                 answer(TESTER, waiting.session, waiting.call_id, message())
             else:
-                decide(TESTER, waiting.session, waiting.call_id, "approve")
+                give(waiting, "approve")
             self.run(10**9)
         self.each_log_only_grows_and_keeps_its_rules()
         rows = Session.objects.values_list("waiting_for", "queued", "claim")
@@ -221,6 +249,15 @@ class Sessions(RuleBasedStateMachine):
             for event in log:
                 facts = (event["data"].get(name) for name in ("decision", "status", "reason"))
                 met.update([event["type"], *filter(None, facts)])
+            met.update(policies_met(log))
+
+
+def policies_met(log):
+    deferred = {event["data"]["callId"] for event in log if defers(event)}
+    for data in select(log, "approval.resolved") + select(log, "action.result"):
+        if data["callId"] in deferred:
+            yield f"deferred {data.get('decision') or data['status']}"
+        yield from ["edited"] * ("input" in data) + ["two people"] * ("earlierApprovers" in data)
 
 
 def check_history(records):
@@ -237,11 +274,14 @@ def check_history(records):
 def check_effects(log, ledger):
     statuses = {result["callId"]: result["status"] for result in select(log, "action.result")}
     started = {start["callId"] for start in select(log, "action.started")}
+    edits = {each["callId"]: each.get("input", {}) for each in select(log, "approval.resolved")}
     for action in (a for step in select(log, "actions.requested") for a in step["actions"]):
         if action["toolName"] != "ask":
             call_id, runs = action["callId"], ledger.get(action["input"]["tag"], [])
             assert set(runs) <= {call_id} & started
             assert runs or statuses[call_id] != "completed"
+            cents = str(edits.get(call_id, {}).get("cents", ASKED_CENTS))
+            assert set(ledger.get(f"{action['input']['tag']}:cents", ())) <= {cents}
             assert len(runs) <= 1 or action["toolName"] in ("look", "save")
 
 

@@ -32,6 +32,7 @@ def test_thirty_kills_at_random_moments_lose_nothing_and_repeat_nothing(database
     assert [figures[name] for name in ("kills", "host kills")] == ["15", "15"]
     assert [figures[name] for name in FAULTS] == ["0"] * len(FAULTS)
     hit = ("approvals decided", "half replies withdrawn", "writes reported as unknown")
+    hit += ("with wait=False", "with an edit", "by two people")
     assert all(int(figures[name]) > 0 for name in hit), run.stdout
 
 

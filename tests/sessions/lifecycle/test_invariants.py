@@ -14,6 +14,8 @@ MUST_OCCUR = {
     *("approve", "deny", "expire", "cancel"),
     *("completed", "denied", "interrupted", "unknown"),
     *("crash", "message.discarded", "question.answered", "session.forked", "turn.queued"),
+    *("approval.updated", "edited", "two people", "deferred approve", "deferred cancel"),
+    *("deferred deny", "deferred expire", "deferred completed"),
 }
 
 

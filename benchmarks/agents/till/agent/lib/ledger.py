@@ -7,10 +7,11 @@ from pathlib import Path
 from agentserve import Context
 
 
-async def act(ctx: Context, tag: str, seconds: float) -> str:
+async def act(ctx: Context, tag: str, seconds: float, cents: int | None = None) -> str:
     """Take effect halfway, so that a kill may come before the effect or after it."""
     await asyncio.sleep(seconds / 2)
-    _record(f"{tag} {ctx.call_id}\n")
+    amount = "" if cents is None else f"{tag}:cents {cents}\n"
+    _record(f"{tag} {ctx.call_id}\n{amount}")
     await asyncio.sleep(seconds / 2)
     return tag
 

@@ -1,9 +1,9 @@
-from agentserve import Context, tool
+from agentserve import Approval, Context, tool
 
 from ..lib.ledger import act
 
 
-@tool(needs_approval=True)
-async def refund(ctx: Context, tag: str, seconds: float) -> str:
+@tool(needs_approval=Approval(editable=["cents"]))
+async def refund(ctx: Context, tag: str, seconds: float, cents: int = 900) -> str:
     """Return money."""
-    return await act(ctx, tag, seconds)
+    return await act(ctx, tag, seconds, cents)
