@@ -32,7 +32,14 @@ from benchmarks.crash_audit import (
     recovery_seconds,
     select,
 )
-from benchmarks.crash_load import PATIENCE_SECONDS, TOOLS, TOOLS_FOR_TWO, Customer, CustomerSession, Model
+from benchmarks.crash_load import (
+    PATIENCE_SECONDS,
+    TOOLS,
+    TOOLS_FOR_TWO,
+    Customer,
+    CustomerSession,
+    Model,
+)
 from benchmarks.log_rules import Event, defers
 
 AGENT = Path(__file__).parent / "agents" / "till"
@@ -101,7 +108,9 @@ def run_load(
     plan = [False] * kills + [True] * host_kills
     chance.shuffle(plan)
     url = f"{victim.server.url}/till/v1"
-    customers = [Customer(url, f"s{seed}c{n}", closing_time, victim.tokens) for n in range(_CUSTOMERS)]
+    customers = [
+        Customer(url, f"s{seed}c{n}", closing_time, victim.tokens) for n in range(_CUSTOMERS)
+    ]
     with ThreadPoolExecutor(_CUSTOMERS) as pool:
         running = [pool.submit(customer.run) for customer in customers]
         try:

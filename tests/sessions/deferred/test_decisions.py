@@ -132,18 +132,10 @@ def test_a_dry_run_asks_nobody(office, scripts, name):
 def test_a_call_whose_tool_has_gone_fails_and_the_conversation_is_told(
     office_site, office, office_folder, scripts, name
 ):
-    chat = scripts.start(office, name, refund(name), PENDING, say("It failed."))
-    call_id, path = requested(chat), office_folder / "office/agent/tools/refund.py"
-
-    def has_tool():
-        return any(tool["name"] == "refund" for tool in office.get("/info").json().get("tools", ()))
-
-    source = path.read_text()
-    path.unlink()
-    try:
-        eventually(lambda: not has_tool())
-        ok(chat.decide(call_id, "approve"))
-        assert (statuses(settled(chat)), replies(chat.events())[-1]) == (["failed"], "It failed.")
-    finally:
-        path.write_text(source)
-        eventually(has_tool)
+    chat = scripts.start(office, name, call("retired"), PENDING, say("It failed."))
+    call_id = requested(chat)
+    office_site.kill()
+    (office_folder / "office/agent/tools/retired.py").unlink()
+    office_site.start()
+    ok(chat.decide(call_id, "approve"))
+    assert (statuses(settled(chat)), replies(chat.events())[-1]) == (["failed"], "It failed.")
