@@ -61,6 +61,7 @@ class ToolCalls:
         if not (step.settled or step.batch or step.jobs):
             first = step.waits[0]
             if isinstance(first.ask, ApprovalRequested) and is_deferred(first.ask):
+                await self._copy_attachments(self._tool(OpenCall(first.action)))
                 await deferred_calls.put_up(self.journal, first.action, first.ask)
                 return True
             return not await self._park(first, open_calls, seen)
@@ -283,6 +284,10 @@ class ToolCalls:
             workspace_waits.wake(tx, log)
 
         await self.journal.commit(end)
+
+    async def _copy_attachments(self, tool: Tool | None) -> None:
+        if isinstance(tool, Shell | Script) and self.project.agent.runtime != "cloud":
+            await copy_attachments(self.session)
 
     def _context(
         self,
