@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agentserve.sdk.users import User
+from evals.python_text import comment, literal, wrapped
 
 Data = Mapping[str, Any]
 Events = Sequence[Data]
@@ -23,7 +23,6 @@ async def test(t: Trial) -> None:
 # A model seldom words a long input, or a task or a question, in the same way twice.
 _PINNED_CHARS = 60
 _FREE_TEXT = ("task", "ask")
-_COMMENT_CHARS = 400
 _QUOTED_CHARS = 2000
 
 
@@ -53,7 +52,12 @@ def case_source(
     `complaints` has the comments on each turn that was rated down.
     """
     turns: dict[str, list[Mapping[str, Any]]] = {}
+    asks = _data(events, "approval.requested")
+    later = {ask["callId"] for ask in asks if not _holds_up(ask)}
     for event in events:
+        # Such a decision is repeated where it woke the conversation, and not where it was asked.
+        if event["type"] == "approval.resolved" and event["data"]["callId"] in later:
+            continue
         if event["type"] == "message.received" or event["turnId"] in turns:
             turns.setdefault(event["turnId"], []).append(event)
     if not turns:
@@ -72,13 +76,13 @@ def case_source(
     has_user = any(sent.get(turn_id, {}).get("user") for turn_id in turns)
     if has_user:
         notes += " Erasing a user does not reach this file, so replace what is personal."
-    lines, first = [*_wrapped(notes)], {"as_of": started.get("asOf")}
+    lines, first = [*wrapped(notes)], {"as_of": started.get("asOf")}
     for turn_id, turn in turns.items():
-        keywords = {**first, **sent.get(turn_id, {})}
+        opening = _wake(events, turn) or _send(turn, {**first, **sent.get(turn_id, {})})
         if turn_id in complaints:
-            lines += [*_bad_turn(turn, keywords, complaints[turn_id]), ""]
+            lines += [opening, *_bad_turn(turn, complaints[turn_id]), ""]
         else:
-            lines += [*_turn(turn, keywords, bool(started.get("dryRun"))), ""]
+            lines += [opening, *_turn(turn, bool(started.get("dryRun"))), ""]
         first = {}
     head = _HEAD.format(names="Trial, User, case" if has_user else "Trial, case")
     return head + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
@@ -106,49 +110,63 @@ def save_case(root: Path, name: str, source: str) -> Path:
 
 def _send(events: Events, keywords: Mapping[str, Any]) -> str:
     message = "\n\n".join(each["text"] for each in _data(events, "message.received"))
-    more = "".join(f", {name}={_literal(value)}" for name, value in keywords.items() if value)
-    return f"turn = await t.send({_literal(message)}{more})"
+    more = "".join(f", {name}={literal(value)}" for name, value in keywords.items() if value)
+    return f"turn = await t.send({literal(message)}{more})"
 
 
-def _bad_turn(
-    events: Events, keywords: Mapping[str, Any], comments: Sequence[str]
-) -> Iterator[str]:
+def _woken_by(turn: Events) -> Data | None:
+    return next((each.get("afterApproval") for each in _data(turn, "message.received")), None)
+
+
+def _wake(events: Events, turn: Events) -> str | None:
+    """Repeat the decision that began this turn, if one did."""
+    if not (action := _woken_by(turn)):
+        return None
+    asks = {each["callId"]: each for each in _data(events, "approval.requested")}
+    outcomes = {each["callId"]: each for each in _data(events, "approval.resolved")}
+    ask, outcome = asks.pop(action["callId"]), outcomes[action["callId"]]
+    return f"turn = {_settle(events, ask, outcome, list(asks.values()), overtakes=True)}"
+
+
+def _holds_up(ask: Data) -> bool:
+    return bool(ask.get("policy", {}).get("wait", True))
+
+
+def _bad_turn(events: Events, comments: Sequence[str]) -> Iterator[str]:
     """A better turn may call other tools, and need not wait for a person where this one did."""
-    yield _send(events, keywords)
     asks = [*_data(events, "approval.requested"), *_data(events, "question.requested")]
     settled = [*_data(events, "question.answered"), *_data(events, "approval.resolved")]
     outcomes = {each["callId"]: each for each in settled}
     unapproved = [a for a in asks if outcomes.get(a["callId"], {}).get("decision") != "approve"]
     if _actions(events):
         but = list(dict.fromkeys(ask["toolName"] for ask in unapproved if "toolName" in ask))
-        yield f"await t.approve_all({f'but={_literal(but)}' * bool(but)})"
-    yield from _comment("This turn was rated down. Add checks for what should happen.")
+        yield f"await t.approve_all({f'but={literal(but)}' * bool(but)})"
+    yield from comment("This turn was rated down. Add checks for what should happen.")
     if called := dict.fromkeys(action["toolName"] for action in _actions(events)):
-        yield from _comment(f"It called: {', '.join(called)}")
+        yield from comment(f"It called: {', '.join(called)}")
     for ask in unapproved:
         if (outcome := outcomes.get(ask["callId"])) and outcome.get("decision") != "cancel":
             yield "# If it should ask this again:"
             yield f"# {_settle(events, ask, outcome, [], overtakes=False)}"
     for failure in _data(events, "turn.failed"):
-        yield from _comment(f"It failed with {failure['code']}: {failure['message']}")
+        yield from comment(f"It failed with {failure['code']}: {failure['message']}")
     replies = [end["result"] for end in _data(events, "turn.completed")]
     for reply in replies:
-        yield from _comment(f"It replied: {reply}")
+        yield from comment(f"It replied: {reply}")
     if not unapproved:
         yield "turn.succeeded()"
     rubrics = [f"The last reply gives no cause for this complaint: {each}" for each in comments]
     unwanted = "The last reply differs in substance from this one, which was rated down: "
     for rubric in rubrics or [unwanted + reply[:_QUOTED_CHARS] for reply in replies if reply]:
-        yield f"await t.judge({_literal(rubric)})"
+        yield f"await t.judge({literal(rubric)})"
 
 
-def _turn(events: Events, keywords: Mapping[str, Any], dry_run: bool) -> Iterator[str]:
+def _turn(events: Events, dry_run: bool) -> Iterator[str]:
     asks = [e["data"] for e in events if e["type"] in ("approval.requested", "question.requested")]
     settled = [*_data(events, "question.answered"), *_data(events, "approval.resolved")]
     outcomes = {each["callId"]: each for each in settled if each.get("decision") != "cancel"}
-    waiting = [ask for ask in asks if ask["callId"] not in outcomes]
+    waiting = [ask for ask in asks if ask["callId"] not in outcomes and _holds_up(ask)]
     unasked = list(_approve_unasked(events, asks)) if dry_run else []
-    yield _send(events, keywords)
     yield from unasked
     # In the order of asking, whatever that of deciding was, since a trial takes the first to wait.
     for place, ask in enumerate(asks):
@@ -160,15 +178,19 @@ def _turn(events: Events, keywords: Mapping[str, Any], dry_run: bool) -> Iterato
             yield from unasked
     failure = next(iter(_data(events, "turn.failed")), None)
     if failure and failure["code"] != "interrupted":
-        yield from _comment(f"It failed with {failure['code']}: {failure['message']}")
+        yield from comment(f"It failed with {failure['code']}: {failure['message']}")
     if waiting and (not failure or failure["code"] == "interrupted"):
         tool = waiting[0].get("toolName")
-        yield f"turn.parked({_literal(tool)})" if tool else 'turn.parked(on="question")'
+        yield f"turn.parked({literal(tool)})" if tool else 'turn.parked(on="question")'
     else:
         yield "turn.succeeded()"
-    yield from _calls(events, whole=bool(_data(events, "turn.completed")))
+    for tool in dict.fromkeys(ask["toolName"] for ask in asks if not _holds_up(ask)):
+        yield f"turn.asked_approval({literal(tool)}, wait=False)"
+    # A decision returns the turn that asked, which has calls of its own.
+    whole = bool(_data(events, "turn.completed")) and not _woken_by(events)
+    yield from _calls(events, whole)
     for end in _data(events, "turn.completed"):
-        yield from _comment(f"It replied: {end['result']}")
+        yield from comment(f"It replied: {end['result']}")
         yield '# assert "..." in turn.reply'
 
 
@@ -177,7 +199,7 @@ def _approve_unasked(events: Events, asks: Events) -> Iterator[str]:
     stubbed = any(each.get("stubbed") for each in _data(events, "action.result"))
     if stubbed or _data(events, "subagent.started"):
         asked = list(dict.fromkeys(ask["toolName"] for ask in asks if "toolName" in ask))
-        yield f"await t.approve_all({f'but={_literal(asked)}' * bool(asked)})"
+        yield f"await t.approve_all({f'but={literal(asked)}' * bool(asked)})"
 
 
 def _settle(events: Events, ask: Data, outcome: Data, rivals: Events, *, overtakes: bool) -> str:
@@ -186,14 +208,22 @@ def _settle(events: Events, ask: Data, outcome: Data, rivals: Events, *, overtak
     if "answer" in outcome:
         # A question's wording varies, so it is named only where the order does not tell.
         named = bool(rivals and (overtakes or ask.get("childSessionId")))
-        which = f", question={_literal(ask['question'])}" * named
-        return f"await t.answer({_literal(outcome['answer'])}{which})"
+        which = f", question={literal(ask['question'])}" * named
+        return f"await t.answer({literal(outcome['answer'])}{which})"
     marks = _marks(events, ask, rivals)
-    which = f", input={_literal(marks)}" * bool(marks)
+    which = f", input={literal(marks)}" * bool(marks)
     if outcome["decision"] == "approve":
-        return f"await t.approve({_literal(ask['toolName'])}{which})"
-    why = f", reason={_literal(outcome['reason'])}" * bool(outcome["reason"])
-    return f"await t.deny({_literal(ask['toolName'])}{which}{why})"
+        edit = f", edit={literal(edits)}" if (edits := _edits(ask, outcome)) else ""
+        return f"await t.approve({literal(ask['toolName'])}{which}{edit})"
+    why = f", reason={literal(outcome['reason'])}" * bool(outcome["reason"])
+    return f"await t.deny({literal(ask['toolName'])}{which}{why})"
+
+
+def _edits(ask: Data, outcome: Data) -> dict[str, Any]:
+    before, after = ask["input"], outcome.get("input") or ask["input"]
+    if key := ask.get("policy", {}).get("inputKey"):
+        before, after = before[key], after[key]
+    return {name: value for name, value in after.items() if value != before.get(name)}
 
 
 def _marks(events: Events, ask: Data, rivals: Events) -> dict[str, Any]:
@@ -203,7 +233,7 @@ def _marks(events: Events, ask: Data, rivals: Events) -> dict[str, Any]:
         alike = [each for each in rivals if each["input"].get(name) == value]
         # A default, or a part of one, may come from a factory.
         repeats = written is None or written.get(name) == value
-        if repeats and len(alike) < len(rivals) and len(_literal(value)) <= _PINNED_CHARS:
+        if repeats and len(alike) < len(rivals) and len(literal(value)) <= _PINNED_CHARS:
             marks[name], rivals = value, alike
     return marks
 
@@ -216,15 +246,13 @@ def _calls(events: Events, whole: bool) -> Iterator[str]:
     actions, checks = _actions(events), []
     for action in actions:
         given = action["input"] if isinstance(action["input"], dict) else {}
-        pinned = {k: v for k, v in given.items() if len(_literal(v)) <= _PINNED_CHARS}
-        input = f", input={_literal(pinned)}" * bool(
-            pinned and action["toolName"] not in _FREE_TEXT
-        )
-        checks.append(f"turn.called_tool({_literal(action['toolName'])}{input})")
+        pinned = {k: v for k, v in given.items() if len(literal(v)) <= _PINNED_CHARS}
+        input = f", input={literal(pinned)}" * bool(pinned and action["toolName"] not in _FREE_TEXT)
+        checks.append(f"turn.called_tool({literal(action['toolName'])}{input})")
     yield from dict.fromkeys(checks)
     failed = [each for each in _data(events, "action.result") if each["status"] == "failed"]
     for result in failed:
-        yield from _comment(f"{result['toolName']} failed: {result['output']}")
+        yield from comment(f"{result['toolName']} failed: {result['output']}")
     if actions:
         yield "turn.no_failed_actions()"
     elif whole:
@@ -233,28 +261,3 @@ def _calls(events: Events, whole: bool) -> Iterator[str]:
 
 def _data(events: Events, kind: str) -> list[Any]:
     return [event["data"] for event in events if event["type"] == kind]
-
-
-def _literal(value: Any) -> str:
-    """Python for a JSON value or a user, with double quotes and nothing invisible."""
-    if isinstance(value, User):
-        details = {"name": value.name, "claims": dict(value.claims)}
-        more = "".join(f", {name}={_literal(each)}" for name, each in details.items() if each)
-        return f"User({_literal(value.id)}{more})"
-    if isinstance(value, str):
-        return '"' + "".join('\\"' if c == '"' else repr(c)[1:-1] for c in value) + '"'
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
-    return repr(value)
-
-
-def _comment(text: str) -> Iterator[str]:
-    shown = "".join(c if c.isprintable() else " " for c in text[:_COMMENT_CHARS])
-    shown += "..." * (len(text) > _COMMENT_CHARS)
-    return _wrapped(shown)
-
-
-def _wrapped(text: str) -> Iterator[str]:
-    return (f"# {line}" for line in textwrap.wrap(text, 92))

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from agentserve.client import AgentClient, ApiError, Client, http_client, refusal_of
-from agentserve.sdk.events import Event, SubagentStarted, Usage, parse_event
+from agentserve.sdk.events import ApprovalRequested, Event, SubagentStarted, Usage, parse_event
 
 # With these, the server says that the eval is wrong, not that the channel turned a payload down.
 _NO_WAY_IN = ("unauthenticated", "not_found", "method_not_allowed", "agent_stopped")
@@ -89,6 +89,7 @@ class ServerClient:
         self.below: dict[str, list[Event]] = {}
         self.sessions: dict[str, int] = {}
         """Each session's next index."""
+        self._asked: set[str] = set()
 
     def tool_names(self) -> list[str]:
         return sorted(set(_tool_names(self._agent.info())))
@@ -123,9 +124,10 @@ class ServerClient:
         self._adopt(*sessions)
         return response, sessions
 
-    def decide(self, session_id: str, call_id: str, decision: str, reason: str | None) -> None:
+    def decide(self, session_id: str, call_id: str, verdict: dict[str, Any]) -> None:
         self._client.go_on()
-        self._agent.decide(session_id, call_id, decision, reason)
+        path = self._agent.path("session", session_id, "approvals", call_id)
+        self._client.request("POST", path, verdict)
 
     def answer(self, session_id: str, call_id: str, text: str) -> None:
         self._client.go_on()
@@ -136,6 +138,11 @@ class ServerClient:
         self._client.go_on()
         self.sessions[session_id] += len(records)
         new = _parsed(records)
+        self._asked |= {
+            each.session_id
+            for each in new
+            if isinstance(each.data, ApprovalRequested) and not each.data.policy.wait
+        }
         self._read_below(new, [*self.below])
         return new
 
@@ -146,10 +153,9 @@ class ServerClient:
         for session_id in list(self.sessions):
             path = f"/v1/session/{session_id}"
             session = self._client.request("GET", path)
-            if session["waitingFor"] != "message" and session["status"] not in (
-                "completed",
-                "failed",
-            ):
+            # A request that holds up no turn would stay in the approvers' inbox.
+            is_open = session["waitingFor"] != "message" or session_id in self._asked
+            if is_open and session["status"] not in ("completed", "failed"):
                 self._client.request("POST", f"{path}/stop")
             spent, url = self._client.request("GET", f"{path}/cost"), session["traceUrl"]
             usage += Usage.model_validate(spent["usage"])

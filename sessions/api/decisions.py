@@ -22,7 +22,8 @@ from sessions.api import schemas
 from sessions.api.attachments import read_message
 from sessions.approvals import rules
 from sessions.approvals.card import Card, cards_of
-from sessions.lifecycle import subagents
+from sessions.approvals.stand_ins import stand_in
+from sessions.lifecycle import approvals, subagents
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session
 from sessions.ownership import find_session, get_session, require_use
@@ -97,6 +98,10 @@ class DecisionView(AgentView):
         if caller.is_end_user:
             require_use(caller, session)
         body = read_body(schemas.Verdict, request.body)
+        if body.stand_in:
+            caller.require("approve")
+            approval = approvals.find(session.id, callId, Approval.Kind.APPROVAL)
+            caller, session = stand_in(caller, approval, body.stand_in), approval.session
         now = decide(
             caller,
             session,

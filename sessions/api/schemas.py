@@ -140,6 +140,9 @@ class Verdict(Body):
     reason: str | None = Field(None, max_length=10_000)
     input: dict[str, Any] | None = Field(None, description="New values for editable fields.")
     revision: int = Field(0, ge=0, description="The revision of the input that was read.")
+    stand_in: str | None = Field(
+        None, pattern=r"^[\w.@-]{1,100}$", description="In an eval, the approver whom it plays."
+    )
 
 
 class ApprovalFilter(Query):

@@ -61,7 +61,7 @@ def decidable(caller: Caller, session_id: str, call_id: str, seen: int | None) -
     `seen` is the revision of the input that the caller approves.
     """
     try:
-        approval = _find(session_id, call_id, Approval.Kind.APPROVAL)
+        approval = find(session_id, call_id, Approval.Kind.APPROVAL)
     except Refusal:
         caller.require("approve")  # Others must not learn which calls there are.
         raise
@@ -142,7 +142,7 @@ def answer(
     tx: Transaction, log: Log, call_id: str, text: str, by: str, files: Sequence[FileRef] = ()
 ) -> str:
     """Answer this session or a subagent below it. Return the id of this session's turn."""
-    question = _find(log.id, call_id, Approval.Kind.QUESTION)
+    question = find(log.id, call_id, Approval.Kind.QUESTION)
     if refusal := rules.too_late(question):
         raise refusal
     approval_rows.settle(tx, question, "answer", by, text)
@@ -211,7 +211,7 @@ def _still_waiting(log: Log, approval: Approval) -> None:
         log.append(approval.turn_uid, SessionWaiting(reason=log.waiting_for))
 
 
-def _find(session_id: str, call_id: str, kind: str) -> Approval:
+def find(session_id: str, call_id: str, kind: str) -> Approval:
     named = Approval.objects.filter(call_id=call_id, kind=kind).select_related("session")
     approval = (
         named.filter(session_id=session_id).first()

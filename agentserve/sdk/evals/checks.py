@@ -57,23 +57,54 @@ class Checks:
         ok = any(
             kind in (None, each.type.partition(".")[0])
             and tool in (None, getattr(each, "tool_name", None))
-            for _, each in self._waiting()
+            for each in self._holding()
         )
         wanted = f"approval of {tool}" if tool else {"question": "an answer"}.get(str(on), on)
         expected = f"the turn waits for {wanted or 'a person'}"
         return self._results.add("parked", ok, expected, self._status())
+
+    def asked_approval(
+        self,
+        tool: str,
+        *,
+        input: Any = _ANY,
+        summary: Any = _ANY,
+        groups: Any = _ANY,
+        editable: Any = _ANY,
+        count: Any = _ANY,
+        by: Any = _ANY,
+        wait: Any = _ANY,
+    ) -> bool:
+        """A call of this tool was put up for approval, with such an input, sentence and policy."""
+        given = {"input": input, "summary": summary, "groups": groups, "editable": editable}
+        given |= {"count": count, "by": by, "wait": wait}
+        wanted = {field: value for field, value in given.items() if value is not _ANY}
+        asked = [
+            {field: (dict(each) | dict(each.policy))[field] for field in given}
+            for each in self._requests(tool)
+        ]
+        ok = any(all(matches(each[f], value) for f, value in wanted.items()) for each in asked)
+        actual = "\n".join(f"one{_having(each)}" for each in asked) or self._status()
+        expected = f"a request to approve {tool}{_having(wanted)}"
+        return self._results.add("asked_approval", ok, expected, actual)
+
+    def not_asked_approval(self, tool: str) -> bool:
+        expected = f"no request to approve {tool}"
+        return self._about_tool("not_asked_approval", tool, not self._requests(tool), expected)
 
     def called_tool(
         self,
         name: str,
         *,
         input: Any = _ANY,
+        approved_input: Any = _ANY,
         output: Any = _ANY,
         status: ActionStatus | None = None,
         count: Any = None,
     ) -> bool:
         """The model asked for this tool: at least once, or `count` times, in the way described."""
         given = {"input": input, "output": output, "status": status or _ANY}
+        given["approved_input"] = approved_input
         wanted = {field: value for field, value in given.items() if value is not _ANY}
         found = len(self._matching(name, wanted))
         times = "a call" if count is None else f"{show(count)} call{'s' * (count != 1)}"
@@ -157,12 +188,24 @@ class Checks:
                     waiting.pop(data.call_id, None)
         return list(waiting.values())
 
+    def _holding(self) -> list[Waiting]:
+        """What holds a turn up, which a request with `wait=False` does not."""
+        return [
+            each
+            for _, each in self._waiting()
+            if isinstance(each, events.QuestionRequested) or each.policy.wait
+        ]
+
+    def _requests(self, tool: str) -> list[events.ApprovalRequested]:
+        asked = (e.data for e in self.events if isinstance(e.data, events.ApprovalRequested))
+        return [each for each in asked if each.tool_name == tool]
+
     def _status(self) -> str:
         if isinstance(end := self._end(), events.TurnCompleted):
             return f"the turn completed with {show(end.result)}"
         if end:
             return f"the turn failed with {end.code}: {end.message.partition(chr(10))[0]}"
-        if waiting := [_waits_for(each) for _, each in self._waiting()]:
+        if waiting := [_waits_for(each) for each in self._holding()]:
             return f"the turn waits for {' and '.join(waiting)}"
         if self.events:
             return "the turn has not ended"
@@ -177,6 +220,7 @@ class Turn(Checks):
 
 def _calls(log: list[Event], below: dict[str, list[Event]], subagent: str | None) -> list[ToolCall]:
     actions: dict[str, dict[str, Any]] = {}
+    shown: dict[str, Any] = {}
     children: dict[str, events.SubagentStarted] = {}
     for event in log:
         match data := event.data:
@@ -184,6 +228,10 @@ def _calls(log: list[Event], below: dict[str, list[Event]], subagent: str | None
                 actions |= {action.call_id: dict(action) for action in data.actions}
             case events.ActionResult() if data.call_id in actions:
                 actions[data.call_id] |= dict(data)
+            case events.ApprovalRequested():
+                shown[data.call_id] = data.input
+            case events.ApprovalResolved(decision="approve") if data.call_id in actions:
+                actions[data.call_id]["approved_input"] = data.input or shown.get(data.call_id)
             case events.SubagentStarted():
                 children[data.call_id] = data
     calls = []
@@ -203,6 +251,8 @@ def _describe(call: ToolCall) -> str:
     status = "stubbed" if call.stubbed else call.status
     result = f"{status}: {cut(repr(call.output), 500)}" if status else "no result yet"
     by = f" by {call.subagent}" if call.subagent else ""
+    if call.approved_input not in (None, call.input):
+        by += f", approved as {cut(repr(call.approved_input), 500)}"
     return f"{call.tool_name}({cut(repr(call.input), 500)}){by}, {result}"
 
 

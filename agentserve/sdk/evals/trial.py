@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 from agentserve.masking.maskers import mask
 from agentserve.sdk import events
 from agentserve.sdk.evals.check_results import CheckFailed, CheckResults
-from agentserve.sdk.evals.checks import Checks, Turn
+from agentserve.sdk.evals.checks import Checks, Turn, Waiting
+from agentserve.sdk.evals.decisions import Verdict
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.events import Event
@@ -39,7 +40,7 @@ class TrialClient(Protocol):
     def deliver(
         self, method: str, route: str, body: bytes, headers: Mapping[str, str]
     ) -> "tuple[httpx.Response, list[str]]": ...
-    def decide(self, session_id: str, call_id: str, decision: str, reason: str | None) -> None: ...
+    def decide(self, session_id: str, call_id: str, verdict: dict[str, Any]) -> None: ...
     def answer(self, session_id: str, call_id: str, text: str) -> None: ...
     def settle(self, session_id: str) -> list[Event]:
         """Wait until the session does, and return the events that are new."""
@@ -68,7 +69,7 @@ class Trial(Checks):
     def __init__(self, results: CheckResults, client: TrialClient, judge: Judge) -> None:
         super().__init__(results, client.tool_names)
         self._client, self._judge, self._below = client, judge, client.below
-        self._turns: dict[str, Turn] = {}
+        self._askers: dict[str, Turn] = {}
         self._begun: list[tuple[Coroutine[Any, Any, Any], str | None]] = []
         self.session_id: str | None = None
         """The session that the next `send` continues."""
@@ -134,9 +135,21 @@ class Trial(Checks):
         return turn
 
     @_awaited
-    async def approve(self, tool: str | None = None, *, input: Any = None) -> Turn:
-        """Approve the first call that waits, or the first of this tool and input, and go on."""
-        return await self._decide(tool, input, "approve", None)
+    async def approve(
+        self,
+        tool: str | None = None,
+        *,
+        input: Any = None,
+        edit: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Turn:
+        """Approve the first call that waits, or the first of this tool and input, and go on.
+
+        `edit` has new values for editable fields. `by` names one approver, and with no name as
+        many approve as the policy needs.
+        """
+        return await self._decide(tool, input, Verdict("approve", by, reason, edit))
 
     @_awaited
     async def approve_all(self, *, but: Collection[str] = ()) -> None:
@@ -146,20 +159,25 @@ class Trial(Checks):
             for _, each in self._waiting()
             if isinstance(each, events.ApprovalRequested) and each.tool_name not in but
         ]:
-            await self._decide(tools[0], None, "approve", None)
+            await self._decide(tools[0], None, Verdict("approve"))
 
     @_awaited
     async def deny(
-        self, tool: str | None = None, *, input: Any = None, reason: str | None = None
+        self,
+        tool: str | None = None,
+        *,
+        input: Any = None,
+        by: str | None = None,
+        reason: str | None = None,
     ) -> Turn:
-        return await self._decide(tool, input, "deny", reason)
+        return await self._decide(tool, input, Verdict("deny", by, reason))
 
     @_awaited
     async def answer(self, text: str, *, question: Any = None) -> Turn:
         """Answer the first question that waits, or the first like this one, and go on."""
         session_id, call_id = self._first("answer", events.QuestionRequested, None, question)
         await asyncio.to_thread(self._client.answer, session_id, call_id, text)
-        return await self._follow(self._turns[session_id], session_id)
+        return await self._follow(self._askers[call_id], session_id)
 
     def judge(self, rubric: str, *, model: str | None = None) -> Coroutine[Any, Any, bool]:
         """Have a model say whether the conversation so far meets the rubric."""
@@ -186,12 +204,12 @@ class Trial(Checks):
         """Keep a line with the result. It is shown on a failure, and with `--verbose`."""
         self._results.logs.append(cut(mask(" ".join(map(str, values))), 10_000))
 
-    async def _decide(
-        self, tool: str | None, input: Any, decision: str, reason: str | None
-    ) -> Turn:
-        session_id, call_id = self._first(decision, events.ApprovalRequested, tool, input)
-        await asyncio.to_thread(self._client.decide, session_id, call_id, decision, reason)
-        return await self._follow(self._turns[session_id], session_id)
+    async def _decide(self, tool: str | None, input: Any, verdict: Verdict) -> Turn:
+        session_id, call_id = self._first(verdict.decision, events.ApprovalRequested, tool, input)
+        for body in verdict.bodies(call_id, self.events):
+            await asyncio.to_thread(self._client.decide, session_id, call_id, body)
+        # With `wait=False`, other turns may have come since the one that asked.
+        return await self._follow(self._askers[call_id], session_id)
 
     def _first(
         self, name: str, kind: type[events.EventData], tool: str | None, like: Any
@@ -208,10 +226,11 @@ class Trial(Checks):
         raise CheckFailed(f"There is nothing to {name}: {check.actual}", check)
 
     async def _follow(self, turn: Turn, session_id: str) -> Turn:
-        self.session_id, self._turns[session_id], turn._below = session_id, turn, self._below
+        self.session_id, turn._below = session_id, self._below
         new = await asyncio.to_thread(self._client.settle, session_id)
         self.events += new
         turn.events += new
+        self._askers |= {e.data.call_id: turn for e in new if isinstance(e.data, Waiting)}
         return turn
 
 

@@ -5,11 +5,15 @@ from agentserve.text.sanitize import Json, Text
 
 
 class ToolCall(Wire):
-    """A call that the model asked for. `status` is None while it has no result."""
+    """A call that the model asked for. `status` is None while it has no result.
+
+    `approved_input` is what approvers let it run with, after their edits, if they did.
+    """
 
     call_id: str
     tool_name: Text
     input: Json
+    approved_input: Json = None
     output: Json = None
     status: ActionStatus | None = None
     stubbed: bool = False
