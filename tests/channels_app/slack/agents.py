@@ -118,9 +118,9 @@ def call_of(card):
     return next(iter(card.buttons.values()))["value"].split()[0]
 
 
-def chat_of(slack_site, root):
+def chat_of(slack_site, root, slug="desk"):
     """The session of a thread, through the HTTP API."""
-    agent, key = slack_site.agent("desk"), f":{root.channel}:{root.ts}"
+    agent, key = slack_site.agent(slug), f":{root.channel}:{root.ts}"
     [found] = [
         session
         for session in ok(agent.get("/sessions"))["sessions"]
