@@ -138,6 +138,7 @@ UNREADABLE = {
     "nothing.txt": (b"", "empty"),
     "blank.docx": (docx(""), "empty"),
     "russian.csv": ("имя;город".encode("cp1251"), "unsupported"),
+    "nul.txt": (b"Dear\0 Sir", "broken"),
     "old.doc": (_OLD_OFFICE, "unsupported"),
     "files.zip": (archive({"a.txt": "a"}), "unsupported"),
     "program": (random.Random(1).randbytes(4000), "unsupported"),

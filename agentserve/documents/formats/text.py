@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentserve.documents.formats.detection import unsupported
 from agentserve.documents.formats.sections import within_limit
-from agentserve.documents.types import Document, Section
+from agentserve.documents.types import Document, Section, Unreadable
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -17,6 +17,8 @@ _MARKS = {
 }
 # Excel saves CSV in it. Libraries that guess among more encodings read a short file's £5 as Ł5.
 _WESTERN = "Windows-1252"
+_SAMPLE_CHARS = 4096
+_CONTROLS = re.compile("[\x00-\x08\x0e-\x1a]")
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}").search
 
 
@@ -32,6 +34,11 @@ def decoded(content: bytes) -> tuple[str, str]:
         text, guessed = content.decode(marked or "utf-8"), ""
     except UnicodeDecodeError:
         text, guessed = content.decode(_WESTERN, "replace"), _WESTERN
-    if "\0" in text or (guessed and (marked or _OTHER_SCRIPT(content) or "\ufffd" in text)):
+    start = text[:_SAMPLE_CHARS]
+    if ("\0" in text or guessed) and len(_CONTROLS.findall(start)) > max(len(start) // 20, 2):
         raise unsupported()
+    if "\0" in text:
+        raise Unreadable("broken", "has NUL characters in its text. Save it again as UTF-8.")
+    if guessed and (marked or _OTHER_SCRIPT(content) or "\ufffd" in text):
+        raise Unreadable("unsupported", "is not UTF-8 text. Save it with the encoding UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n"), guessed
