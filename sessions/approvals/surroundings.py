@@ -53,7 +53,8 @@ class Surroundings:
     def messages(self) -> dict[int, list[CardMessage]]:
         conversations = {each.pk: _conversation_id(each.session) for each in self.approvals}
         said = Event.objects.filter(type__in=("message.received", "message.completed"))
-        said = said.exclude(data__contains='"text":""').order_by("-index")
+        only_calls = Q(type="message.completed", data__contains='"text":""')
+        said = said.exclude(only_calls).order_by("-index")
         wanted = Q(pk__in=())
         for each in self.approvals:
             before = said.filter(session_id=conversations[each.pk], at__lte=each.created_at)
@@ -90,5 +91,7 @@ def _message(event: Event) -> CardMessage | None:
         return None
     text = data["text"]
     text = text if len(text) <= _MESSAGE_CHARS else text[:_MESSAGE_CHARS] + "…"
+    if names := ", ".join(file["name"] for file in data.get("attachments", ())):
+        text = f"{text}\n[Attached: {names}]".lstrip()
     role: Literal["user", "agent"] = "user" if event.type == "message.received" else "agent"
     return CardMessage(role, data.get("sender"), text, event.at)

@@ -78,5 +78,5 @@ def test_a_sessions_link_shows_the_card_to_an_approver_with_a_token(office, page
     page.get_by_label("Cents").fill("500")
     button(page, "Approve").click()
 
-    expect(page.get_by_role("article")).to_contain_text("Approved by token:alice")
+    expect(page.get_by_role("article")).to_contain_text("Changed and approved by token:alice")
     assert office.ran_with(request) == [500]

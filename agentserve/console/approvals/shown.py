@@ -109,6 +109,8 @@ def outcome_of(approval: Approval) -> str:
     if approval.is_pending(timezone.now()):
         return ""
     approved = approval.decision == "approve" and _approvers(approval)
+    if approved and approval.revision:
+        return f"Changed and approved by {approved}."
     return f"{display.decision(approval.decision or 'expire', approved or approval.decided_by)}."
 
 

@@ -69,10 +69,15 @@ def _waiting(decisions: Decisions) -> dict[str, Any]:
     share = decisions.denied / decisions.decided if decisions.decided else None
     return {
         "total": decisions,
-        "median": display.duration(statistics.percentile(decisions.waits, 50)),
-        "p95": display.duration(statistics.percentile(decisions.waits, 95)),
+        "median": _wait(statistics.percentile(decisions.waits, 50)),
+        "p95": _wait(statistics.percentile(decisions.waits, 95)),
         "denied": "\N{EN DASH}" if share is None else f"{share:.0%}",
     }
+
+
+def _wait(milliseconds: int | None) -> str:
+    """Waits are counted in whole seconds."""
+    return "< 1 s" if milliseconds == 0 else display.duration(milliseconds).replace(".0 s", " s")
 
 
 def _status(slug: str) -> dict[str, Any]:

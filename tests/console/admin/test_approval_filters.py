@@ -5,9 +5,11 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Group, User
+from django.utils import timezone
 
+from agentserve.sdk.events import FileRef, MessageReceived
 from sessions.models import Approval
-from tests.console.admin.rows import add_approval
+from tests.console.admin.rows import add_approval, add_session
 from tests.console.admin.staff import APPROVALS, INBOX, words
 
 
@@ -66,6 +68,24 @@ def test_no_page_tells_of_a_request_for_another_group(admin_client, rows):
 
 def test_a_card_names_a_group_that_does_not_exist(admin_client, rows):
     assert "The group auditors does not exist" in words(admin_client.get(INBOX))
+
+
+def test_each_card_has_the_last_messages_before_its_own_request(admin_client):
+    receipt = FileRef(id="f", name="receipt.pdf", media_type="application/pdf", size=1, url="/f")
+    long = [MessageReceived(text=f"said-{n}") for n in range(30)]
+    first, second = add_approval(), add_approval()
+    first.session = add_session(events=[*long, MessageReceived(text="", attachments=[receipt])])
+    second.session = add_session(events=[MessageReceived(text="<b>said-other")])
+    for each in (first, second):
+        each.created_at = timezone.now()
+        each.save()
+    first.session.events.filter(index=29).update(at=timezone.now() + timedelta(seconds=1))
+
+    cards = admin_client.get(f"{INBOX}changes/").json()["cards"]
+
+    said = [re.findall(r'dir="auto">(.*?)<', card) for card in cards]
+    before = [f"said-{n}" for n in range(24, 29)]
+    assert said == [[*before, "[Attached: receipt.pdf]"], ["&lt;b&gt;said-other"]]
 
 
 def test_the_history_is_searched_and_exported_with_both_versions_of_an_input(admin_client, rows):
