@@ -72,6 +72,7 @@ TEMPLATES = [
         "DIRS": [_assets / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["agentserve.console.model_names"],
             "libraries": {"playground": "agentserve.console.playground.tags"},
             "context_processors": [
                 "django.template.context_processors.request",

@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from agentserve.catalog import catalog
 from agentserve.console import display, exports
 from agentserve.console.pages import render_page, require
+from agentserve.providers.local.sources import full_id
 from sessions.limits import caps
 from sessions.models import Spend
 
@@ -79,7 +80,11 @@ def page(request: HttpRequest) -> HttpResponse:
         defaultdict[str, Total](Total),
     )
     for row in calls.values("agent", "model").annotate(**_SUMS):
-        for total in (overall, agents[row["agent"]], models[row["model"] or "Not recorded"]):
+        for total in (
+            overall,
+            agents[row["agent"]],
+            models[full_id(row["model"]) or "Not recorded"],
+        ):
             total.add(dict(row))
     return render_page(
         request,

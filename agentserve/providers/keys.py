@@ -59,6 +59,7 @@ def key_for(model: Model, variables: Mapping[str, str]) -> Key:
     if not model.api_key:
         servers_own = origin(env.process.get(provider.url_name, "").strip())
         if provider.cloud_hosts and (provider.owns(url) or origin(url) == servers_own):
+            _check_only_a_model_is_reached(model, url, env)
             fix = f"Check what the server's credentials may do, or set {name}."
             return Key("", f"{why} {fix}".lstrip(), from_cloud=True)
         elsewhere = origin(url) != origin(provider.default_url)
@@ -71,6 +72,19 @@ def key_for(model: Model, variables: Mapping[str, str]) -> Key:
         raise _refusal(f"{model.id} has no key. {why} {advice}")
     local = "" if model.api_key else ", or use the model 'local:'"
     raise _refusal(f"{model.id} needs {name}. Set it in .env, the environment or the admin{local}.")
+
+
+def _check_only_a_model_is_reached(model: Model, url: str, env: Environment) -> None:
+    """A cloud's credentials open its whole API, so only the server may choose a path in it."""
+    provider = BY_PREFIX[model.provider]
+    servers_own = env.process.get(provider.url_name, "").strip()
+    paths = {urlsplit(servers_own).path.rstrip("/"), provider.url_path, "", "/v1", "/v1beta1"}
+    odd = "?" in url or "#" in url or re.search(r"\.\.|[?#%]", model.name)
+    if odd or urlsplit(url).path.rstrip("/") not in paths:
+        raise _refusal(
+            f"The server's cloud credentials are not sent for {model.id}. "
+            "Give a base URL with no path and a plain model name, or set a key."
+        )
 
 
 def headers_for(

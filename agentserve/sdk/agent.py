@@ -1,9 +1,7 @@
 """An agent's settings: its model, built-in tools and limits."""
 
-import ipaddress
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -25,6 +23,7 @@ from agentserve.sdk.approvals import Approval
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.django_project import Django
+from agentserve.sdk.egress_domains import egress_domain
 from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
@@ -36,10 +35,8 @@ PROVIDERS = (*BY_PREFIX, "local")
 DEFAULT_TOOLS = ("read", "ls", "glob", "grep", "edit", "task")
 BUILTIN_TOOLS = (*DEFAULT_TOOLS, "shell", "ask", "memory", "reminders")
 
-_DOMAIN = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z_][a-z0-9_-]*")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _OWN_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
-_WITH_PORT = re.compile(r"([^:]+|\[.+\]):([0-9]{1,9})")
 
 
 def _model_from_id(value: Any) -> Any:
@@ -51,27 +48,6 @@ def _known_builtin(name: str) -> str:
         raise ValueError(
             f"{name!r} is not a built-in tool (files in tools/ need no listing); "
             + hint(name, BUILTIN_TOOLS)
-        )
-    return name
-
-
-def _domain(text: str) -> str:
-    if not (with_port := _WITH_PORT.fullmatch(text.strip())):
-        return _host(text)
-    host, port = _host(with_port[1]), int(with_port[2])
-    if host.startswith("*.") or not 0 < port < 2**16:
-        raise ValueError(f"{text!r} is not a host and port; write one such as db.example.com:5432")
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _host(text: str) -> str:
-    name = text.strip().lower().removesuffix(".")
-    with suppress(ValueError):
-        return str(ipaddress.ip_address(name.removeprefix("[").removesuffix("]")))
-    if not _DOMAIN.fullmatch(name):
-        raise ValueError(
-            f"{text!r} is not a host; write api.example.com, *.example.com, an IP address "
-            "or db.example.com:5432, in ASCII (xn--) and with no scheme or path"
         )
     return name
 
@@ -243,7 +219,7 @@ class Agent(Options):
     limits: Limits = Limits.model_construct()
     output: type[BaseModel] | None = None
     secrets: list[str] = []
-    egress_domains: list[Annotated[str, AfterValidator(_domain)]] | None = None
+    egress_domains: list[Annotated[str, AfterValidator(egress_domain)]] | None = None
     users: Users | None = None
     origins: list[Annotated[str, AfterValidator(web_origin)]] = []
 

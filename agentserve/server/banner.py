@@ -9,6 +9,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.auth import dev_login, first_admin
 from agentserve.providers import local
+from agentserve.providers.local.sources import full_id
 
 logger = logging.getLogger("agentserve.server")
 
@@ -32,7 +33,7 @@ def _agents() -> list[str]:
     lines = []
     for slug, mount in catalog.mounts.items():
         page = "/playground" if get_config().playground else "/v1/info"
-        state = mount.project.model.id if mount.project else "does not load"
+        state = full_id(mount.project.model.id) if mount.project else "does not load"
         lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
     models = [project.model for project in catalog.projects().values()]
     lines += {local.describe(model): None for model in models if model.provider == "local"}

@@ -16,6 +16,7 @@ from agentserve.cli.project.folders import loaded
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_json, say_table
 from agentserve.loader import RESERVED_SLUGS, LoadError, Problem, Project, find_agents
 from agentserve.loader.folder import MAX_SLUG_CHARS, SLUG
+from agentserve.providers.local.sources import full_id
 
 
 def _list_templates(wanted: bool) -> None:
@@ -173,7 +174,7 @@ def _findings(path: Path, result: Project | LoadError) -> list[str]:
 
 def _show(agent: dict[str, Any]) -> None:
     say(": ".join(filter(None, (agent["slug"], agent["description"]))))
-    say(f"Model: {agent['model']}")
+    say(f"Model: {full_id(agent['model'])}")
     if agent["runtime"] == "cloud":
         cloud = agent["cloud"] or {"repos": [], "env": []}
         repos = (f"{each['url']} at {each['ref'] or 'HEAD'}" for each in cloud["repos"])

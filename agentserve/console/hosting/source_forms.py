@@ -21,7 +21,7 @@ from agentserve.deployments.form import (
 )
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.folder import slug_fault
-from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits
+from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, PROVIDERS, Limits
 from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.users import Users
 from agentserve.text.error_hints import reason
@@ -94,10 +94,15 @@ class DescriptionForm(SourceForm):
     )
     model = line(
         "Model",
-        "PROVIDER:NAME, with openai, anthropic, chat or local. Empty means the server's default.",
+        f"PROVIDER:NAME, with one of {', '.join(PROVIDERS)}. Empty means the server's default.",
     )
     base_url = line("Base URL", "Empty means the provider's.", "http://localhost:11434/v1")
-    api_key = line("Name of the key", "The secret that holds this host's key.", "GROQ_API_KEY")
+    api_key = line("Name of the key", "The secret that holds this host's key.", "TEAM_API_KEY")
+    headers = forms.CharField(
+        required=False,
+        help_text="Sent to the model's host, one on each line. Name a secret as ${NAME}.",
+        widget=widgets.UnfoldAdminTextareaWidget({"rows": 2, "placeholder": "X-Team: support"}),
+    )
     price_input = _limit(forms.FloatField, "US dollars a million input tokens", "The list price")
     price_output = _limit(forms.FloatField, "US dollars a million output tokens", "The list price")
     tools = _tools(initial=list(DEFAULT_TOOLS))
@@ -151,6 +156,7 @@ class DescriptionForm(SourceForm):
         values |= {f"users_{name}": each for name, each in (values.get("users") or {}).items()}
         for rows in ("approvals", "connections"):
             values[rows] = [row | policy_as_typed(row) for row in values.get(rows, ())]
+        values["headers"] = "\n".join(map(": ".join, (values.get("headers") or {}).items()))
         values["origins"] = ", ".join(values.get("origins", ()))
         return values | {name: str(n).removesuffix(".0") for name, n in limits.items() if n}
 
@@ -160,6 +166,13 @@ class DescriptionForm(SourceForm):
 
     def clean_slack_approvers(self) -> list[str]:
         return str(self.cleaned_data["slack_approvers"]).replace(",", " ").split()
+
+    def clean_headers(self) -> dict[str, str]:
+        lines = [each for each in self.cleaned_data["headers"].splitlines() if each.strip()]
+        pairs = [each.partition(":") for each in lines]
+        if not all(colon for _, colon, _ in pairs):
+            raise forms.ValidationError("Write each header as Name: value.")
+        return {name.strip(): value.strip() for name, _, value in pairs}
 
     def clean_origins(self) -> list[str]:
         return str(self.cleaned_data["origins"]).replace(",", " ").split()
@@ -184,7 +197,7 @@ class DescriptionForm(SourceForm):
                 elif error["loc"][:1] == ("users",):
                     field = f"users_{(*error['loc'], 'audience')[1]}"
                 # What was refused may be a credential.
-                if field in ("api_key", "base_url", "users_secret"):
+                if field in ("api_key", "base_url", "headers", "users_secret"):
                     self.data = self.data.copy()  # type: ignore[attr-defined]
                     self.data[field] = ""
                 if field and isinstance(self.fields[field].widget, _Rows) and error["loc"][1:]:

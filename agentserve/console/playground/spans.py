@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from agentserve.providers.local.sources import full_id
 from agentserve.sdk import events
 from agentserve.transcript.entries import Call, Compaction, Entry, Message, Progress, Reply, Turn
 
@@ -49,7 +50,9 @@ def spans_of(entry: Entry) -> list[Span]:
             state = "discarded" if ended else "running"
             return [Span(turn, "model", "Model", entry.version, at, ended, state)]
         case Reply() | Compaction() if done := entry.completed:
-            label = done.model if isinstance(done, events.MessageCompleted) else "Compaction"
+            label = (
+                full_id(done.model) if isinstance(done, events.MessageCompleted) else "Compaction"
+            )
             ended = ended or at
             timing = (entry.version, ended - timedelta(milliseconds=done.duration_ms), ended)
             return [Span(turn, "model", label, *timing, "", done.usage, done.cost_usd)]

@@ -1,5 +1,6 @@
 """The agent form's fields, and the agent folder that is generated from them."""
 
+import re
 from typing import Annotated, Any
 
 import tomli_w
@@ -11,6 +12,7 @@ from agentserve.deployments.form.schedules import ScheduleForm
 from agentserve.deployments.form.skills import SkillForm
 from agentserve.deployments.form.text import Task, Typed, tidy
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
+from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
 from agentserve.sdk.slack.channel_template import channel_source
@@ -18,7 +20,8 @@ from agentserve.sdk.slack.options import UserId
 from agentserve.sdk.users import Users, web_origin
 from agentserve.text.error_hints import hint, reason
 
-_OF_THE_MODEL = ("base_url", "api_key", "price")
+_OF_THE_MODEL = ("base_url", "api_key", "headers", "price")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 
 
 class AgentForm(Options):
@@ -30,6 +33,7 @@ class AgentForm(Options):
     model: str | None = Field(None, max_length=500)
     base_url: str | None = Field(None, max_length=2000)
     api_key: str | None = Field(None, max_length=200)
+    headers: dict[str, str] | None = Field(None, max_length=50)
     price: Price | None = None
     tools: list[str] = list(DEFAULT_TOOLS)
     approve_tools: list[str] = []
@@ -52,7 +56,7 @@ class AgentForm(Options):
     @field_validator(*_OF_THE_MODEL, mode="before")
     @classmethod
     def _drop_empty(cls, value: Any) -> Any:
-        return None if (value := tidy(value)) == "" else value
+        return None if (value := tidy(value)) in ("", {}) else value
 
     @field_validator(*_OF_THE_MODEL)
     @classmethod
@@ -63,6 +67,9 @@ class AgentForm(Options):
             raise ValueError("name the model that this is for")
         if info.field_name == "base_url" and has_password(value):
             raise ValueError("the form is shown to others, so keep the password in a secret")
+        for name, text in value.items() if info.field_name == "headers" else ():
+            if _CREDENTIAL.search(name) and not SECRET_REFERENCE.search(text):
+                raise ValueError("the form is shown to others, so name a secret, as in ${NAME}")
         try:
             Model(info.data["model"], **{str(info.field_name): value})
         except ValidationError as invalid:

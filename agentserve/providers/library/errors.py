@@ -4,24 +4,22 @@ from typing import Any
 
 from pydantic_ai import exceptions as ai
 
-from agentserve.providers.failures import ProviderFailure, from_error
+from agentserve.providers.failures import ProviderFailure, from_error, from_response
 
 
 def failure_of(error: Exception) -> ProviderFailure:
+    status = getattr(error, "status_code", None) or getattr(error.__cause__, "code", None)
+    if isinstance(status, int) and status < 400:
+        return from_response(status, {}, "")
     if isinstance(error, ai.ModelHTTPError):
-        if error.status_code < 400:
-            message = (
-                f"HTTP {error.status_code} is not an event stream. Check the model's base URL."
-            )
-            return ProviderFailure("model_error", message)
         failure = from_error(error_fields(error.body), error.status_code)
         failure.wait = error.retry_after
         if isinstance(error, ai.ModelQuotaExceededError):
             return ProviderFailure("model_quota", str(failure))
         return failure
+    if isinstance(error, ai.ModelAuthenticationError):
+        return ProviderFailure("model_auth", error.message)
     if isinstance(error, ai.ModelAPIError | ai.ModelEmptyResponseError):
-        if "Credential" in type(error.__cause__).__name__ + type(error).__name__:
-            return ProviderFailure("model_auth", error.message)
         return ProviderFailure("model_unavailable", error.message, retryable=True)
     return ProviderFailure("model_error", str(error) or type(error).__name__)
 

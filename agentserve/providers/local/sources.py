@@ -87,6 +87,11 @@ DEFAULT = HubSource("HuggingFaceTB/SmolLM3-3B")
 DEFAULT_AS_GGUF = HubSource("ggml-org/SmolLM3-3B-GGUF")
 
 
+def full_id(model_id: str) -> str:
+    """Return a model's id as people are shown it, where a bare `local:` would say nothing."""
+    return f"local:{DEFAULT}" if model_id == "local:" else model_id
+
+
 def parse(name: str) -> Source:
     if not name:
         return DEFAULT

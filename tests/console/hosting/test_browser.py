@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from agentserve.testing import fail, say
 from tests.console.playground.driver import Playground
 from tests.deployments.operator import Repository, tool
+from tests.providers.contract.stand_in import StandIn
+from tests.providers.contract.vendors import KEY, VENDORS
 from tests.servers import ok
 
 BUILD = {"timeout": 90_000}
@@ -125,6 +127,45 @@ def test_the_test_button_says_whether_a_model_answers(page, model):
     for verdict in ("chat:scripted answered.", "No <such> model"):
         press(page, "Test")
         expect(page.locator("#verdict")).to_contain_text(verdict)
+
+
+def test_a_cloud_is_set_up_listed_priced_and_tested_on_one_page(page):
+    with StandIn() as server:
+        aws = server.become(VENDORS["bedrock"])
+        model = aws.vendor.model
+        profiles = {"inferenceProfileSummaries": [{"inferenceProfileId": aws.vendor.name}]}
+        models = {"modelSummaries": [{"modelId": "<b>new"}]}
+        aws.pages = {
+            "/foundation-models?byOutputModality=TEXT&byInferenceType=ON_DEMAND": models,
+            "/inference-profiles?maxResults=1000": profiles,
+        }
+        page.goto("/admin/providers/")
+        page.locator("summary", has_text="Amazon Bedrock").click()
+        fields = page.get_by_role("group", name="Amazon Bedrock", exact=True)
+        for label, value in {"API key": KEY, "Base URL": aws.url, "Region": "eu-west-1"}.items():
+            fields.get_by_label(label).fill(value)
+        press(page, "Save")
+        expect(page.locator("summary", has_text="Amazon Bedrock")).to_contain_text("Set here")
+
+        page.get_by_label("Model to price").fill(model)
+        page.get_by_label("Input", exact=True).fill("1.25")
+        page.get_by_label("Output", exact=True).fill("7")
+        press(page, "Set price")
+        expect(page.get_by_role("region", name="Given prices")).to_contain_text("1.25")
+        page.get_by_label("Provider to list").select_option("bedrock")
+        press(page, "List models")
+        rows = page.get_by_role("region", name="Listed models").locator("tbody tr")
+        expect(rows).to_contain_text(["bedrock:<b>new", "1.25"], timeout=30_000)
+        expect(rows.first).to_contain_text("No known price")
+
+        aws.add(say("OK"))
+        page.get_by_label("Model to test").fill(model)
+        press(page, "Test")
+        expect(page.locator("#verdict")).to_contain_text(f"{model} answered.")
+        page.screenshot(path="/tmp/team/scratch/providers/page.png", full_page=True)
+        press(page, f"Remove the price of {model}")
+        expect(page.get_by_role("region", name="Given prices")).to_have_count(0)
+        server.shutdown()
 
 
 def test_agents_from_disk_are_listed_with_their_problems_and_cannot_be_changed(hosting_site):

@@ -4,13 +4,15 @@ import pytest
 from django.contrib.auth.models import Permission, User
 from django.contrib.sessions.models import Session
 
-from agentserve import Limits
+from agentserve import Limits, Model, Price
 from agentserve.access.models import AuditEntry
 from agentserve.access.tokens import find_token
 from agentserve.deployments import archives
 from agentserve.deployments.models import Deployment, Generation
+from agentserve.providers.price_setting import price_of
 from agentserve.secrets.encryption import decrypt
 from agentserve.secrets.models import Secret
+from agentserve.secrets.store import SecretStore
 from tests.console.admin.staff import words
 
 NEW, GIT = "/admin/agents/-/new/form/", "/admin/agents/-/new/git/"
@@ -46,6 +48,7 @@ def test_a_change_needs_the_permission_a_post_and_the_csrf_token(member):
     create(member("deployer"))
     before = AuditEntry.objects.count()
     changes = [NEW, GIT, SECRETS, PROVIDERS, f"{PROVIDERS}test/", f"{AGENT}edit/form/"]
+    changes += [f"{PROVIDERS}models/", f"{PROVIDERS}prices/"]
     changes += [f"{AGENT}{button}/" for button in BUTTONS]
     fields = {"slug": "other", "instructions": "Hi", "url": "x", "name": "A", "value": HUSH}
     for path in changes:
@@ -142,6 +145,35 @@ def test_the_form_keeps_a_models_host_key_name_and_price_and_never_repeats_a_key
     form = Generation.objects.get().form
     assert form.items() >= model.items()
     assert (form["price"]["input"], form["price"]["output"]) == (0, 1.5)
+
+
+def test_the_form_keeps_a_models_headers_and_never_repeats_a_credential(member):
+    client = member("deployer")
+    refused = create(client, model="groq:m", headers="Authorization: Bearer 4f9aQ2")
+    assert "name a secret" in words(refused) and "4f9aQ2" not in refused.text
+    assert "Name: value" in words(create(client, model="groq:m", headers="X-Team"))
+
+    create(client, model="groq:m", headers="X-Team: a:b\r\n\r\nX-Key: ${GATE}\r\n")
+    assert Generation.objects.get().form["headers"] == {"X-Team": "a:b", "X-Key": "${GATE}"}
+    assert "X-Key: ${GATE}" in client.get(f"{AGENT}edit/form/").text
+
+
+def test_an_agents_prices_add_to_the_shared_ones_and_a_bad_one_changes_nothing(member):
+    client = member("deployer")
+    create(client)
+    for page, model, usd in ((PROVIDERS, "azure:a", 1), (PROVIDERS, "azure:b", 2)):
+        client.post(f"{page}prices/", {"model": model, "input": usd, "output": 0.5})
+    own = {"model": "azure:b", "input": 3, "output": 4, "cache_write": 5}
+    client.post(f"{AGENT}providers/prices/", own)
+    for bad in ({"model": "b"}, {"input": -1}, {"output": "nan"}, {"model": "chat:a=1/1, chat:b"}):
+        assert "not saved" in words(client.post(f"{PROVIDERS}prices/", own | bad, follow=True))
+
+    shared, agents = (stored()[slug, "AGENTSERVE_MODEL_PRICES"] for slug in ("", "new"))
+    assert (shared, agents) == ("azure:a=1/0.5, azure:b=2/0.5", "azure:b=3/4//5")
+    store = SecretStore()
+    store.refresh()
+    prices = [price_of(Model(f"azure:{name}"), store.for_agent("new")) for name in "ab"]
+    assert prices == [Price(input=1, output=0.5), Price(input=3, output=4, cache_write=5)]
 
 
 def test_the_form_keeps_how_end_users_sign_in_and_never_repeats_a_key(member):
