@@ -19,7 +19,7 @@ When asked how many words a text has, call `count_words` and report its result.
 from agentserve import Agent
 
 agent = Agent(
-    # With no model named: AGENTSERVE_MODEL, else the provider whose key is set, else a local model.
+    # With no model named: AGENTSERVE_MODEL, else OpenAI or Anthropic by its key, else a local one.
     # model="anthropic:MODEL-ID",
     # Built-in tools, such as "read", "grep" or "ask". Each file in tools/ is added to them.
     tools=[],

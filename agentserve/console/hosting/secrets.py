@@ -10,7 +10,7 @@ from agentserve.console.hosting.agents import AgentSummary, find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW_SECRETS, show
 from agentserve.console.pages import principal, require
 from agentserve.deployments.slug_hints import known_slugs, unknown_agent_warning
-from agentserve.hosted_providers import MODEL_SETTINGS, PLAIN_SETTINGS
+from agentserve.hosted_providers import AWS_KEY_NAMES, MODEL_SETTINGS, PLAIN_SETTINGS
 from agentserve.integrations.github.access import APP_ID, APP_KEY, REPOSITORIES, TOKEN
 from agentserve.loader.folder import slug_fault
 from agentserve.masking.maskers import Masker
@@ -88,7 +88,7 @@ def _for_agent(agent: AgentSummary) -> list[dict[str, Any]]:
     named = {*declared, *(name for channel in channels for name in channel.secret_names)}
     stored = {row.name: row for row in actions.list_secrets("") if row.name in named}
     # Any tool's `ctx.github` reads these, with or without a channel.
-    used = {*named, *MODEL_SETTINGS, APP_ID, APP_KEY, REPOSITORIES, TOKEN}
+    used = {*named, *MODEL_SETTINGS, *AWS_KEY_NAMES, APP_ID, APP_KEY, REPOSITORIES, TOKEN}
     stored |= {row.name: row for row in actions.list_secrets(agent.slug)}
     return [
         {

@@ -162,7 +162,6 @@ def test_a_cloud_is_set_up_listed_priced_and_tested_on_one_page(page):
         page.get_by_label("Model to test").fill(model)
         press(page, "Test")
         expect(page.locator("#verdict")).to_contain_text(f"{model} answered.")
-        page.screenshot(path="/tmp/team/scratch/providers/page.png", full_page=True)
         press(page, f"Remove the price of {model}")
         expect(page.get_by_role("region", name="Given prices")).to_have_count(0)
         server.shutdown()

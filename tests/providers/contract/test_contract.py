@@ -19,6 +19,7 @@ from agentserve.providers.types import (
 )
 from agentserve.sdk.events import Usage
 from agentserve.testing import call, calls, cut, fail, fail_midway, say
+from tests.documents.samples import pdf, picture
 from tests.providers.contract.vendors import KEY, VENDORS
 
 USAGE = Usage(input_tokens=1000, output_tokens=200, cache_read_tokens=600)
@@ -181,15 +182,15 @@ def test_the_model_is_given_the_output_schema(host, conversation, with_tools):
 
 
 def test_files_reach_the_model_from_a_message_and_from_a_tool(host, conversation):
-    photo, chart = _file("photo", "image/png"), _file("chart", "image/jpeg")
-    invoice = _file("invoice", "application/pdf", text="Total: 12 euros")
+    photo, chart = _file("photo", picture("red")), _file("chart", picture("blue"))
+    invoice = _file("invoice", pdf("Total: 12 euros"), text="Total: 12 euros")
     host.add(call("weather"), say("Seen"))
     conversation.messages.append(UserMessage("Look", (photo, invoice)))
     (made,) = conversation.go_on().calls
     conversation.messages[-1] = ToolResult(made.call_id, "A chart", files=(chart,))
     conversation.go_on()
 
-    sent = json.dumps(host.requests[-1].body)
+    sent = _with_plain_base64(host.requests[-1].body)
     assert photo.base64 in sent and chart.base64 in sent
     assert (invoice.text if host.vendor.format == "chat" else invoice.base64) in sent
     assert conversation.notices == []
@@ -197,10 +198,10 @@ def test_files_reach_the_model_from_a_message_and_from_a_tool(host, conversation
 
 def test_a_model_that_turns_out_not_to_see_still_answers(host, conversation):
     host.add(fail(400, "This model does not support image input."), say("I cannot see it"))
-    photo = _file("photo", "image/png")
+    photo = _file("photo", picture("red"))
     conversation.messages.append(UserMessage("Look", (photo,)))
     assert [each.code for each in conversation.go_on().withheld] == ["no_vision"]
-    assert photo.base64 not in json.dumps(host.requests[-1].body)
+    assert photo.base64 not in _with_plain_base64(host.requests[-1].body)
 
 
 def test_params_and_headers_reach_the_host(host, conversation):
@@ -242,9 +243,14 @@ def test_a_stop_does_not_wait_for_a_silent_host(host, conversation):
         held.set()
 
 
-def _file(name, media_type, text=""):
-    content = base64.b64encode(f"the {name} itself".encode()).decode()
-    return ModelFile(name, name, media_type, 20, 100, text=text, base64=content)
+def _file(name, content, text=""):
+    kind, encoded = "application/pdf" if text else "image/png", base64.b64encode(content).decode()
+    return ModelFile(name, name, kind, len(content), 100, text=text, base64=encoded)
+
+
+def _with_plain_base64(body):
+    """Google's library writes the alphabet that is safe in URLs."""
+    return json.dumps(body).replace("-", "+").replace("_", "/")
 
 
 def _url(host):
