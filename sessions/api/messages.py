@@ -150,7 +150,7 @@ class StopView(AgentView):
     @open_to_end_users
     @route("stopSession", schemas.Stopped)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
-        """Interrupt the running turn and those queued behind it. Harmless when idle."""
+        """Interrupt the running and queued turns, and cancel pending approvals."""
         return reply(schemas.Stopped(stopped=stop(self.caller, get_session(slug, sessionId))))
 
 

@@ -64,6 +64,20 @@ def test_a_host_ends_once_nothing_uses_its_generation(operator, tool_calling_mod
     assert operator.call("lean", "pid") == third
 
 
+def test_a_call_with_wait_false_runs_on_its_own_generation_though_a_deploy_removed_it(
+    operator, tool_calling_model
+):
+    imports, options = "from agentserve import Approval", "needs_approval=Approval(wait=False)"
+    live(operator.upload("later", tool("pay", "'first edition'", imports, options)))
+    chat = operator.agent("later").start("pay")
+    call_id = chat.wait_for("approval.requested")["callId"]
+    chat.settle()
+    live(operator.upload("later", tool("edition", "'second edition'")))
+    assert reply(chat.send("edition")) == "second edition"
+    operator.approve(chat, call_id)
+    assert '"status": "completed", "output": "first edition"' in reply(chat)
+
+
 def test_delete_removes_the_files_and_frees_the_slug(operator):
     archives = operator.site.state_root / "archives"
     before = set(archives.glob("*"))

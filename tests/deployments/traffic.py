@@ -12,7 +12,8 @@ from tests.servers import ok
 
 def call_named_tool(request):
     last = request.messages[-1]
-    return say(last["text"]) if last["role"] == "tool" else call(last["text"])
+    is_result = last["role"] == "tool" or last["text"].startswith("[This is from the server")
+    return say(last["text"]) if is_result else call(last["text"])
 
 
 @contextmanager

@@ -43,15 +43,17 @@ def test_retention_erases_idle_sessions_with_their_files_and_keeps_the_rest(own_
         os.utime(trace, (time.time() + days * 86400,) * 2)
     site.kill()
     site.run_python(AGE_EVERYTHING)
+    asked = {"session_id": forks[0].id, "kind": "approval", "input": "{}", "wait": False}
+    site.run_python(f"from sessions.models import Approval\nApproval.objects.create(**{asked})")
     assert "job cluster" not in site.server.log
 
     site.start(retention_days=0.000001, job_idle_seconds=0)
     eventually(lambda: "The job cluster stopped" in site.server.log, 60)
 
     left = {session["sessionId"] for session in ok(shop.get("/sessions"))["sessions"]}
-    assert left == {recent.id, parked.id, running.id}, site.server.log
+    assert left == {recent.id, parked.id, running.id, forks[0].id}, site.server.log
     assert shop.get(forks[-1].path).status_code == 404
-    assert {path.name for path in root.glob("workspaces/*/*")} - {running.id} == {
+    assert {path.name for path in root.glob("workspaces/*/*")} - {running.id, forks[0].id} == {
         recent.id,
         parked.id,
     }

@@ -132,6 +132,9 @@ def _event_data(agent: str, kind: str, data: Data) -> Data | None:
             shown["input"] = data["input"]
         case "turn.failed":
             shown |= _failure(data["code"])
+    # A client must know that such a request does not hold the conversation.
+    if kind == "approval.requested" and _goes_on(data):
+        shown.setdefault("policy", {"wait": False})
     return shown
 
 
@@ -180,6 +183,11 @@ def refusal_for(caller: Caller | None, error: BaseException) -> Refusal:
     shown = Refusal(refusal.code, _REWORDED_REFUSALS.get(refusal.code, _OTHER_REFUSAL))
     vars(shown).update(vars(refusal), details=_only(refusal.details, _REFUSAL_DETAILS))
     return shown
+
+
+def _goes_on(request: Data) -> bool:
+    policy = request.get("policy")
+    return isinstance(policy, dict) and policy.get("wait") is False
 
 
 def _is_to_confirm(request: Data) -> bool:
