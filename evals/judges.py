@@ -127,6 +127,8 @@ def _conversation(log: list[Event]) -> Iterator[dict[str, Any]]:
     results = {e.data.call_id: e.data for e in log if isinstance(e.data, events.ActionResult)}
     for event in log:
         match data := event.data:
+            case events.MessageReceived() if data.after_approval:
+                yield {"server": data.text}
             case events.MessageReceived():
                 yield {"user": _short(data.text)}
             case events.MessageCompleted() if data.text:

@@ -108,9 +108,14 @@ class Call(Entry):
     report: events.SubagentCompleted | None = None
 
     @property
+    def is_deferred(self) -> bool:
+        """Its turn did not wait. Once it is decided, it has an entry in a later turn too."""
+        return self.approval is not None and not self.approval.policy.wait
+
+    @property
     def state(self) -> str:
         """How it ended, or else whether it is waiting, running or pending."""
-        if self.result or self.report or (self.asker and self.resolution):
+        if self.result or self.report or ((self.asker or self.is_deferred) and self.resolution):
             return self.stage
         return "waiting" if self.pending else "running" if self.started else "pending"
 
@@ -149,3 +154,5 @@ class Note(Entry):
     kind = "note"
     resumed_after: str = ""
     forked_from: str = ""
+    decided: str = ""
+    """Opens a turn that a decision started, and says what that was."""

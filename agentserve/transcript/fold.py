@@ -59,7 +59,9 @@ class Transcript:
         if key not in self._turns:
             self._turns[key] = Turn(event.turn_id, event.index, event.at, event.at)
         self._event, self._turn = event, self._turns[key]
-        self._turn.latest, self._turn.version = event.at, event.index
+        self._turn.version = event.index
+        if not self._turn.over:  # A request that it left pending may be decided days later.
+            self._turn.latest = event.at
         if not isinstance(data, events.TurnProgress) and event.turn_id in self._progress:
             progress = self._progress.pop(event.turn_id)
             progress.ended, progress.version = event.at, event.index
@@ -83,6 +85,10 @@ class Transcript:
         turn = self._turn
         message = self._messages.get(turn.id)
         match data:
+            case events.MessageReceived(after_approval=events.Action() as action):
+                self.last_turn, note = turn, self._new(Note, decided=data.text)
+                self.calls[action.call_id] = self._new(Call, action=action, place=1, requested=True)
+                return [note, self.calls[action.call_id]]
             case events.MessageReceived():
                 self.last_turn = turn
                 self._messages[turn.id] = self._new(Message, text=data.text, sender=data.sender)

@@ -12,8 +12,10 @@ from agentserve.cli.remote.connection import Target
 from agentserve.cli.terminal import as_json, note
 from agentserve.client import AgentClient, ApiError
 from agentserve.sdk.events import (
+    Action,
     ApprovalRequested,
     Event,
+    MessageReceived,
     QuestionRequested,
     TurnCompleted,
     TurnFailed,
@@ -38,6 +40,7 @@ class Conversation:
         self._printer = printer
         self._records: list[Any] = []
         self._turn_id: str | None = None
+        self._decided = ""  # The call that this command last decided.
         if session_id is not None:
             # This refuses an agent that does not load, whose turn would wait for the repair.
             agent.info()
@@ -71,7 +74,7 @@ class Conversation:
     def decide(self, call_id: str, decision: str, reason: str | None, **edit: Any) -> None:
         with self._following():
             self.agent.decide(self.session_id, call_id, decision, reason, **edit)
-            self._turn_id = self._turn_of(call_id)
+            self._turn_id, self._decided = self._turn_of(call_id), call_id
 
     def answer(self, call_id: str, answer: str) -> None:
         with self._following():
@@ -99,6 +102,7 @@ class Conversation:
         for call in self.pending:
             who = f"The subagent {call.subagent}" if call.subagent else "The turn"
             if isinstance(call, ApprovalRequested):
+                who = who if call.policy.wait else "A call"
                 note(f"{who} is waiting for approval of {call.tool_name} {as_json(call.input)}")
                 note(f"  {command('approvals', 'approve', call.call_id)}")
                 note(f"  {command('approvals', 'deny', call.call_id, '--reason', 'WHY')}")
@@ -136,6 +140,9 @@ class Conversation:
         for record in self.agent.follow(self.session_id, len(self._records), self._dropped):
             if event := self._record(record):
                 self._printer.show(event)
+                match event.data:
+                    case MessageReceived(after_approval=Action(call_id=self._decided)):
+                        self._turn_id = event.turn_id  # It runs a call with `wait=False`.
                 ended = isinstance(event.data, TurnCompleted | TurnFailed)
                 # Turns that others have queued behind ours are not ours to wait for.
                 if ended and event.turn_id == self._turn_id:

@@ -9,7 +9,7 @@ from agentserve.transcript.fold import Transcript
 
 def status_of(transcript: Transcript) -> str:
     turn = transcript.last_turn
-    if transcript.pending:
+    if any(call.pending and not call.is_deferred for call in transcript.calls.values()):
         return "waiting"
     if not (turn and turn.over):
         return "unfinished"

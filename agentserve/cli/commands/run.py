@@ -53,7 +53,7 @@ def run(
 
     The trace is saved in the state root. A turn that waits for a person is reported with the
     command that answers it, and exit code 1. If the session waits on a question, the message is the
-    answer; if on an approval, the message cancels it. Ctrl-C stops the turn.
+    answer; if on an approval, it waits behind that. Ctrl-C stops the turn.
     """
     fields = _session_fields(session, dry_run, as_of, files)
     message = _or_standard_input(message)

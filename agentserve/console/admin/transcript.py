@@ -72,6 +72,8 @@ def _row(entry: Entry) -> Row | None:
             return _call_row(entry)
         case Compaction():
             return {"note": entry.text}
+        case Note() if entry.decided:
+            return {"note": entry.decided}
         case Note():
             return {"note": _RESUMED.get(entry.resumed_after, f"Forked from {entry.forked_from}")}
         case TurnOutcome() if completed := entry.turn.completed:

@@ -69,7 +69,7 @@ def _call_spans(call: Call) -> list[Span]:
         label = "Question" if call.question else f"Approval of {name}"
         timing = (call.wait_index, call.asked, call.settled or call.ended)
         spans.append(Span(call.turn, "wait", label, *timing, "waiting" if call.pending else ""))
-    if not (call.question or call.pending):
+    if not (call.question or call.pending or call.is_deferred):
         began = call.started or call.ended or call.at
         span = Span(call.turn, "tool", name, call.version, began, call.ended, call.state)
         if call.child:

@@ -3,6 +3,7 @@
 import pytest
 
 from agentserve.testing import call, calls, say
+from tests.cli.shell import agentserve, printed
 from tests.servers import Chat, data, error_of, eventually, ok
 from tests.sessions.deferred.steps import PENDING, heard, refund, requested
 from tests.sessions.scripted_agents import field, parked, replies, settled, statuses
@@ -112,6 +113,28 @@ def test_a_fork_at_any_point_leaves_the_call_with_the_original(office_site, offi
         assert len(statuses(settled(fork))) == 1 and not fork.get("/approvals")["approvals"]
     settled(chat.fork(asked, message="Was it paid?"))
     assert "forked from" in heard(scripts, name)[-2] and len(office_site.ledger(name)) == 1
+
+
+def test_the_call_runs_though_the_budget_is_used_up(office_site, scripts, name):
+    dear = say("Pending.", usage={"input_tokens": 500_000, "output_tokens": 1})
+    chat = scripts.start(office_site.agent("thrifty"), name, refund(name), dear)
+    ok(chat.decide(requested(chat), "approve"))
+    events = settled(chat)
+    assert statuses(events) == ["completed"]
+    assert field(events, "turn.failed", "code") == ["cost_limit"]
+
+
+def test_the_commands_report_the_finished_turn_and_follow_the_one_that_is_woken(
+    office_site, office, scripts, name
+):
+    def command(*arguments):
+        target = ["--url", office_site.url, "--slug", "office"]
+        return agentserve(*arguments, *target, cwd=office_site.folder)
+
+    scripts.plan(name, refund(name), PENDING, say("Paid."))
+    report = printed(command("run", "-m", name))
+    assert (report["status"], report["response"]) == ("completed", "It is with our team.")
+    assert command("approvals", "approve", report["approvals"][0]["callId"]).stdout == "Paid.\n"
 
 
 def test_a_subagent_waits_since_nothing_could_wake_it(office, scripts, name):

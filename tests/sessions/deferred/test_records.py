@@ -28,7 +28,7 @@ def test_erasing_a_guest_takes_their_request_and_leaves_the_hosts(
     office_site, office, scripts, name
 ):
     def speak(sender, text):
-        body = {"text": text, "key": name, "state": {"room": name}}
+        body = {"text": text, "key": name, "state": {"room": f"{name} room"}}
         sent = office.post("/channels/room/say", json=body, headers={"X-Name": f"person:{sender}"})
         return Chat(office, ok(office.get(f"/session/{sent.headers['X-Agent-Sessions']}")))
 
