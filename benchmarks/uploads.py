@@ -53,7 +53,7 @@ async def _turn(http: aiohttp.ClientSession, file: File, body: bytes | None) -> 
 
 
 async def _round(url: str, pid: int, file: File, as_json: bool, count: int) -> bool:
-    server, peak, slowest = psutil.Process(pid), 0.0, 0.0
+    server, peak, own, slowest = psutil.Process(pid), 0.0, 0.0, 0.0
     message = {"message": "What is this?", "attachments": [file.as_json()]}
     body = json.dumps(message).encode() if as_json else None
     async with aiohttp.ClientSession(url, raise_for_status=True) as http:
@@ -63,10 +63,12 @@ async def _round(url: str, pid: int, file: File, as_json: bool, count: int) -> b
             async with asyncio.timeout(_HEALTH_SECONDS), http.get("/healthz"):
                 slowest = max(slowest, time.perf_counter() - began)
             peak = max(peak, usage.footprint(server)["pss_mb"])
+            own = max(own, server.memory_full_info().pss / 1e6)
             await asyncio.wait([turns], timeout=0.05)
     answered = sum(turns.result())
     what = f"{count} x {file.size / 1e6:.1f} MB {file.name} as {'JSON' if as_json else 'a form'}"
-    print(f"{what}: {answered} answered, peak {peak:.0f} MB, /healthz at most {slowest:.2f} s")
+    memory = f"peak {peak:.0f} MB ({own:.0f} without children)"
+    print(f"{what}: {answered} answered, {memory}, /healthz at most {slowest:.2f} s")
     return answered == count and peak < _MOST_MB
 
 
