@@ -133,6 +133,8 @@ class Config(BaseSettings):
     """The most visitors' tokens that one address, or one IPv6 /64, gets for an agent in an hour."""
     max_node_turns: PositiveInt = 2000
     """The most turns that this process runs at once."""
+    max_node_file_bytes: PositiveInt = 64 * 2**20
+    """The most in large files that this process has under way to models. Further requests wait."""
     max_user_turns: PositiveInt = 4
     """The most turns that this process runs at once for one end user."""
     max_visitor_turns: PositiveInt = 100

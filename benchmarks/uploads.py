@@ -26,6 +26,8 @@ from benchmarks.compare import usage
 
 _MOST_MB = 600
 _HEALTH_SECONDS = 5
+# A real model takes its time, during which the server holds the request.
+_MODEL_SECONDS = 2
 
 
 def _photo(size: int) -> File:
@@ -81,7 +83,7 @@ def main() -> int:
     photo, scan = _photo(10 * 2**20), _scan(10 * 2**20)
     with (
         tempfile.TemporaryDirectory() as name,
-        ScriptedModel(respond=lambda _: say("Noise.")) as model,
+        ScriptedModel(respond=lambda _: say("Noise.", delay=_MODEL_SECONDS)) as model,
     ):
         agent = Path(name, "desk", "agent")
         agent.mkdir(parents=True)

@@ -39,9 +39,9 @@ _DATA_URL = re.compile(r"data:([^,]{0,200});base64,")
 JSON_SCHEMA = {
     "type": "object",
     "properties": {
-        "name": {"type": "string"},
+        "data": {"contentEncoding": "base64", "type": "string"},
         "mediaType": {"type": "string"},
-        "data": {"type": "string", "contentEncoding": "base64"},
+        "name": {"type": "string"},
     },
     "required": ["data"],
     "additionalProperties": False,

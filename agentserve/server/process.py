@@ -16,6 +16,7 @@ from agentserve.config import Config, StartError, get_config
 from agentserve.harness.workspace.writes import replace_file
 from agentserve.host.parent import forking
 from agentserve.loader import find_agents
+from agentserve.server.allocator import release_large_blocks
 
 # Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
 _OBJECTS_A_COLLECTION = 2000
@@ -26,6 +27,7 @@ def run() -> None:
     config = get_config()
     if not config.dir.is_dir():
         raise StartError(f"{config.dir} is not a folder. Point --dir at an agent or their parent.")
+    release_large_blocks()
     state.node_id()
     listener = _listen(config.host, config.port)
     if _serves_python(config):

@@ -26,7 +26,9 @@ def build_services() -> Services:
         open_store=DatabaseKvStore,
         context_parts={
             "reminders": lambda project, ctx: DatabaseReminderStore(project.slug, ctx.session),
-            "files": lambda project, ctx: SessionFileSource(project.slug, ctx.session.id),
+            "files": lambda project, ctx: SessionFileSource(
+                project.slug, ctx.session.id, ctx.call_id
+            ),
             "slack": _slack,
             "github": _github,
             "github_scope": _github_scope,

@@ -13,7 +13,8 @@ from typing import Any
 from agentserve import node_health
 from agentserve.host.errors import HostError
 from agentserve.masking.maskers import mask
-from agentserve.providers.types import ModelError, Reply
+from agentserve.providers.types import ModelError, Reply, Withheld
+from agentserve.providers.withheld_files import files_in
 from agentserve.sdk import events
 from agentserve.sdk.output import CheckedAnswer
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
@@ -133,13 +134,9 @@ class Loop:
 
     async def _ask_model(self, compactor: Compactor, calls: ToolCalls) -> None:
         history = self.journal.history
-        request = self.prompt.with_history(history)
-        request, lost = await with_content(request) if history.had_files else (request, [])
         live, began = LiveReply(self.journal), time.monotonic()
         try:
-            reply = await self.models.complete(
-                self.project.model, request, self.project.env, live.add
-            )
+            reply, lost = await self._complete(live)
         except ModelError as error:
             if error.code != "context_overflow":
                 raise
@@ -162,6 +159,18 @@ class Loop:
             duration_ms=round((time.monotonic() - began) * 1000),
         )
         await self._record(reply, completed, drafts, calls)
+
+    async def _complete(self, live: LiveReply) -> tuple[Reply, list[Withheld]]:
+        """The files' content is let go as soon as the reply has come, before any tool runs."""
+        history, model, env = self.journal.history, self.project.model, self.project.env
+        request = self.prompt.with_history(history)
+        if not history.had_files:
+            return await self.models.complete(model, request, env, live.add), []
+        async with self.services.file_memory.holding(
+            sum(f.size for f in files_in(request.messages))
+        ):
+            request, lost = await with_content(request)
+            return await self.models.complete(model, request, env, live.add), lost
 
     async def _check_answer(self, text: str) -> CheckedAnswer:
         output = self.project.output

@@ -25,6 +25,7 @@ from agentserve.sdk.users import User
 from sessions.lifecycle.queue import Claim
 from sessions.log.transaction import Log
 from sessions.models import Session
+from sessions.turns.files.memory_budget import MemoryBudget
 from sessions.turns.journal import Journal
 
 
@@ -42,6 +43,7 @@ class Services:
     """Makes a cloud turn's checkouts, and returns the project that the turn runs."""
     models: ModelClient = field(default_factory=ModelClient)
     clients: ToolClients = field(default_factory=ToolClients)
+    file_memory: MemoryBudget = field(default_factory=MemoryBudget)
 
     async def add_mcp_tools(self, project: Project) -> Project:
         """Return the project with the tools that are known only while it runs."""

@@ -286,8 +286,8 @@ class ToolCalls:
         await self.journal.commit(end)
 
     async def _copy_attachments(self, tool: Tool | None) -> None:
-        if isinstance(tool, Shell | Script) and self.project.agent.runtime != "cloud":
-            await copy_attachments(self.session)
+        if isinstance(tool, Shell | Script):
+            await copy_attachments(self.journal)
 
     def _context(
         self,

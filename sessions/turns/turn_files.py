@@ -8,7 +8,6 @@ from agentserve.config import get_config
 from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.web.errors import Refusal
 from sessions.lifecycle.queue import Claim
-from sessions.log.transaction import Log
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.workspaces import attached_files, folders, message_files
 
@@ -25,10 +24,12 @@ async def write_message_files(journal: Journal) -> Refusal | None:
     return refusal
 
 
-async def copy_attachments(log: Log) -> None:
+async def copy_attachments(journal: Journal) -> None:
     """Before a command runs. If it fails, the command runs all the same and finds no copy."""
+    if not journal.history.had_files:
+        return
     try:
-        await retry_on_outage(attached_files.copy_missing, log.agent, log.id, log.top_id)
+        await retry_on_outage(attached_files.copy_missing, journal.claim.project, journal.claim.log)
     except Exception:  # Each storage has errors of its own.
         logger.exception("Attachments could not be copied to the workspace")
 

@@ -3,20 +3,29 @@
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from agentserve.harness.tools.shell import Script, Shell
 from agentserve.harness.workspace.writes import file_targets, replace_file
+from agentserve.loader import Project
 from sessions.attachments import storage
 from sessions.attachments.session_files import files_of
+from sessions.log.transaction import Log
 from sessions.workspaces import folders
 
 FOLDER = "attachments"
 
 
-def copy_missing(agent: str, session_id: str, top_id: str) -> None:
+def has_copies(project: Project, log: Log) -> bool:
+    """A checkout would push them, and other people's sessions could read a shared workspace."""
+    runs_commands = any(isinstance(tool, Shell | Script) for tool in project.tools.values())
+    if not runs_commands or project.agent.runtime == "cloud":
+        return False
+    return not folders.is_shared(folders.workspace_of(log.agent, log.top_id), log.top_id)
+
+
+def copy_missing(project: Project, log: Log) -> None:
     """A copy that is there stays as it is, because a command may have changed it."""
-    refs = files_of(agent, session_id, from_people=True)
-    # Other people's sessions could read a workspace that is shared.
-    if not refs or folders.is_shared(workspace := folders.workspace_of(agent, top_id), top_id):
-        return
+    refs = files_of(log.agent, log.id, from_people=True) if has_copies(project, log) else []
+    workspace = folders.workspace_of(log.agent, log.top_id)
     taken: set[str] = set()
     for ref in refs:
         name, number = ref.name, 1

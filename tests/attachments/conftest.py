@@ -65,9 +65,14 @@ def on_disk(site, file):
 
 
 @pytest.fixture(scope="package")
-def model_env():
+def studio_model():
     with ScriptedModel(respond=respond) as model:
-        yield model.env | {"STUDIO_KEY": STUDIO_KEY}
+        yield model
+
+
+@pytest.fixture(scope="package")
+def model_env(studio_model):
+    return studio_model.env | {"STUDIO_KEY": STUDIO_KEY}
 
 
 @pytest.fixture(scope="package")

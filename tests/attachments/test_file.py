@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from agentserve import Context, File, ToolError
+from agentserve import Context, File, ToolError, tool
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(8)
 
@@ -39,3 +39,11 @@ def test_a_unit_test_gives_a_context_its_files():
     assert (files.get("a.txt"), files.get(), files.get(files.list()[0].id)) == (new, other, old)
     with pytest.raises(ToolError, match=r"The files are: a\.txt, b\.txt"):
         files.get("c.txt")
+
+
+def test_a_tool_that_takes_a_file_is_told_to_take_its_name():
+    def resize(photos: list[File]) -> None:
+        """Resize them."""
+
+    with pytest.raises(TypeError, match=r"ctx\.files\.get"):
+        assert tool(resize).schema

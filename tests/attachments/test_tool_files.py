@@ -61,21 +61,24 @@ def test_a_tool_gets_the_original_of_an_earlier_message(studio):
     assert missing["output"] == "There is no file 'other'. The files are: scan.bin."
 
 
-def test_a_queued_file_cannot_replace_the_one_under_approval(studio):
+def test_a_later_file_cannot_replace_the_one_under_approval(studio):
     chat = start(studio, order("digest", name="note.txt", gated=True), first := unique())
     [asked] = data(chat.settle(), "approval.requested")
-    chat.send("This one.", attachments=[unique().as_json()], whenBusy="queue")
+    chat.send("This one.", attachments=[unique().as_json()]).settle()
     ok(chat.decide(asked["callId"], "approve"))
     assert chat.wait_for("action.result")["output"] == hashlib.sha256(first.data).hexdigest()
 
 
-def test_a_command_finds_the_attachments_in_its_workspace(studio):
+def test_a_command_finds_the_attachments_in_its_workspace(studio, studio_model):
     files = unique(), unique()
     command = "cat attachments/note.txt attachments/note-2.txt"
     [result] = data(
         start(studio, order("shell", command=command), *files).settle(), "action.result"
     )
     assert b"".join(file.data for file in files).decode() in str(result["output"])
+    assert "attachments/ folder" in next(
+        text for r in studio_model.requests if command in (text := r.messages[0]["text"])
+    )
 
 
 def test_a_subagent_gets_the_files_that_it_is_told_of_and_its_own_reach_the_user(new_user):

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from agentserve.sdk.context import Context
+from agentserve.sdk.files import JSON_SCHEMA as FILE_SCHEMA
 from agentserve.sdk.tools.whole_input import spell_fields
 from agentserve.text.error_hints import explain, summarise
 from agentserve.text.sanitize import clean, finite_schema
@@ -49,6 +50,9 @@ class Signature:
             self.schema = without_titles(finite_schema(self._adapter.json_schema()))
         except PydanticUserError as error:
             raise TypeError(_bad_field_message(fields) or error.message) from None
+        if repr(FILE_SCHEMA["properties"]) in repr(self.schema):
+            fix = "Take its name as a str, and get it with ctx.files.get(name)"
+            raise TypeError(f"a parameter is a File, which a model cannot write. {fix}")
         self._fields = {name: FieldInfo.from_annotation(each) for name, each in fields.items()}
         for name, schema in self.schema["properties"].items():
             if name in notes:

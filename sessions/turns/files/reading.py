@@ -21,6 +21,7 @@ from sessions.log.transaction import Draft, WithPrivate
 from sessions.turns.files import conversions
 from sessions.turns.files.excerpts import START_CHARS, excerpt
 from sessions.turns.journal import Journal
+from sessions.workspaces.attached_files import FOLDER, has_copies
 
 GONE = "is no longer in the server's storage. Send it again."
 
@@ -31,6 +32,7 @@ _PATCH_PIXELS = 28
 _MOST_IMAGE_TOKENS = 1600
 _TOO_MANY = "came with more files than the model can be sent at once. Ask about it by itself."
 _LONG_SCAN = "is a scan with no text, and too long or protected to be sent as it is. Send a part."
+_COPIED = f"Commands find the original in the workspace's {FOLDER}/ folder."
 _NO_STORAGE = "could not be fetched from the server's storage. Ask about it again later."
 
 logger = logging.getLogger("agentserve.turns")
@@ -41,8 +43,9 @@ async def read_new_files(journal: Journal, model: Model) -> None:
     room = MAX_REQUEST_BYTES - sum(file.size for file in unanswered_files(history.recent))
     most = max(_FILES_A_STEP, get_config().max_attachments)
     drafts: list[Draft] = []
+    copied = await asyncio.to_thread(has_copies, journal.claim.project, journal.claim.log)
     for number, unread in enumerate(list(history.unread_files)):
-        reading = _Reading(unread, model, room)
+        reading = _Reading(unread, model, room, _COPIED if copied and not unread.call_id else "")
         drafts.append(await reading.outcome() if number < most else reading.too_many())
         room = reading.room
     if not node_health.stopping.is_set():
@@ -61,6 +64,7 @@ class _Reading:
     unread: UnreadFile
     model: Model
     room: int  # The bytes that the next request has left for files.
+    note: str = ""
 
     async def outcome(self) -> Draft:
         ref = self.unread.ref
@@ -121,13 +125,15 @@ class _Reading:
     ) -> Draft:
         ref, call_id = self.unread.ref, self.unread.call_id
         read = FileRead(file_id=ref.id, name=ref.name, sent_as=sent_as, call_id=call_id)
-        return WithPrivate(read, {"text": text, **private})
+        return WithPrivate(
+            read, {"text": f"{text}\n[{self.note}]" if self.note else text, **private}
+        )
 
     def _unreadable(self, code: str, fault: str, more: bool = False) -> Draft:
         ref = self.unread.ref
         event = unreadable(ref.id, ref.name, self.unread.call_id, code, fault)
         told = f"{fault} {READ_TOOL} may show it." if more else fault
-        return WithPrivate(event, {"fault": told, "more": more})
+        return WithPrivate(event, {"fault": f"{told} {self.note}".strip(), "more": more})
 
     @property
     def _label(self) -> str:
