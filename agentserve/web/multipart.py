@@ -34,7 +34,7 @@ def read_form(content_type: str, body: bytes) -> tuple[QueryDict, MultiValueDict
     return fields, files
 
 
-def as_file(upload: UploadedFile, content: bytes) -> File:
+def as_file(upload: "UploadedFile[bytes]", content: bytes) -> File:
     try:
         return File(content, upload.name, upload.content_type)
     except ValueError as error:

@@ -78,7 +78,7 @@ def _form(whole: str, raw: bytes) -> QueryDict:
 
 def _parts(request: Request, schema: Schema) -> MultiValueDict[str, Any]:
     fields, files = read_form(request.headers["Content-Type"], request.body)
-    parts: list[tuple[str, bytes, UploadedFile | None]] = [
+    parts: list[tuple[str, bytes, UploadedFile[bytes] | None]] = [
         (name, each.encode("latin-1"), None) for name in fields for each in fields.getlist(name)
     ]
     for name, uploads in files.lists():

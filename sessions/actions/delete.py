@@ -36,5 +36,5 @@ def erase(session_id: str, *, unless_changed_after: datetime | None = None) -> b
     folders.require_shared()  # Otherwise the session's files would outlive it.
     if agent := writer.run(change, session_id):
         folders.remove_workspaces(session_id)
-        cleanup.remove_unused()
+        cleanup.try_to_remove_unused()
     return bool(agent)

@@ -19,20 +19,25 @@ logger = logging.getLogger("agentserve.files")
 async def poll() -> None:
     """Each node looks at its start, which may follow a crash, and then every minute."""
     while True:
-        try:
-            if not node_health.lacks_state_root():
-                await in_pool(remove_unused)
-        except DATABASE_DOWN:
-            pass
-        except Exception:
-            logger.exception("Unused files could not be removed, and will be tried again")
+        await in_pool(try_to_remove_unused)
         await asyncio.sleep(_POLL_SECONDS)
 
 
 def discard(file_ids: Collection[str]) -> None:
     """Remove files whose message was not logged after all."""
     StoredFile.objects.filter(id__in=file_ids).update(check_at=datetime.now(UTC))
-    remove_unused()
+    try_to_remove_unused()
+
+
+def try_to_remove_unused() -> None:
+    """For a caller whose own work is done. What fails now is left for the next poll."""
+    try:
+        if not node_health.lacks_state_root():
+            remove_unused()
+    except DATABASE_DOWN:
+        pass
+    except Exception:  # Each storage has errors of its own.
+        logger.exception("Unused files could not be removed, and will be tried again")
 
 
 def remove_unused() -> None:

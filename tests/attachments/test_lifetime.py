@@ -37,7 +37,7 @@ def test_a_users_files_are_exported_and_erased_also_from_anothers_session(
     assert [fetch(studio, ref).content for ref in attached(shared)] == [staffs.data]
 
 
-def test_a_restored_server_has_its_files_and_clears_what_a_crash_left(
+def test_a_restored_server_has_its_files_but_no_orphan_until_they_expire(
     own_site, model_env, tmp_path
 ):
     site, (kept, left) = own_site(AGENTS, model_env), (unique() for _ in "12")
@@ -58,6 +58,10 @@ StoredFile.objects.update(check_at=timezone.now())
     site.start()
     eventually(lambda: not on_disk(site, left))
     assert fetch(site.agent("studio"), ref).content == kept.data
+    site.stop()
+    site.env["AGENTSERVE_RETENTION_DAYS"] = "0.000000001"
+    site.manage("shell", "-c", "from sessions.retention import erase_expired; erase_expired()")
+    assert not on_disk(site, kept)
 
 
 def test_files_go_through_any_storage_of_djangos(own_site, model_env):
