@@ -36,7 +36,7 @@ lint: install
 	$(ON_SQLITE) $(BIN)/python manage.py makemigrations --check --dry-run
 
 check-sqlite: install
-	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or (sandbox and sqlite)) and not postgres"
+	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or (sandbox and sqlite)) and not (postgres or real_model)"
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
@@ -44,7 +44,7 @@ check-postgres: install
 
 # One test at a time, because the model takes every core.
 check-model: model
-	$(ON_SQLITE) $(PYTEST) --full tests/test_real_model.py
+	$(ON_SQLITE) $(PYTEST) --full tests/test_real_model.py tests/test_real_vision.py
 
 check-run: install
 	$(ON_SQLITE) $(PYTEST) --full tests/test_make_run.py

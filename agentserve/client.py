@@ -195,9 +195,9 @@ class AgentClient:
             "POST", self.path("session", session_id, "approvals", call_id), body
         )
 
-    def answer(self, session_id: str, call_id: str, answer: str) -> None:
+    def answer(self, session_id: str, call_id: str, answer: str, **fields: Any) -> None:
         path = self.path("session", session_id, "questions", call_id)
-        self.client.request("POST", path, {"answer": answer})
+        self.client.request("POST", path, {"answer": answer, **fields})
 
     def info(self) -> Any:
         return self.client.get(self.path("info"))

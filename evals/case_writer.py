@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evals.case_files import attachments_of, files_in, fixture_path, save_fixtures
 from evals.python_text import comment, literal, wrapped
 
 Data = Mapping[str, Any]
@@ -88,8 +89,8 @@ def case_source(
     return head + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
 
 
-def save_case(root: Path, name: str, source: str) -> Path:
-    """Write `evals/<name>.py`. Nothing is overwritten."""
+def save_case(root: Path, name: str, source: str, fixtures: Mapping[str, bytes] = {}) -> Path:
+    """Write `evals/<name>.py`, and the files that it sends. Nothing is overwritten."""
     name = name.removesuffix(".py")
     if not _NAME.fullmatch(name) or name.rpartition("/")[2] == "index":
         raise CannotWrite(
@@ -98,6 +99,8 @@ def save_case(root: Path, name: str, source: str) -> Path:
         )
     path = root / "evals" / f"{name}.py"
     try:
+        if not path.exists():
+            save_fixtures(root, fixtures)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(source)
@@ -110,6 +113,8 @@ def save_case(root: Path, name: str, source: str) -> Path:
 
 def _send(events: Events, keywords: Mapping[str, Any]) -> str:
     message = "\n\n".join(each["text"] for each in _data(events, "message.received"))
+    files = files_in(_data(events, "message.received"))
+    keywords = {"attachments": [fixture_path(file) for file in files], **keywords}
     more = "".join(f", {name}={literal(value)}" for name, value in keywords.items() if value)
     return f"turn = await t.send({literal(message)}{more})"
 
@@ -209,6 +214,8 @@ def _settle(events: Events, ask: Data, outcome: Data, rivals: Events, *, overtak
         # A question's wording varies, so it is named only where the order does not tell.
         named = bool(rivals and (overtakes or ask.get("childSessionId")))
         which = f", question={literal(ask['question'])}" * named
+        if files := [fixture_path(file) for file in files_in([outcome])]:
+            which += f", attachments={literal(files)}"
         return f"await t.answer({literal(outcome['answer'])}{which})"
     marks = _marks(events, ask, rivals)
     which = f", input={literal(marks)}" * bool(marks)
@@ -249,6 +256,11 @@ def _calls(events: Events, whole: bool) -> Iterator[str]:
         pinned = {k: v for k, v in given.items() if len(literal(v)) <= _PINNED_CHARS}
         input = f", input={literal(pinned)}" * bool(pinned and action["toolName"] not in _FREE_TEXT)
         checks.append(f"turn.called_tool({literal(action['toolName'])}{input})")
+    # A file's name often holds a date or a number, and its type does not vary.
+    for made in _data(events, "file.created"):
+        checks.append(f"turn.made_file(media_type={literal(made['mediaType'])})")
+    if attachments_of(events) and not _data(events, "file.unreadable"):
+        checks.append("turn.no_unreadable_files()")
     yield from dict.fromkeys(checks)
     failed = [each for each in _data(events, "action.result") if each["status"] == "failed"]
     for result in failed:

@@ -130,7 +130,12 @@ def _conversation(log: list[Event]) -> Iterator[dict[str, Any]]:
             case events.MessageReceived() if data.after_approval:
                 yield {"server": data.text}
             case events.MessageReceived():
-                yield {"user": _short(data.text)}
+                attached = [file.name for file in data.attachments]
+                yield {"user": _short(data.text)} | ({"attached": attached} if attached else {})
+            case events.FileCreated():
+                yield {"file_for_user": data.name}
+            case events.FileUnreadable():
+                yield {"file_not_read": data.message}
             case events.MessageCompleted() if data.text:
                 yield {"agent": _short(data.text)}
             case events.ActionsRequested():

@@ -9,7 +9,8 @@ from urllib.parse import quote
 import httpx
 
 from agentserve.client import AgentClient, ApiError, Client, http_client, refusal_of
-from agentserve.sdk.events import ApprovalRequested, Event, SubagentStarted, Usage, parse_event
+from agentserve.sdk.events import ApprovalRequested, Event, FileRef, SubagentStarted, Usage, parse_event
+from agentserve.sdk.files import File
 
 # With these, the server says that the eval is wrong, not that the channel turned a payload down.
 _NO_WAY_IN = ("unauthenticated", "not_found", "method_not_allowed", "agent_stopped")
@@ -101,12 +102,12 @@ class ServerClient:
 
     def follow_up(self, session_id: str, message: str, fields: dict[str, Any]) -> None:
         session = self._agent.session(session_id)
-        if not (token := session.get("continuationToken")):
+        if not session.get("continuationToken"):
             raise ApiError("forbidden", "The session takes no follow-up. Add new_session=True.")
-        body = {"message": message, "continuationToken": token, **fields}
         if session.get("waitingFor") == "approval":
-            body["whenBusy"] = "interrupt"  # `t.send` returns its turn, so it cannot stay queued.
-        self._client.post_once(f"/v1/session/{session_id}", body)
+            # `t.send` returns its turn, so it cannot stay queued.
+            fields = fields | {"whenBusy": "interrupt"}
+        self._agent.follow_up(session_id, message, **fields)
         self._adopt(session_id)
 
     def deliver(
@@ -129,9 +130,12 @@ class ServerClient:
         path = self._agent.path("session", session_id, "approvals", call_id)
         self._client.request("POST", path, verdict)
 
-    def answer(self, session_id: str, call_id: str, text: str) -> None:
+    def answer(self, session_id: str, call_id: str, text: str, files: list[File]) -> None:
         self._client.go_on()
-        self._agent.answer(session_id, call_id, text)
+        self._agent.answer(session_id, call_id, text, attachments=files)
+
+    def download(self, file: FileRef) -> File:
+        return File(self._agent.download(file.id), file.name, file.media_type)
 
     def settle(self, session_id: str) -> list[Event]:
         records = list(self._agent.follow(session_id, self.sessions[session_id], lambda _: None))

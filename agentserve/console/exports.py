@@ -1,7 +1,8 @@
-"""Rows as CSV, and sessions' public events as NDJSON."""
+"""Rows as CSV, sessions' public events as NDJSON, and a saved eval with its files as a zip."""
 
 import csv
 import io
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -12,6 +13,8 @@ from django.http import HttpResponse
 
 from agentserve.web.errors import Refusal
 from agentserve.web.routes import download
+from evals.runs.schemas import SavedCase
+from sessions.attachments import storage
 from sessions.log.records import Record
 from sessions.models import Event, Session
 
@@ -54,6 +57,17 @@ def events_as_ndjson(sessions: QuerySet[Session], name: str) -> HttpResponse:
     rows = events.order_by("session_id", "index").values_list(*columns).iterator()
     content = b"".join(f"{Record(*row).line()}\n".encode() for row in rows)
     return download(content, "application/x-ndjson; charset=utf-8", f"{name}.ndjson")
+
+
+def case_as_zip(case: SavedCase) -> HttpResponse:
+    """To be unpacked in the agent's folder."""
+    _check(sum(file.size for file in case.files), MAX_CHARS, "bytes")
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(case.path, case.source)
+        for file in {file.path: file for file in case.files}.values():
+            archive.writestr(file.path, storage.load(file).data)
+    return download(content.getvalue(), "application/zip", f"{case.case_id.rpartition('/')[2]}.zip")
 
 
 def _cell(value: object) -> object:

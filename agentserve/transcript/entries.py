@@ -53,6 +53,7 @@ class Message(Entry):
     kind = "message"
     text: str
     sender: str | None = None
+    attachments: list[events.FileRef] = field(default_factory=list)
     queue_position: int | None = None
 
 
@@ -118,6 +119,28 @@ class Call(Entry):
         if self.result or self.report or ((self.asker or self.is_deferred) and self.resolution):
             return self.stage
         return "waiting" if self.pending else "running" if self.started else "pending"
+
+
+@dataclass(kw_only=True)
+class MadeFile(Entry):
+    """A file that a tool made for the person."""
+
+    kind = "made_file"
+    file: events.FileRef
+
+    @property
+    def files(self) -> list[events.FileRef]:
+        return [self.file]
+
+
+@dataclass(kw_only=True)
+class UnreadableFile(Entry):
+    kind = "unreadable_file"
+    refusal: events.FileUnreadable
+
+    @property
+    def text(self) -> str:
+        return self.refusal.message
 
 
 @dataclass(kw_only=True)

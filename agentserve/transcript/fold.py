@@ -9,12 +9,14 @@ from agentserve.transcript.entries import (
     Call,
     Compaction,
     Entry,
+    MadeFile,
     Message,
     Note,
     Progress,
     Reply,
     Turn,
     TurnOutcome,
+    UnreadableFile,
 )
 
 Kind = TypeVar("Kind", bound=Entry)
@@ -46,6 +48,10 @@ class Transcript:
         calls = sorted(self.calls.values(), key=lambda call: call.wait_index)
         return [call.pending for call in calls if call.pending]
 
+    @property
+    def made_files(self) -> list[events.FileRef]:
+        return [entry.file for entry in self.entries if isinstance(entry, MadeFile)]
+
     def by_turn(self) -> list[Entry]:
         """Return the entries with each turn's together. `entries` has the log's order."""
         return sorted(self.entries, key=lambda entry: entry.key)
@@ -66,7 +72,9 @@ class Transcript:
             progress = self._progress.pop(event.turn_id)
             progress.ended, progress.version = event.at, event.index
         changed: Sequence[Entry]
-        if message_id := vars(data).get("message_id"):
+        if data.type.startswith("file."):
+            changed = self._add_file(data)
+        elif message_id := vars(data).get("message_id"):
             changed = [self._add_to_reply(message_id, data)]
         elif call_id := vars(data).get("call_id"):
             changed = [self._add_to_call(call_id, data)]
@@ -91,7 +99,9 @@ class Transcript:
                 return [note, self.calls[action.call_id]]
             case events.MessageReceived():
                 self.last_turn = turn
-                self._messages[turn.id] = self._new(Message, text=data.text, sender=data.sender)
+                self._messages[turn.id] = self._new(
+                    Message, text=data.text, sender=data.sender, attachments=data.attachments
+                )
                 return [self._messages[turn.id]]
             case events.TurnQueued() if message:
                 message.queue_position = data.position
@@ -123,6 +133,14 @@ class Transcript:
                 self.last_turn, turn.failed = turn, data
                 outcome = self._new(TurnOutcome)
                 return [message, outcome] if message else [outcome]
+        return []
+
+    def _add_file(self, data: events.EventData) -> Sequence[Entry]:
+        match data:
+            case events.FileCreated():
+                return [self._new(MadeFile, file=data)]
+            case events.FileUnreadable():
+                return [self._new(UnreadableFile, refusal=data)]
         return []
 
     def _add_to_reply(self, message_id: str, data: events.EventData) -> Reply:

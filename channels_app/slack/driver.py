@@ -25,7 +25,13 @@ from channels_app.slack.reply_stream import LONGEST_SECONDS, Streams
 from channels_app.slack.socket import stay_connected
 from channels_app.slack.threads import is_thread_key
 
-_BEFORE_A_REPLY = ("turn.started", "turn.resumed", "action.result", "message.discarded")
+_BEFORE_A_REPLY = (
+    "turn.started",
+    "turn.resumed",
+    "action.result",
+    "message.discarded",
+    "file.unreadable",
+)
 _TOKEN_RETRY_SECONDS = 60
 _SHARED_RETRY_SECONDS = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentserve.integrations.slack.content import is_from_bot, own_words, text_of
+from agentserve.integrations.slack.content import files_of, is_from_bot, own_words, text_of
 from agentserve.sdk.slack.options import SlackOptions
 from channels_app.deliveries.inbox import Incoming
 from channels_app.slack.cards import PRINCIPAL
@@ -69,6 +69,8 @@ class EnvelopeFilter:
             return None
         text = text_of(message, self.own_id)
         fields = {"channel": channel, "thread": thread, "ts": ts, "text": text}
+        if files := files_of(message):
+            fields["files"] = files
         if is_from_bot(message):
             user = message.get("bot_id", "")
             fields["bot"] = message.get("username") or message.get("bot_profile", {}).get("name")

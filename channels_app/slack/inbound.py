@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agentserve.access.callers import Caller
+from agentserve.config import get_config
 from agentserve.integrations.slack.api import SlackError
-from agentserve.integrations.slack.content import is_from_bot, text_of
-from agentserve.integrations.slack.text import escape
+from agentserve.integrations.slack.content import SharedFile, files_of, is_from_bot, text_of
+from agentserve.integrations.slack.text import as_plain_message, escape
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.exceptions import Skip
 from agentserve.sdk.context import SessionInfo
@@ -16,6 +17,7 @@ from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
 from channels_app.slack import cards
 from channels_app.slack.bot import SlackBot
+from channels_app.slack.incoming_files import fetch_files
 from channels_app.slack.outbound import refresh_card
 from channels_app.slack.threads import thread_key
 from sessions.actions.answer import answer
@@ -27,6 +29,7 @@ from sessions.ownership import get_session
 
 _EARLIER_MESSAGES = 50
 _EARLIER_CHARS = 2000
+_READ_ATTEMPTS = 3
 
 
 class InboundHandler:
@@ -100,8 +103,10 @@ class InboundHandler:
         ctx, fields = self._ctx, self._fields
         if "sent" not in ctx.notes:
             await self._commit(session)
+        thread = self._bot.thread(self._key, ctx.notes["sent"]["sessionId"])
+        if faults := ctx.notes["sent"].get("faults"):
+            await thread.put(f"files:{fields['ts']}", as_plain_message("\n".join(faults)))
         if notice := ctx.notes["sent"]["notice"]:
-            thread = self._bot.thread(self._key, ctx.notes["sent"]["sessionId"])
             await thread.say(f"{fields['channel']}:{fields['ts']}", notice)
 
     async def _commit(self, session: SessionInfo | None) -> None:
@@ -109,13 +114,20 @@ class InboundHandler:
         text = fields["text"] or "[A message with no text]"
         if self._name != "direct":
             text = f"{fields.get('bot') or await self._bot.name_of(self._user)}: {text}"
+        shared: list[SharedFile] = fields.get("files", [])
         if session is None and fields["ts"] != fields["thread"]:
-            text = f"{await self._earlier()}{text}"
+            earlier, earlier_files = await self._earlier()
+            room = max(get_config().max_attachments - len(shared), 0)
+            text, shared = f"{earlier}{text}", [*earlier_files[::-1][:room][::-1], *shared]
+        last_try = ctx.delivery.attempt >= _READ_ATTEMPTS
+        fetched = await fetch_files(self._bot.api, shared, last_try=last_try)
+        text += "".join(f"\n[{fault}]" for fault in fetched.faults)
         state = {name: fields.get(name) for name in ("channel", "thread", "ts", "user", "team")}
         answers = await self._may_answer(session.id if session else None)
         try:
             sent = await ctx.send(
                 text,
+                attachments=fetched.files,
                 key=self._key,
                 state=state,
                 title=fields["text"][:200] or None,
@@ -132,10 +144,12 @@ class InboundHandler:
             notice = f"An approval is pending {where}. I will read this once it is decided."
         elif sent.waiting_for:
             notice = "A question is pending above. I will read this once it is answered."
-        await ctx.note("sent", {"sessionId": sent.session_id, "notice": notice})
+        await ctx.note(
+            "sent", {"sessionId": sent.session_id, "notice": notice, "faults": fetched.faults}
+        )
 
-    async def _earlier(self) -> str:
-        """What was said before the agent was called into a thread."""
+    async def _earlier(self) -> tuple[str, list[SharedFile]]:
+        """What was said and shared before the agent was called into a thread."""
         thread, latest = self._thread, self._fields["ts"]
         kept: deque[dict[str, str]] = deque(maxlen=_EARLIER_MESSAGES)
         try:
@@ -143,9 +157,9 @@ class InboundHandler:
             async for message in thread.api.messages(thread.channel, thread.ts, latest=latest):
                 kept.append(message)
         except SlackError as error:
-            if error.passing and self._ctx.delivery.attempt < 3:
+            if error.passing and self._ctx.delivery.attempt < _READ_ATTEMPTS:
                 raise
-            return "[The thread's earlier messages could not be read.]\n\n"
+            return "[The thread's earlier messages could not be read.]\n\n", []
         lines = []
         for message in kept:
             if message.get("user") == own_id:
@@ -155,7 +169,8 @@ class InboundHandler:
             else:
                 name = await self._bot.name_of(message["user"])
             lines.append(f"{name}: {text_of(message, own_id)[:_EARLIER_CHARS]}\n")
-        return f"[Earlier in this thread]\n{''.join(lines)}\n[The new message]\n"
+        files = [file for message in kept for file in files_of(message)]
+        return f"[Earlier in this thread]\n{''.join(lines)}\n[The new message]\n", files
 
 
 def _asked(session_id: str) -> str | None:

@@ -17,7 +17,7 @@ def slack_channels(project: Project) -> dict[str, SlackChannel]:
 
 
 def scopes(options: SlackOptions) -> list[str]:
-    wanted = ["assistant:write", "chat:write", "users:read"]
+    wanted = ["assistant:write", "chat:write", "files:read", "files:write", "users:read"]
     if options.mentions:
         wanted += ["app_mentions:read"]
     if options.mentions or options.watch:

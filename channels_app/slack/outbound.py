@@ -1,5 +1,6 @@
 """Updates a Slack thread for each event of its session."""
 
+from agentserve.integrations.slack.text import as_plain_message
 from agentserve.sdk import events
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.slack.options import SlackOptions
@@ -7,6 +8,7 @@ from agentserve.text.sanitize import visible_json
 from agentserve.web.pool import in_pool
 from channels_app.deliveries.context_send import head_of
 from channels_app.slack.cards import question_card, thread_card
+from channels_app.slack.outgoing_files import post_file
 from channels_app.slack.replies import SlackReply
 from channels_app.slack.threads import Thread
 from sessions.lifecycle import subagents
@@ -27,6 +29,11 @@ async def update_thread(
             await SlackReply(thread, data.message_id).finish(data.text)
         case events.MessageDiscarded():
             await SlackReply(thread, data.message_id).withdraw()
+        # A direct tool call has no turn, and its files are for its caller alone.
+        case events.FileCreated() if await in_pool(Turn.objects.filter(uid=event.turn_id).exists):
+            await post_file(thread, data, url)
+        case events.FileUnreadable(call_id=None):
+            await thread.put(f"unreadable:{data.file_id}", as_plain_message(data.message))
         case events.TurnCompleted() if shaped:
             answer = f"```json\n{visible_json(data.output, indent=2)}\n```"
             await SlackReply(thread, f"{event.turn_id}").finish(answer)

@@ -75,5 +75,5 @@ class Streams:
 
 def _ends_it(record: Record, event: Event) -> bool:
     # A direct tool call is logged under a turn id of its own, and may fall in mid-reply.
-    is_direct = record.type == "action.result" and record.turn_id != event.turn_id
+    is_direct = record.type in ("action.result", "file.created") and record.turn_id != event.turn_id
     return record.type in DRAWN_EVENTS and not is_direct

@@ -7,8 +7,10 @@ from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
 from evals import case_writer
+from evals.case_files import attachments_of, fixture_path
 from evals.runs.message_inputs import sent_with_messages
-from evals.runs.schemas import NewCase, SavedCase
+from evals.runs.schemas import CaseFile, NewCase, SavedCase
+from sessions.attachments import storage
 from sessions.log.records import read_records
 from sessions.models import Feedback, Session
 from sessions.ownership import visible_feedback
@@ -33,11 +35,16 @@ def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase) 
     try:
         name = name or case_writer.default_name(events, wish.turn_id)
         source = case_writer.case_source(events, sent, _complaints(caller, session), wish.turn_id)
+        attached = attachments_of(events, wish.turn_id)
+        files = [CaseFile(**dict(file), path=fixture_path(file)) for file in attached]
         if written:
-            case_writer.save_case(mount.loaded().root, name, source)
+            fixtures = {file.path: storage.load(file).data for file in files}
+            case_writer.save_case(mount.loaded().root, name, source, fixtures)
     except case_writer.CannotWrite as error:
         raise Refusal("invalid_request", str(error)) from None
-    return SavedCase(case_id=name, path=f"evals/{name}.py", written=written, source=source)
+    return SavedCase(
+        case_id=name, path=f"evals/{name}.py", written=written, source=source, files=files
+    )
 
 
 def _complaints(caller: Caller, session: Session) -> dict[str, list[str]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentserve.sdk.events import Wire
+from agentserve.sdk.events import FileRef, Wire
 from agentserve.web.json import Body, Query
 from agentserve.web.routes import Ok
 from evals.results import RunResult
@@ -59,11 +59,16 @@ class Cases(Ok):
     problems: list[str] = Field(description="Why the evals do not load.")
 
 
+class CaseFile(FileRef):
+    path: str = Field(description="Where it belongs, from the agent's folder.")
+
+
 class SavedCase(Ok):
     case_id: str
     path: str = Field(description="Where it belongs, from the agent's folder.")
     written: bool = Field(description="False where the server cannot write there.")
     source: str
+    files: list[CaseFile] = Field(description="The attachments that the case sends.")
 
 
 class RunSummary(Wire):

@@ -17,7 +17,7 @@ from sessions.models import SessionFile, StoredFile
 from sessions.ownership import visible_sessions
 
 # A browser can run none of these. SVG is not among them, because it may hold a script.
-_INLINE = {"image/png", "image/jpeg", "image/gif", "image/webp"}
+PICTURE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 # A page could load these as a script or a style of this site, whatever their disposition.
 _RUNNABLE = ("script", "css", "wasm")
 
@@ -40,7 +40,7 @@ def _find(slug: str, file_id: str, caller: Caller) -> StoredFile:
 
 def download(file: StoredFile) -> Download:
     """Anyone may have written it, so a browser must never take it for a page of this site."""
-    inline = file.media_type in _INLINE
+    inline = file.media_type in PICTURE_TYPES
     runnable = any(word in file.media_type for word in _RUNNABLE)
     is_page = file.media_type.endswith(("html", "xml"))
     response = Download(storage.open_file(file.id), file.name, inline=inline)

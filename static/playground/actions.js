@@ -21,8 +21,12 @@ const ACTIONS = {
 
   async fork(button) {
     const { sessionId } = await api("POST", `${session}/fork`, { atIndex: Number(button.dataset.index) });
-    const message = button.closest("article").querySelector(".bubble");
-    if (message) draftOf(sessionId).write({ text: message.textContent });
+    const message = button.closest(".entry.message");
+    if (message) {
+      const links = [...message.querySelectorAll(".attached a")];
+      const files = links.map(({ href, dataset }) => ({ url: href, name: dataset.name }));
+      draftOf(sessionId).write({ text: message.querySelector(".bubble")?.textContent, files });
+    }
     location.assign(sessionUrl(sessionId));
   },
 

@@ -35,12 +35,21 @@ async function request(url, options) {
   throw new Refused(response.status, error || { message: `The server answered ${response.status}.` });
 }
 
-export async function api(method, route, body, headers = {}) {
+/** The body of a request with files. It has no `Content-Type`, because the browser adds the boundary. */
+function multipart(body, files) {
+  const form = new FormData();
+  form.append("json", JSON.stringify(body));
+  for (const file of files) form.append("attachments", file);
+  return form;
+}
+
+export async function api(method, route, body, headers = {}, files = []) {
   const once = method === "GET" || headers["Idempotency-Key"] ? {} : doubleSubmitHeader(method, route, body);
+  const type = files.length ? {} : { "Content-Type": "application/json" };
   const options = {
     method,
-    body: body && JSON.stringify(body),
-    headers: { "Content-Type": "application/json", "X-CSRFToken": page.csrf, ...once, ...headers },
+    body: files.length ? multipart(body, files) : body && JSON.stringify(body),
+    headers: { ...type, "X-CSRFToken": page.csrf, ...once, ...headers },
   };
   return parseJson(await request(`${page.prefix}/v1${route}`, options));
 }

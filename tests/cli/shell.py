@@ -34,6 +34,15 @@ def look(ctx: Context, path: str) -> dict:
     """Give a workspace file and the time."""
     return {"text": (ctx.workspace / path).read_bytes().decode(), "year": ctx.now().year}
 ''',
+    "tools/report.py": '''\
+from agentserve import File, tool
+
+
+@tool(effect="read")
+def report(name: str) -> File:
+    """Make the sales report."""
+    return File(b"day,sales", name=name)
+''',
     "tools/refund.py": '''\
 from agentserve import tool
 

@@ -43,10 +43,11 @@ class InstructedModel(ScriptedModel):
                 return say(verdict, finish="length")
             return say("I wonder." if "wonder" in rubric else f"```json\n{verdict}\n```")
         last = max(n for n, message in enumerate(messages) if message["role"] == "user")
-        if not (text := messages[last]["text"]).startswith("["):
+        # The steps have a line of their own, among whatever is said of the message's files.
+        if not (steps := re.search(r'^\[[\["{\]].*', messages[last]["text"], re.MULTILINE)):
             return say(f"Heard {len(messages)}.")
         done = sum(message["role"] == "assistant" for message in messages[last:])
-        step = json.dumps([*json.loads(text), "Done."][done])
+        step = json.dumps([*json.loads(steps[0]), "Done."][done])
         # $ID and $DAY stand for the ones in the last result, and $N is never the same.
         for name, pattern in ("$ID", r"\w{8}-[\w-]{27}"), ("$DAY", r"\d{4}-\d\d-\d\d"):
             step = step.replace(name, "".join(re.findall(pattern, messages[-1]["text"])[:1]))

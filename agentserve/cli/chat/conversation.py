@@ -3,23 +3,27 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from agentserve.cli.chat import trace
+from agentserve.cli.chat.files import save_file
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import trajectory_of
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import as_json, note
+from agentserve.cli.terminal import CliError, as_json, note
 from agentserve.client import AgentClient, ApiError
 from agentserve.sdk.events import (
     Action,
     ApprovalRequested,
     Event,
+    FileCreated,
     MessageReceived,
     QuestionRequested,
     TurnCompleted,
     TurnFailed,
 )
+from agentserve.sdk.files import File
 from agentserve.transcript.fold import Transcript
 
 
@@ -31,10 +35,15 @@ class Conversation:
         session_id: str | None,
         printer: Printer,
         user: str | None = None,
+        save_to: Path | None = None,
     ) -> None:
         self.agent = agent
         self.session_id = session_id or ""
         self.log: list[Event] = []
+        self.attached: list[File] = []
+        """The files that go with the next message."""
+        self._save_to = save_to
+        self._saved: dict[str, str] = {}
         self._target = target
         self._sender = {} if user is None else {"sendAs": {"id": user}}
         self._printer = printer
@@ -64,11 +73,12 @@ class Conversation:
 
     def send(self, message: str, **session_fields: Any) -> None:
         """Start a turn, and follow it. `session_fields` apply if this opens the session."""
+        fields = self._sender | self._take_attached()
         with self._following():
             if self.session_id:
-                sent = self.agent.follow_up(self.session_id, message, **self._sender)
+                sent = self.agent.follow_up(self.session_id, message, **fields)
             else:
-                sent = self.agent.start(message, **self._sender, **session_fields)
+                sent = self.agent.start(message, **fields, **session_fields)
             self.session_id, self._turn_id = sent["sessionId"], sent["turnId"]
 
     def decide(self, call_id: str, decision: str, reason: str | None, **edit: Any) -> None:
@@ -78,13 +88,20 @@ class Conversation:
 
     def answer(self, call_id: str, answer: str) -> None:
         with self._following():
-            self.agent.answer(self.session_id, call_id, answer)
+            self.agent.answer(self.session_id, call_id, answer, **self._take_attached())
             self._turn_id = self._turn_of(call_id)
 
     def follow(self) -> None:
         """Show whatever the session is doing, until it waits."""
         with self._following():
             self._turn_id = None
+
+    def save_files(self, folder: Path) -> int:
+        """Save every file that the session's tools have made, and return how many there are."""
+        made = Transcript(self.log).made_files
+        for file in made:
+            save_file(file.name, self.agent.download(file.id), folder)
+        return len(made)
 
     def report(self) -> dict[str, Any]:
         """Save the trace, say how to answer what is pending, and return the turn's trajectory."""
@@ -95,7 +112,10 @@ class Conversation:
         except OSError as error:
             note(f"The trace was not saved: {error}")
             path = None
-        return trajectory_of(self.turn) | {"trace": path}
+        trajectory = trajectory_of(self.turn)
+        for file in trajectory["files"]:
+            file["path"] = self._saved.get(file["id"])
+        return trajectory | {"trace": path}
 
     def explain_pending(self) -> None:
         command = self._target.command
@@ -128,6 +148,11 @@ class Conversation:
             self.agent.stop(self.session_id)
             self._watch()
 
+    def _take_attached(self) -> dict[str, Any]:
+        """They go once, so that a file which is refused does not hold up every later message."""
+        files, self.attached = self.attached, []
+        return {"attachments": files} if files else {}
+
     def _turn_of(self, call_id: str) -> str | None:
         return next(
             event.turn_id
@@ -143,10 +168,19 @@ class Conversation:
                 match event.data:
                     case MessageReceived(after_approval=Action(call_id=self._decided)):
                         self._turn_id = event.turn_id  # It runs a call with `wait=False`.
+                    case FileCreated() if self._save_to:
+                        self._save(event.data, self._save_to)
                 ended = isinstance(event.data, TurnCompleted | TurnFailed)
                 # Turns that others have queued behind ours are not ours to wait for.
                 if ended and event.turn_id == self._turn_id:
                     return
+
+    def _save(self, file: FileCreated, folder: Path) -> None:
+        """The turn goes on whatever becomes of its file, so it is still followed and reported."""
+        try:
+            self._saved[file.id] = str(save_file(file.name, self.agent.download(file.id), folder))
+        except (CliError, ApiError) as error:
+            self._printer.step(f"[not saved] {error}")
 
     def _catch_up(self) -> None:
         for record in self.agent.events(self.session_id)[len(self._records) :]:

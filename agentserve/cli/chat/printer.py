@@ -7,11 +7,13 @@ from agentserve.sdk import events
 from agentserve.transcript.entries import (
     Call,
     Compaction,
+    MadeFile,
     Message,
     Note,
     Progress,
     Reply,
     TurnOutcome,
+    UnreadableFile,
 )
 from agentserve.transcript.fold import Transcript
 
@@ -35,6 +37,8 @@ class Printer:
             match entry, event.data:
                 case Message(), events.MessageReceived() if replay:
                     self.step(f"> {entry.text}")
+                    for file in entry.attachments:
+                        self.step(f"[attached] {_about(file)}")
                 case Message(), events.TurnQueued():
                     self.step(f"[queued] position {entry.queue_position}")
                 case Reply(), events.MessageAppended() if not replay:
@@ -47,6 +51,10 @@ class Printer:
                     self.step("[that partial reply was withdrawn]")
                 case Call(), data if line := _call_line(entry, data, replay):
                     self.step(line)
+                case MadeFile(), _:
+                    self.step(f"[file] {_about(entry.file)}")
+                case UnreadableFile(), _:
+                    self.step(f"[file not read] {entry.text}")
                 case Progress(), _ if not replay:
                     self.step(entry.text)
                 case Compaction(completed=done), _:
@@ -70,6 +78,10 @@ class Printer:
         if self._replies and self._mid_line:
             self._replies("", "\n")
             self._mid_line = False
+
+
+def _about(file: events.FileRef) -> str:
+    return f"{file.name} ({file.media_type}, {file.size:,} bytes)"
 
 
 def _call_line(call: Call, change: events.EventData, replay: bool) -> str | None:

@@ -1,14 +1,17 @@
 """The prompts of `chat`."""
 
 import io
+import shlex
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from agentserve.cli.chat.conversation import Conversation
+from agentserve.cli.chat.files import read_files
 from agentserve.cli.chat.trajectory import status_of
 from agentserve.cli.remote.connection import Target
-from agentserve.cli.terminal import as_json, note
+from agentserve.cli.terminal import CliError, as_json, note
 from agentserve.client import ApiError
 from agentserve.sdk.events import ApprovalRequested, QuestionRequested
 from agentserve.text.text_files import ENCODING
@@ -22,6 +25,7 @@ def converse(target: Target, conversation: Conversation, session_fields: dict[st
     """Take turns with the person until they leave. Return whether the last exchange went well."""
     _prepare_input()
     note(f"Talking to {conversation.agent.slug}. Ctrl-C stops a turn; Ctrl-D or /exit leaves.")
+    note("/attach PATH adds a file to your next message. /save [FOLDER] saves the agent's files.")
     if conversation.session_id:
         conversation.follow()
     succeeded = True
@@ -48,9 +52,9 @@ def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> boo
                 verdict = _ask_decision(approval, now)
                 conversation.decide(approval.call_id, *verdict, revision=now["revision"])
             case [QuestionRequested() as question, *_]:
-                conversation.answer(question.call_id, _ask_answer(question))
+                conversation.answer(question.call_id, _ask_answer(conversation, question))
             case _:
-                conversation.send(_read("> "), **session_fields)
+                conversation.send(_read_message(conversation, "> "), **session_fields)
     except ApiError as error:
         if error.code not in _RECOVERABLE or not conversation.session_id:
             raise
@@ -58,6 +62,33 @@ def _exchange(conversation: Conversation, session_fields: dict[str, Any]) -> boo
         conversation.follow()
         return False
     return status_of(conversation.turn) != "failed"
+
+
+def _read_message(conversation: Conversation, prompt: str) -> str:
+    """Carry out /attach and /save, until a line is neither."""
+    while True:
+        line = _read(prompt)
+        command, _, rest = line.rstrip().partition(" ")
+        try:
+            if command == "/attach" and rest:
+                conversation.attached += read_files(_paths(rest.strip()))
+                note(f"Attached: {', '.join(file.name for file in conversation.attached)}")
+            elif command == "/attach":
+                note("Name the file: /attach PATH")
+            elif command != "/save":
+                return line
+            elif not conversation.save_files(Path(_paths(rest.strip() or ".")[0])):
+                note("The agent has made no file in this session.")
+        except (CliError, ApiError) as error:
+            note(f"Error: {error}")
+
+
+def _paths(typed: str) -> list[str]:
+    """A terminal quotes a file that is dropped on it, and a person may type spaces as they are."""
+    if typed[0] in "'\"" or "\\ " in typed:
+        with suppress(ValueError):
+            return shlex.split(typed)
+    return [typed]
 
 
 def _ask_decision(approval: ApprovalRequested, now: Any) -> tuple[str, str | None]:
@@ -75,14 +106,14 @@ def _ask_decision(approval: ApprovalRequested, now: Any) -> tuple[str, str | Non
             return "deny", rest.strip() or None
 
 
-def _ask_answer(question: QuestionRequested) -> str:
+def _ask_answer(conversation: Conversation, question: QuestionRequested) -> str:
     note(_asker(question) + question.question)
     # Where the options are numbers themselves, a number typed must mean itself.
     numbered = not any(option.strip().isdigit() for option in question.options)
     choices = {str(n): option for n, option in enumerate(question.options, 1) if numbered}
     for number, option in enumerate(question.options, 1):
         note(f"  {number}. {option}" if numbered else f"  - {option}")
-    answer = _read("Answer: ")
+    answer = _read_message(conversation, "Answer: ")
     return choices.get(answer.strip(), answer)
 
 

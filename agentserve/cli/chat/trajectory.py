@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentserve.sdk.events import ApprovalRequested, QuestionRequested
-from agentserve.transcript.entries import Call
+from agentserve.transcript.entries import Call, UnreadableFile
 from agentserve.transcript.fold import Transcript
 
 
@@ -33,6 +33,12 @@ def trajectory_of(transcript: Transcript) -> dict[str, Any]:
             call.model_dump(mode="json") for call in pending if isinstance(call, ApprovalRequested)
         ],
         "questions": [call.model_dump() for call in pending if isinstance(call, QuestionRequested)],
+        "files": [file.model_dump() for file in transcript.made_files],
+        "unreadableFiles": [
+            entry.refusal.model_dump()
+            for entry in transcript.entries
+            if isinstance(entry, UnreadableFile)
+        ],
         "usage": transcript.usage.model_dump(),
         "costUsd": transcript.cost_usd,
     }

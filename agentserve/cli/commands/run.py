@@ -2,12 +2,14 @@
 
 import json
 import sys
+from base64 import b64decode
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from agentserve.cli.chat.conversation import Conversation
+from agentserve.cli.chat.files import Attach, SaveTo, read_files, save_file
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.prompt_loop import converse
 from agentserve.cli.options import AlwaysJson
@@ -40,7 +42,9 @@ Files = Annotated[
 def run(
     message: Annotated[
         str, Option("--message", "-m", metavar="TEXT", help="What to say; - reads standard input.")
-    ],
+    ] = "",
+    attach: Attach = None,
+    save: SaveTo = None,
     session: Session = None,
     dry_run: DryRun = False,
     as_of: AsOf = None,
@@ -56,9 +60,13 @@ def run(
     answer; if on an approval, it waits behind that. Ctrl-C stops the turn.
     """
     fields = _session_fields(session, dry_run, as_of, files)
-    message = _or_standard_input(message)
+    if not (message or attach):
+        raise UsageError("Say what to send, with --message or --attach.")
+    message, attached = _or_standard_input(message), read_files(attach or [])
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, Printer(), user)
+        agent = agent_for(agents, session)
+        conversation = Conversation(target, agent, session, Printer(), user, save)
+        conversation.attached = attached
         questions = [call for call in conversation.pending if isinstance(call, QuestionRequested)]
         if questions:
             conversation.answer(questions[0].call_id, message)
@@ -66,11 +74,14 @@ def run(
             conversation.send(message, **fields)
         report = conversation.report()
         say_json(report)
-    raise Exit(0 if report["ok"] else 1)
+    unsaved = save and not all(file["path"] for file in report["files"])
+    raise Exit(0 if report["ok"] and not unsaved else 1)
 
 
 @target_options()
 def chat(
+    attach: Attach = None,
+    save: SaveTo = None,
     session: Session = None,
     dry_run: DryRun = False,
     as_of: AsOf = None,
@@ -81,12 +92,15 @@ def chat(
     """Talk to an agent; answer its approvals and questions.
 
     Each line is a message. Ctrl-C stops a running turn. Ctrl-D or /exit leaves, and whatever
-    waits for an answer goes on waiting.
+    waits for an answer goes on waiting. /attach PATH adds a file to the next message, and
+    /save FOLDER saves the files that tools have made.
     """
     fields = _session_fields(session, dry_run, as_of, files)
-    printer = Printer(replies=say)
+    printer, attached = Printer(replies=say), read_files(attach or [])
     with connect(target) as agents:
-        conversation = Conversation(target, agent_for(agents, session), session, printer, user)
+        agent = agent_for(agents, session)
+        conversation = Conversation(target, agent, session, printer, user, save)
+        conversation.attached = attached
         for event in conversation.log:
             printer.show(event, replay=True)
         succeeded = converse(target, conversation, fields)
@@ -102,6 +116,7 @@ def call(
     session: Annotated[
         str | None, Option("--session", metavar="ID", help="Run in this session's workspace.")
     ] = None,
+    save: SaveTo = None,
     target: Target = LOCAL,
     _: AlwaysJson = False,
 ) -> None:
@@ -113,8 +128,13 @@ def call(
     if not isinstance(arguments, dict):
         raise UsageError("""--input must be a JSON object, such as '{"city": "Paris"}'.""")
     with connect(target) as agents:
-        answer = agent_for(agents, session).call_tool(tool, arguments, session)
+        agent = agent_for(agents, session)
+        answer = agent.call_tool(tool, arguments, session)
         say_json(answer)
+        if save:
+            for file in answer.get("files", ()):
+                data = agent.download(file["id"]) if "id" in file else b64decode(file["data"])
+                save_file(file["name"], data, save)
     raise Exit(1 if answer["isError"] else 0)
 
 
@@ -155,5 +175,8 @@ def _read(files: list[str]) -> dict[str, str]:
             raise UsageError(f"--file {path}: {error.strerror}.") from None
         if name in workspace:
             raise UsageError(f"Two files would be named {name}. Rename one: --file NAME={path}")
-        workspace[name] = _text(content, f"--file {path}")
+        try:
+            workspace[name] = _text(content, f"--file {path}")
+        except UsageError as error:
+            raise UsageError(f"{error} A picture or a document goes with --attach.") from None
     return workspace

@@ -7,8 +7,8 @@ from typing import Any
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db.models import Count, F, Max, Q, QuerySet, Sum
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, path
 from django.utils.html import format_html
@@ -29,9 +29,10 @@ from evals.runs.saved_cases import save_session
 from evals.runs.schemas import NewCase
 from sessions.actions.delete import delete
 from sessions.actions.stop import stop
+from sessions.api.downloads import download
 from sessions.log import spend
 from sessions.log.records import read_records
-from sessions.models import Feedback, Session, Spend, Turn
+from sessions.models import Feedback, Session, SessionFile, Spend, Turn
 
 # Each is a commit of its own, made while the request waits.
 MAX_AT_ONCE = 1000
@@ -86,6 +87,7 @@ class SessionAdmin(ReadOnlyAdmin):
             "stop": ("<str:object_id>/stop/", require_POST(self.stop_view)),
             "eval": ("<str:object_id>/eval/", require_POST(self.eval_view)),
             "export": ("<str:object_id>/export/", self.export_view),
+            "file": ("<str:object_id>/files/<str:file_id>/", self.file_view),
             "events": ("<str:object_id>/events/", self.events_view),
         }
         own = [
@@ -118,6 +120,11 @@ class SessionAdmin(ReadOnlyAdmin):
         events = [(record, display.as_json(json.loads(record.data))) for record in records]
         return self._render(request, session, "events", events=events, at=at, **paged(page))
 
+    def file_view(self, request: HttpRequest, object_id: str, file_id: str) -> HttpResponseBase:
+        """The agent's own route is gone with the agent, while its sessions can still be read."""
+        session = self.find(request, object_id, "view")
+        return download(get_object_or_404(SessionFile, session=session, file=clean(file_id)).file)
+
     def export_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         session = self.find(request, object_id, "view")
         return exports.events_as_ndjson(Session.objects.filter(id=session.id), session.id)
@@ -135,6 +142,8 @@ class SessionAdmin(ReadOnlyAdmin):
         if case.written:
             messages.success(request, f"Saved as {case.path}.")
             return back
+        if case.files:
+            return exports.case_as_zip(case)
         response = HttpResponse(case.source, "text/x-python; charset=utf-8")
         name = case.path.rpartition("/")[2]
         response["Content-Disposition"] = f'attachment; filename="{name}"'

@@ -8,7 +8,17 @@ from django.utils.safestring import SafeString
 
 from agentserve.console import display
 from agentserve.sdk import events
-from agentserve.transcript.entries import Call, Compaction, Entry, Message, Note, Reply, TurnOutcome
+from agentserve.transcript.entries import (
+    Call,
+    Compaction,
+    Entry,
+    MadeFile,
+    Message,
+    Note,
+    Reply,
+    TurnOutcome,
+    UnreadableFile,
+)
 from agentserve.transcript.fold import Transcript
 from sessions.log.records import as_events, read_records
 from sessions.models import Event, Feedback
@@ -70,6 +80,10 @@ def _row(entry: Entry) -> Row | None:
             return row | {"state": "withdrawn" if entry.ended else "writing", "at": entry.at}
         case Call():
             return _call_row(entry)
+        case MadeFile():
+            return {"files": entry.files}
+        case UnreadableFile():
+            return {"note": entry.text, "is_failure": True}
         case Compaction():
             return {"note": entry.text}
         case Note() if entry.decided:

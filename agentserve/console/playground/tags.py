@@ -9,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentserve.access.groups import missing_groups
+from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.approvals.shown import ShownCard, shown_cards
 from agentserve.console.playground.markdown import render, render_code
@@ -18,6 +19,7 @@ from agentserve.sdk import events
 from agentserve.sdk.principals import PERSON, is_end_user
 from agentserve.transcript.entries import TurnOutcome
 from evals.results import Attempt
+from sessions.api.downloads import PICTURE_TYPES
 from sessions.approvals.rules import visible_to
 from sessions.history.costs import session_cost
 from sessions.history.turn_state import TurnState
@@ -59,6 +61,24 @@ def card_of(context: template.Context, asked: events.ApprovalRequested) -> Shown
 @register.simple_tag
 def icon(name: str) -> SafeString:
     return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def attachment_rules() -> SafeString:
+    """The attributes by which the chat box refuses a file before it is sent."""
+    config = get_config()
+    return format_html(
+        'data-max-files="{}" data-max-bytes="{}" data-max-body-bytes="{}" data-pictures="{}"',
+        config.max_attachments,
+        config.max_attachment_bytes,
+        config.max_body_bytes,
+        " ".join(sorted(PICTURE_TYPES)),
+    )
+
+
+@register.filter
+def is_picture(file: events.FileRef) -> bool:
+    return file.media_type in PICTURE_TYPES
 
 
 @register.filter

@@ -77,7 +77,6 @@ def agent_page(request: HttpRequest, slug: str) -> HttpResponse:
         if playground.session and event is not None
         else None,
         "writes_cases": writes_cases(playground.mount, playground.caller),
-        "max_body_bytes": get_config().max_body_bytes,
     }
     return show(
         request, "playground", context | find_tab(playground.address.view).context(playground)

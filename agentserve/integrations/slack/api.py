@@ -10,7 +10,7 @@ from agentserve.tool_errors import ToolError
 _TIMEOUT_SECONDS = 20
 _MAX_WAIT_SECONDS = 20
 # These take no JSON.
-_READS = ("bots.info", "conversations.", "users.info")
+_FORM_METHODS = ("bots.info", "conversations.", "files.", "users.info")
 _PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
 _CURES = {
     "account_inactive": "The app was removed from the workspace. Install it again.",
@@ -93,7 +93,7 @@ class Api:
         from slack_sdk.errors import SlackApiError
 
         given = {name: value for name, value in fields.items() if value is not None}
-        body: dict[str, Any] = {"params" if method.startswith(_READS) else "json": given}
+        body: dict[str, Any] = {"params" if method.startswith(_FORM_METHODS) else "json": given}
         try:
             response = await self.client.api_call(method, **body)
         except SlackApiError as error:

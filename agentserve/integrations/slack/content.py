@@ -2,12 +2,24 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from agentserve.integrations.slack.blocks import mrkdwn_of, objects
 from agentserve.integrations.slack.text import readable
 
 Message = Mapping[str, Any]
+
+
+class SharedFile(TypedDict):
+    id: str
+    name: str
+
+
+def files_of(message: Message) -> list[SharedFile]:
+    """Its own files, and those of the messages that it forwards."""
+    own = [file for file in objects(message.get("files")) if file.get("id")]
+    found = [SharedFile(id=file["id"], name=_name(file)) for file in own]
+    return found + [file for each in objects(message.get("attachments")) for file in files_of(each)]
 
 
 def is_from_bot(message: Message) -> bool:
@@ -37,8 +49,12 @@ def text_of(message: Message, own_id: str) -> str:
         elif is_from_bot(message) or not (each.get("from_url") or each.get("app_unfurl_url")):
             parts.append(readable("\n".join(filter(None, _attached(each))), own_id))
     files = objects(message.get("files"))
-    parts += [f"[A file that you cannot open: {file.get('name')}]" for file in files]
+    parts += [f"[File: {_name(file)}]" for file in files]
     return "\n".join(filter(None, parts))
+
+
+def _name(file: Message) -> str:
+    return " ".join((file.get("name") or "A file").split())
 
 
 def _attached(attachment: Message) -> Iterator[str]:

@@ -68,6 +68,12 @@ def split(text: str) -> list[str]:
     return [each for each in pieces if each.strip()]
 
 
+def as_plain_message(text: str) -> dict[str, Any]:
+    """For words that hold a name from outside, which must not become a link or a mention."""
+    shown = {"type": "plain_text", "text": text[:3000], "emoji": False}
+    return {"text": escape(text[:700]), "blocks": [{"type": "section", "text": shown}]}
+
+
 def as_message(markdown: str) -> dict[str, Any]:
     """Return the fields of a message. `text` is what notifications and screen readers show."""
     return {

@@ -1,13 +1,13 @@
 """The checks that an eval can make on a whole trial or on one turn."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from agentserve.sdk import events
 from agentserve.sdk.evals.check_results import CheckResults
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.evals.verdicts import ToolCall
 from agentserve.sdk.events import ActionStatus, Event
+from agentserve.sdk.files import File
 from agentserve.text.error_hints import hint
 
 if TYPE_CHECKING:
@@ -18,11 +18,18 @@ Waiting = events.ApprovalRequested | events.QuestionRequested
 _ANY: Any = object()
 
 
+class Server(Protocol):
+    """What checks ask of the server, beyond the events."""
+
+    def tool_names(self) -> list[str]: ...
+    def download(self, file: events.FileRef) -> File: ...
+
+
 class Checks:
     """A check that fails is noted and returns False, and the case goes on."""
 
-    def __init__(self, results: CheckResults, tool_names: Callable[[], list[str]]) -> None:
-        self._results, self._tool_names = results, tool_names
+    def __init__(self, results: CheckResults, server: Server) -> None:
+        self._results, self._server = results, server
         self._below: dict[str, list[Event]] = {}
         self.events: list[Event] = []
         """The sessions' events, without those of subagents."""
@@ -43,6 +50,11 @@ class Checks:
     def tool_calls(self) -> list[ToolCall]:
         """Every call that a model asked for. A subagent's follow the call that started it."""
         return _calls(self.events, self._below, None)
+
+    @property
+    def files(self) -> list[File]:
+        """The files that tools made for the person, with their bytes."""
+        return [self._server.download(each) for each in self._made()]
 
     def succeeded(self) -> bool:
         """The last turn completed."""
@@ -135,23 +147,43 @@ class Checks:
         ok = all(call.status in (None, "completed", "denied") for call in self.tool_calls)
         return self._about_calls("no_failed_actions", ok, "no tool call fails")
 
+    def made_file(self, name: Any = _ANY, *, media_type: Any = _ANY, count: Any = None) -> bool:
+        """A tool made a file for the person: at least one, or `count`, of the kind described."""
+        given = {"name": name, "media_type": media_type}
+        wanted = {field: value for field, value in given.items() if value is not _ANY}
+        found = sum(matches(dict(file), wanted) for file in self._made())
+        times = "a file" if count is None else f"{show(count)} file{'s' * (count != 1)}"
+        ok = found > 0 if count is None else matches(found, count)
+        made = ", ".join(f"{file.name} ({file.media_type})" for file in self._made())
+        actual = made or "no file was made"
+        return self._about_calls("made_file", ok, f"{times}{_having(wanted)}", actual)
+
+    def no_unreadable_files(self) -> bool:
+        """The model could read every file that a message or a tool gave it."""
+        faults = [e.data.message for e in self.events if isinstance(e.data, events.FileUnreadable)]
+        actual = "\n".join(faults) or "every file was read"
+        return self._about_calls("no_unreadable_files", not faults, "every file is read", actual)
+
     def check(self, value: Any, expected: Any, name: str = "check") -> bool:
         """The value is like `expected`: a matcher, a part of a dict, or the value itself."""
         return self._results.add(name, matches(value, expected), show(expected), show(value))
 
     def _about_tool(self, check: str, tool: str, ok: bool, expected: str) -> bool:
         # Nobody calls a misspelt or renamed tool, so a check against it could never fail.
-        if not self._matching(tool, {}) and tool not in (known := self._tool_names()):
+        if not self._matching(tool, {}) and tool not in (known := self._server.tool_names()):
             actual = f"the agent has no tool {tool!r}; {hint(tool, known)}"
             return self._results.add(check, False, expected, actual)
         return self._about_calls(check, ok, expected)
 
-    def _about_calls(self, name: str, ok: bool, expected: str) -> bool:
+    def _about_calls(self, name: str, ok: bool, expected: str, actual: str = "") -> bool:
         # That an agent which never ran called no tool is no evidence.
         ran = any(isinstance(each.data, events.MessageCompleted) for each in self.events)
         ran = ran or bool(self.tool_calls) or (not self.events and self._was_accepted())
-        listed = "\n".join(map(_describe, self.tool_calls)) or "no tool was called"
+        listed = actual or "\n".join(map(_describe, self.tool_calls)) or "no tool was called"
         return self._results.add(name, ok and ran, expected, listed if ran else self._status())
+
+    def _made(self) -> list[events.FileCreated]:
+        return [each.data for each in self.events if isinstance(each.data, events.FileCreated)]
 
     def _was_accepted(self) -> bool:
         return self.response is not None and self.response.is_success

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import math
-from collections.abc import Callable, Collection, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping
 from datetime import datetime
 from functools import wraps
 from os import PathLike
@@ -18,6 +18,7 @@ from agentserve.sdk.evals.decisions import Verdict
 from agentserve.sdk.evals.fixtures import find_fixture, fixture_text
 from agentserve.sdk.evals.matchers import cut, matches, show
 from agentserve.sdk.events import Event
+from agentserve.sdk.files import File
 from agentserve.sdk.users import User
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Attachment = File | str | PathLike[str]
 
 
 class TrialClient(Protocol):
@@ -41,7 +43,8 @@ class TrialClient(Protocol):
         self, method: str, route: str, body: bytes, headers: Mapping[str, str]
     ) -> "tuple[httpx.Response, list[str]]": ...
     def decide(self, session_id: str, call_id: str, verdict: dict[str, Any]) -> None: ...
-    def answer(self, session_id: str, call_id: str, text: str) -> None: ...
+    def answer(self, session_id: str, call_id: str, text: str, files: list[File]) -> None: ...
+    def download(self, file: events.FileRef) -> File: ...
     def settle(self, session_id: str) -> list[Event]:
         """Wait until the session does, and return the events that are new."""
 
@@ -67,7 +70,7 @@ class Trial(Checks):
     """What a case is given. Its own checks cover the whole case, and a turn's only that turn."""
 
     def __init__(self, results: CheckResults, client: TrialClient, judge: Judge) -> None:
-        super().__init__(results, client.tool_names)
+        super().__init__(results, client)
         self._client, self._judge, self._below = client, judge, client.below
         self._askers: dict[str, Turn] = {}
         self._begun: list[tuple[Coroutine[Any, Any, Any], str | None]] = []
@@ -82,8 +85,9 @@ class Trial(Checks):
     @_awaited
     async def send(
         self,
-        message: str,
+        message: str = "",
         *,
+        attachments: Attachment | Iterable[Attachment] = (),
         workspace_files: Mapping[str, str] | None = None,
         channel_state: Mapping[str, Any] | None = None,
         dry_run: bool | None = None,
@@ -91,10 +95,15 @@ class Trial(Checks):
         user: User | str | None = None,
         new_session: bool = False,
     ) -> Turn:
-        """Send a message, and wait until its turn ends or waits for a person."""
+        """Send a message, and wait until its turn ends or waits for a person.
+
+        An attachment may be a path, which counts from the project's root as a fixture's does.
+        """
         if dry_run is False and not self._client.live:
             raise ValueError("A case writes for real only under @case(live=True).")
         fields: dict[str, Any] = {"workspaceFiles": dict(workspace_files or {})}
+        if files := _attached(attachments):
+            fields["attachments"] = files
         if channel_state:
             fields["channelState"] = dict(channel_state)
         if user is not None:
@@ -108,7 +117,7 @@ class Trial(Checks):
             instant = as_of.isoformat() if isinstance(as_of, datetime) else as_of
             fields |= {"dryRun": bool(dry_run), "asOf": instant}
             session_id = await asyncio.to_thread(self._client.start, message, fields)
-        return await self._follow(Turn(self._results, self._tool_names), session_id)
+        return await self._follow(Turn(self._results, self._client), session_id)
 
     @_awaited
     async def deliver(
@@ -125,7 +134,7 @@ class Trial(Checks):
         """
         body, saved = _payload(payload)
         sent = {name.lower(): value for name, value in (*saved.items(), *(headers or {}).items())}
-        turn = Turn(self._results, self._tool_names)
+        turn = Turn(self._results, self._client)
         turn.response, sessions = await asyncio.to_thread(
             self._client.deliver, method, route, body, sent
         )
@@ -173,10 +182,18 @@ class Trial(Checks):
         return await self._decide(tool, input, Verdict("deny", by, reason))
 
     @_awaited
-    async def answer(self, text: str, *, question: Any = None) -> Turn:
+    async def answer(
+        self,
+        text: str = "",
+        *,
+        question: Any = None,
+        attachments: Attachment | Iterable[Attachment] = (),
+    ) -> Turn:
         """Answer the first question that waits, or the first like this one, and go on."""
         session_id, call_id = self._first("answer", events.QuestionRequested, None, question)
-        await asyncio.to_thread(self._client.answer, session_id, call_id, text)
+        await asyncio.to_thread(
+            self._client.answer, session_id, call_id, text, _attached(attachments)
+        )
         return await self._follow(self._askers[call_id], session_id)
 
     def judge(self, rubric: str, *, model: str | None = None) -> Coroutine[Any, Any, bool]:
@@ -254,6 +271,12 @@ class _Blocking:
         if name not in ("send", "deliver", "approve", "approve_all", "deny", "answer", "judge"):
             return member
         return lambda *args, **kwargs: asyncio.run(member(*args, **kwargs))
+
+
+def _attached(given: Attachment | Iterable[Attachment]) -> list[File]:
+    """A table's cell holds one path, and is empty in a row that has no file."""
+    each = [given] if isinstance(given, File | str | PathLike) else given
+    return [file if isinstance(file, File) else File(find_fixture(file)) for file in each if file]
 
 
 def _payload(payload: Any) -> tuple[bytes, dict[str, str]]:

@@ -11,6 +11,7 @@ DRAWN_EVENTS = frozenset(
     {"turn.queued", "turn.started", "turn.resumed", "turn.completed", "turn.failed"}
     | {"message.completed", "message.discarded", "action.result", "session.waiting"}
     | {"approval.requested", "approval.updated", "approval.resolved"}
+    | {"file.created", "file.unreadable"}
     | {"question.requested", "question.answered", "question.cancelled"}
 )
 

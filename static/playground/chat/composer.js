@@ -1,6 +1,6 @@
 // The chat box. Its text is kept until the server has confirmed it.
 
-import { attached, clearAttachments, setUpAttachments } from "./attachments.js";
+import { attachStored, attachments, hasAttachments, removeAttachments, setUpAttachments } from "./attachments.js";
 import { isCommand, runCommand, setUpCommands } from "./commands.js";
 import { scrollToEnd } from "../session/live.js";
 import { draftOf, storage } from "../storage.js";
@@ -26,7 +26,7 @@ export function setUpComposer(form) {
     const busy = !["idle", "question"].includes(sessionStatus());
     const action = { idle: "Send", question: "Answer" }[sessionStatus()] ?? "Queue";
     send.firstElementChild.textContent = isCommand(box.value) ? "Run" : action;
-    send.disabled = sending || !box.value.trim();
+    send.disabled = sending || !(box.value.trim() || hasAttachments());
     stop.hidden = sessionStatus() === "idle";
     interrupt.hidden = !busy || send.disabled || isCommand(box.value);
     box.placeholder = { Send: greeting, Answer: "Answer the question" }[action] ?? "Queue a follow-up";
@@ -47,18 +47,15 @@ export function setUpComposer(form) {
   }
 
   function restore() {
-    box.value ||= draft.read()?.text ?? "";
+    const { text = "", files } = draft.read() ?? {};
+    box.value ||= text;
+    if (files?.length) attachStored(files);
     const chosen = dryRun && (settings.read() ?? draft.read());
     if (chosen) [dryRun.checked, pinned.checked, asOf.value] = [chosen.dryRun, chosen.pinned, chosen.asOf ?? ""];
   }
 
   function content(text) {
     const fields = { message: text, sendAs: sendAs(form) };
-    if (attached.size) {
-      // Nothing else tells the model that the files are there.
-      fields.message += `\n\nAttached to the workspace: ${[...attached.keys()].join(", ")}`;
-      fields.workspaceFiles = Object.fromEntries(attached);
-    }
     if (dryRun?.checked) fields.dryRun = true;
     if (pinned?.checked) fields.asOf = new Date(asOf.value).toISOString();
     return fields;
@@ -70,8 +67,10 @@ export function setUpComposer(form) {
   }
 
   async function sendMessage(text, whenBusy) {
-    const { sessionId } = await deliver(content(text), whenBusy);
-    clearAttachments();
+    const files = await attachments();
+    if (!text.trim() && !files.length) return;
+    const { sessionId } = await deliver(content(text), files, whenBusy);
+    removeAttachments(files);
     takeAway(text);
     if (page.session) return;
     draft.clear();
@@ -85,7 +84,7 @@ export function setUpComposer(form) {
 
   async function submit(whenBusy) {
     const text = box.value;
-    if (sending || !text.trim()) return;
+    if (sending) return;
     sending = true;
     complain({ message: "" });
     draw();
@@ -106,6 +105,7 @@ export function setUpComposer(form) {
   setUpCommands(box);
   setUpSendAs(form);
   form.addEventListener("input", save);
+  form.addEventListener("attachments:changed", draw);
   for (const control of [dryRun, pinned, asOf]) control?.addEventListener("input", saveSettings);
   form.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -120,7 +120,7 @@ export function setUpComposer(form) {
   });
   document.addEventListener("session:rendered", draw);
   addEventListener("beforeunload", (event) => {
-    if (attached.size || (box.value && !saved) || !settingsSaved) event.preventDefault();
+    if (hasAttachments() || (box.value && !saved) || !settingsSaved) event.preventDefault();
   });
 
   restore();

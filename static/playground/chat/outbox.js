@@ -9,13 +9,13 @@ const unconfirmed = storage("unconfirmed", page.session);
 let attempt = unconfirmed.read();
 
 /** `whenBusy` is left out to answer a question. */
-export async function deliver(content, whenBusy) {
+export async function deliver(content, files, whenBusy) {
   // A message that got no answer may have arrived, so it is repeated exactly, under its first key.
-  const fingerprint = JSON.stringify(content);
+  const fingerprint = JSON.stringify([content, files.map((file) => [file.name, file.size, file.lastModified])]);
   if (attempt?.fingerprint !== fingerprint) attempt = { fingerprint, whenBusy, key: newKey() };
   unconfirmed.write(attempt);
   try {
-    const accepted = await post(content, attempt);
+    const accepted = await post(content, files, attempt);
     forget();
     return accepted;
   } catch (error) {
@@ -29,15 +29,15 @@ function forget() {
   unconfirmed.clear();
 }
 
-async function post(content, { key, whenBusy }, tries = 3) {
+async function post(content, files, { key, whenBusy }, tries = 3) {
   const headers = { "Idempotency-Key": key };
-  if (!page.session) return api("POST", "/session", content, headers);
+  if (!page.session) return api("POST", "/session", content, headers, files);
   const route = `/session/${page.session}`;
   const { continuationToken } = await api("GET", route);
   try {
-    return await api("POST", route, { ...content, continuationToken, whenBusy }, headers);
+    return await api("POST", route, { ...content, continuationToken, whenBusy }, headers, files);
   } catch (error) {
     if (error.code !== "stale_token" || tries === 1) throw error;
-    return post(content, { key, whenBusy }, tries - 1); // Another tab sent one just now.
+    return post(content, files, { key, whenBusy }, tries - 1); // Another tab sent one just now.
   }
 }

@@ -15,6 +15,8 @@ function download(name, text) {
   element("a", { href, download: name }).click();
 }
 
+const fileNotice = ({ url, name, path }) => [" Put ", element("a", { href: url, download: name }, name), ` at ${path}.`];
+
 /** Open the dialog as it is before anything is saved, and return its form. */
 function openDialog(turnId) {
   const form = byId("save-eval").querySelector("form");
@@ -47,6 +49,7 @@ export const EVAL_ACTIONS = {
       const saved = await api("POST", `/session/${page.session}/eval`, { name: caseName.value, turnId: form.dataset.turn });
       Object.assign(source, { textContent: saved.source, hidden: false });
       status.textContent = saved.written ? `Saved as ${saved.path}.` : `Put the file at ${saved.path}.`;
+      if (!saved.written) status.append(...saved.files.flatMap(fileNotice));
       if (!saved.written) return download(saved.path.split("/").pop(), saved.source);
       byId("save-eval-name").hidden = save.hidden = true;
       Object.assign(run, { value: saved.caseId, hidden: false }).focus();

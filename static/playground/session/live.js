@@ -11,6 +11,7 @@ const SPOKEN = {
   "turn.completed": (data) => data.result,
   "turn.failed": (data) => data.message,
   "turn.progress": (data) => data.text,
+  "file.unreadable": (data) => data.message,
   "approval.requested": (data) => `${data.toolName} needs approval`,
   "question.requested": (data) => data.question,
 };

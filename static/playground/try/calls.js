@@ -1,7 +1,7 @@
 // Direct tool calls, for the Try form and for slash commands.
 
 import { api, parseJson } from "../api.js";
-import { byId, page } from "../page.js";
+import { byId, element, page } from "../page.js";
 
 const bodyOf = (input, sessionId) => ({ input, sessionId: sessionId || undefined });
 export const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
@@ -40,7 +40,7 @@ export function parseInput(text) {
   return input;
 }
 
-export function resultCard({ toolName, status, stubbed, durationMs, result }) {
+export function resultCard({ toolName, status, stubbed, durationMs, result, files = [] }) {
   const card = byId("result-card").content.firstElementChild.cloneNode(true);
   const state = stubbed ? "stubbed" : status;
   card.querySelector("code").textContent = toolName;
@@ -49,5 +49,16 @@ export function resultCard({ toolName, status, stubbed, durationMs, result }) {
   card.querySelector(".figure").textContent = `${durationMs.toLocaleString("en")} ms`;
   card.querySelector("pre").textContent =
     typeof result === "string" ? result : JSON.stringify(result, null, 2);
+  if (files.length) card.append(element("ul", { className: "attached", ariaLabel: "Files" }, ...files.map(fileItem)));
   return card;
+}
+
+/** A call with no session brings the bytes. As a blob, HTML or SVG would open as a page of ours. */
+function fileItem({ name, mediaType, url, data }) {
+  const isPicture = page.pictures.split(" ").includes(mediaType);
+  const type = isPicture ? mediaType : "application/octet-stream";
+  const href = url ?? URL.createObjectURL(new Blob([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], { type }));
+  const picture = isPicture ? [element("img", { src: href, alt: `Picture ${name}` })] : [];
+  const caption = element("span", {}, element("bdi", {}, name));
+  return element("li", {}, element("a", { href, download: name }, ...picture, caption));
 }

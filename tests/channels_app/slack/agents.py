@@ -42,6 +42,15 @@ def refund(ctx: Context, order: str) -> str:
         print(json.dumps({"tool": "refund", "callId": ctx.call_id, "about": order}), file=ledger)
     return "refunded"
 ''',
+    "tools/report.py": '''\
+from agentserve import File, tool
+
+
+@tool(effect="read")
+def report() -> File:
+    """Make the sales report."""
+    return File(b"day,sales\\n1,7\\n", name="sales.csv")
+''',
     "tools/announce.py": '''\
 from agentserve import Context, tool
 

@@ -25,7 +25,7 @@ from tests.servers import eventually
 
 SCOPES = (
     "app_mentions:read assistant:write channels:history channels:read chat:write "
-    "groups:history groups:read im:history mpim:history users:read"
+    "files:read files:write groups:history groups:read im:history mpim:history users:read"
 )
 # Time runs faster here: rate limits count over this many seconds, and not over a minute.
 MINUTE = 1
@@ -68,9 +68,9 @@ class Slack:
         self._run(self._stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def say(self, text, channel=GENERAL, user=ANN, thread=None, **extra):
+    def say(self, text, channel=GENERAL, user=ANN, thread=None, files=(), **extra):
         """Someone writes. A mention outside a direct message comes as two events."""
-        message = self.api.add(channel, user, text, thread and thread.ts)
+        message = self.api.add(channel, user, text, thread and thread.ts, files=list(files))
         self.deliver(message, **extra)
         return message
 
@@ -195,11 +195,27 @@ class Slack:
     async def _start(self):
         app = web.Application()
         app.router.add_route("*", "/api/{method}", self._answer)
+        app.router.add_get("/files/{id}", self._send_file)
+        app.router.add_post("/files/{id}", self._take_file)
         app.router.add_get("/link", self._link)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/api/"
+        self.api.files_url = self.url.replace("/api/", "/files/")
+
+    async def _send_file(self, request):
+        if self._faults["download"]:
+            return web.Response(status=self._faults["download"].pop(0))
+        allowed = request.headers.get("Authorization") == f"Bearer {self.bot_token}"
+        content = self.api.contents[request.match_info["id"]]
+        if not allowed or content is None:
+            return web.Response(text="<html>Sign in to Slack</html>", content_type="text/html")
+        return web.Response(body=content)
+
+    async def _take_file(self, request):
+        self.api.contents[request.match_info["id"]] = await request.read()
+        return web.Response(text="OK")
 
     async def _stop(self):
         for task in self._tasks:

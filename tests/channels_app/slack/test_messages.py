@@ -19,11 +19,10 @@ for row in models.Delivery.objects.filter(name="watched", status="waiting"):
 def test_a_direct_message_is_read_as_typed_and_answered_in_its_thread(slack_site, slack, model):
     model.add(say("Yes."), say("Again, yes."))
     typed = "Is 1 &lt; 2 at <https://shop.test/a?b&amp;c|the shop> in <#C1|sales>? \x00"
-    root = slack.say(typed, channel=DIRECT, files=[{"name": "bill.pdf"}], subtype="file_share")
+    root = slack.say(typed, channel=DIRECT)
     slack.await_reply(root, "Yes.")
     assert heard(model.requests[0]) == (
-        "Is 1 < 2 at [the shop](https://shop.test/a?b&c) in #sales? \ufffd\n"
-        "[A file that you cannot open: bill.pdf]"
+        "Is 1 < 2 at [the shop](https://shop.test/a?b&c) in #sales? \ufffd"
     )
 
     slack.say("Sure?", channel=DIRECT, thread=root)
@@ -133,8 +132,7 @@ def test_a_forwarded_message_is_read_as_a_quotation_and_a_link_preview_is_not(sl
     root = slack.say("What now?", channel=DIRECT, attachments=[forwarded, preview])
     slack.await_reply(root, "Refund her.")
     assert heard(model.requests[0]) == (
-        "What now?\n[Forwarded message from Kim]\n> A1 came broken\n> Please help\n"
-        "> [A file that you cannot open: a1.jpg]"
+        "What now?\n[Forwarded message from Kim]\n> A1 came broken\n> Please help\n> [File: a1.jpg]"
     )
 
 

@@ -1,5 +1,6 @@
 """Slack's Web API methods, by their documented rules, over a workspace that is kept in memory."""
 
+import json
 import re
 import time
 from dataclasses import dataclass, field
@@ -26,6 +27,9 @@ METHODS = {
     "conversations.history": ("channels:history", 50),
     "conversations.info": ("channels:read", 50),
     "conversations.replies": ("channels:history", 50),
+    "files.completeUploadExternal": ("files:write", 100),
+    "files.getUploadURLExternal": ("files:write", 100),
+    "files.info": ("files:read", 100),
     "users.info": ("users:read", 100),
     "views.open": (None, 100),
 }
@@ -53,6 +57,7 @@ class Message:
     blocks: list = field(default_factory=list)
     metadata: dict | None = None
     streaming: bool = False
+    files: list = field(default_factory=list)
 
     @property
     def shown(self):
@@ -67,6 +72,7 @@ class Message:
     def wire(self, metadata=False):
         fields = {"type": "message", "ts": self.ts, "user": self.user, "text": self.text}
         fields |= {"team": TEAM, "thread_ts": self.thread_ts, "blocks": self.blocks}
+        fields |= {"files": self.files}
         fields |= {"bot_id": BOT_ID, "app_id": APP} if self.user == BOT else {}
         fields |= {"metadata": self.metadata} if metadata else {}
         return {name: value for name, value in fields.items() if value or name == "text"}
@@ -77,6 +83,7 @@ class WebApi:
         self.announce = announce
         self.messages, self.whispers, self.statuses, self.prompts = [], [], [], []
         self.notified, self.triggers, self.views = [], set(), {}
+        self.files, self.contents, self.files_url = {}, {}, ""
         self._latest = 0
 
     def add(self, channel, user, text, thread_ts=None, **fields):
@@ -84,6 +91,37 @@ class WebApi:
         ts = f"{micros // 10**6}.{micros % 10**6:06}"
         self.messages.append(Message(channel, ts, user, text, thread_ts, **fields))
         return self.messages[-1]
+
+    def add_file(self, name, content, **fields):
+        """Return the file as a message lists it."""
+        id = f"F{len(self.files):08}"
+        about = {"id": id, "name": name, "size": len(content or ""), "shares": {}}
+        self.files[id] = about | {"url_private_download": self.files_url + id} | fields
+        self.contents[id] = content
+        return {"id": id, "name": name}
+
+    def files_info(self, file):
+        if file not in self.files:
+            raise Refused("file_not_found")
+        return {"file": self.files[file]}
+
+    def files_getUploadURLExternal(self, filename, length):
+        if not int(length):
+            raise Refused("missing_argument")
+        id = self.add_file(filename, None, size=int(length))["id"]
+        return {"file_id": id, "upload_url": self.files_url + id}
+
+    def files_completeUploadExternal(self, files, channel_id, thread_ts=None):
+        [listed] = json.loads(files)
+        about = self.files[listed["id"]]
+        if about["shares"] or len(self.contents[about["id"]] or "") != about["size"]:
+            raise Malformed("file_not_found")
+        self._check(channel_id, "a file", (), 40_000)
+        shared = {"id": about["id"], "name": about["name"]}
+        message = self.add(channel_id, BOT, "", thread_ts, files=[shared])
+        about["shares"] = {"public": {channel_id: [{"ts": message.ts, "thread_ts": thread_ts}]}}
+        self._written(message, new=True)
+        return {"files": [listed]}
 
     def auth_test(self):
         return {"team": "Acme", "team_id": TEAM, "user": "desk", "user_id": BOT, "bot_id": BOT_ID}

@@ -26,6 +26,12 @@ class Playground:
         self.box.press("Enter")
         expect(self.box).to_have_value("")
 
+    def attach(self, *files):
+        self.page.wait_for_load_state("domcontentloaded")
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Attach files").click()
+        chooser.value.set_files(list(files))
+
     def start(self, text):
         """Send a first message, and return the new session's id."""
         self.send(text)
