@@ -9,7 +9,14 @@ from urllib.parse import quote
 import httpx
 
 from agentserve.client import AgentClient, ApiError, Client, http_client, refusal_of
-from agentserve.sdk.events import ApprovalRequested, Event, FileRef, SubagentStarted, Usage, parse_event
+from agentserve.sdk.events import (
+    ApprovalRequested,
+    Event,
+    FileRef,
+    SubagentStarted,
+    Usage,
+    parse_event,
+)
 from agentserve.sdk.files import File
 
 # With these, the server says that the eval is wrong, not that the channel turned a payload down.

@@ -1,4 +1,4 @@
-"""A real vision model looks at pictures that are sent from the playground. It is downloaded once."""
+"""A real vision model looks at pictures sent from the playground. It is downloaded once."""
 
 import re
 

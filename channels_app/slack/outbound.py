@@ -29,9 +29,10 @@ async def update_thread(
             await SlackReply(thread, data.message_id).finish(data.text)
         case events.MessageDiscarded():
             await SlackReply(thread, data.message_id).withdraw()
-        # A direct tool call has no turn, and its files are for its caller alone.
-        case events.FileCreated() if await in_pool(Turn.objects.filter(uid=event.turn_id).exists):
-            await post_file(thread, data, url)
+        case events.FileCreated():
+            # The files of a direct tool call are for its caller alone.
+            if await in_pool(Turn.objects.filter(uid=event.turn_id or "", direct=False).exists):
+                await post_file(thread, data, url)
         case events.FileUnreadable(call_id=None):
             await thread.put(f"unreadable:{data.file_id}", as_plain_message(data.message))
         case events.TurnCompleted() if shaped:

@@ -24,7 +24,7 @@ async def post_file(thread: Thread, made: FileRef, session_url: str) -> None:
 
 
 async def _share_once(thread: Thread, made: FileRef) -> None:
-    """Slack shares an upload only once, so its id is stored first and the next attempt reuses it."""
+    """Slack shares an upload only once, so its id is stored first for the next attempt."""
     key = f"upload:{made.id}"
     if earlier := await thread.store.get(key):
         if await _is_shared(thread, earlier):

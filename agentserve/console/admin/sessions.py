@@ -32,7 +32,7 @@ from sessions.actions.stop import stop
 from sessions.api.downloads import download
 from sessions.log import spend
 from sessions.log.records import read_records
-from sessions.models import Feedback, Session, SessionFile, Spend, Turn
+from sessions.models import Feedback, Session, Spend, StoredFile, Turn
 
 # Each is a commit of its own, made while the request waits.
 MAX_AT_ONCE = 1000
@@ -123,7 +123,8 @@ class SessionAdmin(ReadOnlyAdmin):
     def file_view(self, request: HttpRequest, object_id: str, file_id: str) -> HttpResponseBase:
         """The agent's own route is gone with the agent, while its sessions can still be read."""
         session = self.find(request, object_id, "view")
-        return download(get_object_or_404(SessionFile, session=session, file=clean(file_id)).file)
+        files = StoredFile.objects.filter(uses__session=session).distinct()
+        return download(get_object_or_404(files, id=clean(file_id)))
 
     def export_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         session = self.find(request, object_id, "view")

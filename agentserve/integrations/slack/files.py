@@ -11,7 +11,7 @@ _MOST_REDIRECTS = 3
 
 
 async def download(api: Api, file_id: str, most_bytes: int) -> File:
-    """Raise `SlackError`, whose code is `too_large` or `external` if the file itself is at fault."""
+    """Raise `SlackError`, whose code is `too_large` or `external` if the file is at fault."""
     from aiohttp import ClientError
 
     # An event may name a file of another workspace only by its id, so Slack is always asked.

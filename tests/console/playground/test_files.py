@@ -43,6 +43,7 @@ def site(make_site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("agents") / "shop"
     (folder / "agent/tools").mkdir(parents=True)
     (folder / "agent/instructions.md").write_text("You run a shop.")
+    (folder / "agent/agent.toml").write_text('tools = ["ask"]')
     (folder / "agent/tools/chart.py").write_text(CHART)
     site = make_site(folder, max_attachments=4, max_attachment_bytes=2**20)
     site.run_python(ADD_USERS)
@@ -66,7 +67,7 @@ def expect_picture(page, name, width):
 
 def downloaded(page, name):
     with page.expect_download() as download:
-        page.get_by_role("link", name=name).click()
+        page.get_by_role("list", name="Files").get_by_role("link", name=name).click()
     return Path(download.value.path()).read_bytes()
 
 
@@ -104,12 +105,12 @@ def test_a_message_keeps_its_file_through_a_lost_answer_and_into_a_fork(
     console.expect("ERR_FAILED")
     playground.open().start("Hi")
     expect(playground.replies).to_have_text(["Hello."])
-    first = playground.session_id
+    first, lost = playground.session_id, []
 
     def lose_answer(route):
-        if route.request.method != "POST":
+        if route.request.method != "POST" or lost:
             return route.fallback()
-        page.unroute(f"**/v1/session/{first}")
+        lost.append(route)
         headers, body = route.request.all_headers(), route.request.post_data_buffer
         assert b"A lamp" in body
         ok(site.bare_agent().post(f"/session/{first}", content=body, headers=headers))
