@@ -35,7 +35,7 @@ async def fetch_files(api: Api, shared: Sequence[SharedFile], *, last_try: bool)
         why = f"A message takes up to {most} files."
         try:
             if place < most:
-                return await files.download(api, file["id"], config.max_attachment_bytes)
+                return _as_file(await files.download(api, file["id"], config.max_attachment_bytes))
         except SlackError as error:
             if error.passing and not last_try:
                 raise
@@ -49,3 +49,10 @@ async def fetch_files(api: Api, shared: Sequence[SharedFile], *, last_try: bool)
         [each for each in results if isinstance(each, File)],
         [each for each in results if isinstance(each, str)],
     )
+
+
+def _as_file(download: files.Download) -> File:
+    try:
+        return File(*download)
+    except ValueError:  # The media type is whatever the sender's program gave Slack.
+        return File(download.data, download.name)

@@ -34,7 +34,8 @@ async def _share_once(thread: Thread, made: FileRef) -> None:
         # Slack may have been sharing it just then. If not, the upload has expired.
         if await _is_shared(thread, earlier):
             return
-    upload_id = await files.upload(thread.api, await in_pool(storage.load, made))
+    file = await in_pool(storage.load, made)
+    upload_id = await files.upload(thread.api, file.name, file.data)
     await thread.store.set(key, upload_id, session_id=thread.session_id)
     await _share(thread, upload_id, made.name)
 

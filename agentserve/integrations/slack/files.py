@@ -1,16 +1,21 @@
 """Fetches a file that somebody shared in Slack, and hands Slack the bytes of one to share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from agentserve.integrations.slack.api import Api, SlackError
-from agentserve.sdk.files import File
 
 _TRANSFER_SECONDS = 25
 _MOST_REDIRECTS = 3
 
 
-async def download(api: Api, file_id: str, most_bytes: int) -> File:
+class Download(NamedTuple):
+    data: bytes
+    name: str | None
+    media_type: str | None
+
+
+async def download(api: Api, file_id: str, most_bytes: int) -> Download:
     """Raise `SlackError`, whose code is `too_large` or `external` if the file is at fault."""
     from aiohttp import ClientError
 
@@ -24,19 +29,16 @@ async def download(api: Api, file_id: str, most_bytes: int) -> File:
         data = await _fetch(api, about, most_bytes)
     except (ClientError, TimeoutError) as error:
         raise SlackError("download", "unreachable", str(error) or "It gave no answer.") from None
-    try:
-        return File(data, about.get("name"), about.get("mimetype"))
-    except ValueError:
-        return File(data, about.get("name"))
+    return Download(data, about.get("name"), about.get("mimetype"))
 
 
-async def upload(api: Api, file: File) -> str:
+async def upload(api: Api, name: str, data: bytes) -> str:
     """Return the id of an upload, which nobody sees until it is shared. A repeat does no harm."""
     from aiohttp import ClientError
 
-    place = await api.call("files.getUploadURLExternal", filename=file.name, length=file.size)
+    place = await api.call("files.getUploadURLExternal", filename=name, length=len(data))
     try:
-        async with _session() as http, http.post(place["upload_url"], data=file.data) as response:
+        async with _session() as http, http.post(place["upload_url"], data=data) as response:
             status = response.status
     except (ClientError, TimeoutError) as error:
         raise SlackError("upload", "unreachable", str(error) or "It gave no answer.") from None
