@@ -14,7 +14,8 @@ from agentserve.sdk.events import Action
 def messages(request: Request, instructions: str, origin: str) -> list[ai.ModelMessage]:
     result: list[ai.ModelMessage] = []
     waiting: list[ai.ModelRequestPart] = []
-    ids, names = history_repair.CallIds(short=request.quirks.short_ids), {}
+    ids = history_repair.CallIds()
+    names: dict[str, str] = {}
     prompt = history_repair.prompt_mark(request)
     if instructions.strip():
         waiting.append(ai.SystemPromptPart(instructions))
@@ -26,7 +27,8 @@ def messages(request: Request, instructions: str, origin: str) -> list[ai.ModelM
             names |= {call.call_id: history_repair.call_name(call) for call in message.calls}
             waiting = []
             continue
-        content = [message.text, *map(_file, message.files)] if message.files else message.text
+        with_files: list[ai.UserContent] = [message.text, *map(_file, message.files)]
+        content = with_files if message.files else message.text
         if isinstance(message, UserMessage):
             waiting.append(ai.UserPromptPart(content))
         else:
