@@ -42,7 +42,7 @@ OPEN = {
     ("GET", f"{SESSION}/ws"): None,
     ("GET", f"{SESSION}/events"): None,
     ("GET", f"{SESSION}/approvals"): None,
-    ("POST", f"{SESSION}/approvals/{{callId}}"): {"decision": "approve"},
+    ("POST", f"{SESSION}/approvals/{{callId}}"): {"decision": ""},
     ("POST", f"{SESSION}/questions/{{callId}}"): {"answer": ""},
 }
 # The pages that anyone may read, and which say nothing of an agent.
