@@ -95,7 +95,7 @@ def test_a_mutable_default_is_not_shared_between_calls():
     ("options", "message"),
     [
         ({"need_approval": True}, "did you mean 'needs_approval'"),
-        ({"needs_approval": "no"}, "True, False or a function"),
+        ({"needs_approval": "no"}, "True, False, an Approval or a function"),
         ({"effect": "delete"}, "'read' or 'write'"),
         ({"timeout": 0}, "greater than 0"),
         ({"approval_timeout": 1e30}, "less than"),
