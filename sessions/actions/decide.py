@@ -11,6 +11,7 @@ from sessions.lifecycle import approvals
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Approval, Session
+from sessions.ownership import may_use
 
 
 def decide(
@@ -29,6 +30,9 @@ def decide(
     and their approval is refused if a colleague has changed the input since.
     """
     caller.require_reach(session.agent)
+    # Someone who takes part in the conversation may have a call of their own to confirm.
+    if not may_use(caller, session, "continue_any"):
+        caller.require("approve")
     edit = None
     if input:
         if decision != "approve":

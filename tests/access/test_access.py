@@ -125,7 +125,8 @@ def test_deciding_takes_the_approve_scope_for_that_agent(site, tokens, model):
         assert error_of(as_[name].decide(call_id, "approve")) == (403, "forbidden")
     assert call_id not in as_["bob"].agent.get("/approvals").text
     assert error_of(as_["bob"].agent.get(f"{chat.path}/approvals")) == (403, "forbidden")
-    assert chat.get("/approvals") == as_["approver"].get("/approvals")
+    [own], [others] = (each.get("/approvals")["approvals"] for each in (chat, as_["approver"]))
+    assert (own["mayDecide"], others) == (False, own | {"mayDecide": True})
     assert error_of(as_["approver"].agent.post("/session")) == (403, "forbidden")
     ok(as_["approver"].decide(call_id, "approve"))
     assert chat.wait_for("approval.resolved")["by"].startswith("token:approver")

@@ -191,8 +191,10 @@ def _goes_on(request: Data) -> bool:
 
 
 def _is_to_confirm(request: Data) -> bool:
-    asks_user = request.get("policy", {}).get("by") == "user"
-    return asks_user and stands_for_end_user(request["requester"])
+    match request:
+        case {"policy": {"by": "user"}, "requester": str(requester)}:
+            return stands_for_end_user(requester)
+    return False
 
 
 def _shows_call(agent: str, data: Data) -> bool:
