@@ -11,7 +11,6 @@ from sessions.lifecycle import approvals
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Approval, Session
-from sessions.ownership import may_use
 
 
 def decide(
@@ -30,9 +29,9 @@ def decide(
     and their approval is refused if a colleague has changed the input since.
     """
     caller.require_reach(session.agent)
-    # Someone who takes part in the conversation may have a call of their own to confirm.
-    if not may_use(caller, session, "continue_any"):
-        caller.require("approve")
+    if not caller.can("approve"):
+        # They may have a call of their own to confirm. If not, the writer is spared.
+        approvals.decidable(caller, session.id, call_id, None)
     edit = None
     if input:
         if decision != "approve":

@@ -111,7 +111,8 @@ def test_a_new_view_is_closed_unless_it_says_otherwise(rf, method, scopes, statu
         (stop, ()),
         (delete, ()),
         (fork, (0,)),
-        (decide, ("call_1", "approve")),
+        # A request's own policy may let someone confirm it who has no right to approve.
+        pytest.param(decide, ("call_1", "approve"), marks=pytest.mark.django_db),
         (answer, ("call_1", Message.from_text("owner", "Yes"))),
     ],
 )
