@@ -77,8 +77,9 @@ def cut(compacted: HistorySummary, messages: Sequence[Message], budget: int) -> 
     """Fit a conversation in `budget` bytes. A reply and the results of its calls stay together."""
     room = int(budget * _WITHOUT_OLD_FILES) - sum(map(message_size, compacted.before(())[:1]))
     originals, messages = messages, _without_old_files(messages, room)
+    withheld: list[Withheld] = []
     if messages != list(originals) and sum(map(message_size, messages)) <= room:
-        folded, kept, withheld = 0, list(messages), []
+        folded, kept = 0, list(messages)
     else:
         folded = _first_to_keep(messages, budget)
         kept, withheld = _without_new_files(messages[folded:], int(budget * _NEWEST))

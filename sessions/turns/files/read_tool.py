@@ -36,7 +36,7 @@ async def read_attachment(
     find: Annotated[str, "Skip to where this text next appears."] = "",
 ) -> str | File:
     """Read on in a file of this conversation, or look at an earlier one again."""
-    stored = await in_pool(_find, ctx.session.id, file)
+    stored = await in_pool(_find, ctx.session.id or "", file)
     if isinstance(stored, str):
         return stored
     try:

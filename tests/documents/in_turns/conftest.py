@@ -25,6 +25,17 @@ def make(ctx: Context, name: str, data: str, copies: int = 1):
     content = base64.b64decode(data).replace(b"KEY", ctx.secrets["SHOP_KEY"].encode())
     return [File(content, name)] * copies
 '''
+ROOM = """from agentserve import Channel, ChannelContext, File
+
+channel = Channel(auth=lambda request: request.headers.get("X-From"))
+
+
+@channel.post("/say")
+async def say(ctx: ChannelContext, body: dict):
+    files = [File(text.encode(), "note.txt") for text in body["notes"]]
+    turn = await ctx.send("Hello.", key="room", attachments=files)
+    return {"sessionId": turn.session_id}
+"""
 
 
 def encoded(content):
@@ -71,7 +82,7 @@ def readers_site(make_site, package_model, tmp_path_factory):
     for slug, model in MODELS.items():
         (agent := folder / slug / "agent").mkdir(parents=True)
         (agent / "instructions.md").write_text("Help.")
-        tools = '["read"]' if slug == "chat" else "[]"
+        tools = '["read", "ask"]' if slug == "chat" else "[]"
         (agent / "agent.py").write_text(
             "from agentserve import Agent, Model\n"
             f'agent = Agent(model={model}, tools={tools}, secrets=["SHOP_KEY"])\n'
@@ -79,7 +90,9 @@ def readers_site(make_site, package_model, tmp_path_factory):
         if slug in ("chat", "responses", "anthropic"):
             (agent / "tools").mkdir()
             (agent / "tools" / "make.py").write_text(MAKE)
-    site = make_site(folder, package_model.env | {"SHOP_KEY": SECRET})
+    (folder / "chat" / "agent" / "channels").mkdir()
+    (folder / "chat" / "agent" / "channels" / "room.py").write_text(ROOM)
+    site = make_site(folder, package_model.env | {"SHOP_KEY": SECRET}, dev=True)
     yield site
     site.close()
 
