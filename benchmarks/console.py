@@ -101,6 +101,7 @@ def add_sessions(numbers: range) -> None:
                 "tool_name": "refund",
                 "input": f'{{"order": {number}}}',
                 "decision": "approve" if number % 100 else "",
+                "decided_at": at if number % 100 else None,
                 "expires_at": now + timedelta(days=1),
             }
             approvals.append(of_session | approval)

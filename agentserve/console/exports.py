@@ -41,9 +41,10 @@ def rows_as_csv(
     # Quoted throughout, so that a reader that splits at semicolons finds no new cell in a text.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(column.removeprefix("session__") for column in columns)
-    shapes = [(cells or {}).get(column, lambda value: value) for column in columns]
+    shapes = [(cells or {}).get(column) for column in columns]
     for row in rows.values_list(*columns).iterator():
-        writer.writerow(_cell(shape(value)) for shape, value in zip(shapes, row, strict=True))
+        pairs = zip(shapes, row, strict=True)
+        writer.writerow(_cell(shape(value) if shape else value) for shape, value in pairs)
     # Excel reads UTF-8 only after a byte order mark.
     return download(text.getvalue().encode("utf-8-sig"), "text/csv; charset=utf-8", f"{name}.csv")
 

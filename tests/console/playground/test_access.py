@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentserve.testing import call, say
+from tests.console.admin.staff import ADD_USERS, log_in_as
 from tests.console.playground.driver import Playground
 from tests.servers import error_of, ok
 
@@ -162,3 +163,15 @@ def test_no_playground_and_no_docs_serve_the_api_alone(own_site):
     ):
         assert get(site, path, **HTML).status_code == 404
     ok(site.agent().get("/info"))
+
+
+def test_with_no_playground_a_sessions_link_still_leads_to_its_card(own_site, model):
+    site = own_site(playground=False)
+    site.run_python(ADD_USERS)
+    model.add(call("refund", order="B-7", cents=5))
+    chat = site.agent().start("Refund B-7")
+    chat.wait_for("approval.requested")
+
+    card = log_in_as(site, "approver").read(chat.accepted["playgroundUrl"])
+
+    assert "shop wants to run refund" in card and "Refund B-7" in card
