@@ -45,6 +45,7 @@ PLACES = {
 GIVEN = {
     "agent/instructions.md": "Be brief.",
     "agent/lib/billing.py": "def refund(order, cents, idempotency_key): ...",
+    "fixtures/claims.csv": "photo\nfixtures/dent.jpg\n",
     "fixtures/temperatures.csv": "question,answer\nWhat is 20 °C?,68\n",
 }
 # JavaScript is for a page, and these tests need only Python.
