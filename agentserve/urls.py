@@ -37,6 +37,7 @@ agent_api.append(
 urlpatterns = [
     *(manual.urlpatterns if get_config().docs else ()),
     per_agent(agent_api),
+    per_agent("channels_app.protocols.urls"),
     per_agent("channels_app.webhooks.api"),
     path("v1/agents", AgentList.as_view()),
     path("", include("agentserve.deployments.management_api.urls")),

@@ -5,7 +5,7 @@ They are consumers, so an open stream holds no thread and no database connection
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 
 from channels.consumer import AsyncConsumer
@@ -26,19 +26,17 @@ from sessions.log.fanout import Follower, Head, fanout, is_idle
 from sessions.log.records import Record
 from sessions.ownership import find_session
 
-_HEARTBEAT_SECONDS = 15
+HEARTBEAT_SECONDS = 15
 
 
-class EventStream(AsyncConsumer):  # type: ignore[misc]
-    """Follows a session until the reader leaves. Subclasses frame the events."""
-
-    until_idle = False
+class StreamingConsumer(AsyncConsumer):  # type: ignore[misc]
+    """Runs `respond` until that ends or the reader leaves."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Channels' own dispatch would hop to a thread for each message, and miss a disconnect
         # while a handler runs.
         self.scope, self.base_send = scope, send
-        streaming = asyncio.create_task(self._stream())
+        streaming = asyncio.create_task(self.respond())
         watching = asyncio.create_task(_until_disconnect(receive))
         watching.add_done_callback(lambda _: streaming.cancel())
         try:
@@ -49,7 +47,30 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
         finally:
             watching.cancel()
 
-    async def _stream(self) -> None:
+    async def respond(self) -> None: ...
+
+    async def start(self, content_type: str, more: Mapping[str, str] | None = None) -> None:
+        headers = {
+            "content-type": content_type,
+            "cache-control": "no-store",
+            "x-content-type-options": "nosniff",
+            "x-accel-buffering": "no",
+            **(more or {}),
+        }
+        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await self.send({"type": "http.response.start", "status": 200, "headers": encoded})
+        await self.write("")  # Daphne holds the headers back until the first write.
+
+    async def write(self, text: str) -> None:
+        await self.send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+
+
+class EventStream(StreamingConsumer):
+    """Follows a session until the reader leaves. Subclasses frame the events."""
+
+    until_idle = False
+
+    async def respond(self) -> None:
         session_id = self.scope["url_route"]["kwargs"]["sessionId"]
         with fanout.follow(session_id, 0) as follower, ExitStack() as counted:
             try:
@@ -66,7 +87,7 @@ class EventStream(AsyncConsumer):  # type: ignore[misc]
                 self.caller, self._readmit, lambda: follower.notify(None)
             ) as watch:
                 while not (follower.ended or (self.until_idle and follower.at_rest)):
-                    records = await follower.next(_HEARTBEAT_SECONDS)
+                    records = await follower.next(HEARTBEAT_SECONDS)
                     if not watch.refusal:
                         await self.emit(records)
             await (self.cut_off(watch.refusal) if watch.refusal else self.finish())
@@ -116,29 +137,18 @@ class HttpStream(EventStream):
         await send_response(self.base_send, response, response.content)
 
     async def begin(self) -> None:
-        kind = b"text/event-stream" if self.wants_sse else b"application/x-ndjson"
-        headers = [
-            (b"content-type", kind),
-            (b"cache-control", b"no-store"),
-            (b"x-content-type-options", b"nosniff"),
-            (b"x-accel-buffering", b"no"),
-        ]
-        await self.send({"type": "http.response.start", "status": 200, "headers": headers})
-        await self._write("")  # Daphne holds the headers back until the first write.
+        await self.start("text/event-stream" if self.wants_sse else "application/x-ndjson")
 
     async def emit(self, records: Iterable[Record]) -> None:
         if self.wants_sse:
-            await self._write(
+            await self.write(
                 "".join(f"id: {r.index}\ndata: {self.line(r)}\n\n" for r in records) or ":\n\n"
             )
         else:
-            await self._write("\n".join(map(self.line, records)) + "\n")
+            await self.write("\n".join(map(self.line, records)) + "\n")
 
     async def finish(self) -> None:
         await self.send({"type": "http.response.body"})
-
-    async def _write(self, text: str) -> None:
-        await self.send({"type": "http.response.body", "body": text.encode(), "more_body": True})
 
 
 class WebSocketStream(EventStream):

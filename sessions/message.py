@@ -91,6 +91,8 @@ class Message:
     """The sender's name and claims, if their credential had any."""
     typed: bool = False
     """An end user wrote it themselves, so they may read it back."""
+    context: str = ""
+    """A client's own history and system prompt, which the model reads before the text."""
 
     @classmethod
     def from_text(
@@ -111,6 +113,10 @@ class Message:
         return "\n\n".join(part.text for part in self.parts if isinstance(part, TextPart))
 
     @property
+    def chars(self) -> int:
+        return len(self.text) + len(self.context)
+
+    @property
     def files(self) -> dict[str, File]:
         """Those that have yet to be stored, by their ids."""
         return {part.id: part.file for part in self.parts if isinstance(part, FilePart)}
@@ -121,7 +127,7 @@ class Message:
     def check_size(self) -> None:
         config = get_config()
         # `Admission.check` holds an end user to their own limit.
-        if not is_end_user(self.sender) and len(self.text) > config.max_message_chars:
+        if not is_end_user(self.sender) and self.chars > config.max_message_chars:
             limit = f"{config.max_message_chars:,} characters"
             raise Refusal("too_large", f"message: The limit is {limit}. Send it in workspaceFiles.")
         if len(self.options.workspace_files) > config.max_workspace_files:
@@ -131,7 +137,11 @@ class Message:
 
     def as_event(self, agent: str) -> Draft:
         received = MessageReceived(
-            text=self.text, sender=self.sender, typed=self.typed, attachments=self.references(agent)
+            text=self.text,
+            sender=self.sender,
+            typed=self.typed,
+            attachments=self.references(agent),
+            context=self.context,
         )
         # The agent may change its copy of a file, and an eval made of the session needs this one.
         kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}

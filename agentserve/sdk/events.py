@@ -139,6 +139,8 @@ class MessageReceived(EventData):
     # The server wrote this message, because this call with `wait=False` has been decided.
     after_approval: Action | None = Field(None, exclude_if=lambda call: call is None)
     attachments: list[FileRef] = Field(default=[], exclude_if=not_)
+    # A client's own history and system prompt, as the model reads them before `text`.
+    context: Text = Field(default="", exclude_if=not_)
 
     def file_refs(self) -> Sequence[FileRef]:
         return self.attachments

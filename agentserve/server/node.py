@@ -29,6 +29,7 @@ from channels_app.listeners.supervisor import ListenerSupervisor
 from channels_app.mcp.endpoint import answer_waiting_callers
 from channels_app.notifications.driver import NotificationDriver
 from channels_app.notifications.outbox import CHANNEL as NOTIFICATION_CHANNEL
+from channels_app.protocols.turn_stream import end_turn_streams
 from channels_app.schedules.clock import Clock
 from channels_app.schedules.driver import ScheduleDriver
 from channels_app.schedules.models import CHANNEL as SCHEDULE_CHANNEL
@@ -116,7 +117,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         jobs.queued.disconnect(supervisor.wake)
         supervising.cancel()  # First, so that jobs and tools share one grace period.
         await asyncio.gather(runner.stop(), listeners.stop(), dispatcher.stop())
-        await answer_waiting_callers()
+        await asyncio.gather(answer_waiting_callers(), end_turn_streams())
         # A commit may still come after the event loop has closed.
         writer.detach()
         deliveries_stored.disconnect(dispatcher.announce)

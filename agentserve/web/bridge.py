@@ -38,6 +38,14 @@ class Later(HttpResponse):
         self.answer = answer
 
 
+class Handover(HttpResponse):
+    """A view's choice of the ASGI application that is to answer, such as a stream's consumer."""
+
+    def __init__(self, application: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
+        super().__init__()
+        self.application = application
+
+
 class Download(FileResponse):
     """A file that is sent piece by piece, holding neither memory nor a thread, and then closed."""
 
@@ -80,6 +88,11 @@ class DjangoBridge(BaseHandler):
         except Exception as error:
             response = as_refusal(error).response()
             content = response.content
+        if isinstance(response, Handover):
+            application, body = response.application, b""
+            _free(request, from_view)
+            request = None
+            return await application(scope, receive, send)
         if isinstance(response, Download):
             await _send_download(send, response, head_only=scope["method"] == "HEAD")
         else:

@@ -1,10 +1,12 @@
 """Starts a session with another one's history."""
 
+from dataclasses import asdict
+
 from agentserve.access.callers import Caller
 from agentserve.sdk.events import SessionForked, SessionWaiting
 from agentserve.web.errors import Refusal
-from sessions.actions.send import HTTP, Sent, new_key, refuse_task
-from sessions.attachments import uploads
+from sessions.actions.send import HTTP, Sent, first_answer, new_key, refuse_task
+from sessions.attachments import cleanup, uploads
 from sessions.history.messages import History
 from sessions.ids import new_id
 from sessions.lifecycle import forks, queue
@@ -28,6 +30,8 @@ def fork(
     admission = Admission.to(source.agent, caller.principal)
     if message:
         message.check_size()
+        if repeated := first_answer(message):
+            return repeated
         admission.check(message)
     records, history = forks.records_through(source, at_index), History()
     history.extend(records)
@@ -38,6 +42,8 @@ def fork(
     locked = source.id if any(map(forks.names_files, records)) else ""
 
     def change(tx: Transaction) -> Sent:
+        if message and (repeated := first_answer(message)):
+            return repeated
         if locked:
             tx.open(locked)
         if message:
@@ -53,14 +59,21 @@ def fork(
         start = log.next_index
         if message:
             turn_id = queue.enqueue(tx, log, message, log.channel_state, behind=False)
-            return Sent.to(log, turn_id, start, created=True)
+            sent = Sent.to(log, turn_id, start, created=True)
+            if key := message.options.idempotency_key:
+                key.remember(log.id, asdict(sent))
+            return sent
         log.wait("", SessionWaiting(reason="message"))
         return Sent(log.id, "", start, log.continuation_token, created=True)
 
     folders.copy_workspace(source.agent, source.id, session_id)
     try:
         with uploads.stored(source.agent, owner, message.files if message else {}):
-            return admission.commit(change, locked)
+            sent = admission.commit(change, locked)
     except Refusal:
         folders.remove_workspace(source.agent, session_id)
         raise
+    if message and sent.session_id != session_id:  # An equal request came first.
+        folders.remove_workspace(source.agent, session_id)
+        cleanup.discard(message.files)
+    return sent

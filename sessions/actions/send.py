@@ -103,7 +103,7 @@ def send(
     """Commit a message, or refuse it and change nothing. `also` runs in the same transaction."""
     message.check_size()
     # A repeat gets the first answer, even if the session or its workspace would refuse it by now.
-    if repeated := _first_answer(message):
+    if repeated := first_answer(message):
         return repeated
     admission = Admission(project.slug, project.agent.limits, message.sender)
     admission.check(message)
@@ -111,7 +111,7 @@ def send(
 
     def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
         def once(tx: Transaction) -> Sent:
-            if repeated := _first_answer(message):
+            if repeated := first_answer(message):
                 repeats.append(repeated)
                 return repeated
             sent = admission.counted(tx, change)
@@ -257,7 +257,7 @@ def check_answer_files(log: Log, call_id: str, message: Message) -> None:
         raise Refusal("session_busy", f"{why} Answer without them, and send them afterwards.")
 
 
-def _first_answer(message: Message) -> Sent | None:
+def first_answer(message: Message) -> Sent | None:
     key = message.options.idempotency_key
     answer = key and key.first_answer()
     return Sent(**answer) if answer else None

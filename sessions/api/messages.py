@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.http import HttpResponse
 from rest_framework.request import Request
 
+from agentserve.access.callers import Caller
 from agentserve.access.end_users.admission import require_admitted
 from agentserve.access.end_users.inputs import check_fields
 from agentserve.access.end_users.routes import open_to_end_users
@@ -36,6 +37,12 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(?=
 _AIM = (HEADER, generation_header.HEADER)
 
 
+def traceparent_of(request: Request, caller: Caller) -> str:
+    """It picks the trace that a turn joins and whether that is sampled, so no end user sets it."""
+    found = _TRACEPARENT.match(request.META.get("HTTP_TRACEPARENT", ""))
+    return found[0] if found and not caller.is_end_user else ""
+
+
 class SendingView(AgentView):
     def message_options(self, body: schemas.NewSession | schemas.FollowUp) -> MessageOptions:
         check_fields(self.caller, body)
@@ -50,14 +57,12 @@ class SendingView(AgentView):
             scope = (self.mount.slug, sender, self.kwargs.get("sessionId", ""))
             content += eval_of(self.request) + self.mount.pinned
             key = IdempotencyKey.of(given, *scope, content=content)
-        found = _TRACEPARENT.match(self.request.META.get("HTTP_TRACEPARENT", ""))
         return MessageOptions(
             workspace_files=body.workspace_files,
             state=body.channel_state,
             idempotency_key=key,
             generation=self.mount.pinned,
-            # It picks the trace that a turn joins, and whether that is sampled.
-            traceparent=found[0] if found and not self.caller.is_end_user else "",
+            traceparent=traceparent_of(self.request, self.caller),
         )
 
     def message(

@@ -99,7 +99,8 @@ class History:
             self.held_bytes += record.memory()
         match data:
             case events.MessageReceived(after_approval=None):
-                message = UserMessage(data.text), data.attachments
+                text = f"{data.context}\n\n{data.text}" if data.context else data.text
+                message = UserMessage(text), data.attachments
                 self._waiting.setdefault(record.turn_id, []).append(message)
             case events.TurnStarted() | events.TurnFailed():
                 # A filter would refuse every later request that held the same picture.

@@ -45,7 +45,7 @@ class Admission:
     def check(self, message: Message) -> None:
         """Refuse early. It is each model call's reservation that makes a budget hold."""
         most = min(self.limits.chars_per_user_message, get_config().max_message_chars)
-        if is_end_user(message.sender) and len(message.text) > most:
+        if is_end_user(message.sender) and message.chars > most:
             raise Refusal("too_large", f"message: The limit is {most:,} characters. Send less.")
         covering = caps.caps_for(self.agent, self.limits, self.sender)
         caps.subtotals.refresh(covering)

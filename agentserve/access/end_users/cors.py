@@ -22,7 +22,7 @@ _ALLOWED = (
     b"Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Cache-Control, "
     b"MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name, traceparent, tracestate"
 )
-_EXPOSED = b"Retry-After, WWW-Authenticate, Content-Disposition"
+_EXPOSED = b"Retry-After, WWW-Authenticate, Content-Disposition, X-Session-Id, X-Should-Retry"
 
 
 def slug_in(path: str) -> str:

@@ -1,0 +1,1 @@
+"""Other clients' wire formats, each translated to the one send action and from the one log."""
