@@ -1,7 +1,7 @@
 """A case plays the approvers that a policy names, but never for a call that would really run."""
 
 from tests.evals.instructed_model import by_name, do, faults, run_all, write
-from tests.servers import data, error_of
+from tests.servers import data, error_of, ok
 
 
 def test_a_case_decides_edits_and_checks_the_policy(tmp_path, eval_site):
@@ -33,9 +33,25 @@ def test_a_case_decides_edits_and_checks_the_policy(tmp_path, eval_site):
         await t.approve()
         t.called_tool("tip", status="completed")
         t.not_asked_approval("wire")
+
+    @case
+    async def later(t):
+        asking = await t.send(do({"credit": {"order": "A", "cents": 900}}))
+        asking.succeeded()
+        asking.asked_approval("credit", wait=False)
+        await t.send("Thanks")
+        await t.approve(edit={"cents": 5})
+        asking.called_tool("credit", status="completed", approved_input={"cents": 5})
+
+    @case
+    async def left_open(t):
+        await t.send(do({"credit": {"order": "A", "cents": 900}}))
+        t.succeeded()
     """
     result = run_all(write(tmp_path, {"evals/a.py": source}), eval_site)
     assert faults(result) == []
+    [session] = by_name(result)["left_open"].session_ids
+    assert ok(eval_site.agent("clerk").get(f"/session/{session}/approvals"))["approvals"] == []
 
 
 def test_checks_of_approvals_fail_when_they_should_and_a_live_call_keeps_its_policy(

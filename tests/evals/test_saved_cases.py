@@ -100,3 +100,16 @@ def test_a_caller_who_may_not_run_evals_cannot_give_a_channels_state(own_site):
     body = {"message": "Hi", "channelState": {"customer": "ann"}}
     marked = site.agent("shop", token, **{"X-Agent-Eval": "live"})
     assert error_of(marked.post("/session", json=body)) == (403, "forbidden")
+
+
+def test_a_later_decision_is_repeated_in_its_place_with_its_edit(agent, replay):
+    chat = agent.start(do({"credit": {"order": "later", "cents": 900}}))
+    [ask] = data(chat.settle(), "approval.requested")
+    chat.send("Thanks").wait_for("turn.completed", 2)
+    ok(chat.decide(ask["callId"], "approve", input={"cents": 500}))
+    chat.wait_for("turn.completed", 3)
+
+    again = replay(chat)
+    said = data(again, "message.received")
+    assert [bool(each.get("afterApproval")) for each in said] == [False, False, True]
+    assert data(again, "approval.resolved")[0]["input"] == {"order": "later", "cents": 500}

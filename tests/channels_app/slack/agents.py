@@ -87,6 +87,7 @@ def {name}(
 _POLICIES = {
     "pay": 'groups=["finance"], editable=["cents", "unit"], describe="Pay {cents} to <!here>"',
     "wire": 'count=2, editable=["cents"]',
+    "credit": 'wait=False, groups=["finance"]',
     "tip": 'by="user"',
 }
 FILES |= {f"tools/{name}.py": _GATED.format(name=name, policy=p) for name, p in _POLICIES.items()}

@@ -112,6 +112,16 @@ def test_two_people_must_approve_the_same_input(slack_site, slack, model):
     assert ran(slack_site, "W-1") == [(500, "EUR")]
 
 
+def test_a_card_that_holds_up_no_turn_wakes_its_thread(slack_site, slack, model):
+    model.add(call("credit", order="L-1", cents=900), say("I have asked."), say("Credited."))
+    root = slack.mention("Credit me")
+    slack.await_reply(root, "I have asked.")
+    view = slack.open_dialog(slack.replies(root)[0], "Review", BOB)
+    assert slack.submit(view, BOB, Decision="Approve") == {}
+    slack.await_reply(root, "I have asked.", "Credited.")
+    assert ran(slack_site, "L-1") == [(900, "EUR")]
+
+
 def test_only_the_member_who_asked_confirms(slack_site, slack, model):
     model.add(call("tip", order="T-1", cents=200), say("Tipped."))
     root = slack.mention("Leave a tip")
