@@ -8,7 +8,7 @@ from email.utils import parseaddr
 from typing import Any
 
 from django.conf import settings
-from django.core.mail import EmailMultiAlternatives
+from django.core.mail import EmailMultiAlternatives, get_connection
 from django.template.loader import render_to_string
 
 from agentserve.sdk.channels.exceptions import GiveUp, RetryLater
@@ -34,10 +34,10 @@ def _send(address: str, message_id: str, subject: str, content: dict[str, Any]) 
     text, page = (render_to_string(f"mail/notice.{kind}", content) for kind in ("txt", "html"))
     message = EmailMultiAlternatives(" ".join(subject.split()), text, to=[address], headers=headers)
     message.attach_alternative(page, "text/html")
-    connection = message.get_connection()
+    connection = get_connection()
     try:
         connection.open()
-        message.send()
+        connection.send_messages([message])
     except smtplib.SMTPRecipientsRefused as error:
         raise _refusal(*next(iter(error.recipients.values()))) from None
     except smtplib.SMTPResponseException as error:

@@ -41,6 +41,7 @@ def test_a_case_decides_edits_and_checks_the_policy(tmp_path, eval_site):
         asking.asked_approval("credit", wait=False)
         await t.send("Thanks")
         await t.approve(edit={"cents": 5})
+        asking.succeeded()
         asking.called_tool("credit", status="completed", approved_input={"cents": 5})
 
     @case

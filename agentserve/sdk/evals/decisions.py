@@ -32,8 +32,8 @@ class Verdict:
         unused = (name for n in count(1) if f"eval:{(name := f'approver-{n}')}" not in given)
         people = 1 if self.by or self.decision == "deny" else policy.count - len(given)
         for number in range(people):
-            name = self.by or (next(unused) if needs_people else None)
-            body: dict[str, Any] = {"decision": self.decision, "standIn": name}
+            stand_in = self.by or (next(unused) if needs_people else None)
+            body: dict[str, Any] = {"decision": self.decision, "standIn": stand_in}
             if number == 0:
                 body |= first | {"revision": revision}
             else:

@@ -5,13 +5,15 @@ import pytest
 from agentserve.testing import call, say
 from tests.channels_app.slack.agents import chat_of
 from tests.channels_app.slack.web_api import ALERTS, ANN, BOB, BOT, CYD, FOREIGN, Message
-from tests.console.admin.staff import ADD_USERS, log_in_as, words
+from tests.console.admin.staff import PASSWORD, log_in_as, words
 from tests.servers import data, error_of, eventually, ok
 
 DEE = "UDEE0001"
 TARGETS = "/admin/notifications/target/"
-STAFF = """
+STAFF = f"""
 from django.contrib.auth.models import Group, User
+User.objects.create_superuser("chief", password={PASSWORD!r})
+User.objects.create(username="vic")
 finance = Group.objects.create(name="finance")
 for name in ("ann", "bob", "dee"):
     user = User.objects.create(username=name, is_staff=True)
@@ -33,8 +35,8 @@ Target.objects.all().delete()
 
 @pytest.fixture(scope="module")
 def root_admin(slack_site):
-    slack_site.run_python(ADD_USERS + STAFF)
-    return log_in_as(slack_site, "root")
+    slack_site.run_python(STAFF)
+    return log_in_as(slack_site, "chief")
 
 
 @pytest.fixture(autouse=True)
@@ -196,18 +198,18 @@ def test_a_groups_channel_gets_one_card_a_reminder_and_the_outcome(
 
 def test_an_administrator_links_a_member_on_the_users_page(slack_site, root_admin):
     pk = slack_site.run_python(
-        "from django.contrib.auth.models import User; print(User.objects.get(username='viewer').pk)"
+        "from django.contrib.auth.models import User; print(User.objects.get(username='vic').pk)"
     )
     page = f"/admin/auth/user/{pk}/change/"
     prefix = "slack_accounts"
-    form = {"username": "viewer", "is_active": "on", "is_staff": "on"}
+    form = {"username": "vic", "is_active": "on", "is_staff": "on"}
     form |= {"date_joined_0": "2020-01-01", "date_joined_1": "00:00"}
     form |= {f"{prefix}-TOTAL_FORMS": 1, f"{prefix}-INITIAL_FORMS": 0}
 
     def link(member):
         return words(root_admin.submit(page, **form, **{f"{prefix}-0-member_id": member}))
 
-    assert "Give an ID such as" in link("@viewer")
+    assert "Give an ID such as" in link("@vic")
     assert "already exists" in link(ANN)
     link("UVIEW001")
     assert "UVIEW001" in root_admin.get(page).text
