@@ -68,6 +68,9 @@ class MessageOptions:
     generation: str = ""
     """Where its turn runs, if not on the generation that is active when it is claimed."""
     traceparent: str = ""
+    output_schema: Mapping[str, Any] | None = None
+    """What its turn's answer must fit. See `sessions.api.output_schema`."""
+    without_tools: bool = False
 
     # These count only for the message that starts a session.
     owner: str = ""
@@ -142,6 +145,8 @@ class Message:
             typed=self.typed,
             attachments=self.references(agent),
             context=self.context,
+            output_schema=self.options.output_schema,
+            without_tools=self.options.without_tools,
         )
         # The agent may change its copy of a file, and an eval made of the session needs this one.
         kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}

@@ -141,6 +141,8 @@ class MessageReceived(EventData):
     attachments: list[FileRef] = Field(default=[], exclude_if=not_)
     # A client's own history and system prompt, as the model reads them before `text`.
     context: Text = Field(default="", exclude_if=not_)
+    output_schema: Json = Field(default=None, exclude_if=lambda schema: schema is None)
+    without_tools: bool = Field(default=False, exclude_if=not_)
 
     def file_refs(self) -> Sequence[FileRef]:
         return self.attachments

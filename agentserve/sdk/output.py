@@ -1,6 +1,7 @@
 """Checks a final answer against the agent's `output`."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -19,6 +20,16 @@ class CheckedAnswer(NamedTuple):
     misfit: str | None = None
 
 
+def without_fence(text: str) -> str:
+    """Without an enforced schema, models often use a code fence. Two fences are ambiguous."""
+    parts = _FENCE.split(text)
+    return parts[1].strip() if len(parts) == 3 and not text.lstrip().startswith("{") else text
+
+
+def misfit_of(faults: Iterable[str]) -> str:
+    return f"The answer must be only JSON that fits the schema. {'; '.join(faults)}."
+
+
 class OutputType:
     """The model class that an agent's answers must fit."""
 
@@ -30,15 +41,12 @@ class OutputType:
         return self.check_here(text)
 
     def check_here(self, text: str) -> CheckedAnswer:
-        # Without an enforced schema, models often use a code fence. Two fences are ambiguous.
-        if len(parts := _FENCE.split(text)) == 3 and not text.lstrip().startswith("{"):
-            text = parts[1].strip()
+        text = without_fence(text)
         try:
             answer = self._shape.model_validate_json(text)
         except ValidationError as error:
-            faults = "; ".join(
+            faults = (
                 f"{'.'.join(map(str, e['loc'])) or 'answer'}: {e['msg']}" for e in error.errors()
             )
-            misfit = f"The answer must be only JSON that fits the schema. {faults}."
-            return CheckedAnswer(text, misfit=misfit)
+            return CheckedAnswer(text, misfit=misfit_of(faults))
         return CheckedAnswer(text, answer.model_dump(mode="json", by_alias=True))

@@ -11,6 +11,7 @@ from channels_app.mcp.request import McpRequest
 from channels_app.mcp.turn_wait import WatchedTurn
 from sessions.actions.send import Address, FollowUp, parse_token, send
 from sessions.actions.stop import stop
+from sessions.api.output_schema import admitted_schema
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
 from sessions.models import Session
@@ -28,8 +29,10 @@ class EndpointTool(NamedTuple):
 
 def _send(request: McpRequest, given: schemas.Send) -> WatchedTurn:
     options = MessageOptions(title=given.title, dry_run=given.dry_run, as_of=given.as_of)
-    to = Address(request.mount.slug, CHANNEL)
-    sent = send(request.mount.working(), to, _message(request, given, "", options))
+    to, project = Address(request.mount.slug, CHANNEL), request.mount.working()
+    schema = admitted_schema(request.caller, project, given.output_schema)
+    options = replace(options, output_schema=schema)
+    sent = send(project, to, _message(request, given, "", options))
     return WatchedTurn(sent.session_id, sent.turn_id, given.wait_seconds, sent.start_index)
 
 

@@ -26,6 +26,7 @@ from sessions.actions.stop import stop
 from sessions.api import schemas
 from sessions.api.attachments import read_message
 from sessions.api.history import summarise
+from sessions.api.output_schema import admitted_schema
 from sessions.eval_header import HEADER, TRIAL, check_same_eval, eval_of, trial_of
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
@@ -63,6 +64,7 @@ class SendingView(AgentView):
             idempotency_key=key,
             generation=self.mount.pinned,
             traceparent=traceparent_of(self.request, self.caller),
+            output_schema=admitted_schema(self.caller, self.mount.working(), body.output_schema),
         )
 
     def message(

@@ -110,7 +110,17 @@ class MessageBody(Body):
         return self
 
 
+OutputSchema = Annotated[
+    dict[str, Any] | None,
+    Field(
+        description="A JSON Schema that this turn's answer must fit.",
+        exclude_if=lambda schema: schema is None,
+    ),
+]
+
+
 class NewSession(MessageBody):
+    output_schema: OutputSchema = None
     title: str | None = Field(None, max_length=200)
     dry_run: bool = False
     as_of: Instant | None = None
@@ -123,6 +133,7 @@ class NewSession(MessageBody):
 
 class FollowUp(MessageBody):
     continuation_token: str
+    output_schema: OutputSchema = None
     when_busy: Literal["interrupt", "queue"] | None = None
     workspace_files: dict[str, str] = {}
     channel_state: ChannelState = {}

@@ -88,6 +88,9 @@ class TurnState:
     # The call with `wait=False` whose decision started the turn, with the input as decided.
     after_approval: Action | None = None
     was_edited: bool = False
+    # What its message asked for.
+    output_schema: dict[str, Any] | None = None
+    without_tools: bool = False
 
     @property
     def whole_usage(self) -> Usage:
@@ -112,6 +115,8 @@ class TurnState:
         match data:
             case events.MessageReceived(after_approval=Action() as action):
                 self._reopen(action, record.parse_private())
+            case events.MessageReceived():
+                self.output_schema, self.without_tools = data.output_schema, data.without_tools
             case events.MessageAppended() | events.ReasoningAppended():
                 self.open_message = data.message_id
             case events.MessageDiscarded():

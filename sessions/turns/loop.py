@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentserve import node_health
+from agentserve.harness.caller_schema import CallerSchema
 from agentserve.host.errors import HostError
 from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError, Reply, Withheld
@@ -90,7 +91,12 @@ class Loop:
         self.project = await self.services.add_mcp_tools(self.project)
         if self.journal.claim.user is None:
             self.project = self.project.for_a_service
-        turn, calls = self.journal.turn, ToolCalls(self.journal, self.services, self.project)
+        turn = self.journal.turn
+        if turn.without_tools:
+            self.project = replace(self.project, tools={})
+        if turn.output_schema is not None:
+            self.project = replace(self.project, output=CallerSchema(turn.output_schema))
+        calls = ToolCalls(self.journal, self.services, self.project)
         compactor = Compactor(self.journal, self.models, self.project)
         await self._choose_prompt()
         if turn.crashes > _MOST_CRASHES:
@@ -99,7 +105,7 @@ class Loop:
             await self.journal.write(events.MessageDiscarded(message_id=turn.open_message))
         while not (turn.ended or node_health.stopping.is_set()):
             self.worth_finishing = bool(turn.calls)
-            if self.journal.history.has_more_to_read:
+            if self.journal.history.has_more_to_read and not turn.without_tools:
                 self._offer_read_tool(calls)
             if not turn.calls:
                 self._check_limits()

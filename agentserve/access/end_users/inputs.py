@@ -8,6 +8,7 @@ from agentserve.web.errors import Refusal
 
 MESSAGE_FIELDS = {
     *("message", "attachments", "title", "continuationToken", "whenBusy"),
+    "outputSchema",  # Only from a backend that acts for them: see `sessions.api.output_schema`.
     *("idempotencyKey", "waitSeconds", "sessionId", "turnId"),  # Of the MCP endpoint.
 }
 _OWN_PREFIX = "HTTP_X_AGENT_"
