@@ -10,13 +10,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 ON_SQLITE := env -u DATABASE_URL
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: run install model test check lint check-sqlite check-postgres check-model check-run format constraints benchmark
+.PHONY: run install node-packages model test check lint check-sqlite check-postgres check-model check-run format constraints benchmark
 .NOTPARALLEL:
 
 run: .venv/installed-to-run
 	$(BIN)/agentserve dev examples --port $(PORT)
 
 install: .venv/installed-to-develop
+
+node-packages: tests/node/node_modules/installed
 
 model: .venv/installed-to-develop
 	$(BIN)/python -P -m agentserve.providers.local
@@ -35,12 +37,12 @@ lint: install
 	$(BIN)/lint-imports
 	$(ON_SQLITE) $(BIN)/python manage.py makemigrations --check --dry-run
 
-check-sqlite: install
-	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or packaging or (sandbox and sqlite)) and not (postgres or real_model)"
+check-sqlite: install node-packages
+	$(ON_SQLITE) $(PYTEST) --full -n $(WORKERS) -m "(browser or node or packaging or (sandbox and sqlite)) and not (postgres or real_model)"
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
-	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser or standalone)"
+	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser or node or standalone)"
 
 # One test at a time, because the model takes every core.
 check-model: model
@@ -61,6 +63,10 @@ constraints: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate $(if $(UPGRADE),--upgrade) --output-file constraints.txt
+
+tests/node/node_modules/installed: tests/node/package.json
+	cd tests/node && npm install --loglevel error
+	@touch $@
 
 # pip marks a whole environment: where Debian's python3-venv is missing, python alone is left.
 $(BIN)/pip:

@@ -8,6 +8,8 @@ import pytest
 from agentserve.harness.sandbox import bubblewrap
 from tests.databases import POSTGRES_URL
 
+NODE_MODULES = Path(__file__).parent / "node" / "node_modules"
+
 
 def find_chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser")
@@ -39,6 +41,9 @@ def pytest_collection_modifyitems(config, items):
         ("sandbox", no_sandbox, f"runs commands: {no_sandbox}"),
         ("browser", not find_chromium(), "needs Chromium on PATH"),
         ("browser", slow, "drives a browser: use `make check` or --full"),
+        ("node", not shutil.which("node"), "needs Node on PATH"),
+        ("node", not NODE_MODULES.is_dir(), "needs the packages of `make node-packages`"),
+        ("node", slow, "runs JavaScript packages: use `make check` or --full"),
         ("real_model", slow, "downloads and runs the real model: use `make check` or --full"),
         ("packaging", slow, "installs into a new environment: use `make check` or --full"),
         ("postgres", not postgres, "needs PostgreSQL: use `make check` or set DATABASE_URL"),
