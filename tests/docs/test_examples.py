@@ -29,6 +29,7 @@ ONLY_COMPILED = {
     ("docs/authoring.md", "from .lib.answers"): "lines of two files",
     ("docs/cli.md", "agentserve.serve("): "starts a server",
     ("docs/cloud.md", "await ctx.send("): "a line of a handler",
+    ("docs/evals.md", "t.asked_approval("): "lines of a case",
     ("docs/evals.md", "turn = await t.send("): "lines of a case",
     ("docs/mcp-endpoint.md", "async with Client("): "needs a server",
     ("docs/operation.md", "jobs.enqueue("): "needs a server's database",

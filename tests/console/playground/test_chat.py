@@ -114,28 +114,23 @@ def test_a_reply_that_was_cut_off_stays_readable_above_its_failure(playground, s
 
 
 def test_dry_run_as_of_and_files_go_with_the_first_message(new_page, site, shop, model):
-    model.add(call("read", path="order.txt"), call("refund", order="A-2", cents=5), say("Done."))
+    model.add(call("refund", order="A-2", cents=5), say("Done."))
     page = new_page(timezone_id="Asia/Tokyo")
     playground = Playground(page, site).open()
     page.get_by_label("Dry run").check()
     page.get_by_label("As of").check()
     page.get_by_label("Moment").fill("2026-01-31T18:00")
-    page.locator("[type=file]").set_input_files(
-        [
-            {"name": "order.txt", "mimeType": "text/plain", "buffer": b"\xef\xbb\xbfA-2 broke"},
-            {"name": "photo.png", "mimeType": "image/png", "buffer": b"\x89PNG\xff"},
-        ]
+    playground.attach(
+        {"name": "order.txt", "mimeType": "text/plain", "buffer": b"\xef\xbb\xbfA-2 broke"}
     )
-    expect(page.get_by_role("alert")).to_contain_text("photo.png is not UTF-8 text")
     expect(playground.button("Remove order.txt")).to_be_visible()
 
     session_id = playground.start("Refund it")
 
     expect(playground.replies).to_have_text(["Done."])
     expect(playground.card("Tool call refund")).to_contain_text("Stubbed")
-    expect(playground.card("Tool call read")).to_contain_text("A-2 broke")
     assert ok(shop.get(f"/session/{session_id}"))["asOf"] == "2026-01-31T09:00:00Z"
-    assert "order.txt" in model.requests[0].messages[0]["text"]
+    assert "A-2 broke" in model.requests[0].messages[0]["text"]
     assert site.ledger("A-2") == []
 
 
