@@ -47,7 +47,8 @@ class _Attempt:
         self.over = asyncio.Event()
         self.calls = 0
         self.idle = asyncio.Event()
-        self.scope = anyio.CancelScope()
+        # The attempt's task makes it: anyio cannot make one in a timer's callback.
+        self.scope: anyio.CancelScope | None = None
 
 
 class McpConnection:
@@ -121,7 +122,7 @@ class McpConnection:
             self._retry.cancel()
         if self._attempt:
             self._attempt.over.set()
-            if not self._attempt.session:
+            if self._attempt.scope and not self._attempt.session:
                 self._attempt.scope.cancel()
 
     async def _in_time(self, request: Awaitable[T]) -> T:
@@ -188,8 +189,10 @@ class McpConnection:
 
     async def _hold(self, attempt: _Attempt) -> None:
         try:
-            with attempt.scope:
-                await self._serve(attempt)
+            with anyio.CancelScope() as scope:
+                attempt.scope = scope
+                if not self._closed:
+                    await self._serve(attempt, scope)
             if not (attempt.session or self._closed):
                 self._fail(ConnectionFailure("It does not answer."))
         except ConnectionFailure as fault:
@@ -208,23 +211,23 @@ class McpConnection:
                 pause = min(2**self._failures / 2, LONGEST_PAUSE_SECONDS)
                 self._retry = asyncio.get_running_loop().call_later(pause, self._open)
 
-    async def _serve(self, attempt: _Attempt) -> None:
+    async def _serve(self, attempt: _Attempt, scope: anyio.CancelScope) -> None:
         # On a thread, because every other turn would stand still for the SDK's import.
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.session")
         attempt.began = time.monotonic()  # The import is not the server's slowness.
         attempt.connecting.set()
         session: McpSession = module.McpSession(self.remote)
         timeout = max(OPENING_SECONDS, self.remote.connection.connect_timeout)
-        attempt.scope.deadline = anyio.current_time() + timeout
+        scope.deadline = anyio.current_time() + timeout
         async with session.opened(self._store, self._log, self._relist, attempt.over.set):
             self._set_listing(await session.list_tools(), session.protocol)
-            attempt.scope.deadline = math.inf
+            scope.deadline = math.inf
             attempt.session = session
             attempt.settled.set()
             await attempt.over.wait()
             if attempt.calls:
                 await attempt.idle.wait()
-            attempt.scope.deadline = anyio.current_time() + CLOSING_SECONDS
+            scope.deadline = anyio.current_time() + CLOSING_SECONDS
 
     def _relist(self) -> None:
         async def relist() -> None:
