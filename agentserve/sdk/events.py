@@ -63,6 +63,16 @@ class FileRef(Wire):
     url: str
 
 
+class Citation(Wire):
+    """A passage of the agent's knowledge, which the reply refers to as `[number]`."""
+
+    number: int
+    source: Text  # The document's path under `knowledge/`.
+    title: Text
+    page: int | None = None
+    text: Text
+
+
 DATA_TYPES: dict[str, type["EventData"]] = {}
 
 
@@ -397,6 +407,7 @@ class TurnCompleted(EventData):
     output: Json
     usage: Usage
     cost_usd: float | None
+    citations: list[Citation] = Field(default=[], exclude_if=not_)
 
 
 class TurnFailed(EventData):

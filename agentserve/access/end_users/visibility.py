@@ -39,7 +39,7 @@ EVENT_FIELDS: dict[str, set[str]] = {
     "question.requested": {"callId", "question", "options"},
     "question.answered": {"callId"},
     "question.cancelled": {"callId"},
-    "turn.completed": {"result", "output"},
+    "turn.completed": {"result", "output", "citations"},
     "turn.failed": {"partialText"},
 }
 
