@@ -24,6 +24,7 @@ from channels_app.slack.receiver import Receiver
 from channels_app.slack.reply_stream import LONGEST_SECONDS, Streams
 from channels_app.slack.socket import stay_connected
 from channels_app.slack.threads import is_thread_key
+from sessions.history.deferred_calls import is_deferred
 
 _BEFORE_A_REPLY = (
     "turn.started",
@@ -108,7 +109,8 @@ class SlackDriver(Driver):
         thread = self.bot.thread(key, event.session_id)
         shaped = self.project.output is not None
         await update_thread(ctx, thread, event, self.settings, shaped)
-        if self.settings.stream and not shaped and event.type in _BEFORE_A_REPLY:
+        reply_follows = event.type in _BEFORE_A_REPLY or is_deferred(event.data)
+        if self.settings.stream and not shaped and reply_follows:
             await self._streams.follow(thread, event, ctx.state)
 
     def timeout(self, handler: str) -> float:

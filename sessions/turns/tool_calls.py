@@ -182,7 +182,7 @@ class ToolCalls:
             if held:
                 await deferred_calls.bring_back(self.journal.claim, held)
             return call_results.lost(action)
-        if held and not (call.started or await asyncio.to_thread(held.are_kept)):
+        if held and not call.started and not await asyncio.to_thread(held.are_kept):
             return call_results.result(action, "failed", deferred_calls.FILES_GONE)
         if tool is None:
             return call_results.result(

@@ -12,7 +12,9 @@ import stat
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
+from typing import cast
 
 from agentserve.config import get_config
 from agentserve.harness.workspace.safe_open import open_folder, open_inside
@@ -131,6 +133,7 @@ def _digest(folder: int, name: str) -> str | None:
         with open_inside(folder, name) as file:
             os.fsync(file.fileno())
             kind = "program" if mode & stat.S_IXUSR else "file"
-            return f"{kind} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+            digest = hashlib.file_digest(cast(BufferedReader, file), "sha256")
+            return f"{kind} {digest.hexdigest()}"
     except FileNotFoundError:
         return None

@@ -150,7 +150,7 @@ def test_a_stop_discards_queued_files_and_an_interrupting_message_keeps_them(sta
     chat.send("Queued", whenBusy="queue", workspaceFiles=FORGED)
     if stops:
         ok(chat.post("/stop"))
-    settled(chat.send("Instead"))
+    settled(chat.send("Instead", whenBusy="interrupt"))
     assert content(chat) == left
 
 
