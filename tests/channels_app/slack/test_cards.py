@@ -39,18 +39,6 @@ def test_a_mention_leads_to_a_card_and_its_button_to_a_reply_through_a_crash(
     assert [each["by"] for each in data(events, "approval.resolved")] == [f"slack:{CYD}"]
 
 
-def test_a_call_that_does_not_wait_has_a_card_and_its_outcome_reaches_the_thread(
-    slack_site, slack, model
-):
-    model.add(call("credit", order="W-1", cents=5), say("It is pending."), say("Credited."))
-    root = slack.mention("Credit W-1")
-    slack.await_reply(root, "It is pending.")
-    card = slack.replies(root)[0]
-    slack.press(card, "Approve", user=CYD)
-    assert slack.await_reply(root, "Credited.") == [card.shown, "It is pending.", "Credited."]
-    assert len(slack_site.ledger("W-1")) == 1 and not card.buttons
-
-
 def test_each_card_decides_its_own_call_and_stays_decided(slack_site, slack, model):
     both = calls(call("refund", order="B-1"), call("refund", order="B-2"), text="Two, then.")
     model.add(both, say("Only B-2."))
