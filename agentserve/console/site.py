@@ -13,6 +13,7 @@ from agentserve.console import cluster, experiments, navigation, spend
 from agentserve.console.approvals import card_page, inbox
 from agentserve.console.auth import first_admin
 from agentserve.console.dashboard import views
+from agentserve.console.editor import urls as editor_urls
 from agentserve.console.hosting import urls as hosting
 from agentserve.console.pages import View, render_page
 
@@ -36,6 +37,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             path("cluster/", self.admin_view(cluster.page), name="cluster"),
             *experiments.patterns(self.admin_view),
             *hosting.patterns(self.admin_view),
+            *editor_urls.patterns(self.admin_view),
         ]
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

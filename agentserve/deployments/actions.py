@@ -21,6 +21,7 @@ from agentserve.catalog import agent_folders
 from agentserve.config import get_config
 from agentserve.deployments import archives, confinement
 from agentserve.deployments.builds.job import BUILD_SECONDS, build
+from agentserve.deployments.drafts import store
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler
@@ -109,8 +110,9 @@ def deploy_upload(
 def deploy_form(slug: str, actor: str, form: AgentForm, *, choice: ConfinementChoice) -> Deployed:
     _check_price(slug, form)
     with _changing(slug, create=True) as deployment:
+        files = store.of_deployment(deployment).files if deployment.latest_from(Source.FORM) else {}
         return _queue_build(
-            deployment, actor, choice, Source.FORM, form=form.model_dump(mode="json")
+            deployment, actor, choice, Source.FORM, form=form.model_dump(mode="json"), files=files
         )
 
 
@@ -136,7 +138,7 @@ def redeploy(
     with _changing(slug) as deployment:
         _set_gate(deployment, actor, gate)
         last = deployment.generations.latest("number")
-        same = ("git_url", "git_ref", "git_subfolder", "form", "upload", "agent_folder")
+        same = ("git_url", "git_ref", "git_subfolder", "form", "files", "upload", "agent_folder")
         return _queue_build(
             deployment, actor, choice, last.source, **{n: getattr(last, n) for n in same}
         )

@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from agentserve.access.models import Token
 
-LONG_COLUMNS = ("log", "form", "manifest")
+LONG_COLUMNS = ("log", "form", "files", "manifest")
 
 
 class Source(models.TextChoices):
@@ -83,6 +83,7 @@ class Generation(models.Model):
     git_subfolder = models.CharField(max_length=1000, blank=True)
     commit = models.CharField(max_length=64, blank=True)
     form = models.JSONField(null=True, help_text="What the form said, for a form agent.")
+    files = models.JSONField(null=True, help_text="A form agent's other files, as in a draft.")
     upload = models.CharField(max_length=200, blank=True, help_text="The storage's name for it.")
     source_archive = models.CharField(max_length=200, blank=True, help_text="The checked folder.")
     agent_folder = models.CharField(
@@ -116,6 +117,41 @@ class Generation(models.Model):
     @property
     def is_confined(self) -> bool:
         return self.confinement == self.Confinement.ON
+
+
+class Draft(models.Model):
+    """A form agent as it is being edited. Callers get none of it until it is published."""
+
+    deployment = models.OneToOneField(Deployment, models.CASCADE, related_name="+")
+    form = models.JSONField()
+    files = models.JSONField(default=dict, help_text="The SHA-256 of each file, by its path.")
+    version = models.PositiveIntegerField(default=1, help_text="Every change adds one.")
+    changed_by = models.CharField(max_length=200)
+    changed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"draft {self.version}"
+
+
+class FileContent(models.Model):
+    """The bytes of a file, which a form agent's draft and its generations share."""
+
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="+")
+    sha256 = models.CharField(max_length=64)
+    size = models.PositiveBigIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["deployment", "sha256"], name="one_content_a_digest")
+        ]
+
+    def __str__(self) -> str:
+        return self.sha256
 
 
 class LogLine(models.Model):

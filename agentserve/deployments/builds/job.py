@@ -28,6 +28,7 @@ from agentserve.deployments.builds.progress import (
 )
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.deployments.builds.validation import validate
+from agentserve.deployments.drafts import contents
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.source_layout import OUTSIDE_THE_SOURCE, written_django
@@ -149,6 +150,9 @@ def _fetch(progress: BuildProgress, generation: Generation, source: Path) -> Non
         for name, text in AgentForm.model_validate(generation.form).files().items():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_text(text, "utf-8")
+        for name, digest in (generation.files or {}).items():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).write_bytes(contents.read(generation.deployment_id, digest))
 
 
 def _with_django_project(source: Path, agent: Path) -> list[Path]:

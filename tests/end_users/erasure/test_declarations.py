@@ -22,7 +22,8 @@ NOTHING_OF_A_USER = {
         "contenttypes.ContentType deployments.Deployment deployments.Generation deployments.Secret "
         "deployments.SharedRoot deployments.NodeKeys connections.SharedConnection "
         "connections.SignIn connections.OAuthRecord agent_sessions.Node agent_sessions.Prompt "
-        "channels_app.Lease schedules.Schedule schedules.Run"
+        "channels_app.Lease schedules.Schedule schedules.Run deployments.Draft "
+        "deployments.FileContent"
     ),
     "jobs take ids of the server's own": "django_q.Task django_q.Schedule django_q.OrmQ",
     "keyed hashes, or a key that is not stored": "deployments.VisitorCount console.Press",
