@@ -15,6 +15,7 @@ from sessions.api.info import OpenApiView
 handler400 = "agentserve.web.errors.bad_request"
 handler404 = "agentserve.console.playground.pages.not_found"
 handler500 = "agentserve.web.errors.server_error"
+_is_multi = get_config().mode != "single"
 
 
 def per_agent(routes: Any) -> Any:
@@ -39,6 +40,8 @@ urlpatterns = [
     per_agent(agent_api),
     per_agent("channels_app.protocols.urls"),
     per_agent("channels_app.webhooks.api"),
+    # Here a request's `model` names the agent. With `--mode single`, these are the agent's own.
+    path("", include("channels_app.protocols.openai.urls" if _is_multi else [])),
     path("v1/agents", AgentList.as_view()),
     path("", include("agentserve.deployments.management_api.urls")),
     path("", include("agentserve.connections.api")),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -70,8 +71,8 @@ class Reading:
     stream: bool = True
     wait: bool = True
     """If not, it ends with what the log has now."""
-    past_waits: bool = True
-    """If not, it ends where the turn first waited for a person, though that is settled by now."""
+    waits_from: float = math.inf
+    """From this index on it ends where the turn waited for a person, though that is over by now."""
 
 
 class TurnStream(StreamingConsumer):
@@ -150,7 +151,7 @@ class TurnStream(StreamingConsumer):
             match data := shown(self.caller, self.agent, record):
                 case events.TurnCompleted() | events.TurnFailed():
                     return frames, data
-                case events.SessionWaiting() if not self.reading.past_waits:
+                case events.SessionWaiting() if record.index >= self.reading.waits_from:
                     return frames, await self._waiting(record.index)
                 case events.EventData():
                     frames += self.translator.event(data)

@@ -20,7 +20,11 @@ _VARY = (b"vary", b"Origin")
 # Not X-Agent-User, since a token that may send it does not belong in a browser.
 _ALLOWED = (
     b"Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Cache-Control, "
-    b"MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name, traceparent, tracestate"
+    b"MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name, traceparent, tracestate, "
+    # The `openai` package sends the rest.
+    b"X-Chat-Id, User-Agent, X-Stainless-Arch, X-Stainless-Helper-Method, X-Stainless-Lang, "
+    b"X-Stainless-OS, X-Stainless-Package-Version, X-Stainless-Retry-Count, X-Stainless-Runtime, "
+    b"X-Stainless-Runtime-Version, X-Stainless-Timeout"
 )
 _EXPOSED = b"Retry-After, WWW-Authenticate, Content-Disposition, X-Session-Id, X-Should-Retry"
 

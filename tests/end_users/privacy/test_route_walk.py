@@ -44,6 +44,14 @@ OPEN = {
     ("GET", f"{SESSION}/approvals"): None,
     ("POST", f"{SESSION}/approvals/{{callId}}"): {"decision": ""},
     ("POST", f"{SESSION}/questions/{{callId}}"): {"answer": ""},
+    **{
+        (method, f"{prefix}/v1/{path}"): None
+        for prefix in ("", "/bank")
+        for method, path in [
+            *(("GET", path) for path in ("models", "models/1", "responses/1")),
+            *(("POST", path) for path in ("chat/completions", "responses", "responses/1/cancel")),
+        ]
+    },
 }
 # The pages that anyone may read, and which say nothing of an agent.
 PUBLIC = re.compile(r"/(docs|llms|static/|admin/login|playground/sign-in)")

@@ -1,0 +1,37 @@
+"""What these APIs have no field for, in words that a chat window shows."""
+
+import re
+
+from agentserve.sdk import events
+from sessions.history.turn_state import Ask
+
+WITHDRAWN = "[The text above was cut short and is withdrawn.]"
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>()!]")
+
+
+def note_for(data: events.EventData, origin: str) -> str:
+    match data:
+        case events.FileCreated():
+            return f"[{_escaped(data.name)}]({origin}{data.url})"
+        case events.FileUnreadable():
+            return f"[{_escaped(data.name)} could not be read. {_escaped(data.message)}]"
+    return ""
+
+
+def request_in_words(ask: Ask) -> str:
+    if isinstance(ask, events.QuestionRequested):
+        return "\n".join([ask.question, *(f"- {option}" for option in ask.options)])
+    needs = "your confirmation" if ask.policy.by == "user" else "a person's approval"
+    return (
+        f"[The call of `{ask.tool_name}` is waiting for {needs}, and has not run. "
+        "A message in this chat cannot approve it.]"
+    )
+
+
+def sources_in_words(end: events.TurnCompleted) -> list[str]:
+    return []
+
+
+def _escaped(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,3 @@
+from agentserve import Agent
+
+agent = Agent(name="Desk", tools=["ask"])
