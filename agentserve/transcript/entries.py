@@ -55,6 +55,7 @@ class Message(Entry):
     sender: str | None = None
     attachments: list[events.FileRef] = field(default_factory=list)
     queue_position: int | None = None
+    context: str = ""
 
 
 @dataclass(kw_only=True)

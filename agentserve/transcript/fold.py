@@ -100,7 +100,11 @@ class Transcript:
             case events.MessageReceived():
                 self.last_turn = turn
                 self._messages[turn.id] = self._new(
-                    Message, text=data.text, sender=data.sender, attachments=data.attachments
+                    Message,
+                    text=data.text,
+                    sender=data.sender,
+                    attachments=data.attachments,
+                    context=data.context,
                 )
                 return [self._messages[turn.id]]
             case events.TurnQueued() if message:

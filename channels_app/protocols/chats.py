@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from operator import itemgetter
 from typing import Literal
 
 from agentserve.access.callers import Caller
@@ -66,9 +67,8 @@ class Chat:
         for place in reversed(asked):
             end = next(n for n in range(place + 1, len(said)) if said[n].role == "user")
             reply = "".join(each.text for each in said[place:end] if each.role == "assistant")
-            for attempt in known.get(digests[place], ()):
-                if past_turns.replied_with(attempt.sent, reply):
-                    return self._send(attempt, prompt, said[end:], digests[-1], resent)
+            if attempt := _likeliest(known.get(digests[place], ()), reply):
+                return self._send(attempt, prompt, said[end:], digests[-1], resent)
         return self._send(None, prompt, said, digests[-1], resent)
 
     def send_after(
@@ -104,9 +104,9 @@ class Chat:
         if parent is None:
             return send(self.project, Address(self.project.slug), message)
         session = find_session(self.project.slug, parent.sent.session_id, self.caller)
-        if (taken := past_turns.next_message_index(parent.sent)) is None:
+        if (at_index := past_turns.fork_index(parent.sent)) is None:
             return send(self.project, FollowUp(session), message)
-        return fork(self.caller, session, taken - 1, message)
+        return fork(self.caller, session, at_index, message)
 
     def _is_repeat(self, last: Attempt, resent: Resent, *, alone: bool, is_first: bool) -> bool:
         sent, is_old = last.sent, time.time() - last.at > _RETRY_SECONDS
@@ -147,6 +147,13 @@ class Chat:
     def _digests(self, said: Sequence[ClientMessage], place: str = "") -> list[str]:
         start = _hash(self._name, place)
         return list(accumulate(said, lambda before, each: each.digest(before), initial=start))[1:]
+
+
+def _likeliest(attempts: Sequence[Attempt], reply: str) -> Attempt | None:
+    """A history may have had several replies. With none like the client's, it was edited."""
+    scored = ((past_turns.likeness(each.sent, reply), each) for each in attempts)
+    score, attempt = max(scored, key=itemgetter(0), default=(0, None))
+    return attempt if score else None
 
 
 def _split(messages: Sequence[ClientMessage]) -> tuple[str, list[ClientMessage]]:

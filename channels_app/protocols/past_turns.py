@@ -22,32 +22,41 @@ def may_have_written(sent: Sent) -> bool:
     )
 
 
-def next_message_index(sent: Sent) -> int | None:
-    """Return where the session's next message or answer is, if one came after this."""
+def fork_index(sent: Sent) -> int | None:
+    """Return where to fork for a message that follows this one, or None to go on in its session."""
     said = _since(sent).filter(type__in=("message.received", "question.answered"))
-    rows = said.values_list("index", "data")[1:20]
-    return next((index for index, data in rows if "afterApproval" not in json.loads(data)), None)
+    rows = said.values_list("index", "turn_uid", "data")[1:20]
+    for index, turn_id, data in rows:
+        if "afterApproval" in json.loads(data):
+            continue
+        ends = _since(sent).filter(
+            turn_uid=sent.turn_id, type__in=("turn.completed", "turn.failed")
+        )
+        was_queued = turn_id != sent.turn_id and not ends.filter(index__lt=index).exists()
+        # A fork there would tell the model that a write was cancelled, though it went on to run.
+        return None if was_queued and may_have_written(sent) else int(index) - 1
+    return None
 
 
-def replied_with(sent: Sent, text: str) -> bool:
-    """Whether a client's copy of the reply is that of this turn.
+def likeness(sent: Sent, text: str) -> int:
+    """Return 2 if a client's copy of a reply is this turn's, 1 if it may be, and else 0.
 
     The copy may have notes around the model's words, and ends early if the client stopped reading.
+    One that was not streamed has only the last words before a wait or the end.
     """
     kinds = ("message.completed", "session.waiting")
-    pieces = []
-    for kind, data in (
-        _since(sent).filter(turn_uid=sent.turn_id, type__in=kinds).values_list("type", "data")
-    ):
+    rows = _since(sent).filter(turn_uid=sent.turn_id, type__in=kinds).values_list("type", "data")
+    whole, last_words = "", [""]
+    for kind, data in rows:
         if kind == "session.waiting":
-            break
-        pieces.append(_squeezed(json.loads(data)["text"]))
+            last_words.append("")
+        elif words := _squeezed(json.loads(data)["text"]):
+            whole, last_words[-1] = whole + words, words
     copy = _squeezed(text)
-    if not pieces or "".join(pieces).startswith(copy):
-        return True
-    # A reply that is not streamed has only the last piece, less any fence around its JSON.
-    last = next(filter(None, reversed(pieces)), "")
-    return last in copy or copy == last.strip("`").removeprefix("json")
+    unfenced = (each.strip("`").removeprefix("json") for each in last_words if each)
+    if (copy and whole.startswith(copy)) or any(each in copy for each in unfenced):
+        return 2
+    return int(not (copy and last_words[0]))
 
 
 def _since(sent: Sent) -> QuerySet[Event]:

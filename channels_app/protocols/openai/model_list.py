@@ -14,11 +14,6 @@ from channels_app.protocols.openai.errors import reworded
 
 
 class ModelsView(CallerView):
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        if "slug" not in kwargs:  # A client sends its headers with every request.
-            request.META.pop("HTTP_X_AGENT_USER", None)
-        super().initial(request, *args, **kwargs)
-
     def handle_exception(self, exc: Exception) -> Any:
         return reworded(super().handle_exception(exc))
 

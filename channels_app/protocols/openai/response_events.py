@@ -9,7 +9,7 @@ from django.http import HttpResponse, JsonResponse
 
 from agentserve.sdk import events
 from agentserve.web.errors import Refusal
-from channels_app.protocols.openai import notes
+from channels_app.protocols import notes
 from channels_app.protocols.openai.errors import error_of, error_response
 from channels_app.protocols.turn_events import Ending, Waiting
 from channels_app.protocols.turn_stream import Translator, frame

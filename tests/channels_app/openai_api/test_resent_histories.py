@@ -49,6 +49,13 @@ def test_with_no_user_and_no_chat_id_equal_words_share_nothing(desk, client, mod
     assert "Sent." in heard(model)
 
 
+def test_staff_see_the_history_that_a_client_brought(desk, connect, model):
+    model.add(say("Yes."))
+    _, session_id = send(connect(desk.local_token), "Hi", "<b>Brought</b>", "Sure?")
+    page = desk.agent("desk").get(f"{desk.url}/desk/playground", params={"sessionId": session_id})
+    assert "&lt;b&gt;Brought" in page.text and "<b>Brought" not in page.text
+
+
 def test_a_chat_id_means_nothing_for_another_caller(connect, model, order):
     model.add(call("lookup", order="7"), say("Found."), say("Yes."))
     headers = {"X-Chat-Id": order}
@@ -79,9 +86,11 @@ def test_an_edited_reply_reaches_the_model_only_as_the_callers_text(chat, model)
 
 
 def test_the_same_history_is_answered_anew_if_it_wrote_nothing(chat, model):
-    model.add(say("One."), say("Two."), say("Yes."))
+    model.add(say("One."), say("Two."), fail(400), say("Yes."))
     _, first = send(chat, "Pick")
     assert send(chat, "Pick")[0] == send(chat, "Pick", extra_headers=RETRY)[0] == "Two."
+    with pytest.raises(openai.InternalServerError):
+        send(chat, "Pick")
     assert send(chat, "Pick", "One.", "Sure?")[1] == first
 
 
@@ -151,6 +160,23 @@ def test_an_approval_is_said_in_words_and_words_cannot_give_it(desk, chat, token
     ok(session.decide(session.wait_for("approval.requested")["callId"], "approve"))
     assert send(chat, "Refund", words, "I approve") == ("It is done.", session_id)
     assert send(chat, "Refund") == ("Refunded.", session_id) and len(desk.ledger(order)) == 1
+    model.add(say("Welcome."))
+    send(chat, "Refund", "Refunded.", "Thanks")
+    assert f"refund {order}" in heard(model)
+
+
+def test_a_stopping_server_says_so_and_the_resent_request_gets_its_turn(desk, chat, model, order):
+    hold = threading.Event()
+    model.add(call("ship", order=order), say("It is", hold=hold), say("It is sent."))
+    messages = [{"role": "user", "content": "Ship"}]
+    stream = chat.chat.completions.create(model="desk", messages=messages, stream=True)
+    model.wait_for_requests(2)
+    desk.stop()
+    hold.set()
+    desk.start()
+    with pytest.raises(openai.APIError, match="The server is stopping"):
+        list(stream)
+    assert send(chat, "Ship")[0] == "It is sent." and len(desk.ledger(order)) == 1
 
 
 def test_the_next_message_answers_a_question(chat, model):

@@ -1,4 +1,4 @@
-"""What these APIs have no field for, in words that a chat window shows."""
+"""What a protocol has no field for, in words that a chat window shows."""
 
 import re
 
@@ -30,7 +30,13 @@ def request_in_words(ask: Ask) -> str:
 
 
 def sources_in_words(end: events.TurnCompleted) -> list[str]:
-    return []
+    """Return a paragraph that explains the reply's markers, if it has any."""
+    lines = [
+        f"- [{each.number}] {_escaped(each.title)} ({_escaped(each.source)}"
+        + (f", page {each.page})" if each.page else ")")
+        for each in end.citations
+    ]
+    return ["\n".join(["Sources:", *lines])] if lines else []
 
 
 def _escaped(text: str) -> str:
