@@ -12,6 +12,7 @@ from agentserve.sdk import events
 from agentserve.web.errors import Refusal
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Failure, Pending, Report, Status
+from sessions.approvals import rules
 from sessions.lifecycle import subagents
 from sessions.models import Approval, Event, Session, Turn
 from sessions.ownership import find_session, may_use
@@ -80,13 +81,16 @@ def _status(request: McpRequest, session: Session, turn: Turn, page: str | None)
     """A turn behind a parked one is held by the same approval, so it reports that too."""
     within = [session.id, *subagents.descendants(session.id)]
     waiting = Approval.objects.filter(session__in=within, decision="").order_by("id")
+    # An end user's report is cut down later, by rules of its own.
+    caller = request.caller
+    shown = waiting if caller.is_end_user else waiting.filter(rules.open_to_groups_of(caller))
     inbox = request.origin + reverse("admin:inbox")
     pending = [
         Pending(
             kind=each.kind,
             call_id=each.call_id,
             tool_name=each.tool_name,
-            input=json.loads(each.input),
+            input=json.loads(each.input) if each in shown else None,
             expires_at=each.expires_at,
             url=page or (inbox if each.kind == "approval" else None),
         )

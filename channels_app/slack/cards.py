@@ -84,6 +84,7 @@ def details(card: Card, *, with_messages: bool) -> tuple[list[Block], bool]:
         blocks.append(verbatim(fields))
     for message in card.messages if with_messages else ():
         speaker = "Agent" if message.role == "agent" else "User"
+        speaker += ", after the request" if message.after_request else ""
         blocks.append(section(plain(f"{speaker}: {one_line(message.text, 500)}")))
     if known := facts(card):
         blocks.append({"type": "context", "elements": [mrkdwn(escape(fact)) for fact in known]})

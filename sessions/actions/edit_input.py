@@ -9,7 +9,8 @@ from typing import Any
 
 from agentserve import Context, Tool
 from agentserve.catalog import catalog
-from agentserve.harness.calls.checked import check_call
+from agentserve.connections.manager import connection_manager
+from agentserve.harness.calls.checked import CheckedCall, check_call
 from agentserve.harness.calls.execution import check_times
 from agentserve.harness.calls.policy import summary_of
 from agentserve.harness.mcp_client.schemas import check_input
@@ -62,7 +63,17 @@ def _validated(approval: Approval, changes: dict[str, Any]) -> Edit:
     # An MCP tool has only its schema. Any other is checked again before it runs.
     fields = check_input(approval.schema, approval.fields | changes)
     key = approval.input_key
-    return Edit(json.loads(approval.input) | {key: fields} if key else fields, None)
+    whole = json.loads(approval.input) | {key: fields} if key else fields
+    if project and approval.summary:
+        connected = connection_manager.add_all_tools_sync(project, _DESCRIBE_SECONDS)
+        if tool := connected.tools.get(approval.tool_name):
+            ctx = _context(project, approval, turn)
+            return Edit(whole, asyncio.run(_described_mcp_call(tool.resolve(whole), whole, ctx)))
+    return Edit(whole, None)
+
+
+async def _described_mcp_call(tool: Tool, input: Any, ctx: Context) -> str | None:
+    return await _described(await check_call(tool, input), ctx)
 
 
 async def _by_the_tool(
@@ -80,10 +91,14 @@ async def _by_the_tool(
     except InvalidInput:
         raise InvalidInput("The tool would not get exactly these values. Deny the call.") from None
     check_times(tool, call.input, approval.session.as_of)
+    return Edit(shown, await _described(call, ctx))
+
+
+async def _described(call: CheckedCall, ctx: Context) -> str | None:
     with suppress(TimeoutError):
         async with asyncio.timeout(_DESCRIBE_SECONDS):
-            return Edit(shown, await summary_of(call, lambda: ctx))
-    return Edit(shown, None)
+            return await summary_of(call, lambda: ctx)
+    return None
 
 
 def _model_input(approval: Approval) -> Any:

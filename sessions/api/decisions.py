@@ -70,7 +70,7 @@ class DecisionView(AgentView):
     @any_caller
     @route("getApproval", schemas.ApprovalDetail)
     def get(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
-        """Read one request, pending or settled, with the last messages before it."""
+        """Read one request, pending or settled, with the last messages before and since."""
         within = _within(get_session(slug, sessionId))
         approval = rules.visible_to(self.caller).filter(session__in=within, call_id=callId).first()
         if approval is None:

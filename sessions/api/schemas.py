@@ -281,6 +281,7 @@ class ApprovalMessage(Wire):
     sender: str | None
     text: str
     at: datetime
+    after_request: bool
 
 
 class ApprovalDetail(PendingApproval, Ok):

@@ -61,8 +61,12 @@ class Card:
 
     @property
     def messages(self) -> list[CardMessage]:
-        """The last ones before the request, oldest first."""
-        return self._surroundings.messages[self.approval.pk]
+        """The last ones before the request, and then those written since. Oldest first."""
+        return [*self._surroundings.messages_before[self.approval.pk], *self.messages_since]
+
+    @property
+    def messages_since(self) -> list[CardMessage]:
+        return self._surroundings.messages_since[self.approval.pk]
 
     @property
     def problem(self) -> str:

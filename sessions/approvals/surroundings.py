@@ -1,13 +1,14 @@
 """What cards show from other tables, read with one query of each kind for any number of them."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from agentserve.access.groups import read_groups
 from agentserve.access.models import EndUser
@@ -16,6 +17,7 @@ from sessions.models import Approval, Event, Session, Turn
 
 LAST_MESSAGES = 6
 _MESSAGE_CHARS = 1500
+_EVER, _NEVER = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class CardMessage:
     sender: str | None
     text: str
     at: datetime
+    after_request: bool
 
 
 @dataclass(frozen=True)
@@ -50,28 +53,39 @@ class Surroundings:
         return names | {pk: known[user] for pk, user in unnamed.items() if known.get(user)}
 
     @cached_property
-    def messages(self) -> dict[int, list[CardMessage]]:
-        conversations = {each.pk: _conversation_id(each.session) for each in self.approvals}
+    def messages_before(self) -> dict[int, list[CardMessage]]:
         said = Event.objects.filter(type__in=("message.received", "message.completed"))
         only_calls = Q(type="message.completed", data__contains='"text":""')
-        said = said.exclude(only_calls).order_by("-index")
+        return self._last(said.exclude(only_calls), lambda each: (_EVER, each.created_at))
+
+    @cached_property
+    def messages_since(self) -> dict[int, list[CardMessage]]:
+        """Only what people wrote while it was pending, so no reply pushes out a "never mind"."""
+        written = Event.objects.filter(type="message.received")
+        return self._last(written, lambda each: (each.created_at, each.decided_at or _NEVER))
+
+    def _last(
+        self, said: QuerySet[Event], period: Callable[[Approval], tuple[datetime, datetime]]
+    ) -> dict[int, list[CardMessage]]:
         wanted = Q(pk__in=())
         for each in self.approvals:
-            before = said.filter(session_id=conversations[each.pk], at__lte=each.created_at)
-            wanted |= Q(pk__in=before.values("pk")[: 3 * LAST_MESSAGES])
-        newest_first = [
-            (event.session_id, message)
-            for event in Event.objects.filter(wanted).defer("private").order_by("-index")
-            if (message := _message(event))
-        ]
-        return {
-            each.pk: [
-                message
-                for session_id, message in newest_first
-                if session_id == conversations[each.pk] and message.at <= each.created_at
-            ][:LAST_MESSAGES][::-1]
-            for each in self.approvals
-        }
+            start, end = period(each)
+            own = said.filter(session_id=self._conversations[each.pk], at__gt=start, at__lte=end)
+            wanted |= Q(pk__in=own.order_by("-index").values("pk")[: 3 * LAST_MESSAGES])
+        by_session = defaultdict(list)
+        for event in Event.objects.filter(wanted).defer("private").order_by("index"):
+            by_session[event.session_id].append(event)
+        found = {}
+        for each in self.approvals:
+            start, end = period(each)
+            events = (e for e in by_session[self._conversations[each.pk]] if start < e.at <= end)
+            messages = filter(None, (_message(event, each) for event in events))
+            found[each.pk] = list(messages)[-LAST_MESSAGES:]
+        return found
+
+    @cached_property
+    def _conversations(self) -> dict[int, str]:
+        return {each.pk: _conversation_id(each.session) for each in self.approvals}
 
     @cached_property
     def groups(self) -> dict[str, bool]:
@@ -85,7 +99,7 @@ def _conversation_id(session: Session) -> str:
     return session.id
 
 
-def _message(event: Event) -> CardMessage | None:
+def _message(event: Event, approval: Approval) -> CardMessage | None:
     data = json.loads(event.data)
     if data.get("afterApproval"):  # The server wrote that one, and no person.
         return None
@@ -94,4 +108,4 @@ def _message(event: Event) -> CardMessage | None:
     if names := ", ".join(file["name"] for file in data.get("attachments", ())):
         text = f"{text}\n[Attached: {names}]".lstrip()
     role: Literal["user", "agent"] = "user" if event.type == "message.received" else "agent"
-    return CardMessage(role, data.get("sender"), text, event.at)
+    return CardMessage(role, data.get("sender"), text, event.at, event.at > approval.created_at)

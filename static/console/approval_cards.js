@@ -49,6 +49,11 @@ export async function catchUp(query) {
     if (outcome) end(card, outcome);
     else if (progress?.revision > Number(card.dataset.revision)) markChanged(card);
     else if (progress) card.querySelector("[data-progress]").textContent = progress.text;
+    const said = changes.said[card.dataset.id];
+    if (said && said.at !== card.dataset.said) {
+      card.dataset.said = said.at;
+      tell(card, `There is a new message: “${said.text}”`);
+    }
   }
   return changes;
 }

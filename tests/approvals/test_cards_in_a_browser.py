@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from agentserve.testing import say
 from tests.console.admin.staff import INBOX, log_in_as
 
 pytestmark = pytest.mark.browser
@@ -32,17 +33,23 @@ def test_the_admins_card_makes_its_reader_look_at_a_colleagues_change(office, pa
     expect(card).to_contain_text("cents: Enter a whole number")
     page.get_by_label("Reason").fill("Checked the invoice")
 
+    office.scripts.extend(request.order, say("Noted."))
+    request.chat.send("<b>Never mind</b>")
+    expect(card).to_contain_text("There is a new message: “<b>Never mind</b>”")
+
     office.decide("bob", request, input={"cents": 500})
     button(page, "Show the change").wait_for()
     expect(button(page, "Approve")).to_have_count(0)
     button(page, "Show the change").click()
     expect(card).to_contain_text("Changed from 900")
     expect(card).to_contain_text("1 more must approve.")
+    expect(card).to_contain_text("after the request")
     button(page, "Approve").click()
 
     expect(card).to_contain_text("You approved this call.")
     assert office.ran_with(request) == [500]
     assert request.chat.wait_for("approval.resolved")["reason"] == "Checked the invoice"
+    request.chat.wait_for("turn.completed", 2)
 
 
 def test_the_playgrounds_card_keeps_what_was_typed_and_stops_at_a_change(office, page_of):

@@ -23,6 +23,8 @@ def test_an_mcp_tool_takes_a_policy_and_its_server_gets_the_edit(office, billing
     assert error_of(office.decide("olga", request, slug=slug))[0] == 403
     ok(office.decide("alice", request, slug=slug, input={"cents": 500}))
     chat.wait_for("turn.completed")
+    card = ok(office.api("alice", slug).get(f"{chat.path}/approvals/{request.call_id}"))
+    assert card["summary"] == "Refund 500."
     assert [input["cents"] for _, input in billing.desk.calls if input["order"] == slug] == [5, 500]
 
 

@@ -52,6 +52,33 @@ def test_an_approver_who_may_read_no_session_gets_the_card(office):
     assert office.ran_with(request) == [500]
 
 
+def test_the_card_has_what_was_written_until_the_decision(office):
+    steps = call("refund", order="late", cents=900), say("No."), say("Fine."), say("Noted.")
+    request = started(office, office.customer("maria"), *steps)
+    request.chat.send("Never mind")
+    ok(office.decide("alice", request, "deny"))
+    request.chat.send("Something private", whenBusy="queue").wait_for("turn.completed", 3)
+    card = ok(office.api("alice").get(f"{request.chat.path}/approvals/{request.call_id}"))
+    said = [(each["text"], each["afterRequest"]) for each in card["messages"]]
+    assert said == [(request.order, False), ("Never mind", True)]
+
+
+def test_the_mcp_endpoint_gives_the_input_only_to_the_groups(office):
+    def pending(name, request):
+        arguments = {"sessionId": request.chat.id, "waitSeconds": 0}
+        params = {"name": "check_session", "arguments": arguments}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        answer = office.api(name).post("/mcp", json=body, headers={"Accept": "application/json"})
+        report = answer.json()["result"]["structuredContent"]
+        return [each.get("input") for each in report["pending"]]
+
+    for name, shown in (("rita", True), ("olga", False)):
+        request = office.ask(agent=office.api(name))
+        assert pending(name, request) == [request.asked["input"] if shown else None]
+        ok(office.decide("alice", request))
+        assert office.ran_with(request) == [900]
+
+
 def test_an_edit_runs_as_it_was_typed_or_is_refused(office):
     request = office.ask("convert", rate="1.5", dollars=9, code="eur")
     shown = request.asked["input"]

@@ -33,6 +33,9 @@ class Scripts:
         assert name not in self._steps
         self._steps[name] = deque(steps)
 
+    def extend(self, name, *steps):
+        self._steps[name].extend(steps)
+
     def start(self, agent, name, *steps):
         self.plan(name, *steps)
         return agent.start(name)

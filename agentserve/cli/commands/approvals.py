@@ -111,7 +111,8 @@ def _show(target: Target, card: Any, json: bool) -> None:
     }
     # Each value keeps to one line, so that no text of a user's can pass for another row.
     for message in card["messages"]:
-        say(f"[{message['role']}] {as_json(message['text'])}")
+        when = ", after the request" if message["afterRequest"] else ""
+        say(f"[{message['role']}{when}] {as_json(message['text'])}")
     for name, value in rows.items():
         if value:
             say(f"{name + ':':<13}{value if value.isprintable() else as_json(value)}")

@@ -12,6 +12,7 @@ from agentserve.console.approvals.card_page import DELETED, as_html
 from agentserve.console.approvals.shown import outcome_of, pending, progress_of, shown_cards
 from agentserve.console.pages import caller_of, render_page, require
 from agentserve.web.errors import Refusal
+from channels_app.approval_text import one_line
 from sessions.approvals import rules
 from sessions.models import Approval
 
@@ -58,7 +59,8 @@ def changes(request: HttpRequest) -> HttpResponse:
     # A card's own page follows that card alone, for whoever may see it.
     if not (alone := "alone" in request.GET):
         require(request, PERMISSION)
-    known = rules.visible_to(caller).defer("input", "requested_input").in_bulk(shown)
+    visible = rules.visible_to(caller).select_related("session")
+    known = visible.defer("input", "requested_input").in_bulk(shown)
     ended = {pk: outcome for pk, each in known.items() if (outcome := outcome_of(each))}
     ended |= dict.fromkeys(shown - known.keys(), DELETED)
     progress = {
@@ -66,14 +68,18 @@ def changes(request: HttpRequest) -> HttpResponse:
         for pk, each in known.items()
         if each.approvers and pk not in ended
     }
+    said = {
+        each.approval.pk: {"at": each.last_said_at, "text": one_line(since[-1].text, 300)}
+        for each in shown_cards(caller, (known[pk] for pk in known.keys() - ended.keys()))
+        if (since := each.card.messages_since)
+    }
+    news = {"ended": ended, "progress": progress, "said": said}
     if alone:
-        return JsonResponse({"ended": ended, "progress": progress})
+        return JsonResponse(news)
     matching, room = _matching(request), max(_AT_ONCE - len(shown) + len(ended), 0)
     new = shown_cards(caller, matching.exclude(pk__in=shown)[:room])
     cards = [as_html(request, each) for each in new]
-    return JsonResponse(
-        {"ended": ended, "progress": progress, "cards": cards, "count": matching.count()}
-    )
+    return JsonResponse({**news, "cards": cards, "count": matching.count()})
 
 
 def _waiting(caller: Caller) -> QuerySet[Approval]:

@@ -55,6 +55,11 @@ class ShownCard:
     def progress(self) -> str:
         return progress_of(self.approval)
 
+    @property
+    def last_said_at(self) -> str:
+        """By this an open page tells a newer message from those that it shows."""
+        return "".join(each.at.isoformat() for each in self.card.messages_since[-1:])
+
     @cached_property
     def refusal(self) -> Refusal | None:
         return rules.refusal_for(self.caller, self.approval)

@@ -74,12 +74,13 @@ def _last_turns(session: Session, edge: int) -> tuple[set[str], int, int]:
         .filter(first__lte=edge)
         .order_by("-first")
     )
-    parked = session.turns.filter(state=Turn.State.PARKED).values_list("first_index", flat=True)
-    parked_at = min(parked, default=edge)
+    left_pending = Q(uid__in=session.approvals.filter(decision="").values("turn_uid"))
+    waiting = session.turns.filter(Q(state=Turn.State.PARKED) | left_pending)
+    waits_at = min(waiting.values_list("first_index", flat=True), default=edge)
     turns: set[str] = set()
     events_left, start, end = _WINDOW * _EVENTS_PER_ENTRY, edge, edge + 1
     for turn_id, first, last, size in extents:
-        if events_left <= 0 and first < parked_at:
+        if events_left <= 0 and first < waits_at:
             return turns, start, end
         turns.add(turn_id)
         start, end = first, max(end, last + 1)

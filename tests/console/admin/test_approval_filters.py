@@ -70,7 +70,7 @@ def test_a_card_names_a_group_that_does_not_exist(admin_client, rows):
     assert "The group auditors does not exist" in words(admin_client.get(INBOX))
 
 
-def test_each_card_has_the_last_messages_before_its_own_request(admin_client):
+def test_each_card_has_the_last_messages_around_its_own_request(admin_client):
     receipt = FileRef(id="f", name="receipt.pdf", media_type="application/pdf", size=1, url="/f")
     long = [MessageReceived(text=f"said-{n}") for n in range(30)]
     first, second = add_approval(), add_approval()
@@ -85,7 +85,8 @@ def test_each_card_has_the_last_messages_before_its_own_request(admin_client):
 
     said = [re.findall(r'dir="auto">(.*?)<', card) for card in cards]
     before = [f"said-{n}" for n in range(24, 29)]
-    assert said == [[*before, "[Attached: receipt.pdf]"], ["&lt;b&gt;said-other"]]
+    assert said == [[*before, "[Attached: receipt.pdf]", "said-29"], ["&lt;b&gt;said-other"]]
+    assert [card.count("after the request") for card in cards] == [1, 0]
 
 
 def test_the_history_is_searched_and_exported_with_both_versions_of_an_input(admin_client, rows):

@@ -68,6 +68,7 @@ def test_a_card_whose_session_ended_says_how(staff, park, shop):
     assert ok(changes) == {
         "ended": {stopped.pk: "Cancelled by loopback.", deleted.pk: "Its session was deleted."},
         "progress": {},
+        "said": {},
         "cards": [],
         "count": 0,
     }

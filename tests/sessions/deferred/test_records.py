@@ -1,6 +1,6 @@
-"""What end users, erasure and a restore make of a call with `wait=False`."""
+"""What end users, erasure, a restore and the playground make of a call with `wait=False`."""
 
-from agentserve.testing import say
+from agentserve.testing import call, calls, say
 from tests.cli.shell import agentserve
 from tests.end_users.conftest import new_id
 from tests.end_users.erasure.conftest import assert_gone
@@ -61,3 +61,23 @@ def test_after_a_restore_a_request_cannot_be_approved_again(
     assert error_of(chat.decide(call_id, "approve")) == (409, "already_resolved")
     assert statuses(settled(chat.send("Was it paid?"))) == ["unknown"]
     assert "may or may not have run" in heard(scripts, name)[-2]
+
+
+def test_the_playground_shows_the_card_in_a_long_chat_and_then_the_woken_turn(
+    office_site, office, scripts, name
+):
+    def page():
+        url = f"{office_site.url}/office/playground"
+        return office.get(url, params={"sessionId": chat.id}).text
+
+    reads = calls(*(call("read", path=f"file-{n}") for n in range(130)))
+    chat = scripts.start(office, name, refund(name), PENDING, reads, say("None."), say("Paid 500."))
+    call_id = requested(chat)
+    settled(chat.send("Read them all"))
+    assert 'aria-label="Approval of refund"' in page()
+
+    ok(chat.decide(call_id, "approve", input={"cents": 500}))
+    settled(chat)
+    woken = page().partition("The call of refund was approved.")[2]
+    assert "cents: 500" in woken and "Paid 500." in woken and 'class="bubble"' not in woken
+    assert "Approval of refund" not in page()
