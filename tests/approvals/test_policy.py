@@ -7,6 +7,7 @@ import pytest
 from agentserve.testing import call, say
 from tests.approvals.office import Request
 from tests.console.admin.staff import TOKENS, log_in_as
+from tests.end_users.privacy.reading import mcp_call
 from tests.servers import data, error_of, ok
 
 FORBIDDEN, INVALID = (403, "forbidden"), (400, "invalid_request")
@@ -65,11 +66,8 @@ def test_the_card_has_what_was_written_until_the_decision(office):
 
 def test_the_mcp_endpoint_gives_the_input_only_to_the_groups(office):
     def pending(name, request):
-        arguments = {"sessionId": request.chat.id, "waitSeconds": 0}
-        params = {"name": "check_session", "arguments": arguments}
-        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        answer = office.api(name).post("/mcp", json=body, headers={"Accept": "application/json"})
-        report = answer.json()["result"]["structuredContent"]
+        about = {"sessionId": request.chat.id, "waitSeconds": 0}
+        report, _ = mcp_call(office.api(name), "check_session", **about)
         return [each.get("input") for each in report["pending"]]
 
     for name, shown in (("rita", True), ("olga", False)):
