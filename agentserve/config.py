@@ -25,6 +25,18 @@ _COMMAS = BeforeValidator(
 )
 
 
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs: dict[str, list[str]] = {}
+    for pair in value.split(","):
+        theirs, _, ours = map(str.strip, pair.rpartition("="))
+        if not (theirs and ours):
+            raise ValueError(f"{pair!r} is not of the form THEIR_GROUP=OUR_GROUP")
+        pairs.setdefault(theirs, []).append(ours)
+    return pairs
+
+
 class StartError(Exception):
     """The server cannot start. The message names the cause and the fix."""
 
@@ -72,6 +84,18 @@ class Config(BaseSettings):
     """One shared token that admits its holders. Loopback callers then need it too."""
     allow_anonymous: bool = False
     """Admits anyone, for use behind a proxy that authenticates."""
+    oidc_issuer: AnyHttpUrl | None = None
+    """The OpenID Connect provider through which staff sign in. It needs the `oidc` extra."""
+    oidc_client_id: str | None = None
+    """The id of this server's client at that provider."""
+    oidc_client_secret: SecretStr | None = None
+    """That client's secret."""
+    oidc_scopes: Annotated[frozenset[str], NoDecode, _COMMAS] = frozenset({"email", "profile"})
+    """The scopes to ask for besides `openid`, with commas between them."""
+    oidc_groups_claim: str = "groups"
+    """The claim that lists a person's groups. Dots lead into an object."""
+    oidc_groups: Annotated[dict[str, list[str]] | None, NoDecode, BeforeValidator(_pairs)] = None
+    """Pairs such as `Support leads=operator`, with commas between them. Unset, names must match."""
     secret_key: SecretStr | None = None
     """Signs logins; generated in the state root when unset."""
     encryption_keys: SecretStr | None = None

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from agentserve import jobs, mail_settings, state
 from agentserve.config import StartError, get_config
 from agentserve.console import appearance
+from agentserve.console.auth.oidc import django_settings as oidc
 
 _config = get_config()
 _package = Path(__file__).parent
@@ -29,6 +30,8 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = _config.max_body_bytes
 
+_oidc_apps, _oidc_middleware = oidc.apps_and_middleware(_config)
+
 INSTALLED_APPS = [
     "unfold.apps.BasicAppConfig",
     "agentserve.console.apps.AdminConfig",
@@ -38,6 +41,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "axes",
+    *_oidc_apps,
     "django_htmx",
     "rest_framework",
     "agentserve.jobs.apps.JobsConfig",
@@ -63,6 +67,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentserve.web.errors.RefusalMiddleware",
+    *_oidc_middleware,
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -163,6 +168,7 @@ AUTHENTICATION_BACKENDS = [
     "django.contrib.auth.backends.ModelBackend",
     "agentserve.console.auth.dev_login.DevBackend",
 ]
+SOCIALACCOUNT_ADAPTER = oidc.ADAPTER
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword", "UserAttributeSimilarity")

@@ -15,6 +15,7 @@ from sessions.models import (
     Feedback,
     PendingFiles,
     Receipt,
+    SearchWords,
     Session,
     SessionFile,
     Spend,
@@ -104,6 +105,14 @@ USER_ROWS = [
         ("id", "name", "media_type", "size", "created_at"),
         of_user=lambda subject: Q(agent=subject.agent, sender=subject.principal),
         erase=lambda rows, _: rows.update(sender="", check_at=datetime.now(UTC)),
+    ),
+    # The words are those of the events, and in a shared session they are other people's too.
+    UserRows(
+        SearchWords,
+        "search_index",
+        ("session_id",),
+        session="session",
+        of_turns=lambda session, _: Q(session=session),
     ),
     UserRows(Receipt, "idempotency_receipts", ("session_id", "digest"), session="session"),
     UserRows(

@@ -27,3 +27,24 @@ class Press(models.Model):
 
     def __str__(self) -> str:
         return self.digest
+
+
+class OidcAccount(models.Model):
+    """Says which staff account a person at an OpenID Connect provider is."""
+
+    user = models.ForeignKey("auth.User", models.CASCADE, related_name="oidc_accounts")
+    issuer = models.CharField(max_length=255)
+    subject = models.CharField(max_length=255)
+    groups = models.ManyToManyField(
+        "auth.Group", related_name="+", help_text="Those that the claim last named."
+    )
+
+    class Meta:
+        default_permissions = ()
+        verbose_name = "single sign-on account"
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_account_per_subject")
+        ]
+
+    def __str__(self) -> str:
+        return self.subject

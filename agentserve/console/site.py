@@ -9,13 +9,15 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from unfold.sites import UnfoldAdminSite
 
+from agentserve.access import audit
+from agentserve.config import get_config
 from agentserve.console import cluster, experiments, navigation, spend
 from agentserve.console.approvals import card_page, inbox
 from agentserve.console.auth import first_admin
 from agentserve.console.dashboard import views
 from agentserve.console.editor import urls as editor_urls
 from agentserve.console.hosting import urls as hosting
-from agentserve.console.pages import View, render_page
+from agentserve.console.pages import View, principal, render_page
 
 _ASK = "Ask an administrator to add you to a group that has it."
 
@@ -50,7 +52,16 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         context = {"title": "Sign in", "needs_setup": first_admin.is_needed()}
+        context["has_oidc"] = bool(get_config().oidc_issuer)
         response: HttpResponse = super().login(request, context)
+        return response
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response: HttpResponse = super().password_change(request, extra_context)
+        if response.status_code == 302:
+            audit.record(
+                principal(request), "staff.password", staff=str(request.user), password="set"
+            )
         return response
 
     def admin_view(self, view: View, cacheable: bool = False) -> View:

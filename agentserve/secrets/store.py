@@ -81,7 +81,7 @@ def _mask_the_servers_own() -> None:
     config = get_config()
     maskers.server.register_env(os.environ)
     maskers.register("AGENTSERVE_EMAIL_URL", settings.EMAIL_HOST_PASSWORD)
-    for field in ("bearer_token", "secret_key", "encryption_keys"):
+    for field in ("bearer_token", "secret_key", "encryption_keys", "oidc_client_secret"):
         if given := getattr(config, field):
             whole = given.get_secret_value()
             for value in whole.split(",") if field == "encryption_keys" else [whole]:

@@ -45,6 +45,7 @@ from sessions.lifecycle import generations
 from sessions.log import redis_notifications
 from sessions.log.fanout import fanout
 from sessions.log.writer import writer
+from sessions.search import index as search_index
 from sessions.turns.runner import runner
 
 
@@ -108,6 +109,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         revocation.poll(),
         sweep.poll(),
         file_cleanup.poll(),
+        search_index.poll(),
         *([reload_on_save()] if config.reload else []),
     ]
     tasks = [asyncio.create_task(work) for work in background]

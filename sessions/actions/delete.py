@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from agentserve.access import audit
 from agentserve.access.callers import Caller
 from sessions.attachments import cleanup
 from sessions.lifecycle import subagents, turn_end
@@ -14,10 +15,10 @@ from sessions.workspaces import folders
 
 def delete(caller: Caller, session: Session) -> bool:
     require_use(caller, session, "delete_any")
-    return erase(session.id)
+    return erase(session.id, by=caller.principal)
 
 
-def erase(session_id: str, *, unless_changed_after: datetime | None = None) -> bool:
+def erase(session_id: str, *, by: str = "", unless_changed_after: datetime | None = None) -> bool:
     """The server's own clean-up has no caller to check. Return whether the session was erased."""
 
     def change(tx: Transaction) -> str | None:
@@ -31,6 +32,8 @@ def erase(session_id: str, *, unless_changed_after: datetime | None = None) -> b
         if log.parent_id and (turn_id := turn_end.interrupt(tx, log, None)):
             turn_end.move_on(tx, log, turn_id)
         subagents.erase(tx, log)
+        if by:  # The title is left out, because it quotes what has just been deleted.
+            audit.record(by, "session.delete", log.agent, session=log.id)
         return log.agent
 
     folders.require_shared()  # Otherwise the session's files would outlive it.

@@ -25,6 +25,7 @@ from sessions.history.prompts import request_behind
 from sessions.log.records import read_records
 from sessions.models import Session
 from sessions.ownership import find_session, may_use, visible_sessions
+from sessions.search.matching import search
 from sessions.session_list import on_channel, page_of
 
 NDJSON = "application/x-ndjson"
@@ -63,7 +64,8 @@ class SessionListView(AgentView):
             sessions = sessions.filter(parent_id=wanted.parent_session_id)
         else:
             sessions = on_channel(sessions, wanted.channel)
-        page, older = page_of(sessions, wanted.q, wanted.cursor, wanted.limit)
+        sessions, indexing = search(sessions, wanted.q, as_end_user=self.caller.is_end_user)
+        page, older = page_of(sessions, wanted.cursor, wanted.limit)
         origin = origin_of(request)
         return reply(
             schemas.SessionPage(
@@ -71,6 +73,7 @@ class SessionListView(AgentView):
                     schemas.SessionSummary(**summarise(s, self.caller, origin)) for s in page
                 ],
                 next=older,
+                indexing=indexing,
             )
         )
 

@@ -185,7 +185,7 @@ class SessionFilter(Query):
     waiting_for: Literal["message", "approval", "question"] | None = None
     channel: str | None = None
     parent_session_id: str | None = Field(None, description="List this session's subagents.")
-    q: str = Field("", max_length=200, description="Words in the title, or a session's id.")
+    q: str = Field("", max_length=200, description="Words in the conversation, or its id.")
 
 
 class EventsQuery(Query):
@@ -236,6 +236,11 @@ class SessionDetail(SessionSummary, Ok):
 class SessionPage(Ok):
     sessions: list[SessionSummary]
     next: str | None
+    indexing: bool = Field(
+        False,
+        exclude_if=lambda indexing: not indexing,
+        description="`q` has not searched every session yet. Ask again soon.",
+    )
 
 
 class Stopped(Ok):

@@ -35,9 +35,11 @@ _KIN = ("task", "parent_id", "root_id", "subagent")
 _COLUMNS = (*_FIXED, *_CHANGING, *_KIN, "eval", "abs", "trial")
 _EVENT_COLUMNS = ("session_id", "index", "type", "turn_uid", "at", "data", "private")
 _FILE_COLUMNS = ("session_id", "turn_uid", "file_id", "shown")
+_TIMES = ("created_at", "updated_at", "messaged_at")
 _ROWS_PER_STATEMENT = 100
 _whole, _changing = attrgetter(*_COLUMNS), attrgetter("id", *_CHANGING)
 _ASSIGNMENTS = ", ".join(f"{name} = changed.column{n}" for n, name in enumerate(_CHANGING, 2))
+_MESSAGED = f", messaged_at = CASE WHEN column{len(_CHANGING) + 2} THEN %s ELSE messaged_at END"
 
 
 class LostClaim(Exception):
@@ -83,6 +85,7 @@ class Log:
     fresh_files: list[tuple[str, str, str, bool]] = field(default_factory=list)
     unsaved_title: str | None = None
     touched: bool = False
+    messaged: bool = False
 
     @property
     def top_id(self) -> str:
@@ -109,6 +112,7 @@ class Log:
                 Record(self.id, self.next_index, data.type, turn_id, now, encode(data), private)
             )
             self.keep_files(turn_id, data)
+            self.messaged |= data.type == MessageReceived.type
 
     def keep_files(self, turn_id: str, data: EventData) -> None:
         """A session has the files that its events name. An end user has theirs, and those made."""
@@ -261,20 +265,22 @@ class Transaction:
         """Store the sessions that changed. Foreign keys are checked only at the commit."""
         now = datetime.now(UTC)
         changed = [log for log in self.logs.values() if log.fresh or log.touched]
-        updated = [_changing(log) for log in changed if log.unsaved_title is None]
+        updated = [(*_changing(log), log.messaged) for log in changed if log.unsaved_title is None]
+        # Even setting an indexed column to its own value makes SQLite write the index.
+        messaged = any(row[-1] for row in updated)
         for values, flat in _as_values(updated):
             self.execute(
-                f"UPDATE agent_sessions_session SET updated_at = %s, {_ASSIGNMENTS} "
-                f"FROM ({values}) AS changed WHERE id = changed.column1",
-                now,
+                f"UPDATE agent_sessions_session SET updated_at = %s, {_ASSIGNMENTS}"
+                f"{_MESSAGED * messaged} FROM ({values}) AS changed WHERE id = changed.column1",
+                *[now] * (1 + messaged),
                 *flat,
             )
         created = [
-            (*_whole(log), log.unsaved_title, now, now)
+            (*_whole(log), log.unsaved_title, now, now, now)
             for log in changed
             if log.unsaved_title is not None
         ]
-        self.insert(Session, (*_COLUMNS, "title", "created_at", "updated_at"), created)
+        self.insert(Session, (*_COLUMNS, "title", *_TIMES), created)
         self.insert(Event, _EVENT_COLUMNS, [record for log in changed for record in log.fresh])
         self.insert(SessionFile, _FILE_COLUMNS, [row for log in changed for row in log.fresh_files])
 

@@ -5,6 +5,7 @@ from sessions.models.feedback import Feedback
 from sessions.models.files import SessionFile, StoredFile
 from sessions.models.log import Event, PendingFiles, Prompt, Receipt, Session, Turn
 from sessions.models.nodes import Node
+from sessions.models.search import SearchWords
 from sessions.models.spend import Spend, TurnRate
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "PendingFiles",
     "Prompt",
     "Receipt",
+    "SearchWords",
     "Session",
     "SessionFile",
     "Spend",

@@ -51,6 +51,7 @@ class Session(models.Model):
     claim = models.CharField(max_length=40, blank=True, help_text="The running turn's token.")
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
+    messaged_at = models.DateTimeField(default=timezone.now, help_text="Of its latest message.")
 
     class Meta:
         constraints = [
@@ -61,6 +62,7 @@ class Session(models.Model):
         indexes = [
             models.Index(fields=["agent", "id"], name="session_by_agent"),
             models.Index(fields=["agent", "owner", "id"], name="session_by_owner"),
+            models.Index(fields=["agent", "messaged_at", "id"], name="session_by_message"),
             models.Index(
                 fields=["parent"], condition=Q(parent__isnull=False), name="session_child"
             ),

@@ -23,8 +23,8 @@ const NAMES = {
   },
 };
 
-/** `series` is a list of `{label, data}`, and `unit` a name in UNITS. With `named`, every label is drawn. */
-export function drawChart(canvas, { type, unit, labels, series, stacked = false, named = false, title = (label) => label }) {
+/** `series` is a list of `{label, data}`, and `unit` a name in UNITS. With `named`, every label is drawn. `axis` is a caption under the labels. */
+export function drawChart(canvas, { type, unit, labels, series, stacked = false, named = false, axis, title = (label) => label }) {
   const { format, precision, max } = UNITS[unit];
   Chart.defaults.color = TEXT;
   Chart.defaults.font.family = "Inter, sans-serif";
@@ -46,7 +46,7 @@ export function drawChart(canvas, { type, unit, labels, series, stacked = false,
       maintainAspectRatio: false,
       interaction: { mode: "index", intersect: false },
       scales: {
-        x: { stacked, grid: { display: false }, ticks: { ...(named ? NAMES : DATES) } },
+        x: { stacked, grid: { display: false }, ticks: { ...(named ? NAMES : DATES) }, title: { display: Boolean(axis), text: axis, padding: 0 } },
         y: {
           stacked,
           max,

@@ -16,6 +16,7 @@ function draw(canvas, { starts, series }) {
     type: stacked ? "bar" : "line",
     unit: UNITS[measure],
     stacked,
+    axis: "Time (UTC)",
     labels: starts.map((start) => label(start, starts[1] - starts[0])),
     series: series.map((agent) => ({ label: agent.name, data: agent[measure] })),
     title: (start) => `From ${start} UTC`,

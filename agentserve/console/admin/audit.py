@@ -18,6 +18,8 @@ class KindFilter(ConditionFilter):
         "direct writes": Q(action="tool.call"),
         "connections": Q(action__startswith="connection."),
         "schedules": Q(action__startswith="schedule.") | Q(action__startswith="reminder."),
+        "sessions": Q(action__startswith="session."),
+        "staff and groups": Q(action__startswith="staff.") | Q(action__startswith="group."),
         "end users": Q(action__startswith="user."),
         "memory": Q(action__startswith="memory."),
     }
@@ -33,7 +35,7 @@ class AuditAdmin(ReadOnlyAdmin):
     search_help_text = "Who, action, agent or detail"
     actions = ["export_csv"]
     csv_columns = ("at", "actor", "action", "agent", "detail")
-    when_empty = "Deploys, approvals, direct writes and changes to secrets and tokens go here."
+    when_empty = "Deploys, approvals, deletions and changes to secrets and access go here."
     when = time_column("When", "at", ordering="id")
 
     def details(self, entry: AuditEntry) -> str:

@@ -86,6 +86,12 @@ class ReadOnlyAdmin(ModelAdmin):  # type: ignore[misc]
         # What bob#10 has stored may well hold its own name, and so "bob#1".
         if "owner" in self.name_fields and re.search("[:#]", term):
             rows = rows.exclude(owner__contains=term)
+        return self.search_text(request, rows, search_term)
+
+    def search_text(
+        self, request: HttpRequest, rows: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
+        """Search for a term that is nobody's name."""
         found: tuple[QuerySet[Any], bool] = super().get_search_results(request, rows, search_term)
         return found
 

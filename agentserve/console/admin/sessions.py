@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin, messages
@@ -22,6 +23,7 @@ from agentserve.config import get_config
 from agentserve.console import display, exports
 from agentserve.console.admin import transcript
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
+from agentserve.console.dashboard.filters import RangeFilter
 from agentserve.console.pages import paged, render_page, require
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
@@ -33,12 +35,18 @@ from sessions.api.downloads import download
 from sessions.log import spend
 from sessions.log.records import read_records
 from sessions.models import Feedback, Session, Spend, StoredFile, Turn
+from sessions.search.matching import STILL_INDEXING, search
 
 # Each is a commit of its own, made while the request waits.
 MAX_AT_ONCE = 1000
 
 _EVENTS_A_PAGE = 100
 _WAITING = {"message": "idle", "approval": "needs approval", "question": "needs an answer"}
+_RATINGS = {
+    "up": Q(rating=Feedback.Rating.UP),
+    "down": Q(rating=Feedback.Rating.DOWN),
+    "commented": ~Q(comment=""),
+}
 _LIST = "admin:agent_sessions_session_changelist"
 
 
@@ -56,21 +64,30 @@ class FeedbackFilter(ConditionFilter):
     title = parameter_name = "feedback"
     conditions = {
         word: Q(id__in=Feedback.objects.filter(condition).values("session_id"))
-        for word, condition in {
-            "up": Q(rating=Feedback.Rating.UP),
-            "down": Q(rating=Feedback.Rating.DOWN),
-            "commented": ~Q(comment=""),
-        }.items()
+        for word, condition in _RATINGS.items()
     }
+
+
+class RatedFilter(RangeFilter):
+    title = parameter_name = "rated"
+
+    def since(self, request: HttpRequest, rows: QuerySet[Any], start: datetime) -> QuerySet[Any]:
+        """With the filter above, one rating has to meet both."""
+        kind = _RATINGS.get(request.GET.get("feedback", ""), Q())
+        ratings = Feedback.objects.filter(kind, updated_at__gte=start)
+        return rows.filter(id__in=ratings.values("session_id"))
 
 
 @admin.register(Session)
 class SessionAdmin(ReadOnlyAdmin):
     list_display = ["name", "agent", "state", "channel", "owner", "last_active"]
-    list_filter = [StatusFilter, FeedbackFilter, "agent", "channel", "dry_run", "created_at"]
+    list_filter = [
+        *(StatusFilter, FeedbackFilter, RatedFilter),
+        *("agent", "channel", "dry_run", "created_at"),
+    ]
     search_fields = ["title", "id__exact"]
     name_fields = ["owner"]
-    search_help_text = "Title, exact owner or session id"
+    search_help_text = "Any words, exact owner or session id"
     actions = ["stop_sessions", "delete_sessions", "export_csv", "export_events"]
     csv_columns = (
         *("id", "agent", "channel", "owner", "title", "status", "waiting_for", "dry_run"),
@@ -95,6 +112,16 @@ class SessionAdmin(ReadOnlyAdmin):
             for name, (route, view) in routes.items()
         ]
         return [*own, *super().get_urls()]
+
+    def search_text(
+        self, request: HttpRequest, rows: QuerySet[Session], search_term: str
+    ) -> tuple[QuerySet[Session], bool]:
+        found, indexing = search(rows, search_term)
+        if indexing and request.method == "POST":  # An action would miss a part of its rows.
+            raise Refusal("conflict", STILL_INDEXING)
+        if indexing:
+            messages.warning(request, STILL_INDEXING)
+        return found, False
 
     @admin.display(description="Title", ordering="title")
     def name(self, session: Session) -> str:

@@ -7,6 +7,7 @@ from django.utils.html import format_html
 
 from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
+from agentserve.console.dashboard.filters import RangeFilter
 from sessions.models import Turn
 
 _WORDS = {"behind": "queued", "ready": "queued", "parked": "waiting", "calling": "running"}
@@ -27,7 +28,7 @@ class OutcomeFilter(ConditionFilter):
 @admin.register(Turn)
 class TurnAdmin(ReadOnlyAdmin):
     list_display = ["conversation", "agent", "status", "run_time", "tokens", "cost", "received"]
-    list_filter = [OutcomeFilter, "agent", "direct", "created_at"]
+    list_filter = [OutcomeFilter, RangeFilter, "agent", "direct", "created_at"]
     search_fields = ["uid__exact", "session__id__exact", "failure"]
     search_help_text = "Turn id, session id or failure code"
     actions = ["export_csv"]

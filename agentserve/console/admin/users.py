@@ -9,15 +9,17 @@ from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import AbstractUser, Group
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from unfold import forms, widgets
-from unfold.admin import ModelAdmin, TabularInline
+from unfold.admin import TabularInline
 
 from agentserve.access.models import SlackAccount, StaffPrincipal
 from agentserve.console import display
+from agentserve.console.admin.account_changes import AccountAdmin
 from agentserve.console.admin.base import ReadOnlyAdmin, needs, time_column
-from agentserve.console.auth import dev_login
+from agentserve.console.auth import dev_login, last_admin
+from agentserve.console.models import OidcAccount
 
 admin.site.unregister([get_user_model(), Group])
 
@@ -34,8 +36,24 @@ class SlackAccountInline(TabularInline):  # type: ignore[misc]
     has_view_permission = has_add_permission = has_delete_permission = has_change_permission
 
 
+class OidcAccountInline(TabularInline):  # type: ignore[misc]
+    """Only a sign-in makes a link. Removing one lets the account be linked again."""
+
+    model = OidcAccount
+    fields = readonly_fields = ("issuer", "subject")
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("auth.change_user")
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_view_permission
+
+
 @admin.register(get_user_model())
-class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg]
+class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[misc,type-arg]
+    audit_kind = "staff"
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
@@ -50,7 +68,10 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
         return people.prefetch_related("groups").order_by("username")
 
     def get_inlines(self, request: HttpRequest, obj: AbstractUser | None) -> list[Any]:
-        return [SlackAccountInline] if obj else []
+        if obj is None:
+            return []
+        is_linked = OidcAccount.objects.filter(user=obj.pk).exists()
+        return [SlackAccountInline, *([OidcAccountInline] if is_linked else [])]
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
         if db_field.name == "groups":
@@ -66,6 +87,22 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
         obj.is_staff = obj.is_staff or not change
         super().save_model(request, obj, form, change)
 
+    def user_change_password(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self.guarded(super().user_change_password, request, *args, **kwargs)
+
+    def log_change(self, request: HttpRequest, obj: AbstractUser, message: Any) -> Any:
+        """This is the only hook that Django's page for a password calls."""
+        if (
+            request.resolver_match
+            and request.resolver_match.url_name == "auth_user_password_change"
+        ):
+            password = "set" if obj.has_usable_password() else "disabled"
+            self.record(request, "password", obj, password=password)
+            # Django goes on to replace the login's session, which a later rollback would lose.
+            if obj.is_superuser and not obj.has_usable_password():
+                last_admin.require_administrator()
+        return super().log_change(request, obj, message)
+
     def principal(self, user: Any) -> str:
         return user.known_as or ""
 
@@ -75,8 +112,8 @@ class UserAdmin(auth_admin.UserAdmin, ModelAdmin):  # type: ignore[misc,type-arg
 
 
 @admin.register(Group)
-class GroupAdmin(auth_admin.GroupAdmin, ModelAdmin):  # type: ignore[misc]
-    pass
+class GroupAdmin(auth_admin.GroupAdmin, AccountAdmin):  # type: ignore[misc]
+    audit_kind = "group"
 
 
 @admin.register(AccessAttempt)

@@ -7,7 +7,6 @@ from django.contrib.auth import get_user_model, login
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import AbstractUser
-from django.contrib.contenttypes.models import ContentType
 from django.core import signing
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -16,6 +15,8 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from unfold.widgets import INPUT_CLASSES
 
+from agentserve.access import audit
+from agentserve.console.auth.last_admin import any_administrator, lock_accounts
 from agentserve.console.pages import render_page
 
 _LIFETIME = timedelta(hours=24)
@@ -24,7 +25,8 @@ _SALT = "agentserve.console.setup"
 
 def is_needed() -> bool:
     superusers = get_user_model().objects.filter(is_superuser=True)
-    return not superusers.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists()
+    with_password = superusers.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    return not (with_password.exists() or any_administrator())
 
 
 def link() -> str:
@@ -56,14 +58,12 @@ def page(request: HttpRequest) -> HttpResponse:
 
 def _save_as_first(user: AbstractUser) -> bool:
     with transaction.atomic():
-        # There is no user to lock yet, so two submissions queue on the row that describes users.
-        ContentType.objects.select_for_update().get(
-            app_label=user._meta.app_label, model=user._meta.model_name
-        )
+        lock_accounts()
         if not is_needed():
             return False
         user.is_staff = user.is_superuser = True
         user.save()
+        audit.record("setup link", "staff.add", staff=user.username, is_superuser="yes")
     return True
 
 

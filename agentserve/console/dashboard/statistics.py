@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from django.db.models import BigIntegerField, Count, F, FloatField, Func, Max, Q, Sum
@@ -28,11 +28,14 @@ class Span(NamedTuple):
     step_seconds: int
     steps: int
 
-    def starts(self) -> range:
-        """When each step begins, in Unix time. The last one is still under way."""
+    def since(self) -> datetime:
+        return datetime.now(UTC) - timedelta(seconds=self.step_seconds * self.steps)
+
+    def starts(self, since: datetime) -> range:
+        """When each step begins, in Unix time. The span has only a part of the first and last."""
         step = self.step_seconds
-        end = (int(datetime.now(UTC).timestamp()) // step + 1) * step
-        return range(end - step * self.steps, end, step)
+        first = int(since.timestamp()) // step * step
+        return range(first, first + step * (self.steps + 1), step)
 
 
 SPANS = {
@@ -110,8 +113,7 @@ class _UnixTime(Func):
         return self.as_sql(compiler, connection, template=template)
 
 
-def activity(starts: range) -> dict[str, Activity]:
-    since = datetime.fromtimestamp(starts.start, UTC)
+def activity(since: datetime, starts: range) -> dict[str, Activity]:
     turns = Turn.objects.filter(direct=False, created_at__gte=since)
     agents: dict[str, Activity] = defaultdict(Activity)
     steps: Iterable[Any] = turns.values(
@@ -153,9 +155,8 @@ def activity(starts: range) -> dict[str, Activity]:
     return dict(agents)
 
 
-def decisions(starts: range) -> dict[str, Decisions]:
+def decisions(since: datetime) -> dict[str, Decisions]:
     """By agent. A request that was cancelled or has expired had no answer to wait for."""
-    since = datetime.fromtimestamp(starts.start, UTC)
     # None expires before it is decided, so the index on the expiry leaves out the old ones.
     ended = Approval.objects.filter(
         decision__in=("approve", "deny", "expire"), expires_at__gte=since, decided_at__gte=since

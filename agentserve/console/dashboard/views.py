@@ -5,6 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from agentserve.catalog import catalog
+from agentserve.config import get_config
 from agentserve.console import display, spend
 from agentserve.console.dashboard import statistics
 from agentserve.console.dashboard.statistics import Activity, Decisions, Totals
@@ -17,8 +18,9 @@ _SERIES = 6
 def page(request: HttpRequest) -> HttpResponse:
     chosen = request.GET.get("range", "")
     chosen = chosen if chosen in statistics.SPANS else "24h"
-    starts = statistics.SPANS[chosen].starts()
-    agents = {slug: Activity() for slug in catalog.mounts} | statistics.activity(starts)
+    since = statistics.SPANS[chosen].since()
+    starts = statistics.SPANS[chosen].starts(since)
+    agents = {slug: Activity() for slug in catalog.mounts} | statistics.activity(since, starts)
     agents = dict(sorted(agents.items(), key=lambda item: (-item[1].total.turns, item[0])))
     active = {slug: activity for slug, activity in agents.items() if activity.steps}
     return render_page(
@@ -27,10 +29,11 @@ def page(request: HttpRequest) -> HttpResponse:
         "Dashboard",
         spans=statistics.SPANS,
         chosen=chosen,
+        single=get_config().mode == "single",
         now=statistics.right_now(),
         overall=_summary(_merge(list(active.values()))),
         agents=[_summary(activity) | _status(slug) for slug, activity in agents.items()],
-        approvals=_approvals(statistics.decisions(starts)),
+        approvals=_approvals(statistics.decisions(since)),
         budgets=spend.monthly_budgets(),
         broken=[mount for mount in catalog.mounts.values() if mount.problems],
         charts={"starts": list(starts), "series": _series(active, starts)},

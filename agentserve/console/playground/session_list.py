@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from agentserve.console.conditional_get import fingerprint
 from agentserve.console.playground.request import PlaygroundRequest
-from sessions.models import Session
+from sessions.models import Event, Session
 from sessions.ownership import visible_sessions
-from sessions.session_list import on_channel, page_of
+from sessions.search.matching import STILL_INDEXING, search
+from sessions.session_list import on_channel, page_by_activity
 
 STATUSES = {
     "running": ("Running", Q(status="running")),
@@ -30,14 +31,20 @@ class Listing:
     """The cursor of the next page."""
     version: str
     """Changes when the list or the agent does, so that an idle page is sent nothing."""
+    notice: str = ""
 
 
 def list_sessions(playground: PlaygroundRequest) -> Listing:
-    (sessions, older), mount = _find(playground), playground.mount
-    rows = [(s.id, s.status, s.waiting_for) for s in sessions]
+    wanted, mount = playground.address, playground.mount
+    found, indexing = search(_filtered(playground), wanted.q)
+    forked = Exists(Event.objects.filter(session=OuterRef("id"), type="session.forked"))
+    sessions, older = page_by_activity(found.annotate(is_fork=forked), wanted.cursor, _PAGE)
+    rows = [(s.id, s.status, s.waiting_for, str(s.messaged_at)) for s in sessions]
     agent = (mount.project and mount.project.generation, mount.problems, mount.stopped)
-    displayed = (rows, older, playground.link(), agent)
-    return Listing(sessions, older or "", fingerprint(displayed))
+    displayed = (rows, older, playground.link(), agent, indexing)
+    return Listing(
+        sessions, older or "", fingerprint(displayed), STILL_INDEXING if indexing else ""
+    )
 
 
 def channels(slug: str) -> list[str]:
@@ -49,9 +56,9 @@ def channels(slug: str) -> list[str]:
     return found[1:]
 
 
-def _find(playground: PlaygroundRequest) -> tuple[list[Session], str | None]:
+def _filtered(playground: PlaygroundRequest) -> QuerySet[Session]:
     if not (playground.may_chat or playground.caller.can("view_any")):
-        return [], None
+        return Session.objects.none()
     wanted = playground.address
     sessions = visible_sessions(playground.mount.slug, playground.caller)
     if wanted.status:
@@ -59,4 +66,4 @@ def _find(playground: PlaygroundRequest) -> tuple[list[Session], str | None]:
     elif not (wanted.q or wanted.channel):
         # One run can make hundreds, which would bury the conversations.
         sessions = sessions.filter(Q(eval="") | Q(id=wanted.session_id))
-    return page_of(on_channel(sessions, wanted.channel), wanted.q, wanted.cursor, _PAGE)
+    return on_channel(sessions, wanted.channel)

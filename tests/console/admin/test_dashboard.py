@@ -1,3 +1,4 @@
+import html
 import json
 import re
 from datetime import timedelta
@@ -6,6 +7,7 @@ import pytest
 from django.utils import timezone
 
 from agentserve.testing import say
+from sessions.models import Feedback
 from tests.console.admin.rows import add_approval, add_turn
 from tests.console.admin.staff import words
 
@@ -75,6 +77,32 @@ def test_each_range_puts_a_turn_in_its_own_step(admin_client, span, count):
     assert {start for start, found in zip(starts, turns, strict=True) if found} == expected
 
 
+@pytest.mark.parametrize(("span", "hours"), [("1h", 1), ("24h", 24), ("7d", 168), ("30d", 720)])
+def test_a_range_is_as_long_as_it_says_and_its_links_list_what_it_counts(admin_client, span, hours):
+    edge, margin = timezone.now() - timedelta(hours=hours), timedelta(minutes=1)
+    for at in (edge + margin, edge - margin):
+        turn = add_turn(created_at=at, state="failed", failure="model_error")
+        ratings = turn.session.feedback
+        ratings.create(agent="shop", turn_uid=turn.uid, sender="a", rating="down")
+        ratings.update(updated_at=at)
+    Feedback.objects.create(session=turn.session, agent="shop", sender="b", rating="up")
+    add_turn(direct=True, state="failed", failure="failed")
+
+    response = admin_client.get("/admin/", {"range": span})
+
+    assert sum(charts(response)["series"][0]["turns"]) == 1
+    links = re.findall(r'href="([^"]*\?(?:agent|feedback)=[^"]*)"', response.text)
+    assert [admin_client.get(html.unescape(url)).context["cl"].result_count for url in links] == [
+        1
+    ] * 5
+
+
+def test_an_empty_dashboard_offers_a_new_agent(admin_client):
+    [url] = re.findall(r'href="([^"]*)">New agent<', admin_client.get("/admin/").text)
+
+    assert "Instructions" in words(admin_client.get(url, follow=True))
+
+
 def test_quieter_agents_are_drawn_as_one_and_listed_in_full(admin_client):
     for number in range(9):
         add_turn(f"agent-{number}")
@@ -108,6 +136,13 @@ def test_the_dashboard_draws_charts_and_keeps_up(page_of, shop, model, park):
     expect(page.get_by_role("link", name="7 days")).to_have_attribute("aria-current", "page")
     page.wait_for_function("Object.keys(Chart.instances).length === 4")
     assert sum(page.evaluate("Chart.instances[0].data.datasets[0].data")) >= 1
+    assert page.evaluate("Chart.instances[0].options.scales.x.title.text") == "Time (UTC)"
+    page.set_viewport_size({"width": 1200, "height": 800})
+    sidebar = page.locator("#nav-sidebar")
+    expect(sidebar.get_by_role("link", name="Sessions")).to_be_visible()
+    assert page.locator("#now").bounding_box()["x"] > sidebar.bounding_box()["width"]
+    page.get_by_text("dock_to_right").locator("visible=true").click()
+    expect(sidebar).to_be_hidden()
     expect(page.get_by_role("link", name="Waiting now 0")).to_be_visible()
     park("now")
     expect(page.get_by_role("link", name="Waiting now 1")).to_be_visible()

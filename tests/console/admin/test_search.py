@@ -24,3 +24,12 @@ def test_deleting_and_revoking_by_a_name_spare_a_longer_name(admin_site, staff, 
     assert "Delete 1 session?" in words(asked) and first.id in asked.text
     assert "Revoked 1 token." in words(root.submit(f"{TOKENS}?q=courier", action="revoke", **ALL))
     assert [agent.get("/sessions").status_code for agent in agents] == [401, 200]
+
+
+def test_a_session_is_found_by_any_of_its_words(staff, shop, model):
+    model.add(say("Le colis est arrivé."))
+    chat = shop.start("Bonjour")
+    chat.settle()
+
+    assert chat.id in staff("viewer").get(SESSIONS, params={"q": "ARRIVÉ bonjour"}).text
+    assert "Nothing matches" in staff("viewer").read(SESSIONS, q="arrivé hier")

@@ -16,7 +16,7 @@ NOTHING_OF_A_USER = {
         "auth.Group auth.Permission auth.User sessions.Session deployments.Token "
         "deployments.FirstCredential deployments.StaffPrincipal console.ReadyMadeGroup "
         "axes.AccessAttempt axes.AccessAttemptExpiration axes.AccessFailureLog axes.AccessLog "
-        "notifications.Target deployments.SlackAccount"
+        "notifications.Target deployments.SlackAccount console.OidcAccount"
     ),
     "about agents and nodes": (
         "contenttypes.ContentType deployments.Deployment deployments.Generation deployments.Secret "

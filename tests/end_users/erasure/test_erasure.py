@@ -65,7 +65,13 @@ def test_what_u1_typed_is_exported_and_then_nowhere_while_u10_keeps_theirs(
     ok(chat.agent.delete(deleted.path))  # Its log lines stay.
     fork_as_staff(users_site, chat.id, 5).fork(3)
     fork_as_staff(users_site, chat.id, 0)  # It has only the title and the workspace.
-    tables = "session event approval feedback"
+    for client, marker in [
+        (chat.agent, gone),
+        (other.agent, kept),
+        (users_site.agent("clinic"), gone),
+    ]:
+        assert ok(client.get("/sessions", params={"q": marker}))["sessions"]
+    tables = "session event approval feedback searchwords"
     everywhere = {f"agent_sessions_{table}" for table in tables.split()}
     everywhere |= {"memory_entry", "schedules_reminder", "deployments_logline"}
     everywhere |= {"workspaces", "traces"}
@@ -120,11 +126,19 @@ def test_turns_in_a_shared_session_go_and_the_others_stay(users_site, clinic, sc
     session_id = speak(host, "Again.", 3)
     end = count(users_site, "sessions.models", f"Session.objects.get(id={session_id!r}).next_index")
     fork = fork_as_staff(users_site, session_id, int(end) - 1)
+
+    def finds(word):
+        page = ok(fork.agent.get("/sessions", params={"q": word}))
+        return fork.id in [session["sessionId"] for session in page["sessions"]]
+
+    assert finds(marker)
     exported = unzip(clinic.get(f"/users/{guest}/export"))
+    assert not any("again" in text.lower() for name, text in exported.items() if "search" in name)
     assert marker in exported["events.ndjson"] and "Again." not in exported["events.ndjson"]
 
     assert ok(clinic.delete(f"/users/{guest}"))["finished"]
     assert_gone(users_site, f"{marker}|{guest}")
+    assert finds("again") and not finds(marker)
     events = fork.events()
     assert replies(events) == ["One.", "Two."]
     assert [event["index"] for event in events] == list(range(len(events)))

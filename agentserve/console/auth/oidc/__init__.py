@@ -1,0 +1,1 @@
+"""Staff sign-in through an OpenID Connect provider. Only `views` imports django-allauth."""
