@@ -40,7 +40,8 @@ def usable_schema(given: Schema) -> Schema:
         for name, part in schema.get(group, {}).items()
     }
     # A provider is sent each reference written out, which can multiply a schema's size.
-    parts, left = [(schema, ("#",))], _MAX_PARTS
+    parts: list[tuple[Any, tuple[str, ...]]] = [(schema, ("#",))]
+    left = _MAX_PARTS
     while parts:
         part, inside = parts.pop()
         if (left := left - 1) < 0 or len(inside) > 20:

@@ -76,8 +76,9 @@ class Chat:
     ) -> Sent:
         """Send only new messages, for a client that does not resend its history."""
         prompt, said = _split(messages)
-        latest = self._latest()
-        after = latest if latest and latest.sent == parent else parent and Attempt(parent, 0, "")
+        after = self._latest()
+        if not (after and after.sent == parent):
+            after = Attempt(parent, 0, "") if parent else None
         # A message's own id tells a retry, by which time the chat's latest turn is its own.
         place = f"{parent.turn_id} {parent.start_index}" if parent and not said[-1].id else ""
         return self._send(after, prompt, said, self._digests(said, place)[-1], resent)

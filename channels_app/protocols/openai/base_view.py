@@ -34,7 +34,7 @@ class OpenAiView(ProtocolView):
         named = request.META.get(_WEBUI_USER)
         if named and self.caller.can("users"):
             request.META[_USER] = named
-            request.auth = acting_for(self.caller, self.mount.slug, named)  # type: ignore[assignment]
+            request.auth = acting_for(self.caller, self.mount.slug, named)
 
     def handle_exception(self, exc: Exception) -> Any:
         return reworded(super().handle_exception(exc))

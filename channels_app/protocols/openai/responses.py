@@ -101,7 +101,8 @@ class NewResponseView(_ResponsesView):
             raise bodies.refusal("input", why)
         messages = [ClientMessage("system", body.instructions or "")]
         messages += bodies.messages_of("input", items)
-        chat = self.chat_for("responses", body, body.text and body.text.format, "text.format")
+        wanted = body.text.format if body.text else None
+        chat = self.chat_for("responses", body, wanted, "text.format")
         if open_webui.is_task(self.request, messages, stream=bool(body.stream)):
             return open_webui.for_task(chat).send_after(None, messages, "regenerate")
         if previous:
