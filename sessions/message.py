@@ -10,7 +10,7 @@ from agentserve.access.callers import Caller
 from agentserve.config import get_config
 from agentserve.sdk.channels.context import WhenBusy
 from agentserve.sdk.cloud import Cloud
-from agentserve.sdk.events import FileRef, MessageReceived
+from agentserve.sdk.events import ClientTool, FileRef, MessageReceived
 from agentserve.sdk.files import File
 from agentserve.sdk.principals import is_end_user
 from agentserve.sdk.users import User
@@ -71,6 +71,7 @@ class MessageOptions:
     output_schema: Mapping[str, Any] | None = None
     """What its turn's answer must fit. See `sessions.api.output_schema`."""
     without_tools: bool = False
+    client_tools: Sequence[ClientTool] = ()
 
     # These count only for the message that starts a session.
     owner: str = ""
@@ -147,6 +148,7 @@ class Message:
             context=self.context,
             output_schema=self.options.output_schema,
             without_tools=self.options.without_tools,
+            client_tools=list(self.options.client_tools),
         )
         # The agent may change its copy of a file, and an eval made of the session needs this one.
         kept = {"traceparent": self.options.traceparent, "files": {**self.options.workspace_files}}

@@ -53,6 +53,14 @@ class Action(Wire):
     input: Json
 
 
+class ClientTool(Wire):
+    """A tool that came with a message, and that the sender's own app runs."""
+
+    name: str
+    description: Text
+    parameters: Json
+
+
 class FileRef(Wire):
     """A stored file. `url` is a path on the server, and takes its session's credential."""
 
@@ -153,6 +161,7 @@ class MessageReceived(EventData):
     context: Text = Field(default="", exclude_if=not_)
     output_schema: Json = Field(default=None, exclude_if=lambda schema: schema is None)
     without_tools: bool = Field(default=False, exclude_if=not_)
+    client_tools: list[ClientTool] = Field(default=[], exclude_if=not_)
 
     def file_refs(self) -> Sequence[FileRef]:
         return self.attachments
@@ -333,12 +342,15 @@ class ApprovalResolved(EventData):
 
 
 class QuestionRequested(EventData):
+    """With `client_call`, the sender's app is to run its own tool, and answer with the result."""
+
     type = "question.requested"
     call_id: str
     question: Text
     options: list[Text]
     child_session_id: str | None = None
     subagent: str | None = None
+    client_call: Action | None = Field(default=None, exclude_if=not_)
 
 
 class QuestionAnswered(EventData):

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC
 from typing import Self
 
+from agentserve.harness.tools.ask import ASK
 from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import is_end_user
@@ -233,7 +234,13 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
 
 def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[str, int]:
     """The parked turn goes on as its own sender's, and nothing changes under an approval."""
-    call_id, files = approvals.open_question(tx, log), message.options.workspace_files
+    question, options = approvals.open_question(tx, log), message.options
+    if question.tool_name != ASK.name:
+        # The sender's app has left its own tool unanswered, and a person's words are no result.
+        return _add_turn(
+            tx, log, replace(message, options=replace(options, when_busy=None)), state
+        )
+    call_id, files = question.call_id, options.workspace_files
     new_state = bool(message.options.state)
     check_answer_files(log, call_id, message)
     approval_waits = (files or new_state) and message_files.approval_waits(log, call_id)

@@ -34,6 +34,7 @@ class History:
         self.indexes: list[int] = []  # The event at which each of those joined.
         self.just_compacted = False
         self.signed_prompt: str | None = None  # What the open turn's reasoning is tied to.
+        self.client_tools: Sequence[events.ClientTool] = ()  # Of the turn that started last.
         self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
         self.open_turns: dict[str, TurnState] = {}
         self.first_indexes: dict[str, int] = {}  # Of the open turns.
@@ -69,6 +70,7 @@ class History:
 
     def context_usage(self, prompt_size: int) -> ContextUsage:
         """Size the next request: the provider's last count, and an estimate of what came since."""
+        prompt_size += sum(len(tool.model_dump_json()) for tool in self.client_tools)
         tokens, size_then = self._counted or (estimate(prompt_size), 0)
         return ContextUsage(tokens + estimate(self._size - size_then), prompt_size, self._size)
 
@@ -109,6 +111,8 @@ class History:
                 for said, attachments in self._waiting.pop(record.turn_id, ()):
                     self._add(record, said, attachments)
                 self.signed_prompt = None
+                if isinstance(data, events.TurnStarted):
+                    self.client_tools = turn.client_tools
                 # The log cannot show what such a turn went on to do, so the model is warned.
                 if isinstance(data, events.TurnFailed) and data.code == "restored":
                     self._add(record, UserMessage(data.message))

@@ -15,6 +15,7 @@ from agentserve.sdk.events import CompactionCompleted, MessageCompleted
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.history.checkpoints import Checkpoint
+from sessions.history.client_tools import with_client_tools
 from sessions.history.messages import History
 from sessions.log.records import Record, read_records
 from sessions.log.transaction import Transaction
@@ -34,7 +35,8 @@ class PromptVersion:
 
     def with_history(self, history: History) -> Request:
         request = self.request
-        return Request(request.instructions, history.messages, request.tools, request.output_schema)
+        tools = with_client_tools(request.tools, history.client_tools)
+        return Request(request.instructions, history.messages, tools, request.output_schema)
 
     def store(self, tx: Transaction) -> None:
         if not self.stored:

@@ -1,6 +1,6 @@
 """Folds a turn's events into its state: open calls, usage and running time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -28,6 +28,7 @@ class OpenCall:
     action: Action
     asked: bool = False
     is_question: bool = False
+    by_client: bool = False  # The sender's app was asked to run it.
     shown: Any = None  # The whole input that was put up for approval, if the log has it.
     approved: Approved | None = None
     resolution: events.ApprovalResolved | None = None
@@ -91,6 +92,7 @@ class TurnState:
     # What its message asked for.
     output_schema: dict[str, Any] | None = None
     without_tools: bool = False
+    client_tools: Sequence[events.ClientTool] = ()
 
     @property
     def whole_usage(self) -> Usage:
@@ -117,6 +119,7 @@ class TurnState:
                 self._reopen(action, record.parse_private())
             case events.MessageReceived():
                 self.output_schema, self.without_tools = data.output_schema, data.without_tools
+                self.client_tools = data.client_tools
             case events.MessageAppended() | events.ReasoningAppended():
                 self.open_message = data.message_id
             case events.MessageDiscarded():
@@ -147,6 +150,7 @@ class TurnState:
             case events.ApprovalRequested() | events.QuestionRequested():
                 call = self.calls[data.call_id]
                 call.asked, call.is_question = True, isinstance(data, events.QuestionRequested)
+                call.by_client = bool(vars(data).get("client_call"))
                 if isinstance(data, events.ApprovalRequested) and record.private:
                     call.shown = data.input if record.parse_private().get("whole") else None
             case events.ApprovalResolved() if data.call_id in self.calls:

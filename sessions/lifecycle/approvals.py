@@ -164,10 +164,10 @@ def may_answer(log: Log, message: Message) -> bool:
     return message.sender in (asked, sent_as and log.owner) or bool(_PROGRAM.fullmatch(asked))
 
 
-def open_question(tx: Transaction, log: Log) -> str:
+def open_question(tx: Transaction, log: Log) -> Approval:
     """Return the oldest question that holds the session, be it its own or a subagent's."""
     pending = Approval.objects.filter(kind=Approval.Kind.QUESTION, decision="")
-    return pending.filter(session_id__in=_askers(tx, log)).earliest("id").call_id
+    return pending.filter(session_id__in=_askers(tx, log)).earliest("id")
 
 
 def _askers(tx: Transaction, log: Log) -> list[str]:

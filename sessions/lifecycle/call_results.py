@@ -68,6 +68,8 @@ def cut_short(call: OpenCall, *, forked: bool) -> ActionResult:
             return result(call.action, child.status, child.output, duration_ms=child.duration_ms)
         elsewhere = "The subagent works for the session that this one was forked from."
         return result(call.action, "interrupted", f"{elsewhere} {_PARTLY_DONE}")
+    if call.by_client:
+        return result(call.action, "unknown", f"The sender's app sent no result. {_CHECK_FIRST}")
     if call.started is None:
         did_not_run = "The turn ended before this call started. It did not run."
         if forked:

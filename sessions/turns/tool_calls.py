@@ -33,7 +33,7 @@ from sessions.history.deferred_calls import is_deferred
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
 from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
-from sessions.turns import deferred_calls, peers, result_files
+from sessions.turns import client_calls, deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
@@ -185,7 +185,7 @@ class ToolCalls:
         if held and not call.started and not await asyncio.to_thread(held.are_kept):
             return call_results.result(action, "failed", deferred_calls.FILES_GONE)
         if tool is None:
-            return call_results.result(
+            return client_calls.plan(self.journal.turn, action) or call_results.result(
                 action, "failed", self.project.explain_missing(action.tool_name)
             )
         try:

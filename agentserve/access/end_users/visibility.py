@@ -36,7 +36,7 @@ EVENT_FIELDS: dict[str, set[str]] = {
     "file.created": {"callId", "id", "name", "mediaType", "size", "url"},
     "approval.requested": _CALL | {"expiresAt"},
     "approval.resolved": _CALL | {"decision"},
-    "question.requested": {"callId", "question", "options"},
+    "question.requested": {"callId", "question", "options", "clientCall"},
     "question.answered": {"callId"},
     "question.cancelled": {"callId"},
     "turn.completed": {"result", "output", "citations"},

@@ -1,0 +1,36 @@
+"""Takes a decision that a client sends again with each request, until it has seen the outcome."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from agentserve.access.callers import Caller
+from agentserve.web.errors import Refusal
+from sessions.actions.decide import decide
+from sessions.approvals import rules
+from sessions.lifecycle import approvals
+from sessions.models import Approval, Session
+
+
+def request_of(session: Session, call_id: str) -> Approval:
+    return approvals.find(session.id, call_id, Approval.Kind.APPROVAL)
+
+
+def decide_once(
+    caller: Caller,
+    session: Session,
+    request: Approval,
+    *,
+    approved: bool,
+    reason: str | None = None,
+    input: Mapping[str, Any] | None = None,
+) -> None:
+    """The stream shows how a settled request ended, but a denial must not seem to have held."""
+    if approved and rules.has_approved(caller, request):
+        return
+    decision: Literal["approve", "deny"] = "approve" if approved else "deny"
+    try:
+        decide(caller, session, request.call_id, decision, reason, input=input)
+    except Refusal as refusal:
+        is_overruled = refusal.details.get("decision") == "approve" and (input or not approved)
+        if refusal.code != "already_resolved" or is_overruled:
+            raise
