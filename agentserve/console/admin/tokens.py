@@ -36,7 +36,6 @@ class TokenForm(forms.Form):
     )
     scopes = forms.MultipleChoiceField(
         choices=[(scope, scope) for scope in SCOPES],
-        initial=["chat"],
         help_text=" ".join(f"{scope}: {meaning}." for scope, meaning in SCOPES.items()),
         widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
@@ -81,7 +80,9 @@ class TokenAdmin(ReadOnlyAdmin):
 
     def add_view(self, request: HttpRequest, **options: Any) -> HttpResponse:
         require(request, self.permission("add"))
-        form = TokenForm(request.POST or None)
+        scopes = request.GET.getlist("scopes") or ["chat"]
+        linked = {"agent": request.GET.get("agent"), "scopes": scopes}
+        form = TokenForm(request.POST or None, initial=linked)
         if not form.is_valid():
             return render_page(request, "token_form", "New token", form=form)
         given = form.cleaned_data

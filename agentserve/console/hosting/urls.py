@@ -16,6 +16,7 @@ from agentserve.console.hosting import (
     secrets,
     slack,
     sources,
+    use_it,
 )
 from agentserve.console.pages import View
 from agentserve.loader.folder import SLUG
@@ -38,6 +39,7 @@ _ROUTES: list[tuple[str, View, str]] = [
     (f"{_AGENT}/delete", controls.delete, "agent_delete"),
     (_GENERATION, generations.page, "generation"),
     (f"{_GENERATION}/export", generations.export, "generation_export"),
+    (f"{_AGENT}/use", use_it.page, "agent_use"),
     (f"{_AGENT}/logs", logs.page, "agent_logs"),
     (f"{_AGENT}/logs/more", logs.more, "agent_logs_more"),
     (f"{_AGENT}/secrets", secrets.page, "secrets"),

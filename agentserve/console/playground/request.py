@@ -12,6 +12,7 @@ from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
 from agentserve.catalog import Mount, catalog
+from agentserve.console.playground.curl_credential import curl_credential
 from agentserve.web.json import Query, read_query
 from agentserve.web.origin import origin_of
 from sessions.api.schemas import Index
@@ -53,6 +54,7 @@ class PlaygroundRequest:
     address: Address
     session: Session | None
     origin: str
+    request: HttpRequest
 
     may_chat = _has_right("chat")
     may_call_tools = _has_right("tools")
@@ -68,7 +70,7 @@ class PlaygroundRequest:
         session = None
         if with_session and address.session_id:
             session = find_session(slug, address.session_id, caller, "view_any")
-        return cls(caller, mount, address, session, origin_of(request))
+        return cls(caller, mount, address, session, origin_of(request), request)
 
     def link(self, **changes: Any) -> str:
         """Return this page's URL with some of its address changed."""
@@ -84,6 +86,10 @@ class PlaygroundRequest:
     @property
     def agent_name(self) -> str:
         return (self.mount.project and self.mount.project.agent.name) or self.mount.slug
+
+    @property
+    def curl_credential(self) -> str:
+        return curl_credential(self.request, self.caller, self.mount.slug)
 
     @property
     def may_send(self) -> bool:

@@ -15,8 +15,7 @@ export async function callTool(name, input, sessionId) {
   }
 }
 
-export const curlCredential = () =>
-  ["loopback", "anonymous"].includes(page.owner) ? [] : ['-H "Authorization: Bearer $AGENTSERVE_BEARER_TOKEN"'];
+export const curlCredential = () => [byId("curl").dataset.credential].filter(Boolean);
 
 export function curlFor(name, input, sessionId) {
   return [

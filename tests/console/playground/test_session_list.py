@@ -17,7 +17,7 @@ from sessions.models import Session
 def listing(*rights, **address):
     caller = Caller("me", frozenset(rights))
     return list_sessions(
-        PlaygroundRequest(caller, Mount("shop", None), Address(**address), None, "")
+        PlaygroundRequest(caller, Mount("shop", None), Address(**address), None, "", None)
     )
 
 

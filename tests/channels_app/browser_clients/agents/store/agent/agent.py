@@ -1,0 +1,3 @@
+from agentserve import Agent
+
+agent = Agent(tools=["ask", "task"], origins=["https://store.example"])
