@@ -36,6 +36,16 @@ class ClientMessage:
         return hashlib.sha256(said.encode()).hexdigest()
 
 
+class CopiedReply(ClientMessage):
+    """For a client whose own messages have ids, which name its history well enough.
+
+    Its copy of an earlier reply may still grow, when an approval is decided.
+    """
+
+    def digest(self, before: str) -> str:
+        return before
+
+
 def file_from(
     field: str, data: str, name: str | None = None, media_type: str | None = None
 ) -> File:

@@ -24,13 +24,16 @@ def decide_once(
     reason: str | None = None,
     input: Mapping[str, Any] | None = None,
 ) -> None:
-    """The stream shows how a settled request ended, but a denial must not seem to have held."""
-    if approved and rules.has_approved(caller, request):
+    """The stream shows how a settled request ended. But if the call was approved, a denial or
+    another input is refused, because it must not seem to have held.
+    """
+    agrees = approved and (not input or input == request.fields)
+    if agrees and rules.has_approved(caller, request):
         return
     decision: Literal["approve", "deny"] = "approve" if approved else "deny"
     try:
         decide(caller, session, request.call_id, decision, reason, input=input)
     except Refusal as refusal:
-        is_overruled = refusal.details.get("decision") == "approve" and (input or not approved)
+        is_overruled = refusal.details.get("decision") == "approve" and not agrees
         if refusal.code != "already_resolved" or is_overruled:
             raise

@@ -8,9 +8,11 @@ from agentserve.access.callers import Caller
 from agentserve.sdk import events
 from agentserve.web.errors import Refusal
 from sessions.api.event_lines import line_for
+from sessions.approvals import rules
 from sessions.history.turn_state import Ask
+from sessions.lifecycle import subagents
 from sessions.log.records import Record
-from sessions.models import Event
+from sessions.models import Approval, Event
 
 _ASKS = ("approval.requested", "question.requested")
 _SETTLING = ("approval.resolved", "question.answered", "question.cancelled", "action.result")
@@ -21,6 +23,8 @@ class Waiting:
     """A person must act first. The requests are an earlier turn's, if this one is behind it."""
 
     requests: Sequence[Ask]
+    decidable: frozenset[str] = frozenset()
+    """The calls among them that this caller may approve as they are shown."""
 
 
 Ending = events.TurnCompleted | events.TurnFailed | Waiting | Refusal
@@ -48,3 +52,17 @@ def open_requests(
         asked.pop(json.loads(data)["callId"], None)
     visible = (shown(caller, agent, record) for record in asked.values())
     return [each for each in visible if isinstance(each, Ask)]
+
+
+def decidable_calls(caller: Caller, session_id: str, asks: Sequence[Ask]) -> frozenset[str]:
+    """One that a colleague has edited is left out, since its event has the old input. It blocks."""
+    calls = [ask.call_id for ask in asks if isinstance(ask, events.ApprovalRequested)]
+    if not calls:
+        return frozenset()
+    within = [session_id, *subagents.descendants(session_id)]
+    rows = Approval.objects.filter(session__in=within, call_id__in=calls, revision=0)
+    return frozenset(
+        row.call_id
+        for row in rows.select_related("session")
+        if not (rules.refusal_for(caller, row) or rules.has_approved(caller, row))
+    )

@@ -19,7 +19,13 @@ from agentserve.sdk import events
 from agentserve.web.bridge import send_response
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
-from channels_app.protocols.turn_events import Ending, Waiting, open_requests, shown
+from channels_app.protocols.turn_events import (
+    Ending,
+    Waiting,
+    decidable_calls,
+    open_requests,
+    shown,
+)
 from channels_app.streams import HEARTBEAT_SECONDS, StreamingConsumer
 from sessions.actions.send import Sent
 from sessions.log.fanout import Follower, Head, fanout, is_idle
@@ -73,6 +79,8 @@ class Reading:
     """If not, it ends with what the log has now."""
     waits_from: float = math.inf
     """From this index on it ends where the turn waited for a person, though that is over by now."""
+    with_earlier_turns: bool = False
+    """The translator also gets the events of the turns before it, with their endings."""
 
 
 class TurnStream(StreamingConsumer):
@@ -146,10 +154,11 @@ class TurnStream(StreamingConsumer):
     async def _translate(self, records: list[Record]) -> tuple[list[str], Ending | None]:
         frames: list[str] = []
         for record in records:
-            if record.turn_id != self.sent.turn_id:
+            is_own = record.turn_id == self.sent.turn_id
+            if not (is_own or self.reading.with_earlier_turns):
                 continue
             match data := shown(self.caller, self.agent, record):
-                case events.TurnCompleted() | events.TurnFailed():
+                case events.TurnCompleted() | events.TurnFailed() if is_own:
                     return frames, data
                 case events.SessionWaiting() if record.index >= self.reading.waits_from:
                     return frames, await self._waiting(record.index)
@@ -158,10 +167,10 @@ class TurnStream(StreamingConsumer):
         return frames, None
 
     async def _waiting(self, index: int) -> Waiting:
-        asks = await in_pool(open_requests, self.caller, self.agent, self.sent.session_id, index)
-        return Waiting(
-            [a for a in asks if isinstance(a, events.QuestionRequested) or a.policy.wait]
-        )
+        caller, session_id = self.caller, self.sent.session_id
+        asks = await in_pool(open_requests, caller, self.agent, session_id, index)
+        asks = [a for a in asks if isinstance(a, events.QuestionRequested) or a.policy.wait]
+        return Waiting(asks, await in_pool(decidable_calls, caller, session_id, asks))
 
     async def _emit(self, frames: Iterable[str]) -> None:
         if (text := "".join(frames)) and self.reading.stream:

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.http import HttpResponse
 from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
 
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
@@ -25,6 +26,10 @@ class ClientBody(BaseModel):
     """Another project's JSON. Its clients add fields over time, so unknown ones pass."""
 
     model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class CamelBody(ClientBody):
+    model_config = ConfigDict(alias_generator=to_camel)
 
 
 class ProtocolView(AgentView):

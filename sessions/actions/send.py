@@ -237,9 +237,7 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
     question, options = approvals.open_question(tx, log), message.options
     if question.tool_name != ASK.name:
         # The sender's app has left its own tool unanswered, and a person's words are no result.
-        return _add_turn(
-            tx, log, replace(message, options=replace(options, when_busy=None)), state
-        )
+        return _add_turn(tx, log, replace(message, options=replace(options, when_busy=None)), state)
     call_id, files = question.call_id, options.workspace_files
     new_state = bool(message.options.state)
     check_answer_files(log, call_id, message)

@@ -13,7 +13,6 @@ from channels_app.protocols.decisions import decide_once, request_of
 from channels_app.protocols.turn_events import open_requests
 from sessions.actions.answer import answer
 from sessions.approvals import rules
-from sessions.lifecycle import approvals
 from sessions.message import Message
 from sessions.models import Approval, Session
 
@@ -27,7 +26,7 @@ def resolve_interrupts(caller: Caller, session: Session, entries: Sequence[Resum
                 decide_once(caller, session, request, approved=False, reason="It was cancelled.")
             continue
         edit = verdict.edited_args if verdict.approved else None
-        input = None if edit is None else _edited_fields(caller, session, request, edit)
+        input = None if edit is None else _edited_fields(caller, request, edit)
         decide_once(
             caller, session, request, approved=verdict.approved, reason=verdict.reason, input=input
         )
@@ -44,10 +43,9 @@ def give_results(caller: Caller, session: Session, messages: Sequence[RunMessage
             failed = f"The tool failed: {result.error}" if result.error else ""
             text = "\n".join(filter(None, [failed, result.text])) or "The tool gave no text."
             files = result.files(f"messages.{places[ask.call_id]}")
+            message = Message.from_caller(caller, text).with_files(files)
             try:
-                answer(
-                    caller, session, ask.call_id, Message.from_caller(caller, text).with_files(files)
-                )
+                answer(caller, session, ask.call_id, message)
             except Refusal as refusal:
                 if refusal.code != "already_resolved":  # An equal request came first.
                     raise
@@ -61,21 +59,17 @@ def _verdict(entry: ResumeEntry) -> Verdict | None:
     return read_fields(Verdict, entry.payload)
 
 
-def _edited_fields(
-    caller: Caller, session: Session, request: Approval, edited: dict[str, Any]
-) -> dict[str, Any]:
+def _edited_fields(caller: Caller, request: Approval, edited: dict[str, Any]) -> dict[str, Any]:
     """An edit replaces the whole input, and a field that it leaves out cannot be taken away."""
-    if not rules.too_late(request):
-        # The errors below name the input's fields, which only an approver may know.
-        approvals.decidable(caller, session.id, request.call_id, None)
-    elif not rules.has_approved(caller, request):
-        return edited
-    fields = edited
+    # The errors below name the input's fields, which only an approver may know.
+    if (refusal := rules.refusal_for(caller, request)) and refusal.code != "already_resolved":
+        raise refusal
+    fields: Any = edited
     if key := request.input_key:
-        fields = edited.get(key)  # type: ignore[assignment]
+        fields = edited.get(key)
         if not isinstance(fields, dict) or edited != json.loads(request.input) | {key: fields}:
             raise Refusal("invalid_request", f"editedArgs: Only the fields of {key} may change.")
     if missing := sorted(request.fields.keys() - fields.keys()):
         why = f"It must be the whole input, and lacks {missing[0]}."
         raise Refusal("invalid_request", f"editedArgs: {why}")
-    return fields
+    return dict(fields)

@@ -78,7 +78,9 @@ class MessageChunks(ReplyParts):
         if result.status == "denied":
             yield _chunk("tool-output-denied", toolCallId=result.call_id)
         elif result.is_error:
-            yield _chunk("tool-output-error", toolCallId=result.call_id, errorText=error_text(result))
+            yield _chunk(
+                "tool-output-error", toolCallId=result.call_id, errorText=error_text(result)
+            )
         else:
             yield _chunk("tool-output-available", toolCallId=result.call_id, output=result.output)
 

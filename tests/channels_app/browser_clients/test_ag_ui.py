@@ -49,7 +49,9 @@ class Thread(JsClient):
 
     def said_by(self, role="assistant"):
         messages = self.state["messages"]
-        return [each["content"] for each in messages if each["role"] == role and each.get("content")]
+        return [
+            each["content"] for each in messages if each["role"] == role and each.get("content")
+        ]
 
     @property
     def calls(self):
@@ -66,7 +68,7 @@ def test_a_thread_goes_on_in_its_session_and_shows_a_customer_only_their_part(
     thread, customer, model
 ):
     reads = [call("stock", item="tea"), call("margin", item="withheld-gone")]
-    model.queue(calls(*reads, text="Looking.", reasoning="withheld"), say("Three."), say("Bye."))
+    model.add(calls(*reads, text="Looking.", reasoning="withheld"), say("Three."), say("Bye."))
     assert thread.say("Any tea?")["type"] == "RUN_FINISHED"
     assert thread.said_by() == ["Looking.", "Three."]
     assert thread.calls == [("stock", {"item": "tea"}), ("margin", {})]
@@ -79,7 +81,7 @@ def test_a_thread_goes_on_in_its_session_and_shows_a_customer_only_their_part(
 
 def test_a_program_gets_reasoning_and_its_context_and_files_are_a_callers_text(node, store, model):
     thread = Thread(node, kind="ag-ui", **options_for(store.staff, "ag-ui"))
-    model.queue(say("Read.", reasoning="Short."))
+    model.add(say("Read.", reasoning="Short."))
     source = {"type": "data", "mimeType": "text/plain", "value": base64.b64encode(b"Tea").decode()}
     parts = [{"type": "text", "text": "Read it"}, {"type": "document", "source": source}]
     thread.say(parts, context=[{"description": "Page", "value": "/basket"}])
@@ -89,7 +91,7 @@ def test_a_program_gets_reasoning_and_its_context_and_files_are_a_callers_text(n
 
 
 def test_an_interrupt_is_resolved_with_an_edit_and_may_be_replayed(thread, store, model, order):
-    model.queue(calls(call("donate", order=order, cents=5), text="Sure."), say("Given."))
+    model.add(calls(call("donate", order=order, cents=5), text="Sure."), say("Given."))
     [asked] = thread.say("Give")["outcome"]["interrupts"]
     assert (asked["message"], asked["metadata"]) == ("Give 5 cents.", {"editable": ["cents"]})
     tab = thread.reloaded()
@@ -116,7 +118,7 @@ def test_an_interrupt_is_resolved_with_an_edit_and_may_be_replayed(thread, store
 
 
 def test_a_cancelled_interrupt_is_denied_before_the_next_message(thread, store, model, order):
-    model.queue(call("donate", order=order, cents=5), say("Not given."), say("Hello."), say("Bye."))
+    model.add(call("donate", order=order, cents=5), say("Not given."), say("Hello."), say("Bye."))
     [asked] = thread.say("Give")["outcome"]["interrupts"]
     thread.say("Hi", resume=[{"interruptId": asked["id"], "status": "cancelled"}])
     assert thread.said_by() == ["Not given.", "Hello."]
@@ -128,7 +130,7 @@ def test_a_cancelled_interrupt_is_denied_before_the_next_message(thread, store, 
 def test_a_customer_cannot_settle_a_staff_approval_and_later_gets_its_outcome(
     thread, customer, store, model, order
 ):
-    model.queue(call("refund", order=order, cents=7), say("Refunded."), say("Welcome."))
+    model.add(call("refund", order=order, cents=7), say("Refunded."), say("Welcome."))
     assert thread.say("Refund")["outcome"]["type"] == "success"
     assert "waiting for a person's approval" in thread.said_by()[0]
     call_id = ok(customer.get("/approvals"))["approvals"][0]["callId"]
@@ -151,7 +153,7 @@ def test_tools_that_run_in_the_browser_park_the_turn_until_their_results_come(
     thread, customer, store, model
 ):
     paints = [call("paint", colour="red"), call("paint", colour="blue")]
-    model.queue(calls(call("stock", item="tea"), *paints), say("Painted."), say("Bye."))
+    model.add(calls(call("stock", item="tea"), *paints), say("Painted."), say("Bye."))
     red, blue = thread.say("Paint", tools=[PAINT])["outcome"]["pendingToolCallIds"]
     assert thread.calls[1:] == [("paint", {"colour": "red"}), ("paint", {"colour": "blue"})]
 
@@ -172,7 +174,7 @@ def test_tools_that_run_in_the_browser_park_the_turn_until_their_results_come(
 
 
 def test_a_message_is_no_result_of_a_tool_that_the_page_left_unanswered(thread, model):
-    model.queue(call("paint", colour="red"), say("As you wish."))
+    model.add(call("paint", colour="red"), say("As you wish."))
     thread.say("Paint", tools=[PAINT])
     assert thread.say("Never mind", tools=[PAINT])["type"] == "RUN_FINISHED"
     assert told(model, "user") == ["Paint", "Never mind"]
@@ -180,7 +182,7 @@ def test_a_message_is_no_result_of_a_tool_that_the_page_left_unanswered(thread, 
 
 
 def test_a_failed_turn_is_a_run_error_and_the_same_run_tries_again(thread, model):
-    model.queue(fail(400, "withheld"), fail_midway("Wrong"), say("Right."))
+    model.add(fail(400, "withheld"), fail_midway("Wrong"), say("Right."))
     failed = thread.say("Hi")
     assert (failed["type"], failed["code"]) == ("RUN_ERROR", "internal_error")
     assert thread.run()["type"] == "RUN_FINISHED"
@@ -188,7 +190,7 @@ def test_a_failed_turn_is_a_run_error_and_the_same_run_tries_again(thread, model
 
 
 def test_a_run_after_a_lost_connection_adds_only_the_rest(thread, store, model, order):
-    model.queue(call("receipt", order=order), say("One two.", hold=(hold := threading.Event())))
+    model.add(call("receipt", order=order), say("One two.", hold=(hold := threading.Event())))
     thread.add("Count")
     before = thread.reloaded()
     thread.begin("runAgent")

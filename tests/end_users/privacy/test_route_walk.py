@@ -44,6 +44,12 @@ OPEN = {
     ("GET", f"{SESSION}/approvals"): None,
     ("POST", f"{SESSION}/approvals/{{callId}}"): {"decision": ""},
     ("POST", f"{SESSION}/questions/{{callId}}"): {"answer": ""},
+    ("GET", "/bank/v1/ai-sdk/1/stream"): None,
+    **{
+        ("POST", f"/bank/v1/{protocol}{path}"): None
+        for protocol in ("ai-sdk", "ag-ui")
+        for path in ("", "/1/stop")
+    },
     **{
         (method, f"{prefix}/v1/{path}"): None
         for prefix in ("", "/bank")
