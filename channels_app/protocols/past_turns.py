@@ -1,11 +1,14 @@
 """What the log says of a message that was sent earlier, for deciding where the next one goes."""
 
 import json
+from functools import cache, partial
 
 from django.db.models import QuerySet
 
 from sessions.actions.send import Sent
 from sessions.models import Event, Turn
+
+_MOST_READ = 200
 
 
 def has_ended(sent: Sent) -> bool:
@@ -13,10 +16,10 @@ def has_ended(sent: Sent) -> bool:
 
 
 def may_have_written(sent: Sent) -> bool:
-    """A subagent's task and a request for approval count, since a write may come of either."""
+    """A subagent's task, a request for approval and a page's own tool may each lead to a write."""
     kinds = ("action.started", "approval.requested", "subagent.started")
     events = Event.objects.filter(session=sent.session_id, turn_uid=sent.turn_id, type__in=kinds)
-    return any(
+    return bool(_client_calls(sent)) or any(
         kind != "action.started" or json.loads(private or "{}").get("writes", True)
         for kind, private in events.values_list("type", "private")
     )
@@ -24,10 +27,12 @@ def may_have_written(sent: Sent) -> bool:
 
 def fork_index(sent: Sent) -> int | None:
     """Return where to fork for a message that follows this one, or None to go on in its session."""
+    client_calls = cache(partial(_client_calls, sent))
     said = _since(sent).filter(type__in=("message.received", "question.answered"))
-    rows = said.values_list("index", "turn_uid", "data")[1:20]
-    for index, turn_id, data in rows:
-        if "afterApproval" in json.loads(data):
+    for index, turn_id, data in said.values_list("index", "turn_uid", "data")[1:_MOST_READ]:
+        fields = json.loads(data)
+        # These are no person's words: the server wrote one, and a page's tool the other.
+        if "afterApproval" in fields or fields.get("callId") in client_calls():
             continue
         ends = _since(sent).filter(
             turn_uid=sent.turn_id, type__in=("turn.completed", "turn.failed")
@@ -57,6 +62,14 @@ def likeness(sent: Sent, text: str) -> int:
     if (copy and whole.startswith(copy)) or any(each in copy for each in unfenced):
         return 2
     return int(not (copy and last_words[0]))
+
+
+def _client_calls(sent: Sent) -> set[str]:
+    asked = Event.objects.filter(
+        session=sent.session_id, turn_uid=sent.turn_id, type="question.requested"
+    )
+    questions = map(json.loads, asked.values_list("data", flat=True))
+    return {each["callId"] for each in questions if "clientCall" in each}
 
 
 def _since(sent: Sent) -> QuerySet[Event]:
