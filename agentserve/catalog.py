@@ -20,6 +20,8 @@ class Mount:
     problems: Sequence[Problem] = ()
     deployed: bool = False
     stopped: bool = False
+    only_draft: bool = False
+    """Whether it has never been published, so that no list of agents has it."""
     earlier: Mapping[str, Project | None] = field(default_factory=dict)
     """A deployment's other generations that turns or requests are on. None no longer loads."""
     candidate: str = ""
@@ -82,6 +84,9 @@ class Catalog:
         if mount := self.mounts.get(slug):
             return mount
         raise Refusal("not_found", f"There is no agent {slug!r}. GET /v1/agents lists the agents.")
+
+    def listed(self) -> list[Mount]:
+        return [mount for mount in self.mounts.values() if not mount.only_draft]
 
     def is_deployed(self, slug: str) -> bool:
         mount = self.mounts.get(slug)

@@ -18,12 +18,12 @@ _HEAD = """\
 from agentserve import {names}
 
 
-@case(tags=["saved"])
+@case(tags={tags})
 async def test(t: Trial) -> None:
 """
-# A model seldom words a long input, or a task or a question, in the same way twice.
+# A model seldom words a long input, or a task, a question or a search, in the same way twice.
 _PINNED_CHARS = 60
-_FREE_TEXT = ("task", "ask")
+_FREE_TEXT = ("task", "ask", "search_knowledge")
 _QUOTED_CHARS = 2000
 
 
@@ -45,6 +45,7 @@ def case_source(
     sent: Mapping[str, Mapping[str, Any]] = {},
     complaints: Mapping[str, Sequence[str]] = {},
     last_turn: str = "",
+    tags: Sequence[str] = ("saved",),
 ) -> str:
     """The text of an eval's file. Whatever was said in the session is only ever a literal in it.
 
@@ -85,7 +86,8 @@ def case_source(
         else:
             lines += [opening, *_turn(turn, bool(started.get("dryRun"))), ""]
         first = {}
-    head = _HEAD.format(names="Trial, User, case" if has_user else "Trial, case")
+    names = "Trial, User, case" if has_user else "Trial, case"
+    head = _HEAD.format(names=names, tags=literal(list(tags)))
     return head + textwrap.indent("\n".join(lines), "    ", lambda line: line != "\n")
 
 

@@ -67,7 +67,7 @@ class AgentView(CallerView):
 class AgentList(CallerView):
     @any_caller
     def get(self, request: Request) -> Response:
-        mounts = [mount for mount in catalog.mounts.values() if self.caller.reaches(mount.slug)]
+        mounts = [mount for mount in catalog.listed() if self.caller.reaches(mount.slug)]
         return Response({"ok": True, "agents": [_describe(mount) for mount in mounts]})
 
 

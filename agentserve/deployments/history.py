@@ -5,8 +5,11 @@ import filecmp
 import io
 import os
 import zipfile
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 from typing import Literal
+
+from django.dispatch import Signal
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
@@ -19,6 +22,9 @@ _MOST_FILE_BYTES = 2**20
 _MOST_FILE_LINES = 5000
 _MOST_CHARS = 500_000
 _TOO_LARGE = "This change is too large to show.\n"
+
+# Sent with `slug`. A receiver returns the text, by path, of what it gives that agent from outside.
+exporting = Signal()
 
 Change = Literal["added", "removed", "changed"]
 
@@ -34,13 +40,20 @@ class FileDiff(Wire):
 
 def diff(old: Generation | None, new: Generation) -> list[FileDiff]:
     """Compare two built generations. With no `old`, every file is added."""
-    before, after = _files(old) if old else {}, _files(new)
+    before, after = files_of(old) if old else {}, files_of(new)
+    pairs = ((path, before.get(path), after.get(path)) for path in sorted(before.keys() | after))
+    return describe(
+        (path, was and content_of(was), now and content_of(now))
+        for path, was, now in pairs
+        if not (was and now and _same(was, now))
+    )
+
+
+def describe(changes: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[FileDiff]:
+    """Each change is a path with its content before and after. None means that there is no file."""
     diffs, remaining = [], _MOST_CHARS
-    for path in sorted(before.keys() | after.keys()):
-        was, now = before.get(path), after.get(path)
-        if was and now and _same(was, now):
-            continue
-        change: Change = "changed" if was and now else "added" if now else "removed"
+    for path, was, now in changes:
+        change: Change = "added" if was is None else "removed" if now is None else "changed"
         text = _unified(path, was, now) if remaining > 0 else _TOO_LARGE
         if text and len(text) > remaining:
             text = _TOO_LARGE
@@ -51,21 +64,27 @@ def diff(old: Generation | None, new: Generation) -> list[FileDiff]:
 
 def export(generation: Generation) -> bytes:
     """Return a zip of the agent's project, in a folder named after its slug."""
-    files, top, buffer = _files(generation), generation.deployment.slug, io.BytesIO()
+    files, top, buffer = files_of(generation), generation.deployment.slug, io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path, file in sorted(files.items()):
             if file.is_symlink():
                 link = zipfile.ZipInfo(f"{top}/{path}")
                 link.external_attr = file.lstat().st_mode << 16
-                archive.writestr(link, _content(file))
+                archive.writestr(link, content_of(file))
             else:
                 archive.write(file, f"{top}/{path}")
+        for _, given in exporting.send(Generation, slug=top):
+            for name, text in given.items():
+                own = PurePosixPath(generation.agent_folder, name)
+                # The agent's own declaration wins, whichever kind of file it is in.
+                if files.keys().isdisjoint({str(own), str(own.with_suffix(".py"))}):
+                    archive.writestr(f"{top}/{own}", text)
         if ".gitignore" not in files:
             archive.writestr(f"{top}/.gitignore", ".agentserve/\n.env*\n__pycache__/\n")
     return buffer.getvalue()
 
 
-def _files(generation: Generation) -> dict[str, Path]:
+def files_of(generation: Generation) -> dict[str, Path]:
     if not generation.source_archive:
         raise Refusal("conflict", f"Generation {generation.number} was not built: it has no files.")
     root = archives.unpacked(generation.source_archive)
@@ -80,27 +99,26 @@ def _files(generation: Generation) -> dict[str, Path]:
 
 def _same(was: Path, now: Path) -> bool:
     if was.is_symlink() or now.is_symlink():
-        return _content(was) == _content(now)
+        return content_of(was) == content_of(now)
     return filecmp.cmp(was, now, shallow=False)
 
 
-def _content(file: Path | None) -> bytes:
-    if file is None:
-        return b""
+def content_of(file: Path) -> bytes:
+    """Return as much of a file as a diff can show, and one byte more."""
     if file.is_symlink():
         return bytes(file.readlink())
     with file.open("rb") as stream:
         return stream.read(_MOST_FILE_BYTES + 1)
 
 
-def _unified(path: str, was: Path | None, now: Path | None) -> str | None:
-    sides = [_content(was), _content(now)]
-    if any(b"\0" in side for side in sides):
+def _unified(path: str, was: bytes | None, now: bytes | None) -> str | None:
+    sides = [(side or b"")[: _MOST_FILE_BYTES + 1] for side in (was, now)]
+    if any(b"\0" in side or side.startswith(b"%PDF-") for side in sides):
         return None
     old, new = (
         [decode_text(line, "replace") + "\n" for line in side.splitlines()] for side in sides
     )
     if max(map(len, sides)) > _MOST_FILE_BYTES or max(len(old), len(new)) > _MOST_FILE_LINES:
         return _TOO_LARGE
-    names = f"a/{path}" if was else "/dev/null", f"b/{path}" if now else "/dev/null"
+    names = "/dev/null" if was is None else f"a/{path}", "/dev/null" if now is None else f"b/{path}"
     return "".join(difflib.unified_diff(old, new, *names))

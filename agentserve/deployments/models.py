@@ -4,6 +4,8 @@ from django.utils import timezone
 from agentserve.access.models import Token
 
 LONG_COLUMNS = ("log", "form", "files", "manifest")
+# A build of a draft gets a number above this, so that the published ones count on without gaps.
+PREVIEWS_FROM = 100_000_000
 
 
 class Source(models.TextChoices):
@@ -52,7 +54,22 @@ class Deployment(models.Model):
             return "deploying"
         if self.stopped:
             return "stopped"
-        return "live" if self.active_id else "failed"
+        if self.active_id:
+            return "live"
+        return "failed" if self.problem else "draft"
+
+    def working_generation(self) -> "Generation | None":
+        """Return the newest generation, unless a rollback has gone back from it."""
+        latest = self.generations.order_by("number").last()
+        if self.wanted:
+            return self.wanted
+        went_live = self.active and self.active.activated_at
+        return self.active if latest and went_live and latest.created_at < went_live else latest
+
+
+class _Published(models.Manager["Generation"]):
+    def get_queryset(self) -> "models.QuerySet[Generation]":
+        return super().get_queryset().filter(number__lte=PREVIEWS_FROM)
 
 
 class Generation(models.Model):
@@ -106,12 +123,18 @@ class Generation(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     activated_at = models.DateTimeField(null=True, help_text="When it last went live.")
 
+    # `deployment.generations` goes by the first manager, and so leaves out the previews.
+    published = _Published()
+    objects = models.Manager["Generation"]()
+
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["deployment", "number"], name="one_generation_a_number")
         ]
 
     def __str__(self) -> str:
+        if self.number > PREVIEWS_FROM:
+            return f"preview {self.number - PREVIEWS_FROM}"
         return f"generation {self.number}"
 
     @property

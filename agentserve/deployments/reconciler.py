@@ -22,6 +22,7 @@ from agentserve.config import get_config
 from agentserve.deployments import archives, gate, load
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
+from agentserve.deployments.drafts import store
 from agentserve.deployments.models import LONG_COLUMNS, Deployment, Generation
 from agentserve.deployments.mount_cache import MountCache
 from agentserve.loader import Problem
@@ -136,8 +137,10 @@ class Reconciler:
     def _active(self, deployment: Deployment) -> Mount:
         slug, active = deployment.slug, deployment.active
         if active is None:
+            is_draft = deployment.status == "draft"
             why = deployment.problem or "its first build has not finished"
-            return Mount(slug, None, [Problem("", None, why)], deployed=True)
+            problem = Problem("", None, "it has not been published yet" if is_draft else why)
+            return Mount(slug, None, [problem], deployed=True, only_draft=is_draft)
         return replace(self._mounts.generation(slug, active), stopped=deployment.stopped)
 
     def _try_to_activate(self, deployment: Deployment, wanted: Generation) -> bool:
@@ -193,6 +196,7 @@ def _record_outcome(
         generation.filter(activated_at=None).update(**failed(problem), missing_secrets=missing)
         return
     generation.update(activated_at=timezone.now())
+    store.follow(deployment, wanted)
     audit.record(deployment.wanted_by, "activate", deployment.slug, generation=wanted.number)
     logger.info("%s is live on %s", deployment.slug, wanted, extra={"agent": deployment.slug})
 

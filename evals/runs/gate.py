@@ -32,12 +32,12 @@ def report_verdict(run: Run, **signal: Any) -> None:
     results = records.result_of(run).results
     failed = [case for case in results if not case.ok]
     for case in failed[:_MOST_NAMED]:
-        gate.add_to_log(slug, number, f"FAIL {case.id}: {_cause(case)}", indent=True)
+        gate.add_to_log(slug, number, f"FAIL {case.id}: {cause_of(case)}", indent=True)
     if results:
         gate.add_to_log(slug, number, f"{len(results) - len(failed)} of {len(run.cases)} passed")
     if run.status == Run.Status.FAILED:
         more = f" And {len(failed) - 1} more." if failed[1:] else ""
-        failure = f"The {gate.TAG} eval {failed[0].id} failed: {_cause(failed[0])}{more}"
+        failure = f"The {gate.TAG} eval {failed[0].id} failed: {cause_of(failed[0])}{more}"
     elif run.status != Run.Status.PASSED:
         failure = f"The {gate.TAG} evals gave no verdict. {run.problem}"
     else:
@@ -55,7 +55,7 @@ def _may_start_again(run: Run) -> bool:
     return not any(case["live"] for case in run.cases) and starts.count() < _MOST_STARTS
 
 
-def _cause(case: CaseResult) -> str:
+def cause_of(case: CaseResult) -> str:
     attempt = next(attempt for attempt in case.attempts if not attempt.ok)
     if check := next((check for check in attempt.checks if not check.ok), None):
         expected, actual = check.expected[:_MOST_CHARS], check.actual[:_MOST_CHARS]

@@ -1,6 +1,7 @@
 """Makes an eval case of a stored session, for the API and the admin."""
 
 import json
+from collections.abc import Sequence
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import Mount
@@ -22,7 +23,7 @@ def writes_cases(mount: Mount, caller: Caller) -> bool:
     return get_config().dev and on_disk and caller.can("run_evals")
 
 
-def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase) -> SavedCase:
+def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase, tags: Sequence[str] = ("saved",)) -> SavedCase:
     """The caller must already be known to have the right to read the session."""
     while session.subagent and session.parent:  # Only its parent can be sent a message.
         session = session.parent
@@ -34,7 +35,7 @@ def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase) 
     written = wish.write and writes_cases(mount, caller)
     try:
         name = name or case_writer.default_name(events, wish.turn_id)
-        source = case_writer.case_source(events, sent, _complaints(caller, session), wish.turn_id)
+        source = case_writer.case_source(events, sent, _complaints(caller, session), wish.turn_id, tags)
         attached = attachments_of(events, wish.turn_id)
         files = [CaseFile(**dict(file), path=fixture_path(file)) for file in attached]
         if written:

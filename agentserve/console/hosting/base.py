@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpRequest
 
 from agentserve.console.pages import render_from
-from agentserve.deployments.actions import ConfinementChoice
+from agentserve.deployments.change_steps import ConfinementChoice
 from agentserve.web.errors import Refusal
 
 VIEW = "deployments.view_deployment"

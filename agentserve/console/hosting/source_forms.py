@@ -19,6 +19,7 @@ from agentserve.deployments.form import (
     SkillForm,
     ToolPolicyForm,
 )
+from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
 from agentserve.deployments.models import Deployment, Generation, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, PROVIDERS, Limits
@@ -73,8 +74,8 @@ class SourceForm(forms.Form):
 
     @abstractmethod
     def deploy(
-        self, slug: str, actor: str, choice: actions.ConfinementChoice
-    ) -> actions.Deployed: ...
+        self, slug: str, actor: str, choice: ConfinementChoice
+    ) -> Deployed: ...
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
@@ -207,7 +208,7 @@ class DescriptionForm(SourceForm):
                 elif field not in self.errors:
                     self.add_error(field, sentence(reason(error)))
 
-    def deploy(self, slug: str, actor: str, choice: actions.ConfinementChoice) -> actions.Deployed:
+    def deploy(self, slug: str, actor: str, choice: ConfinementChoice) -> Deployed:
         return actions.deploy_form(slug, actor, self.described, choice=choice)
 
 
@@ -243,7 +244,7 @@ class GitForm(SourceForm):
             # The action refuses this URL, and the page that says so must not repeat it.
             self.data = {name: self.data[name] for name in self.data if name != "url"}
 
-    def deploy(self, slug: str, actor: str, choice: actions.ConfinementChoice) -> actions.Deployed:
+    def deploy(self, slug: str, actor: str, choice: ConfinementChoice) -> Deployed:
         given = self.cleaned_data
         credential = given["credential"] or ("" if given.get("forget_credential") else None)
         origin = given["url"], given["ref"], given["subfolder"]

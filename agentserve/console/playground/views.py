@@ -38,7 +38,7 @@ def index(request: HttpRequest) -> HttpResponse:
     caller = admit(request)
     if get_config().mode == "single":
         return HttpResponseRedirect(reverse("playground"))
-    mounts = [mount for mount in catalog.mounts.values() if caller.reaches(mount.slug)]
+    mounts = [mount for mount in catalog.listed() if caller.reaches(mount.slug)]
     return show(request, "index", {"mounts": mounts, "caller": caller})
 
 

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
+from pydantic import ValidationError
 
 from agentserve.access import audit
 from agentserve.deployments.drafts import contents
-from agentserve.deployments.models import Deployment, Draft, Source
+from agentserve.deployments.form import AgentForm
+from agentserve.deployments.models import Deployment, Draft, Generation, Source
 from agentserve.web.errors import Refusal
 
 # Sent in the change's transaction, with `slug`, `draft`, and the files as they were `before`.
@@ -49,3 +51,23 @@ def changing(slug: str, actor: str) -> Iterator[Draft]:
         audit.record(actor, "draft.change", slug, version=draft.version)
         changed.send(Draft, slug=slug, draft=draft, before=files)
         contents.remove_unused(draft.deployment_id, {*files.values()} - {*draft.files.values()})
+
+
+def matches(draft: Draft, generation: Generation | None) -> bool:
+    """Say whether the draft would build what this generation was built from."""
+    if generation is None or generation.form is None or draft.files != (generation.files or {}):
+        return False
+    try:
+        # An older form lacks the newer fields, so the two are compared by what they become.
+        ours, theirs = (AgentForm.model_validate(each.form).files() for each in (draft, generation))
+    except ValidationError:
+        return bool(draft.form == generation.form)
+    return ours == theirs
+
+
+def follow(deployment: Deployment, going_live: Generation) -> None:
+    """After a rollback or a deploy by the API, a draft with nothing unpublished is what is live."""
+    draft = Draft.objects.filter(deployment=deployment).first()
+    if draft and going_live.form and matches(draft, deployment.active):
+        with changing(deployment.slug, deployment.wanted_by) as draft:
+            draft.form, draft.files = going_live.form, going_live.files or {}

@@ -10,6 +10,7 @@ from agentserve.catalog import catalog
 from agentserve.deployments import actions
 from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
+from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
@@ -34,20 +35,20 @@ class _OneDeployment(ManagementView):
 
     def summary(self) -> dict[str, Any]:
         slug = self.kwargs["slug"]
-        row = Deployment.with_generations().filter(slug=slug).first() or actions.find(slug)
+        row = Deployment.with_generations().filter(slug=slug).first() or find(slug)
         return _summarise(row, origin_of(self.request))
 
     def gate(self) -> bool | None:
         return read_query(self.query, self.request.GET).gate
 
-    def choice(self) -> actions.ConfinementChoice:
+    def choice(self) -> ConfinementChoice:
         confined = read_query(self.query, self.request.GET).confined
-        return actions.ConfinementChoice(self.caller.can("unconfine"), confined)
+        return ConfinementChoice(self.caller.can("unconfine"), confined)
 
     def detail_reply(self) -> HttpResponse:
         return reply(schemas.DeploymentDetail(**self.summary()))
 
-    def queued(self, deployed: actions.Deployed) -> HttpResponse:
+    def queued(self, deployed: Deployed) -> HttpResponse:
         number = deployed.generation.number
         return reply(schemas.Queued(**self.summary(), generation=number, token=deployed.token))
 
@@ -108,7 +109,7 @@ class UploadView(_OneDeployment):
 class RedeployView(_OneDeployment):
     @route("redeploy", schemas.Queued, query=schemas.DeployQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
-        """Build the latest source again. A Git ref is fetched afresh."""
+        """Build the latest source again, or after a rollback the live one. A Git ref is fetched afresh."""
         return self.queued(
             actions.redeploy(slug, self.caller.principal, self.gate(), choice=self.choice())
         )
@@ -153,7 +154,7 @@ class ConfinementView(_OneDeployment):
     def put(self, request: Request, slug: str) -> HttpResponse:
         """Say whether new generations are confined. Turning that off needs the scope unconfine."""
         enabled = read_body(schemas.Switch, request.body).enabled
-        choice = actions.ConfinementChoice(self.caller.can("unconfine"), enabled)
+        choice = ConfinementChoice(self.caller.can("unconfine"), enabled)
         actions.set_confined(slug, self.caller.principal, choice)
         return self.detail_reply()
 

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from agentserve.deployments import actions, history
 from agentserve.deployments.api import ManagementView
 from agentserve.deployments.management_api import schemas
+from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
 from agentserve.deployments.models import LONG_COLUMNS, Generation
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
@@ -19,7 +20,7 @@ class GenerationsView(ManagementView):
     @route("listGenerations", schemas.Generations)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List an agent's generations, the newest first."""
-        rows = actions.find(slug).generations.defer(*LONG_COLUMNS).order_by("-number")
+        rows = find(slug).generations.defer(*LONG_COLUMNS).order_by("-number")
         found = [schemas.GenerationSummary(**_summarise(row)) for row in rows]
         return reply(schemas.Generations(generations=found))
 
@@ -61,7 +62,7 @@ class ExportView(ManagementView):
 
 
 def _find(slug: str, number: int) -> Generation:
-    if generation := actions.find(slug).generations.filter(number=number).first():
+    if generation := find(slug).generations.filter(number=number).first():
         return generation
     raise Refusal(
         "not_found",

@@ -122,7 +122,7 @@ class Identity(Ok):
 class DeploymentSummary(Wire):
     slug: str
     url: str
-    status: Literal["deploying", "live", "stopped", "failed"]
+    status: Literal["draft", "deploying", "live", "stopped", "failed"]
     stopped: bool
     gate: bool = Field(description="Whether a new generation must pass its smoke evals.")
     confined: bool = Field(description="Whether new generations are confined.")
