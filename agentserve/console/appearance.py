@@ -30,6 +30,10 @@ UNFOLD: dict[str, Any] = {
     "BORDER_RADIUS": "6px",
     "COLORS": {"base": _scale(_ZINC), "primary": _scale(_INDIGO)},
     "STYLES": [_static("console/console.css")],
-    "SCRIPTS": [_static("console/keyboard.js"), _static("agentserve/double_click.js")],
+    "SCRIPTS": [
+        _static("console/keyboard.js"),
+        _static("agentserve/double_click.js"),
+        _static("console/still_signed_in.js"),
+    ],
     "SIDEBAR": {"navigation": "agentserve.console.navigation.sidebar"},
 }

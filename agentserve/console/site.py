@@ -13,7 +13,7 @@ from agentserve.access import audit
 from agentserve.config import get_config
 from agentserve.console import cluster, experiments, navigation, spend
 from agentserve.console.approvals import card_page, inbox
-from agentserve.console.auth import first_admin
+from agentserve.console.auth import first_admin, still_signed_in
 from agentserve.console.dashboard import views
 from agentserve.console.editor import urls as editor_urls
 from agentserve.console.hosting import urls as hosting
@@ -35,6 +35,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
                 self.admin_view(card_page.of_session),
                 name="session_approval",
             ),
+            path("signed-in/", self.admin_view(still_signed_in.check)),
             path("spend/", self.admin_view(spend.page), name="spend"),
             path("cluster/", self.admin_view(cluster.page), name="cluster"),
             *experiments.patterns(self.admin_view),

@@ -28,7 +28,7 @@ class KeepsOthersChanges(forms.Form):
         return format_html('<input type="hidden" name="{}" value="{}">', _NAME, json.dumps(digests))
 
     def full_clean(self) -> None:
-        conflicts = self._take_others_changes() if self.is_bound and self.initial else []
+        conflicts = self._take_others_changes() if self.is_bound else []
         super().full_clean()
         for name in conflicts:
             stored = self._stored(name)

@@ -1,36 +1,37 @@
 """Every change to a deployment. The management API and the admin use these."""
 
 import io
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max
 from django.db.models.signals import post_delete
 from django.dispatch import Signal, receiver
 
-from agentserve import jobs
 from agentserve.access import audit, tokens
 from agentserve.access.models import Token
-from agentserve.catalog import agent_folders
-from agentserve.config import get_config
 from agentserve.deployments import archives, confinement
-from agentserve.deployments.builds.job import BUILD_SECONDS, build
-from agentserve.deployments.change_steps import ConfinementChoice, Deployed, changing, locked, check_slug, queue_build, switch_gate, switch_confinement, require_unconfine, want, first_token, check_price
+from agentserve.deployments.change_steps import (
+    ConfinementChoice,
+    Deployed,
+    changing,
+    check_price,
+    check_slug,
+    first_token,
+    locked,
+    queue_build,
+    require_unconfine,
+    switch_confinement,
+    switch_gate,
+    want,
+)
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler
-from agentserve.loader.folder import slug_fault
-from agentserve.sdk.agent import Model
 from agentserve.sdk.git_urls import has_password
 from agentserve.secrets.encryption import encrypt
 from agentserve.secrets.models import Secret
-from agentserve.secrets.store import secret_store
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
@@ -104,7 +105,7 @@ def deploy_form(slug: str, actor: str, form: AgentForm, *, choice: ConfinementCh
 def redeploy(
     slug: str, actor: str, gate: bool | None = None, *, choice: ConfinementChoice
 ) -> Deployed:
-    """Build the latest source again, or after a rollback the live one. A Git ref is fetched afresh."""
+    """Build the latest source again, or the live one after a rollback. Git is fetched anew."""
     with changing(slug) as deployment:
         switch_gate(deployment, actor, gate)
         if (last := deployment.working_generation()) is None:
@@ -169,7 +170,7 @@ def rotate_token(slug: str, actor: str) -> str:
 
 
 def delete(slug: str, actor: str) -> None:
-    """Remove an agent with its generations, secrets and tokens. Its conversations stay."""
+    """Remove an agent with its generations, memory, secrets and tokens. Its conversations stay."""
     with transaction.atomic():
         deployment = locked(slug)
         for generation in Generation.objects.filter(deployment=deployment):
@@ -205,5 +206,3 @@ def _check_storable(origin: dict[str, str], credential: str) -> None:
         )
     if not credential.isprintable():
         raise Refusal("invalid_request", "credential: give a token or user:password, on one line.")
-
-

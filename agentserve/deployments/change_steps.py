@@ -1,38 +1,28 @@
 """The steps that changes to a deployment share: its lock, its checks, and queueing a build."""
 
-import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
-from django.db.models.signals import post_delete
-from django.dispatch import Signal, receiver
 
 from agentserve import jobs
 from agentserve.access import audit, tokens
-from agentserve.access.models import Token
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
-from agentserve.deployments import archives, confinement
+from agentserve.deployments import confinement
 from agentserve.deployments.builds.job import BUILD_SECONDS, build
-from agentserve.deployments.drafts import store
 from agentserve.deployments.form import AgentForm
-from agentserve.deployments.models import Deployment, Generation, LogLine, Source
+from agentserve.deployments.models import Deployment, Generation
 from agentserve.deployments.reconciler import reconciler
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import Model
-from agentserve.sdk.git_urls import has_password
-from agentserve.secrets.encryption import encrypt
-from agentserve.secrets.models import Secret
 from agentserve.secrets.store import secret_store
-from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
+
 
 @dataclass(frozen=True)
 class Deployed:
@@ -87,7 +77,6 @@ def check_slug(slug: str) -> None:
     if twin and slug not in names:
         why = "and slugs must differ by more than letter case"
         raise Refusal("conflict", f"slug: {twin} exists already, {why}.")
-
 
 
 def queue_build(
@@ -161,5 +150,3 @@ def check_price(slug: str, form: AgentForm) -> None:
                 f"price: {form.model} has no listed price, and the spend limit needs one. "
                 'Fill in "US dollars a million input tokens" and the same for output tokens.',
             )
-
-

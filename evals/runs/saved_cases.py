@@ -23,7 +23,9 @@ def writes_cases(mount: Mount, caller: Caller) -> bool:
     return get_config().dev and on_disk and caller.can("run_evals")
 
 
-def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase, tags: Sequence[str] = ("saved",)) -> SavedCase:
+def save_session(
+    caller: Caller, mount: Mount, session: Session, wish: NewCase, tags: Sequence[str] = ("saved",)
+) -> SavedCase:
     """The caller must already be known to have the right to read the session."""
     while session.subagent and session.parent:  # Only its parent can be sent a message.
         session = session.parent
@@ -35,7 +37,9 @@ def save_session(caller: Caller, mount: Mount, session: Session, wish: NewCase, 
     written = wish.write and writes_cases(mount, caller)
     try:
         name = name or case_writer.default_name(events, wish.turn_id)
-        source = case_writer.case_source(events, sent, _complaints(caller, session), wish.turn_id, tags)
+        source = case_writer.case_source(
+            events, sent, _complaints(caller, session), wish.turn_id, tags
+        )
         attached = attachments_of(events, wish.turn_id)
         files = [CaseFile(**dict(file), path=fixture_path(file)) for file in attached]
         if written:

@@ -29,6 +29,16 @@ for (const button of document.querySelectorAll("button[data-name]")) {
   });
 }
 
+// The server refuses an unknown agent too, but its answer cannot bring the value back.
+const secret = document.querySelector("#secret:has(#slugs)");
+secret?.addEventListener("input", checkAgent);
+function checkAgent() {
+  const { agent, not_deployed_yet: later } = secret.elements;
+  const slug = agent.value.trim();
+  const known = !slug || later.checked || [...agent.list.options].some(({ value }) => value === slug);
+  agent.setCustomValidity(known ? "" : `There is no agent ${slug}. Correct the name, or tick the box below.`);
+}
+
 const stale = document.querySelector("#stale");
 function sayStale(why) {
   stale.hidden = !why;

@@ -43,13 +43,18 @@ function multipart(body, files) {
   return form;
 }
 
+let moreHeaders = async () => ({});
+
+/** The editor's chat uses this to send its messages to the draft. */
+export const addHeadersWith = (provider) => (moreHeaders = provider);
+
 export async function api(method, route, body, headers = {}, files = []) {
   const once = method === "GET" || headers["Idempotency-Key"] ? {} : doubleSubmitHeader(method, route, body);
   const type = files.length ? {} : { "Content-Type": "application/json" };
   const options = {
     method,
     body: files.length ? multipart(body, files) : body && JSON.stringify(body),
-    headers: { ...type, "X-CSRFToken": page.csrf, ...once, ...headers },
+    headers: { ...type, "X-CSRFToken": page.csrf, ...once, ...headers, ...(await moreHeaders(method, route)) },
   };
   return parseJson(await request(`${page.prefix}/v1${route}`, options));
 }

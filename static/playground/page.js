@@ -3,7 +3,7 @@
 export const byId = (id) => document.getElementById(id);
 export const page = byId("app").dataset;
 
-export const sessionUrl = (id) => `${page.prefix}/playground?sessionId=${id}`;
+export const sessionUrl = (id) => `${page.chatPath ?? `${page.prefix}/playground`}?sessionId=${id}`;
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

@@ -16,7 +16,7 @@
   addEventListener("storage", apply);
   addEventListener("DOMContentLoaded", () => {
     apply();
-    document.getElementById("theme").addEventListener("click", () => {
+    document.getElementById("theme")?.addEventListener("click", () => {
       const cycle = system.matches ? CHOICES : ["auto", "dark", "light"];
       localStorage.adminTheme = JSON.stringify(cycle[(cycle.indexOf(chosen()) + 1) % 3]);
       apply();

@@ -226,8 +226,10 @@ def test_a_form_agent_names_a_server_and_its_deletion_takes_its_access(mcp_serve
     refused = admin.submit("/admin/agents/-/new/form/", **form, connection_url="desk.test")
     assert "Connection 1, url: must start with http" in words(refused)
     admin.submit("/admin/agents/-/new/form/", **form, connection_url=mcp_servers.guarded.url)
+    review = "/admin/agents/made/draft/publish/"
+    admin.submit(review, seen=re.findall('name="seen" value="(.*?)"', admin.get(review).text)[0])
     eventually(lambda: ok(api.get("/deployments/made"))["serving"], 90)
-    assert mcp_servers.guarded.url in admin.get("/admin/agents/made/edit/form/").text
+    assert mcp_servers.guarded.url in admin.get("/admin/agents/made/draft/").text
     press(mcp_servers, "connect", "desk", "made")
     tools = tools_of(mcp_servers.site.agent("made", mcp_servers.token))
     assert (tools["desk__echo"]["needsApproval"], tools["desk__note"]["needsApproval"]) == (

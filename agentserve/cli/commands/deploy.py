@@ -61,7 +61,10 @@ def deploy(
         ),
     ] = False,
     redeploy: Annotated[
-        bool, Option("--redeploy", help="Build the agent's latest source again.")
+        bool,
+        Option(
+            "--redeploy", help="Build the latest source again, or after a rollback the live one."
+        ),
     ] = False,
     slug: Annotated[
         str | None,

@@ -123,13 +123,14 @@ def delete(
     bearer_token: Token = None,
     json: Json = False,
 ) -> None:
-    """Remove an agent with its generations, secrets and tokens.
+    """Remove an agent with its generations, memory, secrets and tokens.
 
     Its conversations stay.
     """
     with manage(url, bearer_token) as server:
         where = server.client.get(deployment_path(slug))["url"]
-        if not (yes or confirmed(f"Delete {where} with its generations, secrets and tokens?")):
+        question = f"Delete {where} with its generations, memory, secrets and tokens?"
+        if not (yes or confirmed(question)):
             raise CliError(f"{slug} was not deleted. Confirm on a terminal, or give --yes.")
         answer = server.client.request("DELETE", deployment_path(slug))
     say_result(answer, f"{slug} is deleted.", json)

@@ -11,7 +11,7 @@ from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_c
 class KindFilter(ConditionFilter):
     title = parameter_name = "kind"
     conditions = {
-        "deploys": ~Q(action__contains=".") | Q(action__regex=r"^(gate|confinement)\."),
+        "deploys": ~Q(action__contains=".") | Q(action__regex=r"^(gate|confinement|draft)\."),
         "secrets": Q(action__startswith="secret."),
         "tokens": Q(action__startswith="token."),
         "approvals": Q(action__startswith="approval."),

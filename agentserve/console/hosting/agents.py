@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 from django.http import Http404, HttpRequest
 from django.utils import timezone
@@ -9,13 +10,14 @@ from django.utils import timezone
 from agentserve.access.groups import missing_groups
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
+from agentserve.console.hosting import model_health
 from agentserve.deployments.confinement import why_unconfined
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project
 from agentserve.secrets.store import secret_store
 from agentserve.web.origin import origin_of
 
-_TONES = {"live": "good", "deploying": "busy", "stopped": "plain"}
+_TONES = {"live": "good", "deploying": "busy", "stopped": "plain", "draft": "plain"}
 _TIME_TO_LOAD = timedelta(minutes=1)
 
 
@@ -52,7 +54,13 @@ class AgentSummary:
             return "deploying"
         if status == "live" and not self.project:
             return "does not load" if self.mount else "not served"
+        if status == "live" and self.model_problem:
+            return "cannot answer"
         return status
+
+    @cached_property
+    def model_problem(self) -> str:
+        return model_health.problem_of(self.project) if self.project else ""
 
     @property
     def confinement(self) -> str:

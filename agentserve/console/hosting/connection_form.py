@@ -13,6 +13,7 @@ from agentserve.connections.registry import CREDENTIAL
 from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.deployments.form import APPROVAL_RULES, PolicyFields
 from agentserve.text.error_hints import reason
 
@@ -35,7 +36,7 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-class ConnectionForm(forms.Form):
+class ConnectionForm(KeepsOthersChanges):
     name = line("Name", "It starts the name of each of its tools.", "linear", required=True)
     url = line("URL", example="https://mcp.example.com/mcp", required=True)
     description = line("Description", "What it is for. The model reads this when it searches.")

@@ -11,6 +11,7 @@ from agentserve.console.hosting.base import DEPLOY, confinement_choice, show
 from agentserve.console.hosting.overview import show_agent
 from agentserve.console.pages import principal, require
 from agentserve.deployments import actions
+from agentserve.memory.models import Entry
 from agentserve.web.errors import Refusal
 
 
@@ -41,8 +42,11 @@ def delete(request: HttpRequest, slug: str) -> HttpResponse:
     require(request, DEPLOY)
     agent, deployment = find_deployment(request, slug)
     if request.method != "POST":
-        count = deployment.generations.count()
-        return show(request, "agents/delete", f"Delete {slug}?", agent=agent, generations=count)
+        counts = {
+            "generations": deployment.generations.count(),
+            "memories": Entry.objects.filter(agent=slug).count(),
+        }
+        return show(request, "agents/delete", f"Delete {slug}?", 200, agent=agent, **counts)
     try:
         actions.delete(slug, principal(request))
     except Refusal as refusal:

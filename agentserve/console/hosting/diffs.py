@@ -9,9 +9,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from agentserve.console.display import visible
+from agentserve.deployments.history import FileDiff
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _WORD = re.compile(r"\w+|\W")
+_LONG_FILES = ("agent/knowledge/", "agent/apis/", "evals/", "fixtures/")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
@@ -31,14 +33,27 @@ class Row:
         return format_html("{}<b>{}</b>{}", *(_shown(self.text[part]) for part in parts))
 
 
+def laid_out(files: list[FileDiff]) -> list[dict[str, object]]:
+    """The context of `changed_files.html`. A whole new document would bury the other changes."""
+    return [
+        {
+            "path": visible(file.path),
+            "diff": file,
+            "rows": rows(file.text),
+            "folded": file.change != "changed" and file.path.startswith(_LONG_FILES),
+        }
+        for file in files
+    ]
+
+
 def rows(unified: str) -> list[Row]:
-    laid_out = list(_numbered(unified))
-    runs = [list(run) for _, run in groupby(laid_out, lambda row: row.kind)]
+    numbered = list(_numbered(unified))
+    runs = [list(run) for _, run in groupby(numbered, lambda row: row.kind)]
     for before, after in pairwise(runs):
         if (before[0].kind, after[0].kind, len(before)) == ("removed", "added", len(after)):
             for was, now in zip(before, after, strict=True):
                 _mark(was, now)
-    return laid_out
+    return numbered
 
 
 def _numbered(unified: str) -> Iterator[Row]:

@@ -5,7 +5,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from agentserve.console.display import visible
 from agentserve.console.hosting import diffs
 from agentserve.console.hosting.agents import find_deployment
 from agentserve.console.hosting.base import DEPLOY, VIEW, show
@@ -53,10 +52,7 @@ def _comparison(new: Generation, asked: str | None) -> dict[str, Any]:
     choices = {"": None} | {str(number): number for number in numbers}
     base = before if asked is None else choices.get(asked, before)
     old = built.filter(number=base).first() if base else None
-    files = [
-        {"path": visible(file.path), "diff": file, "rows": diffs.rows(file.text)}
-        for file in history.diff(old, new)
-    ]
+    files = diffs.laid_out(history.diff(old, new))
     was = old.packages if old else {}
     packages = [
         (name, was.get(name), new.packages.get(name))

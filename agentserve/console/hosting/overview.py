@@ -7,12 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from agentserve.config import get_config
+from agentserve.connections.export import attached_to
 from agentserve.console.conditional_get import fingerprint, unchanged
 from agentserve.console.hosting import processes
 from agentserve.console.hosting.agents import AgentSummary, every_agent, find_agent
 from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import paged, require
 from agentserve.deployments.builds.progress import UNFINISHED
+from agentserve.deployments.drafts import store
+from agentserve.deployments.models import Deployment, Draft, Source
 
 _GENERATIONS_A_PAGE = 20
 
@@ -48,17 +51,29 @@ def changes(request: HttpRequest, slug: str) -> HttpResponse:
 
 def _state(request: HttpRequest, agent: AgentSummary) -> dict[str, Any]:
     state = {"agent": agent, "deployment": agent.deployment, "tab": "overview", "version": ""}
-    state |= processes.state(agent)
+    state |= processes.state(agent) | {"attached": attached_to(agent.slug)}
     if agent.deployment is None:
         return state
-    generations = agent.deployment.generations.defer("form").order_by("-number")
+    state |= _draft_state(agent.deployment)
+    generations = agent.deployment.generations.defer("form", "files").order_by("-number")
+    if (latest := generations.first()) is None:
+        return state
     paginator = Paginator(generations.defer("log", "manifest"), _GENERATIONS_A_PAGE)
-    history, latest = paginator.get_page(request.GET.get("page")), generations[0]
+    history = paginator.get_page(request.GET.get("page"))
     building = any(generation.status in UNFINISHED for generation in [latest, *history])
     displayed = (agent.status, agent.deployment.active_id, latest.log, [g.status for g in history])
     return state | {
         **paged(history),
         "latest": latest,
+        "rolled_back": state["working"].pk != latest.pk and not agent.deployment.wanted_id,
         "busy": building or agent.status == "deploying",
         "version": fingerprint(displayed),
     }
+
+
+def _draft_state(deployment: Deployment) -> dict[str, Any]:
+    working = deployment.working_generation()
+    draft = Draft.objects.filter(deployment=deployment).first()
+    is_form = working is None or working.source == Source.FORM
+    unpublished = is_form and draft and not store.matches(draft, working)
+    return {"working": working, "is_form": is_form, "unpublished": unpublished}

@@ -18,6 +18,7 @@ from agentserve.console.hosting.base import CHANGE_SECRETS, add_refusal, show
 from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
+from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.hosted_providers import (
     BY_PREFIX,
     BY_URL_NAME,
@@ -43,7 +44,7 @@ class Section(NamedTuple):
     is_open: bool
 
 
-class ProvidersForm(forms.Form):
+class ProvidersForm(KeepsOthersChanges):
     """Empty unsets a value that the page showed, and keeps one that it may not show."""
 
     def __init__(self, data: Any, slug: str) -> None:

@@ -70,9 +70,13 @@ def _change(request: HttpRequest, owner: str, name: str) -> None:
         return
     # A browser sends each line break as CRLF, and a copied line often brings its own.
     value = request.POST.get("value", "").replace("\r\n", "\n").removesuffix("\n")
+    if (warning := unknown_agent_warning(owner)) and "not_deployed_yet" not in request.POST:
+        advice = "Correct the name, or tick the box for an agent that you will deploy later."
+        if not slug_fault(owner):
+            raise Refusal("not_found", f"Nothing was saved. {warning} {advice}")
     actions.set_secret(owner, name, value, principal(request))
     messages.success(request, f"Saved {name} {whose}.")
-    if warning := unknown_agent_warning(owner):
+    if warning:
         messages.warning(request, warning)
     warn_if_short(request, name, value)
 

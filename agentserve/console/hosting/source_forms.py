@@ -1,6 +1,5 @@
 """The two sources that a browser can give: an agent's description, and a Git repository."""
 
-from abc import abstractmethod
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +10,9 @@ from unfold import widgets
 from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.deployments import actions
+from agentserve.deployments.change_steps import ConfinementChoice, Deployed
 from agentserve.deployments.form import (
     AgentForm,
     ScheduleForm,
@@ -19,8 +20,7 @@ from agentserve.deployments.form import (
     SkillForm,
     ToolPolicyForm,
 )
-from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
-from agentserve.deployments.models import Deployment, Generation, Source
+from agentserve.deployments.models import Deployment, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, PROVIDERS, Limits
 from agentserve.sdk.git_urls import has_password
@@ -59,30 +59,22 @@ class _Rows(forms.Widget):
         return [dict(zip(fields, row, strict=True)) for row in rows if "".join(row).strip()]
 
 
-class SourceForm(forms.Form):
-    """With a `deployment` it edits that one. Without, it makes a new agent."""
+class SourceForm(KeepsOthersChanges):
+    """With `initial` values it edits an agent. With None, it makes a new one."""
 
     slug = line("Slug", "The agent's place in its URL. It never changes.", "support", required=True)
 
-    def __init__(self, data: Any, deployment: Deployment | None) -> None:
-        super().__init__(data, initial=self.current(deployment) if deployment else None)
-        if deployment:
+    def __init__(self, data: Any, initial: dict[str, Any] | None) -> None:
+        super().__init__(data, initial=initial)
+        if initial is not None:
             del self.fields["slug"]
-
-    @abstractmethod
-    def current(self, deployment: Deployment) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def deploy(
-        self, slug: str, actor: str, choice: ConfinementChoice
-    ) -> Deployed: ...
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
         if fault := slug_fault(slug):
             raise forms.ValidationError(sentence(fault))
-        if Deployment.objects.filter(slug=slug).exists():
-            raise forms.ValidationError(f"{slug} exists already. Edit it, or choose another slug.")
+        if taken := Deployment.objects.filter(slug__iexact=slug).first():
+            raise forms.ValidationError(f"{taken} exists already. Edit it, or choose another slug.")
         return slug
 
 
@@ -143,12 +135,9 @@ class DescriptionForm(SourceForm):
     memory_mb = _defaulted(forms.IntegerField, "MB of memory", "memory_mb")
     max_running_turns = _limit(forms.IntegerField, "Turns running at once", "The server's limit")
 
-    def current(self, deployment: Deployment) -> dict[str, Any]:
-        """After a rollback the work goes on from what is live, and after a failure from that."""
-        latest = deployment.latest_from(Source.FORM)
-        failed = latest if deployment.problem else None
-        candidates: list[Generation | None] = [deployment.wanted, failed, deployment.active, latest]
-        values: dict[str, Any] = next((each.form for each in candidates if each and each.form), {})
+    @staticmethod
+    def as_typed(values: dict[str, Any]) -> dict[str, Any]:
+        """Turn the stored fields into what the page's fields hold."""
         limits = values.get("limits", {})
         values = values | {
             f"price_{kind}": usd for kind, usd in (values.get("price") or {}).items()
@@ -208,9 +197,6 @@ class DescriptionForm(SourceForm):
                 elif field not in self.errors:
                     self.add_error(field, sentence(reason(error)))
 
-    def deploy(self, slug: str, actor: str, choice: ConfinementChoice) -> Deployed:
-        return actions.deploy_form(slug, actor, self.described, choice=choice)
-
 
 class GitForm(SourceForm):
     url = line("Repository URL", example="https://github.com/acme/agents", required=True)
@@ -223,7 +209,7 @@ class GitForm(SourceForm):
     gate = tick("Go live only after the smoke evals pass")
 
     def __init__(self, data: Any, deployment: Deployment | None) -> None:
-        super().__init__(data, deployment)
+        super().__init__(data, self._current(deployment) if deployment else None)
         if deployment and deployment.git_credential:
             kept = "One is stored. Leave this empty to keep it; a new URL drops it."
             self.fields["credential"].help_text = kept
@@ -232,7 +218,7 @@ class GitForm(SourceForm):
         if self.data.get("credential"):
             self.fields["credential"].help_text = "Give it again: it is never sent back."
 
-    def current(self, deployment: Deployment) -> dict[str, Any]:
+    def _current(self, deployment: Deployment) -> dict[str, Any]:
         last = deployment.latest_from(Source.GIT)
         values: dict[str, Any] = {"gate": deployment.gate}
         if last:

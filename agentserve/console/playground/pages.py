@@ -13,7 +13,7 @@ from agentserve.console.pages import View
 from agentserve.web import errors
 from agentserve.web.errors import Refusal
 
-_POLICY = (
+CONTENT_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
     "font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
     "frame-ancestors 'none'"
@@ -32,7 +32,7 @@ def show(
         "signed_in": staff or settings.TOKEN_COOKIE_NAME in request.COOKIES,
     }
     response = render(request, f"playground/{template}.html", {**common, **context}, status=status)
-    response["Content-Security-Policy"] = _POLICY
+    response["Content-Security-Policy"] = CONTENT_POLICY
     response["Cache-Control"] = "no-store"
     return response
 

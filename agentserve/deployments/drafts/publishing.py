@@ -16,8 +16,8 @@ def start_draft(slug: str, actor: str, form: AgentForm) -> Draft:
     """Make an agent that is only a draft, or give one from another source its first draft."""
     change_steps.check_price(slug, form)
     with change_steps.changing(slug, create=True) as deployment:
-        if deployment.latest_from(Source.FORM) or Draft.objects.filter(deployment=deployment):
-            raise Refusal("conflict", f"Someone has just made a draft of {slug}.")
+        if store.has_draft(deployment):
+            raise Refusal("conflict", f"{slug} has a draft already. Open it in the editor.")
         audit.record(actor, "draft.create", slug)
         fields = form.model_dump(mode="json")
         return Draft.objects.create(deployment=deployment, form=fields, changed_by=actor)

@@ -24,6 +24,11 @@ def find(slug: str) -> Draft:
     raise Refusal("not_found", f"No agent {slug!r} is deployed.")
 
 
+def has_draft(deployment: Deployment) -> bool:
+    stored = Draft.objects.filter(deployment=deployment)
+    return stored.exists() or deployment.generations.filter(source=Source.FORM).exists()
+
+
 def of_deployment(deployment: Deployment) -> Draft:
     """An agent that nobody has edited yet gets a draft of what is live, or else of the latest."""
     if draft := Draft.objects.filter(deployment=deployment).first():

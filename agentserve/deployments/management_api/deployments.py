@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from agentserve.catalog import catalog
 from agentserve.deployments import actions
 from agentserve.deployments.api import ManagementView
-from agentserve.deployments.management_api import schemas
 from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
+from agentserve.deployments.management_api import schemas
 from agentserve.deployments.models import Deployment
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body, read_query
@@ -61,7 +61,7 @@ class DeploymentView(_OneDeployment):
 
     @route("deleteDeployment", Ok)
     def delete(self, request: Request, slug: str) -> HttpResponse:
-        """Remove an agent with its generations, secrets and tokens. Its conversations stay."""
+        """Remove an agent with its generations, memory, secrets and tokens. Conversations stay."""
         actions.delete(slug, self.caller.principal)
         return reply(Ok())
 
@@ -109,7 +109,7 @@ class UploadView(_OneDeployment):
 class RedeployView(_OneDeployment):
     @route("redeploy", schemas.Queued, query=schemas.DeployQuery)
     def post(self, request: Request, slug: str) -> HttpResponse:
-        """Build the latest source again, or after a rollback the live one. A Git ref is fetched afresh."""
+        """Build the latest source again, or the live one after a rollback. Git is fetched anew."""
         return self.queued(
             actions.redeploy(slug, self.caller.principal, self.gate(), choice=self.choice())
         )

@@ -6,10 +6,10 @@ from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
 
-from agentserve.deployments import actions, history
+from agentserve.deployments import history
 from agentserve.deployments.api import ManagementView
+from agentserve.deployments.change_steps import find
 from agentserve.deployments.management_api import schemas
-from agentserve.deployments.change_steps import ConfinementChoice, Deployed, find
 from agentserve.deployments.models import LONG_COLUMNS, Generation
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query

@@ -125,5 +125,6 @@ export function setUpComposer(form) {
 
   restore();
   draw();
-  if (!touchOnly) box.focus();
+  // Beside the editor, the chat must not take the focus from the form.
+  if (!touchOnly && (window === top || document.hasFocus())) box.focus();
 }

@@ -6,7 +6,7 @@ from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Generation
 from agentserve.loader import load
 from tests.console.admin.staff import words
-from tests.console.hosting.test_pages import AGENT, create
+from tests.console.hosting.test_pages import DRAFT, create
 from tests.deployments.test_form import write
 
 TYPED = {
@@ -42,7 +42,7 @@ def test_a_policy_of_the_agent_form_reaches_the_agent_and_comes_back_to_the_form
     project = load(write(tmp_path / "made", files), "new")
     assert project.tools["edit"].needs_approval and project.tools["edit"].approval == POLICY
     assert project.connections["desk"].shared_policy == POLICY
-    page = member("deployer").get(f"{AGENT}edit/form/").text
+    page = member("deployer").get(DRAFT).text
     assert "<option selected>edit<" in page
     for kept in ('value="finance, Team leads"', 'value="2"', '"false" selected'):
         assert page.count(kept) == 2

@@ -24,6 +24,16 @@ def follow(page, name):
     page.get_by_role("main").get_by_role("link", name=name, exact=True).first.click()
 
 
+def unfold(page, section):
+    page.locator("summary", has_text=section).click()
+
+
+def publish(page):
+    """From the editor's first tab."""
+    press(page, "Review and publish")
+    press(page, "Publish")
+
+
 def expect_live(page, number):
     expect(page.locator("#generation")).to_have_text(str(number), **BUILD)
     expect(page.locator("#status")).to_have_text("live")
@@ -46,13 +56,16 @@ def test_an_operator_creates_an_agent_chats_edits_it_sees_the_diff_and_rolls_bac
     follow(page, "New agent")
     page.get_by_label("Slug").fill("greeter")
     page.get_by_label("Instructions").fill("Answer in <b>English</b>.\nBe brief.")
+    unfold(page, "Built-in tools")
     page.get_by_label("edit needs approval").check()
+    unfold(page, "Schedules")
     press(page, "Add a schedule")
     page.get_by_label("Schedule name").fill("leap")
     page.get_by_label("When, as cron").fill("0 9 29 2 *")
     page.get_by_label("Time zone").fill("asia/tokyo")
     page.get_by_label("Prompt").fill("Greet the leap day.")
-    press(page, "Deploy")
+    press(page, "Create draft")
+    publish(page)
     token = page.locator("#token").inner_text()
     expect_live(page, 1)
     expect(page.get_by_role("region", name="Build log")).to_contain_text("Built")
@@ -65,7 +78,7 @@ def test_an_operator_creates_an_agent_chats_edits_it_sees_the_diff_and_rolls_bac
     expect(page.get_by_label("edit needs approval")).to_be_checked()
     expect(page.get_by_label("Time zone")).to_have_value("Asia/Tokyo")
     page.get_by_label("Instructions").fill("Answer in <b>French</b>.\nBe brief.")
-    press(page, "Deploy")
+    publish(page)
     expect_live(page, 2)
     assert "French" in instructions_of_a_chat()
 

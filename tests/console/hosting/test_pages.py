@@ -17,13 +17,21 @@ from tests.console.admin.staff import words
 
 NEW, GIT = "/admin/agents/-/new/form/", "/admin/agents/-/new/git/"
 AGENT, AUDIT = "/admin/agents/new/", "/admin/deployments/auditentry/"
+DRAFT, PUBLISH = f"{AGENT}draft/", f"{AGENT}draft/publish/"
 SECRETS, PROVIDERS = "/admin/secrets/", "/admin/providers/"
 BUTTONS = ("redeploy", "rollback", "stop", "start", "rotate-token", "delete")
+DRAFT_BUTTONS = ("preview", "discard", "evals/new", "evals/remove")
 HUSH = "hush-hush-value"
 
 
 def create(client, **fields):
-    return client.post(NEW, {"slug": "new", "instructions": "Help."} | fields)
+    """Make the agent `new` and publish it, unless the form is refused."""
+    answer = client.post(NEW, {"slug": "new", "instructions": "Help."} | fields)
+    return publish(client) if answer.status_code == 302 else answer
+
+
+def publish(client, **fields):
+    return client.post(PUBLISH, {"seen": client.get(PUBLISH).context["seen"]} | fields)
 
 
 def stored():
@@ -36,7 +44,8 @@ def test_each_group_opens_its_own_pages_and_no_others(member):
     watching = ["/admin/agents/", AGENT]
     watching += [AGENT + page for page in ("changes/", "logs/", "generations/1/")]
     deploying = [NEW, GIT, "/admin/agents/-/new/upload/", SECRETS, PROVIDERS]
-    deploying += [AGENT + page for page in ("edit/form/", "delete/", "secrets/", "providers/")]
+    deploying += [AGENT + page for page in ("edit/git/", "delete/", "secrets/", "providers/")]
+    deploying += [DRAFT, PUBLISH, f"{DRAFT}evals/"]
     everything = [*watching, AUDIT, *deploying]
     allowed = {"approver": [], "viewer": watching, "operator": [*watching, AUDIT]}
     for group, paths in (allowed | {"deployer": everything}).items():
@@ -50,6 +59,7 @@ def test_a_change_needs_the_permission_a_post_and_the_csrf_token(member):
     changes = [NEW, GIT, SECRETS, PROVIDERS, f"{PROVIDERS}test/", f"{AGENT}edit/form/"]
     changes += [f"{PROVIDERS}models/", f"{PROVIDERS}prices/"]
     changes += [f"{AGENT}{button}/" for button in BUTTONS]
+    changes += [DRAFT, PUBLISH, *(f"{DRAFT}{each}/" for each in DRAFT_BUTTONS)]
     fields = {"slug": "other", "instructions": "Hi", "url": "x", "name": "A", "value": HUSH}
     for path in changes:
         assert member("operator").post(path, fields).status_code == 403, path
@@ -85,7 +95,7 @@ def test_the_gate_is_among_the_deploys_in_the_audit_trail(member):
     create(deployer)
     deployer.post(f"{AGENT}gate-on/")
     trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
-    assert [entry.action for entry in trail] == ["gate.on", "deploy"]
+    assert [entry.action for entry in trail] == ["gate.on", "deploy", "draft.create"]
 
 
 def test_the_page_says_whether_it_is_confined_and_turning_that_off_takes_a_permission(member):
@@ -104,11 +114,11 @@ def test_the_page_says_whether_it_is_confined_and_turning_that_off_takes_a_permi
     Deployment.objects.update(active=Generation.objects.get(number=2))
     assert "Not confined: it was deployed with confinement off" in words(deployer.get(AGENT))
     trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
-    assert [entry.action for entry in trail] == ["deploy", "confinement.off", "deploy"]
+    assert [entry.action for entry in trail[:3]] == ["deploy", "confinement.off", "deploy"]
 
     granted.clear()
     assert deployer.post(f"{AGENT}redeploy/").status_code == 403
-    assert deployer.post(f"{AGENT}edit/form/", {"instructions": "Hi"}).status_code == 403
+    assert publish(deployer).status_code == deployer.post(f"{DRAFT}preview/").status_code == 403
 
 
 def test_a_token_is_in_one_response_that_is_not_stored(member):
@@ -155,7 +165,7 @@ def test_the_form_keeps_a_models_headers_and_never_repeats_a_credential(member):
 
     create(client, model="groq:m", headers="X-Team: a:b\r\n\r\nX-Key: ${GATE}\r\n")
     assert Generation.objects.get().form["headers"] == {"X-Team": "a:b", "X-Key": "${GATE}"}
-    assert "X-Key: ${GATE}" in client.get(f"{AGENT}edit/form/").text
+    assert "X-Key: ${GATE}" in client.get(DRAFT).text
 
 
 def test_an_agents_prices_add_to_the_shared_ones_and_a_bad_one_changes_nothing(member):
@@ -240,7 +250,7 @@ def test_the_buttons_act_in_the_users_name_and_a_refusal_is_shown_in_the_page(me
     for button in ("stop", "start", "redeploy", "delete"):
         assert deployer.post(f"{AGENT}{button}/").status_code == 302
     trail = deployer.get(AUDIT, {"kind": "deploys"}).context["cl"].result_list
-    assert [e.action for e in trail] == ["delete", "deploy", "start", "stop", "deploy"]
+    assert [e.action for e in trail[:5]] == ["delete", "deploy", "start", "stop", "deploy"]
     assert {entry.actor for entry in AuditEntry.objects.all()} == {"user:deployer"}
     assert deployer.get(AGENT).status_code == 404
 
@@ -258,7 +268,10 @@ def test_a_secret_is_write_only_even_when_it_is_refused(member):
     assert "too short" not in answer.text and HUSH not in deployer.get(AUDIT).text
     assert stored() == {("", "KEY"): f"{HUSH}\nsecond line"}
 
-    short = deployer.post(SECRETS, {"agent": "later", "name": "PIN", "value": "123"}, follow=True)
+    pin = {"agent": "later", "name": "PIN", "value": "123"}
+    assert "Nothing was saved. There is no agent 'later'" in words(deployer.post(SECRETS, pin))
+    assert len(stored()) == 1
+    short = deployer.post(SECRETS, pin | {"not_deployed_yet": "on"}, follow=True)
     assert "too short to be masked" in words(short)
     assert "There is no agent 'later'" in words(short) and "no such agent" in words(short)
     deployer.post(SECRETS, {"name": "KEY", "remove": ""})
