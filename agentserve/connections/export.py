@@ -21,7 +21,8 @@ def _text(row: SharedConnection) -> str:
     secret = f"MCP_{row.name.upper().replace('-', '_')}"
     text = tomli_w.dumps(_without_nulls(row.settings))
     named = text.replace(f"${{{CREDENTIAL}}}", f"${{{secret}}}")
-    return named if named == text else f"# Set the secret {secret} to its credential.\n{named}"
+    note = f"# The agent must declare the secret {secret}. Set it to this server's credential.\n"
+    return named if named == text else note + named
 
 
 def _without_nulls(settings: dict[str, Any]) -> dict[str, Any]:

@@ -4,15 +4,18 @@ import difflib
 import filecmp
 import io
 import os
+import tomllib
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+import tomli_w
 from django.dispatch import Signal
 
 from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
+from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.events import Wire
 from agentserve.text.text_files import decode_text
 from agentserve.web.errors import Refusal
@@ -65,23 +68,41 @@ def describe(changes: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
 def export(generation: Generation) -> bytes:
     """Return a zip of the agent's project, in a folder named after its slug."""
     files, top, buffer = files_of(generation), generation.deployment.slug, io.BytesIO()
+    added = _given_from_outside(generation, files)
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path, file in sorted(files.items()):
+            if path in added:
+                continue
             if file.is_symlink():
                 link = zipfile.ZipInfo(f"{top}/{path}")
                 link.external_attr = file.lstat().st_mode << 16
                 archive.writestr(link, content_of(file))
             else:
                 archive.write(file, f"{top}/{path}")
-        for _, given in exporting.send(Generation, slug=top):
-            for name, text in given.items():
-                own = PurePosixPath(generation.agent_folder, name)
-                # The agent's own declaration wins, whichever kind of file it is in.
-                if files.keys().isdisjoint({str(own), str(own.with_suffix(".py"))}):
-                    archive.writestr(f"{top}/{own}", text)
+        for path, text in added.items():
+            archive.writestr(f"{top}/{path}", text)
         if ".gitignore" not in files:
             archive.writestr(f"{top}/.gitignore", ".agentserve/\n.env*\n__pycache__/\n")
     return buffer.getvalue()
+
+
+def _given_from_outside(generation: Generation, files: dict[str, Path]) -> dict[str, str]:
+    """Return the files that `exporting` gives, and an agent.toml that declares their secrets."""
+    added, folder = {}, PurePosixPath(generation.agent_folder)
+    for _, given in exporting.send(Generation, slug=generation.deployment.slug):
+        for name, text in given.items():
+            # The agent's own declaration wins, whichever kind of file it is in.
+            if files.keys().isdisjoint(
+                {str(folder / name), str((folder / name).with_suffix(".py"))}
+            ):
+                added[str(folder / name)] = text
+    secrets = SECRET_REFERENCE.findall("".join(added.values()))
+    if secrets and str(folder / "agent/agent.py") not in files:
+        path = str(folder / "agent/agent.toml")
+        settings = tomllib.loads(decode_text(files[path].read_bytes())) if path in files else {}
+        settings["secrets"] = sorted({*settings.get("secrets", ()), *secrets})
+        added[path] = tomli_w.dumps(settings)
+    return added
 
 
 def files_of(generation: Generation) -> dict[str, Path]:

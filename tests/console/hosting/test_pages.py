@@ -118,7 +118,9 @@ def test_the_page_says_whether_it_is_confined_and_turning_that_off_takes_a_permi
 
     granted.clear()
     assert deployer.post(f"{AGENT}redeploy/").status_code == 403
-    assert publish(deployer).status_code == deployer.post(f"{DRAFT}preview/").status_code == 403
+    assert deployer.post(f"{DRAFT}preview/").status_code == 403
+    Deployment.objects.update(active=None)
+    assert publish(deployer).status_code == 403
 
 
 def test_a_token_is_in_one_response_that_is_not_stored(member):
