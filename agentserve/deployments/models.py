@@ -123,11 +123,12 @@ class Generation(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     activated_at = models.DateTimeField(null=True, help_text="When it last went live.")
 
-    # `deployment.generations` goes by the first manager, and so leaves out the previews.
-    published = _Published()
     objects = models.Manager["Generation"]()
+    published = _Published()
 
     class Meta:
+        # `deployment.generations` goes by this manager, and so leaves out the previews.
+        default_manager_name = "published"
         constraints = [
             models.UniqueConstraint(fields=["deployment", "number"], name="one_generation_a_number")
         ]
