@@ -42,7 +42,7 @@ def save(
     source = case.source.rstrip("\n") + "\n"
     for phrase in phrases:
         expected = f"includes({literal(phrase)}, ignore_case=True)"
-        source += f'    t.check(turn.reply, {expected}, "the reply")\n'
+        source += f'    t.check(turn.reply, {expected}, "The reply")\n'
     if phrases:
         source = source.replace(", case\n", ", case, includes\n", 1)
     if rubric:
