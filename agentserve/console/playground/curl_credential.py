@@ -20,9 +20,8 @@ def curl_credential(request: HttpRequest, caller: Caller, slug: str) -> str:
     if loopback.is_allowed() and not loopback.not_direct_loopback(request):
         if loopback.is_trusted():
             return ""
-        token = (
-            f"${{{_VARIABLE}:-$(cat {shlex.quote(str(get_config().state / local_token.FILE))})}}"
-        )
+        file = shlex.quote(str(get_config().state / local_token.FILE))
+        token = f"${{{_VARIABLE}:-$(cat {file})}}"
     else:
         # With the variable unset, the shell says this and sends nothing.
         form = origin_of(request) + new_token_path(slug, "chat", "tools")

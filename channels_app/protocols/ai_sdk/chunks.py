@@ -49,7 +49,8 @@ class MessageChunks(ReplyParts):
 
     def begin(self) -> Iterator[str]:
         ids = {"sessionId": self.sent.session_id, "turnId": self.sent.turn_id}
-        yield _chunk("start", messageId=message_id(self.sent), messageMetadata=ids)
+        metadata = ids | {"status": "streaming"}
+        yield _chunk("start", messageId=message_id(self.sent), messageMetadata=metadata)
 
     def start_text(self, kind: TextKind, text_id: str) -> Iterator[str]:
         yield from self._enter_step()

@@ -202,3 +202,15 @@ def test_a_run_after_a_lost_connection_adds_only_the_rest(thread, store, model, 
         each.run()
         assert each.state["messages"] == thread.state["messages"]
     assert "receipt.txt" in thread.said_by()[0] and len(store.ledger(order)) == 1
+
+
+def test_the_outcome_of_a_call_that_did_not_wait_comes_with_the_next_reply(
+    thread, customer, store, model, order
+):
+    model.add(call("voucher", order=order), say("Asked."), say("Issued."), say("Ok."), say("Bye."))
+    thread.say("A voucher")
+    decide_as_staff(store, order)
+    thread.say("Thanks")
+    assert thread.said_by()[1:] == ["Asked.", "Issued.", "Ok."]
+    thread.say("Bye")
+    assert (thread.calls, session_count(customer)) == ([("voucher", {})], 1)

@@ -1,5 +1,6 @@
-"""Requests to the AI SDK's and AG-UI's routes that are refused before anything is stored."""
+"""Bad requests to the routes of the AI SDK and AG-UI."""
 
+from agentserve.testing import say
 from tests.channels_app.browser_clients.conftest import session_count
 from tests.servers import error_of
 
@@ -49,3 +50,12 @@ def test_a_listed_site_may_call_each_route_with_a_token(store):
         asked = page.options(f"/{route}", headers={"Access-Control-Request-Method": method})
         assert method in asked.headers["Access-Control-Allow-Methods"]
         assert page.request(method, f"/{route}").status_code == 401
+
+
+def test_a_made_up_reply_id_ends_in_an_error(customer, model):
+    model.add(say("Hello."))
+    assert "Hello." in customer.post("/ai-sdk", json=CHAT).text
+    for made_up in ("turn_none-0", "turn_none-999999999"):
+        reply = {"id": made_up, "role": "assistant", "parts": []}
+        answer = customer.post("/ai-sdk", json=CHAT | {"messages": [SAID, reply]})
+        assert "error" in answer.text and "Hello." not in answer.text

@@ -24,10 +24,10 @@ SHOWN = {
     "file.created": "callId id name mediaType size url",
     "approval.requested": "callId toolName expiresAt",
     "approval.resolved": "callId toolName decision",
-    "question.requested": "callId question options",
+    "question.requested": "callId question options clientCall",
     "question.answered": "callId",
     "question.cancelled": "callId",
-    "turn.completed": "result output",
+    "turn.completed": "result output citations",
     "turn.failed": "partialText",
 }
 
