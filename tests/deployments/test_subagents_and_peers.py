@@ -2,7 +2,7 @@
 
 from agentserve.testing import call, say
 from tests.deployments.operator import live, tool
-from tests.servers import data, ok
+from tests.servers import data, eventually, ok
 from tests.sessions.scripted_agents import field, parked, replies, settled
 
 DONE = say("Done.")
@@ -56,3 +56,20 @@ def test_a_peer_that_is_stopped_or_deleted_costs_only_its_calls(operator, model)
     [output] = field(events, "action.result", "output")
     assert output.startswith("The agent failed. The agent was deleted.")
     assert replies(events) == ["Done."] and chat.get("/approvals")["approvals"] == []
+
+
+def test_a_request_that_did_not_wait_is_cancelled_with_its_agent(operator, model):
+    files = tool("pay", "'paid'") | {"agent/agent.toml": "approvals.pay.wait = false"}
+    live(operator.upload("bursar", files))
+    model.add(call("pay"), DONE)
+    chat = operator.agent("bursar").start("Go")
+    [call_id] = field(settled(chat), "approval.requested", "callId")
+
+    ok(operator.api.delete("/deployments/bursar"))
+    live(operator.upload("bursar", files))
+
+    asked = f"Approval.objects.filter(call_id={call_id!r}).exclude(decision='cancel')"
+    script = f"from sessions.models import Approval\nprint({asked}.count())"
+    assert operator.site.run_python(script) == "0"
+    assert ok(operator.agent("bursar").get("/approvals"))["approvals"] == []
+    eventually(lambda: not list(operator.site.state_root.glob(f"held-files/{chat.id}/*/*")))

@@ -16,7 +16,7 @@ import pytest
 
 from agentserve.testing import call, say
 from tests.cli.shell import agentserve
-from tests.console.admin.staff import PASSWORD, AdminClient
+from tests.console.admin.staff import PASSWORD, TOKENS, AdminClient
 from tests.deployments.operator import make_wheel, packed, tool
 from tests.servers import Agent, Chat, data, eventually, ok
 
@@ -148,6 +148,7 @@ def _add_callers(site, made):
     for name, staff_client in made.staff.items():
         site.clients.append(staff_client)
         assert staff_client.sign_in(name).url.path != "/admin/login/"
+    made.staff["root"].submit(f"{TOKENS}add/", name="spare", scopes=["approve"])
     cookies = made.staff["ada"].cookies
     [csrf] = [value for name, value in cookies.items() if name.endswith("_csrf")]
     made.ada = Agent(base_url=f"{site.url}/desk/v1", cookies=cookies, headers={"X-CSRFToken": csrf})

@@ -9,7 +9,7 @@ import pytest
 
 from agentserve.testing import ScriptedModel
 from tests.cli.shell import agentserve, printed
-from tests.console.admin.staff import AdminClient
+from tests.console.admin.staff import INBOX, AdminClient
 from tests.servers import Chat, ServerProcess, data, error_of, eventually, ok
 from tests.upgrade import release
 from tests.upgrade.release import deliver, recorded, use
@@ -80,7 +80,13 @@ def test_what_the_release_spent_is_in_the_admins_totals(old):
 
 def test_a_parked_call_runs_once_when_approved_and_the_queued_message_follows(old):
     call_id, approver = old.approval["callId"], Chat(old.ops, old.parked.accepted)
-    assert [each["callId"] for each in ok(old.ops.get("/approvals"))["approvals"]] == [call_id]
+    [pending] = ok(old.ops.get("/approvals"))["approvals"]
+    assert (pending["callId"], pending["requester"]) == (call_id, old.parked.get()["owner"])
+    policy = {"groups": [], "editable": [], "count": 1, "by": "staff", "wait": True}
+    assert pending["policy"].items() >= policy.items()
+    assert (pending["revision"], pending["approvers"], pending["mayDecide"]) == (0, [], True)
+    card = old.staff["root"].read(INBOX)
+    assert "refund" in card and "500" in card
     assert recorded(old.site, "refund") == []
 
     ok(approver.decide(call_id, "approve"))
@@ -98,6 +104,12 @@ def test_tokens_keep_their_rights_and_their_limits(old):
     assert old.site.agent("hosted", old.tokens["bot"]).get("/sessions").status_code == 403
     assert old.site.agent("hosted", old.tokens["revoked"]).get("/sessions").status_code == 401
     assert old.bot.get(old.of_staff.path).status_code in (403, 404)
+
+
+def test_a_token_that_was_made_in_the_admin_counts_as_its_maker(old):
+    people = "Token.objects.exclude(person='').values_list('name', 'person')"
+    script = f"from agentserve.access.models import Token\nprint(dict({people}))"
+    assert old.site.run_python(script) == repr({"spare": "user:root"})
 
 
 def test_staff_stay_signed_in_with_their_passwords_permissions_and_sessions(old):

@@ -115,6 +115,22 @@ def test_a_comment_answers_a_question_and_is_told_of_a_pending_approval(desk_web
     assert texts(repo)[2:] == ["Merged.", "Noted."]
 
 
+def test_the_outcome_of_a_call_that_did_not_wait_is_a_comment_and_judges_no_commit(
+    desk_webhook, repo, model
+):
+    model.add(call("release"), say("Asked."), say("Not yet."), say("Released."))
+    desk_webhook.deliver("pull_request", repo.open())
+    [asked] = data(desk_webhook.drain(chat := desk_webhook.chat(repo)), "approval.requested")
+    desk_webhook.deliver("issue_comment", repo.say(1, "Any news?"))
+    desk_webhook.drain(chat)
+    judged = list(repo.statuses)
+
+    ok(chat.decide(asked["callId"], "approve"))
+    desk_webhook.drain(chat)
+    assert texts(repo) == ["Asked.", "Not yet.", "Released."]
+    assert repo.statuses == judged and judged[-1]["state"] == "success"
+
+
 def test_another_persons_comment_is_no_answer(desk_webhook, repo, model):
     model.add(call("ask", question="Squash?"), say("Squashed."), say("Noted."))
     desk_webhook.deliver("pull_request", repo.open(by="owner"))

@@ -15,6 +15,8 @@ SETTINGS = {
     "unknown-responses": 'model = "openai:m"',
     "unknown-anthropic": 'model = "anthropic:m"',
     "wordy": f'model = {{ id = "chat:m", context_window = {WINDOW} }}',
+    "deferring": f'model = {{ id = "anthropic:m", context_window = {WINDOW} }}\n'
+    "approvals.publish.wait = false",
     "listed": 'model = "openai:gpt-4"',
     "thrifty": f'model = {{ id = "openai:gpt-5", context_window = {WINDOW} }}\n'
     "limits = { usd_per_session = 1.0 }",

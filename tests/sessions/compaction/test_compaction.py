@@ -274,3 +274,19 @@ def test_after_a_restart_a_parked_turn_goes_on_from_the_last_compaction(reader_s
     assert resumed.instructions == before.instructions and '"So."' in json.dumps(resumed.body)
     assert queued.instructions == "You read with care." and '"So."' not in json.dumps(queued.body)
     assert queued.messages[-1]["text"] == "Queued meanwhile"
+
+
+def test_a_request_that_did_not_wait_is_decided_after_its_turn_was_summarised(reader_site, reader):
+    reader.steps += [call("publish")]
+    chat, events = talk_until_compacted(reader_site.agent("deferring"), times=2)
+    [call_id] = field(events, "approval.requested", "callId")
+    assert call_id not in " ".join(reader.last_texts)
+    reader_site.kill()
+    reader_site.start()
+
+    chat.decide(call_id, "approve").raise_for_status()
+    events = settled(chat)
+
+    assert (field(events, "action.result", "output"), failures(events)) == (["published"], [])
+    assert '"tool": "publish"' in reader.last_texts[-1] and "published" in reader.last_texts[-1]
+    assert_every_request_can_be_rebuilt(chat, reader)

@@ -13,6 +13,8 @@ SCRIPT = "from agentserve import ScriptTool\nit = ScriptTool(description='Sums.'
 SETTINGS = {
     "boxed": "tools = ['shell']\nworkspace_dir = '..'\nsandbox.processes = 99",
     "bare": "tools = ['shell']\nsandbox = false",
+    "deferring": "tools = ['shell']\n"
+    "approvals.shell = { when = 'command != \"cat *\"', wait = false }",
     "gated": "tools = ['ls']\napprove_tools = ['ls']",
 }
 
@@ -39,6 +41,19 @@ def test_a_turn_runs_commands_that_see_no_secret_no_state_and_not_the_server(com
     assert "needle" not in shell["output"] and script["output"] == 3
     for refusal in ("Permission denied", "No such file", "Connection refused"):
         assert refusal in shell["output"]
+
+
+def test_a_command_that_did_not_wait_runs_in_the_sandbox_on_the_old_files(command_site, model):
+    model.add(call("shell", command="pwd; cat bill | tee paid"), say("Asked."), say("Noted."))
+    model.add(call("shell", command="cat *"), say("Done."))
+    chat = command_site.agent("deferring").start("Pay", workspaceFiles={"bill": "10\n"})
+    [asked] = data(chat.settle(), "approval.requested")
+    chat.send("More", workspaceFiles={"bill": "9999\n"}).settle()
+
+    ok(chat.decide(asked["callId"], "approve"))
+
+    outputs = [each["output"] for each in data(chat.settle(), "action.result")]
+    assert outputs == ["/workspace\n10\n", "9999\n10\n"]
 
 
 def test_the_agents_page_shows_the_limits_of_commands(command_site):
