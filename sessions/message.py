@@ -97,6 +97,8 @@ class Message:
     """An end user wrote it themselves, so they may read it back."""
     context: str = ""
     """A client's own history and system prompt, which the model reads before the text."""
+    sent_by: Sequence[str] = ()
+    """Who wrote or relayed it in the sender's name."""
 
     @classmethod
     def from_text(
@@ -107,7 +109,7 @@ class Message:
     @classmethod
     def from_caller(cls, caller: Caller, text: str, options: MessageOptions | None = None) -> Self:
         message = cls.from_text(caller.principal, text, options, caller.user)
-        return replace(message, typed=True) if caller.is_end_user else message
+        return replace(message, typed=caller.is_end_user, sent_by=[caller.sent_by])
 
     def with_files(self, files: Iterable[File]) -> Self:
         return replace(self, parts=[*self.parts, *map(FilePart, files)])

@@ -38,6 +38,8 @@ class Caller:
     """The name and claims that came with the credential."""
     groups: frozenset[str] = frozenset()
     """The names of its Django groups, which say whose approvals it may see and decide."""
+    sent_by: str = field(default="", compare=False)
+    """For an end user, the backend or colleague who named them or made their token."""
 
     @property
     def is_end_user(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -134,6 +135,7 @@ def _send(
         task=given.task,
     )
     message = Message.from_text(sender, given.message, options, user).with_files(given.attachments)
+    message = replace(message, sent_by=[row.principal])
     return send(project, _destination(row, given), message, also=link)
 
 

@@ -22,8 +22,7 @@ def answer(caller: Caller, session: Session, call_id: str, message: Message) -> 
         if not approvals.may_answer(log := tx.open(session.id), message):
             raise Refusal("forbidden", "Only the person who was asked may answer this question.")
         check_answer_files(log, call_id, message)
-        attached = message.references(log.agent)
-        approvals.answer(tx, log, call_id, message.text, caller.principal, attached)
+        approvals.answer(tx, log, call_id, message)
 
     with uploads.stored(session.agent, caller.principal, message.files):
         admission.commit(change, session.id)

@@ -222,7 +222,9 @@ def _add_turn(tx: Transaction, log: Log, message: Message, state: str) -> tuple[
         check_queue_limit(tx, log.agent, message.sender)
     behind = when_busy != "interrupt" and log.waiting_for != "message"
     if message.options.when_busy == "interrupt":
-        turn_end.cancel_all(tx, log, message.sender)
+        if turn_end.stop_turns(tx, log, message.sender) and log.queued:
+            queue.promote(tx, log)
+        behind = bool(log.queued)  # The turn of a decided call is spared, and goes first.
     elif not behind:
         turn_end.interrupt(tx, log, message.sender)
     start_index = log.next_index
@@ -247,8 +249,7 @@ def _answer(tx: Transaction, log: Log, message: Message, state: str) -> tuple[st
         why = f"A call that needs approval has not run yet, so files cannot be written. {fix}"
         raise Refusal("session_busy", why)
     start_index = log.next_index
-    attached = message.references(log.agent)
-    turn_id = approvals.answer(tx, log, call_id, message.text, message.sender, attached)
+    turn_id = approvals.answer(tx, log, call_id, message)
     message_files.store(log, turn_id, files)
     if new_state and not approval_waits:
         own = Turn.objects.filter(uid=turn_id, sender=message.sender)

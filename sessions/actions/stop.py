@@ -9,14 +9,18 @@ from sessions.ownership import require_use
 from sessions.workspaces import message_files
 
 
-def stop(caller: Caller, session: Session) -> bool:
-    """End every turn and pending request, subagents' too. Return whether there was one."""
+def stop(caller: Caller, session: Session, *, cancel_approvals: bool = False) -> bool:
+    """End every turn, subagents' too. Return whether there was anything to end.
+
+    What earlier turns have left pending is cancelled only with `cancel_approvals`.
+    """
     require_use(caller, session, "continue_any")
 
     def change(tx: Transaction) -> bool:
         log = tx.open(session.id)
         message_files.discard_queued(log)
-        if turn_id := turn_end.cancel_all(tx, log, caller.principal):
+        end = turn_end.cancel_all if cancel_approvals else turn_end.stop_turns
+        if turn_id := end(tx, log, caller.principal):
             turn_end.move_on(tx, log, turn_id)
         return bool(turn_id)
 

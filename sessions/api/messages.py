@@ -17,6 +17,7 @@ from agentserve.deployments.api import AgentView
 from agentserve.sdk.principals import end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
+from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.delete import delete
@@ -78,7 +79,8 @@ class SendingView(AgentView):
         require_admitted(self.mount.slug, sender := end_user(given.id))
         options = replace(options, owner=self.caller.principal)
         user = User(given.id, given.name, given.claims)
-        return Message.from_text(sender, body.message, options, user).with_files(body.attachments)
+        message = Message.from_text(sender, body.message, options, user)
+        return replace(message, sent_by=[self.caller.principal]).with_files(body.attachments)
 
     def accepted(self, sent: Sent) -> HttpResponse:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
@@ -155,10 +157,12 @@ class SessionView(SendingView):
 class StopView(AgentView):
     @any_caller
     @open_to_end_users
-    @route("stopSession", schemas.Stopped)
+    @route("stopSession", schemas.Stopped, schemas.Stop)
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
-        """Interrupt the running and queued turns, and cancel pending approvals."""
-        return reply(schemas.Stopped(stopped=stop(self.caller, get_session(slug, sessionId))))
+        """Interrupt the running and queued turns, and cancel the approvals that they asked for."""
+        session, body = get_session(slug, sessionId), read_body(schemas.Stop, request.body)
+        stopped = stop(self.caller, session, cancel_approvals=body.cancel_approvals)
+        return reply(schemas.Stopped(stopped=stopped))
 
 
 class ForkView(SendingView):

@@ -146,6 +146,12 @@ class Fork(Body):
     attachments: Attachments = []
 
 
+class Stop(Body):
+    cancel_approvals: bool = Field(
+        False, description="Also cancel the requests that earlier turns have left pending."
+    )
+
+
 class Verdict(Body):
     decision: Literal["approve", "deny"]
     reason: str | None = Field(None, max_length=10_000)

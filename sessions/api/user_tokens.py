@@ -53,7 +53,8 @@ class UserTokenView(AgentView):
         except ValueError as error:
             raise Refusal("invalid_request", str(error)) from None
         admission.require_admitted(slug, principal)
-        return _token(slug, principal, body.seconds, body.name, body.claims)
+        details = {"name": body.name, "claims": body.claims, "made_by": self.caller.principal}
+        return _token(slug, principal, body.seconds, **details)
 
 
 class VisitorsView(APIView):
@@ -93,12 +94,10 @@ class SignInView(AgentView):
         return reply(SignedIn(sessions=sign_in(slug, visitor.principal, self.caller.principal)))
 
 
-def _token(
-    slug: str, principal: str, seconds: int, name: str | None = None, claims: Any = None
-) -> HttpResponse:
+def _token(slug: str, principal: str, seconds: int, **details: Any) -> HttpResponse:
     until = int(time.time()) + seconds
     made = UserToken(
-        token=tokens.issue(slug, principal, until, name, claims),
+        token=tokens.issue(slug, principal, until, **details),
         expires_at=datetime.fromtimestamp(until, UTC),
         user_id=principal.removeprefix(PERSON),
     )

@@ -10,7 +10,7 @@ from django.db.models.lookups import GreaterThan
 from agentserve.access.callers import UNAUTHENTICATED, Caller
 from agentserve.access.people import person_of
 from agentserve.catalog import catalog
-from agentserve.sdk.principals import as_peer_sees, stands_for_end_user
+from agentserve.sdk.principals import as_peer_sees
 from agentserve.web.errors import Refusal
 from sessions.models import Approval, Session
 from sessions.ownership import END_USER_CHANNELS
@@ -101,8 +101,12 @@ def _not_theirs(caller: Caller, approval: Approval) -> Refusal | None:
     if caller.groups.isdisjoint(approval.groups):
         groups = " or ".join(approval.groups)
         return Refusal("forbidden", f"Only a member of the group {groups} may decide this call.")
-    if person_of(caller.principal) in map(person_of, _requesters(approval)):
+    person = person_of(caller.principal)
+    if person == person_of(approval.requester):
         return Refusal("forbidden", "You asked for this call, so someone else must decide it.")
+    if person in map(person_of, approval.sent_by.splitlines()):
+        why = "You wrote the message behind this call, or a token that you made sent it"
+        return Refusal("forbidden", f"{why}. Someone else must decide it.")
     return None
 
 
@@ -118,13 +122,3 @@ def _not_the_user(caller: Caller, approval: Approval) -> Refusal | None:
     elif person_of(approval.requester) == person_of(caller.principal):
         return None
     return Refusal("forbidden", "Only the person who asked for this call may confirm it.")
-
-
-def _requesters(approval: Approval) -> list[str]:
-    """Over HTTP, a customer's turn in a colleague's session was written by that colleague."""
-    if stands_for_end_user(approval.requester):
-        session = approval.session
-        top = Session.objects.get(id=session.root_id) if session.root_id else session
-        if top.channel == "http":
-            return [approval.requester, top.owner]
-    return [approval.requester]

@@ -11,7 +11,7 @@ from agentserve.sdk.events import Action, ApprovalRequested
 from sessions import signals
 from sessions.history.turn_state import Ask
 from sessions.log.transaction import Log, Transaction
-from sessions.models import Approval
+from sessions.models import Approval, Turn
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ def create(tx: Transaction, log: Log, turn_id: str, action: Action, ask: Ask) ->
     policy = ask.policy
     row.kind, row.expires_at = Approval.Kind.APPROVAL, ask.expires_at
     row.requester, row.summary = ask.requester or "", ask.summary or ""
+    row.sent_by = Turn.objects.values_list("sent_by", flat=True).get(uid=turn_id)
     row.description, row.input_schema = ask.description, _as_json(ask.input_schema)
     row.group_names = "\n".join(["", *policy.groups, ""]) if policy.groups else ""
     row.editable, row.input_key = policy.editable, policy.input_key

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from agentserve.access import audit
 from agentserve.access.callers import Caller
+from agentserve.access.people import person_of
 from agentserve.sdk.events import (
     Action,
     ApprovalRequested,
     ApprovalResolved,
     ApprovalUpdated,
     Decision,
-    FileRef,
     QuestionAnswered,
     SessionWaiting,
 )
@@ -22,7 +22,7 @@ from agentserve.web.errors import Refusal
 from sessions import signals
 from sessions.approvals import rules
 from sessions.history.turn_state import Ask
-from sessions.lifecycle import approval_rows, deferred_calls, queue, subagents
+from sessions.lifecycle import approval_rows, deferred_calls, queue, subagents, turn_writers
 from sessions.lifecycle.approval_rows import Edit
 from sessions.log.transaction import Log, Transaction, WithPrivate
 from sessions.message import Message
@@ -138,19 +138,20 @@ def _audit(log: Log, approval: Approval, by: str, action: str) -> None:
         audit.record(by, f"approval.{action}", log.agent, **about)
 
 
-def answer(
-    tx: Transaction, log: Log, call_id: str, text: str, by: str, files: Sequence[FileRef] = ()
-) -> str:
+def answer(tx: Transaction, log: Log, call_id: str, message: Message) -> str:
     """Answer this session or a subagent below it. Return the id of this session's turn."""
     question = find(log.id, call_id, Approval.Kind.QUESTION)
     if refusal := rules.too_late(question):
         raise refusal
+    text, by, files = message.text, message.sender, message.references(log.agent)
     approval_rows.settle(tx, question, "answer", by, text)
     asker = tx.open(question.session_id)
-    answered = QuestionAnswered(call_id=call_id, answer=text, by=by, attachments=list(files))
+    answered = QuestionAnswered(call_id=call_id, answer=text, by=by, attachments=files)
     _announce(tx, asker, question.turn_uid, answered)
     _resume(tx, asker, question)
-    return question.turn_uid if asker is log else subagents.active_turn(log)
+    own = question.turn_uid if asker is log else subagents.active_turn(log)
+    turn_writers.add({own, question.turn_uid}, [person_of(by), *message.sent_by])
+    return own
 
 
 def may_answer(log: Log, message: Message) -> bool:

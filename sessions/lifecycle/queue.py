@@ -23,7 +23,7 @@ from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions import nodes
 from sessions.ids import new_id
-from sessions.lifecycle import end_users, queue_order
+from sessions.lifecycle import end_users, queue_order, turn_writers
 from sessions.lifecycle.node_shares import Room
 from sessions.lifecycle.queue_order import ReadyTurn
 from sessions.log.transaction import Draft, Log, Transaction
@@ -100,6 +100,7 @@ def enqueue(
     state = Turn.State.BEHIND if behind else Turn.State.READY
     sent = {"channel_state": channel_state, "sent_state": bool(message.options.state)}
     sent["user"] = store_user(message.sender, message.user)
+    sent["sent_by"] = turn_writers.column(message.sent_by)
     add_turn(tx, log, turn_id, state, message.sender, generation=message.options.generation, **sent)
     end_users.note_sender(tx, log, message)
     _add_message(log, turn_id, message)
@@ -113,7 +114,8 @@ def enqueue_after(tx: Transaction, log: Log, asker: Turn, call_id: str, opening:
     """Queue a turn for a decided call, with the sender, state and code of the turn that asked."""
     turn_id, behind = new_id("turn"), log.waiting_for != "message"
     state = Turn.State.BEHIND if behind else Turn.State.READY
-    same = {name: getattr(asker, name) for name in ("user", "channel_state", "generation")}
+    kept = ("user", "sent_by", "channel_state", "generation")
+    same = {name: getattr(asker, name) for name in kept}
     add_turn(tx, log, turn_id, state, asker.sender or log.owner, after_approval=call_id, **same)
     log.append(turn_id, opening)
     log.queued += 1
@@ -123,6 +125,7 @@ def enqueue_after(tx: Transaction, log: Log, asker: Turn, call_id: str, opening:
 
 def join(log: Log, turn_id: str, message: Message, channel_state: str) -> None:
     _add_message(log, turn_id, message)
+    turn_writers.add([turn_id], message.sent_by)
     if message.options.state:
         Turn.objects.filter(uid=turn_id).update(channel_state=channel_state, sent_state=True)
 

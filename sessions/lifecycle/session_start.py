@@ -87,7 +87,8 @@ def open_child(
         check_queue_limit(tx, project.slug, sender)
     message = Message.from_text(sender, prompt, options, user)
     named = session_files.named_in(prompt, child.agent, parent.id)
-    message = replace(message, parts=[*message.parts, *map(StoredPart, named)])
+    parts = [*message.parts, *map(StoredPart, named)]
+    message = replace(message, parts=parts, sent_by=turn.sent_by.splitlines())
     open_session(tx, child, project, message, experiments)
     return SubagentStarted(
         call_id=call_id,

@@ -52,19 +52,43 @@ def fail_turn(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed) -> N
 
 def interrupt(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = INTERRUPTED) -> str:
     """End the session's turns, queued ones too. Return the last one's id, or nothing if idle."""
-    if log.waiting_for == "message":
-        return ""
-    if log.claim:
-        tx.revoke(log)
-    turn_id = ""
-    for turn in Turn.objects.filter(session_id=log.id, state__in=OPEN).order_by("id"):
-        _fail(tx, log, turn, failure, by)
-        turn_id = turn.uid
+    return _end_each(tx, log, _open_turns(log), failure, by)
+
+
+def stop_turns(tx: Transaction, log: Log, by: str) -> str:
+    """End the turns and the requests that they made. Return the last one's id, if there was one.
+
+    Whoever stops a reply does not mean what earlier turns asked for. So those requests stay
+    pending, and one that is decided keeps its turn, which the caller must then promote.
+    """
+    turns = _open_turns(log)
+    spared = [turn.uid for turn in turns if turn.after_approval and turn.started_at is None]
+    ended = [turn for turn in turns if turn.uid not in spared]
+    turn_id = _end_each(tx, log, ended, INTERRUPTED, by)
+    deferred_calls.withdraw(tx, log, by, of_turns=[turn.uid for turn in ended])
+    if turn_id and spared:
+        Turn.objects.filter(uid__in=spared).update(state=Turn.State.BEHIND)
     return turn_id
 
 
+def _open_turns(log: Log) -> list[Turn]:
+    if log.waiting_for == "message":
+        return []
+    return list(Turn.objects.filter(session_id=log.id, state__in=OPEN).order_by("id"))
+
+
+def _end_each(
+    tx: Transaction, log: Log, turns: list[Turn], failure: TurnFailed, by: str | None
+) -> str:
+    if turns and log.claim:
+        tx.revoke(log)
+    for turn in turns:
+        _fail(tx, log, turn, failure, by)
+    return turns[-1].uid if turns else ""
+
+
 def cancel_all(tx: Transaction, log: Log, by: str | None, failure: TurnFailed = INTERRUPTED) -> str:
-    """As `interrupt`, and cancel the requests that earlier turns have left pending too."""
+    """As `interrupt`, and cancel every request that a turn has left pending too."""
     turn_id = interrupt(tx, log, by, failure)
     asker = deferred_calls.withdraw(tx, log, by)
     return turn_id or asker

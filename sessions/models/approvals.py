@@ -36,6 +36,7 @@ class Approval(models.Model):
 
     # The policy and the tool as they were when it was asked, so a deploy changes no open request.
     requester = models.CharField(max_length=200, blank=True, default="", db_default="")
+    sent_by = models.TextField(blank=True, default="", db_default="", help_text="As in its turn.")
     group_names = models.TextField(
         blank=True, default="", db_default="", help_text="Each between two line breaks."
     )

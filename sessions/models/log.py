@@ -106,6 +106,9 @@ class Turn(models.Model):
     sender = models.CharField(
         max_length=200, blank=True, db_default="", help_text="If empty, the session's owner."
     )
+    sent_by = models.TextField(
+        blank=True, db_default="", help_text="Staff and tokens who wrote for it, one to a line."
+    )
     user = models.TextField(
         blank=True, default="", db_default="", help_text="JSON: the sender's name and claims."
     )

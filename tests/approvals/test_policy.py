@@ -128,14 +128,47 @@ def test_a_token_counts_as_the_person_who_made_it(office):
     assert len(office.site.ledger(request.order)[0]["approval"]["approvers"]) == 2
 
 
-def test_writing_in_a_customers_name_does_not_hide_the_requester(office):
-    order = uuid4().hex
-    office.scripts.plan(order, call("refund", order=order, cents=900), say("Done."))
-    office.tokens["agent"] = office.site.run_python(
+@pytest.fixture(scope="module")
+def ritas_backend(office):
+    return office.site.run_python(
         "from agentserve.access.tokens import create_token\n"
-        "print(create_token('agent', ['chat', 'users'], actor='user:rita')[1])"
+        "print(create_token('back\\nend', ['chat', 'users'], actor='user:rita')[1])"
     )
-    chat = office.api("agent").start(order, sendAs={"id": "maria"})
+
+
+@pytest.mark.parametrize("through", ["till", "clerk"])
+@pytest.mark.parametrize("way", ["sendAs", "header", "user token"])
+def test_writing_in_a_customers_name_does_not_hide_the_requester(
+    office, ritas_backend, way, through
+):
+    order, fields = uuid4().hex, {"sendAs": {"id": "maria"}} if way == "sendAs" else {}
+    agent = office.site.agent("till", ritas_backend)
+    if way == "header":
+        agent.headers["X-Agent-User"] = "maria"
+    elif way == "user token":
+        agent = office.site.agent("till", ok(agent.post("/users/maria/token"))["token"])
+    office.scripts.plan(order, call("payout", order=order, cents=900), say("Done."))
+    if through == "clerk":
+        job = call("task", subagent="clerk", prompt=order)
+        office.scripts.plan(order := f"ask for {order}", job, say("Done."))
+    chat = agent.start(order, **fields)
+    request = Request(chat, order, chat.wait_for("approval.requested"))
+
+    refused = office.decide("rita", request)
+
+    assert error_of(refused) == FORBIDDEN and "a token that you made" in refused.text
+    ok(office.decide("bob", request, "deny"))
+    chat.wait_for("turn.completed")
+
+
+def test_whoever_answered_a_question_in_the_turn_does_not_decide_its_call(office):
+    order = uuid4().hex
+    steps = call("ask", question="How much?"), call("refund", order=order, cents=900), say("Done.")
+    chat = office.scripts.start(office.customer("maria"), order, *steps)
+    path = f"/till/v1{chat.path}/questions/{chat.wait_for('question.requested')['callId']}"
+    rita = log_in_as(office.site, "rita")
+    [csrf] = [value for name, value in rita.cookies.items() if name.endswith("_csrf")]
+    ok(rita.post(path, json={"answer": "900"}, headers={"X-CSRFToken": csrf}))
     request = Request(chat, order, chat.wait_for("approval.requested"))
     assert error_of(office.decide("rita", request)) == FORBIDDEN
     ok(office.decide("bob", request))

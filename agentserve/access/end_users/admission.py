@@ -28,12 +28,13 @@ def end_user_caller(
     user: User | None = None,
     credential: Credential | None = None,
     issued_at: float | None = None,
+    sent_by: str = "",
 ) -> Caller:
     """It refuses a user who is blocked."""
     require_admitted(agent, principal, issued_at)
     user = user or principals.user_of(principal)
     credential = replace(credential or Credential(), end_user=(agent, principal))
-    return Caller(principal, END_USER_RIGHTS, agent, credential, user)
+    return Caller(principal, END_USER_RIGHTS, agent, credential, user, sent_by=sent_by)
 
 
 def token_holder(slug: str, value: str) -> Caller | None:
@@ -47,7 +48,9 @@ def token_holder(slug: str, value: str) -> Caller | None:
     else:
         return None
     credential = Credential("user", expires_at=said.expires_at)
-    return end_user_caller(said.agent, said.principal, said.user, credential, said.issued_at)
+    return end_user_caller(
+        said.agent, said.principal, said.user, credential, said.issued_at, said.made_by
+    )
 
 
 def acting_for(backend: Caller, slug: str, header: str) -> Caller:
@@ -57,7 +60,8 @@ def acting_for(backend: Caller, slug: str, header: str) -> Caller:
     backend.require_reach(slug)
     if not (backend.can("chat") and backend.can("users")):
         raise Refusal("forbidden", f"{HEADER}: This needs a token with the scopes chat and users.")
-    return end_user_caller(slug, principal_in(header), credential=backend.credential)
+    user = principal_in(header)
+    return end_user_caller(slug, user, credential=backend.credential, sent_by=backend.principal)
 
 
 def principal_in(header: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core import signing
 
+from agentserve.access.people import without_token_name
 from agentserve.sdk.principals import user_of
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
@@ -27,12 +28,20 @@ class Identity:
     user: User | None
     expires_at: float
     issued_at: float | None
+    made_by: str = ""
 
 
 def issue(
-    agent: str, principal: str, expires_at: int, name: str | None = None, claims: Any = None
+    agent: str,
+    principal: str,
+    expires_at: int,
+    name: str | None = None,
+    claims: Any = None,
+    made_by: str = "",
 ) -> str:
     content = [agent, principal, time.time(), expires_at, name, claims or {}]
+    if made_by:
+        content.append(without_token_name(made_by))  # The holder can read their token.
     return PREFIX + signing.Signer(**_SIGNER).sign_object(content)
 
 
@@ -48,9 +57,10 @@ def _verify(value: str) -> Identity:
         content = signing.Signer(**_SIGNER).unsign_object(value.removeprefix(PREFIX))
     except (signing.BadSignature, UnicodeError):
         raise unknown_token() from None
-    agent, principal, issued_at, expires_at, name, claims = content
+    agent, principal, issued_at, expires_at, name, claims, *made_by = content
     user = user_of(principal)
-    return Identity(agent, principal, user and User(user.id, name, claims), expires_at, issued_at)
+    user = user and User(user.id, name, claims)
+    return Identity(agent, principal, user, expires_at, issued_at, *made_by)
 
 
 def require_unexpired(expires_at: float) -> None:

@@ -8,6 +8,8 @@ from tests.servers import Chat, data, error_of, eventually, ok
 from tests.sessions.deferred.steps import PENDING, heard, refund, requested
 from tests.sessions.scripted_agents import field, parked, replies, settled, statuses
 
+LONG = say("Well " * 999, delay=1)
+
 
 def test_the_edited_call_runs_once_as_its_requester_after_more_talk_and_a_crash(
     office_site, office, scripts, name
@@ -79,23 +81,56 @@ def test_a_conversation_has_at_most_twenty_open_requests(office, scripts, name):
     assert statuses(settled(chat)) == ["failed"] and len(chat.get("/approvals")["approvals"]) == 20
 
 
-@pytest.mark.parametrize("how", ["stop", "interrupt"])
-def test_a_stop_or_an_interrupt_cancels_the_request_and_the_model_is_told(
+def cut_short(chat, how):
+    """Either way, the model is then asked about one more message."""
+    if how == "stop":
+        assert ok(chat.post("/stop"))["stopped"]
+    return chat.send("Enough", whenBusy="queue" if how == "stop" else how)
+
+
+@pytest.mark.parametrize("how", ["stop", "interrupt", "cancelApprovals"])
+def test_a_request_is_cancelled_with_its_turn_or_by_name_and_the_model_is_told(
     office_site, office, scripts, name, how
 ):
-    chat = scripts.start(office, name, refund(name), PENDING, say("Dropped."))
-    call_id = requested(chat)
-    if how == "stop":
-        assert ok(chat.post("/stop"))["stopped"] and requested(chat)
-    events = settled(chat.send("Forget it", **{"whenBusy": how} if how != "stop" else {}))
+    reply = PENDING if how == "cancelApprovals" else LONG
+    chat = scripts.start(office, name, refund(name), reply, say("Dropped."))
+    eventually(lambda: scripts.requests(name)[1:])
+    call_id = chat.wait_for("approval.requested")["callId"]
+    if how == "cancelApprovals":
+        assert requested(chat) and ok(chat.post("/stop", cancelApprovals=True))["stopped"]
+        assert requested(chat)
+        chat.send("Forget it")
+    else:
+        cut_short(chat, how)
+    events = settled(chat)
     assert field(events, "approval.resolved", "decision") == ["cancel"]
     assert statuses(events) == ["interrupted"] and "did not run" in heard(scripts, name)[-2]
     assert error_of(chat.decide(call_id, "approve")) == (409, "already_resolved")
     assert not office_site.ledger(name)
 
 
+@pytest.mark.parametrize("how", ["stop", "interrupt"])
+def test_cutting_a_later_reply_short_loses_no_request_and_no_approved_call(
+    office_site, office, scripts, name, how
+):
+    both = calls(refund(name), refund(f"{name} 2"))
+    chat = scripts.start(office, name, both, PENDING, LONG, say("Paid."), say("Sorry."))
+    first, second = field(settled(chat), "approval.requested", "callId")
+    assert not ok(chat.post("/stop"))["stopped"]
+    chat.send("Tell me a story", whenBusy="interrupt")
+    eventually(lambda: scripts.requests(name)[2:])
+    ok(chat.decide(first, "approve"))
+
+    cut_short(chat, how).wait_for("turn.completed", 3)
+
+    events = settled(chat)
+    assert field(events, "turn.failed", "code") == ["interrupted"]
+    assert (statuses(events), len(office_site.ledger(name))) == (["completed"], 1)
+    assert [each["callId"] for each in chat.get("/approvals")["approvals"]] == [second]
+
+
 def test_a_plain_follow_up_that_interrupts_a_later_turn_spares_the_request(office, scripts, name):
-    chat = scripts.start(office, name, refund(name), PENDING, say("Well " * 999, delay=1), say("."))
+    chat = scripts.start(office, name, refund(name), PENDING, LONG, say("."))
     requested(chat)
     chat.send("Tell me a story")
     eventually(lambda: scripts.requests(name)[2:])

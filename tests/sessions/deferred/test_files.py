@@ -38,7 +38,7 @@ def test_the_copy_goes_with_a_stop_and_with_its_session(office_site, office, scr
     scripts.plan(name, *[refund(name), PENDING] * 2)
     chat = office.start(name, workspaceFiles={"card": "4242"})
     assert requested(chat) and copies(office_site, chat)
-    ok(chat.post("/stop"))
+    ok(chat.post("/stop", cancelApprovals=True))
     eventually(lambda: not copies(office_site, chat))
     assert requested(chat.send("Again")) and copies(office_site, chat)
     ok(office.delete(chat.path))

@@ -158,7 +158,18 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def stop(self, pick):
-        stop(TESTER, self.session(pick))
+        session = self.session(pick)
+        finished = list(session.turns.exclude(ended_at=None).values_list("uid", flat=True))
+        earlier = self.pending(turn_uid__in=finished)
+        before = list(earlier.all())
+        stop(TESTER, session)
+        assert list(earlier.all()) == before
+        assert not session.turns.filter(ended_at=None, after_approval="")
+        assert not self.pending(session=session, wait=True)
+
+    @rule(pick=PICK)
+    def stop_and_cancel_approvals(self, pick):
+        stop(TESTER, self.session(pick), cancel_approvals=True)
         assert self.session(pick).waiting_for == "message"
         assert not self.pending(session=self.session(pick))
 

@@ -5,7 +5,7 @@ import pytest
 from agentserve.harness.workspace.writes import write_files
 from agentserve.testing import call, say
 from tests.processes import sleeper, sleeping
-from tests.servers import data, error_of, eventually, ok
+from tests.servers import Chat, data, error_of, eventually, ok
 
 pytestmark = pytest.mark.sandbox
 
@@ -50,7 +50,8 @@ def test_a_command_that_did_not_wait_runs_in_the_sandbox_on_the_old_files(comman
     [asked] = data(chat.settle(), "approval.requested")
     chat.send("More", workspaceFiles={"bill": "9999\n"}).settle()
 
-    ok(chat.decide(asked["callId"], "approve"))
+    approver = command_site.agent("deferring", command_site.create_token("clerk", "approve"))
+    ok(Chat(approver, chat.accepted).decide(asked["callId"], "approve"))
 
     outputs = [each["output"] for each in data(chat.settle(), "action.result")]
     assert outputs == ["/workspace\n10\n", "9999\n10\n"]

@@ -1,7 +1,7 @@
 from agentserve import Agent, Approval
 
 agent = Agent(
-    tools=["edit", "task"],
+    tools=["ask", "edit", "task"],
     approvals={
         "edit": Approval(
             when=lambda ctx, input: input["path"] != "notes.txt",
