@@ -167,7 +167,7 @@ class ServerClient:
             # A request that holds up no turn would stay in the approvers' inbox.
             is_open = session["waitingFor"] != "message" or session_id in self._asked
             if is_open and session["status"] not in ("completed", "failed"):
-                self._client.request("POST", f"{path}/stop")
+                self._client.request("POST", f"{path}/stop", {"cancelApprovals": True})
             spent, url = self._client.request("GET", f"{path}/cost"), session["traceUrl"]
             usage += Usage.model_validate(spent["usage"])
             costs.append(spent["costUsd"])

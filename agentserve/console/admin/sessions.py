@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
@@ -197,7 +198,7 @@ class SessionAdmin(ReadOnlyAdmin):
     @admin.action(description="Stop", permissions=["stop"])
     def stop_sessions(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
         ids = _ids(sessions.exclude(Session.AT_REST))
-        if count := _each(request, ids, stop):
+        if count := _each(request, ids, partial(stop, cancel_approvals=True)):
             messages.success(request, f"Stopped {count} session{pluralize(count)}.")
         else:
             messages.info(request, "There was no turn to stop.")
