@@ -18,8 +18,17 @@ from agentserve.web.json import read_body, read_query
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.answer import answer
 from sessions.actions.decide import decide
-from sessions.api import schemas
+from sessions.api.approval_schemas import (
+    ApprovalDetail,
+    ApprovalFilter,
+    ApprovalMessage,
+    Decided,
+    PendingApproval,
+    PendingApprovals,
+    Verdict,
+)
 from sessions.api.attachments import read_message
+from sessions.api.schemas import Answer
 from sessions.approvals import rules
 from sessions.approvals.card import Card, cards_of
 from sessions.approvals.stand_ins import stand_in
@@ -34,10 +43,10 @@ _MOST_LISTED = 1000
 class AgentApprovalsView(AgentView):
     @any_caller
     @open_to_end_users
-    @route("listAgentApprovals", schemas.PendingApprovals, query=schemas.ApprovalFilter)
+    @route("listAgentApprovals", PendingApprovals, query=ApprovalFilter)
     def get(self, request: Request, slug: str) -> HttpResponse:
         """List the agent's 1,000 oldest pending approvals that the caller may see."""
-        wanted = read_query(schemas.ApprovalFilter, request.GET)
+        wanted = read_query(ApprovalFilter, request.GET)
         pending = rules.visible_to(self.caller).filter(session__agent=slug, decision="")
         if wanted.tool is not None:
             pending = pending.filter(tool_name=wanted.tool)
@@ -54,7 +63,7 @@ class AgentApprovalsView(AgentView):
 class ApprovalsView(AgentView):
     @any_caller
     @open_to_end_users
-    @route("listApprovals", schemas.PendingApprovals)
+    @route("listApprovals", PendingApprovals)
     def get(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """List the pending approvals of the session and its subagents."""
         session = find_session(slug, sessionId, self.caller, "view_any", "approve")
@@ -68,7 +77,7 @@ class ApprovalsView(AgentView):
 
 class DecisionView(AgentView):
     @any_caller
-    @route("getApproval", schemas.ApprovalDetail)
+    @route("getApproval", ApprovalDetail)
     def get(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Read one request, pending or settled, with the last messages before and since."""
         within = _within(get_session(slug, sessionId))
@@ -76,11 +85,11 @@ class DecisionView(AgentView):
         if approval is None:
             raise Refusal("not_found", f"This session has no approval for the call {callId!r}.")
         card = Card(approval)
-        detail = schemas.ApprovalDetail(
+        detail = ApprovalDetail(
             **_described(slug, self.caller, card),
             requester_name=card.requester_name,
             requested_input=json.loads(approval.requested_input or approval.input),
-            messages=[schemas.ApprovalMessage(**vars(each)) for each in card.messages],
+            messages=[ApprovalMessage(**vars(each)) for each in card.messages],
             decision=approval.decision or None,
             decided_by=approval.decided_by or None,
             reason=approval.reason or None,
@@ -89,7 +98,7 @@ class DecisionView(AgentView):
 
     @any_caller
     @open_to_end_users
-    @route("decideApproval", schemas.Decided, schemas.Verdict)
+    @route("decideApproval", Decided, Verdict)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Approve or deny a call. Once it is settled, later decisions get 409."""
         caller = self.caller
@@ -97,7 +106,7 @@ class DecisionView(AgentView):
         session = get_session(slug, sessionId)
         if caller.is_end_user:
             require_use(caller, session)
-        body = read_body(schemas.Verdict, request.body)
+        body = read_body(Verdict, request.body)
         if body.stand_in:
             caller.require("approve")
             approval = approvals.find(session.id, callId, Approval.Kind.APPROVAL)
@@ -112,19 +121,17 @@ class DecisionView(AgentView):
             revision=body.revision,
         )
         needed = None if now.decision else now.count - len(now.approvers)
-        return reply(
-            schemas.Decided(call_id=callId, decision=body.decision, approvals_needed=needed)
-        )
+        return reply(Decided(call_id=callId, decision=body.decision, approvals_needed=needed))
 
 
 class AnswerView(AgentView):
     @any_caller
     @open_to_end_users
-    @route("answerQuestion", Ok, schemas.Answer)
+    @route("answerQuestion", Ok, Answer)
     def post(self, request: Request, slug: str, sessionId: str, callId: str) -> HttpResponse:
         """Answer the `ask` tool."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
-        body = read_message(schemas.Answer, request)
+        body = read_message(Answer, request)
         options = MessageOptions(answers_for_anyone=self.caller.can("continue_any"))
         message = Message.from_caller(self.caller, body.answer, options).with_files(
             body.attachments
@@ -146,8 +153,8 @@ def _top_within(slug: str, session: Session) -> str:
 def _listed(slug: str, caller: Caller, approvals: QuerySet[Approval]) -> HttpResponse:
     oldest = approvals.select_related("session").order_by("id")[:_MOST_LISTED]
     cards = cards_of(list(oldest))
-    pending = [schemas.PendingApproval(**_described(slug, caller, card)) for card in cards]
-    return reply(schemas.PendingApprovals(approvals=pending))
+    pending = [PendingApproval(**_described(slug, caller, card)) for card in cards]
+    return reply(PendingApprovals(approvals=pending))
 
 
 def _described(slug: str, caller: Caller, card: Card) -> dict[str, Any]:
