@@ -49,6 +49,7 @@ INSTALLED_APPS = [
     "agentserve.connections",
     "sessions",
     "agentserve.memory",
+    "agentserve.knowledge",
     "channels_app",
     "channels_app.schedules",
     "channels_app.notifications",

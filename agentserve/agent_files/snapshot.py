@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,8 @@ from agentserve.agent_files.problems import ProblemReport
 from agentserve.text.text_files import NotTextError, decode_text
 
 SOURCE_SUFFIXES = (".py", ".md", ".toml")
+KNOWLEDGE = "knowledge"
+_DOCUMENT = re.compile(rf"agent/(subagents/[^/]+/)*{KNOWLEDGE}/")
 
 
 class Snapshot:
@@ -23,17 +26,23 @@ class Snapshot:
         self.root = root
         self.report = report
         self.files: dict[str, bytes] = files or {}
+        self.digests: dict[str, str] = {}
+        """The SHA-256 of each document, by its real name."""
         digest = hashlib.sha256()
         for path in self._walk(root / "agent", frozenset()) if files is None else ():
             name = self._name(path)
+            is_document = _DOCUMENT.match(name)
+            is_source = path.suffix in SOURCE_SUFFIXES and not is_document
             try:
                 with path.open("rb") as file:
-                    self.files[name] = file.read() if path.suffix in SOURCE_SUFFIXES else b""
+                    self.files[name] = file.read() if is_source else b""
                     # Data files are hashed as a stream, since they may be large.
                     content = hashlib.file_digest(file, "sha256")
             except OSError as error:
                 report.error(name, None, f"cannot be read: {error.strerror}")
                 continue
+            if is_document:
+                self.digests[name] = content.hexdigest()
             content.update(self.files[name])
             digest.update(os.fsencode(name) + b"\0" + content.digest())
         self.generation = digest.hexdigest()[:16]

@@ -39,6 +39,8 @@ from agentserve.web.errors import Refusal
 deleted = Signal()
 # Sent with `slug` in the deletion's transaction, so a crash cannot leave data to a later agent.
 deleting = Signal()
+# Sent with `slug` in a rollback's transaction.
+rolling_back = Signal()
 
 
 def deploy_git(
@@ -138,6 +140,7 @@ def rollback(
         if not target.is_confined and active and active.is_confined:
             require_unconfine(choice, f"Generation {target.number} of {slug} is not confined")
         want(deployment, target, actor)
+        rolling_back.send(Deployment, slug=slug)
         audit.record(actor, "rollback", slug, generation=target.number)
         return target
 

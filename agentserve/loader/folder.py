@@ -13,7 +13,7 @@ from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.stand_ins.declarations import HostedDeclarations
 from agentserve.loader.declarations import channels as ways
-from agentserve.loader.declarations import experiments
+from agentserve.loader.declarations import experiments, knowledge
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
 from agentserve.loader.declarations.confinement import check_confined
 from agentserve.loader.declarations.connections import (
@@ -48,8 +48,17 @@ RESERVED_SLUGS = frozenset(
 )
 KNOWN: tuple[str, ...] = (*FORMS, "agent.py", "agent.toml", "otel.py", "tools/", "subagents/")
 KNOWN += ("skills/", "sandbox/", *FOLDERS, *ways.FOLDERS, "schedules/", "lib/", "README.md")
-KNOWN += experiments.FORMS
-_ONLY_INSIDE = ("tools/", "subagents/", "skills/", "schedules/", "ab/", *FOLDERS, *ways.FOLDERS)
+KNOWN += experiments.FORMS + knowledge.FORMS
+_ONLY_INSIDE: tuple[str, ...] = (
+    "tools/",
+    "subagents/",
+    "skills/",
+    "schedules/",
+    "ab/",
+    *FOLDERS,
+    *ways.FOLDERS,
+)
+_ONLY_INSIDE += ("knowledge/",)
 
 
 def find_agents(path: Path) -> list[Path]:
@@ -194,6 +203,7 @@ def _load_inside(
         schedules=load_schedules(code),
         experiments=experiments.load_experiments(code, setup.instructions),
         telemetry=load_telemetry(code, agent, unstored),
+        knowledge=knowledge.load_knowledge(snapshot, confined=bool(host and host.spec.confinement)),
         subagents=subagents,
         subagent="/".join(snapshot.lineage),
     )

@@ -12,6 +12,7 @@ from agentserve.harness.sandbox.confinement import Confinement
 from agentserve.harness.tools.shell import ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
 from agentserve.host.parent.host import Host
+from agentserve.loader.declarations.knowledge import Knowledge
 from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.providers.keys import model_settings
@@ -51,6 +52,7 @@ class Project:
     schedules: dict[str, Schedule] = field(default_factory=dict)
     experiments: dict[str, Experiment] = field(default_factory=dict)
     telemetry: Export | None = None
+    knowledge: Knowledge | None = None
     subagents: "dict[str, Project]" = field(default_factory=dict)
     subagent: str = ""
     """Which subagent this is, such as `research/checker`. The slug is the top agent's."""
@@ -132,7 +134,9 @@ class Project:
 
     @property
     def model_keys(self) -> list[str]:
-        return [name for model in self.reachable_models for name in model.secret_names]
+        embedding = self.knowledge and self.knowledge.settings.embedding
+        models = [*self.reachable_models, *filter(None, [embedding])]
+        return [name for model in models for name in model.secret_names]
 
     @property
     def declared_secrets(self) -> list[str]:

@@ -80,6 +80,10 @@ class Citation(Wire):
     page: int | None = None
     text: Text
 
+    @property
+    def place(self) -> str:
+        return f"{self.source}, page {self.page}" if self.page else self.source
+
 
 DATA_TYPES: dict[str, type["EventData"]] = {}
 

@@ -20,6 +20,7 @@ from agentserve.deployments.builds.job import fail_abandoned
 from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
+from agentserve.knowledge import watch as knowledge_watch
 from agentserve.server import turn_services
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.reporter import reporter
@@ -109,6 +110,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         revocation.poll(),
         sweep.poll(),
         file_cleanup.poll(),
+        knowledge_watch.poll(),
         search_index.poll(),
         *([reload_on_save()] if config.reload else []),
     ]

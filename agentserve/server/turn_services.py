@@ -10,6 +10,8 @@ from agentserve import Context
 from agentserve.host.calls import GitHubScope
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError
+from agentserve.knowledge.corpus import Corpus
+from agentserve.knowledge.search import search
 from agentserve.loader import Project
 from agentserve.memory.store import DatabaseKvStore
 from agentserve.sdk.environment import Environment
@@ -29,6 +31,7 @@ def build_services() -> Services:
             "files": lambda project, ctx: SessionFileSource(
                 project.slug, ctx.session.id, ctx.call_id
             ),
+            "knowledge": lambda project, ctx: partial(search, Corpus.of_project(project)),
             "slack": _slack,
             "github": _github,
             "github_scope": _github_scope,

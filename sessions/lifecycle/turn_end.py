@@ -8,6 +8,7 @@ from agentserve.config import get_config
 from agentserve.sdk.events import (
     ApprovalRequested,
     ApprovalResolved,
+    Citation,
     MessageDiscarded,
     QuestionCancelled,
     SessionCompleted,
@@ -17,6 +18,7 @@ from agentserve.sdk.events import (
     TurnCompleted,
     TurnFailed,
 )
+from agentserve.text.citation_markers import with_sources
 from sessions.history.turn_state import OpenCall, TurnState
 from sessions.lifecycle import (
     approval_rows,
@@ -37,10 +39,18 @@ OPEN = (Turn.State.BEHIND, Turn.State.READY, Turn.State.RUNNING, Turn.State.PARK
 
 
 def complete(
-    tx: Transaction, log: Log, turn_id: str, state: TurnState, result: str, output: object
+    tx: Transaction,
+    log: Log,
+    turn_id: str,
+    state: TurnState,
+    result: str,
+    output: object,
+    citations: list[Citation],
 ) -> None:
     usage, cost_usd = state.whole_usage, state.whole_usd
-    end = TurnCompleted(result=result, output=output, usage=usage, cost_usd=cost_usd)
+    end = TurnCompleted(
+        result=result, output=output, usage=usage, cost_usd=cost_usd, citations=citations
+    )
     _settle(tx, log, turn_id, state, end)
     move_on(tx, log, turn_id)
 
@@ -217,6 +227,8 @@ def _report(child: Log, state: TurnState, end: TurnCompleted | TurnFailed) -> Wi
     """Put all that the parent needs in its own log, so that it outlasts the child's."""
     if isinstance(end, TurnCompleted):
         status, output = "completed", end.result if end.output is None else end.output
+        if end.citations:  # In the parent's session, these numbers mean other passages.
+            output = with_sources(output, {each.number: each.place for each in end.citations})
     else:
         status = "interrupted" if end.code == INTERRUPTED.code else "failed"
         output = call_results.no_answer(end, peer=not child.subagent)

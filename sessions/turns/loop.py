@@ -212,6 +212,7 @@ class Loop:
             answer = await self._check_answer(reply.text)
             private |= {"native": reply.native, "correction": answer.misfit}
         turn_id = self.journal.claim.turn_id
+        cited = await calls.citations.of_answer(answer.result, answer.output) if answer else []
         step = await calls.first_step(() if failure else reply.calls)
 
         def record(tx: Transaction, log: Log) -> None:
@@ -224,7 +225,7 @@ class Loop:
             elif not answer.misfit:
                 state = replace(self.journal.turn)
                 state.count(completed)
-                turn_end.complete(tx, log, turn_id, state, answer.result, answer.output)
+                turn_end.complete(tx, log, turn_id, state, answer.result, answer.output, cited)
 
         await self.journal.commit(record)
         await calls.run(step)

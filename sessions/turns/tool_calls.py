@@ -35,6 +35,7 @@ from sessions.lifecycle import approvals, call_results, session_start, workspace
 from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
 from sessions.turns import client_calls, deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for
+from sessions.turns.citations import Citations
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
 from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall
@@ -52,6 +53,7 @@ class ToolCalls:
         self.services = services
         self.project = project
         self.session = journal.claim.log
+        self.citations = Citations(self.session.id, project)
 
     async def advance(self) -> bool:
         """Settle the next write, or the next reads. Return False if the turn parked instead."""
@@ -283,7 +285,8 @@ class ToolCalls:
             log.append(self.journal.claim.turn_id, logged)
             workspace_waits.wake(tx, log)
 
-        await self.journal.commit(end)
+        async with self.citations.numbering(result) as result:
+            await self.journal.commit(end)
 
     async def _copy_attachments(self, tool: Tool | None) -> None:
         if isinstance(tool, Shell | Script):

@@ -64,6 +64,9 @@ class Printer:
                     self.step(f"[resumed] after a {entry.resumed_after}")
                 case TurnOutcome(), _ if failed := entry.turn.failed:
                     self.step(f"[turn failed] {failed.code}: {failed.message}")
+                case TurnOutcome(), events.TurnCompleted(citations=citations):
+                    for each in citations:
+                        self.step(f"[{each.number}] {each.title} ({each.place})")
 
     def step(self, text: str) -> None:
         self._end_line()

@@ -10,7 +10,7 @@ from agentserve.deployments.models import Draft
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 
-FOLDERS = ("agent/apis/", "agent/knowledge/", "evals/", "fixtures/")
+FOLDERS = ("agent/apis/", "agent/knowledge/", "agent/knowledge.toml", "evals/", "fixtures/")
 _MOST_NAME_BYTES = 255
 _MOST_PATH_BYTES = 700
 

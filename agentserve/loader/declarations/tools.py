@@ -10,11 +10,13 @@ from agentserve.agent_files.snapshot import Snapshot
 from agentserve.harness.sandbox import bubblewrap
 from agentserve.harness.sandbox.confinement import CONFINED_VARIABLE
 from agentserve.harness.tools.builtins import BUILTINS, tool_names
+from agentserve.harness.tools.knowledge import SEARCH_KNOWLEDGE
 from agentserve.harness.tools.memory import SHARED_MEMORY
 from agentserve.harness.tools.shell import ProcessTool, Script, Shell
 from agentserve.harness.tools.skills import skill_tool
 from agentserve.loader.declarations.approvals import apply_policies
 from agentserve.loader.declarations.config import settings_file
+from agentserve.loader.declarations.knowledge import has_documents
 from agentserve.loader.declarations.workspace_setup import WorkspaceSetup
 from agentserve.sdk.agent import Agent
 from agentserve.sdk.sandbox import ScriptTool
@@ -34,6 +36,8 @@ def load_tools(code: Declarations, agent: Agent, setup: WorkspaceSetup) -> dict[
     if setup.skills:
         places = setup.skill_places() if "shell" in tools else {}
         tools["skill"] = skill_tool(setup.skills, places)
+    if has_documents(code.snapshot):
+        tools[SEARCH_KNOWLEDGE.name] = SEARCH_KNOWLEDGE
     for file in code.snapshot.sources("agent/tools/", ".py"):
         name = PurePosixPath(file).stem
         if not TOOL_NAME.fullmatch(name):

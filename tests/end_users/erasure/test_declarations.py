@@ -25,6 +25,10 @@ NOTHING_OF_A_USER = {
         "channels_app.Lease schedules.Schedule schedules.Run deployments.Draft "
         "deployments.FileContent"
     ),
+    "an agent's own documents": (
+        "knowledge.Collection knowledge.Document knowledge.Passage knowledge.VectorBlock "
+        "knowledge.Removal"
+    ),
     "jobs take ids of the server's own": "django_q.Task django_q.Schedule django_q.OrmQ",
     "keyed hashes, or a key that is not stored": "deployments.VisitorCount console.Press",
     "its principal is cleared as it finishes": "deployments.Erasure",

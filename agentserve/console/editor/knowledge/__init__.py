@@ -1,0 +1,1 @@
+"""The pages on which documents are uploaded, looked into and searched."""

@@ -1,0 +1,1 @@
+"""An agent's documents: indexing them, and searching them by keywords and by meaning."""

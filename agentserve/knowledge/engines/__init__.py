@@ -1,0 +1,1 @@
+"""What ranks passages: each database's full-text index, pgvector and numpy."""

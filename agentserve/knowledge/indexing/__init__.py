@@ -1,0 +1,1 @@
+"""The background job that turns documents into passages, keywords and vectors."""
