@@ -43,7 +43,7 @@ def documents(request: HttpRequest, corpus: Corpus | None) -> dict[str, Any]:
         "count": len(sources),
         "has_many": len(sources) > _A_PAGE,
         "failed": len(failed),
-        "wanted": wanted,
+        "wanted_name": wanted,
         "rows": [Row(sources[key], key, known.get(key)) for key in page],
     }
 
