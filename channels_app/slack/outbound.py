@@ -38,6 +38,9 @@ async def update_thread(
         case events.TurnCompleted() if shaped:
             answer = f"```json\n{visible_json(data.output, indent=2)}\n```"
             await SlackReply(thread, f"{event.turn_id}").finish(answer)
+        case events.TurnCompleted() if data.citations:
+            cited = (f"[{each.number}] {each.title} ({each.place})" for each in data.citations)
+            await thread.put(f"sources:{event.turn_id}", as_plain_message("\n".join(cited)))
         case events.TurnFailed():
             # No event of its own says that a session's question was cancelled.
             asked = {"session_id": event.session_id, "turn_uid": event.turn_id, "kind": "question"}
