@@ -18,7 +18,8 @@ def create(staff, slug):
 
 @pytest.mark.timeout(300)
 def test_callers_get_new_documents_at_publish_and_lose_deleted_ones_at_once(library_site):
-    staff, agent = library_site.deployer, library_site.agent("desk")
+    staff, token = library_site.deployer, library_site.create_token("desk", "chat", "tools")
+    agent = library_site.agent("desk", token)
     base, overview = create(staff, "desk"), "/admin/agents/desk/"
 
     def go_live(action, number):
