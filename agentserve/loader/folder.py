@@ -46,10 +46,11 @@ RESERVED_SLUGS = frozenset(
     {"admin", "docs", "static", "healthz", "readyz", "metrics", "v1", "api", "playground"}
     | {"setup", "login", "logout", "approvals"}
 )
-KNOWN: tuple[str, ...] = (*FORMS, "agent.py", "agent.toml", "otel.py", "tools/", "subagents/")
+KNOWN: tuple[str, ...] = (*FORMS, "agent.py", "agent.toml", "otel.py", *knowledge.FORMS)
+KNOWN += ("tools/", "subagents/")
 KNOWN += ("skills/", "sandbox/", *FOLDERS, *ways.FOLDERS, "schedules/", "lib/", "README.md")
-KNOWN += experiments.FORMS + knowledge.FORMS
-_ONLY_INSIDE: tuple[str, ...] = (
+KNOWN += experiments.FORMS
+_ONLY_INSIDE = (
     "tools/",
     "subagents/",
     "skills/",
@@ -58,7 +59,6 @@ _ONLY_INSIDE: tuple[str, ...] = (
     *FOLDERS,
     *ways.FOLDERS,
 )
-_ONLY_INSIDE += ("knowledge/",)
 
 
 def find_agents(path: Path) -> list[Path]:

@@ -93,7 +93,8 @@ def _row(entry: Entry) -> Row | None:
         case TurnOutcome() if completed := entry.turn.completed:
             tokens = completed.usage.input_tokens + completed.usage.output_tokens
             cost = display.dollars(completed.cost_usd).replace("unknown", "cost unknown")
-            return {"note": f"Turn completed · {tokens:,} tokens · {cost}"}
+            note = f"Turn completed · {tokens:,} tokens · {cost}"
+            return {"note": note, "citations": completed.citations}
         case TurnOutcome() if failed := entry.turn.failed:
             if failed.code == "interrupted":
                 return {"note": "Turn interrupted"}
