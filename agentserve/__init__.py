@@ -39,13 +39,16 @@ from agentserve.sdk.users import User, Users
 __version__ = "0.1.0"
 __all__ = [
     "Agent",
+    "ApiError",
     "Approval",
     "Approved",
+    "AsyncClient",
     "Channel",
     "ChannelContext",
     "CheckRunEvent",
     "CheckSuiteEvent",
     "Checkout",
+    "Client",
     "Cloud",
     "CommentEvent",
     "Connection",
@@ -110,6 +113,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from agentserve.client import ApiError, AsyncClient, Client
     from agentserve.integrations.github.errors import GitHubError
     from agentserve.integrations.github.payloads import (
         CheckRunEvent,
@@ -132,6 +136,7 @@ else:
     # A tool's unit test should not pay for httpx, nor an agent for a channel that it lacks.
     _LATE = {
         "serve": "server_handle",
+        **dict.fromkeys(("ApiError", "AsyncClient", "Client"), "client"),
         "Trial": "sdk.evals.trial",
         "case": "sdk.evals.cases",
         "includes": "sdk.evals.matchers",

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from agentserve.access import local_token
-from agentserve.client import AgentClient, Client, discover
+from agentserve.client import AgentClient, Connection, discover
 from agentserve.config import Config, StartError, as_variable
 
 _START_SECONDS = 120
@@ -86,7 +86,7 @@ class Server:
 
     @contextmanager
     def _agent(self, slug: str | None) -> Iterator[AgentClient]:
-        with closing(Client(self.url, self.token)) as client:
+        with closing(Connection(self.url, self.token)) as client:
             agents = discover(client, slug)
             if len(agents) > 1:
                 raise ValueError(f"Pass slug=, one of: {', '.join(a.slug for a in agents)}.")

@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 import httpx
 
-from agentserve.client import AgentClient, ApiError, Client, http_client, refusal_of
+from agentserve.client import AgentClient, ApiError, Connection, http_client, refusal_of
+from agentserve.client.wire import unreachable
 from agentserve.sdk.events import (
     ApprovalRequested,
     Event,
@@ -45,7 +46,7 @@ class AttemptOver(BaseException):
     """The attempt has ended, so what is left of its code must start nothing more."""
 
 
-class _Marked(Client):
+class _Marked(Connection):
     """Marks each request as an eval's. Once `over`, it repeats none."""
 
     def __init__(self, url: str, http: httpx.Client, marks: dict[str, str]) -> None:
@@ -67,22 +68,24 @@ class _Marked(Client):
         try:
             return self._http.request(method, self.url + path, content=body, headers=sent)
         except httpx.RequestError as error:
-            raise self._unreachable(error) from None
+            raise unreachable(self.url, error) from None
 
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+    def send(self, method: str, path: str, **request: Any) -> httpx.Response:
         request["headers"] = {**request.get("headers", {}), **self.marks}
-        return super()._send(method, path, **request)
+        return super().send(method, path, **request)
 
-    def _persist(self, attempt: Callable[[], Any]) -> Any:
+    def persist(self, attempt: Callable[[], Any]) -> Any:
         def unless_over() -> Any:
             self.go_on()
             return attempt()
 
-        return super()._persist(unless_over)
+        return super().persist(unless_over)
 
-    def lines(self, path: str, **query: Any) -> Iterator[Any]:
+    def lines(
+        self, path: str, headers: Mapping[str, str] | None = None, **query: Any
+    ) -> Iterator[Any]:
         self.go_on()
-        return super().lines(path, **query)
+        return super().lines(path, headers, **query)
 
 
 class ServerClient:

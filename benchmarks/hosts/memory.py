@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from agentserve import serve
-from agentserve.client import Client
+from agentserve.client import Connection
 from agentserve.testing import ScriptedModel
 from benchmarks.compare import usage
 from benchmarks.compare.model import FORECAST, Json
@@ -55,16 +55,16 @@ def _create_token(state_root: Path) -> str:
 @contextmanager
 def _serving(
     folder: Path, state_root: Path, token: str | None = None
-) -> Iterator[tuple[psutil.Process, Client]]:
+) -> Iterator[tuple[psutil.Process, Connection]]:
     with (
         ScriptedModel() as model,
         serve(folder, env=model.env, state_root=state_root) as server,
-        closing(Client(server.url, token or server.token)) as client,
+        closing(Connection(server.url, token or server.token)) as client,
     ):
         yield psutil.Process(server.pid), client
 
 
-def _after_a_call(server: psutil.Process, client: Client, slug: str) -> Json:
+def _after_a_call(server: psutil.Process, client: Connection, slug: str) -> Json:
     answer = client.request("POST", f"/{slug}/v1/tools/get_weather", {"input": {"city": "Paris"}})
     if answer["result"] != FORECAST:
         raise RuntimeError(f"{slug} answered {answer}")
@@ -72,7 +72,7 @@ def _after_a_call(server: psutil.Process, client: Client, slug: str) -> Json:
     return {name: sum(part[name] for part in parts) for name in parts[0]}
 
 
-def _deploy(client: Client, slugs: list[str]) -> None:
+def _deploy(client: Connection, slugs: list[str]) -> None:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
         tar.add(_AGENT / "agent", "agent")

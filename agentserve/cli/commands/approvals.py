@@ -57,7 +57,7 @@ def approvals(
     if action != "approve" and (changes or revision):
         raise UsageError("--set and --revision go with `approve`.")
     with connect(target) as agents:
-        pending = [(a, each) for a in agents for each in a.approvals(tool=tool, group=group)]
+        pending = [(a, each) for a in agents for each in a.agent_approvals(tool=tool, group=group)]
         if not call_id:
             _list(target, [{"agent": agent.slug, **approval} for agent, approval in pending], json)
             return
@@ -155,11 +155,11 @@ def _decide(
             raise
         # An approver may decide the calls of a session that is not theirs to read.
         decided = agent.decide(call["sessionId"], call["callId"], decision, reason, **edit)
-        more = decided.get("approvalsNeeded")
+        more = decided.approvals_needed
         rest = f"It needs {more} more." if more else "The rest of the turn is not yours to read."
         note(f"Recorded: {decision} {call['toolName']}. {rest}")
         if json:
-            say_json(decided)
+            say_json(decided.model_dump(exclude_defaults=True))
         return 0
     conversation.decide(call["callId"], decision, reason, **edit)
     report = conversation.report()

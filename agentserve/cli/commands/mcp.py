@@ -13,7 +13,7 @@ from agentserve.cli.project.folders import loaded, only_agent
 from agentserve.cli.remote.connection import Target
 from agentserve.cli.remote.management import checked_slug, manage
 from agentserve.cli.terminal import CliError, UsageError, say_result
-from agentserve.client import Client
+from agentserve.client import Connection
 
 if TYPE_CHECKING:
     from agentserve.harness.mcp_client.remote import ServerConfig
@@ -76,7 +76,7 @@ def _on_server(url: str | None, token: str | None, slug: str, name: str) -> Iter
 
 
 class _Server:
-    def __init__(self, client: Client, path: str) -> None:
+    def __init__(self, client: Connection, path: str) -> None:
         self._client, self._path = client, path
 
     def start(self, port: int) -> tuple[str, str]:

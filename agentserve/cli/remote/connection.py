@@ -16,7 +16,7 @@ from agentserve.cli.options import HERE, Dir, Prod, Slug, StateRoot, Token, Url
 from agentserve.cli.project.scaffold import no_agent
 from agentserve.cli.remote.credentials import required_login
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.client import AgentClient, ApiError, Client, discover
+from agentserve.client import AgentClient, ApiError, Connection, discover
 from agentserve.config import StartError
 from agentserve.loader import find_agents
 from agentserve.server_handle import Server, announced, serve
@@ -121,14 +121,14 @@ def connect(target: Target) -> Iterator[list[AgentClient]]:
         try:
             if target.prod:
                 login = required_login()
-                client = Client(login.url, target.token or login.token)
+                client = Connection(login.url, target.token or login.token)
             elif target.url:
-                client = Client(*target.address(checked_url(target.url)))
+                client = Connection(*target.address(checked_url(target.url)))
             else:
                 local = stack.enter_context(closing(_LocalServer(target)))
                 url = local.locate()
                 token = target.token or local_token.read(target.state)
-                client = Client(url, token, relocate=local.locate)
+                client = Connection(url, token, relocate=local.locate)
             inner = None if target.served == target.folder else target.folder.resolve().name
             yield discover(stack.enter_context(closing(client)), target.slug or inner)
         except ApiError as error:
@@ -203,7 +203,7 @@ class _LocalServer:
         if not (record := announced(self._target.state)):
             return None
         url, _ = record
-        with closing(Client(url)) as client:
+        with closing(Connection(url)) as client:
             try:
                 client.request("GET", "/readyz")
             except ApiError:

@@ -10,13 +10,13 @@ from typing import Any
 from agentserve.cli.remote.connection import Target, check_token, checked_url
 from agentserve.cli.remote.credentials import required_login, saved_login
 from agentserve.cli.terminal import CliError, UsageError
-from agentserve.client import ApiError, Client
+from agentserve.client import ApiError, Connection
 from agentserve.loader.folder import slug_fault
 
 
 @dataclass(frozen=True)
 class Management:
-    client: Client
+    client: Connection
     identity: Any
     given_url: str | None
 
@@ -29,7 +29,7 @@ class Management:
 def manage(url: str | None, token: str | None) -> Iterator[Management]:
     """A refusal from the server ends the command with its message."""
     check_token(token)
-    with closing(Client(*_address(url, token))) as client:
+    with closing(Connection(*_address(url, token))) as client:
         try:
             yield Management(client, _identify(client), url)
         except ApiError as error:
@@ -59,7 +59,7 @@ def _address(url: str | None, token: str | None) -> tuple[str, str | None]:
     return here.address(url)
 
 
-def _identify(client: Client) -> Any:
+def _identify(client: Connection) -> Any:
     try:
         return client.request("GET", "/v1/whoami")
     except ApiError as error:
