@@ -4,7 +4,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from agentserve.catalog import agent_folders
 from agentserve.config import get_config
-from agentserve.console import manual
+from agentserve.console import manual, widget
 from agentserve.console.approvals import card_page
 from agentserve.console.playground import urls as playground
 from agentserve.deployments.api import AgentList
@@ -38,6 +38,7 @@ agent_api.append(
 urlpatterns = [
     *(manual.urlpatterns if get_config().docs else ()),
     per_agent(agent_api),
+    per_agent([path("widget.js", widget.script)]),
     per_agent("channels_app.protocols.urls"),
     per_agent("channels_app.webhooks.api"),
     # Here a request's `model` names the agent. With `--mode single`, these are the agent's own.

@@ -127,7 +127,7 @@ class AsyncClient:
         )
 
     async def stop(self, session_id: str, *, user: UserId = None) -> None:
-        """Interrupt the session's turns, and cancel its pending approvals."""
+        """Interrupt the session's running and queued turns."""
         await self._routes.as_user(user).post("session", session_id, "stop", key=uuid.uuid4().hex)
 
     async def download(self, file_id: str, *, user: UserId = None) -> bytes:

@@ -1,11 +1,10 @@
 // Gives each submission a key. The server carries out the requests of one key once.
 
+import { newKey } from "../agentserve/chat/requests.js";
+
 const DOUBLE_CLICK_MS = 500;
 
 let last;
-
-// `crypto.randomUUID` is missing on plain HTTP.
-export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** The header for a request that acts. The same request again at once gets the same key. */
 export function doubleSubmitHeader(...request) {

@@ -1,15 +1,11 @@
 // What the server says about this page, and the ways to tell its reader something.
 
+export { element } from "../agentserve/chat/dom.js";
+
 export const byId = (id) => document.getElementById(id);
 export const page = byId("app").dataset;
 
 export const sessionUrl = (id) => `${page.chatPath ?? `${page.prefix}/playground`}?sessionId=${id}`;
-
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 export function announce(text) {
   byId("announcer").textContent = text;

@@ -130,6 +130,8 @@ def _event_data(agent: str, kind: str, data: Data) -> Data | None:
             shown["policy"] = _only(data["policy"], _POLICY)
         case "approval.requested" if _shows_call(agent, data):
             shown["input"] = data["input"]
+        case "approval.resolved" if is_end_user(data["by"] or ""):
+            shown |= _only(data, {"input"})
         case "turn.failed":
             shown |= _failure(data["code"])
     # A client must know that such a request does not hold the conversation.

@@ -1,21 +1,23 @@
 // The chat box. Its text is kept until the server has confirmed it.
 
+import { submitOnEnter, touchOnly } from "../../agentserve/chat/dom.js";
+import { Outbox } from "../../agentserve/chat/outbox.js";
+import { api } from "../api.js";
 import { attachStored, attachments, hasAttachments, removeAttachments, setUpAttachments } from "./attachments.js";
 import { isCommand, runCommand, setUpCommands } from "./commands.js";
 import { scrollToEnd } from "../session/live.js";
 import { draftOf, storage } from "../storage.js";
-import { deliver } from "./outbox.js";
 import { sendAs, setUpSendAs } from "./send_as.js";
 import { byId, page, sessionUrl } from "../page.js";
 
 const sessionStatus = () => byId("session-status")?.dataset.status ?? "idle";
-const touchOnly = matchMedia("(hover: none)").matches;
 
 export function setUpComposer(form) {
   const { message: box, send, stop, interrupt, dryRun, pinned, asOf } = form.elements;
   const draft = draftOf(page.session);
   // Apart from the draft, because they outlast the text and hold for the next session too.
   const settings = storage("settings");
+  const outbox = new Outbox(api, storage("unconfirmed", page.session));
   const greeting = box.placeholder;
   const complain = (error) => (byId("composer-error").textContent = error.message);
   let sending = false;
@@ -69,7 +71,7 @@ export function setUpComposer(form) {
   async function sendMessage(text, whenBusy) {
     const files = await attachments();
     if (!text.trim() && !files.length) return;
-    const { sessionId } = await deliver(content(text), files, whenBusy);
+    const { sessionId } = await outbox.deliver(page.session, content(text), files, whenBusy);
     removeAttachments(files);
     takeAway(text);
     if (page.session) return;
@@ -112,12 +114,7 @@ export function setUpComposer(form) {
     submit(sessionStatus() === "question" ? undefined : "queue");
   });
   interrupt.addEventListener("click", () => submit("interrupt"));
-  box.addEventListener("keydown", (event) => {
-    const plainEnter = event.key === "Enter" && !event.shiftKey && !event.isComposing;
-    if (!plainEnter || event.defaultPrevented || touchOnly) return;
-    event.preventDefault();
-    form.requestSubmit();
-  });
+  submitOnEnter(box);
   document.addEventListener("session:rendered", draw);
   addEventListener("beforeunload", (event) => {
     if (hasAttachments() || (box.value && !saved) || !settingsSaved) event.preventDefault();

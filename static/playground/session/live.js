@@ -1,6 +1,8 @@
 // Follows the open session. The WebSocket says what happened, and the server renders it.
 // Both resume from the index of the last render, so a reconnection has no gap and no repeat.
 
+import { keepingTheEndInView } from "../../agentserve/chat/dom.js";
+import { pause } from "../../agentserve/chat/requests.js";
 import { fragment } from "../api.js";
 import { merge, showDeltas } from "./entries.js";
 import { announce, byId, page, toast } from "../page.js";
@@ -17,7 +19,6 @@ const SPOKEN = {
 };
 
 const rendered = () => Number(byId("session-status").dataset.nextIndex);
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const scroller = byId("scroller");
 
 export async function follow() {
@@ -59,7 +60,7 @@ function listen(onOpen) {
 
   const paint = () => {
     deltas = deltas.filter((event) => event.index >= rendered());
-    return page.view !== "chat" || keepingTheEndInView(() => showDeltas(deltas));
+    return page.view !== "chat" || keepingTheEndInView(scroller, () => showDeltas(deltas));
   };
 
   async function catchUp() {
@@ -101,7 +102,7 @@ async function render() {
   const sessionStatus = content.getElementById("session-status");
   if (Number(sessionStatus.dataset.nextIndex) <= rendered()) return;
   const moved = sessionStatus.dataset.status !== byId("session-status").dataset.status;
-  keepingTheEndInView(() => {
+  keepingTheEndInView(scroller, () => {
     merge(content);
     byId("session-status").replaceWith(sessionStatus);
     byId("totals")?.replaceWith(content.getElementById("totals"));
@@ -115,12 +116,4 @@ async function showEarlier() {
   merge(content);
   byId("earlier").hidden = content.getElementById("earlier").hidden;
   scroller.scrollTop = scroller.scrollHeight - fromEnd;
-}
-
-/** A reader who has scrolled up is left there. */
-function keepingTheEndInView(change) {
-  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-  const result = change();
-  if (atEnd) scrollToEnd();
-  return result;
 }

@@ -60,7 +60,7 @@ OPEN = {
     },
 }
 # The pages that anyone may read, and which say nothing of an agent.
-PUBLIC = re.compile(r"/(docs|llms|static/|admin/login|playground/sign-in)")
+PUBLIC = re.compile(r"/(docs|llms|static/|admin/login|playground/sign-in|bank/widget.js)")
 NO_SESSION = "ses_" + "0" * 27
 
 
