@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from agentserve.integrations.slack.api import SlackError
 from agentserve.sdk import events
 from agentserve.sdk.agent import Agent, Limits, Model, Price
+from agentserve.sdk.apis import Api
 from agentserve.sdk.approvals import Approval, Approved
 from agentserve.sdk.channels.auth import bearer_auth, hmac_auth, public
 from agentserve.sdk.channels.channel import Channel, hook
@@ -39,6 +40,7 @@ from agentserve.sdk.users import User, Users
 __version__ = "0.1.0"
 __all__ = [
     "Agent",
+    "Api",
     "ApiError",
     "Approval",
     "Approved",

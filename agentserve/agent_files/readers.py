@@ -14,6 +14,7 @@ from agentserve.agent_files.modules import Modules
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.sdk.agent import Agent
+from agentserve.sdk.apis import Api
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.django_project import Django
@@ -226,9 +227,10 @@ TOOL = Reader("tool", _tool)
 CHANNEL = Reader("channel", _channel)
 HOOKS = Reader("hooks", _hooks)
 SCHEDULE = Reader("schedule", _schedule)
+API = _settings(Api)
 CONNECTION = _settings(Connection)
 EXPERIMENT = _settings(Experiment)
 TELEMETRY = _settings(Telemetry)
 
 _ALL: tuple[Reader[Any], ...] = (AGENT, INSTRUCTIONS, TOOL, CHANNEL, HOOKS, SCHEDULE)
-BY_KIND = {reader.kind: reader for reader in (*_ALL, CONNECTION, EXPERIMENT, TELEMETRY)}
+BY_KIND = {reader.kind: reader for reader in (*_ALL, API, CONNECTION, EXPERIMENT, TELEMETRY)}

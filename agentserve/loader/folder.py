@@ -14,6 +14,7 @@ from agentserve.host.parent.host import Host
 from agentserve.host.parent.stand_ins.declarations import HostedDeclarations
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments, knowledge
+from agentserve.loader.declarations.apis import load_apis
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
 from agentserve.loader.declarations.confinement import check_confined
 from agentserve.loader.declarations.connections import (
@@ -49,7 +50,7 @@ RESERVED_SLUGS = frozenset(
 KNOWN: tuple[str, ...] = (*FORMS, "agent.py", "agent.toml", "otel.py", *knowledge.FORMS)
 KNOWN += ("tools/", "subagents/")
 KNOWN += ("skills/", "sandbox/", *FOLDERS, *ways.FOLDERS, "schedules/", "lib/", "README.md")
-KNOWN += experiments.FORMS
+KNOWN += (*experiments.FORMS, "apis/")
 _ONLY_INSIDE = (
     "tools/",
     "subagents/",
@@ -155,6 +156,8 @@ def _load_inside(
     warn_of_shared_data(snapshot, agent, tools)
     connections, host_connections = load_connections(code, agent, slug)
     tools = peer_tools(connections) | tools
+    apis, api_tools = load_apis(code, agent, env, unstored, {*tools, *connections})
+    tools |= api_tools
     secrets = Secrets(agent.secrets, env)
     for name in agent.secrets:
         if name not in secrets:
@@ -196,6 +199,7 @@ def _load_inside(
         warnings=[] if parent else report.warnings,
         host=host,
         output=output,
+        apis=apis,
         connections=connections,
         host_connections=host_connections,
         channels=channels,

@@ -17,6 +17,7 @@ from agentserve.loader.declarations.telemetry import Export
 from agentserve.loader.declarations.workspaces import Workspaces
 from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent, Model
+from agentserve.sdk.apis import Api
 from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus
 from agentserve.sdk.context_parts.secrets import Secrets
@@ -43,6 +44,7 @@ class Project:
     host: Host | None
     """What runs its Python. With None, that was imported into this process."""
     output: OutputType | None = None
+    apis: dict[str, Api] = field(default_factory=dict)
     connections: dict[str, Connection] = field(default_factory=dict)
     host_connections: dict[str, Connection] = field(default_factory=dict)
     connection_statuses: dict[str, ConnectionStatus] = field(default_factory=dict)
@@ -140,12 +142,13 @@ class Project:
 
     @property
     def declared_secrets(self) -> list[str]:
-        """The names that it or a subagent may read, and those that a channel or a model needs."""
+        """The names that it or a subagent may read, and those of its channels, APIs and models."""
         below = (name for each in self.subagents.values() for name in each.declared_secrets)
         needed = (name for each in self.channels.values() for name in each.required_secrets)
         users = self.agent.users
         signing = [users.secret] if users and users.secret else []
-        named = [*self.agent.secrets, *below, *needed, *signing, *self.model_keys]
+        for_apis = (name for each in self.apis.values() for name in each.secret_names)
+        named = [*self.agent.secrets, *below, *needed, *for_apis, *signing, *self.model_keys]
         return list(dict.fromkeys(named))
 
     @property
@@ -158,9 +161,9 @@ class Project:
 
     @property
     def approval_groups(self) -> list[str]:
-        """The groups that its policies name, and those of its connections and subagents."""
+        """The groups that its policies name, and those of its connections, APIs and subagents."""
         policies = [tool.approval for tool in self.tools.values()]
-        for each in self.connections.values():
+        for each in (*self.connections.values(), *self.apis.values()):
             policies += filter(None, [each.shared_policy, *each.approvals.values()])
         below = (name for each in self.subagents.values() for name in each.approval_groups)
         return sorted({*(name for policy in policies for name in policy.groups), *below})

@@ -1,16 +1,17 @@
 """`Connection`: declares an MCP server, or another agent, that an agent uses."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, StrictBool, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from agentserve.sdk.approvals import Approval
 from agentserve.sdk.options import Options, Seconds
+from agentserve.sdk.remote_tools import ApprovalRule, RemoteTools
 from agentserve.sdk.tools.decorator import Effect
 from agentserve.text.sanitize import Text
 
@@ -20,10 +21,6 @@ NAME_RULE = "use up to 32 letters and digits, with a single _ or - between words
 SECRET_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-
-ApprovalRule = (
-    bool | Literal["writes"] | list[str] | Approval | Callable[[str, dict[str, Any]], Any]
-)
 
 
 def check_url(url: str) -> str:
@@ -76,7 +73,7 @@ class OAuth(Options):
         return self
 
 
-class Connection(Options):
+class Connection(RemoteTools):
     """One of `url`, `command` and `agent` says where the server is.
 
     In `headers`, `env` and `client_secret`, `${NAME}` stands for one of the agent's secrets.
@@ -87,18 +84,9 @@ class Connection(Options):
     url: Annotated[str, AfterValidator(check_url)] | None = None
     command: Annotated[list[Text], Field(min_length=1)] | None = None
     agent: Text | None = None
-    description: Text | None = None
     headers: Annotated[dict[str, Text], AfterValidator(check_headers)] = Field({}, repr=False)
     env: dict[Text, Text] = Field({}, repr=False)
     oauth: OAuth | None = Field(None, repr=False)
-    tools: list[str] | None = None
-    needs_approval: ApprovalRule | None = None
-    approval_policy: Approval | None = None
-    approvals: dict[str, Approval] = {}
-    approval_timeout: Seconds = 7 * 24 * 3600
-    effects: dict[str, Effect] = {}
-    advertise_tools: StrictBool = True
-    timeout: Seconds = 300
     connect_timeout: Seconds = 10
 
     if TYPE_CHECKING:
@@ -136,19 +124,6 @@ class Connection(Options):
             raise ValueError('must be a list, such as ["npx", "-y", "some-server"]')
         return value
 
-    @field_validator("needs_approval", mode="before")
-    @classmethod
-    def _check_needs_approval(cls, value: Any) -> Any:
-        if isinstance(value, dict | Approval):
-            return Approval.model_validate(value)
-        names = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
-        if names or isinstance(value, bool | None) or callable(value) or value == "writes":
-            return value
-        raise ValueError(
-            'must be True, False, "writes", a list of tools, an Approval, '
-            "or a function of a tool and its input"
-        )
-
     @model_validator(mode="after")
     def _check_place(self) -> Self:
         if sum(map(bool, (self.url, self.command, self.agent))) != 1:
@@ -160,18 +135,6 @@ class Connection(Options):
         if self.oauth and "authorization" in map(str.lower, self.headers):
             raise ValueError("oauth sets the Authorization header, so leave that out of headers")
         return self
-
-    @model_validator(mode="after")
-    def _check_policies(self) -> Self:
-        if self.approval_policy and isinstance(self.needs_approval, Approval):
-            raise ValueError("needs_approval is a policy already, so drop approval_policy")
-        return self
-
-    @property
-    def shared_policy(self) -> Approval | None:
-        """The policy of the tools that `needs_approval` picks."""
-        rule = self.needs_approval
-        return rule if isinstance(rule, Approval) else self.approval_policy
 
     @property
     def secret_names(self) -> list[str]:

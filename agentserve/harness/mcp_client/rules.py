@@ -6,9 +6,9 @@ from typing import Any
 
 from agentserve.harness.mcp_client.schemas import hashed_name, safe_name
 from agentserve.sdk.approvals import Approval
-from agentserve.sdk.connections import Connection
 from agentserve.sdk.context_parts.mcp import McpTool
-from agentserve.sdk.tools.decorator import Effect
+from agentserve.sdk.remote_tools import RemoteTools
+from agentserve.sdk.tools.decorator import Effect, ToolOptions
 from agentserve.text.error_hints import nearest
 
 CALL_TOOL = "call_tool"
@@ -26,7 +26,7 @@ class ToolRules:
     An entry that was meant to restrict a tool, and fits none, restricts all that it could mean.
     """
 
-    def __init__(self, name: str, connection: Connection, listed: Sequence[McpTool]) -> None:
+    def __init__(self, name: str, connection: RemoteTools, listed: Sequence[McpTool]) -> None:
         self.warnings: list[str] = []
         self._name = name
         self.connection = connection
@@ -75,6 +75,14 @@ class ToolRules:
             return rule
         writes = self.effect_of(tool) == "write"
         return tool.name in self._gated or (writes and (self._gates_writes or tool.destructive))
+
+    def options_of(self, tool: McpTool) -> ToolOptions:
+        return ToolOptions(
+            effect=self.effect_of(tool),
+            needs_approval=self.approval_of(tool),
+            approval_timeout=self.connection.approval_timeout,
+            timeout=self.connection.timeout,
+        )
 
     def policy_of(self, tool: McpTool) -> Approval | None:
         """The first of `approvals` that fits, or else the connection's."""

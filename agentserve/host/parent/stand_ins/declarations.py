@@ -20,6 +20,7 @@ from agentserve.host.parent.stand_ins.channels import channel_of, hook_of
 from agentserve.host.parent.stand_ins.functions import HostedFunction, HostedOutput
 from agentserve.host.parent.stand_ins.tools import HostedSignature
 from agentserve.sdk.agent import Agent
+from agentserve.sdk.apis import Api
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.experiments import Experiment, Split
@@ -132,6 +133,7 @@ _BUILDERS: dict[str, Callable[[_Builder, Any], object]] = {
     "channel": lambda builder, entry: channel_of(builder.host, entry),
     "hooks": lambda builder, entry: {k: hook_of(builder.host, v) for k, v in entry.hooks.items()},
     "schedule": _Builder.schedule,
+    "api": lambda builder, entry: builder.settings(entry, Api),
     "connection": lambda builder, entry: builder.settings(entry, Connection),
     "experiment": lambda builder, entry: builder.settings(entry, Experiment),
     "telemetry": lambda builder, entry: builder.settings(entry, Telemetry),

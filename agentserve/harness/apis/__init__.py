@@ -1,0 +1,1 @@
+"""REST APIs as tools: reading an OpenAPI document, and calling its operations."""
