@@ -15,6 +15,7 @@ from agentserve.web.errors import Refusal
 # The label of each tab, and the name of its route, which takes the slug.
 TABS: list[tuple[str, str]] = [
     ("Settings", "editor"),
+    ("APIs", "editor_apis"),
     ("Knowledge", "editor_knowledge"),
     ("Evals", "editor_evals"),
 ]

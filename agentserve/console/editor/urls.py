@@ -6,6 +6,8 @@ from django.urls import URLPattern, re_path
 
 from agentserve.console.editor import chat, evals_tab, publish, settings_tab
 from agentserve.console.editor.knowledge import urls as knowledge
+from agentserve.console.editor import settings_tab
+from agentserve.console.editor.apis import urls as apis
 from agentserve.console.pages import View
 from agentserve.loader.folder import SLUG
 
@@ -21,6 +23,7 @@ _ROUTES: list[tuple[str, View, str]] = [
     (f"{_DRAFT}/evals/new", evals_tab.save, "editor_eval_new"),
     (f"{_DRAFT}/evals/remove", evals_tab.remove, "editor_eval_remove"),
     *knowledge.ROUTES,
+    *apis.routes(_DRAFT),
 ]
 
 

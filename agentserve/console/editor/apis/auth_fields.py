@@ -52,7 +52,9 @@ def auth_settings(given: Mapping[str, Any], secret: str, scheme: str) -> Setting
         case "basic":
             return {"basic": {"username": reference}}
         case "oauth":
-            named = {key: given[key] for key in ("token_url", "client_id", "audience") if given[key]}
+            named = {
+                key: given[key] for key in ("token_url", "client_id", "audience") if given[key]
+            }
             scopes = given["scopes"].replace(",", " ").split()
             return {"oauth": named | {"client_secret": reference, "scopes": scopes}}
     return {}

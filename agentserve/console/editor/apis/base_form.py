@@ -18,7 +18,9 @@ from agentserve.text.error_hints import reason
 PRIVATE = "Allow private addresses, such as a server in the company's network"
 
 
-def choice(label: str, choices: Iterable[tuple[str, str]], help_text: str = "") -> forms.ChoiceField:
+def choice(
+    label: str, choices: Iterable[tuple[str, str]], help_text: str = ""
+) -> forms.ChoiceField:
     widget = widgets.UnfoldAdminSelectWidget
     return forms.ChoiceField(label=label, choices=list(choices), widget=widget, help_text=help_text)
 

@@ -67,7 +67,9 @@ class RequestForm(NamedForm):
         given = self.cleaned_data
         begun, key = self.begun(given.get("base_url", "")), self.key or given["operation"]
         described = {name: given[name] for name in ("method", "path", "description")}
-        requests = begun.settings.get("requests", {}) | {key: described | {"fields": self._fields()}}
+        requests = begun.settings.get("requests", {}) | {
+            key: described | {"fields": self._fields()}
+        }
         ticked = begun.settings["tools"] + ([] if self.key else [key])
         return replace(begun, settings=begun.settings | {"requests": requests, "tools": ticked})
 

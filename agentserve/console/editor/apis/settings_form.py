@@ -55,7 +55,9 @@ class SettingsForm(ApiForm):
         rule = saved.get("needs_approval", "writes")
         initial = {
             "base_url": saved["base_url"],
-            "fixed": "\n".join(f"{name} = {value}" for name, value in saved.get("fixed", {}).items()),
+            "fixed": "\n".join(
+                f"{name} = {value}" for name, value in saved.get("fixed", {}).items()
+            ),
             "share_files": saved.get("share_files", False),
             "approval": next((k for k, value in APPROVAL_RULES.items() if value == rule), "named"),
         }
@@ -79,7 +81,9 @@ class SettingsForm(ApiForm):
         return checked_url(self.cleaned_data["base_url"], base=True)
 
     def clean_token_url(self) -> str:
-        return checked_url(self.cleaned_data["token_url"]) if self.data["auth"] == "oauth" else ""
+        return (
+            checked_url(self.cleaned_data["token_url"]) if self.data.get("auth") == "oauth" else ""
+        )
 
     def clean_fixed(self) -> dict[str, str]:
         return _pairs(self.cleaned_data["fixed"], "=", "customer_id = ${user.id}")

@@ -80,7 +80,10 @@ class SourceForm(NamedForm):
             raise Refusal("invalid_request", "base_url: the document does not say it, so give it")
         begun = self.begun(base_url)
         settings = {**begun.settings, "openapi": begun.document_name(content)}
-        names = [each.name for each in replace(begun, settings=settings, document=content).catalogue.operations]
+        names = [
+            each.name
+            for each in replace(begun, settings=settings, document=content).catalogue.operations
+        ]
         if not self.before.name and len(names) <= MAX_ADVERTISED:
             settings["tools"] = names
         return replace(begun, settings=only_naming(settings, names), document=content)
