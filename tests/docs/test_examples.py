@@ -13,6 +13,7 @@ Python with no import at all is an excerpt, and gets `from agentserve import *`.
 
 import ast
 import builtins
+import json
 import re
 import symtable
 
@@ -22,6 +23,7 @@ import agentserve
 from agentserve.harness.sandbox import bubblewrap
 from agentserve.loader import load
 from agentserve.loader.evals.suite import load_evals
+from tests.apis.shop_api import DOCUMENT
 from tests.docs.code_blocks import PAGES, ROOT, SHELLS, SKILLS, blocks, commands, parse
 
 # By page and a piece of the block, with the reason.
@@ -107,6 +109,9 @@ def folder_for(block):
     """The block, among the files that its page has named before it."""
     secrets = sorted(set(re.findall(r"\$\{(\w+)\}", "".join(b.text for b in BLOCKS))))
     files = GIVEN | {"agent/agent.toml": f"secrets = {secrets}"}
+    if block.page == "docs/apis.md":
+        paths = {path: item for path, item in DOCUMENT["paths"].items() if path != "/odd"}
+        files["agent/apis/shop.json"] = json.dumps(DOCUMENT | {"paths": paths})
     earlier = [b for b in BLOCKS if b.page == block.page and b.line < block.line and named_file(b)]
     for each in (*earlier, block):
         stem = file_of(each).rpartition(".")[0]

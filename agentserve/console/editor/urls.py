@@ -5,9 +5,8 @@ from collections.abc import Callable
 from django.urls import URLPattern, re_path
 
 from agentserve.console.editor import chat, evals_tab, publish, settings_tab
-from agentserve.console.editor.knowledge import urls as knowledge
-from agentserve.console.editor import settings_tab
 from agentserve.console.editor.apis import urls as apis
+from agentserve.console.editor.knowledge import urls as knowledge
 from agentserve.console.pages import View
 from agentserve.loader.folder import SLUG
 
