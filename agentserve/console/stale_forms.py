@@ -16,7 +16,7 @@ _NAME = "opened_with"
 _MOST_CHARS = 400
 
 
-class KeepsOthersChanges(forms.Form):
+class KeepsOthersChanges(forms.BaseForm):
     """Its `initial` must be what is stored now, and its page must hold `{{ form.opened_with }}`.
 
     A field that only the colleague changed keeps their value. One that both changed is refused
@@ -24,7 +24,7 @@ class KeepsOthersChanges(forms.Form):
     """
 
     def opened_with(self) -> SafeString:
-        digests = {name: self._digest(name, self._stored(name)) for name in self.fields}
+        digests = {name: self._digest(name, self._stored(name)) for name in self._watched()}
         return format_html('<input type="hidden" name="{}" value="{}">', _NAME, json.dumps(digests))
 
     def full_clean(self) -> None:
@@ -45,7 +45,7 @@ class KeepsOthersChanges(forms.Form):
         except (TypeError, ValueError):
             opened = {}
         conflicts = []
-        for name in (name for name in self.fields if name in opened):
+        for name in (name for name in self._watched() if name in opened):
             stored, typed = self._stored(name), self._digest(name, self[name].data)
             if self._digest(name, stored) in (opened[name], typed):
                 continue
@@ -58,13 +58,23 @@ class KeepsOthersChanges(forms.Form):
                 conflicts.append(name)
         return conflicts
 
+    def _watched(self) -> list[str]:
+        """A field of several inputs is a time, such as the last login, that nobody edits."""
+        return [
+            name
+            for name, field in self.fields.items()
+            if not (field.disabled or isinstance(field, forms.MultiValueField))
+        ]
+
     def _stored(self, name: str) -> Any:
-        return self.get_initial_for_field(self.fields[name], name)
+        field = self.fields[name]
+        return field.prepare_value(self.get_initial_for_field(field, name))
 
     def _digest(self, name: str, value: Any) -> str:
         """A stored value and the same one as a browser sends it have one digest."""
-        with suppress(forms.ValidationError):
-            value = self.fields[name].to_python(value)
+        if not isinstance(field := self.fields[name], forms.ModelChoiceField):
+            with suppress(forms.ValidationError):
+                value = field.to_python(value)
         if isinstance(value, list):
-            value = sorted(json.dumps(each, sort_keys=True) for each in value)
-        return fingerprint(str(value).replace("\r\n", "\n"))[:8]
+            value = sorted(map(str, value))
+        return fingerprint("" if value in (None, []) else str(value).replace("\r\n", "\n"))[:8]

@@ -66,14 +66,14 @@ def rotate() -> int:
 
 def _stored() -> Iterator[tuple[type[Model], str, object, str]]:
     for model, column in COLUMNS:
-        rows = model._default_manager.exclude(**{column: ""}).order_by("pk")
+        rows = model._base_manager.exclude(**{column: ""}).order_by("pk")
         for pk, ciphertext in list(rows.values_list("pk", column)):
             yield model, column, pk, ciphertext
 
 
 def _refuse_unreadable() -> None:
     unreadable = [
-        f"{model._meta.verbose_name} {model._default_manager.filter(pk=pk).first()}"
+        f"{model._meta.verbose_name} {model._base_manager.filter(pk=pk).first()}"
         for model, _, pk, ciphertext in _stored()
         if decrypt(ciphertext) is None
     ]
@@ -88,10 +88,10 @@ def _encrypt_afresh() -> int:
     cipher, count = _cipher(), 0
     for model, column, pk, ciphertext in _stored():
         # Conditional, so that a value which someone has just set is not put back.
-        unchanged = model._default_manager.filter(pk=pk, **{column: ciphertext})
+        unchanged = model._base_manager.filter(pk=pk, **{column: ciphertext})
         count += unchanged.update(**{column: cipher.rotate(ciphertext).decode()})
     for model, column in CACHES:
-        model._default_manager.exclude(**{column: ""}).update(**{column: ""})
+        model._base_manager.exclude(**{column: ""}).update(**{column: ""})
     return count
 
 

@@ -34,6 +34,7 @@ def _agents() -> list[str]:
     for slug, mount in catalog.mounts.items():
         page = "/playground" if get_config().playground else "/v1/info"
         state = full_id(mount.project.model.id) if mount.project else "does not load"
+        state = "not published yet" if mount.only_draft else state
         lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
     models = [project.model for project in catalog.projects().values()]
     lines += {local.describe(model): None for model in models if model.provider == "local"}

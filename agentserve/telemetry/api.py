@@ -33,7 +33,7 @@ class Metrics(APIView):
     def get(self, request: Request) -> HttpResponse:
         reaches = caller_of(request).reaches
         return self._encoded(
-            MetricsCollector({s: m for s, m in catalog.mounts.items() if reaches(s)})
+            MetricsCollector({m.slug: m for m in catalog.listed() if reaches(m.slug)})
         )
 
     def handle_exception(self, exc: Exception) -> Any:

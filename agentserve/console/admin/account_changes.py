@@ -19,6 +19,7 @@ _SECRET_FIELDS = {"password", "password1", "password2", "usable_password"}
 
 class AccountAdmin(ModelAdmin):  # type: ignore[misc]
     audit_kind: str
+    change_form_before_template = "console/opened_with.html"
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         return self.guarded(super().changeform_view, request, *args, **kwargs)

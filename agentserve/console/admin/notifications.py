@@ -18,6 +18,7 @@ from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.admin.base import ReadOnlyAdmin, needs
 from agentserve.console.pages import principal, render_page, require
+from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.secrets.encryption import encrypt
 from agentserve.web.bridge import Later
 from channels_app.notifications import mail, recipients, sample, webhook
@@ -29,7 +30,7 @@ _LIST = "admin:notifications_target_changelist"
 _PAGE = "admin:notifications_target_change"
 
 
-class TargetForm(forms.ModelForm):  # type: ignore[type-arg]
+class TargetForm(KeepsOthersChanges, forms.ModelForm):  # type: ignore[type-arg]
     agent = forms.ChoiceField(required=False, widget=widgets.UnfoldAdminSelectWidget)
     group = forms.ModelChoiceField(
         Group.objects.order_by("name"),

@@ -9,6 +9,7 @@ from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import AbstractUser, Group
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from unfold import forms, widgets
@@ -20,8 +21,17 @@ from agentserve.console.admin.account_changes import AccountAdmin
 from agentserve.console.admin.base import ReadOnlyAdmin, needs, time_column
 from agentserve.console.auth import dev_login, last_admin
 from agentserve.console.models import OidcAccount
+from agentserve.console.stale_forms import KeepsOthersChanges
 
 admin.site.unregister([get_user_model(), Group])
+
+
+class UserForm(KeepsOthersChanges, forms.UserChangeForm):  # type: ignore[misc]
+    pass
+
+
+class GroupForm(KeepsOthersChanges, ModelForm):  # type: ignore[type-arg]
+    pass
 
 
 class SlackAccountInline(TabularInline):  # type: ignore[misc]
@@ -54,7 +64,7 @@ class OidcAccountInline(TabularInline):  # type: ignore[misc]
 @admin.register(get_user_model())
 class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[misc,type-arg]
     audit_kind = "staff"
-    form = forms.UserChangeForm
+    form = UserForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
@@ -114,6 +124,7 @@ class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[misc,type-a
 @admin.register(Group)
 class GroupAdmin(auth_admin.GroupAdmin, AccountAdmin):  # type: ignore[misc]
     audit_kind = "group"
+    form = GroupForm
 
 
 @admin.register(AccessAttempt)

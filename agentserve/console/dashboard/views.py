@@ -35,7 +35,7 @@ def page(request: HttpRequest) -> HttpResponse:
         agents=[_summary(activity) | _status(slug) for slug, activity in agents.items()],
         approvals=_approvals(statistics.decisions(since)),
         budgets=spend.monthly_budgets(),
-        broken=[mount for mount in catalog.mounts.values() if mount.problems],
+        broken=[mount for mount in catalog.listed() if mount.problems],
         charts={"starts": list(starts), "series": _series(active, starts)},
     )
 

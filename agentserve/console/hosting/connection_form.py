@@ -36,7 +36,7 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-class ConnectionForm(KeepsOthersChanges):
+class ConnectionForm(KeepsOthersChanges, forms.Form):
     name = line("Name", "It starts the name of each of its tools.", "linear", required=True)
     url = line("URL", example="https://mcp.example.com/mcp", required=True)
     description = line("Description", "What it is for. The model reads this when it searches.")

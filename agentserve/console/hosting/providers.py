@@ -44,7 +44,7 @@ class Section(NamedTuple):
     is_open: bool
 
 
-class ProvidersForm(KeepsOthersChanges):
+class ProvidersForm(KeepsOthersChanges, forms.Form):
     """Empty unsets a value that the page showed, and keeps one that it may not show."""
 
     def __init__(self, data: Any, slug: str) -> None:

@@ -59,7 +59,7 @@ class _Rows(forms.Widget):
         return [dict(zip(fields, row, strict=True)) for row in rows if "".join(row).strip()]
 
 
-class SourceForm(KeepsOthersChanges):
+class SourceForm(KeepsOthersChanges, forms.Form):
     """With `initial` values it edits an agent. With None, it makes a new one."""
 
     slug = line("Slug", "The agent's place in its URL. It never changes.", "support", required=True)

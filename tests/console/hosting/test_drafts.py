@@ -6,6 +6,7 @@ import re
 import zipfile
 
 import pytest
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from agentserve import Limits
@@ -223,3 +224,25 @@ def test_a_file_that_could_not_be_written_safely_is_refused_with_its_whole_chang
         files.change_files("new", "user:a", {"agent/knowledge/a.md": b"Fine", path: b"Not"})
 
     assert files.list_files("new") == []
+
+
+def test_a_stale_user_form_does_not_give_back_access_that_a_colleague_took(member):
+    admin_client = member("operator")
+    User.objects.filter(username="operator").update(is_superuser=True)
+    member("viewer")
+    user = User.objects.get(username="viewer")
+    path, group = f"/admin/auth/user/{user.pk}/change/", user.groups.get()
+    page = admin_client.get(path)
+    stale = opened(admin_client, path) | {"username": "viewer", "groups": [group.pk]}
+    stale |= {"is_active": "on", "is_staff": "on"}
+    stale |= {"date_joined_0": "2026-01-01", "date_joined_1": "09:00"}
+    for inline in page.context["inline_admin_formsets"]:
+        stale |= {f"{inline.formset.prefix}-{count}_FORMS": 0 for count in ("TOTAL", "INITIAL")}
+    user.groups.clear()
+    User.objects.filter(pk=user.pk).update(is_active=False)
+
+    admin_client.post(path, stale | {"first_name": "Vi"})
+
+    user.refresh_from_db()
+    assert (user.first_name, user.is_active, user.groups.count()) == ("Vi", False, 0)
+    assert opened(admin_client, f"/admin/auth/group/{group.pk}/change/")
