@@ -8,7 +8,7 @@ import tomllib
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
 import tomli_w
 from django.dispatch import Signal
@@ -46,7 +46,7 @@ def diff(old: Generation | None, new: Generation) -> list[FileDiff]:
     before, after = files_of(old) if old else {}, files_of(new)
     pairs = ((path, before.get(path), after.get(path)) for path in sorted(before.keys() | after))
     return describe(
-        (path, was and content_of(was), now and content_of(now))
+        (path, content_of(was) if was else None, content_of(now) if now else None)
         for path, was, now in pairs
         if not (was and now and _same(was, now))
     )
@@ -89,7 +89,8 @@ def export(generation: Generation) -> bytes:
 def _given_from_outside(generation: Generation, files: dict[str, Path]) -> dict[str, str]:
     """Return the files that `exporting` gives, and an agent.toml that declares their secrets."""
     added, folder = {}, PurePosixPath(generation.agent_folder)
-    for _, given in exporting.send(Generation, slug=generation.deployment.slug):
+    answers: list[Any] = exporting.send(Generation, slug=generation.deployment.slug)
+    for _, given in answers:
         for name, text in given.items():
             # The agent's own declaration wins, whichever kind of file it is in.
             if files.keys().isdisjoint(

@@ -62,7 +62,7 @@ class OidcAccountInline(TabularInline):  # type: ignore[misc]
 
 
 @admin.register(get_user_model())
-class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[misc,type-arg]
+class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[type-arg]
     audit_kind = "staff"
     form = UserForm
     add_form = forms.UserCreationForm
@@ -122,7 +122,7 @@ class UserAdmin(auth_admin.UserAdmin, AccountAdmin):  # type: ignore[misc,type-a
 
 
 @admin.register(Group)
-class GroupAdmin(auth_admin.GroupAdmin, AccountAdmin):  # type: ignore[misc]
+class GroupAdmin(auth_admin.GroupAdmin, AccountAdmin):
     audit_kind = "group"
     form = GroupForm
 

@@ -50,8 +50,8 @@ def changes(request: HttpRequest, slug: str) -> HttpResponse:
 
 
 def _state(request: HttpRequest, agent: AgentSummary) -> dict[str, Any]:
-    state = {"agent": agent, "deployment": agent.deployment, "tab": "overview", "version": ""}
-    state |= processes.state(agent) | {"attached": attached_to(agent.slug)}
+    state: dict[str, Any] = {"agent": agent, "deployment": agent.deployment, "tab": "overview"}
+    state |= processes.state(agent) | {"attached": attached_to(agent.slug), "version": ""}
     if agent.deployment is None:
         return state
     state |= _draft_state(agent.deployment)
