@@ -19,6 +19,7 @@ class Turn:
     started: datetime | None = None
     completed: events.TurnCompleted | None = None
     failed: events.TurnFailed | None = None
+    message: "Message | None" = field(default=None, repr=False, compare=False)
 
     @property
     def over(self) -> bool:
@@ -65,6 +66,8 @@ class Reply(Entry):
     deltas: list[str] = field(default_factory=list)
     reasoning_deltas: list[str] = field(default_factory=list)
     completed: events.MessageCompleted | None = None
+    cut_short: bool = False
+    """Its turn was stopped or failed, so no other reply has taken its place."""
 
     @property
     def text(self) -> str:

@@ -36,7 +36,7 @@ class Transcript:
         self.usage = events.Usage()
         self.cost_usd: float | None = 0.0
         self._turns: dict[str, Turn] = {}
-        self._messages: dict[str | None, Message] = {}
+        self._last_replies: dict[str | None, Reply] = {}
         self._progress: dict[str | None, Progress] = {}
         self._replies: dict[str, Reply] = {}
         for event in log:
@@ -91,7 +91,7 @@ class Transcript:
 
     def _add_to_turn(self, data: events.EventData) -> Sequence[Entry]:
         turn = self._turn
-        message = self._messages.get(turn.id)
+        message = turn.message
         match data:
             case events.MessageReceived(after_approval=events.Action() as action):
                 self.last_turn, note = turn, self._new(Note, decided=data.text)
@@ -99,14 +99,14 @@ class Transcript:
                 return [note, self.calls[action.call_id]]
             case events.MessageReceived():
                 self.last_turn = turn
-                self._messages[turn.id] = self._new(
+                turn.message = self._new(
                     Message,
                     text=data.text,
                     sender=data.sender,
                     attachments=data.attachments,
                     context=data.context,
                 )
-                return [self._messages[turn.id]]
+                return [turn.message]
             case events.TurnQueued() if message:
                 message.queue_position = data.position
                 return [message]
@@ -135,6 +135,8 @@ class Transcript:
                 return [self._new(TurnOutcome)]
             case events.TurnFailed():
                 self.last_turn, turn.failed = turn, data
+                if (reply := self._last_replies.get(turn.id)) and reply.discarded:
+                    reply.cut_short, reply.version = True, self._event.index
                 outcome = self._new(TurnOutcome)
                 return [message, outcome] if message else [outcome]
         return []
@@ -149,7 +151,7 @@ class Transcript:
 
     def _add_to_reply(self, message_id: str, data: events.EventData) -> Reply:
         reply = self._replies.get(message_id) or self._new(Reply, message_id=message_id)
-        self._replies[message_id] = reply
+        self._replies[message_id] = self._last_replies[self._turn.id] = reply
         match data:
             case events.MessageAppended():
                 reply.deltas.append(data.delta)

@@ -112,7 +112,7 @@ class ModelRequestView(AgentView):
     @any_caller
     @route("getModelRequest", OpenApiTypes.OBJECT)
     def get(self, request: Request, slug: str, sessionId: str, index: int) -> HttpResponse:
-        """Read what the model was sent for the `message.completed` event at an index."""
+        """Read what the model was sent for the `message.completed` or `turn.failed` at an index."""
         session = find_session(slug, sessionId, self.caller, "view_any")
         if index >= session.next_index:
             raise Refusal("not_found", f"The session's last event is {session.next_index - 1}.")

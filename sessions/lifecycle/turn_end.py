@@ -55,8 +55,9 @@ def complete(
     move_on(tx, log, turn_id)
 
 
-def fail_turn(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed) -> None:
-    _fail(tx, log, Turn.objects.get(uid=turn_id), failure, by=None)
+def fail_turn(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed, prompt: str = "") -> None:
+    """`prompt` is the digest of a request that got no reply, by which it can be shown later."""
+    _fail(tx, log, Turn.objects.get(uid=turn_id), failure, None, prompt)
     move_on(tx, log, turn_id)
 
 
@@ -158,7 +159,7 @@ def _cancelled(
     )
 
 
-def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | None) -> None:
+def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | None, prompt: str = "") -> None:
     # Reading the log for each of thousands of waiting turns would hold the writer up.
     waiting = turn.state == Turn.State.BEHIND and not turn.after_approval
     state = TurnState.of(() if waiting else log.turn_records(turn.uid, turn.first_index))
@@ -177,13 +178,13 @@ def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | 
         subagents.relay(tx, log, _withdrawn(call, by))
     if not state.started:
         log.queued -= 1
-    _settle(tx, log, turn.uid, state, failure)
+    _settle(tx, log, turn.uid, state, failure, prompt)
 
 
 def _settle(
-    tx: Transaction, log: Log, turn_id: str, state: TurnState, end: TurnCompleted | TurnFailed
+    tx: Transaction, log: Log, turn_id: str, state: TurnState, end: TurnCompleted | TurnFailed, prompt: str = ""
 ) -> None:
-    log.append(turn_id, end)
+    log.append(turn_id, WithPrivate(end, {"prompt": prompt}) if prompt else end)
     failure = end.code if isinstance(end, TurnFailed) else ""
     now = datetime.now(UTC)
     unlogged = (now - state.running_since).total_seconds() if state.running_since else 0

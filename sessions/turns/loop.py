@@ -61,6 +61,7 @@ class Loop:
         self.models = MeteredClient(journal, services.models_for(self.project, journal.claim.log))
         # Whether a shutdown should wait for the present step. A model call is cheaper to redo.
         self.worth_finishing = False
+        self._unanswered: PromptVersion | None = None
 
     async def run(self) -> None:
         """Run until the turn ends or parks, or the server stops."""
@@ -81,7 +82,14 @@ class Loop:
 
     async def fail(self, code: str, message: str) -> None:
         failure, turn_id = _failed(code, message), self.journal.claim.turn_id
-        await self.journal.commit(lambda tx, log: turn_end.fail_turn(tx, log, turn_id, failure))
+        prompt = self._unanswered
+
+        def record(tx: Transaction, log: Log) -> None:
+            if prompt:
+                prompt.store(tx)
+            turn_end.fail_turn(tx, log, turn_id, failure, prompt.digest if prompt else "")
+
+        await self.journal.commit(record)
 
     async def _write_files(self) -> None:
         if self.journal.claim.has_files and (refusal := await write_message_files(self.journal)):
@@ -141,16 +149,19 @@ class Loop:
     async def _ask_model(self, compactor: Compactor, calls: ToolCalls) -> None:
         history = self.journal.history
         live, began = LiveReply(self.journal), time.monotonic()
+        self._unanswered = self.prompt
         try:
             reply, lost = await self._complete(live)
         except ModelError as error:
             if error.code != "context_overflow":
                 raise
             await live.close()
-            return await compactor.recover(self.prompt, error)
+            await compactor.recover(self.prompt, error)
+            self._unanswered = None
+            return
         finally:
             live.stop()
-        self.worth_finishing = True
+        self.worth_finishing, self._unanswered = True, None
         drafts = await live.rest()
         if lost or reply.withheld:
             reply = replace(reply, withheld=[*lost, *reply.withheld])

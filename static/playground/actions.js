@@ -4,6 +4,7 @@ import { api } from "./api.js";
 import { EVAL_ACTIONS } from "./evals/eval-actions.js";
 import { FEEDBACK_ACTIONS } from "./session/feedback.js";
 import { APPROVAL_ACTIONS } from "./session/approvals.js";
+import { retry } from "./chat/retry.js";
 import { draftOf } from "./storage.js";
 import { copy, page, sessionUrl, toast } from "./page.js";
 
@@ -17,6 +18,7 @@ const ACTIONS = {
   answer: (form) => answer(form, form.elements.answer.value),
   choose: (button) => answer(button, button.value),
   stop: () => api("POST", `${session}/stop`),
+  retry,
   copy: (button) => copy(button.dataset.text, button),
 
   async fork(button) {

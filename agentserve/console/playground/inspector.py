@@ -18,12 +18,21 @@ def inspect(session: Session, index: int) -> dict[str, Any]:
         raise Refusal("not_found", f"The session's last event is {session.next_index - 1}.")
     raw = json.loads(found[0].line())
     step: dict[str, Any] = {"raw": raw, "has_next": index + 1 < session.next_index}
-    if was_asked_for(found[0]):
-        sent = request_behind(session.id, index)
-        step["sent"] = sent
+    asked: int | None = index if was_asked_for(found[0]) else None
+    if asked is None and found[0].type == "turn.failed":
+        asked = _last_reply(session, found[0].turn_id)
+        step["unasked"] = asked is None
+    if asked is not None:
+        sent = request_behind(session.id, asked)
+        step["sent"], step["sent_index"] = sent, asked
         step["messages"] = sent.messages[-_MOST_MESSAGES:]
         step["left_out"] = max(len(sent.messages) - _MOST_MESSAGES, 0)
     elif call_id := raw["data"].get("callId"):
         turn = read_records(session.id, private=False, turn_id=found[0].turn_id)
         step["call"] = Transcript(as_events(turn)).calls.get(call_id)
     return step
+
+
+def _last_reply(session: Session, turn_id: str) -> int | None:
+    replies = session.events.filter(turn_uid=turn_id, type="message.completed")
+    return replies.order_by("-index").values_list("index", flat=True).first()

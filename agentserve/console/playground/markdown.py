@@ -1,8 +1,10 @@
 """Turns a model's text into HTML that can neither run nor fetch anything."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
 
 import nh3
 from django.utils.html import escape
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 # Parsers have slow cases, and the text is a stranger's.
 _MOST_PARSED_CHARS = 100_000
 _MOST_HIGHLIGHTED_CHARS = 20_000
+
+# A model names a file by a relative path, or by the absolute one that its commands see.
+_WORKSPACE_FILE = re.compile(
+    r"(?:(?:sandbox:)?(?:/workspace/|/(?:[^/?#]+/)*?workspaces/[^/?#]+/ses_\w+/)"
+    r"|sandbox:/?|(?![/#?]|[a-zA-Z][\w+-]*:))"
+    r"(?P<path>[^?#]+?)(?::\d+)?(?:[?#].*)?"
+)
 
 _FORMATTER = HtmlFormatter(nowrap=True, classprefix="hl-")
 _CLEANER = nh3.Cleaner(
@@ -39,11 +48,14 @@ _CLEANER = nh3.Cleaner(
 )
 
 
-def render(text: str) -> SafeString:
-    """Return HTML for an element of the class `markdown`, styled by `agentserve/markdown.css`."""
+def render(text: str, files_link: str = "") -> SafeString:
+    """Return HTML for an element of the class `markdown`, styled by `agentserve/markdown.css`.
+
+    A link to a file of the workspace leads to `files_link`, with the file's path added.
+    """
     if len(text) > _MOST_PARSED_CHARS:
         return SafeString(f'<p class="plain">{escape(text)}</p>')
-    return SafeString(_CLEANER.clean(_parser().render(text)))
+    return SafeString(_CLEANER.clean(_parser().render(text, {"files_link": files_link})))
 
 
 def render_code(code: str, language: str) -> SafeString:
@@ -65,6 +77,7 @@ def new_parser(*, breaks: bool) -> "MarkdownIt":
 def _parser() -> "MarkdownIt":
     parser = new_parser(breaks=True)
     parser.add_render_rule("image", _image_as_link)
+    parser.add_render_rule("link_open", _link)
     return parser
 
 
@@ -79,10 +92,24 @@ def _highlight(code: str, language: str, attributes: str = "") -> str:
     return highlight(code, get_lexer_by_name(language, stripnl=False), _FORMATTER)
 
 
-def _image_as_link(renderer: Any, tokens: Sequence["Token"], index: int, *context: Any) -> str:
+def _address(written: object, env: dict[str, str]) -> str:
+    if env["files_link"] and (file := _WORKSPACE_FILE.fullmatch(str(written))):
+        return f"{env['files_link']}&file={quote(unquote(file['path']).removeprefix('./'))}"
+    return str(written)
+
+
+def _link(renderer: Any, tokens: Sequence["Token"], index: int, options: Any, env: Any) -> str:
+    tokens[index].attrs["href"] = _address(tokens[index].attrs["href"], env)
+    return str(renderer.renderToken(tokens, index, options, env))
+
+
+def _image_as_link(
+    renderer: Any, tokens: Sequence["Token"], index: int, options: Any, env: Any
+) -> str:
     """Loading an image would tell its host whatever the model put in the address."""
-    address = escape(str(tokens[index].attrs["src"]))
-    return f'<a href="{address}">Image: {escape(tokens[index].content) or address}</a>'
+    source = tokens[index].attrs["src"]
+    label = escape(tokens[index].content or source)
+    return f'<a href="{escape(_address(source, env))}">Image: {label}</a>'
 
 
 def _cell(renderer: Any, tokens: Sequence["Token"], index: int, *context: Any) -> str:

@@ -9,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentserve.access.groups import missing_groups
+from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.approvals.shown import ShownCard, shown_cards
@@ -74,6 +75,13 @@ def attachment_rules() -> SafeString:
         config.max_body_bytes,
         " ".join(sorted(PICTURE_TYPES)),
     )
+
+
+@register.filter
+def files_link(session: Session) -> str:
+    """The address of a session's Files tab, if the server has a playground."""
+    query = f"sessionId={session.id}&view=files"
+    return f"{catalog.prefix(session.agent)}/playground?{query}" if get_config().playground else ""
 
 
 @register.filter

@@ -98,11 +98,46 @@ def test_only_the_latest_progress_shows_and_only_while_it_holds(
     expect(playground.page.locator(".waiting-on")).to_have_count(0)
 
 
-def test_a_failed_turn_says_why(playground, shop, model):
-    model.add(fail(401, "That key is wrong"))
-    playground.open(shop.start("Hello"))
+def test_a_failed_turn_says_why_shows_its_request_and_is_retried(playground, page, shop, model):
+    model.add(fail(401, "That key is wrong"), say("There."))
+    playground.open().attach({"name": "bill.txt", "mimeType": "text/plain", "buffer": b"A lamp"})
+    session_id = playground.start("Is this paid?")
 
-    expect(playground.page.locator(".outcome .alert")).to_contain_text("That key is wrong")
+    expect(page.locator(".outcome .alert")).to_contain_text("That key is wrong")
+    page.get_by_role("link", name="Show the request").click()
+    expect(playground.inspector.locator(".prompt")).to_contain_text("Is this paid?")
+    playground.button("Retry").click()
+
+    expect(playground.replies).to_have_text(["There."])
+    expect(playground.button("Retry")).to_be_hidden()
+    events = ok(shop.get(f"/session/{session_id}/events?format=json"))["events"]
+    sent = [(m["text"], m["attachments"][0]["name"]) for m in data(events, "message.received")]
+    assert sent == [("Is this paid?", "bill.txt")] * 2
+
+
+def test_stop_keeps_the_text_so_far(playground, page, shop, model):
+    hold = threading.Event()
+    model.add(say("Once upon a time", chunks=["Once upon", " a time"], hold=hold))
+    playground.open(shop.start("A story"))
+    expect(playground.replies).to_have_text(["Once upon"])
+
+    playground.button("Stop").click()
+
+    expect(playground.card("Reply")).to_contain_text("Unfinished")
+    hold.set()
+    expect(playground.replies).to_have_text(["Once upon"])
+    page.reload()
+    expect(playground.replies).to_have_text(["Once upon"])
+
+
+def test_a_link_to_a_workspace_file_opens_it(playground, page, shop, model):
+    model.add(say("See [the report](out/May%20report.md)."))
+    playground.open(shop.start("Report", workspaceFiles={"out/May report.md": "Sales rose."}))
+
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="the report").click()
+
+    expect(opened.value.get_by_text("Sales rose.")).to_be_visible()
 
 
 def test_a_reply_that_was_cut_off_stays_readable_above_its_failure(playground, shop, model):

@@ -73,9 +73,11 @@ def downloaded(page, name):
 
 def test_files_are_picked_pasted_and_dropped_and_each_refusal_is_said(playground, page, model):
     model.add(say("Seen."))
-    playground.open().attach(file("huge.bin", bytes(2**20 + 1)), file("bill.txt", b"A lamp, 1299"))
+    too_large = [file(name, bytes(2**20 + 1)) for name in ("huge.bin", "vast.bin")]
+    playground.open().attach(*too_large, file("bill.txt", b"A lamp, 1299"))
     expect(page.locator("#composer-error")).to_have_text(
-        "huge.bin was not attached: the limit for a file is 1 MB."
+        "huge.bin was not attached: the limit for a file is 1 MB. "
+        "vast.bin was not attached: the limit for a file is 1 MB."
     )
     for event, name, width, texts in [
         ("paste", "cells.png", 10, ["text/plain", "text/html"]),

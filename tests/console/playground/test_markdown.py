@@ -27,6 +27,24 @@ def test_markdown_can_neither_run_nor_fetch(text):
     assert not re.search(r"script|img|iframe|style|src=|onerror|data:", tags, re.IGNORECASE)
 
 
+@pytest.mark.parametrize(
+    ("written", "address"),
+    [
+        ("report.md", "/files?a&amp;file=report.md"),
+        ("./src/a&b.py:12", "/files?a&amp;file=src/a%26b.py"),
+        ("main.py:12", "/files?a&amp;file=main.py"),
+        ("sandbox:/workspace/é.csv#L2", "/files?a&amp;file=%C3%A9.csv"),
+        ("/srv/state/workspaces/shop/ses_1/out/a.txt", "/files?a&amp;file=out/a.txt"),
+        *((kept, kept) for kept in ("https://a.example/b.md", "//a.example/b", "/shop/v1/files/f")),
+        *((kept, kept) for kept in ("#top", "mailto:1@a.example")),
+    ],
+)
+def test_only_a_link_to_a_workspace_file_leads_to_the_files_tab(written, address):
+    html = render(f"[x]({written}) ![y]({written})", "/files?a")
+
+    assert re.findall(r'href="(.*?)"', html) == [address] * 2
+
+
 def test_markdown_keeps_tables_links_and_code_in_any_language():
     html = render("|a|\n|-:|\n|[b](https://example.com)|\n\n```Python\npass\n```\n```zz\n1<2\n```")
 
