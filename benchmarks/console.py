@@ -171,6 +171,8 @@ def pages_ms(client: httpx.Client) -> dict[str, float]:
     def fetch(path: str) -> None:
         client.get(path).raise_for_status()
 
+    while "still being indexed" in client.get(PAGES["Sessions, searched"]).text:
+        pass  # Each search indexes more of the inserted sessions.
     return {name: best_ms(partial(fetch, path)) for name, path in PAGES.items()}
 
 

@@ -97,6 +97,8 @@ def list_ms(client: httpx.Client) -> dict[str, float]:
         return client.get("/playground/sessions", params=query).raise_for_status()
 
     version = re.findall(r'name="version" value="(\w+)"', ask().text)[0]
+    while "still being indexed" in ask(q="absent").text:
+        pass  # Each search indexes more of the copied sessions.
     queries = {
         "Poll of an unchanged list": {"version": version},
         "Status filter that matches nothing": {"status": "approval"},

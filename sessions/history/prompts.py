@@ -11,7 +11,7 @@ from agentserve.loader import Project
 from agentserve.providers.context_window.sizes import size
 from agentserve.providers.context_window.summaries import summary_request
 from agentserve.providers.types import Request, ToolSpec
-from agentserve.sdk.events import CompactionCompleted, MessageCompleted
+from agentserve.sdk.events import CompactionCompleted, MessageCompleted, TurnFailed
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
 from sessions.history.checkpoints import Checkpoint
@@ -84,11 +84,13 @@ def stored_prompt(digest: str) -> PromptVersion:
 def was_asked_for(record: Record) -> bool:
     if record.type == CompactionCompleted.type:
         return Checkpoint.of(record).asked is not None
+    if record.type == TurnFailed.type:
+        return "prompt" in record.parse_private()
     return record.type == MessageCompleted.type
 
 
 def request_behind(session_id: str, index: int) -> Request:
-    """Rebuild what the model was sent for the reply or the summary that completed at `index`."""
+    """Rebuild what the model was sent for the reply, the summary or the failure at `index`."""
     found = read_records(session_id, index, index + 1)
     if not (found and was_asked_for(found[0])):
         raise Refusal("not_found", f"Event {index} is not a model's reply (message.completed).")
