@@ -55,7 +55,9 @@ def complete(
     move_on(tx, log, turn_id)
 
 
-def fail_turn(tx: Transaction, log: Log, turn_id: str, failure: TurnFailed, prompt: str = "") -> None:
+def fail_turn(
+    tx: Transaction, log: Log, turn_id: str, failure: TurnFailed, prompt: str = ""
+) -> None:
     """`prompt` is the digest of a request that got no reply, by which it can be shown later."""
     _fail(tx, log, Turn.objects.get(uid=turn_id), failure, None, prompt)
     move_on(tx, log, turn_id)
@@ -159,7 +161,9 @@ def _cancelled(
     )
 
 
-def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | None, prompt: str = "") -> None:
+def _fail(
+    tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | None, prompt: str = ""
+) -> None:
     # Reading the log for each of thousands of waiting turns would hold the writer up.
     waiting = turn.state == Turn.State.BEHIND and not turn.after_approval
     state = TurnState.of(() if waiting else log.turn_records(turn.uid, turn.first_index))
@@ -182,7 +186,12 @@ def _fail(tx: Transaction, log: Log, turn: Turn, failure: TurnFailed, by: str | 
 
 
 def _settle(
-    tx: Transaction, log: Log, turn_id: str, state: TurnState, end: TurnCompleted | TurnFailed, prompt: str = ""
+    tx: Transaction,
+    log: Log,
+    turn_id: str,
+    state: TurnState,
+    end: TurnCompleted | TurnFailed,
+    prompt: str = "",
 ) -> None:
     log.append(turn_id, WithPrivate(end, {"prompt": prompt}) if prompt else end)
     failure = end.code if isinstance(end, TurnFailed) else ""
