@@ -116,3 +116,13 @@ def test_a_visitor_uses_the_keyboard_and_keeps_conversations_on_signing_in(new_w
     chat.button("Earlier conversations").click()
     page.get_by_role("navigation").get_by_text("One").click()
     expect(chat.replies).to_have_text(["First reply."])
+
+
+@pytest.mark.node
+def test_a_cited_passage_can_be_opened(new_widget, model):
+    model.add(call("search_knowledge", query="parcel"), say("Three days [1]."))
+    chat = new_widget().sign_in().visit()
+    chat.say("How long does it take?")
+    chat.log.get_by_text("[1] Delivery").click()
+    expect(chat.log.get_by_text("A parcel takes three days.")).to_be_visible()
+    assert serious_faults(chat.page) == []
