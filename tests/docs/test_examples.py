@@ -111,7 +111,7 @@ def folder_for(block):
     files = GIVEN | {"agent/agent.toml": f"secrets = {secrets}"}
     if block.page == "docs/apis.md":
         paths = {path: item for path, item in DOCUMENT["paths"].items() if path != "/odd"}
-        files["agent/apis/shop.json"] = json.dumps(DOCUMENT | {"paths": paths})
+        files["agent/apis/shop.openapi.json"] = json.dumps(DOCUMENT | {"paths": paths})
     earlier = [b for b in BLOCKS if b.page == block.page and b.line < block.line and named_file(b)]
     for each in (*earlier, block):
         stem = file_of(each).rpartition(".")[0]
