@@ -214,3 +214,11 @@ def test_the_outcome_of_a_call_that_did_not_wait_comes_with_the_next_reply(
     assert thread.said_by()[1:] == ["Asked.", "Issued.", "Ok."]
     thread.say("Bye")
     assert (thread.calls, session_count(customer)) == ([("voucher", {})], 1)
+
+
+def test_cited_passages_come_in_a_custom_event(thread, model):
+    model.add(call("search_knowledge", query="parcel"), say("Three days [1]."))
+    thread.say("How long?")
+    [cited] = [each["value"] for each in thread.state["events"] if each["type"] == "CUSTOM"]
+    assert cited["messageId"] == thread.state["messages"][-1]["id"]
+    assert [each["source"] for each in cited["citations"]] == ["shipping.md"]

@@ -259,3 +259,11 @@ def test_a_reply_that_a_crash_cut_short_is_an_error_and_can_be_resumed(node, own
     assert chat.wait()["status"] == "error"
     site.start()
     assert (len(chat.call("resumeStream")["messages"]), chat.texts) == (2, ["Uno dos."])
+
+
+def test_a_cited_passage_is_a_source(chat, model):
+    model.add(call("search_knowledge", query="parcel"), say("Three days [1]."))
+    chat.say("How long?")
+    [source] = chat.parts("source-document")
+    assert (source["sourceId"], source["filename"]) == ("1", "shipping.md")
+    assert "three days" in source["providerMetadata"]["agentserve"]["text"]
