@@ -8,6 +8,6 @@ class SessionsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentserve.deployments import actions
-        from sessions.lifecycle import generations
+        from sessions.lifecycle.upkeep import generations
 
         actions.deleted.connect(generations.end_turns)

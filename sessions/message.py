@@ -57,7 +57,7 @@ Part = TextPart | FilePart | StoredPart
 @dataclass(frozen=True, kw_only=True)
 class MessageOptions:
     when_busy: WhenBusy | None = "queue"
-    """None leaves it to `sessions.lifecycle.follow_ups`."""
+    """None leaves it to `sessions.lifecycle.intake.follow_ups`."""
     answers: bool = False
     """If the session waits on a question for this sender, the message is its answer."""
     answers_for_anyone: bool = False

@@ -19,7 +19,7 @@ from agentserve.jobs import alarms, queue_names
 from channels_app.models import Delivery, Lease
 from sessions import nodes
 from sessions.lifecycle import turn_end
-from sessions.lifecycle.recovery import HELD
+from sessions.lifecycle.upkeep.recovery import HELD
 from sessions.models import Node, Turn
 from sessions.turns.runner import runner
 

@@ -42,7 +42,7 @@ from evals.runs.gate import start_smoke_evals
 from sessions import nodes, retention
 from sessions.attachments import cleanup as file_cleanup
 from sessions.erasure import sweep
-from sessions.lifecycle import generations
+from sessions.lifecycle.upkeep import generations
 from sessions.log import redis_notifications
 from sessions.log.fanout import fanout
 from sessions.log.writer import writer

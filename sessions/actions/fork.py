@@ -9,8 +9,9 @@ from sessions.actions.send import HTTP, Sent, first_answer, new_key, refuse_task
 from sessions.attachments import cleanup, uploads
 from sessions.history.messages import History
 from sessions.ids import new_id
-from sessions.lifecycle import forks, queue
-from sessions.lifecycle.queue_limits import check_queue_limit
+from sessions.lifecycle import queue
+from sessions.lifecycle.intake import forks
+from sessions.lifecycle.scheduling.queue_limits import check_queue_limit
 from sessions.limits.admission import Admission
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message

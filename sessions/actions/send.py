@@ -15,17 +15,15 @@ from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
 from sessions.attachments import cleanup, uploads
 from sessions.ids import new_id
-from sessions.lifecycle import (
-    approvals,
+from sessions.lifecycle import approvals, queue, turn_end
+from sessions.lifecycle.intake import (
     channel_state,
     cloud_repos,
     experiment_conditions,
     follow_ups,
-    queue,
     session_start,
-    turn_end,
 )
-from sessions.lifecycle.queue_limits import check_queue_limit
+from sessions.lifecycle.scheduling.queue_limits import check_queue_limit
 from sessions.limits.admission import Admission, run_counted
 from sessions.log.transaction import Log, Transaction, no_session
 from sessions.message import Message

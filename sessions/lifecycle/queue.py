@@ -23,9 +23,10 @@ from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from sessions import nodes
 from sessions.ids import new_id
-from sessions.lifecycle import end_users, queue_order, turn_writers
-from sessions.lifecycle.node_shares import Room
-from sessions.lifecycle.queue_order import ReadyTurn
+from sessions.lifecycle import end_users, turn_writers
+from sessions.lifecycle.scheduling import queue_order
+from sessions.lifecycle.scheduling.node_shares import Room
+from sessions.lifecycle.scheduling.queue_order import ReadyTurn
 from sessions.log.transaction import Draft, Log, Transaction
 from sessions.message import Message
 from sessions.models import Session, Turn

@@ -13,7 +13,8 @@ from agentserve.sdk.events import Action, ActionResult, SubagentStarted
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import as_peer_sees
 from agentserve.web.errors import Refusal
-from sessions.lifecycle import call_results, experiment_conditions, session_start, subagents
+from sessions.lifecycle import call_results, subagents
+from sessions.lifecycle.intake import experiment_conditions, session_start
 from sessions.log.transaction import Log, Transaction
 from sessions.models import Session
 from sessions.turns.journal import retry_on_outage

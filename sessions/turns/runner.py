@@ -14,8 +14,9 @@ from agentserve.web.errors import DATABASE_DOWN
 from sessions import nodes
 from sessions.history.cache import HistoryCache
 from sessions.history.messages import History
-from sessions.lifecycle import approvals, queue, recovery, unloaded_agents
-from sessions.lifecycle.node_shares import NodeShares
+from sessions.lifecycle import approvals, queue
+from sessions.lifecycle.scheduling.node_shares import NodeShares
+from sessions.lifecycle.upkeep import recovery, unloaded_agents
 from sessions.log import redis_notifications
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer

@@ -31,7 +31,8 @@ from agentserve.sdk.events import (
 from agentserve.sdk.tools.decorator import InvalidInput
 from sessions.history.deferred_calls import is_deferred
 from sessions.history.turn_state import Ask, OpenCall
-from sessions.lifecycle import approvals, call_results, session_start, workspace_waits
+from sessions.lifecycle import approvals, call_results, workspace_waits
+from sessions.lifecycle.intake import session_start
 from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
 from sessions.turns import client_calls, deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for

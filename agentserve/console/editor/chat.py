@@ -15,7 +15,7 @@ from agentserve.console.playground.request import PlaygroundRequest
 from agentserve.deployments.drafts import previews
 from agentserve.web.errors import Refusal
 from evals.models import Run
-from sessions.lifecycle import generations
+from sessions.lifecycle.upkeep import generations
 
 
 @require_safe

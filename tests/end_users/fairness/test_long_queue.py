@@ -3,7 +3,7 @@ import pytest
 # It counts the steps of SQLite's virtual machine, on rows that are never committed.
 COUNT_STEPS = """
 from django.db import connection, transaction
-from sessions.lifecycle import queue_order
+from sessions.lifecycle.scheduling import queue_order
 from sessions.log.transaction import Transaction
 
 with transaction.atomic():

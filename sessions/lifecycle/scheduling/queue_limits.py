@@ -5,7 +5,7 @@ import math
 from agentserve.config import get_config
 from agentserve.sdk.principals import stands_for_end_user, stands_for_visitor
 from agentserve.web.errors import Refusal
-from sessions.lifecycle.queue_order import WAITING
+from sessions.lifecycle.scheduling.queue_order import WAITING
 from sessions.log.transaction import Transaction
 
 

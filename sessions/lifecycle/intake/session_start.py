@@ -10,8 +10,9 @@ from agentserve.sdk.principals import as_peer_sees, is_end_user, user_of
 from sessions import signals
 from sessions.attachments import session_files
 from sessions.ids import new_id
-from sessions.lifecycle import cloud_repos, queue, subagents
-from sessions.lifecycle.queue_limits import check_queue_limit
+from sessions.lifecycle import queue, subagents
+from sessions.lifecycle.intake import cloud_repos
+from sessions.lifecycle.scheduling.queue_limits import check_queue_limit
 from sessions.log.transaction import Log, Transaction
 from sessions.message import Message, MessageOptions, StoredPart
 from sessions.models import Turn

@@ -1,0 +1,1 @@
+"""What a new session, a fork or a follow-up begins with."""

@@ -1,0 +1,1 @@
+"""Which waiting turn is next, and how many may wait or run."""

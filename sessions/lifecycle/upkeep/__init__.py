@@ -1,0 +1,1 @@
+"""Looks after the turns whose node or agent has gone."""
