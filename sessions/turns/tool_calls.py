@@ -32,14 +32,13 @@ from agentserve.sdk.tools.decorator import InvalidInput
 from sessions.history.deferred_calls import is_deferred
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, workspace_waits
-from sessions.lifecycle.intake import session_start
 from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
 from sessions.turns import client_calls, deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.citations import Citations
 from sessions.turns.journal import Journal
 from sessions.turns.services import Services, session_info
-from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall
+from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall, start_step
 from sessions.turns.turn_files import copy_attachments
 from sessions.workspaces.folders import workspace_of
 
@@ -137,24 +136,9 @@ class ToolCalls:
         writes = any(run.tool.effect == "write" for run in step.batch)
         held = writes and workspace_waits.park_if_blocked(tx, log, turn_id, workspace_waits.WRITE)
         if not held:
-            self._start(step, tx, log)
+            start_step(step, self.project, turn_id, tx, log)
         workspace_waits.wake(tx, log)
         return not held
-
-    def _start(self, step: ToolStep, tx: Transaction, log: Log) -> None:
-        """A child is made in the commit that starts its call, so a crash cannot part the two."""
-        turn_id = self.journal.claim.turn_id
-        started = [call_results.started(run.action, run.tool) for run in step.batch + step.jobs]
-        log.append(turn_id, *started)
-        for job in step.jobs:
-            if isinstance(job.tool, PeerTool):
-                slug, message = job.tool.slug, job.checked.arguments["message"]
-                opened = peers.open_peer(tx, log, job.action, slug, message, job.experiments)
-                log.append(turn_id, opened)
-                continue
-            subagent = self.project.subagents[job.checked.arguments["subagent"]]
-            call_id, prompt = job.action.call_id, job.checked.arguments["prompt"]
-            log.append(turn_id, session_start.open_child(tx, log, subagent, call_id, prompt))
 
     def _tool(self, call: OpenCall) -> Tool | None:
         return self.project.tool_for(call.action.tool_name, call.action.input)

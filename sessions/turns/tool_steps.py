@@ -5,8 +5,14 @@ from typing import Literal
 
 from agentserve import Approved, Tool
 from agentserve.harness.calls.checked import CheckedCall
+from agentserve.harness.tools.peer import PeerTool
+from agentserve.loader import Project
 from agentserve.sdk.events import Action, ActionResult
 from sessions.history.turn_state import Ask
+from sessions.lifecycle import call_results
+from sessions.lifecycle.intake import session_start
+from sessions.log.transaction import Log, Transaction
+from sessions.turns import peers
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,3 +44,18 @@ class ToolStep:
     settled: list[ActionResult] = field(default_factory=list)
     batch: list[RunCall] = field(default_factory=list)
     jobs: list[RunCall] = field(default_factory=list)
+
+
+def start_step(step: ToolStep, project: Project, turn_id: str, tx: Transaction, log: Log) -> None:
+    """A child is made in the commit that starts its call, so a crash cannot part the two."""
+    started = [call_results.started(run.action, run.tool) for run in step.batch + step.jobs]
+    log.append(turn_id, *started)
+    for job in step.jobs:
+        if isinstance(job.tool, PeerTool):
+            slug, message = job.tool.slug, job.checked.arguments["message"]
+            opened = peers.open_peer(tx, log, job.action, slug, message, job.experiments)
+            log.append(turn_id, opened)
+            continue
+        subagent = project.subagents[job.checked.arguments["subagent"]]
+        call_id, prompt = job.action.call_id, job.checked.arguments["prompt"]
+        log.append(turn_id, session_start.open_child(tx, log, subagent, call_id, prompt))
