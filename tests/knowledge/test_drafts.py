@@ -24,10 +24,9 @@ def test_callers_get_new_documents_at_publish_and_lose_deleted_ones_at_once(libr
 
     def go_live(action, number):
         shown = staff.get(f"{overview}draft/publish/").text
-        staff.submit(
-            overview + action, seen=shown.partition('name="seen" value="')[2].split('"')[0]
-        )
-        eventually(lambda: agent.get("/info").json().get("generation") == str(number), 120)
+        seen = shown.partition('name="seen" value="')[2].split('"')[0]
+        staff.submit(overview + action, seen=seen, to=number)
+        eventually(lambda: agent.get("/info").json().get("generation") == str(number))
 
     upload(staff, "desk", {"refunds.md": POLICIES["refunds.md"], "old.md": "The old parcel rate."})
     go_live("draft/publish/", 1)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agentserve.knowledge import cleanup, scope
 from agentserve.knowledge.corpus import Corpus
-from agentserve.knowledge.engines import keywords
+from agentserve.knowledge.engines import keywords, pgvector
 from agentserve.knowledge.indexing import job, pacing
 from agentserve.knowledge.models import Collection, Document, Passage, VectorBlock
 from agentserve.knowledge.words import query_words
@@ -52,6 +52,7 @@ def test_only_changed_files_are_indexed_again_and_each_version_finds_its_own(cor
     assert embedder.texts == ["b\nA courier."] and Document.objects.count() == 4
     assert found(second, "parcel password") == [] and found(second, "courier") == ["b.md"]
     assert found(first, "parcel courier") == ["b.md"]
+    assert run(second).in_pgvector == pgvector.is_installed()
 
 
 def test_part_of_a_first_index_is_never_searched_and_a_cut_job_goes_on(corpus_of, monkeypatch):
