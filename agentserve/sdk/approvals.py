@@ -1,5 +1,6 @@
 """`Approval`: which calls of a tool wait for a person, and who may decide them."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -16,7 +17,7 @@ OfCall = Callable[[Any, dict[str, Any]], Any]
 def _group_name(name: str) -> str:
     if not (0 < len(name) <= 150 and name.isprintable() and name == name.strip()):
         raise ValueError(f"{name!r} is not a group's name: one line of 1 to 150 characters")
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 class Approval(Options):

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import unicodedata
 from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -104,6 +105,9 @@ def _equal(value: Any, wanted: Any) -> bool:
         return _number(value) == Decimal(str(wanted))
     if type(value) is not type(wanted):
         raise Undecidable(f"a {type(value).__name__} is compared with {wanted!r}")
+    if isinstance(value, str):
+        # An accented letter has two spellings, and neither may slip past a rule about the other.
+        return unicodedata.normalize("NFC", value) == unicodedata.normalize("NFC", wanted)
     return bool(value == wanted)
 
 

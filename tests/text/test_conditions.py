@@ -53,3 +53,10 @@ def test_a_missing_field_or_another_kind_of_value_decides_nothing(text):
 def test_other_text_is_refused(text):
     with pytest.raises(ValueError, match="condition"):
         Condition(text)
+
+
+@pytest.mark.parametrize("rule", ["gr\u00f6\u00dfe", "gro\u0308\u00dfe"])
+@pytest.mark.parametrize("value", ["gr\u00f6\u00dfe", "gro\u0308\u00dfe"])
+def test_both_spellings_of_an_accented_letter_are_equal(rule, value):
+    assert Condition(f'path == "{rule}"').holds({"path": value})
+    assert not Condition(f'path not in ["{rule}"]').holds({"path": value})
