@@ -65,7 +65,7 @@ _POLICY = {"by", "editable", "wait"}
 _ANSWER_FIELDS: dict[str, Any] = {
     "Accepted": {"ok", "session_id", "continuation_token", "turn_id", "start_index"},
     "SessionDetail": {"ok", *_SESSION},
-    "SessionPage": {"ok": True, "next": True, "sessions": {"__all__": _SESSION}},
+    "SessionPage": {"ok": True, "next": True, "indexing": True, "sessions": {"__all__": _SESSION}},
     "Decided": {"ok", "call_id", "decision"},
     "Stopped": {"ok", "stopped"},
     "SignedIn": {"ok", "sessions"},

@@ -15,15 +15,15 @@ export function setUpAttachments(composer, complain) {
   picked.listen(form, byId("view"));
 }
 
-/** Attach the files of an earlier message, each given as `{ url, name }`. */
-export function attachStored(stored) {
-  return picked.take(stored, async ({ url, name }) => {
-    const response = await fetch(url).catch(() => null);
-    if (!response?.ok) throw new Error(`${name} could not be fetched. Attach it again.`);
-    const blob = await response.blob();
-    return new File([blob], name, { type: blob.type, lastModified: 0 });
-  });
+/** A file of an earlier message. */
+export async function fetchStored({ url, name }) {
+  const response = await fetch(url).catch(() => null);
+  if (!response?.ok) throw new Error(`${name} could not be fetched. Attach it again.`);
+  const blob = await response.blob();
+  return new File([blob], name, { type: blob.type, lastModified: 0 });
 }
+
+export const attachStored = (stored) => picked.take(stored, fetchStored);
 
 export function removeAttachments(files) {
   for (const file of files) {

@@ -2,18 +2,12 @@
 
 import { api } from "../api.js";
 import { byId, page } from "../page.js";
+import { fetchStored } from "./attachments.js";
 import { sendAs } from "./send_as.js";
 import { scrollToEnd } from "../session/live.js";
 
-async function fetchFile({ url, name }) {
-  const response = await fetch(url).catch(() => null);
-  if (!response?.ok) throw new Error(`${name} could not be fetched. Attach it to a new message.`);
-  const blob = await response.blob();
-  return new File([blob], name, { type: blob.type, lastModified: 0 });
-}
-
 export async function retry(button) {
-  const files = await Promise.all([...button.querySelectorAll("[data-url]")].map(({ dataset }) => fetchFile(dataset)));
+  const files = await Promise.all([...button.querySelectorAll("[data-url]")].map(({ dataset }) => fetchStored(dataset)));
   const route = `/session/${page.session}`;
   const { continuationToken } = await api("GET", route);
   const body = { message: button.dataset.text, sendAs: sendAs(byId("composer")), continuationToken, whenBusy: "queue" };
