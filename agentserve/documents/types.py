@@ -38,7 +38,6 @@ class Document:
     sections: list[Section]
     cut: bool = False  # It goes on past `MAX_TEXT_CHARS`.
     protected: bool = False  # A PDF that opens with no password, but is encrypted all the same.
-    guessed_encoding: str = ""  # Of a text that is not Unicode.
 
     @property
     def has_text(self) -> bool:
@@ -51,8 +50,6 @@ class Document:
             f"[{each.label}]\n{each.text.rstrip() or '(no text)'}" if each.label else each.text
             for each in self.sections
         ]
-        if guess := self.guessed_encoding:
-            parts.insert(0, f"[Not UTF-8, so read as {guess}. Say so if any letters look wrong.]")
         if self.cut:
             parts.append(f"[Only the first {MAX_TEXT_CHARS:,} characters of the file are read.]")
         return "\n\n".join(parts)

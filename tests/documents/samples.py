@@ -54,12 +54,14 @@ def table(*rows):
     return f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in cells)}</w:tbl>"
 
 
-def docx(body, header=""):
+def docx(body, header="", numbering="", styles=""):
     return archive(
         {
             "[Content_Types].xml": f'<Types xmlns="{_PACKAGE}/content-types"/>',
             "word/document.xml": f"<w:document {_WORD}><w:body>{body}</w:body></w:document>",
             "word/header1.xml": f"<w:hdr {_WORD}>{paragraph(header)}</w:hdr>",
+            "word/numbering.xml": f"<w:numbering {_WORD}>{numbering}</w:numbering>",
+            "word/styles.xml": f"<w:styles {_WORD}>{styles}</w:styles>",
         }
     )
 

@@ -104,6 +104,33 @@ def test_a_workbook_shows_what_a_person_sees_in_its_cells(read):
     )
 
 
+@pytest.mark.parametrize(
+    ("form", "shown"),
+    [
+        ('"R$"\\ #,##0.00', "1500 R$"),
+        ('#,##0.00\\ "zł";[Red]\\-#,##0.00\\ "zł"', "1500 zł"),
+        ('_($* #,##0.00_);_($* \\(#,##0.00\\);_($* "-"??_)', "1500 $"),
+        ('0 "kg"', "1500 kg"),
+        ('[$-409]#,##0,"k"', "1500"),
+    ],
+)
+def test_a_number_keeps_the_unit_of_its_format(read, form, shown):
+    book = Workbook()
+    book.active["A1"], book.active["A1"].number_format = 1500, form
+    book.save(buffer := io.BytesIO())
+    assert read("a.xlsx", buffer.getvalue()).sections[0].text == shown
+
+
+def test_a_pages_cells_stay_in_their_columns(read):
+    page = """<table><tr><th>Region<th>Item<th>Tax<tr><td rowspan=2>North<td>Lamp<td rowspan=3>5
+    <tr><td>Desk<tr><td><table><tr><td>a<td>b</table></table>"""
+    assert read("a.html", page.encode()).text.splitlines()[2:] == [
+        "| North | Lamp | 5 |",
+        "| North | Desk | 5 |",
+        r"| \| a \| b \| \| --- \| --- \| |  | 5 |",
+    ]
+
+
 def test_a_web_page_is_read_without_its_code(read):
     page = """<title>Help</title><style>p {}</style><script>run()</script><h1>Returns</h1>
     <p>See <a href="/r">this</a> <img src="data:image/png;base64,AAAA" alt="logo"></p>"""
@@ -112,13 +139,22 @@ def test_a_web_page_is_read_without_its_code(read):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_text_is_the_same_however_it_was_saved(read, encoding, ending):
     text = "name;price\nCafé Müller;£5\nJosé Peña;3 €\n"
     document = read("prices.csv", text.replace("\n", ending).encode(encoding))
-    assert document.sections[0].text == text
-    assert ("read as Windows-1252" in document.text) == (encoding == "cp1252")
+    assert document.text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Michał;Łódź", "cp1250"), ("Ayşe", "cp1254"), ("£5", "cp1252")]
+)
+def test_an_encoding_is_read_where_a_page_names_it_and_is_never_guessed(read, text, encoding):
+    page = f'<meta charset="{encoding.replace("cp", "windows-")}"><p>{text}'
+    assert read("page.html", page.encode(encoding)).text == text
+    with pytest.raises(Unreadable, match=r"is not UTF-8 text\. Save it with the encoding UTF-8"):
+        read("people.csv", text.encode(encoding))
 
 
 def test_a_text_past_the_limit_says_that_it_was_cut(read):

@@ -1,4 +1,4 @@
-"""Reads plain text, CSV included, in the encoding that it was saved with."""
+"""Reads plain text, CSV included. An encoding is never guessed, since a wrong one alters names."""
 
 import codecs
 import re
@@ -15,30 +15,27 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
-# Excel saves CSV in it. Libraries that guess among more encodings read a short file's £5 as Ł5.
-_WESTERN = "Windows-1252"
-_SAMPLE_CHARS = 4096
-_CONTROLS = re.compile("[\x00-\x08\x0e-\x1a]")
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}").search
+_SAMPLE_BYTES = 4096
+_CONTROLS = re.compile(b"[\x00-\x08\x0e-\x1a]")
+_FIX = 'Save it with the encoding UTF-8, which Excel calls "CSV UTF-8".'
 
 
 def read(path: Path) -> Document:
-    text, guessed = decoded(path.read_bytes())
-    return Document("text", *within_limit([Section("", text)]), guessed_encoding=guessed)
+    return Document("text", *within_limit([Section("", decoded(path.read_bytes()))]))
 
 
-def decoded(content: bytes) -> tuple[str, str]:
-    """Return the text, and the name of its encoding if that is a guess."""
+def decoded(content: bytes, declared: str | None = None) -> str:
+    """`declared` is the encoding that the file itself names."""
     marked = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
     try:
-        text, guessed = content.decode(marked or "utf-8"), ""
-    except UnicodeDecodeError:
-        text, guessed = content.decode(_WESTERN, "replace"), _WESTERN
-    start = text[:_SAMPLE_CHARS]
-    if ("\0" in text or guessed) and len(_CONTROLS.findall(start)) > max(len(start) // 20, 2):
-        raise unsupported()
+        text = content.decode(marked or declared or "utf-8")
+    except (UnicodeDecodeError, LookupError):
+        raise _refusal(content, Unreadable("unsupported", f"is not UTF-8 text. {_FIX}")) from None
     if "\0" in text:
-        raise Unreadable("broken", "has NUL characters in its text. Save it again as UTF-8.")
-    if guessed and (marked or _OTHER_SCRIPT(content) or "\ufffd" in text):
-        raise Unreadable("unsupported", "is not UTF-8 text. Save it with the encoding UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n"), guessed
+        raise _refusal(content, Unreadable("broken", f"has NUL characters in its text. {_FIX}"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _refusal(content: bytes, if_text: Unreadable) -> Unreadable:
+    start = content[:_SAMPLE_BYTES]
+    return unsupported() if len(_CONTROLS.findall(start)) > max(len(start) // 20, 2) else if_text

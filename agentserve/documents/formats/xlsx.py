@@ -14,7 +14,9 @@ from agentserve.documents.formats.sections import within_limit
 from agentserve.documents.types import MAX_TEXT_CHARS, Document, Section
 
 _LITERALS = re.compile(r'"[^"]*"|\\.')
-_CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
+# A currency in brackets, any other brackets or padding, quoted or escaped text, and a bare sign.
+_UNIT_PARTS = re.compile(r'\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|"([^"]*)"|\\(.)|([$€£¥₹])')
+_SCALED = re.compile(r"[0#],(?![0#])")
 
 
 def read(path: Path) -> Document:
@@ -66,7 +68,11 @@ def _number(value: float, form: str) -> str:
     if "%" in _LITERALS.sub("", form):
         return f"{value * 100:.15g}%"
     text = str(value) if isinstance(value, int) else f"{value:.15g}"
-    if currency := _CURRENCY.search(form):
-        return f"{text} {currency[1] or currency[2]}"
+    usual = form.partition(";")[0]
+    # After `0,` the unit is of thousands, and would be wrong beside the whole number.
+    if not _SCALED.search(usual):
+        unit = "".join(map("".join, _UNIT_PARTS.findall(usual))).strip(" \xa0()+-./")
+        if unit:
+            return f"{text} {unit}"
     # A postcode or an article's number keeps its leading zeros only through its format.
     return text.zfill(len(form)) if set(form) == {"0"} else text

@@ -153,7 +153,6 @@ def _left_out(content: types.Document) -> str:
     notes = {
         f"Only the first {types.MAX_TEXT_CHARS:,} characters are indexed.": content.cut,
         f"No text was found on {blank:,} of its {len(content.sections):,} pages.": blank,
-        f"It is not UTF-8, so it was read as {content.guessed_encoding}.": content.guessed_encoding,
     }
     return " ".join(note for note, applies in notes.items() if applies)
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import mammoth
 
+from agentserve.documents.formats.docx.simplify import simplified
 from agentserve.documents.formats.html import as_markdown
 from agentserve.documents.formats.sections import within_limit
 from agentserve.documents.types import Document, Section, Unreadable
@@ -17,9 +18,9 @@ _MARGIN = re.compile(r"word/(header|footer)\d*\.xml").fullmatch
 
 
 def read(path: Path) -> Document:
-    with path.open("rb") as file:
+    with zipfile.ZipFile(path) as archive:
         converted = mammoth.convert_to_html(
-            file,
+            simplified(archive),
             style_map=_STYLES,
             include_embedded_style_map=False,
             convert_image=mammoth.images.img_element(lambda image: {}),
