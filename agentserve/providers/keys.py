@@ -9,11 +9,13 @@ from agentserve.hosted_providers import (
     BY_KEY_NAME,
     BY_PREFIX,
     BY_URL_NAME,
+    GOOGLE_PROJECT,
     MODEL_SETTINGS,
     HostedProvider,
     origin,
 )
-from agentserve.providers.clouds.regions import usual_url
+from agentserve.providers.clouds.credentials import aws_keys
+from agentserve.providers.clouds.regions import google_project, usual_url
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 from agentserve.sdk.connections import SECRET_REFERENCE
@@ -60,6 +62,8 @@ def key_for(model: Model, variables: Mapping[str, str]) -> Key:
         servers_own = origin(env.process.get(provider.url_name, "").strip())
         if provider.cloud_hosts and (provider.owns(url) or origin(url) == servers_own):
             _check_only_a_model_is_reached(model, url, env)
+            if env.withheld is not None:
+                _check_identity_is_shared(model, url, env)
             fix = f"Check what the server's credentials may do, or set {name}."
             return Key("", f"{why} {fix}".lstrip(), from_cloud=True)
         elsewhere = origin(url) != origin(provider.default_url)
@@ -85,6 +89,31 @@ def _check_only_a_model_is_reached(model: Model, url: str, env: Environment) -> 
             f"The server's cloud credentials are not sent for {model.id}. "
             "Give a base URL with no path and a plain model name, or set a key."
         )
+
+
+def _check_identity_is_shared(model: Model, url: str, env: Environment) -> None:
+    """A confined agent gets the server's identity as it does a key: once set up, for its own host.
+
+    A machine may have an identity for other work, and what is stored may be the agent's own.
+    """
+    provider, server = BY_PREFIX[model.provider], env.process
+    if model.provider == "bedrock" and aws_keys(env):
+        return
+    names = (*(setting.name for setting in provider.settings[:1]), provider.url_name)
+    also = ("AWS_DEFAULT_REGION",) if model.provider == "bedrock" else ()
+    home = _given_for(provider.key_name, server, model, url, env)
+    if not any(server.get(name, "").strip() for name in (*names, *also)):
+        why = f"its environment has no {names[0]}"
+    elif origin(home) != origin(url):
+        why = f"they are for {_host(home)}"
+    elif model.provider == "vertex" and google_project(env) != google_project(server):
+        why = f"its environment names another {GOOGLE_PROJECT.name}"
+    else:
+        return
+    raise _refusal(
+        f"{model.id} is a confined agent's model, and does not get the server's cloud credentials: "
+        f"{why}. Change that, or store {provider.key_name}."
+    )
 
 
 def headers_for(

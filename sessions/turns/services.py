@@ -55,8 +55,13 @@ class Services:
             return self.models
         from agentserve.providers.recordings.shared_folder import recorder_of
 
+        # These two name the author's own subagents and skills, which a replay must compare.
+        builtins = {name for name, tool in project.tools.items() if tool.builtin} - {
+            "task",
+            "skill",
+        }
         return recorder_of(folder, log.trial).client(
-            self.models, project.agent.model, log.id, log.key
+            self.models, project.agent.model, log.id, log.key, builtins
         )
 
     def context(

@@ -1,6 +1,9 @@
+import hashlib
 import io
 import json
 from zipfile import ZipFile
+
+import pytest
 
 from agentserve import File
 from tests.attachments.conftest import AGENTS, attached, fetch, on_disk, order, start, unique
@@ -77,3 +80,18 @@ def test_files_go_through_any_storage_of_djangos(own_site, model_env):
     ok(agent.delete(chat.path))
     count = "from sessions.models import StoredFile\nprint(StoredFile.objects.count())"
     assert site.run_python(count) == "0"
+
+
+@pytest.mark.postgres
+def test_a_file_sent_to_one_node_is_used_and_removed_on_another(own_site, model_env):
+    first, file = own_site(AGENTS, model_env), unique()
+    second = own_site(AGENTS, first.env)
+    chat = start(first.agent("studio"), "Keep this.", file)
+    [ref] = attached(chat)
+    first.kill()
+    agent = second.agent("studio")
+    assert fetch(agent, ref).content == file.data
+    called = ok(agent.call("digest", {"name": file.name}, sessionId=chat.id))
+    assert hashlib.sha256(file.data).hexdigest() in called.values()
+    ok(agent.delete(chat.path))
+    assert not on_disk(first, file)

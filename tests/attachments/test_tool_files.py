@@ -94,6 +94,16 @@ def test_a_subagent_gets_the_files_that_it_is_told_of_and_its_own_reach_the_user
     assert len(attached(chat)) == 2
 
 
+def test_a_peer_gets_the_files_that_it_is_told_of_and_its_own_reach_the_user(new_user):
+    user, wanted = new_user(), unique("a.txt")
+    message = order("framer__send_message", message=f"{order('frame')} Use a.txt")
+    events = start(user, message, wanted, unique("other.txt")).settle()
+    [created] = data(events, "file.created")
+    assert created["url"].startswith("/studio/")
+    assert fetch(user, created).content == b"[%s]" % wanted.data
+    assert fetch(new_user(), created).status_code == 404
+
+
 def test_a_direct_call_gives_a_link_in_a_session_and_the_bytes_outside_one(studio):
     [alone] = ok(studio.call("make", {"kind": "temporary"}))["files"]
     assert base64.b64decode(alone["data"]) == b"a,b\n1,2\n"

@@ -163,3 +163,28 @@ def test_the_mcp_endpoint_takes_files_and_reports_those_that_were_made(studio):
     answer = json.loads(text.rpartition("data: ")[2])
     [made] = answer["result"]["structuredContent"]["files"]
     assert studio.get(made["url"]).content == file.data[::-1]
+
+
+def test_an_end_users_file_is_refused_when_the_disk_is_nearly_full(studio_site):
+    script = """
+from unittest.mock import patch
+from agentserve import File
+from agentserve.web.errors import Refusal
+from sessions.attachments import storage, uploads
+from sessions.ids import new_id
+from sessions.models import StoredFile
+
+assert storage.free_bytes() > 0
+for left in (512 * 2**20, 512 * 2**20 - 1):
+    files = {new_id("file"): File(b"abc", "a.txt")}
+    try:
+        with patch.object(storage, "free_bytes", return_value=left + 3):
+            with uploads.stored("studio", "visitor:nearly-full", files):
+                print("taken")
+    except Refusal as refusal:
+        print(refusal.status, StoredFile.objects.filter(id__in=files).count(), refusal)
+"""
+    assert studio_site.manage("shell", "-v0", "-c", script).splitlines() == [
+        "taken",
+        "429 0 attachments: No more files can be taken for now. Send the message without them.",
+    ]

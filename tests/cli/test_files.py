@@ -44,3 +44,13 @@ def test_chat_attaches_to_one_message_and_saves_when_asked(cli, model, tmp_path)
 def test_call_saves_a_tools_file(cli, tmp_path):
     cli("call", "report", "--input", '{"name": "sales.csv"}', "--save", tmp_path)
     assert (tmp_path / "sales.csv").read_text() == "day,sales"
+
+
+def test_an_answer_takes_files_in_run_and_in_chat(cli, model, tmp_path):
+    model.add(*[call("ask", question="Which bill?"), say("Paid.")] * 2)
+    (bill := tmp_path / "bill.txt").write_text("A lamp for 1299")
+    parked = printed(cli("run", "-m", "Pay", code=1))
+    assert printed(cli("run", "--session", parked["sessionId"], "-a", bill))["response"] == "Paid."
+    cli("chat", input=f"Pay\n/attach {bill}\nThis one\n")
+    for request in model.requests[1::2]:
+        assert request.messages[-1]["role"] == "tool" and "1299" in request.messages[-1]["text"]

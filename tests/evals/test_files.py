@@ -63,3 +63,29 @@ def test_a_saved_case_sends_the_sessions_files_again(tmp_path, eval_site, sent_b
     assert faults(result) == []
     assert 'turn.made_file(media_type="text/csv")' in (tmp_path / "evals/it.py").read_text()
     assert sent_by(by_name(result)["it"]) == [('a "bill".txt', b"A lamp")]
+
+
+def test_a_case_answers_with_a_file_and_so_does_one_saved_from_it(tmp_path, eval_site):
+    source = """
+    @case
+    async def test(t):
+        await t.send(do({"ask": {"question": "Which bill?"}}))
+        await t.answer("This one", attachments=[File(b"A lamp", name="bill.txt")])
+        t.succeeded()
+    """
+    agent = eval_site.agent("clerk")
+
+    def answered(folder):
+        result = run_all(folder, eval_site)
+        assert faults(result) == []
+        [session] = next(iter(by_name(result).values())).session_ids
+        events = ok(agent.get(f"/session/{session}/events?format=json"))["events"]
+        [file] = data(events, "question.answered")[0]["attachments"]
+        assert agent.get(f"/files/{file['id']}").content == b"A lamp"
+        return session
+
+    session = answered(write(tmp_path / "written", {"evals/a.py": source}))
+    saved = write(tmp_path / "saved", {"agent/instructions.md": "You are a clerk."})
+    server = ["--url", eval_site.url, "--bearer-token", eval_site.local_token, "--slug", "clerk"]
+    agentserve("eval", "save", session, "--name", "it", *server, cwd=saved)
+    answered(saved)

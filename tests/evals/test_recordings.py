@@ -201,3 +201,18 @@ def test_an_outage_leaves_the_old_recording_and_a_bad_file_is_named(
     }.items():
         run_recorded.file.write_text(text)
         assert cause in error_of(run_recorded("replay"))
+
+
+def test_a_built_in_tool_may_be_reworded_and_an_authors_may_not(run_recorded):
+    run_recorded("record", "@case\nasync def test(t):\n    await t.send('Hi')\n    t.succeeded()")
+    recording = json.loads(run_recorded.file.read_text())
+    tools = recording["takes"][0]["sessions"][0]["steps"][0]["sent"]["tools"]
+
+    def replay_with_reworded(name):
+        tools[name]["description"] = "As it once was."
+        run_recorded.file.write_text(json.dumps(recording))
+        return run_recorded("replay")
+
+    assert faults(replay_with_reworded("ask")) == []
+    for name in ("echo", "task"):
+        assert f"- tool {name}, description: As it once" in error_of(replay_with_reworded(name))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from genai_prices import Usage, calc_price
 
+from agentserve.hosted_providers import BY_PREFIX
 from agentserve.loader import find_agents, load
 
 WHO = '''
@@ -132,13 +133,19 @@ def test_env_files_are_layered_under_the_real_environment(folder, monkeypatch):
         ("AGENTSERVE_MODEL=chat:x\nOPENAI_API_KEY=k", "", "chat"),
         ("ANTHROPIC_API_KEY=k\nOPENAI_API_KEY=k", "", "openai"),
         ("ANTHROPIC_API_KEY=k\nOPENAI_API_KEY=", "", "anthropic"),
+        ("AZURE_OPENAI_API_KEY=k\nGEMINI_API_KEY=k", "", "gemini"),
+        *(
+            (f"{prefix.upper()}_API_KEY=k", "", prefix)
+            for prefix in ("vertex", "mistral", "groq", "deepseek", "openrouter")
+        ),
     ],
 )
 def test_the_model_follows_the_order_of_defaults(folder, env, toml, provider):
     model = load(folder({"../.env": env, "agent.toml": toml})).model
     assert model.provider == provider
     if provider != "chat":
-        assert calc_price(Usage(input_tokens=9), model.name, provider_id=provider).total_price > 0
+        price_list = BY_PREFIX[provider].price_list
+        assert calc_price(Usage(input_tokens=9), model.name, provider_id=price_list).total_price > 0
 
 
 def test_agents_are_found_in_a_folder_of_them(folder, tmp_path):

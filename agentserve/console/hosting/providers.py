@@ -34,7 +34,11 @@ from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 
 _URL_HELP = "Empty means the usual one. To move to another host, give the key with it."
-_CLOUD_KEY_HELP = "Empty means the server's own credentials for this cloud."
+_CLOUD_KEY_HELP = (
+    "Empty means the server's own credentials for this cloud. A confined agent gets those only if "
+    "the server's environment has this cloud's endpoint, region or project."
+)
+_ALWAYS_OPEN = 2  # OpenAI and Anthropic.
 
 
 class Section(NamedTuple):
@@ -82,7 +86,7 @@ class ProvidersForm(KeepsOthersChanges, forms.Form):
             fields = [field for field in self if field.name.startswith(names)]
             is_set = not self.stored.isdisjoint(names)
             touched = any(field.errors or field.data for field in fields)
-            is_open = is_set or touched or bool(each.default_model)
+            is_open = is_set or touched or each in HOSTED[:_ALWAYS_OPEN]
             sections.append(Section(each, fields, is_set, is_open))
         return sections
 

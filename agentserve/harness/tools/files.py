@@ -50,8 +50,10 @@ def read(
     limit: Annotated[Position, "Most lines."] = PAGE_LINES,
     column: Annotated[Position, "Where to start in a very long first line."] = 1,
 ) -> str | File:
-    """Read a text file in the workspace. Each line comes after its number and a tab."""
-    # Every recording holds the description above, so it does not name the other kinds of file.
+    """Read a file in the workspace: text, an image, a PDF, DOCX or XLSX.
+
+    Each line of a text file comes after its number and a tab.
+    """
     with reporting(path):
         view = VisibleFiles.of(ctx)
         return _as_file(view, path) or read_page(view, path, offset, limit, column)

@@ -102,5 +102,15 @@ def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -
             return Model(chosen)
         except ValidationError as invalid:
             report.error(DEFAULT_MODEL_NAME, None, reason(invalid.errors()[0]))
-    defaults = (each.default_model for each in HOSTED if env.get(each.key_name))
-    return Model(next(filter(None, defaults), "local:"))
+    for each in HOSTED:
+        if each.default_model and env.get(each.key_name):
+            return Model(each.default_model)
+    # Whoever has set up a provider does not expect gigabytes of a local model to be downloaded.
+    for each in HOSTED:
+        given = next(filter(env.get, (each.key_name, each.url_name)), None)
+        if given and not (each.default_model or chosen):
+            cause = f"the agent names no model, and {given} does not say which to use"
+            fix = f"set this to {next(iter(each.prefixes))}:NAME, or to local: for the local model"
+            report.error(DEFAULT_MODEL_NAME, None, f"{cause}; {fix}")
+            break
+    return Model("local:")

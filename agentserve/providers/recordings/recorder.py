@@ -6,7 +6,7 @@ started it. So nothing depends on the order in which sessions happen to run.
 
 import difflib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -58,12 +58,17 @@ class AttemptRecorder:
         self._clients: dict[str, _RecordedClient] = {}
 
     def client(
-        self, models: ModelClient, declared: Model | None, session: str, call_id: str = ""
+        self,
+        models: ModelClient,
+        declared: Model | None,
+        session: str,
+        call_id: str = "",
+        builtins: Collection[str] = (),
     ) -> ModelClient:
         """What a session asks in place of `models`. A subagent's has the call that started it."""
         if session not in self._clients:
             kind = _Recorder if self.options.play is None else _Player
-            self._clients[session] = kind(self, models, declared, self.calls.get(call_id))
+            self._clients[session] = kind(self, models, declared, self.calls.get(call_id), builtins)
         return self._clients[session]
 
     def note(self, problem: str | None = None) -> None:
@@ -79,8 +84,10 @@ class _RecordedClient(ModelClient):
         models: ModelClient,
         declared: Model | None,
         call: RecordedCall | None,
+        builtins: Collection[str],
     ) -> None:
         self.recorder, self.models, self.declared, self.call = recorder, models, declared, call
+        self.builtins = builtins
         self.placeholders = Placeholders(recorder.options.folders, recorder.options.ignored)
         self.session: RecordedSession | None = None
         self.last: tuple[Request, Model | None] | None = None
@@ -179,7 +186,7 @@ class _Player(_RecordedClient):
         on_part: types.OnPart,
     ) -> Reply:
         if self.drift is None:
-            step = self._step(as_text(self.sent(request)))
+            step = self._step(as_text(self.sent(request), self.builtins))
             self.recorder.note(self.drift)
         if self.drift is not None or not step:
             raise ModelError(DRIFT, str(self.drift))
@@ -205,7 +212,7 @@ class _Player(_RecordedClient):
             self.drift = f"{which} is not in the recording:\n{difference('', sent)}"
             return None
         step = self.session.steps[self.played]
-        recorded = as_text(step.sent)
+        recorded = as_text(step.sent, self.builtins)
         if (sent := self.placeholders.restore_dates(sent, recorded, step.recorded_at)) != recorded:
             self.drift = f"{which} has drifted (- recorded, + now):\n{difference(recorded, sent)}"
             return None
@@ -222,7 +229,7 @@ class _Player(_RecordedClient):
 
         def likeness(session: RecordedSession) -> tuple[bool, float]:
             first = session.steps[0]
-            recorded = as_text(first.sent)
+            recorded = as_text(first.sent, self.builtins)
             now = Placeholders([], []).restore_dates(sent, recorded, first.recorded_at)
             words = difflib.SequenceMatcher(None, recorded.split(), now.split())
             return now == recorded, words.quick_ratio()

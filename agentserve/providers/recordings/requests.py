@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from agentserve.providers.types import AssistantMessage, Message, Request, UserMessage
@@ -57,18 +57,23 @@ def _message(message: Message, tools: dict[str, str]) -> dict[str, Any]:
     return {"tool": tools.get(message.call_id, ""), kind: message.text}
 
 
-def as_text(sent: dict[str, Any]) -> str:
-    """Lines to compare and to read. The order of keys makes no difference."""
-    return "\n".join(_lines(sent))
+def as_text(sent: dict[str, Any], builtins: Collection[str] = ()) -> str:
+    """Lines to compare and to read. The order of keys makes no difference.
+
+    Tools in `builtins` count by name alone, so that a release may reword them.
+    """
+    return "\n".join(_lines(sent, builtins))
 
 
-def _lines(sent: dict[str, Any]) -> Iterator[str]:
+def _lines(sent: dict[str, Any], builtins: Collection[str]) -> Iterator[str]:
     for name, value in sorted(sent.items(), key=lambda item: (item[0] == "messages", item[0])):
         if name == "instructions" and isinstance(value, list):
             yield from (f"instructions: {line}" for line in value)
         elif name == "tools" and isinstance(value, dict):
             for tool, parts in sorted(value.items()):
-                yield from _fields(f"tool {tool}", parts)
+                yield from _fields(
+                    f"tool {tool}", {"kind": "built in"} if tool in builtins else parts
+                )
         elif name == "messages" and isinstance(value, list):
             for message in value:
                 yield from _fields("message", message)

@@ -3,7 +3,7 @@
 from agentserve.integrations.slack.files import _is_slacks
 from agentserve.testing import call, say
 from tests.channels_app.slack.agents import chat_of, heard
-from tests.channels_app.slack.web_api import BOB, DIRECT
+from tests.channels_app.slack.web_api import ANN, BOB, DIRECT
 from tests.servers import data, eventually, ok
 
 
@@ -76,3 +76,15 @@ def test_an_app_that_may_not_post_files_says_where_the_file_is(slack_site, slack
     told, _ = slack.await_reply(root, "Here it is.")
     assert "I made sales.csv, but could not post it here" in told and "manifest" in told
     assert chat_of(slack_site, root).id in told
+
+
+def test_a_file_alone_answers_a_question(slack, model):
+    model.add(call("ask", question="Which bill?"), say("Paid."))
+    root = slack.say("Pay it", channel=DIRECT)
+    eventually(lambda: slack.status(root) == "suspended")
+    slack.may_name.add(f"<@{ANN}>")
+    bill = slack.api.add_file("bill.txt", b"A lamp for 1299")
+    slack.say("", channel=DIRECT, thread=root, files=[bill], subtype="file_share")
+    slack.await_reply(root, "Paid.")
+    answer = model.requests[1].messages[-1]
+    assert answer["role"] == "tool" and "1299" in answer["text"]

@@ -78,6 +78,36 @@ def test_the_credentials_reach_no_other_part_of_the_clouds_api(model):
         keys.key_for(model, {})
 
 
+@pytest.mark.parametrize(
+    ("prefix", "servers", "own", "refusal"),
+    [
+        ("azure", {"AZURE_OPENAI_ENDPOINT": AZURE}, {}, None),
+        ("bedrock", {"AWS_DEFAULT_REGION": "eu-west-1"}, {}, None),
+        ("vertex", {"GOOGLE_CLOUD_PROJECT": "shop"}, {}, None),
+        ("bedrock", {}, {"AWS_REGION": "eu-west-1", **AWS_KEYS}, None),
+        ("azure", {}, {"AZURE_OPENAI_ENDPOINT": AZURE}, "has no AZURE_OPENAI_ENDPOINT"),
+        ("bedrock", AWS_KEYS, {"AWS_REGION": "eu-west-1"}, "has no AWS_REGION"),
+        ("vertex", {}, {"GOOGLE_CLOUD_PROJECT": "shop"}, "has no GOOGLE_CLOUD_PROJECT"),
+        ("vertex", {"GOOGLE_CLOUD_PROJECT": "shop"}, {"GOOGLE_CLOUD_PROJECT": "hr"}, "another"),
+        (
+            "azure",
+            {"AZURE_OPENAI_ENDPOINT": AZURE},
+            {"AZURE_OPENAI_ENDPOINT": "https://hr.openai.azure.com"},
+            f"they are for {AZURE}",
+        ),
+    ],
+)
+def test_a_confined_agent_has_the_credentials_only_where_the_server_set_that_cloud_up(
+    prefix, servers, own, refusal
+):
+    model, env = Model(f"{prefix}:m"), Environment(stored=own, withheld=servers)
+    if refusal:
+        with pytest.raises(ModelError, match=refusal):
+            keys.key_for(model, env)
+    else:
+        assert keys.key_for(model, env).from_cloud
+
+
 @only("azure", "bedrock", "vertex-claude", "vertex-gemini", "gemini")
 def test_a_host_that_only_the_agent_names_gets_nothing_of_the_servers(
     host, conversation, monkeypatch
