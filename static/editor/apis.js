@@ -9,6 +9,12 @@ if (form) {
   count();
   form.addEventListener("input", count);
 
+  const approval = form.querySelector('[name="approval"]');
+  const showMarks = () =>
+    form.querySelector(".a-operations").classList.toggle("a-marking", approval.value === "named");
+  showMarks();
+  approval.addEventListener("change", showMarks);
+
   const filter = form.querySelector("#filter");
   filter.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
   filter.addEventListener("input", (event) => {

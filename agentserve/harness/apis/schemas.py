@@ -32,8 +32,8 @@ def input_schema(document: Document, schema: Any) -> Json:
     return {}
 
 
-def short(text: Any, most: int) -> str:
-    text = text.strip() if isinstance(text, str) else ""
+def short(given: Any, most: int) -> str:
+    text = given.strip() if isinstance(given, str) else ""
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -50,9 +50,9 @@ class ApiForm(forms.Form):
     def __init__(
         self, request: HttpRequest, before: DraftApi, initial: dict[str, Any] | None = None
     ) -> None:
-        sent = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+        data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
         given = {"seen": before.digest, "private": bool(before.settings.get("private_hosts"))}
-        super().__init__(*sent, initial=given | (initial or {}))
+        super().__init__(data, files, initial=given | (initial or {}))
         self.request, self.before = request, before
         self.may_consent = confinement_choice(request).may_unconfine
         if not self.may_consent:

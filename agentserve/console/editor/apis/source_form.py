@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from django import forms
 from django.http import HttpRequest
+from unfold import widgets
 
 from agentserve.console.editor.apis.base_form import PRIVATE, ApiForm, checked_url, choice
 from agentserve.console.editor.apis.draft_api import DraftApi, Settings
@@ -56,7 +57,7 @@ class SourceForm(NamedForm):
         label="Document",
         required=False,
         help_text="OpenAPI 3.0 or 3.1, in JSON or YAML.",
-        widget=forms.FileInput({"class": "h-input", "accept": ".json,.yaml,.yml"}),
+        widget=widgets.UnfoldAdminFileFieldWidget({"accept": ".json,.yaml,.yml"}),
     )
     private = tick(PRIVATE)
     field_order = ["name", "source", "url", "file", "base_url", "private"]
