@@ -133,7 +133,8 @@ def test_a_pages_cells_stay_in_their_columns(read):
 
 def test_a_web_page_is_read_without_its_code(read):
     page = """<title>Help</title><style>p {}</style><script>run()</script><h1>Returns</h1>
-    <p>See <a href="/r">this</a> <img src="data:image/png;base64,AAAA" alt="logo"></p>"""
+    <p>See <a href="/r">this</a> <img src="data:image/png;base64,AAAA" alt="logo"></p>
+    <noscript><p>Turn scripts on</p></noscript>"""
     assert read("help.html", page.encode()).text == (
         "Help\n\n# Returns\n\nSee [this](/r) [picture: logo]"
     )

@@ -14,7 +14,7 @@ from agentserve.documents.formats.sections import within_limit
 from agentserve.documents.formats.text import decoded
 from agentserve.documents.types import Document, Section
 
-_UNSEEN = {"script", "style", "template", "svg"}
+_UNSEEN = {"script", "noscript", "iframe", "style", "template", "svg"}
 _KEPT = nh3.ALLOWED_TAGS | {"title", "section", "main", "address", "tfoot"}
 _BARE_PIPE = re.compile(r"(?<!\\)\|")
 _MOST_SPANNED = 1000
