@@ -88,7 +88,8 @@ def quality(
         heading = f"# {each['title']}\n\n" if each["title"] else ""
         text = each["text"].removeprefix(each["title"]).strip()
         (library.documents / f"{each['id']}.md").write_text(heading + text)
-    held, settings = True, {}
+    held = True
+    settings: dict[str, Any] = {}
     for name, model in {"keywords": None, **models}.items():
         settings |= {name: model} if model else {}
         with library.served(settings) as http:
@@ -113,7 +114,8 @@ def speed(
         )
         passages = (f"## Note {place}\n{text}" for place, text in enumerate(texts))
         (library.documents / f"{number}.md").write_text("\n\n".join(passages))
-    held, settings = True, {}
+    held = True
+    settings: dict[str, Any] = {}
     for name, model in {"keywords": None, **models}.items():
         settings |= {name: model} if model else {}
         with library.served(settings) as http:
@@ -162,7 +164,7 @@ def _place(word: str) -> tuple[int, int]:
 
 class _StandIn(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        rows = []
+        rows: list[dict[str, Any]] = []
         for text in json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]:
             vector = [0] * _DIMENSIONS
             for place, sign in map(_place, set(text.split())):

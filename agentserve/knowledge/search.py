@@ -53,17 +53,21 @@ async def search(
     if scope is None:
         raise ToolError(f"The documents cannot be searched yet. {_state(collection)}")
     words = query_words(query, settings.language)
-    rankings = [await in_pool(keywords.rank, words, scope.shown, scope.statistics, _MERGED)]
+    by_words = asyncio.create_task(
+        in_pool(keywords.rank, words, scope.shown, scope.statistics, _MERGED)
+    )
+    by_meaning: list[int] = []
     if collection.stage == Collection.Stage.READING:
         notes.append(f"Some new or changed documents were not searched. {_state(collection)}")
     elif collection.stage == Collection.Stage.EMBEDDING:
         notes.append(f"Only exact words were matched, not meanings. {_state(collection)}")
     elif settings.embedding and scope.shown:
         try:
-            rankings.append(await _by_meaning(corpus, collection, scope, query))
+            by_meaning = await _by_meaning(corpus, collection, scope, query)
         except (ModelError, TimeoutError) as error:
             notes.append(f"Only exact words were matched, not meanings. {_told(corpus, error)}")
-    best = _merged(rankings)[: max(limit, _RERANKED) if settings.reranker else limit]
+    best = _merged([await by_words, by_meaning])
+    del best[max(limit, _RERANKED) if settings.reranker else limit :]
     passages = await in_pool(_passages, best)
     best = [each for each in best if each in passages]
     if settings.reranker and len(best) > 1:
@@ -84,7 +88,7 @@ async def _indexed(corpus: Corpus, on_progress: OnProgress | None, seconds: floa
             break
         if waited >= _SHORT_WAIT_SECONDS and (
             collection.stage == Collection.Stage.EMBEDDING
-            or await in_pool(earlier_collection, collection)
+            or await in_pool(earlier_collection, collection) is not None
         ):
             break
         if on_progress and not told:

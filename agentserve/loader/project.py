@@ -136,7 +136,7 @@ class Project:
 
     @property
     def model_keys(self) -> list[str]:
-        embedding = self.knowledge and self.knowledge.settings.embedding
+        embedding = self.knowledge.settings.embedding if self.knowledge else None
         models = [*self.reachable_models, *filter(None, [embedding])]
         return [name for model in models for name in model.secret_names]
 

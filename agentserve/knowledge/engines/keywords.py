@@ -84,7 +84,8 @@ def rank(words: list[str], documents: Sequence[int], known: Statistics, limit: i
     if not (words := sorted(words, key=known.having)[:_MOST_WORDS]):
         return []
     ranked = _rank_on_sqlite if connection.vendor == "sqlite" else _rank_on_postgres
-    likely, any_word = _likely_matches(words, known), [(word,) for word in words]
+    likely = _likely_matches(words, known)
+    any_word: list[tuple[str, ...]] = [(word,) for word in words]
     found = ranked(words, likely, documents, known, limit)
     if len(found) < limit and likely != any_word:
         return ranked(words, any_word, documents, known, limit)

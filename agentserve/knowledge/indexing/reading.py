@@ -58,7 +58,8 @@ def _in_batches(ids: list[int]) -> list[QuerySet[Document]]:
 def _plan(corpus: Corpus, *, again: bool) -> list[int]:
     """Give each file a row. With `again`, those that failed get another try."""
     knowledge, own = corpus.knowledge, Document.objects.filter(agent=corpus.agent)
-    keys, ids = list(knowledge.sources), []
+    keys = list(knowledge.sources)
+    ids: list[int] = []
     for at in range(0, len(keys), _ROWS_A_QUERY):
         batch = keys[at : at + _ROWS_A_QUERY]
         rows = own.filter(key__in=batch)
@@ -105,8 +106,8 @@ def _index(document: Document, data: bytes, language: str) -> None:
         return
     title, first = title_of(content, document.source), passage_range(document.id)[0]
     passages = [
-        Passage(place, document.id, piece.page, piece.section, piece.text)
-        for place, piece in enumerate(pieces_of(content, document.source), first)
+        Passage(id=place, document=document, page=each.page, section=each.section, text=each.text)
+        for place, each in enumerate(pieces_of(content, document.source), first)
     ]
     vocabulary: Counter[str] = Counter()
     word_count = 0

@@ -28,7 +28,7 @@ class Outcome:
     problems: list[str] = field(default_factory=list)
 
 
-def store(slug: str, actor: str, uploads: list[UploadedFile]) -> Outcome:
+def store(slug: str, actor: str, uploads: "list[UploadedFile[bytes]]") -> Outcome:
     """A file that cannot be stored does not keep the others out."""
     outcome, batch = Outcome(), {}
     try:
@@ -46,7 +46,9 @@ def store(slug: str, actor: str, uploads: list[UploadedFile]) -> Outcome:
     return outcome
 
 
-def _documents(uploads: list[UploadedFile], problems: list[str]) -> Iterator[tuple[str, bytes]]:
+def _documents(
+    uploads: "list[UploadedFile[bytes]]", problems: list[str]
+) -> Iterator[tuple[str, bytes]]:
     seen = set()
     for upload in uploads:
         is_zip = (name := upload.name or "").lower().endswith(".zip")
@@ -66,7 +68,7 @@ def _documents(uploads: list[UploadedFile], problems: list[str]) -> Iterator[tup
                 yield path, data
 
 
-def _unzipped(upload: UploadedFile, problems: list[str]) -> Iterator[tuple[str, bytes]]:
+def _unzipped(upload: "UploadedFile[bytes]", problems: list[str]) -> Iterator[tuple[str, bytes]]:
     config = get_config()
     try:
         with zipfile.ZipFile(upload) as archive:
