@@ -8,7 +8,7 @@ from agentserve.console.hosting.base import VIEW, show
 from agentserve.console.pages import require
 from agentserve.console.token_link import new_token_path
 
-_SNIPPETS = ("curl", "python", "openai", "user_token", "widget", "ai_sdk")
+_SNIPPETS = ("curl", "python", "openai", "user_token", "widget", "visitor_widget", "ai_sdk")
 
 
 def page(request: HttpRequest, slug: str) -> HttpResponse:
