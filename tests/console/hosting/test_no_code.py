@@ -40,6 +40,11 @@ def test_someone_who_writes_no_code_builds_tries_and_publishes_a_support_agent(
     follow(page, "New agent")
     page.get_by_label("Slug").fill("store")
     page.get_by_label("Instructions").fill("Help our customers.")
+    # Visitors always have a budget, and the scripted model has no listed price.
+    page.locator("#id_model").fill("chat:scripted")
+    unfold(page, "host and price")
+    page.get_by_label("million input tokens").fill("1")
+    page.get_by_label("million output tokens").fill("2")
     unfold(page, "End users")
     page.get_by_label("Origins").fill(store.url)
     page.get_by_label("Let anonymous visitors chat").check()
