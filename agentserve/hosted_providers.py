@@ -44,7 +44,6 @@ GOOGLE_LOCATION = Setting(
     "GOOGLE_CLOUD_LOCATION", "Location", r"global|us|eu|[a-z]+-[a-z]+[0-9]+", "global"
 )
 
-# An agent that names no model gets the default of the first one that has both a default and a key.
 HOSTED = (
     HostedProvider(
         title="OpenAI and compatible servers",
@@ -161,6 +160,17 @@ PRICES_NAME = "AGENTSERVE_MODEL_PRICES"
 PLAIN_SETTINGS = (*BY_URL_NAME, *CLOUD_SETTINGS, DEFAULT_MODEL_NAME, PRICES_NAME)
 MODEL_SETTINGS = (*BY_KEY_NAME, *PLAIN_SETTINGS)
 AWS_KEY_NAMES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+def usual_model(env: Mapping[str, str]) -> str:
+    """Return the default model of the first provider that has both one and a key."""
+    return next(filter(None, (each.default_model for each in HOSTED if env.get(each.key_name))), "")
+
+
+def needing_a_model_name(env: Mapping[str, str | None]) -> HostedProvider | None:
+    """Return a provider that is set up, but has no default model."""
+    given = (each for each in HOSTED if env.get(each.key_name) or env.get(each.url_name))
+    return next((each for each in given if not each.default_model), None)
 
 
 def wire_of(prefix: str, name: str) -> Wire:

@@ -148,6 +148,11 @@ def test_the_model_follows_the_order_of_defaults(folder, env, toml, provider):
         assert calc_price(Usage(input_tokens=9), model.name, provider_id=price_list).total_price > 0
 
 
+def test_storing_a_key_that_chooses_no_model_warns_and_does_not_stop_the_agent(folder):
+    project = load(folder(), stored={"AZURE_OPENAI_API_KEY": "a-stored-key"})
+    assert project.model.id == "local:" and "azure:NAME" in str(project.warnings[0])
+
+
 def test_agents_are_found_in_a_folder_of_them(folder, tmp_path):
     assert find_agents(tmp_path) == []
     roots = [folder(slug="agent"), folder({"instructions.md": None}, "broken")]

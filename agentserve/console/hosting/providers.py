@@ -1,6 +1,7 @@
 """Model providers' keys and base URLs, and the default model, for all agents or for one."""
 
 import asyncio
+import os
 from typing import Any, NamedTuple
 
 from django import forms
@@ -26,10 +27,13 @@ from agentserve.hosted_providers import (
     HOSTED,
     PLAIN_SETTINGS,
     HostedProvider,
+    needing_a_model_name,
+    usual_model,
 )
 from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError
 from agentserve.secrets import actions, model_check
+from agentserve.secrets.store import secret_store
 from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 
@@ -170,6 +174,13 @@ def list_models(request: HttpRequest, slug: str = "") -> HttpResponse:
 
 
 def _save(request: HttpRequest, slug: str, changes: dict[str, str | None]) -> HttpResponse:
+    if provider := needing_a_model_name(changes):
+        merged = {**os.environ, **secret_store.for_agent(slug), **changes}
+        after = {name: value for name, value in merged.items() if value}
+        if not (DEFAULT_MODEL_NAME in after or usual_model(after)):
+            fix = f"Write {next(iter(provider.prefixes))}:NAME, or local: for the local model."
+            cause = f"{provider.title} has no default model"
+            raise Refusal("invalid_request", f"{DEFAULT_MODEL_NAME}: {cause}. {fix}")
     actions.set_secrets(slug, changes, principal(request))
     messages.success(request, "Saved." if changes else "Nothing was changed.")
     for name, value in changes.items():

@@ -18,7 +18,7 @@ from agentserve.agent_files.modules import report_invalid
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.readers import Declarations, DeclaredAgent
 from agentserve.agent_files.snapshot import Snapshot, decode
-from agentserve.hosted_providers import DEFAULT_MODEL_NAME, HOSTED
+from agentserve.hosted_providers import DEFAULT_MODEL_NAME, needing_a_model_name, usual_model
 from agentserve.providers.keys import model_settings
 from agentserve.sdk.agent import Agent, Model
 from agentserve.sdk.environment import Environment
@@ -96,21 +96,19 @@ def _env_value(binding: Binding, known: Mapping[str, str]) -> str:
 def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -> Model:
     if agent.model:
         return agent.model
-    env = model_settings(env)
-    if chosen := env.get(DEFAULT_MODEL_NAME):
+    settings = model_settings(env)
+    if chosen := settings.get(DEFAULT_MODEL_NAME):
         try:
             return Model(chosen)
         except ValidationError as invalid:
             report.error(DEFAULT_MODEL_NAME, None, reason(invalid.errors()[0]))
-    for each in HOSTED:
-        if each.default_model and env.get(each.key_name):
-            return Model(each.default_model)
+    if usual := usual_model(settings):
+        return Model(usual)
     # Whoever has set up a provider does not expect gigabytes of a local model to be downloaded.
-    for each in HOSTED:
-        given = next(filter(env.get, (each.key_name, each.url_name)), None)
-        if given and not (each.default_model or chosen):
-            cause = f"the agent names no model, and {given} does not say which to use"
-            fix = f"set this to {next(iter(each.prefixes))}:NAME, or to local: for the local model"
-            report.error(DEFAULT_MODEL_NAME, None, f"{cause}; {fix}")
-            break
+    if not chosen and (provider := needing_a_model_name(settings)):
+        cause = f"the agent names no model, and {provider.title} has no default"
+        fix = f"set this to {next(iter(provider.prefixes))}:NAME, or to local: for the local model"
+        # Storing a key must not stop the agents that are running.
+        tell = report.warn if needing_a_model_name(settings.stored) else report.error
+        tell(DEFAULT_MODEL_NAME, None, f"{cause}; {fix}")
     return Model("local:")

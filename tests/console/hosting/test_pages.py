@@ -188,6 +188,14 @@ def test_an_agents_prices_add_to_the_shared_ones_and_a_bad_one_changes_nothing(m
     assert prices == [Price(input=1, output=0.5), Price(input=3, output=4, cache_write=5)]
 
 
+def test_a_provider_with_no_default_model_is_saved_only_with_one(member):
+    client, azure = member("deployer"), {"AZURE_OPENAI_API_KEY": HUSH}
+    refused = client.post(PROVIDERS, azure)
+    assert "Write azure:NAME" in refused.context["form"].errors["AGENTSERVE_MODEL"][0]
+    assert stored() == {}
+    assert client.post(PROVIDERS, azure | {"AGENTSERVE_MODEL": "azure:a"}).status_code == 302
+
+
 def test_the_form_keeps_how_end_users_sign_in_and_never_repeats_a_key(member):
     client = member("deployer")
     refused = create(client, users_secret="s3cret-4f9aQ2", origins="shop.example")
