@@ -32,10 +32,16 @@ _EXPOSED = b"Retry-After, WWW-Authenticate, Content-Disposition, X-Session-Id, X
 def slug_in(path: str) -> str:
     if get_config().mode == "single":
         return next(iter(catalog.mounts), "")
-    return path[1:].partition("/")[0]
+    return "" if path.startswith("/v1/") else path[1:].partition("/")[0]
 
 
 def origins_of(slug: str) -> Sequence[str]:
+    """A preflight at the server's root names no agent, so any agent's origin passes it.
+
+    The request that follows is held to the origins of the agent that it names.
+    """
+    if not slug:
+        return [origin for each in list(catalog.mounts) if each for origin in origins_of(each)]
     mount = catalog.mounts.get(slug)
     return mount.project.agent.origins if mount and mount.project else ()
 

@@ -32,13 +32,32 @@ def is_jwt(value: str) -> bool:
 
 async def fetch_key(slug: str, value: str) -> None:
     """Get the issuer's keys on the event loop, so that `read` never waits in a request thread."""
-    mount = catalog.mounts.get(slug)
-    users = mount.project.agent.users if mount and mount.project else None
-    if users and users.issuer and is_jwt(value):
-        with suppress(Refusal):
+    if not is_jwt(value):
+        return
+    with suppress(Refusal):
+        if issuer := _issuer_of(slug) if slug else _known_issuer_in(value):
             algorithm, key_id = _header(value)
             if algorithm in _ASYMMETRIC:
-                await issuer_keys.of(users.issuer).prepare(key_id)
+                await issuer_keys.of(issuer).prepare(key_id)
+
+
+def _issuer_of(slug: str) -> str | None:
+    mount = catalog.mounts.get(slug)
+    users = mount.project.agent.users if mount and mount.project else None
+    return users.issuer if users else None
+
+
+def _known_issuer_in(value: str) -> str | None:
+    """At the server's root only the body names the agent, so the token picks among theirs."""
+    import jwt
+
+    try:
+        claimed = jwt.decode(value, options={"verify_signature": False}).get("iss")
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        return None
+    return next(
+        (each for each in map(_issuer_of, catalog.mounts) if each and each == claimed), None
+    )
 
 
 def read(slug: str, value: str) -> Identity:

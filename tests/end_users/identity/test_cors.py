@@ -35,6 +35,16 @@ def test_no_other_origin_agent_or_route_does(users_site):
         assert ALLOW not in preflight(users_site, path).headers
 
 
+def test_at_the_root_a_page_reaches_only_an_agent_that_lists_it(users_site, issuer):
+    url, body = f"{users_site.url}/v1/chat/completions", {"model": "shop", "messages": []}
+    assert preflight(users_site, url).headers[ALLOW] == SHOP
+    assert ALLOW not in preflight(users_site, url, "https://other.example").headers
+    assert ALLOW not in preflight(users_site, f"{users_site.url}/v1/agents").headers
+    for origin, status in ((SHOP, 400), (issuer.url, 403)):  # Only the desk lists the second.
+        answer = users_site.agent("shop", signed(new_id()), Origin=origin).post(url, json=body)
+        assert (answer.status_code, answer.headers[ALLOW]) == (status, origin)
+
+
 def test_a_listed_page_with_no_token_is_not_told_that_its_origin_is_wrong(users_site):
     answer = users_site.bare_agent("shop", Origin=SHOP).get("/sessions")
     assert error_of(answer) == (401, "unauthenticated")
