@@ -98,6 +98,20 @@ def test_a_conversation_goes_through_an_approval_and_a_failure(client, own, mode
     assert (failed.status, failed.text, failed.error.code) == ("failed", "", "model_auth")
 
 
+def test_a_question_is_answered_and_a_turn_is_stopped(client, model):
+    hold = threading.Event()
+    model.add(call("ask", question="Which?"), say("Green it is."), say("Slow words", hold=hold))
+    asked = client.run("Tea", user=(user := new_id()))
+    client.answer(asked.session_id, asked.pending[0].call_id, "Green", user=user)
+    assert client.wait(asked.session_id, user=user).text == "Green it is."
+
+    stream = client.stream("More", session_id=asked.session_id, user=user)
+    next(event for event in stream if isinstance(event.data, MessageAppended))
+    client.stop(asked.session_id, user=user)
+    hold.set()
+    assert list(stream)[-1].data.code == "interrupted"
+
+
 def test_a_user_has_their_own_sessions_and_typed_output(client, model):
     class Ticket(BaseModel):
         urgent: bool

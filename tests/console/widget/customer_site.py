@@ -34,12 +34,16 @@ class _Handler(BaseHTTPRequestHandler):
         if url.path == "/":
             page = PAGE.format(agent=f"{site.server.url}/store", attributes=unquote(url.query))
             self.answer(200, page, "text/html")
-        elif url.path != "/chat-token":
+        elif url.path == "/by-post" and self.command == "GET":
+            self.answer(405)
+        elif url.path not in ("/chat-token", "/by-post"):
             self.answer(204)
         elif not user:
             self.answer(401)
         else:
             self.give_token(user.value)
+
+    do_POST = do_GET
 
     def give_token(self, user):
         site = self.server

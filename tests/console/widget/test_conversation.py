@@ -126,3 +126,22 @@ def test_a_cited_passage_can_be_opened(new_widget, model):
     chat.log.get_by_text("[1] Delivery").click()
     expect(chat.log.get_by_text("A parcel takes three days.")).to_be_visible()
     assert serious_faults(chat.page) == []
+
+
+def test_a_token_may_come_by_post_or_from_the_page_for_an_agent_that_is_named(
+    new_widget, store, model, console
+):
+    console.expect("status of 405")
+    model.add(say("One."), say("Two."))
+    chat = new_widget().sign_in()
+    chat.visit(f'token-url="/by-post" agent-url="{store.server.url}/store/" inline greeting=""')
+    chat.say("Hello")
+    expect(chat.replies).to_have_text(["One."])
+
+    chat.visit('inline greeting=""').page.locator("agent-chat").evaluate(
+        "node => { node.getToken = async () => (await fetch('/chat-token')).json() }"
+    )
+    expect(chat.replies).to_have_text(["One."])
+    chat.say("Again")
+    expect(chat.replies).to_have_text(["One.", "Two."])
+    assert len(chat.sessions()) == 1

@@ -83,6 +83,12 @@ def test_the_calls_for_a_program_work_with_the_token_that_the_tab_makes(tab, mod
     assert run(*python, copy(tab, "openai"), token=token) == "By openai.\n"
 
 
+def test_the_tab_fits_a_phone(tab):
+    tab.set_viewport_size({"width": 375, "height": 700})
+    expect(tab.locator("pre").first).to_be_visible()
+    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 def test_the_backends_token_makes_a_customers_token(tab, store):
     token = make_token(tab, "Make a token for your backend")
     made = json.loads(run("sh", "-c", copy(tab, "user_token"), token=token))
