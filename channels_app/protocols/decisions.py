@@ -34,6 +34,9 @@ def decide_once(
     try:
         decide(caller, session, request.call_id, decision, reason, input=input)
     except Refusal as refusal:
-        is_overruled = refusal.details.get("decision") == "approve" and not agrees
-        if refusal.code != "already_resolved" or is_overruled:
+        settled = refusal.details.get("decision")
+        is_overruled = settled == "approve" and not agrees
+        # No turn follows a call with `wait=False` that was cancelled, so no stream would show it.
+        is_unseen = settled == "cancel" and not request.wait
+        if refusal.code != "already_resolved" or is_overruled or is_unseen:
             raise

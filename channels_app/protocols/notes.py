@@ -3,6 +3,8 @@
 import re
 
 from agentserve.sdk import events
+from sessions.api.downloads import PICTURE_TYPES
+from sessions.attachments.links import link_to
 from sessions.history.turn_state import Ask
 
 WITHDRAWN = "[The text above was cut short and is withdrawn.]"
@@ -13,7 +15,8 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>()!]")
 def note_for(data: events.EventData, origin: str) -> str:
     match data:
         case events.FileCreated():
-            return f"[{_escaped(data.name)}]({origin}{data.url})"
+            mark = "!" if data.media_type in PICTURE_TYPES else ""
+            return f"{mark}[{_escaped(data.name)}]({origin}{link_to(data)})"
         case events.FileUnreadable():
             return f"[{_escaped(data.name)} could not be read. {_escaped(data.message)}]"
     return ""

@@ -1,6 +1,7 @@
 """What the log says of a message that was sent earlier, for deciding where the next one goes."""
 
 import json
+from collections.abc import Collection
 from functools import cache, partial
 
 from django.db.models import QuerySet
@@ -13,6 +14,20 @@ _MOST_READ = 200
 
 def has_ended(sent: Sent) -> bool:
     return not Turn.objects.filter(uid=sent.turn_id, ended_at=None).exists()
+
+
+def late_turns(sent: Sent, calls: Collection[str] | None = None) -> list[Sent]:
+    """Return the turns that decisions on these calls with `wait=False` started, the oldest first.
+
+    Without `calls`, return all such turns since the message.
+    """
+    turns = Turn.objects.filter(session=sent.session_id).exclude(after_approval="")
+    if calls is None:
+        turns = turns.filter(first_index__gt=sent.start_index)
+    else:
+        turns = turns.filter(after_approval__in=list(calls)[-_MOST_READ:])
+    rows = turns.order_by("first_index").values_list("uid", "first_index")
+    return [Sent(sent.session_id, *row) for row in rows]
 
 
 def may_have_written(sent: Sent) -> bool:

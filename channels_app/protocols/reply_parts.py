@@ -6,7 +6,7 @@ catching up after a lost connection are the same reading of the log, and neither
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -34,6 +34,16 @@ class HeldParts:
     links: set[str] = field(default_factory=set)
     """The addresses of files, and the ids of sources."""
 
+    @property
+    def mentioned(self) -> list[str]:
+        """The calls that it has as parts or in words. Other notes' ids are among them."""
+        noted = (each.removeprefix(NOTE) for each in self.chars if each.startswith(NOTE))
+        return [each for each in (*noted, *self.calls) if each]
+
+    @property
+    def unsettled(self) -> list[str]:
+        return [each for each in self.mentioned if each not in self.results]
+
 
 def is_models_own(text_id: str, text: str) -> bool:
     """Whether a client's copy of a text belongs to the reply, as the log has that."""
@@ -58,6 +68,7 @@ class ReplyParts(Translator, ABC):
         self._open: tuple[TextKind, str] | None = None
         self._actions: dict[str, events.Action] = {}
         self._questions: set[str] = set()
+        self._to_confirm: set[str] = set()
         self._decisions: dict[str, events.ApprovalResolved] = {}
 
     @abstractmethod
@@ -75,7 +86,14 @@ class ReplyParts(Translator, ABC):
     @abstractmethod
     def result_frames(self, result: events.ActionResult) -> Iterable[str]: ...
 
+    @abstractmethod
+    def citations(self, completed: events.TurnCompleted) -> Iterable[str]: ...
+
+    def to_confirm(self) -> Collection[str]:
+        return self._to_confirm
+
     def event(self, data: events.EventData) -> Iterator[str]:
+        """A turn's ending comes this way if the reply goes on with another turn."""
         match data:
             case events.MessageAppended():
                 self.step = data.message_id
@@ -98,7 +116,9 @@ class ReplyParts(Translator, ABC):
                 yield from self._result(data)
             case events.ApprovalRequested():
                 self.asked.add(data.call_id)
-                if not data.policy.wait:
+                if not data.policy.wait and data.policy.by == "user":
+                    self._to_confirm.add(data.call_id)
+                elif not data.policy.wait:
                     yield from self.in_words(data)
             case events.ApprovalResolved():
                 self._decisions[data.call_id] = data
@@ -108,6 +128,10 @@ class ReplyParts(Translator, ABC):
                 yield from self.file(data)
             case events.FileUnreadable():
                 yield from self.note(data.file_id, note_for(data, self.origin))
+            case events.TurnCompleted():
+                yield from self.citations(data)
+            case events.TurnFailed():
+                yield from self.note(f"{self.step}-failed", f"[{data.message}]")
 
     def withdraw(self, message_id: str) -> Iterator[str]:
         if self._read[message_id]:

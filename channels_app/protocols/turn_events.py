@@ -25,6 +25,8 @@ class Waiting:
     requests: Sequence[Ask]
     decidable: frozenset[str] = frozenset()
     """The calls among them that this caller may approve as they are shown."""
+    completed: events.TurnCompleted | None = None
+    """The turn has ended, and has left the user calls with `wait=False` to confirm."""
 
 
 Ending = events.TurnCompleted | events.TurnFailed | Waiting | Refusal

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +28,7 @@ from channels_app.protocols.turn_events import (
 )
 from channels_app.streams import HEARTBEAT_SECONDS, StreamingConsumer
 from sessions.actions.send import Sent
+from sessions.history.deferred_calls import is_deferred
 from sessions.log.fanout import Follower, Head, fanout, is_idle
 from sessions.log.records import Record
 from sessions.ownership import find_session
@@ -57,6 +58,10 @@ class Translator:
         """Take each of the turn's events that the caller may see, short of its ending."""
         return ()
 
+    def to_confirm(self) -> Collection[str]:
+        """Name the calls with `wait=False` that it wants in a `Waiting`, if they are still open."""
+        return ()
+
     def end(self, ending: Ending) -> Iterable[str]:
         return ()
 
@@ -81,6 +86,21 @@ class Reading:
     """From this index on it ends where the turn waited for a person, though that is over by now."""
     with_earlier_turns: bool = False
     """The translator also gets the events of the turns before it, with their endings."""
+    late: Sequence[Sent] = ()
+    """Turns that decisions on calls with `wait=False` started, which belong to the same reply."""
+
+    @property
+    def start_index(self) -> int:
+        return min(each.start_index for each in (self.sent, *self.late))
+
+    @property
+    def last_turn_id(self) -> str:
+        return max([self.sent, *self.late], key=lambda each: each.start_index).turn_id
+
+    def has(self, record: Record) -> bool:
+        if record.turn_id == self.sent.turn_id:
+            return record.index >= self.sent.start_index
+        return self.with_earlier_turns or any(record.turn_id == t.turn_id for t in self.late)
 
 
 class TurnStream(StreamingConsumer):
@@ -97,7 +117,8 @@ class TurnStream(StreamingConsumer):
 
     async def respond(self) -> None:
         sent, translator = self.sent, self.translator
-        with fanout.follow(sent.session_id, sent.start_index) as follower, ExitStack() as held:
+        start = self.reading.start_index
+        with fanout.follow(sent.session_id, start) as follower, ExitStack() as held:
             try:
                 held.enter_context(open_stream(self.caller))
                 follower.notify(*await in_pool(self._first_page, follower))
@@ -153,12 +174,14 @@ class TurnStream(StreamingConsumer):
 
     async def _translate(self, records: list[Record]) -> tuple[list[str], Ending | None]:
         frames: list[str] = []
-        for record in records:
-            is_own = record.turn_id == self.sent.turn_id
-            if not (is_own or self.reading.with_earlier_turns):
-                continue
+        last_turn_id = self.reading.last_turn_id
+        for record in filter(self.reading.has, records):
+            is_last = record.turn_id == last_turn_id
             match data := shown(self.caller, self.agent, record):
-                case events.TurnCompleted() | events.TurnFailed() if is_own:
+                case events.TurnCompleted() if is_last and self.translator.to_confirm():
+                    waiting = await self._waiting(record.index, data)
+                    return frames, waiting if waiting.requests else data
+                case events.TurnCompleted() | events.TurnFailed() if is_last:
                     return frames, data
                 case events.SessionWaiting() if record.index >= self.reading.waits_from:
                     return frames, await self._waiting(record.index)
@@ -166,11 +189,12 @@ class TurnStream(StreamingConsumer):
                     frames += self.translator.event(data)
         return frames, None
 
-    async def _waiting(self, index: int) -> Waiting:
+    async def _waiting(self, index: int, completed: events.TurnCompleted | None = None) -> Waiting:
         caller, session_id = self.caller, self.sent.session_id
         asks = await in_pool(open_requests, caller, self.agent, session_id, index)
-        asks = [a for a in asks if isinstance(a, events.QuestionRequested) or a.policy.wait]
-        return Waiting(asks, await in_pool(decidable_calls, caller, session_id, asks))
+        wanted = self.translator.to_confirm()
+        asks = [ask for ask in asks if ask.call_id in wanted or not is_deferred(ask)]
+        return Waiting(asks, await in_pool(decidable_calls, caller, session_id, asks), completed)
 
     async def _emit(self, frames: Iterable[str]) -> None:
         if (text := "".join(frames)) and self.reading.stream:

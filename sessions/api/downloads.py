@@ -1,5 +1,7 @@
 """The route that serves a file of a message or of a tool."""
 
+from typing import Any
+
 from django.http import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
 from rest_framework.request import Request
@@ -13,6 +15,7 @@ from agentserve.web.bridge import Download
 from agentserve.web.errors import Refusal
 from agentserve.web.routes import route
 from sessions.attachments import storage
+from sessions.attachments.links import linked_file
 from sessions.models import SessionFile, StoredFile
 from sessions.ownership import visible_sessions
 
@@ -23,12 +26,26 @@ _RUNNABLE = ("script", "css", "wasm")
 
 
 class DownloadView(AgentView):
+    linked: StoredFile | None = None
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """A link's key stands in for a caller. A request that has a token goes by that."""
+        if (key := request.GET.get("key")) and "HTTP_AUTHORIZATION" not in request.META:
+            self.linked = linked_file(kwargs["slug"], kwargs["fileId"], key)
+        if self.linked and request.method in ("GET", "HEAD"):
+            self.format_kwarg = None
+        else:
+            super().initial(request, *args, **kwargs)
+
     @any_caller
     @open_to_end_users
     @route("downloadFile", OpenApiTypes.BINARY, media_type=UNKNOWN_TYPE)
     def get(self, request: Request, slug: str, fileId: str) -> HttpResponseBase:
         """Download a file that came with a message, or that a tool made."""
-        return download(_find(slug, fileId, self.caller))
+        response = download(self.linked or _find(slug, fileId, self.caller))
+        if self.linked:
+            response["Cross-Origin-Resource-Policy"] = "cross-origin"
+        return response
 
 
 def _find(slug: str, file_id: str, caller: Caller) -> StoredFile:

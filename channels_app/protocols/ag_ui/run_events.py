@@ -32,15 +32,6 @@ class RunEvents(ReplyParts):
         last = self.end(refusal) if refusal else [_event("RUN_FINISHED", **self.ids)]
         return HttpResponse("".join([*self.begin(), *last]), content_type="text/event-stream")
 
-    def event(self, data: events.EventData) -> Iterator[str]:
-        """An ending comes this way if it is an earlier turn's, which the client has missed."""
-        if isinstance(data, events.TurnFailed):
-            yield from self.note(f"{self.step}-failed", f"[{data.message}]")
-        elif isinstance(data, events.TurnCompleted):
-            yield from self._citations(data)
-        else:
-            yield from super().event(data)
-
     def start_text(self, kind: TextKind, text_id: str) -> Iterator[str]:
         if kind == "reasoning":
             yield _event("REASONING_START", messageId=text_id)
@@ -83,9 +74,10 @@ class RunEvents(ReplyParts):
         yield from self.close_all()
         match ending:
             case events.TurnCompleted():
-                yield from self._citations(ending)
+                yield from self.citations(ending)
                 yield _event("RUN_FINISHED", **self.ids, result=ending.output)
             case Waiting():
+                yield from self.citations(ending.completed) if ending.completed else ()
                 yield from self._requests(ending)
             case events.TurnFailed():
                 yield _event("RUN_ERROR", message=ending.message, code=ending.code)
@@ -112,7 +104,7 @@ class RunEvents(ReplyParts):
             outcome = {"type": "interrupt", "interrupts": interrupts}
         yield _event("RUN_FINISHED", **self.ids, outcome=outcome)
 
-    def _citations(self, completed: events.TurnCompleted) -> Iterator[str]:
+    def citations(self, completed: events.TurnCompleted) -> Iterator[str]:
         if cited := [each.model_dump(mode="json") for each in completed.citations]:
             value = {"messageId": self.step, "citations": cited}
             yield _event("CUSTOM", name="citations", value=value)

@@ -18,7 +18,8 @@ from channels_app.protocols.ag_ui.bodies import RunInput
 from channels_app.protocols.ag_ui.client_tools import admitted_tools
 from channels_app.protocols.ag_ui.resumes import give_results, resolve_interrupts
 from channels_app.protocols.ag_ui.run_events import RunEvents
-from channels_app.protocols.reply_parts import NOTE, HeldParts
+from channels_app.protocols.past_turns import late_turns
+from channels_app.protocols.reply_parts import HeldParts
 from channels_app.protocols.turn_stream import Reading
 from channels_app.protocols.views import ProtocolView
 from sessions.actions.send import Sent
@@ -50,7 +51,8 @@ class RunView(ProtocolView):
         if sent is None:
             return run.without_a_turn(None)
         start = min(sent.start_index, _first_unsettled(sent, held))
-        reading = Reading(replace(sent, start_index=start), with_earlier_turns=True)
+        late = () if is_new else late_turns(sent)
+        reading = Reading(replace(sent, start_index=start), with_earlier_turns=True, late=late)
         return self.answer(reading, run)
 
     def _go_on(self, latest: Sent | None, body: RunInput) -> None:
@@ -64,9 +66,8 @@ class RunView(ProtocolView):
 
 def _first_unsettled(sent: Sent, held: HeldParts) -> int:
     """Return where the oldest turn begins in which the client has a call with no result."""
-    noted = (each.removeprefix(NOTE) for each in held.chars if each.startswith(NOTE))
-    calls = [each for each in (*noted, *held.calls) if each not in held.results]
-    sought = [Q(data__contains=f'"callId":"{each[:100]}"') for each in calls[-_MOST_CALLS_SOUGHT:]]
+    calls = held.unsettled[-_MOST_CALLS_SOUGHT:]
+    sought = [Q(data__contains=f'"callId":"{each[:100]}"') for each in calls]
     if not sought or sent.created:
         return sent.start_index
     events = Event.objects.filter(session=sent.session_id)

@@ -1,6 +1,6 @@
 """What the AI SDK's chat transport posts, and what of it the server takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from pydantic import Field, StrictBool
@@ -51,16 +51,6 @@ class UiMessage(CamelBody):
             if verdict and verdict.approved is not None:
                 yield verdict
 
-    def held(self) -> HeldParts:
-        held = HeldParts()
-        for part in self.parts:
-            held.chars[part.text_id] += len(part.text)
-            held.calls.add(part.tool_call_id)
-            held.links.add(part.source_id or part.url)
-            if part.state in _FINAL_STATES:
-                held.results.add(part.tool_call_id)
-        return held
-
     def said(self, field: str) -> ClientMessage:
         texts = [part for part in self.parts if part.type == "text"]
         if self.role == "assistant":
@@ -76,6 +66,17 @@ class UiMessage(CamelBody):
                 why = "A user's message may have text and file parts."
                 raise Refusal("invalid_request", f"{field}.parts.{place}.type: {why}")
         return ClientMessage(self.role, "\n\n".join(part.text for part in texts), files, self.id)
+
+
+def held_in(messages: Iterable[UiMessage]) -> HeldParts:
+    held = HeldParts()
+    for part in (part for message in messages for part in message.parts):
+        held.chars[part.text_id] += len(part.text)
+        held.calls.add(part.tool_call_id)
+        held.links.add(part.source_id or part.url)
+        if part.state in _FINAL_STATES:
+            held.results.add(part.tool_call_id)
+    return held
 
 
 class ChatRequest(CamelBody):

@@ -10,13 +10,14 @@ from agentserve.web.errors import Refusal
 from channels_app.protocols.ai_sdk.bodies import METADATA_KEY
 from channels_app.protocols.reply_parts import NOTE, HeldParts, ReplyParts, TextKind, error_text
 from channels_app.protocols.turn_events import Ending, Waiting
-from channels_app.protocols.turn_stream import frame
+from channels_app.protocols.turn_stream import Reading, frame
 from sessions.actions.send import Sent
+from sessions.attachments.links import link_to
 
 _MESSAGE_ID = re.compile(r"(turn_\w{1,60})-([0-9]{1,9})", re.ASCII)
 _MOST_DELIVERED = 10_000
 
-_delivered: dict[tuple[str, str], None] = {}
+_delivered: dict[tuple[str, str, str], None] = {}
 
 
 def message_id(sent: Sent) -> str:
@@ -29,9 +30,13 @@ def sent_for(session_id: str, message: str) -> Sent | None:
     return Sent(session_id, found[1], int(found[2])) if found else None
 
 
-def was_delivered(sent: Sent) -> bool:
+def was_delivered(reading: Reading) -> bool:
     """Whether this process has streamed the reply to its end. If in doubt, it is sent again."""
-    return (sent.session_id, message_id(sent)) in _delivered
+    return _delivery(reading) in _delivered
+
+
+def _delivery(reading: Reading) -> tuple[str, str, str]:
+    return reading.sent.session_id, message_id(reading.sent), reading.last_turn_id
 
 
 def _chunk(type: str, **fields: Any) -> str:
@@ -41,9 +46,11 @@ def _chunk(type: str, **fields: Any) -> str:
 class MessageChunks(ReplyParts):
     headers = {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, sent: Sent, held: HeldParts, origin: str, *, resets_steps: bool) -> None:
+    def __init__(
+        self, reading: Reading, held: HeldParts, origin: str, *, resets_steps: bool
+    ) -> None:
         super().__init__(held, origin)
-        self.sent = sent
+        self.reading, self.sent = reading, reading.sent
         self.resets_steps = resets_steps  # Version 6 fails on the chunk that does it.
         self._open_step: str | None = None
 
@@ -86,7 +93,7 @@ class MessageChunks(ReplyParts):
             yield _chunk("tool-output-available", toolCallId=result.call_id, output=result.output)
 
     def file(self, made: events.FileCreated) -> Iterator[str]:
-        if (url := self.origin + made.url) not in self.held.links:
+        if (url := self.origin + link_to(made)) not in self.held.links:
             named = {METADATA_KEY: {"filename": made.name}}
             yield _chunk("file", url=url, mediaType=made.media_type, providerMetadata=named)
 
@@ -94,10 +101,11 @@ class MessageChunks(ReplyParts):
         yield from self.close_all()
         match ending:
             case events.TurnCompleted():
-                yield from self._sources(ending)
+                yield from self.citations(ending)
                 output = {} if ending.output is None else {"output": ending.output}
                 yield from self._finish("stop", status="completed", **output)
             case Waiting() if ending.requests:
+                yield from self.citations(ending.completed) if ending.completed else ()
                 yield from self._requests(ending)
                 yield from self._finish("tool-calls", status="waiting")
             case Waiting():
@@ -107,7 +115,7 @@ class MessageChunks(ReplyParts):
             case Refusal():
                 yield from self._fail(ending.code, str(ending))
         if isinstance(ending, events.TurnCompleted | events.TurnFailed):
-            _delivered[self.sent.session_id, message_id(self.sent)] = None
+            _delivered[_delivery(self.reading)] = None
             if len(_delivered) > _MOST_DELIVERED:
                 del _delivered[next(iter(_delivered))]
         yield "data: [DONE]\n\n"
@@ -134,9 +142,10 @@ class MessageChunks(ReplyParts):
             about = {"summary": ask.summary, "expiresAt": ask.expires_at.isoformat()}
             yield _chunk("tool-approval-request", **ids, approvalDescriptor=about)
 
-    def _sources(self, completed: events.TurnCompleted) -> Iterator[str]:
+    def citations(self, completed: events.TurnCompleted) -> Iterator[str]:
         for cited in completed.citations:
             if str(cited.number) not in self.held.links:
+                self.held.links.add(str(cited.number))
                 yield _chunk(
                     "source-document",
                     sourceId=str(cited.number),

@@ -8,10 +8,11 @@ from agentserve.access.permissions import needs
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
-from channels_app.protocols.ai_sdk.bodies import ChatRequest, UiMessage, Verdict
+from channels_app.protocols.ai_sdk.bodies import ChatRequest, UiMessage, Verdict, held_in
 from channels_app.protocols.ai_sdk.chunks import MessageChunks, sent_for, was_delivered
 from channels_app.protocols.chats import Chat, Resent
 from channels_app.protocols.decisions import decide_once, request_of
+from channels_app.protocols.past_turns import late_turns
 from channels_app.protocols.reply_parts import HeldParts
 from channels_app.protocols.turn_events import decidable_calls, open_requests
 from channels_app.protocols.turn_stream import Reading
@@ -23,11 +24,11 @@ PROTOCOL = "ai-sdk"
 
 
 class _MessageView(ProtocolView):
-    def stream(self, sent: Sent, held: HeldParts) -> HttpResponse:
+    def stream(self, reading: Reading, held: HeldParts) -> HttpResponse:
         # Both versions send the same request, so only the address can say which this is.
         resets_steps = self.request.GET.get("version") == "7"
-        chunks = MessageChunks(sent, held, origin_of(self.request), resets_steps=resets_steps)
-        return self.answer(Reading(sent), chunks)
+        chunks = MessageChunks(reading, held, origin_of(self.request), resets_steps=resets_steps)
+        return self.answer(reading, chunks)
 
 
 class ChatView(_MessageView):
@@ -37,7 +38,10 @@ class ChatView(_MessageView):
         body = read_body(ChatRequest, request.body)
         chat = self.chat(PROTOCOL, body.id)
         if continued := body.continued():
-            return self.stream(self._continue(chat, continued), continued.held())
+            sent, held = self._continue(chat, continued), held_in([continued])
+            elsewhere = held_in(each for each in body.given if each is not continued).results
+            late = late_turns(sent, set(held.mentioned) - elsewhere)
+            return self.stream(Reading(sent, late=late), held)
         said = body.said()
         if body.trigger == "submit-message":
             self._decide_in_passing(chat, [v for each in body.given for v in each.verdicts()])
@@ -45,11 +49,13 @@ class ChatView(_MessageView):
         is_plain = body.trigger == "submit-message" and not body.message_id
         resent: Resent = "retry" if is_plain else "unknown"
         if not body.message:
-            return self.stream(chat.send(said, resent), HeldParts())
+            sent, unsettled = chat.send(said, resent), held_in(body.given).unsettled
+            late = late_turns(sent, unsettled) if unsettled else ()
+            return self.stream(Reading(sent, late=late), HeldParts())
         if not is_plain:
             why = "To edit or regenerate, send the whole history as `messages`."
             raise Refusal("invalid_request", f"message: {why}")
-        return self.stream(chat.send_after(chat.latest(), said, resent), HeldParts())
+        return self.stream(Reading(chat.send_after(chat.latest(), said, resent)), HeldParts())
 
     def _continue(self, chat: Chat, reply: UiMessage) -> Sent:
         latest = chat.latest()
@@ -79,6 +85,7 @@ class ResumeView(_MessageView):
     def get(self, request: Request, slug: str, chatId: str) -> HttpResponse:
         """The latest reply is sent from its start, and replaces the client's copy."""
         latest = self.chat(PROTOCOL, chatId).latest()
-        if latest is None or was_delivered(latest):
+        reading = Reading(latest, late=late_turns(latest)) if latest else None
+        if reading is None or was_delivered(reading):
             return HttpResponse(status=204)
-        return self.stream(latest, HeldParts())
+        return self.stream(reading, HeldParts())

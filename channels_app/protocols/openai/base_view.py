@@ -9,7 +9,7 @@ from agentserve.access.end_users.admission import acting_for
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Shape, parse_json, read_fields
 from channels_app.protocols.chats import Chat, Resent
-from channels_app.protocols.openai import bodies
+from channels_app.protocols.openai import bodies, open_webui
 from channels_app.protocols.openai.errors import reworded
 from channels_app.protocols.views import ProtocolView
 from sessions.api.output_schema import admitted_schema
@@ -52,6 +52,8 @@ class OpenAiView(ProtocolView):
 
     def body(self, shape: type[Shape]) -> Shape:
         bodies.refuse_unsupported(self.json)
+        if not open_webui.is_sender(self.request, self.json.get("tools")):
+            bodies.refuse_tools(self.json)
         return read_fields(shape, self.json)
 
     @property
@@ -73,5 +75,5 @@ class OpenAiView(ProtocolView):
             chat_id or str((body.metadata or {}).get("chat_id") or ""),
             meta.get(_WEBUI_USER) or body.user or body.safety_identifier or "",
             output_schema=admitted_schema(self.caller, project, schema, field),
-            without_tools=body.tool_choice == "none",
+            without_tools="none" in (body.tool_choice, body.function_call),
         )

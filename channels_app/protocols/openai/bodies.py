@@ -13,6 +13,7 @@ from channels_app.protocols.views import ClientBody
 
 _OWN_TOOLS = "The agent chooses among its own tools. Use auto or none"
 _NO_PROBABILITIES = "An agent's reply has no token probabilities"
+_LOGPROBS = "message.output_text.logprobs"
 # For each field that cannot be honoured: the values that ask for nothing, and why others fail.
 _REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
     "n": ((1,), "An agent gives one reply, since each would run its tools again"),
@@ -24,6 +25,7 @@ _REFUSED: dict[str, tuple[tuple[Any, ...], str]] = {
     "modalities": (([], ["text"]), "An agent replies in text"),
     "tool_choice": (("auto", "none"), _OWN_TOOLS),
     "function_call": (("auto", "none"), _OWN_TOOLS),
+    "max_tool_calls": ((), "The agent's own limits decide how many calls it makes"),
     "web_search_options": ((), "The agent has only its own tools"),
     "conversation": ((), "Go on with previous_response_id instead"),
     "prompt": ((), "The server has no stored prompts. Send the text as input"),
@@ -37,6 +39,16 @@ def refusal(field: str, why: str) -> Refusal:
 def refuse_unsupported(body: dict[str, Any]) -> None:
     for field, (harmless, why) in _REFUSED.items():
         if (value := body.get(field)) is not None and value not in harmless:
+            raise refusal(field, why)
+    if isinstance(include := body.get("include"), list) and _LOGPROBS in include:
+        raise refusal("include", _NO_PROBABILITIES)
+
+
+def refuse_tools(body: dict[str, Any]) -> None:
+    """A program that offers tools counts on their being called, unless it also says `none`."""
+    for field, choice in (("tools", "tool_choice"), ("functions", "function_call")):
+        if body.get(field) and body.get(choice) != "none":
+            why = "The agent runs only its own tools. Leave these out, or add them to the agent"
             raise refusal(field, why)
 
 
@@ -123,6 +135,7 @@ class Request(ClientBody):
     safety_identifier: str | None = None
     metadata: dict[str, Any] | None = None
     tool_choice: Any = None
+    function_call: Any = None
 
 
 class StreamOptions(ClientBody):

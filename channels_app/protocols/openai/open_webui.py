@@ -1,5 +1,6 @@
 """Open WebUI asks the chat's own model for titles, tags and follow-ups, under the chat's own id."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,13 @@ from channels_app.protocols.client_messages import ClientMessage
 
 # A real message gets this start too, when Open WebUI adds its own documents to it.
 _WITH_DOCUMENTS = "### Task:\nRespond to the user query"
+_BUILT_IN_TOOL = '"name": "get_current_timestamp"'
+
+
+def is_sender(request: Request, tools: object) -> bool:
+    """It adds tools of its own unasked, and by default sends no header that names it."""
+    has_header = any(name.startswith("HTTP_X_OPENWEBUI_") for name in request.META)
+    return has_header or _BUILT_IN_TOOL in json.dumps(tools)
 
 
 def is_task(request: Request, messages: Sequence[ClientMessage], *, stream: bool) -> bool:

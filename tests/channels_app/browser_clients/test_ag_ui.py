@@ -216,6 +216,26 @@ def test_the_outcome_of_a_call_that_did_not_wait_comes_with_the_next_reply(
     assert (thread.calls, session_count(customer)) == ([("voucher", {})], 1)
 
 
+def test_a_run_with_no_message_gets_a_late_reply(thread, store, model, order):
+    model.add(call("voucher", order=order), say("Asked."), say("Issued."))
+    thread.say("A voucher")
+    decide_as_staff(store, order)
+    for _ in range(2):
+        thread.run()
+        assert thread.said_by()[1:] == ["Asked.", "Issued."]
+
+
+def test_a_call_that_did_not_wait_is_an_interrupt_for_the_user_who_must_confirm_it(
+    thread, customer, store, model, order
+):
+    model.add(call("subscribe", order=order), say("Confirm it."), say("Subscribed."), say("Bye."))
+    assert thread.say("Monthly")["outcome"]["type"] == "interrupt"
+    assert "outcome" not in thread.resume(approved=True)
+    thread.say("Thanks")
+    assert thread.said_by() == ["Confirm it.", "Subscribed.", "Bye."]
+    assert (len(store.ledger(order)), session_count(customer)) == (1, 1)
+
+
 def test_cited_passages_come_in_a_custom_event(thread, model):
     model.add(call("search_knowledge", query="parcel"), say("Three days [1]."))
     thread.say("How long?")

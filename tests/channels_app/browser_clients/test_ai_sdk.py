@@ -150,6 +150,54 @@ def test_a_decision_may_come_with_the_next_message(open_chat, customer, store, m
     assert (chat.texts, len(store.ledger(order))) == (["Welcome."], 1)
 
 
+def test_a_late_reply_comes_once_by_resuming_or_with_the_next_reply(
+    chat, customer, store, model, order
+):
+    model.add(call("voucher", order=order), say("Asked."), say("Issued."))
+    chat.say("A voucher")
+    decide_as_staff(store, order)
+    assert (len(chat.call("resumeStream")["messages"]), chat.texts[1:]) == (
+        2,
+        ["Asked.", "Issued."],
+    )
+
+    model.add(call("voucher", order=order + "2"), *map(say, ["Again.", "No.", "Ok.", "Bye."]))
+    chat.say("Another")
+    assert chat.texts[1:] == ["Again."]
+    decide_as_staff(store, order + "2", "deny")
+    chat.say("Thanks")
+    assert chat.texts == ["No.", "Ok."]
+    chat.say("Bye")
+    assert (chat.texts, session_count(customer)) == (["Bye."], 1)
+
+
+def test_a_call_that_did_not_wait_is_confirmed_at_once_or_later(
+    chat, customer, store, model, order
+):
+    model.add(call("subscribe", order=order), say("Confirm it."), say("Subscribed."))
+    chat.say("Monthly")
+    state = chat.decide("subscribe")
+    assert (state["requests"], chat.texts) == (2, ["Confirm it.", "Subscribed."])
+    assert chat.parts("tool-subscribe")[0]["state"] == "output-available"
+
+    model.add(call("subscribe", order=order), *map(say, ["And this.", "Hello.", "Both.", "Bye."]))
+    chat.say("Twice")
+    [part] = chat.parts("tool-subscribe")
+    chat.say("Hi")
+    chat.call("addToolApprovalResponse", {"id": part["approval"]["id"], "approved": True})
+    chat.say("Bye")
+    assert (chat.texts, len(store.ledger(order))) == (["Both.", "Bye."], 2)
+    assert session_count(customer) == 1
+
+
+def test_confirming_a_cancelled_call_is_an_error(chat, customer, store, model, order):
+    model.add(call("subscribe", order=order), say("Confirm it."))
+    session_id = chat.say("Monthly")["messages"][-1]["metadata"]["sessionId"]
+    ok(customer.post(f"/session/{session_id}/stop", json={"cancelApprovals": True}))
+    state = chat.decide("subscribe")
+    assert (state["status"], state["requests"], store.ledger(order)) == ("error", 2, [])
+
+
 def test_a_subagents_call_is_confirmed_in_the_chat(chat, model, order):
     model.add(call("task", subagent="clerk", prompt="Wrap it"), call("wrap", order=order))
     model.add(say("Wrapped."), say("All set."))
@@ -200,6 +248,32 @@ def test_files_go_both_ways_and_regenerate_repeats_no_write(chat, customer, stor
     assert (chat.texts, len(store.ledger(order))) == (["Here."], 1)
     linked = chat.say("And this", files=[attached | {"url": f"{store.url}/list.txt"}])
     assert "Send the file as a data URL" in linked["error"]
+
+
+def test_a_files_link_opens_only_that_file_for_a_day_with_no_token(node, customer, store, model):
+    model.add(calls(call("receipt", order="a"), call("receipt", order="b")), say("Here."))
+    chat, page = (
+        Chat(node, kind="ai7", **options_for(customer, "ai-sdk")),
+        store.bare_agent("store"),
+    )
+    session_id = chat.say("Receipts")["messages"][-1]["metadata"]["sessionId"]
+    old, link = (part["url"] for part in chat.parts("file"))
+    shown = page.get(link)
+    assert shown.content == b"Paid."
+    assert shown.headers["Cross-Origin-Resource-Policy"] == "cross-origin"
+
+    (path, _), (old_path, other_key) = link.split("?"), old.split("?")
+    store.run_python(
+        "from sessions.models import StoredFile\n"
+        f"StoredFile.objects.filter(id={old_path.rpartition('/')[2]!r})"
+        ".update(created_at='2020-01-01T00:00Z')"
+    )
+    for refused in (path, f"{path}?{other_key}", f"{path}?key=é", old):
+        assert page.get(refused).status_code == 401
+    assert customer.get(old).content == b"Paid."
+    assert new_customer(store).get(link).status_code == 404
+    ok(customer.delete(f"/session/{session_id}"))
+    assert page.get(link).status_code == 401
 
 
 def test_a_reloaded_page_resumes_with_no_doubled_text(chat, model):

@@ -20,6 +20,10 @@ def ask(client, content="Hello", model="desk", **fields):
     return client.chat.completions.create(model=model, messages=[user(content)], **fields)
 
 
+def tool(name):
+    return {"type": "function", "function": {"name": name}}
+
+
 def streamed(chunks):
     return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
 
@@ -157,6 +161,11 @@ def test_what_cannot_be_honoured_is_refused_by_name(client, model):
         ({"stop": ["."]}, "stop: "),
         ({"logprobs": True}, "logprobs: "),
         ({"tool_choice": "required"}, "tool_choice: "),
+        ({"tools": [tool("weather")]}, "tools: The agent runs only its own"),
+        ({"functions": [{"name": "weather"}]}, "functions: "),
+        ({"modalities": ["text", "audio"]}, "modalities: "),
+        ({"extra_body": {"max_tool_calls": 1}}, "max_tool_calls: "),
+        ({"extra_body": {"include": ["message.output_text.logprobs"]}}, "include: "),
         ({"response_format": schema}, "response_format: It is no JSON Schema"),
         ({"response_format": schema, "model": "triage"}, "output type of its own"),
         ({"content": remote}, "messages.0.content.0: The server fetches no address"),
@@ -171,9 +180,37 @@ def test_what_cannot_be_honoured_is_refused_by_name(client, model):
         assert raised.value.type == "invalid_request_error"
 
 
+def test_tools_pass_if_open_webui_added_them_or_none_may_be_called(client, model):
+    for fields in [
+        {"tools": [tool("get_current_timestamp")]},
+        {"tools": [tool("weather")], "extra_headers": {"X-OpenWebUI-User-Role": "user"}},
+        {"tools": [tool("weather")], "tool_choice": "none"},
+        {"functions": [{"name": "weather"}], "function_call": "none"},
+    ]:
+        model.add(say("Hi."))
+        assert ask(client, **fields).choices[0].message.content == "Hi."
+    assert ["lookup" in each.tools for each in model.requests] == [True, True, False, False]
+
+
 def test_a_stranger_learns_no_agents_name(connect):
     for slug in ("desk", "absent", ""):
         with pytest.raises(openai.AuthenticationError):
             ask(connect("wrong"), model=slug)
     with pytest.raises(openai.NotFoundError):
         ask(connect(), model="absent")
+
+
+def test_a_crash_is_an_error_and_asking_again_repeats_no_write(desk, client, model, order):
+    hold = threading.Event()
+    model.add(call("ship", order=order), say("Lost words", hold=hold), say("Shipped."))
+    stream = ask(client, stream=True, user=order)
+    assert streamed([next(stream), next(stream)]) == "Lost "
+    desk.kill()
+    try:
+        hold.set()
+        with pytest.raises(Exception, match="(?i)connection"):
+            list(stream)
+    finally:
+        desk.start()
+    assert ask(client, user=order).choices[0].message.content == "Shipped."
+    assert len(desk.ledger(order)) == 1
