@@ -208,7 +208,7 @@ def test_a_crash_is_an_error_and_asking_again_repeats_no_write(desk, client, mod
     desk.kill()
     try:
         hold.set()
-        with pytest.raises(Exception, match="(?i)connection"):
+        with pytest.raises(Exception, match=r"(?i)connection"):
             list(stream)
     finally:
         desk.start()

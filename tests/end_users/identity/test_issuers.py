@@ -41,12 +41,9 @@ def test_a_new_key_works_at_once_and_waiting_for_it_holds_no_thread(users_site, 
 def test_a_new_key_is_fetched_for_a_route_at_the_root_too(users_site, issuer):
     issuer.add_key("root")
     client = users_site.agent("portal", issuer.token(new_id(), "root"))
-
-    def status():
-        body = {"model": "portal", "messages": []}
-        return client.post(f"{users_site.url}/v1/chat/completions", json=body).status_code
-
-    eventually(lambda: status() == 400)  # It is admitted, and then found to have no message.
+    body = {"model": "portal", "messages": []}
+    answer = client.post(f"{users_site.url}/v1/chat/completions", json=body)
+    assert answer.status_code == 400  # It is admitted, and then found to have no message.
 
 
 class Keys:
