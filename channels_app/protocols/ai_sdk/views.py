@@ -50,7 +50,7 @@ class ChatView(_MessageView):
         resent: Resent = "retry" if is_plain else "unknown"
         if not body.message:
             sent, unsettled = chat.send(said, resent), held_in(body.given).unsettled
-            late = late_turns(sent, unsettled) if unsettled else ()
+            late = late_turns(sent, unsettled) if unsettled else []
             return self.stream(Reading(sent, late=late), HeldParts())
         if not is_plain:
             why = "To edit or regenerate, send the whole history as `messages`."

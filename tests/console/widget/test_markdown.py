@@ -39,6 +39,7 @@ def test_markdown_becomes_only_harmless_elements(new_widget, model):
     for text, wanted in CASES.items():
         shown = widget.evaluate(SHOW, text)
         assert re.sub(r' (target|rel|tabindex|dir)="[^"]*"', "", shown) == wanted
+    widget.evaluate("node => { node.style.display = 'none' }")  # Their layout would take seconds.
     # A parser that is slow or recursive on one of these would hang or raise.
     for piece in (
         "[",

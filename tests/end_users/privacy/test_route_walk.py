@@ -76,7 +76,7 @@ def walk(patterns, prefix=""):
 def template_of(regex, view):
     """Return a path that reaches the view, with `{sessionId}` and `{callId}` left to fill in."""
     known = {"slug": "bank", "channel": "desk", "sessionId": "{sessionId}", "callId": "{callId}"}
-    words = ("1", "/send", *re.findall("[a-z_]+", regex), "x/y")
+    words = ("1", "/send", *re.findall("[a-z_]+", regex), "x/y", "0" * 32)
     for form, names in reversed(normalize(regex)):
         choices = ([known[name]] if name in known else words for name in names)
         for values in product(*choices):
