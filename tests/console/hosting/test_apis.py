@@ -119,6 +119,19 @@ def test_only_an_administrator_consents_to_a_private_host(deployer, root, api, t
     assert stored()["private_hosts"] == []
 
 
+def test_a_new_key_leaves_the_key_of_what_was_saved_before(root, api, tmp_path):
+    add(root, api)
+    save(root, api, auth="bearer", credential=KEY)
+    earlier = files.read_file("new", "agent/apis/shop.toml")
+    save(root, api, auth="bearer", credential="sk-for-trying-only")
+    call(loaded(tmp_path / "new").tools["shop__getOrder"], {"id": "7"})
+    files.change_files("new", "root", {"agent/apis/shop.toml": earlier})
+    save(root, api, auth="bearer")
+    call(loaded(tmp_path / "earlier").tools["shop__getOrder"], {"id": "7"})
+    sent = [each.headers["Authorization"] for each in api.requests]
+    assert sent == ["Bearer sk-for-trying-only", f"Bearer {KEY}"]
+
+
 def test_a_stored_key_does_not_follow_the_api_to_another_host(root, api):
     add(root, api)
     save(root, api, auth="bearer", credential=KEY)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,15 +17,27 @@ KINDS = [
     ("oauth", "OAuth client credentials"),
 ]
 
-_OWN_SECRET = re.compile(r"\$\{API_\w+_[0-9A-F]{10}\}")
+_OWN_SECRET = re.compile(r"\$\{API_\w+_[0-9A-F]{10}_\d+\}")
 
 
-def secret_name(api: str, given: Mapping[str, Any]) -> str:
-    """The name depends on where the value is sent.
+def new_secret_name(api: str, given: Mapping[str, Any], stored: Collection[str]) -> str:
+    """Each key gets a name of its own, so the live agent keeps its key until the next publish."""
+    stem = _stem(api, given)
+    return f"{stem}_{max(_numbered(stem, stored), default=0) + 1}"
 
-    So a stored key never follows a draft to a new host, and the live agent never sends the
-    draft's new key to the old one.
-    """
+
+def last_secret_name(api: str, given: Mapping[str, Any], names: Collection[str]) -> str | None:
+    numbered = _numbered(_stem(api, given), names)
+    return numbered[max(numbered)] if numbered else None
+
+
+def _numbered(stem: str, names: Collection[str]) -> dict[int, str]:
+    matches = (re.fullmatch(rf"{re.escape(stem)}_(\d+)", name) for name in names)
+    return {int(found[1]): found[0] for found in matches if found}
+
+
+def _stem(api: str, given: Mapping[str, Any]) -> str:
+    """It depends on where the value is sent, so a stored key never follows to a new host."""
     urls = [given["base_url"], given["token_url"]]
     places = [given["auth"], *("{}://{}".format(*urlsplit(url)).lower() for url in urls)]
     digest = hashlib.sha256(" ".join(places).encode()).hexdigest()[:10]

@@ -15,7 +15,7 @@ from agentserve.console.hosting.base import sentence
 from agentserve.console.hosting.fields import line, password, tick
 from agentserve.console.hosting.policy_fields import policy_as_typed
 from agentserve.deployments.form import APPROVAL_RULES, PolicyFields
-from agentserve.secrets.store import secret_store
+from agentserve.secrets.actions import list_secrets
 from agentserve.text.error_hints import reason
 from agentserve.web.errors import Refusal
 
@@ -74,7 +74,7 @@ class SettingsForm(ApiForm):
         if self.data.get("credential"):
             self.fields["credential"].help_text = "Give it again: it is never sent back."
         elif self.initial["auth"] != "none":
-            kept = "One is stored. Leave this empty to keep it. A new one is used at once."
+            kept = "Leave this empty to keep the stored one. A new one goes live when you publish."
             self.fields["credential"].help_text = kept
 
     def clean_base_url(self) -> str:
@@ -137,13 +137,21 @@ class SettingsForm(ApiForm):
             scheme = self.initial.get("scheme", "")
         if (given["auth"], given["key_name"], scheme) == ("header", "Authorization", "Bearer "):
             given["auth"] = "bearer"
-        secret = auth_fields.secret_name(self.before.name, given)
+        return auth_fields.auth_settings(given, self._secret(given, value), scheme)
+
+    def _secret(self, given: dict[str, Any], value: str) -> str:
+        before = self.before
+        stored = {each.name for each in list_secrets(before.slug)}
         if value:
-            self.new_secrets[secret] = value
-        elif secret not in secret_store.for_agent(self.before.slug):
-            why = "none is stored for this host and this kind of authentication"
-            raise Refusal("invalid_request", f"credential: give it, since {why}")
-        return auth_fields.auth_settings(given, secret, scheme)
+            name = auth_fields.new_secret_name(before.name, given, stored)
+            self.new_secrets[name] = value
+            return name
+        # After a rollback or a discard, the draft's key is not the newest one.
+        for names in (stored.intersection(before.api.secret_names), stored):
+            if kept := auth_fields.last_secret_name(before.name, given, names):
+                return kept
+        why = "none is stored for this host and this kind of authentication"
+        raise Refusal("invalid_request", f"credential: give it, since {why}")
 
     def _checked_policy(self) -> dict[str, Any]:
         try:
