@@ -74,7 +74,8 @@ def _outcome(turn: Turn) -> dict[str, Any]:
     end = json.loads(text)
     if turn.failure:
         return {"status": "failed", "error": Failure.model_validate(end)}
-    return {"status": "completed", "reply": end["result"], "output": end["output"]}
+    answer = {"reply": end["result"], "output": end["output"], "citations": end.get("citations")}
+    return {"status": "completed", **answer}
 
 
 def _status(request: McpRequest, session: Session, turn: Turn, page: str | None) -> dict[str, Any]:

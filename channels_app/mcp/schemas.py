@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentserve.sdk.events import FileRef, Wire
+from agentserve.sdk.events import Citation, FileRef, Wire
 from agentserve.web.json import Body
 from sessions.api.schemas import MessageBody, NewSession
 
@@ -75,6 +75,9 @@ class Report(Wire):
     status: Status
     reply: str | None = None
     output: Any = Field(None, description="The structured answer, if the agent gives one.")
+    citations: list[Citation] | None = Field(
+        None, description="The passages that the reply refers to as [number]."
+    )
     files: list[FileRef] | None = Field(
         None, description="What the turn made. A url needs your token."
     )

@@ -1,6 +1,7 @@
 from agentserve.testing import call, calls, say
 from tests.console.admin.staff import log_in_as
 from tests.knowledge.embeddings_server import KEY
+from tests.end_users.privacy.reading import mcp_call
 from tests.knowledge.library import search, sources
 from tests.servers import data
 
@@ -85,6 +86,14 @@ def test_an_end_user_gets_the_cited_passage_and_no_other(library, library_site, 
     events = library_site.agent("library", token, **{"X-Agent-User": "ann"}).start("When?").settle()
     assert [each["text"] for each in citations(events)] == ["A parcel takes three days."]
     assert "30 days" in str(model.requests[-1].body) and "30 days" not in str(events)
+
+
+def test_an_mcp_client_gets_the_cited_passage_also_as_an_end_user(library, library_site, model):
+    token = library_site.create_token("mcp-backend", "chat", "users")
+    for agent in (library, library_site.agent("library", token, **{"X-Agent-User": "bob"})):
+        model.add(look_up("parcel"), say("Three days [1]."))
+        [cited] = mcp_call(agent, "send_message", message="When?")[0]["citations"]
+        assert (cited["number"], cited["page"], cited["source"]) == (1, 2, "help/shipping.pdf")
 
 
 def test_a_subagents_markers_cannot_pass_for_its_parents(library, model):

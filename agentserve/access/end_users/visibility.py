@@ -74,7 +74,7 @@ _ANSWER_FIELDS: dict[str, Any] = {
     "Info": {"slug", "name", "description"},
 }
 _REPORT = {
-    *("status", "reply", "output", "files", "next"),
+    *("status", "reply", "output", "citations", "files", "next"),
     *("session_id", "turn_id", "continuation_token"),
 }
 _PENDING = {"kind", "call_id", "tool_name", "expires_at"}
