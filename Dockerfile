@@ -3,8 +3,8 @@
 ARG BASE=python:3.13-slim-trixie
 
 FROM ${BASE} AS build
-# Add `local` for the model that runs on the CPU, and `embeddings` to search documents by meaning.
-ARG EXTRAS=postgres,otel,oidc,azure,bedrock,google
+# Add `local` for the model that runs on the CPU.
+ARG EXTRAS=postgres,otel,oidc,embeddings,azure,bedrock,google
 COPY . /src
 # By path: the package of this name on PyPI is somebody else's.
 RUN python -m venv /opt/agentserve \

@@ -40,11 +40,12 @@ def probe(start: str = "", write: str = "", exit: int = 0, end_by: int = 0) -> d
     }
 '''
 SLUGS = ("one", "two", "exits", "third")
-ENV = {
-    "SHOP_REGION": "north",
-    "TZ": "JST-9",
+SERVERS_OWN = {
     "AGENTSERVE_SECRET_KEY": "a key that only the server may have" * 2,
+    "AGENTSERVE_OIDC_CLIENT_SECRET": "the secret with which staff sign in",
+    "AGENTSERVE_FILE_STORAGE": '{"BACKEND": "django.core.files.storage.InMemoryStorage"}',
 }
+ENV = {"SHOP_REGION": "north", "TZ": "JST-9", **SERVERS_OWN}
 
 
 def write_agents(folder, *slugs):
@@ -87,7 +88,7 @@ def test_hosts_come_from_one_process_that_has_no_thread_and_none_of_the_environm
 def test_each_host_has_its_own_environment_group_descriptors_and_random_numbers(forked):
     one, two = probe(forked, "one"), probe(forked, "two")
     assert one["draw"] != two["draw"]
-    assert "AGENTSERVE_SECRET_KEY" not in one["env"]
+    assert not SERVERS_OWN.keys() & one["env"]
     assert (one["child_env"], one["child_status"]) == ("north\n", 3)
     assert (one["on_child"], one["input"]) == (signal.SIG_DFL, "")
     assert one["zone"] == ["UTC", "UTC"]  # Django has set it since the fork server's start.
