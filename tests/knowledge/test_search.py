@@ -1,7 +1,7 @@
 from agentserve.testing import call, calls, say
 from tests.console.admin.staff import log_in_as
-from tests.knowledge.embeddings_server import KEY
 from tests.end_users.privacy.reading import mcp_call
+from tests.knowledge.embeddings_server import KEY
 from tests.knowledge.library import search, sources
 from tests.servers import data
 
