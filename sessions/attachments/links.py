@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from django.core.signing import Signer
 from django.utils.crypto import constant_time_compare
 
+from agentserve.access.models import EndUser
 from agentserve.sdk.events import FileRef
 from sessions.models import SessionFile, StoredFile
 
@@ -17,12 +18,16 @@ def link_to(file: FileRef) -> str:
 
 
 def linked_file(agent: str, file_id: str, key: str) -> StoredFile | None:
-    """Return the file if the key is its own, the link is young, and a session still has it."""
+    """Return the file if the key is its own, the link is young, and a session still has it.
+
+    A blocked user's sessions do not count.
+    """
     if not constant_time_compare(key, _key(file_id)):
         return None
     uses = SessionFile.objects.filter(file_id=file_id, session__agent=agent)
     young = uses.filter(file__created_at__gt=datetime.now(UTC) - _LIFETIME)
-    use = young.select_related("file").first()
+    blocked = EndUser.objects.filter(agent=agent, blocked=True).values("principal")
+    use = young.exclude(session__owner__in=blocked).select_related("file").first()
     return use.file if use else None
 
 

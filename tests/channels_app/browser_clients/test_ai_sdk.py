@@ -272,6 +272,15 @@ def test_a_files_link_opens_only_that_file_for_a_day_with_no_token(node, custome
         assert page.get(refused).status_code == 401
     assert customer.get(old).content == b"Paid."
     assert new_customer(store).get(link).status_code == 404
+    for blocked, status in ((True, 401), (False, 200)):
+        store.run_python(
+            "from agentserve.access.models import EndUser\n"
+            "from sessions.models import Session\n"
+            f"owner = Session.objects.get(id={session_id!r}).owner\n"
+            "EndUser.objects.update_or_create("
+            f"agent='store', principal=owner, defaults={{'blocked': {blocked}}})"
+        )
+        assert page.get(link).status_code == status
     ok(customer.delete(f"/session/{session_id}"))
     assert page.get(link).status_code == 401
 
