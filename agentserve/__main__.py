@@ -1,7 +1,16 @@
 import sys
 from pathlib import Path
 
-from agentserve.cli import main
+from agentserve.garbage_collection import collect_rarely
+
+
+def main() -> None:
+    collect_rarely()
+
+    from agentserve import cli
+
+    cli.main()
+
 
 if __name__ == "__main__":
     # `python -m` puts the working folder first, where an agent's evals/ would hide ours.

@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agentserve.garbage_collection import collect_rarely
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.masking import maskers
 from agentserve.testing import ScriptedModel
@@ -16,6 +18,8 @@ from tests.servers import AGENTS, ServerProcess
 pytest_plugins = ["tests.requirements", "tests.browser"]
 
 TESTS = Path(__file__).parent
+
+collect_rarely()
 
 # A developer's own keys and settings must not reach the servers that tests start.
 for name in list(os.environ):
@@ -45,6 +49,10 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(_group(item.path.parent)))
         if _is_standalone(item):
             item.add_marker(pytest.mark.standalone)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Full collections then skip every test module, and all that they import.
 
 
 def _is_standalone(item):

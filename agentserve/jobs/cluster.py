@@ -14,6 +14,7 @@ import sys
 import django
 
 from agentserve import logs
+from agentserve.garbage_collection import collect_rarely
 
 logger = logging.getLogger("agentserve.jobs")
 
@@ -38,6 +39,7 @@ def main() -> None:
     # Jobs and their subprocesses must not read the supervisor's commands.
     commands = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    collect_rarely()
     django.setup()
     with logs.capture_output():
         try:

@@ -21,6 +21,10 @@ if __name__ == "__main__":
     _import_ours("agentserve")
     _import_ours("evals")
 
+    from agentserve.garbage_collection import collect_rarely
+
+    collect_rarely()
+
     from evals.runs import child
 
     if PathFinder.find_spec("evals", first):
