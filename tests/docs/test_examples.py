@@ -51,8 +51,8 @@ GIVEN = {
     "fixtures/claims.csv": "photo\nfixtures/dent.jpg\n",
     "fixtures/temperatures.csv": "question,answer\nWhat is 20 °C?,68\n",
 }
-# JavaScript is for a page, and these tests need only Python.
-NOT_CODE = ("", "text", "markdown", "json", "yaml", "ini", "js")
+# HTML, CSS and JavaScript are for a page, and these tests need only Python.
+NOT_CODE = ("", "text", "markdown", "json", "yaml", "ini", "html", "css", "js")
 
 BLOCKS = [block for path in (*PAGES, *SKILLS) for block in blocks(path)]
 

@@ -29,7 +29,9 @@ REPORT = """
 import json
 from agentserve.console.dashboard import statistics
 from sessions.models import Turn
-total = statistics.activity(statistics.SPANS["24h"].starts())["open"].total
+day = statistics.SPANS["24h"]
+since = day.since()
+total = statistics.activity(since, day.starts(since))["open"].total
 turns = dict(Turn.objects.values_list("uid", "cost_usd"))
 print("REPORT", json.dumps({"dashboard": total.known_usd, "turns": turns}))
 """
