@@ -74,7 +74,7 @@ def run(*command, token="", **env):
 
 
 def test_the_calls_for_a_program_work_with_the_token_that_the_tab_makes(tab, model):
-    assert len(tab.locator("pre").all()) == 6, "Each snippet needs a test here."
+    assert len(tab.locator("pre").all()) == 7, "Each snippet needs a test here."
     token, python = make_token(tab, "Make a token"), (sys.executable, "-Pc")
     model.add(say("By curl."), say("By Python."), say("By openai."))
     answer = json.loads(run("sh", "-c", copy(tab, "curl"), token=token))
@@ -96,10 +96,11 @@ def test_the_backends_token_makes_a_customers_token(tab, store):
     assert store.server.agent("store", made["token"]).get("/sessions").is_success
 
 
-def test_the_widgets_two_lines_chat_on_another_site(tab, new_widget, model, monkeypatch):
-    monkeypatch.setattr(customer_site, "PAGE", "<!doctype html>" + copy(tab, "widget"))
+@pytest.mark.parametrize("snippet", ["widget", "visitor_widget"])
+def test_the_widgets_two_lines_chat_on_another_site(tab, new_widget, model, monkeypatch, snippet):
+    monkeypatch.setattr(customer_site, "PAGE", "<!doctype html>" + copy(tab, snippet))
     model.add(say("By the widget."))
-    widget = new_widget().sign_in().visit()
+    widget = (new_widget().sign_in() if snippet == "widget" else new_widget()).visit()
     widget.page.get_by_role("button").click()
     widget.say("Hello")
     expect(widget.replies.last).to_have_text("By the widget.")
