@@ -159,7 +159,8 @@ def _has_servers(project: Project) -> bool:
 
 async def _ready(clients: list[McpConnection], seconds: float | None = None) -> None:
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*(client.ready() for client in clients)), seconds)
+        async with asyncio.timeout(seconds):
+            await asyncio.gather(*(client.ready() for client in clients))
 
 
 def _is_stopped(slug: str) -> bool:

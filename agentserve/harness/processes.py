@@ -115,7 +115,8 @@ async def run(
             try:
                 # With no sandbox, a daemon can leave the group and keep the pipes open.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(listener.closed.wait(), _DRAIN_SECONDS)
+                    async with asyncio.timeout(_DRAIN_SECONDS):
+                        await listener.closed.wait()
             finally:
                 process.close()
     output, errors = (stream.decode(errors="replace") for stream in listener.streams.values())

@@ -91,7 +91,8 @@ async def _each(sessions: Sequence[Waiting], step: Callable[[Waiting], Awaitable
 
     async def worker() -> None:
         for session in pending:
-            await asyncio.wait_for(step(session), PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await step(session)
 
     workers = [asyncio.create_task(worker()) for _ in range(AT_ONCE)]
     try:

@@ -88,7 +88,8 @@ class _Holder:
         """Spare the next node the wait. Without the database, the lease just runs out."""
         mine = self._row.filter(node=node_id())
         with suppress(*_NO_ANSWER):
-            await asyncio.wait_for(writer.arun(lambda tx: mine.delete()), _RELEASE_SECONDS)
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await writer.arun(lambda tx: mine.delete())
 
     async def _renew(self, health: Health | None, limit: float) -> bool:
         began, node = time.monotonic(), node_id()
@@ -104,6 +105,8 @@ class _Holder:
             taken = self._row.filter(Q(node=node) | Q(expires_at__lte=Now()))
             return bool(taken.update(node=node, since=Now(), **fields))
 
-        if won := await asyncio.wait_for(writer.arun(change), limit):
+        async with asyncio.timeout(limit):
+            won = await writer.arun(change)
+        if won:
             self._renewed, self._told = began, health
         return won

@@ -43,7 +43,8 @@ class CatchUp:
         behind = False
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reopened.wait(), _MARK_SECONDS)
+                async with asyncio.timeout(_MARK_SECONDS):
+                    await self._reopened.wait()
             behind, now = behind or self._reopened.is_set(), int(time.time())
             self._reopened.clear()
             if not self._is_open:

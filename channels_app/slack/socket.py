@@ -61,7 +61,8 @@ class _Connection(SocketModeClient):
     async def open(self) -> None:
         connecting = asyncio.create_task(self.connect())  # type: ignore[no-untyped-call]
         try:
-            await asyncio.wait_for(self.greeted.wait(), _HELLO_SECONDS)
+            async with asyncio.timeout(_HELLO_SECONDS):
+                await self.greeted.wait()
         except TimeoutError:
             self.end("Slack did not greet the socket.")
         finally:
@@ -71,7 +72,8 @@ class _Connection(SocketModeClient):
     async def last(self) -> None:
         while not self.ended.is_set() and await self.is_connected():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.ended.wait(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self.ended.wait()
         self.end("The socket closed.")
 
     def linger(self, report: Report) -> None:

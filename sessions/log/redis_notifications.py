@@ -109,7 +109,8 @@ class _RedisConnection:
             except* Exception as errors:
                 self._report(str(errors.exceptions[0]) or "no answer")
             with suppress(Exception):
-                await asyncio.wait_for(self._layer.flush(), _TIMEOUT_SECONDS)
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    await self._layer.flush()
             await asyncio.sleep(0 if self._closed else _RETRY_SECONDS)
 
     async def _send_loop(self) -> None:

@@ -102,7 +102,8 @@ class Runner:
 
         try:
             # A database that is cut off may give no error, only silence.
-            kept = await asyncio.wait_for(writer.arun(poll), lease if shared else None)
+            async with asyncio.timeout(lease if shared else None):
+                kept = await writer.arun(poll)
         except Exception as error:
             if self.healthy or not isinstance(error, (TimeoutError, *DATABASE_DOWN)):
                 logger.error("The queue cannot be reached: %s", str(error) or "no answer")

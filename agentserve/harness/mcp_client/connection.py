@@ -128,7 +128,8 @@ class McpConnection:
     async def _in_time(self, request: Awaitable[T]) -> T:
         seconds = self.remote.connection.timeout
         try:
-            return await asyncio.wait_for(request, seconds)
+            async with asyncio.timeout(seconds):
+                return await request
         except TimeoutError:
             message = f"The MCP server {self.remote.name} did not answer in {seconds:g} s."
             raise McpError(message, may_have_run=True) from None
