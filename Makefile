@@ -9,6 +9,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 ON_SQLITE := env -u DATABASE_URL
 PYTEST := $(BIN)/pytest -q
+# CORE=1 repeats on PostgreSQL only the tests marked `sql`, and not all that `make test` has run.
+ON_POSTGRES := $(if $(CORE),(sql or postgres or sandbox or redis or initdb or pgbouncer) and )
 
 .PHONY: run install node-packages model test check lint check-sqlite check-postgres check-model check-run format constraints benchmark
 .NOTPARALLEL:
@@ -42,7 +44,7 @@ check-sqlite: install node-packages
 
 check-postgres: export DATABASE_URL := $(or $(value DATABASE_URL),postgresql://postgres@127.0.0.1/postgres)
 check-postgres: install
-	$(PYTEST) --full -n $(WORKERS) -m "not (sqlite or real_model or packaging or browser or node or standalone)"
+	$(PYTEST) --full -n $(WORKERS) -m "$(ON_POSTGRES)not (sqlite or real_model or packaging or browser or node or standalone)"
 
 # One test at a time, because the model takes every core.
 check-model: model

@@ -18,6 +18,16 @@ from tests.servers import AGENTS, ServerProcess
 pytest_plugins = ["tests.requirements", "tests.browser"]
 
 TESTS = Path(__file__).parent
+# The parts whose SQL or locking differs between the databases. CI repeats these on PostgreSQL.
+SQL = (
+    "approvals/test_api_and_cli_doors.py",
+    "attachments/test_lifetime.py",
+    "end_users/erasure",
+    "knowledge/test_indexing.py",
+    "knowledge/test_search.py",
+    "sessions/lifecycle",
+    "sessions/test_search.py",
+)
 
 collect_rarely()
 
@@ -49,6 +59,8 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(_group(item.path.parent)))
         if _is_standalone(item):
             item.add_marker(pytest.mark.standalone)
+        if any(item.path.is_relative_to(TESTS / part) for part in SQL):
+            item.add_marker(pytest.mark.sql)
 
 
 def pytest_collection_finish():
