@@ -24,7 +24,7 @@ class HostedProvider(NamedTuple):
     key_name: str
     url_name: str
     default_url: str = ""  # Empty where the address depends on the account or the region.
-    default_model: str = ""  # Empty where the names of models depend on the account.
+    default_model: str = ""
     price_list: str = ""  # The provider's id in genai-prices.
     url_path: str = ""  # What the base URL ends with. People often leave it out.
     needs_key: bool = True
@@ -86,7 +86,6 @@ HOSTED = (
         prefixes={"vertex": "gemini"},
         key_name="VERTEX_API_KEY",
         url_name="VERTEX_BASE_URL",
-        default_model="vertex:gemini-3.8-flash",
         price_list="google",
         settings=(GOOGLE_PROJECT, GOOGLE_LOCATION),
         cloud_hosts=r"(?:(?:([a-z]+-[a-z]+[0-9]+)-)?aiplatform|aiplatform\.(us|eu)\.rep)"
@@ -98,7 +97,6 @@ HOSTED = (
         key_name="GEMINI_API_KEY",
         url_name="GEMINI_BASE_URL",
         default_url="https://generativelanguage.googleapis.com",
-        default_model="gemini:gemini-3.8-flash",
         price_list="google",
     ),
     HostedProvider(
@@ -107,7 +105,6 @@ HOSTED = (
         key_name="MISTRAL_API_KEY",
         url_name="MISTRAL_BASE_URL",
         default_url="https://api.mistral.ai/v1",
-        default_model="mistral:mistral-large-latest",
         price_list="mistral",
         quirks={"short_ids": True, "strict_roles": True, "stream_options": False},
     ),
@@ -117,7 +114,6 @@ HOSTED = (
         key_name="GROQ_API_KEY",
         url_name="GROQ_BASE_URL",
         default_url="https://api.groq.com/openai/v1",
-        default_model="groq:openai/gpt-oss-120b",
         price_list="groq",
         url_path="/openai/v1",
     ),
@@ -127,7 +123,6 @@ HOSTED = (
         key_name="DEEPSEEK_API_KEY",
         url_name="DEEPSEEK_BASE_URL",
         default_url="https://api.deepseek.com",
-        default_model="deepseek:deepseek-flash",
         price_list="deepseek",
         quirks={"least_reasoning": ""},
     ),
@@ -137,7 +132,6 @@ HOSTED = (
         key_name="OPENROUTER_API_KEY",
         url_name="OPENROUTER_BASE_URL",
         default_url="https://openrouter.ai/api/v1",
-        default_model="openrouter:anthropic/claude-sonnet-5.5",
         price_list="openrouter",
     ),
     HostedProvider(

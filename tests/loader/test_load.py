@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from genai_prices import Usage, calc_price
 
-from agentserve.hosted_providers import BY_PREFIX
 from agentserve.loader import find_agents, load
 
 WHO = '''
@@ -133,24 +132,25 @@ def test_env_files_are_layered_under_the_real_environment(folder, monkeypatch):
         ("AGENTSERVE_MODEL=chat:x\nOPENAI_API_KEY=k", "", "chat"),
         ("ANTHROPIC_API_KEY=k\nOPENAI_API_KEY=k", "", "openai"),
         ("ANTHROPIC_API_KEY=k\nOPENAI_API_KEY=", "", "anthropic"),
-        ("AZURE_OPENAI_API_KEY=k\nGEMINI_API_KEY=k", "", "gemini"),
-        *(
-            (f"{prefix.upper()}_API_KEY=k", "", prefix)
-            for prefix in ("vertex", "mistral", "groq", "deepseek", "openrouter")
-        ),
     ],
 )
 def test_the_model_follows_the_order_of_defaults(folder, env, toml, provider):
     model = load(folder({"../.env": env, "agent.toml": toml})).model
     assert model.provider == provider
     if provider != "chat":
-        price_list = BY_PREFIX[provider].price_list
-        assert calc_price(Usage(input_tokens=9), model.name, provider_id=price_list).total_price > 0
+        assert calc_price(Usage(input_tokens=9), model.name, provider_id=provider).total_price > 0
 
 
 def test_storing_a_key_that_chooses_no_model_warns_and_does_not_stop_the_agent(folder):
     project = load(folder(), stored={"AZURE_OPENAI_API_KEY": "a-stored-key"})
     assert project.model.id == "local:" and "azure:NAME" in str(project.warnings[0])
+
+
+@pytest.mark.parametrize("name", ["DEEPSEEK_API_KEY", "GEMINI_API_KEY", "AZURE_OPENAI_API_KEY"])
+def test_a_key_that_may_be_for_a_tool_leaves_an_agent_on_the_local_model(folder, monkeypatch, name):
+    monkeypatch.setenv(name, "a-key-for-a-tool")
+    project = load(folder())
+    assert project.model.id == "local:" and ":NAME" in str(project.warnings[0])
 
 
 def test_agents_are_found_in_a_folder_of_them(folder, tmp_path):

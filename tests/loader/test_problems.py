@@ -53,8 +53,6 @@ def test_a_broken_tool_is_reported_with_file_and_line(folder, source, line, mess
         ({"agent.toml": "[model]\nself = 1\nid='local:'"}, "agent/agent.toml:2: model.self: unk"),
         ({"tools/a.b.py": ""}, "agent/tools/a.b.py: the file's name"),
         ({"../.env": "AGENTSERVE_MODEL=gpt"}, "AGENTSERVE_MODEL: write the model"),
-        ({"../.env": "AZURE_OPENAI_API_KEY=k"}, "AGENTSERVE_MODEL: the agent names no model"),
-        ({"../.env": "OLLAMA_BASE_URL=http://gpu"}, "AGENTSERVE_MODEL: the agent names no model"),
     ],
 )
 def test_a_broken_file_is_reported_with_its_cause(folder, files, start):

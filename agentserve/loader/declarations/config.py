@@ -104,11 +104,9 @@ def resolve_model(agent: Agent, env: Mapping[str, str], report: ProblemReport) -
             report.error(DEFAULT_MODEL_NAME, None, reason(invalid.errors()[0]))
     if usual := usual_model(settings):
         return Model(usual)
-    # Whoever has set up a provider does not expect gigabytes of a local model to be downloaded.
+    # The key may be there for a tool, so it must not send a local agent's conversations away.
     if not chosen and (provider := needing_a_model_name(settings)):
         cause = f"the agent names no model, and {provider.title} has no default"
         fix = f"set this to {next(iter(provider.prefixes))}:NAME, or to local: for the local model"
-        # Storing a key must not stop the agents that are running.
-        tell = report.warn if needing_a_model_name(settings.stored) else report.error
-        tell(DEFAULT_MODEL_NAME, None, f"{cause}; {fix}")
+        report.warn(DEFAULT_MODEL_NAME, None, f"{cause}; {fix}")
     return Model("local:")
