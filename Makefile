@@ -86,5 +86,5 @@ $(BIN)/pip:
 
 .venv/installed-to-develop: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv, which takes a minute or two the first time."
-	$(INSTALL) -e '.[azure,bedrock,embeddings,google,local,otel,postgres,dev]'
+	$(INSTALL) -e '.[azure,bedrock,embeddings,google,local,oidc,otel,postgres,dev]'
 	@touch $@ .venv/installed-to-run
