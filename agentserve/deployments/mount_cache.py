@@ -55,6 +55,11 @@ class MountCache:
         mount = partial(load.mount_generation, slug, generation, self._loop, lazy=self._is_starting)
         return self._get(generation.id, slug, mount)
 
+    def forget_failure(self, generation: Generation) -> None:
+        for key, entry in list(self._entries.items()):
+            if key[0] == generation.id and entry.mount.project is None:
+                self._release(key)
+
     def release_folders(self, folders: Collection[Path]) -> None:
         for key in [key for key in self._entries if key[0] in folders]:
             self._release(key)

@@ -45,6 +45,7 @@ class Reconciler:
     def __init__(self) -> None:
         self.serving = False
         self._held: dict[tuple[str, str], float] = {}
+        self._activating: set[int] = set()
         self._folders: list[Path] = []
         self._syncing = threading.Lock()
 
@@ -121,6 +122,7 @@ class Reconciler:
                 mounts[slug] = self._active(deployment)
             elif wanted and gate.applies(deployment, wanted):
                 mounts[slug] = replace(mounts[slug], candidate=str(wanted.number))
+        self._activating = {each.wanted_id for each in deployments if each.wanted_id}
         for key, until in self._held.copy().items():
             if until < time.monotonic() or key[0] not in mounts:
                 del self._held[key]
@@ -152,6 +154,9 @@ class Reconciler:
         # A node that lacks the archives or the keys would fail it for all the others.
         if wanted.status != Generation.Status.READY or node_health.faults:
             return False
+        # What failed a load before this request may have been fixed since.
+        if wanted.id not in self._activating:
+            self._mounts.forget_failure(wanted)
         mount = self._mounts.generation(deployment.slug, wanted)
         if mount.host_failed and mount.failures < _HOST_STARTS:
             return False
@@ -162,6 +167,7 @@ class Reconciler:
         problem = problem or load.start_host(mount)
         if problem and wanted.activated_at:
             problem = f"The rollback to {wanted} failed. {problem}"
+        deployment.wanted = None
         with transaction.atomic():
             active = deployment.active if problem else wanted
             if not still_wanted.update(

@@ -100,6 +100,24 @@ def test_a_rollback_must_load_although_its_manifest_is_stored(operator, tmp_path
     assert live(operator.deploy("fragile", "rollback", json={}))["number"] == 1
 
 
+def test_a_rollback_is_not_failed_by_what_an_earlier_load_found(operator, tmp_path):
+    (needed := tmp_path / "needed").touch()
+    # A slow failure is remembered for longer.
+    check = f"import os, time; os.path.exists({str(needed)!r}) or time.sleep(0.5) or 1 / 0"
+    live(operator.upload("mended", tool("pid", "os.getpid()", check)))
+    pid = operator.call("mended", "pid")
+    live(operator.upload("mended", tool("edition", "2")))
+    eventually(lambda: not psutil.pid_exists(pid))
+    needed.unlink()
+    agent = operator.site.agent("mended", operator.own_token)
+    named = agent.get("/info", headers={"X-Agent-Generation": "1"})
+    assert "ZeroDivisionError" in named.text
+
+    needed.touch()
+
+    assert live(operator.deploy("mended", "rollback", json={}))["number"] == 1
+
+
 def test_a_live_generation_that_fails_to_load_is_tried_again(operator, tmp_path):
     (needed := tmp_path / "needed").touch()
     for slug in ("stored", "unstored"):
