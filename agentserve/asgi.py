@@ -15,8 +15,8 @@ from agentserve.access.end_users import middleware as end_users
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.server import health, node
-from agentserve.web.bridge import DjangoBridge, Receive, Scope, Send, send_response
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import DjangoBridge, Receive, Scope, Send, send_response
 from agentserve.web.static import static_files
 from channels_app.mcp.endpoint import serve_mcp
 from channels_app.streams import HttpStream, WebSocketStream

@@ -16,10 +16,10 @@ from agentserve.access.callers import Caller
 from agentserve.access.end_users.request_limits import delay_refusal, open_stream
 from agentserve.access.end_users.visibility import refusal_for
 from agentserve.catalog import catalog
-from agentserve.web.bridge import Receive, Scope, Send, make_request, send_response
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Receive, Scope, Send, make_request, send_response
 from sessions.api.event_lines import line_for
 from sessions.api.schemas import StreamQuery
 from sessions.log.fanout import Follower, Head, fanout, is_idle

@@ -19,12 +19,12 @@ from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.experiments import Experiment
-from agentserve.sdk.output import OutputType
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.telemetry import Telemetry
 from agentserve.sdk.tools.decorator import Tool
 from agentserve.sdk.tools.signature import ModelSignature
+from agentserve.sdk.validation.output import OutputType
 from agentserve.text.error_hints import hint
 
 T = TypeVar("T")

@@ -24,8 +24,8 @@ from agentserve.masking.maskers import mask
 from agentserve.sdk.cloud import Cloud, Repo
 from agentserve.sdk.context import Context
 from agentserve.sdk.events import CloudChoice, SessionStarted
-from agentserve.sdk.git_urls import COMMIT, is_ref
 from agentserve.sdk.tools.decorator import ToolError
+from agentserve.sdk.validation.git_urls import COMMIT, is_ref
 from agentserve.text.sanitize import clean
 from sessions.lifecycle import subagents
 from sessions.log.records import read_records

@@ -8,8 +8,8 @@ from agentserve.cloud.in_thread import finish_in_thread
 from agentserve.config import get_config
 from agentserve.harness.git import Git, Remote
 from agentserve.harness.workspace.file_lock import file_lock
-from agentserve.sdk.git_urls import COMMIT, SHORT_COMMIT
 from agentserve.sdk.tools.decorator import ToolError
+from agentserve.sdk.validation.git_urls import COMMIT, SHORT_COMMIT
 
 
 class Cache:

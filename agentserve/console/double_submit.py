@@ -26,9 +26,9 @@ from django.utils.deprecation import MiddlewareMixin
 from agentserve.access.authentication import admit
 from agentserve.console.models import Press
 from agentserve.console.pages import render_page
-from agentserve.web.bridge import Later
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Later
 
 _HEADER = "HTTP_X_AGENT_PRESS"
 _REMEMBERED = timedelta(days=1)

@@ -7,8 +7,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from agentserve.config import get_config
-from agentserve.console import spend
 from agentserve.console.approvals import inbox
+from agentserve.console.monitoring import spend
 
 
 class Page(NamedTuple):

@@ -11,12 +11,13 @@ from unfold.sites import UnfoldAdminSite
 
 from agentserve.access import audit
 from agentserve.config import get_config
-from agentserve.console import cluster, experiments, navigation, spend
+from agentserve.console import navigation
 from agentserve.console.approvals import card_page, inbox
 from agentserve.console.auth import first_admin, still_signed_in
 from agentserve.console.dashboard import views
 from agentserve.console.editor import urls as editor_urls
 from agentserve.console.hosting import urls as hosting
+from agentserve.console.monitoring import cluster, experiments, spend
 from agentserve.console.pages import View, principal, render_page
 
 _ASK = "Ask an administrator to add you to a group that has it."

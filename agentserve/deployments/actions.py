@@ -29,7 +29,7 @@ from agentserve.deployments.change_steps import (
 from agentserve.deployments.form import AgentForm
 from agentserve.deployments.models import Deployment, Generation, LogLine, Source
 from agentserve.deployments.reconciler import reconciler
-from agentserve.sdk.git_urls import has_password
+from agentserve.sdk.validation.git_urls import has_password
 from agentserve.secrets.encryption import encrypt
 from agentserve.secrets.models import Secret
 from agentserve.text.sanitize import clean

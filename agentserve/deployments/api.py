@@ -15,7 +15,7 @@ from agentserve.access.end_users.visibility import refusal_for, shown_answer
 from agentserve.access.permissions import HasRight, MayDeploy, any_caller, caller_of
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
-from agentserve.web.bridge import Later
+from agentserve.web.pooled_handler import Later
 from agentserve.web.routes import Reply
 
 

@@ -19,12 +19,13 @@ from agentserve import node_health
 from agentserve.access import audit
 from agentserve.catalog import Mount, agent_folders, catalog
 from agentserve.config import get_config
-from agentserve.deployments import archives, gate, load
+from agentserve.deployments import archives, gate
 from agentserve.deployments.builds.progress import failed
 from agentserve.deployments.builds.validation import missing_secrets
 from agentserve.deployments.drafts import store
 from agentserve.deployments.models import LONG_COLUMNS, Deployment, Generation
-from agentserve.deployments.mount_cache import MountCache
+from agentserve.deployments.mounts import load
+from agentserve.deployments.mounts.mount_cache import MountCache
 from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
 from agentserve.secrets.store import secret_store

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from agentserve.harness.tools.patterns import compile_regex
-from agentserve.sdk.output import CheckedAnswer, OutputType, misfit_of, without_fence
 from agentserve.sdk.tools.decorator import ToolError
+from agentserve.sdk.validation.output import CheckedAnswer, OutputType, misfit_of, without_fence
 
 Schema = dict[str, Any]
 

@@ -18,7 +18,7 @@ from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
 from typing import IO, Self
 
 from agentserve.harness.process_usage import TreeUsage
-from agentserve.harness.workspace.growth import WorkspaceGrowth
+from agentserve.harness.workspace.disk_usage import WorkspaceGrowth
 from agentserve.sdk.sandbox import Sandbox
 
 _WATCH_SECONDS = 0.25

@@ -15,7 +15,7 @@ from agentserve.sdk.channels.route_input import Blob, Part, RouteInput
 from agentserve.sdk.context import SessionInfo
 from agentserve.sdk.events import ActionStatus
 from agentserve.sdk.experiments import NewSession
-from agentserve.sdk.output import CheckedAnswer
+from agentserve.sdk.validation.output import CheckedAnswer
 
 SecretValues = dict[str, str | None]
 """Each declared name, with None where it has no value."""

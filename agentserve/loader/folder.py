@@ -12,11 +12,13 @@ from agentserve.agent_files.readers import Declarations, ImportedDeclarations
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host.parent.host import Host
 from agentserve.host.parent.stand_ins.declarations import HostedDeclarations
+from agentserve.loader.checks.confinement import check_confined
+from agentserve.loader.checks.prices import check_prices
+from agentserve.loader.checks.shared_data import warn_of_shared_data
 from agentserve.loader.declarations import channels as ways
 from agentserve.loader.declarations import experiments, knowledge
 from agentserve.loader.declarations.apis import load_apis
 from agentserve.loader.declarations.config import load_agent, load_env, resolve_model, settings_file
-from agentserve.loader.declarations.confinement import check_confined
 from agentserve.loader.declarations.connections import (
     FOLDERS,
     check_sign_ins,
@@ -25,9 +27,7 @@ from agentserve.loader.declarations.connections import (
 )
 from agentserve.loader.declarations.django_project import load_django
 from agentserve.loader.declarations.instructions import FORMS, load_instructions
-from agentserve.loader.declarations.prices import check_prices
 from agentserve.loader.declarations.schedules import load_schedules
-from agentserve.loader.declarations.shared_data import warn_of_shared_data
 from agentserve.loader.declarations.subagents import add_task_tool, find_subagents, inherit
 from agentserve.loader.declarations.telemetry import load_telemetry
 from agentserve.loader.declarations.tools import load_tools

@@ -22,9 +22,9 @@ from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.connections import Connection, ConnectionStatus
 from agentserve.sdk.context_parts.secrets import Secrets
 from agentserve.sdk.experiments import Experiment
-from agentserve.sdk.output import OutputType
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.tools.decorator import Tool
+from agentserve.sdk.validation.output import OutputType
 
 
 @dataclass(frozen=True, eq=False)

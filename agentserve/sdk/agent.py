@@ -23,11 +23,11 @@ from agentserve.sdk.approvals import Approval
 from agentserve.sdk.cloud import Cloud
 from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.django_project import Django
-from agentserve.sdk.egress_domains import egress_domain
-from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Amount, Count, Options, Seconds
 from agentserve.sdk.sandbox import Directory, Sandbox, SandboxChoice
 from agentserve.sdk.users import Users, web_origin
+from agentserve.sdk.validation.egress_domains import egress_domain
+from agentserve.sdk.validation.names import SECRET_NAME
 from agentserve.text.error_hints import hint
 from agentserve.text.sanitize import Text
 

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, Field, StrictBool, field_validator, model_v
 
 from agentserve.sdk.approvals import Approval
 from agentserve.sdk.connections import SECRET_REFERENCE, check_headers, check_url
-from agentserve.sdk.egress_domains import egress_domain
 from agentserve.sdk.options import Options, Seconds
 from agentserve.sdk.remote_tools import ApprovalRule, RemoteTools
 from agentserve.sdk.tools.decorator import Effect
+from agentserve.sdk.validation.egress_domains import egress_domain
 from agentserve.text.sanitize import Text
 
 REFERENCE = re.compile(r"\$\{([^{}]*)\}")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from agentserve.sdk import git_urls
 from agentserve.sdk.events import CloudChoice, RepoChoice
 from agentserve.sdk.options import Options
+from agentserve.sdk.validation import git_urls
 from agentserve.text.sanitize import Text
 
 _FOLDER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")

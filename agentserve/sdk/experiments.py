@@ -13,8 +13,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 from agentserve.sdk.agent import Model, ModelOrId
 from agentserve.sdk.channels.channel import taking
 from agentserve.sdk.events import Event
-from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.options import Count, Options
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 from agentserve.text.error_hints import hint
 from agentserve.text.sanitize import Text
 

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from agentserve.sdk.channels.channel import HANDLER_SECONDS
 from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHandle
-from agentserve.sdk.cron import Cron, Timing, Zone
 from agentserve.sdk.options import Amount, Options
+from agentserve.sdk.validation.cron import Cron, Timing, Zone
 
 LONGEST_SECONDS = 86_400
 

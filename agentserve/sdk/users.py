@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from pydantic import StrictBool, field_validator, model_validator
 
-from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Options
+from agentserve.sdk.validation.names import SECRET_NAME
 from agentserve.text.sanitize import Text
 
 _MIN_SECRET_BYTES = 32

@@ -6,8 +6,8 @@ They are answered on the event loop, because a locked database can hold every re
 from django.http import JsonResponse
 
 from agentserve import node_health
-from agentserve.web.bridge import Scope, Send, send_response
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Scope, Send, send_response
 from sessions.turns.runner import runner
 
 PATHS = ("/healthz", "/readyz")

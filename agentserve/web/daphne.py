@@ -16,7 +16,7 @@ from daphne.http_protocol import HTTPFactory, WebRequest
 from twisted.internet import reactor as _reactor
 
 from agentserve.config import get_config
-from agentserve.web.bridge import SPOOLED_BODY, body_too_large
+from agentserve.web.pooled_handler import SPOOLED_BODY, body_too_large
 from agentserve.web.spooled_bodies import LARGE_BYTES, reading_spooled_bodies
 
 reactor: Any = _reactor

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import IO, Any
 
-from agentserve.web.bridge import SPOOLED_BODY, Receive, Scope, Send
+from agentserve.web.pooled_handler import SPOOLED_BODY, Receive, Scope, Send
 
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 

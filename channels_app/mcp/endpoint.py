@@ -7,10 +7,10 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from agentserve.web.bridge import Receive, Scope, Send, receive_body, send_response
 from agentserve.web.errors import as_refusal
 from agentserve.web.json import check_json_size
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Receive, Scope, Send, receive_body, send_response
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.turn_wait import cut_waits_short
 

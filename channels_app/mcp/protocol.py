@@ -21,9 +21,9 @@ from agentserve.access.end_users.request_limits import delay_refusal, open_strea
 from agentserve.access.end_users.visibility import refusal_for
 from agentserve.config import get_config
 from agentserve.text.error_hints import hint
-from agentserve.web.bridge import Receive, Send
 from agentserve.web.json import read_body
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Receive, Send
 from channels_app.mcp.request import McpRequest
 from channels_app.mcp.schemas import Report
 from channels_app.mcp.tools import OFFERS, EndpointTool

@@ -6,9 +6,9 @@ from typing import Self
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
 from agentserve.catalog import Mount, catalog
-from agentserve.web.bridge import Scope, make_request
 from agentserve.web.errors import Refusal
 from agentserve.web.origin import origin_of
+from agentserve.web.pooled_handler import Scope, make_request
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from agentserve.access.callers import Caller
 from agentserve.access.end_users.request_limits import delay_refusal, open_stream
 from agentserve.access.end_users.visibility import refusal_for
 from agentserve.sdk import events
-from agentserve.web.bridge import send_response
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import send_response
 from channels_app.protocols.turn_events import (
     Ending,
     Waiting,

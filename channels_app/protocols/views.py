@@ -12,8 +12,8 @@ from pydantic.alias_generators import to_camel
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
 from agentserve.deployments.api import AgentView
-from agentserve.web.bridge import Handover, make_request
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Handover, make_request
 from channels_app.protocols.chats import Chat
 from channels_app.protocols.turn_stream import Reading, Translator, TurnStream
 from sessions.api.messages import traceparent_of

@@ -17,11 +17,11 @@ from agentserve.config import get_config
 from agentserve.deployments.api import AgentView
 from agentserve.sdk.context_parts.reminders import ReminderRequest
 from agentserve.sdk.events import Wire
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import Body, read_body
 from agentserve.web.origin import origin_of
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Later
 from agentserve.web.routes import Ok, reply, route
 from channels_app.models import Delivery
 from channels_app.schedules import actions, reminders

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone as clock
 
-from agentserve.sdk.cron import MAX_CRON_CHARS, Timing
+from agentserve.sdk.validation.cron import MAX_CRON_CHARS, Timing
 
 CHANNEL = "schedule"
 MAX_COUNTED_MISSES = 1000

@@ -17,9 +17,9 @@ from agentserve.deployments import generation_header
 from agentserve.sdk.channels.requests import Fields, Headers, Request
 from agentserve.sdk.principals import is_end_user
 from agentserve.text.error_hints import hint
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Later
 from channels_app.deliveries.driver import Driver, driver_for
 from channels_app.requests import route_arguments
 from channels_app.requests.bodies import decompressed

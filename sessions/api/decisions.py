@@ -31,7 +31,7 @@ from sessions.api.attachments import read_message
 from sessions.api.schemas import Answer
 from sessions.approvals import rules
 from sessions.approvals.card import Card, cards_of
-from sessions.approvals.stand_ins import stand_in
+from sessions.approvals.eval_decisions import stand_in
 from sessions.lifecycle import approvals, subagents
 from sessions.message import Message, MessageOptions
 from sessions.models import Approval, Session

@@ -11,8 +11,8 @@ from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller
 from agentserve.deployments.api import AgentView
 from agentserve.sdk.files import UNKNOWN_TYPE
-from agentserve.web.bridge import Download
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Download
 from agentserve.web.routes import route
 from sessions.attachments import storage
 from sessions.attachments.links import linked_file

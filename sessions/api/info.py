@@ -21,9 +21,9 @@ from agentserve.connections.manager import connection_manager
 from agentserve.deployments.api import AgentView
 from agentserve.harness.tools.shell import Script
 from agentserve.loader import Project
-from agentserve.web.bridge import Later
 from agentserve.web.origin import origin_of
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Later
 from agentserve.web.routes import route
 
 _SECURITY_SCHEMES = {

@@ -15,9 +15,9 @@ from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
 from agentserve.host.parent.large_answers import JsonText, joined
 from agentserve.sdk.principals import user_of
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
+from agentserve.web.pooled_handler import Later
 from agentserve.web.routes import reply, route
 from sessions.actions.send import parse_token, refuse_task
 from sessions.api import schemas

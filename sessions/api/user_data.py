@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from agentserve.access.end_users.admission import principal_for
 from agentserve.access.permissions import needs
 from agentserve.deployments.api import AgentView
-from agentserve.web.bridge import Download
+from agentserve.web.pooled_handler import Download
 from agentserve.web.routes import Ok, reply, route
 from sessions.erasure.erase import erase_user
 from sessions.erasure.export import export_user

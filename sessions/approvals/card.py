@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from agentserve.access.groups import group_problem
-from sessions.approvals.surroundings import CardMessage, Surroundings
+from sessions.approvals.card_context import CardMessage, Surroundings
 from sessions.models import Approval
 
 

@@ -17,7 +17,7 @@ from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError, Reply, Withheld
 from agentserve.providers.withheld_files import files_in
 from agentserve.sdk import events
-from agentserve.sdk.output import CheckedAnswer
+from agentserve.sdk.validation.output import CheckedAnswer
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.lifecycle import turn_end
 from sessions.log import spend

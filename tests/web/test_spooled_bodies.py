@@ -4,7 +4,7 @@ import threading
 
 from django.http import HttpResponse
 
-from agentserve.web.bridge import SPOOLED_BODY, DjangoBridge
+from agentserve.web.pooled_handler import SPOOLED_BODY, DjangoBridge
 from agentserve.web.spooled_bodies import LARGE_BYTES, reading_spooled_bodies
 from tests.end_users.conftest import on_a_loop
 from tests.servers import eventually

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from agentserve.access.end_users import cors, jwts
-from agentserve.web.bridge import Receive, Scope, Send
+from agentserve.web.pooled_handler import Receive, Scope, Send
 
 SUBPROTOCOL = "agentserve"
 _BEARER = "bearer."

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from agentserve.console import display, exports
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, time_column
 from agentserve.console.approvals import inbox
-from agentserve.console.approvals.shown import ShownCard
+from agentserve.console.approvals.caller_card import ShownCard
 from agentserve.console.pages import caller_of, render_page
 from agentserve.console.playground.tags import one_line
 from sessions.approvals import rules

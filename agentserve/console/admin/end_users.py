@@ -14,14 +14,15 @@ from agentserve.access.authentication import staff_caller
 from agentserve.access.end_users.blocking import set_blocked
 from agentserve.access.models import EndUser
 from agentserve.access.rights import STAFF_RIGHTS
-from agentserve.console import display, spend
+from agentserve.console import display
 from agentserve.console.admin.base import ConditionFilter, ReadOnlyAdmin, needs, time_column
+from agentserve.console.monitoring import spend
 from agentserve.console.pages import principal, render_page, require
 from agentserve.masking.maskers import for_agent
 from agentserve.memory.models import Entry
 from agentserve.sdk.principals import PERSON, VISITOR
-from agentserve.web.bridge import Download
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Download
 from sessions.erasure.erase import erase_user
 from sessions.erasure.export import export_user
 from sessions.limits.user_spend import spend_of

@@ -76,7 +76,7 @@ class EntryAdmin(ReadOnlyAdmin):
     def show(self, request: HttpRequest, row: Entry) -> HttpResponse:
         return render_page(
             request,
-            "memory",
+            "memory/memory",
             "Memory entry",
             opts=self.opts,
             original=row,
@@ -112,7 +112,7 @@ class EntryAdmin(ReadOnlyAdmin):
         count = entries.count()
         return render_page(
             request,
-            "memory_erase",
+            "memory/erase",
             f"Erase {_count(count)}?",
             sample=[(self.name(e), e.agent, self.whose(e)) for e in entries.defer("value")[:10]],
             more=count - 10,
@@ -143,7 +143,7 @@ class EntryAdmin(ReadOnlyAdmin):
                 return redirect(_LIST)
         return render_page(
             request,
-            "memory_give",
+            "memory/give",
             f"Give {_count(count)} to a user",
             form=form,
             choice=[(name, value) for name in _CHOICE for value in request.POST.getlist(name)],

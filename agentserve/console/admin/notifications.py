@@ -20,7 +20,7 @@ from agentserve.console.admin.base import ReadOnlyAdmin, needs
 from agentserve.console.pages import principal, render_page, require
 from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.secrets.encryption import encrypt
-from agentserve.web.bridge import Later
+from agentserve.web.pooled_handler import Later
 from channels_app.notifications import mail, recipients, sample, webhook
 from channels_app.notifications.models import Target
 from channels_app.slack.manifest import slack_channels

@@ -84,7 +84,7 @@ class TokenAdmin(ReadOnlyAdmin):
         linked = {"agent": request.GET.get("agent"), "scopes": scopes}
         form = TokenForm(request.POST or None, initial=linked)
         if not form.is_valid():
-            return render_page(request, "token_form", "New token", form=form)
+            return render_page(request, "tokens/form", "New token", form=form)
         given = form.cleaned_data
         expires_at = timezone.now() + timedelta(days=given["days"]) if given["days"] else None
         token, value = create_token(
@@ -96,7 +96,7 @@ class TokenAdmin(ReadOnlyAdmin):
             given["groups"],
         )
         # No redirect: the next page could get the value only from a cookie or the database.
-        return render_page(request, "token_value", "New token", token=token, value=value)
+        return render_page(request, "tokens/value", "New token", token=token, value=value)
 
     @admin.action(description="Revoke", permissions=["revoke"])
     def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:

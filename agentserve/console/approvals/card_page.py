@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from agentserve.access.callers import Caller
 from agentserve.console import display
-from agentserve.console.approvals.shown import ShownCard, behind_link
+from agentserve.console.approvals.caller_card import ShownCard, behind_link
 from agentserve.console.pages import caller_of, render_page
 from agentserve.web.errors import Refusal
 from sessions.actions.decide import decide

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils import timezone
 
 from agentserve.access.callers import Caller
+from agentserve.console.approvals.caller_card import outcome_of, pending, progress_of, shown_cards
 from agentserve.console.approvals.card_page import DELETED, as_html
-from agentserve.console.approvals.shown import outcome_of, pending, progress_of, shown_cards
 from agentserve.console.pages import caller_of, render_page, require
 from agentserve.web.errors import Refusal
 from channels_app.approval_text import one_line

@@ -6,9 +6,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.console import display, spend
+from agentserve.console import display
 from agentserve.console.dashboard import statistics
 from agentserve.console.dashboard.statistics import Activity, Decisions, Totals
+from agentserve.console.monitoring import spend
 from agentserve.console.pages import render_page, require
 
 # More colours than this cannot be told apart, so quieter agents are drawn as one.

@@ -12,7 +12,7 @@ from unfold import widgets
 from agentserve.catalog import catalog
 from agentserve.console.editor.frame import open_draft, show_tab
 from agentserve.console.hosting.base import add_refusal
-from agentserve.console.hosting.fields import line
+from agentserve.console.hosting.forms.fields import line
 from agentserve.console.pages import caller_of, principal
 from agentserve.deployments.drafts import contents, store
 from agentserve.deployments.models import Draft, Generation

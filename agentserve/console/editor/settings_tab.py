@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from agentserve.connections.export import attached_to
 from agentserve.console.editor.frame import open_draft, show_tab
 from agentserve.console.hosting.base import add_refusal
-from agentserve.console.hosting.source_forms import DescriptionForm
+from agentserve.console.hosting.forms.source_forms import DescriptionForm
 from agentserve.console.pages import principal
 from agentserve.deployments.drafts import publishing
 from agentserve.web.errors import Refusal

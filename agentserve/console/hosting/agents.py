@@ -10,7 +10,7 @@ from django.utils import timezone
 from agentserve.access.groups import missing_groups
 from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
-from agentserve.console.hosting import model_health
+from agentserve.console.hosting.model_settings import model_health
 from agentserve.deployments.confinement import why_unconfined
 from agentserve.deployments.models import Deployment
 from agentserve.loader import Project

@@ -14,7 +14,7 @@ from agentserve.connections import actions, sign_in
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.connections.registry import shared_remote
 from agentserve.console.hosting.base import add_refusal, show
-from agentserve.console.hosting.connection_form import ConnectionForm
+from agentserve.console.hosting.forms.connection_form import ConnectionForm
 from agentserve.console.pages import principal, require
 from agentserve.harness.mcp_client.remote import ServerConfig
 from agentserve.harness.mcp_client.rules import ToolRules

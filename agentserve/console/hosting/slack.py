@@ -15,15 +15,15 @@ from agentserve.config import get_config
 from agentserve.console import display
 from agentserve.console.hosting.agents import AgentSummary, find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, VIEW, add_refusal, show
-from agentserve.console.hosting.fields import password
+from agentserve.console.hosting.forms.fields import password
 from agentserve.console.pages import principal, require
 from agentserve.loader import Project
 from agentserve.sdk.slack.channel import SlackChannel
 from agentserve.sdk.slack.options import KINDS, token_fault
 from agentserve.secrets import actions
 from agentserve.secrets.store import secret_store
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Later
 from channels_app.slack.doctor import diagnose
 from channels_app.slack.manifest import creation_link, manifest, slack_channels
 

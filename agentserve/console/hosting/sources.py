@@ -5,8 +5,8 @@ from django.shortcuts import redirect
 
 from agentserve.console.hosting.agents import find_deployment
 from agentserve.console.hosting.base import DEPLOY, add_refusal, confinement_choice, show
+from agentserve.console.hosting.forms.source_forms import DescriptionForm, GitForm
 from agentserve.console.hosting.overview import show_agent
-from agentserve.console.hosting.source_forms import DescriptionForm, GitForm
 from agentserve.console.pages import principal, require
 from agentserve.deployments.drafts import publishing, store
 from agentserve.deployments.models import Source

@@ -9,15 +9,14 @@ from agentserve.console.hosting import (
     controls,
     generations,
     logs,
-    model_prices,
     overview,
     processes,
-    providers,
     secrets,
     slack,
     sources,
     use_it,
 )
+from agentserve.console.hosting.model_settings import model_prices, providers
 from agentserve.console.pages import View
 from agentserve.loader.folder import SLUG
 

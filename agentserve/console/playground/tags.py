@@ -12,7 +12,7 @@ from agentserve.access.groups import missing_groups
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console import display
-from agentserve.console.approvals.shown import ShownCard, shown_cards
+from agentserve.console.approvals.caller_card import ShownCard, shown_cards
 from agentserve.console.playground.markdown import render, render_code
 from agentserve.console.playground.session_list import STATUSES
 from agentserve.providers.types import AssistantMessage, Message, UserMessage

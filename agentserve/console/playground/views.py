@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from agentserve.access.authentication import admit
 from agentserve.catalog import catalog
 from agentserve.config import get_config
-from agentserve.console.approvals.shown import behind_link, shown_cards
+from agentserve.console.approvals.caller_card import behind_link, shown_cards
 from agentserve.console.conditional_get import unchanged
 from agentserve.console.playground import evals, session_list, windows
 from agentserve.console.playground.inspector import inspect

@@ -10,7 +10,7 @@ from agentserve.deployments.builds.unpack import unpack
 from agentserve.deployments.models import Generation
 from agentserve.harness.git import ATTRIBUTES, cause, environment, login_for
 from agentserve.loader.source_layout import layout_of, written_django
-from agentserve.sdk.git_urls import SHORT_COMMIT, URL_FORMS, is_ref, is_url
+from agentserve.sdk.validation.git_urls import SHORT_COMMIT, URL_FORMS, is_ref, is_url
 
 
 class Fetched(NamedTuple):

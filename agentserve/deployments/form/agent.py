@@ -13,11 +13,11 @@ from agentserve.deployments.form.skills import SkillForm
 from agentserve.deployments.form.text import Task, Typed, tidy
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, Limits, Model, Price
 from agentserve.sdk.connections import SECRET_REFERENCE
-from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.options import Count, Options
 from agentserve.sdk.slack.channel_template import channel_source
 from agentserve.sdk.slack.options import UserId
 from agentserve.sdk.users import Users, web_origin
+from agentserve.sdk.validation.git_urls import has_password
 from agentserve.text.error_hints import hint, reason
 
 _OF_THE_MODEL = ("base_url", "api_key", "headers", "price")

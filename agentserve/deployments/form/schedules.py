@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, field_validator
 
 from agentserve.deployments.form.text import FileName, Task
-from agentserve.sdk.cron import Cron, Zone
 from agentserve.sdk.options import Options
+from agentserve.sdk.validation.cron import Cron, Zone
 
 
 class ScheduleForm(Options):

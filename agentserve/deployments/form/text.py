@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from agentserve.sdk.names import NAME, NAME_RULE
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 from agentserve.text.sanitize import clean
 
 

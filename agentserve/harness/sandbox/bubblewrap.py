@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agentserve.harness.processes import Launch
 from agentserve.harness.sandbox.mounts import ENVIRONMENT, ISOLATION, Mounts
-from agentserve.harness.workspace.growth import WorkspaceGrowth
+from agentserve.harness.workspace.disk_usage import WorkspaceGrowth
 from agentserve.harness.workspace.safe_open import open_folder
 from agentserve.harness.workspace.visibility import VisibleFiles, is_env_file
 from agentserve.sdk.context import Context

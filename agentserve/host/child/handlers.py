@@ -19,8 +19,9 @@ from agentserve.harness.calls.execution import Raised, run_tool
 from agentserve.harness.calls.results import is_large, off_loop, to_json
 from agentserve.harness.calls.threads import AuthorCall, call_author, run_validators, wrap_calls
 from agentserve.host import calls
-from agentserve.host.child import breakpoints, large_answers, spawned_workers
+from agentserve.host.child import large_answers, spawned_workers
 from agentserve.host.child.arguments import Arguments
+from agentserve.host.child.debugging import breakpoints
 from agentserve.host.child.import_watch import ImportWatch
 from agentserve.host.child.registry import Registry
 from agentserve.host.child.server_link import Handler, ServerLink, current_call
@@ -34,9 +35,9 @@ from agentserve.sdk.channels.requests import Request, Response
 from agentserve.sdk.channels.route_input import Part
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.files import File
-from agentserve.sdk.output import CheckedAnswer
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.tools.decorator import InvalidInput
+from agentserve.sdk.validation.output import CheckedAnswer
 
 # A call that waits for a person never comes for its arguments, so the oldest are dropped.
 _KEPT_CHECKS = 256
@@ -251,7 +252,7 @@ def _as_download(file: File) -> Response:
 @cache
 def _spans() -> ModuleType | None:
     try:
-        from agentserve.host.child import spans
+        from agentserve.host.child.tracing import spans
     except ImportError:  # The agent's own interpreter has no OpenTelemetry.
         return None
     return spans

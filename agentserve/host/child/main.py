@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from agentserve.host.child import output, watchdog
+from agentserve.host.child import output
+from agentserve.host.child.debugging import watchdog
 from agentserve.host.child.handlers import Handlers
 from agentserve.host.child.server_link import ServerLink
 

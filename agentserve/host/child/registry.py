@@ -17,10 +17,10 @@ from agentserve.sdk.channels.channel import Channel, Hook
 from agentserve.sdk.channels.exceptions import GiveUp
 from agentserve.sdk.channels.routes import Route
 from agentserve.sdk.experiments import metric_value
-from agentserve.sdk.output import OutputType
 from agentserve.sdk.sandbox import ScriptTool
 from agentserve.sdk.schedules import Schedule
 from agentserve.sdk.tools.decorator import Tool
+from agentserve.sdk.validation.output import OutputType
 
 Convert = Callable[[Any], Any]
 

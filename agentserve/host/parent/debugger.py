@@ -1,6 +1,6 @@
 """Lends the terminal that runs `dev` to the hosts that stop at a breakpoint, one at a time.
 
-`agentserve.host.child.terminal_pdb` is the other end.
+`agentserve.host.child.debugging.terminal_pdb` is the other end.
 """
 
 import json

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from agentserve.agent_files import readers
 from agentserve.agent_files.readers import Declarations
 from agentserve.sdk.channels.channel import RESERVED_CHANNELS, Channel, Hook
-from agentserve.sdk.names import NAME, NAME_RULE
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 
 FOLDERS = ("channels/", "hooks/")
 

@@ -8,7 +8,7 @@ from agentserve.agent_files import readers
 from agentserve.agent_files.readers import Declarations
 from agentserve.masking.maskers import mask
 from agentserve.sdk.experiments import Experiment, Variant
-from agentserve.sdk.names import NAME, NAME_RULE
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 
 FOLDER, FILE = FORMS = ("ab/", "ab.py")
 

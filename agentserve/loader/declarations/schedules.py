@@ -10,8 +10,8 @@ from agentserve.agent_files.readers import Declarations
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.loader import front_matter
 from agentserve.masking.maskers import mask
-from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.schedules import Schedule, ScheduleOptions
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 from agentserve.text.error_hints import explain
 from agentserve.text.sanitize import Text, clean
 

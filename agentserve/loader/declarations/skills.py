@@ -10,7 +10,7 @@ from agentserve.loader import front_matter
 from agentserve.loader.coding_assistant_files import STAMPED
 from agentserve.loader.declarations.repository import WorkingRepository
 from agentserve.masking.maskers import mask
-from agentserve.sdk.names import NAME, NAME_RULE
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 from agentserve.text.sanitize import clean
 
 FOLDER = "agent/skills/"

@@ -9,8 +9,8 @@ from agentserve.harness.tools.task import TaskTool, task
 from agentserve.loader.declarations.config import settings_file
 from agentserve.loader.project import Project
 from agentserve.sdk.agent import Agent
-from agentserve.sdk.names import NAME, NAME_RULE
 from agentserve.sdk.tools.decorator import Tool
+from agentserve.sdk.validation.names import NAME, NAME_RULE
 
 FOLDER = "agent/subagents/"
 MAX_DEPTH = 3

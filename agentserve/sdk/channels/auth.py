@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentserve.sdk.channels.requests import Request
-from agentserve.sdk.names import SECRET_NAME
+from agentserve.sdk.validation.names import SECRET_NAME
 
 Algorithm = Literal["sha1", "sha256", "sha512"]
 Encoding = Literal["hex", "base64"]

@@ -19,8 +19,8 @@ from pydantic.alias_generators import to_camel
 from agentserve.integrations.github import access
 from agentserve.integrations.github.errors import GitHubError
 from agentserve.sdk.environment import Environment
-from agentserve.sdk.names import SECRET_NAME
 from agentserve.sdk.options import Count, Options, Seconds
+from agentserve.sdk.validation.names import SECRET_NAME
 from agentserve.text.error_hints import hint
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from agentserve.deployments.form import AgentForm
 from agentserve.loader import LoadError, load
-from agentserve.sdk.cron import Timing
+from agentserve.sdk.validation.cron import Timing
 from tests.deployments.test_form import write
 
 DIGEST = "---\ncron: 0 9 * * 1-5\ntimezone: Europe/Berlin\n---\nSum up.\n"

@@ -12,7 +12,7 @@ from agentserve.console.editor.apis.draft_api import DraftApi
 from agentserve.console.hosting.base import confinement_choice, sentence
 from agentserve.sdk.apis import BaseUrl, host_and_port
 from agentserve.sdk.connections import check_url
-from agentserve.sdk.egress_domains import egress_domain
+from agentserve.sdk.validation.egress_domains import egress_domain
 from agentserve.text.error_hints import reason
 
 PRIVATE = "Allow private addresses, such as a server in the company's network"

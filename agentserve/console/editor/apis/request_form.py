@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from agentserve.console.editor.apis.base_form import PRIVATE, choice, lines
 from agentserve.console.editor.apis.draft_api import DraftApi
 from agentserve.console.editor.apis.source_form import NamedForm
-from agentserve.console.hosting.fields import line, tick
+from agentserve.console.hosting.forms.fields import line, tick
 from agentserve.harness.apis.operations import VARIABLE
 from agentserve.sdk.apis import Method
 from agentserve.web.errors import Refusal

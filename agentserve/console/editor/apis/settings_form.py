@@ -12,8 +12,8 @@ from agentserve.console.editor.apis import auth_fields
 from agentserve.console.editor.apis.base_form import PRIVATE, ApiForm, checked_url, choice, lines
 from agentserve.console.editor.apis.draft_api import DraftApi, Settings
 from agentserve.console.hosting.base import sentence
-from agentserve.console.hosting.fields import line, password, tick
-from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.console.hosting.forms.fields import line, password, tick
+from agentserve.console.hosting.forms.policy_fields import policy_as_typed
 from agentserve.deployments.form import APPROVAL_RULES, PolicyFields
 from agentserve.secrets.actions import list_secrets
 from agentserve.text.error_hints import reason

@@ -9,7 +9,7 @@ from unfold import widgets
 from agentserve.console.editor.apis.base_form import PRIVATE, ApiForm, checked_url, choice
 from agentserve.console.editor.apis.draft_api import DraftApi, Settings
 from agentserve.console.hosting.base import sentence
-from agentserve.console.hosting.fields import line, tick
+from agentserve.console.hosting.forms.fields import line, tick
 from agentserve.harness.apis.addresses import AddressRules
 from agentserve.harness.apis.catalogue import description_of, documented_url, fetch_document
 from agentserve.harness.apis.document import MAX_DOCUMENT_BYTES, DocumentError

@@ -10,7 +10,7 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 from agentserve.console.hosting.base import sentence
 from agentserve.loader.declarations.knowledge import KnowledgeSettings, languages
 from agentserve.providers.embeddings import names_a_folder
-from agentserve.sdk.git_urls import has_password
+from agentserve.sdk.validation.git_urls import has_password
 from agentserve.text.error_hints import reason
 
 

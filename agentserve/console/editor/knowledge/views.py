@@ -27,9 +27,9 @@ from agentserve.loader.declarations.knowledge import FOLDER, SETTINGS
 from agentserve.masking.maskers import mask
 from agentserve.text.sanitize import clean
 from agentserve.tool_errors import ToolError
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
+from agentserve.web.pooled_handler import Later
 
 _TAB = "editor_knowledge"
 _MOST_PROBLEMS = 5

@@ -12,7 +12,7 @@ from agentserve.host.parent.stand_ins import arguments
 from agentserve.sdk.channels.requests import Fields, Request, Response
 from agentserve.sdk.channels.route_input import RouteInput
 from agentserve.sdk.context import Context
-from agentserve.sdk.output import CheckedAnswer, OutputType
+from agentserve.sdk.validation.output import CheckedAnswer, OutputType
 
 
 class HostedFunction(RemoteFunction):

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from agentserve.catalog import Mount
-from agentserve.deployments import archives, load
+from agentserve.deployments import archives
 from agentserve.deployments.models import Generation
+from agentserve.deployments.mounts import load
 from agentserve.hosted_providers import MODEL_SETTINGS
 from agentserve.secrets.store import secret_store
 

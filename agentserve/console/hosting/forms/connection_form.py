@@ -11,8 +11,8 @@ from agentserve.connections import actions
 from agentserve.connections.models import SharedConnection
 from agentserve.connections.registry import CREDENTIAL
 from agentserve.console.hosting.base import sentence
-from agentserve.console.hosting.fields import line, password, tick
-from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.console.hosting.forms.fields import line, password, tick
+from agentserve.console.hosting.forms.policy_fields import policy_as_typed
 from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.deployments.form import APPROVAL_RULES, PolicyFields
 from agentserve.text.error_hints import reason

@@ -12,7 +12,7 @@ from agentserve.catalog import Mount
 from agentserve.config import get_config
 from agentserve.deployments import archives, confinement
 from agentserve.deployments.models import Generation
-from agentserve.deployments.stored_manifest import StoredManifest
+from agentserve.deployments.mounts.stored_manifest import StoredManifest
 from agentserve.host.errors import HostError
 from agentserve.host.manifest import Manifest
 from agentserve.host.parent.host import Host

@@ -12,7 +12,7 @@ from agentserve.catalog import catalog
 from agentserve.console import display
 from agentserve.console.pages import View, render_page, require
 from agentserve.loader.folder import SLUG
-from agentserve.sdk.names import NAME
+from agentserve.sdk.validation.names import NAME
 from channels_app.models import Delivery
 from evals.experiments import results, variant_totals
 from evals.experiments.results import Figure, Kind, Measure
@@ -46,7 +46,7 @@ def listing(request: HttpRequest) -> HttpResponse:
         {"key": key, "declared": declared.get(key), "sessions": counts.get(key, 0)}
         for key in sorted({*declared, *counts}, key=lambda key: (key not in declared, key))
     ]
-    return render_page(request, "experiments", "Experiments", rows=rows)
+    return render_page(request, "experiments/experiments", "Experiments", rows=rows)
 
 
 def page(request: HttpRequest, slug: str, name: str) -> HttpResponse:
@@ -67,7 +67,7 @@ def page(request: HttpRequest, slug: str, name: str) -> HttpResponse:
     samples = Delivery.objects.filter(agent=slug, channel=CHANNEL, summary__startswith=f"{name}: ")
     return render_page(
         request,
-        "experiment",
+        "experiments/experiment",
         f"Experiment {name}",
         slug=slug,
         experiment=name,

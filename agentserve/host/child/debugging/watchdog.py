@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 
-from agentserve.host.child import breakpoints
+from agentserve.host.child.debugging import breakpoints
 from agentserve.host.child.server_link import ServerLink
 from agentserve.host.notices import Blocked, Frame
 

@@ -13,10 +13,10 @@ from django.utils.cache import add_never_cache_headers
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from agentserve.console.hosting import model_prices
 from agentserve.console.hosting.agents import find_agent
 from agentserve.console.hosting.base import CHANGE_SECRETS, add_refusal, show
-from agentserve.console.hosting.fields import line, password, tick
+from agentserve.console.hosting.forms.fields import line, password, tick
+from agentserve.console.hosting.model_settings import model_prices
 from agentserve.console.hosting.secrets import warn_if_short
 from agentserve.console.pages import principal, require
 from agentserve.console.stale_forms import KeepsOthersChanges
@@ -34,8 +34,8 @@ from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError
 from agentserve.secrets import actions, model_check
 from agentserve.secrets.store import secret_store
-from agentserve.web.bridge import Later
 from agentserve.web.errors import Refusal
+from agentserve.web.pooled_handler import Later
 
 _URL_HELP = "Empty means the usual one. To move to another host, give the key with it."
 _CLOUD_KEY_HELP = (

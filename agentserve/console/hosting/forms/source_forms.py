@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from unfold import widgets
 
 from agentserve.console.hosting.base import sentence
-from agentserve.console.hosting.fields import line, password, tick
-from agentserve.console.hosting.policy_fields import policy_as_typed
+from agentserve.console.hosting.forms.fields import line, password, tick
+from agentserve.console.hosting.forms.policy_fields import policy_as_typed
 from agentserve.console.stale_forms import KeepsOthersChanges
 from agentserve.deployments import actions
 from agentserve.deployments.change_steps import ConfinementChoice, Deployed
@@ -23,8 +23,8 @@ from agentserve.deployments.form import (
 from agentserve.deployments.models import Deployment, Source
 from agentserve.loader.folder import slug_fault
 from agentserve.sdk.agent import BUILTIN_TOOLS, DEFAULT_TOOLS, PROVIDERS, Limits
-from agentserve.sdk.git_urls import has_password
 from agentserve.sdk.users import Users
+from agentserve.sdk.validation.git_urls import has_password
 from agentserve.text.error_hints import reason
 
 _PRICED = ("input", "output")

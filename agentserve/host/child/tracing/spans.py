@@ -36,7 +36,7 @@ class _InTracedCalls(trace.TracerProvider):
 
     def _recording_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
         try:
-            from agentserve.host.child.span_sender import provider_for
+            from agentserve.host.child.tracing.span_sender import provider_for
         except ImportError:  # The agent's own interpreter has only the API.
             return trace.NoOpTracer()
         return provider_for(self._server).get_tracer(*args, **kwargs)

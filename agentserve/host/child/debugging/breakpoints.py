@@ -25,7 +25,7 @@ def install(slug: str, terminal: str | None) -> None:
     def stop(*args: Any, **kwargs: Any) -> None:
         frame = sys._getframe(1)
         if terminal and Path(terminal).exists():  # A confined host does not see it.
-            from agentserve.host.child.terminal_pdb import TerminalPdb
+            from agentserve.host.child.debugging.terminal_pdb import TerminalPdb
 
             TerminalPdb(slug, terminal).set_trace(frame)
         else:

@@ -1,0 +1,1 @@
+"""The forms and fields of the hosting pages."""

@@ -1,0 +1,1 @@
+"""The pages that report on the cluster, on spend and on experiments."""

@@ -1,0 +1,1 @@
+"""Loads agents for this node, and keeps them while they are needed."""

@@ -1,0 +1,1 @@
+"""Breakpoints in a host, and reports of a blocked event loop."""

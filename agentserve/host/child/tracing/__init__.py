@@ -1,0 +1,1 @@
+"""The OpenTelemetry spans that a tool starts."""

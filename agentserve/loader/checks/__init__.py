@@ -1,0 +1,1 @@
+"""Refuses, or warns of, declarations that are valid alone but unsafe together."""

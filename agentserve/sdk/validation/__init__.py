@@ -1,0 +1,1 @@
+"""Checks of what authors declare: names, URLs, domains, cron expressions and outputs."""
