@@ -1,4 +1,4 @@
-# A server, a worker, PostgreSQL and Redis on one machine. docs/production.md has the steps.
+# A server, a worker, PostgreSQL and Redis on one machine. docs/guides/server/production.md has the steps.
 name: agentserve
 
 x-node: &node

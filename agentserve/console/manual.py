@@ -43,8 +43,9 @@ def for_models(request: HttpRequest) -> HttpResponse:
     """The index in the llms.txt format."""
     lines, group = ["# agentserve", "", "> A self-hosted Django server for AI agents."], ""
     for each in list(pages().values())[1:]:
-        if each.group != group:
-            lines += ["", f"## {(group := each.group)}", ""]
+        heading = f"{each.kind}: {each.group}" if each.group else each.kind
+        if heading != group:
+            lines += ["", f"## {(group := heading)}", ""]
         url = origin_of(request) + reverse("manual-source", args=[each.name])
         lines.append(f"- [{each.title}]({url}): {each.topic}")
     return HttpResponse("\n".join(lines) + "\n", content_type="text/plain; charset=utf-8")

@@ -1,1 +1,1 @@
-"""agentserve against other agent servers. `docs/performance.md` gives the method."""
+"""agentserve against other agent servers. `docs/reference/performance.md` gives the method."""

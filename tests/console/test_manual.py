@@ -17,13 +17,6 @@ def reader(site):
         yield client
 
 
-def test_the_index_and_the_readme_list_every_page():
-    names = {path.stem for path in FOLDER.glob("*.md")}
-    readme = (FOLDER.parent / "README.md").read_text()
-
-    assert set(pages()) == names == set(re.findall(r"\(docs/([\w-]+)\.md", readme))
-
-
 def test_every_link_and_image_of_the_served_manual_leads_somewhere(reader):
     served = {f"/docs/{name}": reader.get(f"/docs/{name}").raise_for_status() for name in pages()}
     broken = []
@@ -68,6 +61,20 @@ def test_an_excerpt_has_whole_words_and_no_empty_cell(query):
         assert not re.search(r"· ·|^·|·$", hit.excerpt)
 
 
+def test_the_navigation_has_the_three_kinds_and_a_page_is_found_by_its_name(reader):
+    page = reader.get("/docs/tools/").raise_for_status().text
+
+    kinds = re.findall("<h2>(.+)</h2>", page.partition('<nav aria-label="Pages">')[2])
+    assert kinds == ["Tutorials", "Guides", "Reference"]
+
+
+def test_the_links_of_the_served_markdown_lead_to_served_markdown(reader):
+    text = "".join(reader.get(f"/docs/{name}.md").text for name in pages())
+
+    linked = set(re.findall(r"\]\((?!\.\./|https:)([^)#]+)\.md", text))
+    assert "tools" in linked and linked <= set(pages())
+
+
 def test_llms_txt_links_to_each_page_as_markdown(reader):
     links = re.findall(r"^- \[.+?\]\((\S+)\): .", reader.get("/docs/llms.txt").text, re.MULTILINE)
 
@@ -81,7 +88,7 @@ def test_what_the_manual_lacks_is_not_found(reader, path):
 
 
 def test_the_command_prints_a_page_or_a_search_and_suggests_a_name():
-    assert agentserve("docs", "tools").stdout == (FOLDER / "tools.md").read_text()
+    assert agentserve("docs", "tools").stdout == pages()["tools"].text
     assert agentserve("docs", "--search", "retention").stdout.startswith("operation: Retention\n")
     assert "Did you mean tools?" in agentserve("docs", "tool", code=1).stderr
 

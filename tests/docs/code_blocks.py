@@ -15,7 +15,7 @@ from agentserve.cli import app
 
 ROOT = Path(__file__).parents[2]
 SKILLS = sorted(ROOT.glob("agentserve/skills/*/SKILL.md"))
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 SHELLS = ("sh", "bash", "console")
 
 

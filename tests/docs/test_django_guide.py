@@ -22,7 +22,7 @@ def test_the_guide_ends_with_a_cancelled_order_and_a_passing_unit_test(tmp_path)
     with ScriptedModel(*steps) as model:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
         env = environment(model.env | {"PATH": path, "AGENTSERVE_MODEL": "chat:scripted"})
-        for block in blocks(ROOT / "docs/django.md"):
+        for block in blocks(ROOT / "docs/tutorials/django-shop.md"):
             if block.language == "python":
                 name, at_the_end = re.match(r"# (\S+\.py)(, at the end)?\n", block.text).groups()
                 with (folder / name).open("a" if at_the_end else "w") as file:

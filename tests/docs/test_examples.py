@@ -28,14 +28,14 @@ from tests.docs.code_blocks import PAGES, ROOT, SHELLS, SKILLS, blocks, commands
 
 # By page and a piece of the block, with the reason.
 ONLY_COMPILED = {
-    ("docs/authoring.md", "from .lib.answers"): "lines of two files",
-    ("docs/cli.md", "agentserve.serve("): "starts a server",
-    ("docs/cloud.md", "await ctx.send("): "a line of a handler",
-    ("docs/evals.md", "t.asked_approval("): "lines of a case",
-    ("docs/evals.md", "turn = await t.send("): "lines of a case",
-    ("docs/mcp-endpoint.md", "async with Client("): "needs a server",
-    ("docs/operation.md", "jobs.enqueue("): "needs a server's database",
-    ("docs/testing.md", "subprocess.check_output("): "starts a server",
+    ("docs/guides/agents/authoring.md", "from .lib.answers"): "lines of two files",
+    ("docs/reference/cli.md", "agentserve.serve("): "starts a server",
+    ("docs/guides/agents/cloud.md", "await ctx.send("): "a line of a handler",
+    ("docs/guides/testing/evals.md", "t.asked_approval("): "lines of a case",
+    ("docs/guides/testing/evals.md", "turn = await t.send("): "lines of a case",
+    ("docs/guides/integrations/mcp-endpoint.md", "async with Client("): "needs a server",
+    ("docs/guides/server/operation.md", "jobs.enqueue("): "needs a server's database",
+    ("docs/guides/testing/testing.md", "subprocess.check_output("): "starts a server",
 }
 PLACES = {
     r"^agent = ": "agent/agent.py",
@@ -80,7 +80,7 @@ def treatment(block):
         return "parsed"
     if block.language not in ("python", "toml"):
         return "prose" if block.language in NOT_CODE else "unknown"
-    if block.page == "docs/django.md":
+    if block.page == "docs/tutorials/django-shop.md":
         return "followed"
     return "compiled" if excuses(block) else "loaded" if file_of(block) else "executed"
 
@@ -109,7 +109,7 @@ def folder_for(block):
     """The block, among the files that its page has named before it."""
     secrets = sorted(set(re.findall(r"\$\{(\w+)\}", "".join(b.text for b in BLOCKS))))
     files = GIVEN | {"agent/agent.toml": f"secrets = {secrets}"}
-    if block.page == "docs/apis.md":
+    if block.page == "docs/guides/integrations/rest-apis.md":
         paths = {path: item for path, item in DOCUMENT["paths"].items() if path != "/odd"}
         files["agent/apis/shop.openapi.json"] = json.dumps(DOCUMENT | {"paths": paths})
     earlier = [b for b in BLOCKS if b.page == block.page and b.line < block.line and named_file(b)]

@@ -30,7 +30,7 @@ class Reader:
     def __init__(self, folder, env, words, servers):
         self.folder, self.env, self.words, self.servers = folder, env, words, servers
         # The packaging tests cover the first block, which installs.
-        self.unread = blocks(ROOT / "docs/quickstart.md")[1:]
+        self.unread = blocks(ROOT / "docs/tutorials/quickstart.md")[1:]
         self.lines = []
 
     def follow(self, last):

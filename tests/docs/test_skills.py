@@ -15,8 +15,8 @@ from agentserve.cli.project import scaffold
 from agentserve.cli.terminal import CliError
 from agentserve.deployments.builds.unpack import unpack
 from agentserve.loader import load
+from agentserve.manual.pages import pages
 from tests.docs.code_blocks import (
-    ROOT,
     SHELLS,
     SKILLS,
     blocks,
@@ -55,7 +55,7 @@ def check_mentions(text):
                 # A sentence may name a command without its arguments.
                 assert type(error).__name__ == "MissingParameter", span
     for page in re.findall(r"agentserve docs ([a-z][\w-]*)", text):
-        assert (ROOT / "docs" / f"{page}.md").is_file(), page
+        assert page in pages()
 
 
 def test_every_skill_loads_and_the_map_names_it(project):

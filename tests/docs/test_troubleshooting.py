@@ -10,7 +10,7 @@ def test_each_quoted_message_is_one_that_the_product_has():
     source = "".join(path.read_text(encoding="utf-8") for path in files)
     # A long message is written as several literals, one a line.
     source = re.sub(r'"\n +f?"', "", source)
-    page = (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/start/troubleshooting.md").read_text(encoding="utf-8")
     tables = [part for part in page.split("\n\n") if part.startswith("| Message |")]
     cells = [row.split("|")[1] for table in tables for row in table.splitlines()[2:]]
     patterns = [

@@ -2,12 +2,12 @@ import json
 import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 from genai_prices import Usage, calc_price
 
 from agentserve.loader import find_agents, load
+from agentserve.manual.pages import pages
 
 WHO = '''
 from agentserve import tool
@@ -163,10 +163,10 @@ def test_agents_are_found_in_a_folder_of_them(folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["authoring.md", "tools.md", pytest.param("sandbox.md", marks=pytest.mark.sandbox)]
+    "page", ["authoring", "tools", pytest.param("sandbox", marks=pytest.mark.sandbox)]
 )
 def test_the_files_shown_in_the_docs_load(folder, page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    text = pages()[page].text
     shown = re.findall(r"```\w+\n# agent/(\S+)\n(.*?)```", text, re.DOTALL)
     assert shown
     for number, (name, source) in enumerate(shown):

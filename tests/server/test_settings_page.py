@@ -5,7 +5,7 @@ from agentserve.config import Config
 
 
 def test_the_page_of_settings_is_current():
-    page = Path(__file__).parents[2] / "docs" / "settings.md"
+    page = Path(__file__).parents[2] / "docs/reference/settings.md"
     assert page.read_text(encoding="utf-8") == render(), f"Run: {COMMAND}"
 
 

@@ -41,7 +41,8 @@ def docs(
     elif search is not None:
         _print_hits(search)
     elif listing:
-        say_table(("PAGE", "TOPIC"), ((each.name, each.topic) for each in pages().values()))
+        rows = ((each.name, each.kind, each.title) for each in pages().values())
+        say_table(("PAGE", "KIND", "TITLE"), rows)
     else:
         _serve_manual(port, no_open)
 

@@ -1,4 +1,4 @@
-"""Writes docs/cli.md: `python -P -m agentserve.cli.reference.commands FILE`."""
+"""Writes docs/reference/cli.md: `python -P -m agentserve.cli.reference.commands FILE`."""
 
 import inspect
 import sys
@@ -12,7 +12,8 @@ from typer.main import get_command
 from agentserve.cli import app
 
 MARKER = (
-    "<!-- Generated from here on: python -P -m agentserve.cli.reference.commands docs/cli.md -->"
+    "<!-- Generated from here on: "
+    "python -P -m agentserve.cli.reference.commands docs/reference/cli.md -->"
 )
 
 

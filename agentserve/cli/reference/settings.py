@@ -1,4 +1,4 @@
-"""Writes docs/settings.md: `python -P -m agentserve.cli.reference.settings docs/settings.md`."""
+"""Writes the page of settings."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 
 from agentserve.config import Config
 
-COMMAND = "python -P -m agentserve.cli.reference.settings docs/settings.md"
+COMMAND = "python -P -m agentserve.cli.reference.settings docs/reference/settings.md"
 
 _INTRODUCTION = f"""\
 # Settings

@@ -154,8 +154,8 @@ def fault(*, sandboxed: bool = True) -> str | None:
     if said := failure():
         return (
             f"bubblewrap does not work here ({said}). It must be version 0.10 or later, with bash "
-            "installed and user namespaces allowed: see docs/sandbox.md for Docker and Ubuntu. "
-            f"Or {_OPT_OUT}"
+            "installed and user namespaces allowed: see `agentserve docs sandbox` for Docker and "
+            f"Ubuntu. Or {_OPT_OUT}"
         )
     return None
 
