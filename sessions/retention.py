@@ -13,6 +13,7 @@ from django_q.models import Task
 from agentserve import jobs
 from agentserve.config import get_config
 from agentserve.jobs.schedules import Recurring
+from agentserve.jobs.write_pause import pause_after
 from agentserve.web.errors import Refusal
 from sessions import signals
 from sessions.actions.delete import erase
@@ -60,16 +61,14 @@ def erase_expired() -> None:
     SessionStore.clear_expired()
 
 
+@pause_after()
 def _erase(session_id: str, cutoff: datetime) -> bool:
-    began = time.monotonic()
     try:
         erased = erase(session_id, unless_changed_after=cutoff)
     except Refusal:  # Someone else erased it first.
         return False
     if erased:
         (_traces() / f"{session_id}.ndjson").unlink(missing_ok=True)
-    # SQLite's write lock has no queue, and the server's turns need their share of it.
-    time.sleep(time.monotonic() - began)
     return erased
 
 

@@ -23,7 +23,7 @@ def test_a_call_may_come_in_any_round_of_the_loop_while_its_host_starts(tmp_path
         return first.result(), await newest
 
     with temporary_host("empty", HostSpec(may_fork=False), 60) as host:
-        host.use_files(Snapshot(tmp_path, ProblemReport(), {}))
+        host.imports.snapshot = Snapshot(tmp_path, ProblemReport(), {})
         coming = asyncio.run_coroutine_threadsafe(come_in_every_round(host), host.loop)
         first, last = coming.result(100)
         assert first is last is host.process
@@ -54,8 +54,8 @@ instructions = "Help."
         return await asyncio.gather(first, late, return_exceptions=True)
 
     with temporary_host("late", HostSpec(may_fork=False), 60) as host:
-        host.use_files(Snapshot(tmp_path, ProblemReport(), {file: source.encode()}))
-        host.manifest = manifest
+        host.imports.snapshot = Snapshot(tmp_path, ProblemReport(), {file: source.encode()})
+        host.imports.manifest = manifest
         first, late = asyncio.run_coroutine_threadsafe(join_late(host), host.loop).result(100)
         assert "does not load" in str(first)
         assert late is host.process

@@ -125,7 +125,8 @@ def _mount(folder: Path, generation: str, host: Host, source: Path | None = None
         for warning in project.warnings:
             logger.warning("%s: %s", slug, warning, extra={"agent": slug})
         mount = Mount(slug, as_generation(project, generation or project.generation))
-    return replace(mount, django_folder=host.django.folder if host.django else None)
+    django = host.imports.django
+    return replace(mount, django_folder=django.folder if django else None)
 
 
 def _failed(slug: str, error: LoadError) -> Mount:

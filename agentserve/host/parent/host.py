@@ -12,14 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from agentserve.agent_files.readers import INSTRUCTIONS
-from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError
-from agentserve.host.manifest import DJANGO, FileManifest, Manifest
+from agentserve.host.manifest import FileManifest, Manifest
 from agentserve.host.parent import forking
+from agentserve.host.parent.agent_import import AgentImport, place_of_import
 from agentserve.host.parent.backoff import Backoff
-from agentserve.host.parent.django_setup import DjangoSetup
 from agentserve.host.parent.launch import HostSpec
 from agentserve.host.parent.process import STOPPED, HostProcess
 from agentserve.host.parent.status import HostStatus, status_of
@@ -62,12 +60,10 @@ class Host:
         manifest: Manifest | None = None,
     ) -> None:
         self.slug, self.spec, self.loop, self.import_seconds = slug, spec, loop, import_seconds
-        self.manifest = manifest or {}
+        self.imports = AgentImport(slug, manifest or {})
         self.process: HostProcess | None = None
-        self.django: DjangoSetup | None = None
         self.released = self.read_failed = self.first_start_failed = self._has_started = False
         self._unused_seconds = math.inf
-        self._snapshot: Snapshot | None = None
         self._starting: asyncio.Task[None] | None = None
         self._processes: set[HostProcess] = set()
         self._holders = 0
@@ -85,16 +81,17 @@ class Host:
 
     @property
     def root(self) -> Path:
-        assert self._snapshot
-        return self._snapshot.root
+        assert self.imports.snapshot
+        return self.imports.snapshot.root
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.imports.manifest
 
     def report(self) -> HostStatus:
         """The agent's figures on this node, with this generation's settings."""
         confined = self.spec.confinement is not None
         return replace(self.status, memory_limit_mb=self.memory_mb, confined=confined)
-
-    def use_files(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
 
     def read(self, path: str, asked: calls.ReadFile) -> FileManifest:
         """What a Python file declares. The process starts only if the manifest does not say."""
@@ -105,9 +102,7 @@ class Host:
         except HostError:
             self.read_failed = True
             raise
-        # It has no function to find again, and runs once at each load: its text may hold the date.
-        if asked.kind != INSTRUCTIONS.kind:
-            self.manifest[path] = found
+        self.imports.keep(path, found)
         return found
 
     def start(self) -> None:
@@ -148,7 +143,7 @@ class Host:
 
     async def ready(self) -> HostProcess:
         """Return the process that takes new calls, or raise HostError."""
-        if self.process and self.django and self.django.is_outdated(self.process):
+        if self.process and self.imports.is_outdated_in(self.process):
             outdated, self.process = self.process, None
             self._lost.set()
             outdated.retire()
@@ -241,9 +236,9 @@ class Host:
             process = await self.ready()
             try:
                 async with asyncio.timeout(self.import_seconds):
-                    return await self._ask_to_read(process, asked)
+                    return await self.imports.read(process, asked)
             except TimeoutError:
-                at = await _place_of_import(process)
+                at = await place_of_import(process)
                 self.kill(STOPPED)
                 limit = f"{self.import_seconds:g} s"
                 raise HostError(
@@ -293,7 +288,7 @@ class Host:
         self._processes.add(process)
         try:
             async with asyncio.timeout(self.import_seconds):
-                await self._import_agent(process)
+                await self.imports.repeat_in(process)
         except BaseException as error:
             if isinstance(error, TimeoutError):
                 error = HostError(f"An import did not finish in {self.import_seconds:g} s.")
@@ -320,22 +315,6 @@ class Host:
         task.add_done_callback(self._starters[starter].discard)
         return task
 
-    async def _import_agent(self, process: HostProcess) -> None:
-        """Import the files that are known already, in the order of their first import."""
-        assert self._snapshot
-        await process.connect()
-        await process.ask(calls.Start(self.slug, self._snapshot.root, self._snapshot.files))
-        for known in list(self.manifest.values()):
-            asked = calls.ReadFile(known.folder, known.file, known.kind)
-            found = await self._ask_to_read(process, asked)
-            if found.problems and not known.problems:
-                raise HostError("; ".join(map(str, found.problems)))
-
-    async def _ask_to_read(self, process: HostProcess, asked: calls.ReadFile) -> FileManifest:
-        if self.django and asked.kind == DJANGO:
-            return await process.ask(self.django.message_for(process))
-        return await process.ask(asked)
-
     def _record_failure(self, why: str) -> None:
         logger.error("%s: %s", self.slug, why, extra={"agent": self.slug})
         self.status.restarts += 1
@@ -360,12 +339,3 @@ class Host:
         else:
             process, self.process = self.process, None
             process.retire()
-
-
-async def _place_of_import(process: HostProcess) -> str:
-    """An import that keeps the GIL also keeps the host from answering."""
-    with suppress(TimeoutError, HostError):
-        async with asyncio.timeout(1):
-            if place := await process.ask(calls.FindImport()):
-                return f" at {place[:1000]}"
-    return ""

@@ -1,6 +1,5 @@
 """Puts uploaded files, and the contents of zips, into a draft."""
 
-import time
 import unicodedata
 import zipfile
 import zlib
@@ -11,6 +10,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from agentserve.config import get_config
 from agentserve.deployments.drafts import files
+from agentserve.jobs.write_pause import pause_after
 from agentserve.loader.declarations.knowledge import FOLDER, is_document
 from agentserve.web.errors import Refusal
 
@@ -35,10 +35,9 @@ def store(slug: str, actor: str, uploads: "list[UploadedFile[bytes]]") -> Outcom
         for path, data in _documents(uploads, outcome.problems):
             batch[path] = data
             if len(batch) == _FILES_A_CHANGE or sum(map(len, batch.values())) > _BYTES_A_CHANGE:
-                began = time.monotonic()
-                files.change_files(slug, actor, put=batch)
+                with pause_after():
+                    files.change_files(slug, actor, put=batch)
                 outcome.stored, batch = outcome.stored + len(batch), {}
-                time.sleep(time.monotonic() - began)
         files.change_files(slug, actor, put=batch)
         outcome.stored += len(batch)
     except Refusal as refusal:

@@ -38,7 +38,7 @@ class HostedDeclarations:
     def __init__(self, host: Host, snapshot: Snapshot) -> None:
         self._host, self.snapshot = host, snapshot
         self._failures: list[HostError] = []
-        host.use_files(snapshot)
+        host.imports.snapshot = snapshot
 
     def within(self, folder: str) -> Self:
         view = copy.copy(self)
@@ -60,7 +60,7 @@ class HostedDeclarations:
 
     def set_up_django(self, file: str, project: Django, secrets: Mapping[str, str]) -> bool:
         folder = (self.snapshot.root / project.path).resolve()
-        self._host.django = DjangoSetup(file, project, folder, secrets)
+        self._host.imports.django = DjangoSetup(file, project, folder, secrets)
         found = self._ask(manifest.DJANGO, file, manifest.DJANGO)
         return bool(found and not found.problems)
 
