@@ -48,8 +48,7 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
     if route := _STREAM.fullmatch(path):
         consumer = _CONSUMERS.get((scope.get("method") or scope["type"], route["kind"]))
         if consumer and (slug := _slug(route)):
-            scope["url_route"] = {"kwargs": {"slug": slug, "sessionId": route["sessionId"]}}
-            return await consumer()(scope, receive, send)
+            return await consumer(slug, route["sessionId"])(scope, receive, send)
     if scope["type"] == "websocket":
         return await send({"type": "websocket.close"})
     if (route := _MCP.fullmatch(path)) and (slug := _slug(route)):

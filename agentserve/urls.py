@@ -9,8 +9,10 @@ from agentserve.console.approvals import card_page
 from agentserve.console.playground import urls as playground
 from agentserve.deployments.api import AgentList
 from agentserve.telemetry.api import Metrics
+from channels_app.streams import AnswerStream
 from channels_app.webhooks.openapi import add_channels
 from sessions.api.info import OpenApiView
+from sessions.api.urls import sending_routes
 
 handler400 = "agentserve.web.errors.bad_request"
 handler404 = "agentserve.console.playground.pages.not_found"
@@ -27,6 +29,7 @@ def per_agent(routes: Any) -> Any:
 
 # The routes that an agent's OpenAPI document describes, its own among them.
 agent_api: list[URLPattern | URLResolver] = [
+    *sending_routes(AnswerStream),
     path("", include("sessions.api.urls")),
     path("", include("channels_app.schedules.api")),
     path("", include("evals.runs.api")),

@@ -7,6 +7,7 @@ import asyncio
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from functools import cached_property
 
 from channels.consumer import AsyncConsumer
 
@@ -14,14 +15,15 @@ from agentserve.access import revocation
 from agentserve.access.authentication import admit
 from agentserve.access.callers import Caller
 from agentserve.access.end_users.request_limits import delay_refusal, open_stream
-from agentserve.access.end_users.visibility import refusal_for
+from agentserve.access.end_users.visibility import refusal_for, shown_answer
 from agentserve.catalog import catalog
-from agentserve.web.errors import Refusal
+from agentserve.web.errors import DATABASE_DOWN, Refusal
 from agentserve.web.json import read_query
 from agentserve.web.pool import in_pool
 from agentserve.web.pooled_handler import Receive, Scope, Send, make_request, send_response
+from agentserve.web.routes import NDJSON, SSE
 from sessions.api.event_lines import line_for
-from sessions.api.schemas import StreamQuery
+from sessions.api.schemas import Accepted, StreamQuery
 from sessions.log.fanout import Follower, Head, fanout, is_idle
 from sessions.log.records import Record
 from sessions.ownership import find_session
@@ -49,7 +51,9 @@ class StreamingConsumer(AsyncConsumer):  # type: ignore[misc]
 
     async def respond(self) -> None: ...
 
-    async def start(self, content_type: str, more: Mapping[str, str] | None = None) -> None:
+    async def start(
+        self, content_type: str, more: Mapping[str, str] | None = None, text: str = ""
+    ) -> None:
         headers = {
             "content-type": content_type,
             "cache-control": "no-store",
@@ -59,7 +63,7 @@ class StreamingConsumer(AsyncConsumer):  # type: ignore[misc]
         }
         encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
         await self.send({"type": "http.response.start", "status": 200, "headers": encoded})
-        await self.write("")  # Daphne holds the headers back until the first write.
+        await self.write(text)  # Daphne holds the headers back until the first write.
 
     async def write(self, text: str) -> None:
         await self.send({"type": "http.response.body", "body": text.encode(), "more_body": True})
@@ -68,11 +72,18 @@ class StreamingConsumer(AsyncConsumer):  # type: ignore[misc]
 class EventStream(StreamingConsumer):
     """Follows a session until the reader leaves. Subclasses frame the events."""
 
+    caller: Caller
     until_idle = False
 
+    def __init__(self, slug: str, session_id: str) -> None:
+        self.slug, self.session_id = slug, session_id
+
+    @cached_property
+    def wants_sse(self) -> bool:
+        return any(n == b"accept" and SSE.encode() in v for n, v in self.scope["headers"])
+
     async def respond(self) -> None:
-        session_id = self.scope["url_route"]["kwargs"]["sessionId"]
-        with fanout.follow(session_id, 0) as follower, ExitStack() as counted:
+        with fanout.follow(self.session_id, 0) as follower, ExitStack() as counted:
             try:
                 head, records = await in_pool(self._open, follower)
                 counted.enter_context(open_stream(self.caller))
@@ -83,14 +94,15 @@ class EventStream(StreamingConsumer):
                 return
             follower.notify(head, records)
             await self.begin()
-            with revocation.watch(
-                self.caller, self._readmit, lambda: follower.notify(None)
-            ) as watch:
-                while not (follower.ended or (self.until_idle and follower.at_rest)):
-                    records = await follower.next(HEARTBEAT_SECONDS)
-                    if not watch.refusal:
-                        await self.emit(records)
-            await (self.cut_off(watch.refusal) if watch.refusal else self.finish())
+            await self.relay(follower)
+
+    async def relay(self, follower: Follower) -> None:
+        with revocation.watch(self.caller, self._readmit, lambda: follower.notify(None)) as watch:
+            while not (follower.ended or (self.until_idle and follower.at_rest)):
+                records = await follower.next(HEARTBEAT_SECONDS)
+                if not watch.refusal:
+                    await self.emit(records)
+        await (self.cut_off(watch.refusal) if watch.refusal else self.finish())
 
     def _open(self, follower: Follower) -> tuple[Head, list[Record]]:
         head = self._admit()
@@ -104,12 +116,13 @@ class EventStream(StreamingConsumer):
         return head, follower.read_page(head)
 
     def _admit(self) -> Head:
-        route = self.scope["url_route"]["kwargs"]
-        self.request = make_request(self.scope)
-        self.wants_sse = "text/event-stream" in self.request.META.get("HTTP_ACCEPT", "")
-        self.caller = admit(self.request, route["slug"], end_users=True)
-        slug = catalog.get(route["slug"]).slug
-        session = find_session(slug, route["sessionId"], self.caller, "view_any")
+        self.request = make_request(self.scope | {"method": "GET"})
+        self.caller = admit(self.request, self.slug, end_users=True)
+        return self.read_head()
+
+    def read_head(self) -> Head:
+        slug = catalog.get(self.slug).slug
+        session = find_session(slug, self.session_id, self.caller, "view_any")
         return Head(session.next_index, is_idle(session.status))
 
     def _readmit(self) -> Caller:
@@ -117,7 +130,7 @@ class EventStream(StreamingConsumer):
         return self.caller
 
     def line(self, record: Record) -> str:
-        return line_for(self.caller, self.scope["url_route"]["kwargs"]["slug"], record)
+        return line_for(self.caller, self.slug, record)
 
     async def refuse(self, refusal: Refusal) -> None: ...
 
@@ -137,7 +150,7 @@ class HttpStream(EventStream):
         await send_response(self.base_send, response, response.content)
 
     async def begin(self) -> None:
-        await self.start("text/event-stream" if self.wants_sse else "application/x-ndjson")
+        await self.start(SSE if self.wants_sse else NDJSON)
 
     async def emit(self, records: Iterable[Record]) -> None:
         if self.wants_sse:
@@ -149,6 +162,42 @@ class HttpStream(EventStream):
 
     async def finish(self) -> None:
         await self.send({"type": "http.response.body"})
+
+
+class AnswerStream(HttpStream):
+    """Answers a send with what it would answer anyway, and then with its events."""
+
+    until_idle = True
+
+    def __init__(self, caller: Caller, slug: str, accepted: Accepted) -> None:
+        super().__init__(slug, accepted.session_id)
+        self.caller, self.accepted = caller, accepted
+
+    async def respond(self) -> None:
+        start = self.accepted.start_index
+        with fanout.follow(self.session_id, start) as follower, ExitStack() as counted:
+            await self.begin()
+            try:
+                counted.enter_context(open_stream(self.caller))
+                follower.notify(*await in_pool(self._first_page, follower))
+            except (Refusal, *DATABASE_DOWN):
+                # The message is stored, so nothing is refused now. The reader resumes by index.
+                return await self.finish()
+            await self.relay(follower)
+
+    def _first_page(self, follower: Follower) -> tuple[Head, list[Record]]:
+        head = self.read_head()
+        return head, follower.read_page(head)
+
+    async def begin(self) -> None:
+        if self.caller.is_end_user:
+            answer = shown_answer(self.slug, self.accepted)
+        else:
+            answer = self.accepted.model_dump_json()
+        if self.wants_sse:
+            await self.start(SSE, text=f"event: accepted\ndata: {answer}\n\n")
+        else:
+            await self.start(NDJSON, text=f"{answer}\n")
 
 
 class WebSocketStream(EventStream):

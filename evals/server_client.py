@@ -82,10 +82,10 @@ class _Marked(Connection):
         return super().persist(unless_over)
 
     def lines(
-        self, path: str, headers: Mapping[str, str] | None = None, **query: Any
+        self, path: str, headers: Mapping[str, str] | None = None, body: Any = None, **query: Any
     ) -> Iterator[Any]:
         self.go_on()
-        return super().lines(path, headers, **query)
+        return super().lines(path, headers, body, **query)
 
 
 class ServerClient:

@@ -44,10 +44,10 @@ class AsyncClient:
     ) -> Result:
         """Send a message, and return when its turn has ended or waits for a person."""
         routes = self._routes.as_user(user)
-        sent = await routes.take_turn(
+        sent, opened = await routes.take_turn(
             session_id, _body(message, output, attachments), idempotency_key
         )
-        log = [event async for event in _turn_events(routes, sent)]
+        log = [event async for event in _turn_events(routes, sent, opened)]
         if sent["startIndex"] and not (log and _ends(log[-1], sent["turnId"])):
             log = await _whole_log(routes, sent["sessionId"])  # It may wait behind another turn.
         return Result.of(log, sent["turnId"], output)
@@ -64,10 +64,10 @@ class AsyncClient:
     ) -> AsyncGenerator[Event]:
         """Send a message, and yield each event of its turn once, however often the line breaks."""
         routes = self._routes.as_user(user)
-        sent = await routes.take_turn(
+        sent, opened = await routes.take_turn(
             session_id, _body(message, output, attachments), idempotency_key
         )
-        async with aclosing(_turn_events(routes, sent)) as events:
+        async with aclosing(_turn_events(routes, sent, opened)) as events:
             async for event in events:
                 if event.turn_id in (sent["turnId"], None):
                     yield event
@@ -156,9 +156,12 @@ def _ends(event: Event, turn_id: str) -> bool:
     return event.turn_id == turn_id and isinstance(event.data, TurnCompleted | TurnFailed)
 
 
-async def _turn_events(routes: Routes, sent: Any) -> AsyncGenerator[Event]:
+async def _turn_events(
+    routes: Routes, sent: Any, opened: AsyncGenerator[Any] | None
+) -> AsyncGenerator[Event]:
     """Turns that others have queued behind this one are not waited for."""
-    async with aclosing(routes.follow(sent["sessionId"], sent["startIndex"])) as records:
+    records = routes.follow(sent["sessionId"], sent["startIndex"], opened=opened)
+    async with aclosing(records):
         async for record in records:
             if event := parse_event(record):
                 yield event

@@ -86,14 +86,14 @@ class Connection:
         send = partial(self.send, "POST", path, content=content, headers=headers)
         return self.persist(lambda: json_of(send()))
 
-    def lines(self, path: str, headers: Headers | None = None, **query: Any) -> Iterator[Any]:
+    def lines(
+        self, path: str, headers: Headers | None = None, body: Any = None, **query: Any
+    ) -> Iterator[Any]:
         import httpx
 
-        timeout, lines = httpx.Timeout(wire.SILENT_SECONDS, connect=10), wire.JsonLines()
+        request, lines = wire.stream_options(body, headers, query), wire.JsonLines()
         try:
-            with self._http.stream(
-                "GET", self.url + path, params=query, headers=headers, timeout=timeout
-            ) as response:
+            with self._http.stream(url=self.url + path, **request) as response:
                 if not response.is_success:
                     response.read()
                     raise refusal_of(response)

@@ -4,12 +4,21 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from json import JSONDecodeError
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from agentserve.client.transports import Transport
 from agentserve.client.wire import ApiError, Headers, json_of, request_options
 from agentserve.text.sanitize import clean
+
+
+class Sent(NamedTuple):
+    """The answer to a message, and the stream of its events if that came with it."""
+
+    accepted: Any
+    events: AsyncGenerator[Any] | None
 
 
 @dataclass(frozen=True)
@@ -47,42 +56,61 @@ class Routes:
         key = key or uuid.uuid4().hex
         if session_id is None:
             return await self.post("session", body=body, key=key)
-        return await self._follow_up(await self.get("session", session_id), body, key)
+        body = _continuing(await self.get("session", session_id), body)
+        return await self.post("session", session_id, body=body, key=key)
 
     async def take_turn(
         self, session_id: str | None, body: Mapping[str, Any], key: str | None
-    ) -> Any:
+    ) -> Sent:
         """Send a message that answers the open question, or else queues and interrupts nobody."""
-        if session_id is None:
-            return await self.send(None, body, key)
         key = key or uuid.uuid4().hex
+        if session_id is None:
+            return await self._send_for_stream("session", body=body, key=key)
+        send = partial(self._send_for_stream, "session", session_id, key=key)
         while True:
             session = await self.get("session", session_id)
-            queued = {**body, "whenBusy": "queue"}
-            now, other = (body, queued) if session["waitingFor"] == "question" else (queued, body)
+            plain = _continuing(session, body)
+            queued = {**plain, "whenBusy": "queue"}
+            now, other = (plain, queued) if session["waitingFor"] == "question" else (queued, plain)
             try:
-                return await self._follow_up(session, now, key)
+                return await send(body=now)
             except ApiError as error:
                 # The key's first request may have found the session in the other state.
                 if error.code == "idempotency_conflict":
-                    return await self._follow_up(session, other, key)
+                    return await send(body=other)
                 if error.code != "stale_token":
                     raise
 
-    async def _follow_up(self, session: Any, body: Mapping[str, Any], key: str) -> Any:
-        session_id = session["sessionId"]
-        if not (token := session.get("continuationToken")):
-            raise ApiError("forbidden", f"You may read session {session_id}, but not continue it.")
-        body = {**body, "continuationToken": token}
-        return await self.post("session", session_id, body=body, key=key)
+    async def _send_for_stream(self, *parts: str, body: Mapping[str, Any], key: str) -> Sent:
+        headers = {**self.headers, "Idempotency-Key": key}
+        lines = self.transport.lines(self.path(*parts), headers, {**body, "stream": True})
+        try:
+            accepted = await anext(lines, None)
+        except JSONDecodeError:
+            accepted = None
+        except ApiError as error:
+            if not error.passing:
+                raise
+            accepted = None
+        if accepted:
+            return Sent(accepted, lines)
+        # A plain request is repeated until it is answered, and says what is wrong with an answer.
+        return Sent(await self.post(*parts, body=body, key=key), None)
 
     async def follow(
-        self, session_id: str, index: int, on_drop: Callable[[ApiError], None] = lambda _: None
+        self,
+        session_id: str,
+        index: int,
+        on_drop: Callable[[ApiError], None] = lambda _: None,
+        opened: AsyncGenerator[Any] | None = None,
     ) -> AsyncGenerator[Any]:
         """Yield each event from `index` once, across reconnections, until the session waits."""
         path = self.path("session", session_id, "stream")
         while True:
-            lines = self.transport.lines(path, self.headers, startIndex=index, until="idle")
+            lines = opened or self.transport.lines(
+                path, self.headers, startIndex=index, until="idle"
+            )
+            opened = None
             try:
                 async with aclosing(lines):
                     async for event in lines:
@@ -97,3 +125,10 @@ class Routes:
             if session["status"] not in ("queued", "running") and session["nextIndex"] <= index:
                 return
             await self.transport.pause()
+
+
+def _continuing(session: Any, body: Mapping[str, Any]) -> dict[str, Any]:
+    if not (token := session.get("continuationToken")):
+        why = f"You may read session {session['sessionId']}, but not continue it."
+        raise ApiError("forbidden", why)
+    return {**body, "continuationToken": token}

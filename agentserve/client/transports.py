@@ -18,7 +18,9 @@ class Transport(Protocol):
     async def send(self, method: str, path: str, repeat: bool, **request: Any) -> "httpx.Response":
         """With `repeat`, try again for as long as a restart would explain the failure."""
 
-    def lines(self, path: str, headers: Headers, **query: Any) -> AsyncGenerator[Any]: ...
+    def lines(
+        self, path: str, headers: Headers, body: Any = None, **query: Any
+    ) -> AsyncGenerator[Any]: ...
 
     async def pause(self) -> None: ...
 
@@ -35,8 +37,10 @@ class BlockingTransport:
         attempt = partial(self._connection.send, method, path, **request)
         return self._connection.persist(attempt) if repeat else attempt()
 
-    async def lines(self, path: str, headers: Headers, **query: Any) -> AsyncGenerator[Any]:
-        for record in self._connection.lines(path, headers=headers, **query):
+    async def lines(
+        self, path: str, headers: Headers, body: Any = None, **query: Any
+    ) -> AsyncGenerator[Any]:
+        for record in self._connection.lines(path, headers, body, **query):
             yield record
 
     async def pause(self) -> None:
@@ -70,14 +74,14 @@ class AsyncTransport:
                 raise failure
             await self.pause()
 
-    async def lines(self, path: str, headers: Headers, **query: Any) -> AsyncGenerator[Any]:
+    async def lines(
+        self, path: str, headers: Headers, body: Any = None, **query: Any
+    ) -> AsyncGenerator[Any]:
         import httpx
 
-        timeout, lines = httpx.Timeout(wire.SILENT_SECONDS, connect=10), wire.JsonLines()
+        request, lines = wire.stream_options(body, headers, query), wire.JsonLines()
         try:
-            async with self._http.stream(
-                "GET", self._url + path, params=query, headers=headers, timeout=timeout
-            ) as response:
+            async with self._http.stream(url=self._url + path, **request) as response:
                 if not response.is_success:
                     await response.aread()
                     raise wire.refusal_of(response)

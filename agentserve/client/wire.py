@@ -60,6 +60,16 @@ def request_options(body: Any, headers: Headers | None, query: Mapping[str, Any]
     }
 
 
+def stream_options(body: Any, headers: Headers | None, query: Mapping[str, Any]) -> dict[str, Any]:
+    """A stream is a GET, unless it answers a `body`."""
+    import httpx
+
+    timeout = httpx.Timeout(SILENT_SECONDS, connect=10)
+    if body is None:
+        return {"method": "GET", "params": query, "headers": headers, "timeout": timeout}
+    return {"method": "POST", "timeout": timeout, **request_options(body, headers, query)}
+
+
 class JsonLines:
     """Reads NDJSON in pieces. httpx's `iter_lines()` would also break a record at U+2028."""
 

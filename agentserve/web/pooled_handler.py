@@ -21,6 +21,7 @@ from agentserve.web.pool import in_pool
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 SPOOLED_BODY = "agentserve.spooled_body"
 """In the scope of a request whose body is large, and has arrived whole."""
@@ -41,7 +42,7 @@ class Later(HttpResponse):
 class Handover(HttpResponse):
     """A view's choice of the ASGI application that is to answer, such as a stream's consumer."""
 
-    def __init__(self, application: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
+    def __init__(self, application: Application) -> None:
         super().__init__()
         self.application = application
 

@@ -5,12 +5,16 @@ from typing import Any, Literal, TypeVar
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel
 
 from agentserve.sdk.events import Wire
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+NDJSON = "application/x-ndjson"
+SSE = "text/event-stream"
 
 
 class Ok(Wire):
@@ -35,7 +39,10 @@ def route(
     query: type[BaseModel] | None = None,
     headers: Sequence[str] = (),
     media_type: str = "application/json",
+    may_stream: bool = False,
 ) -> Callable[[Handler], Handler]:
+    streams = (NDJSON, SSE) if may_stream else ()
+    answers = {(200, media_type): gives} | {(200, each): OpenApiTypes.STR for each in streams}
     fields = query.model_json_schema()["properties"] if query else {}
     parameters = [OpenApiParameter(field, schema) for field, schema in fields.items()]
     parameters += [OpenApiParameter(header, str, OpenApiParameter.HEADER) for header in headers]
@@ -43,7 +50,7 @@ def route(
         operation_id=name,
         request=takes,
         parameters=parameters,
-        responses={(200, media_type): gives, "default": Failure},
+        responses={**answers, "default": Failure},
     )
 
 

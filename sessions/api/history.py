@@ -17,7 +17,7 @@ from agentserve.providers.types import AssistantMessage, Message, UserMessage
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_query
 from agentserve.web.origin import origin_of
-from agentserve.web.routes import reply, route
+from agentserve.web.routes import NDJSON, reply, route
 from sessions.api import schemas
 from sessions.api.event_lines import line_for
 from sessions.history.costs import session_cost
@@ -27,8 +27,6 @@ from sessions.models import Session
 from sessions.ownership import find_session, may_use, visible_sessions
 from sessions.search.matching import search
 from sessions.session_list import on_channel, page_of
-
-NDJSON = "application/x-ndjson"
 
 
 def summarise(session: Session, caller: Caller, origin: str) -> dict[str, Any]:

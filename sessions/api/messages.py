@@ -1,6 +1,7 @@
 """Routes that change a conversation: send, follow up, stop and fork."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from django.http import HttpResponse
@@ -9,16 +10,19 @@ from rest_framework.request import Request
 from agentserve.access.callers import Caller
 from agentserve.access.end_users.admission import require_admitted
 from agentserve.access.end_users.inputs import check_fields
+from agentserve.access.end_users.request_limits import check_stream_limits
 from agentserve.access.end_users.routes import open_to_end_users
 from agentserve.access.permissions import any_caller, needs
 from agentserve.catalog import catalog
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
+from agentserve.loader import Project
 from agentserve.sdk.principals import end_user
 from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
+from agentserve.web.pooled_handler import Application, Handover
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.delete import delete
 from sessions.actions.fork import fork
@@ -38,6 +42,9 @@ _KEY = "Idempotency-Key"
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(?=-|$)")
 _AIM = (HEADER, generation_header.HEADER)
 
+MakeStream = Callable[[Caller, str, schemas.Accepted], Application]
+"""Makes the stream that answers a caller's message to an agent."""
+
 
 def traceparent_of(request: Request, caller: Caller) -> str:
     """It picks the trace that a turn joins and whether that is sampled, so no end user sets it."""
@@ -46,6 +53,8 @@ def traceparent_of(request: Request, caller: Caller) -> str:
 
 
 class SendingView(AgentView):
+    answer_stream: MakeStream | None = None
+
     def message_options(self, body: schemas.NewSession | schemas.FollowUp) -> MessageOptions:
         check_fields(self.caller, body)
         # Tools trust the state, since only a channel's own code can set it.
@@ -82,24 +91,37 @@ class SendingView(AgentView):
         message = Message.from_text(sender, body.message, options, user)
         return replace(message, sent_by=[self.caller.principal]).with_files(body.attachments)
 
-    def accepted(self, sent: Sent) -> HttpResponse:
+    def deliver(
+        self, project: Project, to: Address | FollowUp, message: Message, *, stream: bool
+    ) -> HttpResponse:
+        if not (stream and self.answer_stream):
+            return reply(self.accepted(send(project, to, message)))
+        check_stream_limits(self.caller)
+        accepted = self.accepted(send(project, to, message))
+        return Handover(self.answer_stream(self.caller, self.mount.slug, accepted))
+
+    def accepted(self, sent: Sent) -> schemas.Accepted:
         url = catalog.playground_url(self.mount.slug, sent.session_id, origin_of(self.request))
-        return reply(
-            schemas.Accepted(
-                session_id=sent.session_id,
-                continuation_token=sent.continuation_token,
-                turn_id=sent.turn_id or None,
-                start_index=sent.start_index,
-                playground_url=url,
-                trace_url=url + "&view=trace",
-            )
+        return schemas.Accepted(
+            session_id=sent.session_id,
+            continuation_token=sent.continuation_token,
+            turn_id=sent.turn_id or None,
+            start_index=sent.start_index,
+            playground_url=url,
+            trace_url=url + "&view=trace",
         )
 
 
 class NewSessionView(SendingView):
     @needs("chat")
     @open_to_end_users
-    @route("createSession", schemas.Accepted, schemas.NewSession, headers=[_KEY, *_AIM, TRIAL])
+    @route(
+        "createSession",
+        schemas.Accepted,
+        schemas.NewSession,
+        headers=[_KEY, *_AIM, TRIAL],
+        may_stream=True,
+    )
     def post(self, request: Request, slug: str) -> HttpResponse:
         """Start a session with a message. The answer comes once the message is stored."""
         body = read_message(schemas.NewSession, request)
@@ -113,7 +135,7 @@ class NewSessionView(SendingView):
         )
         message = self.message(body, options)
         to = Address(project.slug, eval=eval_of(request), trial=trial_of(request))
-        return self.accepted(send(project, to, message))
+        return self.deliver(project, to, message, stream=body.stream)
 
 
 class SessionView(SendingView):
@@ -127,7 +149,9 @@ class SessionView(SendingView):
 
     @any_caller
     @open_to_end_users
-    @route("sendMessage", schemas.Accepted, schemas.FollowUp, headers=[_KEY, *_AIM])
+    @route(
+        "sendMessage", schemas.Accepted, schemas.FollowUp, headers=[_KEY, *_AIM], may_stream=True
+    )
     def post(self, request: Request, slug: str, sessionId: str) -> HttpResponse:
         """Send a follow-up. The answer has the token for the next one."""
         session = find_session(slug, sessionId, self.caller, "continue_any")
@@ -142,8 +166,8 @@ class SessionView(SendingView):
             answers=when_busy is None,
             answers_for_anyone=self.caller.can("continue_any"),
         )
-        message = self.message(body, options)
-        return self.accepted(send(project, FollowUp(session, body.continuation_token), message))
+        to = FollowUp(session, body.continuation_token)
+        return self.deliver(project, to, self.message(body, options), stream=body.stream)
 
     @any_caller
     @open_to_end_users
@@ -179,4 +203,5 @@ class ForkView(SendingView):
         if body.message or body.attachments:
             message = Message.from_caller(self.caller, body.message or "", options)
             message = message.with_files(body.attachments)
-        return self.accepted(fork(self.caller, source, body.at_index, message, eval_of(request)))
+        sent = fork(self.caller, source, body.at_index, message, eval_of(request))
+        return reply(self.accepted(sent))

@@ -119,7 +119,19 @@ OutputSchema = Annotated[
 ]
 
 
+Stream = Annotated[
+    bool,
+    Field(
+        description="Answer with NDJSON: the usual answer, then each event until the session is "
+        "idle. `Accept: text/event-stream` gives SSE.",
+        # It is no part of the message, so a repeat with the same idempotency key may differ in it.
+        exclude_if=lambda _: True,
+    ),
+]
+
+
 class NewSession(MessageBody):
+    stream: Stream = False
     output_schema: OutputSchema = None
     title: str | None = Field(None, max_length=200)
     dry_run: bool = False
@@ -133,6 +145,7 @@ class NewSession(MessageBody):
 
 class FollowUp(MessageBody):
     continuation_token: str
+    stream: Stream = False
     output_schema: OutputSchema = None
     when_busy: Literal["interrupt", "queue"] | None = None
     workspace_files: dict[str, str] = {}

@@ -1,4 +1,4 @@
-from django.urls import path
+from django.urls import URLPattern, path
 
 from sessions.api import (
     decisions,
@@ -15,9 +15,16 @@ from sessions.api import (
 
 _SESSION = "v1/session/<str:sessionId>"
 
+
+def sending_routes(answer_stream: messages.MakeStream) -> list[URLPattern]:
+    """These can answer with a stream, and streams belong to a later part."""
+    return [
+        path("v1/session", messages.NewSessionView.as_view(answer_stream=answer_stream)),
+        path(_SESSION, messages.SessionView.as_view(answer_stream=answer_stream)),
+    ]
+
+
 urlpatterns = [
-    path("v1/session", messages.NewSessionView.as_view()),
-    path(_SESSION, messages.SessionView.as_view()),
     path(f"{_SESSION}/stop", messages.StopView.as_view()),
     path(f"{_SESSION}/fork", messages.ForkView.as_view()),
     path(f"{_SESSION}/feedback", feedback.FeedbackView.as_view()),

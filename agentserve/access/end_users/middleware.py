@@ -1,15 +1,13 @@
 """ASGI middleware for end users: CORS, a WebSocket's token, and the keys that a token needs."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from agentserve.access.end_users import cors, jwts
-from agentserve.web.pooled_handler import Receive, Scope, Send
+from agentserve.web.pooled_handler import Application, Receive, Scope, Send
 
 SUBPROTOCOL = "agentserve"
 _BEARER = "bearer."
-
-Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
 async def serve(application: Application, scope: Scope, receive: Receive, send: Send) -> None:

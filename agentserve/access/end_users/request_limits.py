@@ -18,21 +18,24 @@ _LONGEST_DELAY_SECONDS = 5
 _Who = tuple[str, str]
 _VISITORS: _Who = ("", VISITOR)
 
-# Only the event loop uses these.
+# Only the event loop changes these.
 _streams: Counter[_Who] = Counter()
 _refusal_due: dict[_Who, float] = {}
 """When each one's latest refusal is to be sent. The least recently refused come first."""
 
 
-@contextmanager
-def open_stream(caller: Caller) -> Iterator[None]:
-    """Count a request that follows a session, or refuse it."""
+def _stream_limits(caller: Caller) -> dict[_Who, int]:
     config, limits = get_config(), {}
     if caller.is_end_user:
         limits[caller.only_agent, caller.principal] = config.max_user_streams
     if caller.principal.startswith(VISITOR):
         limits[_VISITORS] = config.max_visitor_streams
-    for who, most in limits.items():
+    return limits
+
+
+def check_stream_limits(caller: Caller) -> None:
+    """Refuse a caller who may open no further stream. Any thread may call this."""
+    for who, most in _stream_limits(caller).items():
         if _streams[who] < most:
             continue
         if who == _VISITORS:
@@ -40,6 +43,13 @@ def open_stream(caller: Caller) -> Iterator[None]:
             raise Refusal("rate_limited", why, limit="visitorStreams")
         why = f"The limit is {most:,} open streams. Close one."
         raise Refusal("rate_limited", why, limit="userStreams")
+
+
+@contextmanager
+def open_stream(caller: Caller) -> Iterator[None]:
+    """Count a request that follows a session, or refuse it."""
+    check_stream_limits(caller)
+    limits = _stream_limits(caller)
     _streams.update(list(limits))
     try:
         yield

@@ -72,5 +72,9 @@ def test_a_user_and_visitors_together_have_a_share_of_the_streams(turns, user_of
         assert [limit_met(one) for _ in range(3)] == [None, None, "userStreams"]
         assert [limit_met(two) for _ in range(2)] == [None, "visitorStreams"]
         assert limit_met(customer) is None
+        sessions = one.agent.get("/sessions").json()
+        streamed = one.agent.post("/session", json={"message": "Hi", "stream": True})
+        assert streamed.json()["error"]["details"]["limit"] == "userStreams"
+        assert one.agent.get("/sessions").json() == sessions
         streams.close()
         eventually(lambda: limit_met(one) is None)
