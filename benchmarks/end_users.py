@@ -26,8 +26,7 @@ import jwt
 
 from benchmarks.compare import dialects, load, usage
 from benchmarks.compare.launch import Launcher, Running
-from benchmarks.compare.model import Json
-from benchmarks.compare.servers import AGENTS, DIRECT, OURS
+from benchmarks.compare.servers import AGENTS, DIRECT, OURS, STATE_AND_PORT
 
 _FIRST_TEXT_RATIO, _CPU_RATIO = 2, 1.1
 _KEY = "a key for a benchmark, whose data is thrown away after it"
@@ -44,18 +43,11 @@ class Chat(dialects.Agentserve):
     def __init__(self, http: aiohttp.ClientSession, agent: str, token: str = "") -> None:
         super().__init__(http)
         self.sessions = f"/{agent}/v1/session"
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-
-    async def post(self, path: str, body: Json) -> Json:
-        async with self.http.post(path, json=body, headers=self._headers) as reply:
-            return dict(await reply.json())
-
-    async def stream(self, **query: str) -> aiohttp.ClientResponse:
-        return await self.http.get(f"{self.path}/stream", params=query, headers=self._headers)
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     async def session_ids(self, status: str) -> list[str]:
         path = f"{self.sessions}s?status={status}"
-        async with self.http.get(path, headers=self._headers) as reply:
+        async with self.http.get(path, headers=self.headers) as reply:
             return [session["sessionId"] for session in (await reply.json())["sessions"]]
 
 
@@ -78,15 +70,15 @@ def _agent_files() -> Iterator[tuple[str, str]]:
 async def _serving() -> AsyncIterator[Running]:
     server = replace(
         OURS,
-        arguments=("-m", "agentserve", "serve", "--dir", "agents", "--state-root", "state"),
+        arguments=("-m", "agentserve", "serve", "--dir", "agents", *STATE_AND_PORT),
         env={"USERS_KEY": _KEY},
         files=dict(_agent_files()),
     )
     with tempfile.TemporaryDirectory() as name:
-        python, folder = Path(sys.executable), Path(name)
+        folder = Path(name)
         async with (
-            Launcher(DIRECT, python, folder, folder / "model.log").fresh() as model,
-            Launcher(server, python, folder, folder / "server.log", model.url).fresh() as running,
+            Launcher(DIRECT, folder, folder / "model.log").fresh() as model,
+            Launcher(server, folder, folder / "server.log", model.url).fresh() as running,
         ):
             for agent in list(_LIMITS) * 5:
                 await load.standard_turn(Chat(running.http, agent, _new_user(agent)))

@@ -1,18 +1,18 @@
 """Runs agentserve and its peers in turn on the standard turn, and writes a table and a plot.
 
     python -m benchmarks.compare
-    python -m benchmarks.compare --only throughput --servers agentserve agno --repeats 1
-    python -m benchmarks.compare --hold
+    python -m benchmarks.compare --only paced-8 --servers agentserve agno --repeats 1
+    python -m benchmarks.compare --hold paced-64
 
-It needs Linux. Aegra and agentserve-postgres get a scratch database on the PostgreSQL at
+It needs Linux, and Node 24 or newer on PATH for Mastra, eve and the AI SDK.
+Aegra and agentserve-postgres get a scratch database on the PostgreSQL at
 DATABASE_URL and on the Redis at REDIS_URL, by default those on this machine's standard ports.
-It exits with 1 if a server could not be measured, or if a turn of agentserve failed.
+It exits with 1 if a server could not be measured, a turn of agentserve failed, or a ratio is
+past its limit.
 """
 
 import argparse
 import asyncio
-import os
-import resource
 import signal
 import sys
 import time
@@ -20,14 +20,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import uvloop
 from platformdirs import user_cache_path
 
 from benchmarks.compare import environments, machine, report, runs
 from benchmarks.compare.launch import Launcher
-from benchmarks.compare.measures import MEASURES
+from benchmarks.compare.measures import BY_DEFAULT, MEASURES
 from benchmarks.compare.results import Results
-from benchmarks.compare.servers import DIRECT, OURS_ON_SERVICES, SERVERS, Server, Unavailable
+from benchmarks.compare.servers import DIRECT, SERVERS, Server, Unavailable
 from benchmarks.compare.services import Services
+from benchmarks.compare.targets import verdicts
 from benchmarks.compare.timing import Size
 
 
@@ -50,14 +52,14 @@ def parse() -> argparse.Namespace:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, usual = parser.add_argument, [name for name in SERVERS if name != OURS_ON_SERVICES.name]
+    add, usual = parser.add_argument, [name for name in SERVERS if SERVERS[name].by_default]
     add(
         "--only",
         nargs="+",
         choices=MEASURES,
-        default=list(MEASURES),
+        default=BY_DEFAULT,
         metavar="MEASURE",
-        help=f"any of {', '.join(MEASURES)}",
+        help=f"any of {', '.join(MEASURES)}; by default the first {len(BY_DEFAULT)}",
     )
     add(
         "--servers",
@@ -65,10 +67,10 @@ def parse() -> argparse.Namespace:
         choices=SERVERS,
         default=usual,
         metavar="SERVER",
-        help=f"any of {', '.join(SERVERS)}; by default all but {OURS_ON_SERVICES.name}",
+        help=f"any of {', '.join(SERVERS)}; by default the first {len(usual)}",
     )
     for flag, default, meaning in (
-        ("--repeats", 3, "samples of each measure"),
+        ("--repeats", 3, "samples of each figure that a ratio depends on"),
         ("--seconds", Size.seconds, "length of a throughput run"),
         ("--events", Size.events, "events in the full database"),
         ("--streams", Size.streams, "idle streams"),
@@ -79,7 +81,7 @@ def parse() -> argparse.Namespace:
         "--hold",
         nargs="?",
         const="throughput",
-        choices=runs.HELD_LOADS,
+        choices=BY_DEFAULT,
         help="keep the first server under this load until Ctrl-C or SIGTERM, for a profiler",
     )
     add(
@@ -102,46 +104,48 @@ def parse() -> argparse.Namespace:
         parser.error("each stream follows a parked session, so --streams cannot exceed --approvals")
     if options.hold:
         options.servers = options.servers[:1]
-    elif "paced" in options.only and DIRECT.name not in options.servers:
-        options.servers.append(DIRECT.name)  # That measure's ratio is against it.
+    elif DIRECT.name not in options.servers:
+        options.servers.append(DIRECT.name)  # It takes part only where a ratio is against it.
     results = Path(__file__).parent.parent / "results"
     options.out = (options.out or results / time.strftime("%Y%m%d-%H%M%S")).resolve()
     options.cache = options.cache.resolve()
     return options
 
 
-def prepare(server: Server, options: argparse.Namespace, model_url: str = "") -> Launcher:
+def prepare(
+    server: Server, options: argparse.Namespace, results: Results, model_url: str
+) -> Launcher:
     if server.role == "ours":
         server = replace(server, env={**server.env, **dict(options.env)})
-    services = Services(
-        os.environ.get("DATABASE_URL") or "postgresql://postgres@127.0.0.1/postgres",
-        os.environ.get("REDIS_URL") or "redis://127.0.0.1:6379",
-    )
-    return Launcher(
+    launcher = Launcher(
         server,
-        environments.python_for(server, options.cache),
         scratch=options.cache,
         log=options.out / f"{server.name}.log",
         model_url=model_url,
-        services=services if server.uses_services else None,
+        services=Services.from_environment() if server.uses_services else None,
     )
+    if server.role != "peer":
+        return launcher
+    installed = environments.install(server, options.cache)
+    results.about[server.name] = installed.version
+    return replace(launcher, interpreter=installed.interpreter, installed=installed.folder)
 
 
 async def measure(options: argparse.Namespace, results: Results) -> None:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    async with prepare(DIRECT, options).fresh() as model:
+    async with prepare(DIRECT, options, results, "").fresh() as model:
         if options.hold:
-            await runs.hold(prepare(SERVERS[options.servers[0]], options, model.url), options.hold)
+            launcher = prepare(SERVERS[options.servers[0]], options, results, model.url)
+            await runs.hold(launcher, MEASURES[options.hold], results.size)
         launchers: dict[str, Launcher | Unavailable] = {}
         for server in map(SERVERS.__getitem__, options.servers):
-            if not any(server.role in MEASURES[name].roles for name in options.only):
+            if not any(MEASURES[name].includes(server) for name in options.only):
                 continue
             try:
-                launchers[server.name] = launcher = prepare(server, options, model.url)
-                if server.role == "peer":
-                    results.about[server.name] = environments.version(server, launcher.python)
+                launchers[server.name] = prepare(server, options, results, model.url)
             except Unavailable as error:
+                print(f"{server.name}: {error}", file=sys.stderr)
                 launchers[server.name] = error
         save = partial(report.write, results, options.out)
         await runs.compare(launchers, options.only, options.repeats, results, save)
@@ -151,19 +155,18 @@ def main() -> int:
     options = parse()
     if sys.platform != "linux":
         sys.exit("This benchmark reads /proc, so it needs Linux.")
-    # Every stream is an open file, here and in the server, which inherits the limit.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    machine.lift_open_file_limit()
     for folder in (options.out, options.cache):
         folder.mkdir(parents=True, exist_ok=True)
     about = machine.describe(options.cache) | {
         "Settings": " ".join(map("=".join, options.env)) or "the defaults",
-        "Repeats": f"{options.repeats}, with throughput runs of {options.seconds} s",
+        "Rounds": f"{options.repeats}, with throughput runs of {options.seconds} s",
     }
     size = Size(options.seconds, options.events, options.streams, options.approvals)
     results = Results(about, size)
     try:
-        asyncio.run(measure(options, results))
+        # On asyncio's own loop, `direct` would cost more than it has to.
+        uvloop.run(measure(options, results))
     except Unavailable as error:
         sys.exit(str(error))
     except (KeyboardInterrupt, asyncio.CancelledError):
@@ -178,7 +181,8 @@ def main() -> int:
         for everyone in results.series.values()
         for server, series in everyone.items()
     )
-    return 1 if failed or "Incomplete" in results.about else 0
+    missed = any(verdict.faults for verdict in verdicts(results))
+    return 1 if failed or missed or "Incomplete" in results.about else 0
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
-"""How to hold a conversation with each server, over HTTP."""
+"""How to hold a conversation over HTTP, with agentserve or with the model itself."""
 
 import json
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
+from itertools import count
 from typing import Any
 
 import aiohttp
 
+from benchmarks.compare import workload
 from benchmarks.compare.model import FORECAST, Json
 
 
@@ -40,13 +42,14 @@ class Conversation(ABC):
     def __init__(self, http: aiohttp.ClientSession) -> None:
         self.http = http
         self.id = str(uuid.uuid4())
+        self.headers: dict[str, str] = {}
 
     @abstractmethod
     def send(self, message: str) -> AsyncIterator[str]:
         """Send a message, and yield the reply's text until the turn ends."""
 
     async def post(self, path: str, body: Json) -> Any:
-        async with self.http.post(path, json=body) as reply:
+        async with self.http.post(path, json=body, headers=self.headers) as reply:
             return await reply.json()
 
     async def server_sent(self, path: str, **options: Any) -> AsyncIterator[tuple[str, Any]]:
@@ -64,7 +67,7 @@ class Conversation(ABC):
 
 
 class Direct(Conversation):
-    """Both model calls of a turn, with no server in between."""
+    """Both model calls of a standard turn. It parses each chunk once, and does nothing else."""
 
     async def send(self, message: str) -> AsyncIterator[str]:
         user = {"role": "user", "content": message}
@@ -75,53 +78,9 @@ class Direct(Conversation):
                     yield text
 
 
-class Agno(Conversation):
-    async def send(self, message: str) -> AsyncIterator[str]:
-        form = {"message": message, "session_id": self.id, "background": "false"}
-        async for name, data in self.server_sent("/agents/weather/runs", data=form):
-            if name == "RunContent" and data.get("content"):
-                yield data["content"]
-            elif name == "RunError":
-                raise TurnError(data.get("content"))
-
-
-class Adk(Conversation):
-    async def send(self, message: str) -> AsyncIterator[str]:
-        body = {
-            "appName": "weather",
-            "userId": "user",
-            "sessionId": self.id,
-            "streaming": True,
-            "newMessage": {"role": "user", "parts": [{"text": message}]},
-        }
-        async for _, data in self.server_sent("/run_sse", json=body):
-            if error := data.get("error") or data.get("errorMessage"):
-                raise TurnError(error)
-            if data.get("partial"):
-                for part in data.get("content", {}).get("parts", []):
-                    if part.get("text"):
-                        yield part["text"]
-
-
-class Aegra(Conversation):
-    thread = ""
-
-    async def send(self, message: str) -> AsyncIterator[str]:
-        self.thread = self.thread or (await self.post("/threads", {}))["thread_id"]
-        body = {
-            "assistant_id": "weather",
-            "input": {"messages": [{"role": "user", "content": message}]},
-            "stream_mode": ["messages-tuple"],
-            "on_disconnect": "continue",
-        }
-        async for name, data in self.server_sent(f"/threads/{self.thread}/runs/stream", json=body):
-            if name == "messages" and data[0]["type"] == "AIMessageChunk" and data[0]["content"]:
-                yield data[0]["content"]
-            elif name == "error":
-                raise TurnError(data)
-
-
 class Agentserve(Conversation):
+    """The caller is trusted for being on this machine."""
+
     sessions = "/weather/v1/session"
     path = ""
     token = ""
@@ -140,7 +99,7 @@ class Agentserve(Conversation):
 
     async def stream(self, **query: str) -> aiohttp.ClientResponse:
         query["startIndex"] = str(self.next_index)
-        return await self.http.get(f"{self.path}/stream", params=query)
+        return await self.http.get(f"{self.path}/stream", params=query, headers=self.headers)
 
     async def events(self, reply: aiohttp.ClientResponse) -> AsyncIterator[Json]:
         async for batch in lines(reply):
@@ -161,3 +120,14 @@ class Agentserve(Conversation):
             completed = completed or event["type"] == "turn.completed"
         if not completed:
             raise TurnError("the stream ended before the turn did")
+
+
+class EndUser(Agentserve):
+    """Each conversation is the next user's, and every request carries that user's token."""
+
+    _numbers = count()
+
+    def __init__(self, http: aiohttp.ClientSession) -> None:
+        super().__init__(http)
+        token = workload.user_token(next(self._numbers) % workload.USERS)
+        self.headers = {"Authorization": f"Bearer {token}"}

@@ -12,7 +12,7 @@ from benchmarks.compare.dialects import Agentserve, TurnError
 from benchmarks.compare.launch import Launcher, Running
 from benchmarks.compare.load import PATIENCE_SECONDS
 from benchmarks.compare.model import TEXT, Json
-from benchmarks.compare.servers import serve_arguments
+from benchmarks.compare.servers import AGENTS, serve_arguments
 from benchmarks.compare.timing import AT_ONCE, Size
 
 _AGENT = "gated_weather"
@@ -54,7 +54,7 @@ class Waiting(Agentserve):
 
 
 async def waiting_cost(launcher: Launcher, size: Size) -> Json:
-    server = replace(launcher.server, arguments=serve_arguments(_AGENT))
+    server = replace(launcher.server, arguments=serve_arguments(AGENTS / _AGENT))
     async with replace(launcher, server=server).fresh() as running:
         # Pools grow on demand, so they are filled before the first count.
         first = [Waiting(running.http) for _ in range(_WARM_UP_SESSIONS)]

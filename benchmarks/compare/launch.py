@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -21,6 +22,7 @@ import psutil
 from benchmarks.compare import dialects
 from benchmarks.compare.servers import Server, Unavailable
 from benchmarks.compare.services import Services
+from benchmarks.compare.workload import Workload
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10
@@ -45,11 +47,14 @@ class Launcher:
     """A server that is installed, and all that it takes to start it."""
 
     server: Server
-    python: Path
     scratch: Path
     log: Path
     model_url: str = ""
     services: Services | None = None
+    interpreter: Path = Path(sys.executable)
+    # Where a peer was built.
+    installed: Path = Path()
+    workload: Workload = "standard"
 
     @contextmanager
     def new_site(self) -> Iterator["Site"]:
@@ -89,15 +94,19 @@ class Site:
     @contextmanager
     def _process(self, port: int) -> Iterator[subprocess.Popen[bytes]]:
         launcher = self.launcher
+        values = {"port": port, "installed": launcher.installed, "workload": launcher.workload}
+        arguments = [argument.format(**values) for argument in launcher.server.arguments]
+        if launcher.server.runtime == "python":
+            arguments.insert(0, "-P")
         with launcher.log.open("ab") as log:
             process = subprocess.Popen(
-                [launcher.python, "-P", *launcher.server.arguments, "--port", str(port)],
+                [launcher.interpreter, *arguments],
                 cwd=self.folder,
-                env=self._environment(),
+                env=self._environment(port),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                process_group=0,
             )
         try:
             yield process
@@ -109,12 +118,15 @@ class Site:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, port: int) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
             "HOME": str(self.folder),
             "OPENAI_API_KEY": "none",
             "OPENAI_BASE_URL": f"{self.launcher.model_url}/v1",
+            "WORKLOAD": self.launcher.workload,
         }
+        if self.launcher.server.runtime == "node":
+            env.update(NODE_ENV="production", HOST="127.0.0.1", PORT=str(port))
         if self.services:
             env.update(DATABASE_URL=self.services.database_url, REDIS_URL=self.services.redis_url)
         return {**env, **self.launcher.server.env}

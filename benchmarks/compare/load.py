@@ -7,10 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 
 import aiohttp
 
+from benchmarks.compare import workload
 from benchmarks.compare.dialects import Conversation, TurnError
 from benchmarks.compare.model import TEXT, Json
 
@@ -22,6 +23,11 @@ PATIENCE_SECONDS = 120
 class Timing:
     first_text_ms: float
     total_ms: float
+    pieces: int
+    # The pause that a reader is in at a random moment, on average. Unlike the plain mean, it is
+    # not lowered by pieces that arrive together.
+    gap_ms: float
+    longest_gap_ms: float
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Plan:
     turns: float = math.inf
     delay_ms: int = 0
     turns_per_session: int = 1
+    # In place of the standard question.
+    message: str = ""
 
 
 @dataclass
@@ -52,7 +60,10 @@ class LoadResult:
         totals = sorted(timing.total_ms for timing in self.timings)
         return figures | {
             "turns_per_s": len(totals) / self.seconds,
-            "first_text_ms": statistics.median(timing.first_text_ms for timing in self.timings),
+            **{
+                name: statistics.median(getattr(timing, name) for timing in self.timings)
+                for name in ("first_text_ms", "pieces", "gap_ms", "longest_gap_ms")
+            },
             "p50_ms": statistics.median(totals),
             "p99_ms": totals[math.ceil(0.99 * len(totals)) - 1],
         }
@@ -67,19 +78,28 @@ def describe(error: Exception) -> str:
 
 
 async def standard_turn(conversation: Conversation, delay_ms: int = 0) -> Timing:
-    began, first, parts = time.perf_counter(), 0.0, []
+    return await turn(conversation, workload.question(delay_ms))
+
+
+async def turn(conversation: Conversation, message: str) -> Timing:
+    began, arrivals, parts = time.perf_counter(), [], []
     async with asyncio.timeout(PATIENCE_SECONDS):
-        async for text in conversation.send(f"Weather in Paris? delay_ms={delay_ms}"):
-            first = first or time.perf_counter()
+        async for text in conversation.send(message):
+            arrivals.append(time.perf_counter())
             parts.append(text)
+    total_ms = (time.perf_counter() - began) * 1000
     if "".join(parts) != TEXT:
         raise TurnError("incomplete or wrong text")
-    return Timing((first - began) * 1000, (time.perf_counter() - began) * 1000)
+    # A reply that comes in one piece was one pause from start to end.
+    gaps = [(later - earlier) * 1000 for earlier, later in pairwise(arrivals)] or [total_ms]
+    gap_ms = sum(gap * gap for gap in gaps) / sum(gaps)
+    return Timing((arrivals[0] - began) * 1000, total_ms, len(parts), gap_ms, max(gaps))
 
 
 async def run(new_conversation: Callable[[], Conversation], plan: Plan) -> LoadResult:
     """The clock runs until the last turn ends, so no work is done outside it."""
     outcome, tickets, began = LoadResult(), count(), time.perf_counter()
+    message = plan.message or workload.question(plan.delay_ms)
 
     async def customer() -> None:
         left = 0
@@ -88,7 +108,7 @@ async def run(new_conversation: Callable[[], Conversation], plan: Plan) -> LoadR
                 conversation, left = new_conversation(), plan.turns_per_session
             left -= 1
             try:
-                outcome.timings.append(await standard_turn(conversation, plan.delay_ms))
+                outcome.timings.append(await turn(conversation, message))
             except FAILURES as error:
                 outcome.errors[describe(error)] += 1
                 left = 0

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 import sqlite3
 import subprocess
 import sys
@@ -28,6 +29,12 @@ def describe(scratch: Path) -> dict[str, str]:
         "agentserve": f"{_commit()} on {python_build(Path(sys.executable))}, "
         f"SQLite {sqlite3.sqlite_version}",
     }
+
+
+def lift_open_file_limit() -> None:
+    """Every stream is an open file, here and in the server, which inherits the limit."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 def _commit() -> str:

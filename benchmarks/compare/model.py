@@ -1,8 +1,13 @@
 """The model of the standard turn: a Chat Completions server that costs almost no CPU.
 
 A user message gets a `get_weather` call, and that call's result gets 200 one-word chunks.
-"delay_ms=N" in the user's message paces them. Every reply is encoded in advance, because
-`ScriptedModel` would take much of the CPU that the server under test needs.
+Every reply is encoded in advance, because `ScriptedModel` would take much of the CPU that the
+server under test needs. These words in the user's message change the turn:
+
+    delay_ms=20   A chunk is sent every 20 ms.
+    calls=0       No tool is called.
+    calls=5       The heavy turn: `look_up_1` to `look_up_4` are called first, one at a time.
+    tool=NAME     That tool is called in place of `get_weather`.
 """
 
 import argparse
@@ -12,17 +17,23 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, cast
+
+import uvloop
 
 Json = dict[str, Any]
 
 WORDS = [f"w{number} " for number in range(200)]
 TEXT = "".join(WORDS)
 FORECAST = "Sunny in Paris"
+ENTRY = "Found an entry for Paris"
+HEAVY_TOOLS, HEAVY_CALLS, HEAVY_CHARS = 30, 5, 100_000
 
 _ID = "X" * 32  # Swapped for a unique id of equal length in each reply.
 _LENGTH = re.compile(rb"(?i)\ncontent-length: *(\d+)")
-_DELAY = re.compile(r"delay_ms=(\d+)")
+_OPTION = re.compile(r"(delay_ms|calls|tool)=(\w+)")
+_OPTIONS_WITHIN = 400
 
 
 def _frame(data: str) -> bytes:
@@ -48,15 +59,18 @@ def _response(status: str, body: Json) -> bytes:
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 200, "total_tokens": 220}
 _TAIL = _chunk(choices=[], usage=_USAGE) + _frame("[DONE]") + b"0\r\n\r\n"
-_FUNCTION = {"name": "get_weather", "arguments": '{"city":"Paris"}'}
-_CALL = {"index": 0, "id": f"call_{_ID}", "type": "function", "function": _FUNCTION}
-_TOOL_REPLY = (
-    _HEAD + _delta({"role": "assistant", "tool_calls": [_CALL]}) + _delta({}, "tool_calls") + _TAIL
-)
 _TEXT_HEAD = _HEAD + _delta({"role": "assistant", "content": ""})
 _TEXT_FRAMES = [_delta({"content": word}) for word in WORDS]
 _TEXT_FRAMES[-1] += _delta({}, "stop") + _TAIL
 _TEXT_PIECES = (_TEXT_HEAD + b"".join(_TEXT_FRAMES)).split(_ID.encode())
+
+
+@cache
+def _call(name: str, parameter: str) -> bytes:
+    function = {"name": name, "arguments": json.dumps({parameter: "Paris"})}
+    call = {"index": 0, "id": f"call_{_ID}", "type": "function", "function": function}
+    opening = _delta({"role": "assistant", "tool_calls": [call]})
+    return _HEAD + opening + _delta({}, "tool_calls") + _TAIL
 
 
 class Pacer:
@@ -111,13 +125,16 @@ class Connection(asyncio.Protocol):
     def _complete(self, request: Json) -> None:
         messages, unique = request["messages"], os.urandom(16).hex().encode()
         self._latest["messages"] = len(messages)
-        if not request.get("stream"):
-            self._refuse("The standard turn is streamed.")
-        elif messages[-1]["role"] != "tool":
-            self._transport.write(_TOOL_REPLY.replace(_ID.encode(), unique))
-        elif FORECAST not in str(messages[-1]["content"]):
-            self._refuse("The tool did not run.")
-        elif delay := _delay_ms(messages):
+        options, results = _present_turn(messages)
+        calls = int(options.get("calls", 1))
+        if fault := _fault(request, calls, results):
+            self._refuse(fault)
+        elif len(results) < calls:
+            reply = _call(options.get("tool", "get_weather"), "city")
+            if len(results) < calls - 1:
+                reply = _call(f"look_up_{len(results) + 1}", "query")
+            self._transport.write(reply.replace(_ID.encode(), unique))
+        elif delay := int(options.get("delay_ms", 0)):
             self._metronome.step(self._paced(delay, unique))
         else:
             self._transport.write(unique.join(_TEXT_PIECES))
@@ -135,10 +152,29 @@ class Connection(asyncio.Protocol):
             self._transport.write(frame.replace(slot, unique))
 
 
-def _delay_ms(messages: list[Json]) -> int:
-    asked = next(message for message in reversed(messages) if message["role"] == "user")
-    found = _DELAY.search(str(asked["content"]))
-    return int(found[1]) if found else 0
+def _present_turn(messages: list[Json]) -> tuple[dict[str, str], list[str]]:
+    """The options in the last user message, and the tools' results since then."""
+    results: list[str] = []
+    for message in reversed(messages):
+        if message["role"] == "user":
+            return dict(_OPTION.findall(str(message["content"]), 0, _OPTIONS_WITHIN)), results
+        if message["role"] == "tool":
+            results.insert(0, str(message["content"]))
+    return {}, results
+
+
+def _fault(request: Json, calls: int, results: list[str]) -> str:
+    """A server that left some of the work out gets no answer."""
+    if not request.get("stream"):
+        return "The standard turn is streamed."
+    if results and (FORECAST if len(results) == calls else ENTRY) not in results[-1]:
+        return "The tool did not run."
+    if calls == HEAVY_CALLS:
+        if len(request.get("tools", ())) < HEAVY_TOOLS:
+            return "Some of the tools are missing."
+        if sum(len(str(m.get("content") or "")) for m in request["messages"]) < HEAVY_CHARS:
+            return "Some of the history is missing."
+    return ""
 
 
 async def serve(port: int) -> None:
@@ -152,4 +188,4 @@ async def serve(port: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
-    asyncio.run(serve(parser.parse_args().port))
+    uvloop.run(serve(parser.parse_args().port))

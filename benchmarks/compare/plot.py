@@ -1,5 +1,6 @@
 """Draws a run as an SVG: one panel of bars for each measure, from zero on a linear scale."""
 
+import textwrap
 from dataclasses import dataclass
 from html import escape
 
@@ -19,11 +20,20 @@ class Panel:
     figures: tuple[str, ...]
 
 
+CAVEAT = (
+    "The unpaced model sends its whole reply at once, which suits a server that merges deltas, as "
+    "agentserve does. It stores every event, Agno and Pydantic AI only the end of a run, and the "
+    "AI SDK nothing."
+)
 _PANELS = (
-    Panel("Turns a second, 32 at once (more is better)", "throughput", ("turns_per_s",)),
-    Panel("CPU per turn, ms", "throughput", ("cpu_ms",)),
-    Panel("Time to first text, one at a time, ms", "latency", ("first_text_ms",)),
-    Panel("200 paced sessions, p99 turn time, ms", "paced", ("p99_ms",)),
+    Panel("8 paced sessions, CPU a turn, ms", "paced-8", ("cpu_ms",)),
+    Panel("8 paced sessions, usual gap in the text, ms", "paced-8", ("gap_ms",)),
+    Panel("200 paced sessions, p99 turn time, ms", "paced-200", ("p99_ms",)),
+    Panel("200 paced sessions, median first text, ms", "paced-200", ("first_text_ms",)),
+    Panel("Turns a second, unpaced (more is better)", "throughput", ("turns_per_s",)),
+    Panel("First text, one at a time, ms", "latency", ("first_text_ms",)),
+    Panel("The heavy turn, CPU ms", "heavy", ("cpu_ms",)),
+    Panel("64 paced sessions, CPU a turn, ms", "paced-64", ("cpu_ms",)),
     Panel("First start to ready, s", "startup", ("first_start_s",)),
     Panel("Restart to ready, s", "startup", ("restart_s",)),
     Panel("A long session, ms a turn", "long-session", ("early_ms", "late_ms")),
@@ -51,8 +61,7 @@ def svg(results: Results) -> str:
         top += _HEAD + _ROW * max(len(bars) for _, bars in pair) + _MARGIN
     for note in (
         f"Medians, with a line from the lowest repeat to the highest. {results.about['Hardware']}.",
-        "The peers send one event per token, and agentserve merges deltas. "
-        "Agno on SQLite stores only the end of a run.",
+        *textwrap.wrap(CAVEAT, 150),
     ):
         top += 18
         shapes.append(f'<text x="{_MARGIN}" y="{top}" fill="#5b6472">{escape(note)}</text>')
@@ -73,9 +82,6 @@ def _bars(panel: Panel, results: Results) -> list[Bar]:
     bars, everyone = [], results.series.get(panel.measure, {})
     for name, series in everyone.items():
         server = SERVERS[name]
-        # With no server, throughput measures the load client.
-        if server.role == "direct" and panel.measure == "throughput":
-            continue
         for figure in panel.figures:
             label = server.label
             if len(panel.figures) > 1:

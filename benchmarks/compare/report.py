@@ -9,7 +9,7 @@ from benchmarks.compare import plot
 from benchmarks.compare.measures import MEASURES
 from benchmarks.compare.results import Results, Series, number
 from benchmarks.compare.servers import SERVERS
-from benchmarks.compare.targets import judge, targets
+from benchmarks.compare.targets import verdicts
 
 
 def write(results: Results, folder: Path) -> None:
@@ -19,31 +19,30 @@ def write(results: Results, folder: Path) -> None:
 
 
 def markdown(results: Results) -> str:
-    measured = {name for everyone in results.series.values() for name in everyone}
-    ours = [name for name in SERVERS if name in measured and SERVERS[name].role == "ours"]
+    paced_first = sorted(results.series.items(), key=lambda item: "paced" not in item[0])
     sections = [
         "# Benchmark",
         "\n".join(f"- {name}: {fact}" for name, fact in results.about.items()),
-        "Figures are medians of the repeats, with the lowest and the highest in brackets. "
-        "The peers send one event per token, and agentserve merges deltas. "
-        "Agno on SQLite stores only the end of a run, and agentserve stores every event.",
-        *(_verdicts(results, name) for name in ours),
-        *(_figures(name, everyone) for name, everyone in results.series.items() if everyone),
+        _ratios(results),
+        "Figures are medians, with the lowest and the highest sample in brackets. A server is "
+        "measured again only where that could change a ratio above. A gap is the time between two "
+        f"pieces of a reply's text. {plot.CAVEAT}",
+        *(_figures(name, everyone) for name, everyone in paced_first if everyone),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _verdicts(results: Results, server: str) -> str:
+def _ratios(results: Results) -> str:
     rows = []
-    for target in targets(results.size):
-        if server in results.series.get(target.measure, {}):
-            verdict = judge(target, results, server)
-            ours = "" if verdict.ours is None else f"{number(verdict.ours)} {target.unit}"
-            score = "" if verdict.score is None else f"**{target.show(verdict.score)}**"
-            bounds = target.show(target.must), target.show(target.aim)
-            rows.append([target.title, ours, verdict.against, score, *bounds, verdict.holds])
-    heads = ["Measure", "Ours", "Against", "Result", "Must reach", "Aim", "Holds"]
-    return _table(f"Targets: {SERVERS[server].label}", heads, rows)
+    for verdict in verdicts(results):
+        target, score = verdict.target, verdict.score
+        ours = "" if verdict.ours is None else f"{number(verdict.ours)} {target.unit}"
+        shown = "Not measured" if score is None else f"**{target.show(score)}**"
+        limit = target.show(target.limit) if target.limit else ""
+        holds = "Yes" if limit and score is not None else ""
+        holds = f"No: {', '.join(verdict.faults)}" if verdict.faults else holds
+        rows.append([target.title, ours, verdict.against, shown, limit, holds])
+    return _table("Ratios", ["Measure", "Ours", "Against", "Result", "Limit", "Holds"], rows)
 
 
 def _figures(name: str, everyone: dict[str, Series]) -> str:

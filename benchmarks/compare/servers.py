@@ -1,13 +1,13 @@
 """The servers that are compared, and the command that starts each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from benchmarks.compare import dialects
+from benchmarks.compare import dialects, peer_dialects, workload
 
-AGENTS = Path(__file__).parent.parent / "agents"
+AGENTS = workload.AGENTS
 PEERS = Path(__file__).parent / "peers"
 
 Role = Literal["ours", "peer", "direct"]
@@ -23,66 +23,123 @@ class Server:
     label: str
     role: Role
     dialect: type[dialects.Conversation]
-    # What follows `python`. `--port` is added, and it runs in an empty folder.
+    # What follows `python` or `node`, with {port}, {installed} and {workload} filled in. It runs
+    # in an empty folder.
     arguments: tuple[str, ...]
     ready_path: str
     env: Mapping[str, str] = field(default_factory=dict)
     # Written to that folder, which is also its home.
     files: Mapping[str, str] = field(default_factory=dict)
     uses_services: bool = False
+    runtime: Literal["python", "node"] = "python"
     oldest_python: tuple[int, int] = (3, 11)
+    by_default: bool = True
+    has_heavy_agent: bool = True
 
 
-def serve_arguments(agent: str) -> tuple[str, ...]:
-    return ("-m", "agentserve", "serve", "--dir", str(AGENTS / agent), "--state-root", "state")
+_PORT = ("--port", "{port}")
+STATE_AND_PORT = ("--state-root", "state", *_PORT)
+
+
+def serve_arguments(folder: str | Path) -> tuple[str, ...]:
+    return ("-m", "agentserve", "serve", "--dir", str(folder), *STATE_AND_PORT)
+
+
+def _uvicorn(app: str, *options: str) -> tuple[str, ...]:
+    return ("-m", "uvicorn", app, "--no-access-log", *options, *_PORT)
 
 
 OURS = Server(
     "agentserve",
     "agentserve, SQLite",
     "ours",
-    dialects.Agentserve,
-    serve_arguments("weather"),
+    dialects.EndUser,
+    serve_arguments(f"{{workload}}/{workload.AGENT}"),
     "/readyz",
+    # By default one user starts 8 turns a second at most, which is all that a long session
+    # would then measure.
+    env={"USERS_KEY": workload.USERS_KEY, "AGENTSERVE_MAX_USER_TURNS": "500"},
+    files={
+        f"{name}/{workload.AGENT}/{path}": text
+        for name in get_args(workload.Workload)
+        for path, text in workload.agent_files(name).items()
+    },
 )
-OURS_ON_SERVICES = Server(
-    "agentserve-postgres",
-    "agentserve, PostgreSQL and Redis",
-    "ours",
-    dialects.Agentserve,
-    serve_arguments("weather"),
-    "/readyz",
-    env={"AGENTSERVE_SECRET_KEY": "a key for a benchmark, whose data is thrown away after it"},
+OURS_ON_SERVICES = replace(
+    OURS,
+    name="agentserve-postgres",
+    label="agentserve, PostgreSQL and Redis",
+    env={**OURS.env, "AGENTSERVE_SECRET_KEY": f"{workload.USERS_KEY}, too"},
     uses_services=True,
 )
 AGNO = Server(
     "agno",
     "Agno, SQLite",
     "peer",
-    dialects.Agno,
-    ("-m", "uvicorn", "app:app", "--app-dir", str(PEERS / "agno"), "--no-access-log"),
+    peer_dialects.Agno,
+    _uvicorn("app:app", "--app-dir", str(PEERS / "agno")),
     "/health",
-    env={"AGNO_TELEMETRY": "false"},
+    env={"AGNO_TELEMETRY": "false", "PYTHONPATH": str(PEERS)},
+)
+PYDANTIC_AI = Server(
+    "pydantic-ai",
+    "Pydantic AI, SQLite",
+    "peer",
+    peer_dialects.PydanticAi,
+    _uvicorn("pydantic_app:app", "--app-dir", str(PEERS / "pydantic-ai")),
+    "/health",
+    env={"PYTHONPATH": str(PEERS)},
+)
+MASTRA = Server(
+    "mastra",
+    "Mastra, LibSQL",
+    "peer",
+    peer_dialects.Mastra,
+    ("{installed}/.mastra/output/index.mjs",),
+    "/health",
+    env={"MASTRA_TELEMETRY_DISABLED": "1"},
+    runtime="node",
+)
+EVE = Server(
+    "eve",
+    "eve, SQLite",
+    "peer",
+    peer_dialects.Eve,
+    ("{installed}/agents/{workload}/.output/server/index.mjs",),
+    "/eve/v1/health",
+    env={"EVE_TELEMETRY_DISABLED": "1"},
+    runtime="node",
+)
+AI_SDK = Server(
+    "ai-sdk",
+    "AI SDK, no storage",
+    "peer",
+    peer_dialects.AiSdk,
+    ("{installed}/server.js",),
+    "/health",
+    runtime="node",
 )
 ADK = Server(
     "adk",
     "Google ADK, SQLite",
     "peer",
-    dialects.Adk,
+    peer_dialects.Adk,
     (
         *("-m", "google.adk.cli", "api_server", str(PEERS / "adk" / "agents")),
-        *("--no-reload", "--auto_create_session", "--log_level", "warning"),
+        *("--no-reload", "--auto_create_session", "--log_level", "warning", *_PORT),
         *("--session_service_uri", "sqlite:///adk.db", "--artifact_service_uri", "memory://"),
     ),
     "/health",
     files={".adk/config.json": '{"telemetry": false}'},
+    by_default=False,
+    has_heavy_agent=False,
 )
 AEGRA = Server(
     "aegra",
     "Aegra, PostgreSQL and Redis",
     "peer",
-    dialects.Aegra,
-    ("-m", "uvicorn", "aegra_api.main:app", "--no-access-log"),
+    peer_dialects.Aegra,
+    _uvicorn("aegra_api.main:app"),
     "/health",
     env={
         "AEGRA_CONFIG": str(PEERS / "aegra" / "aegra.json"),
@@ -93,14 +150,17 @@ AEGRA = Server(
     },
     uses_services=True,
     oldest_python=(3, 12),
+    by_default=False,
+    has_heavy_agent=False,
 )
 DIRECT = Server(
     "direct",
     "No server in between",
     "direct",
     dialects.Direct,
-    (str(Path(__file__).with_name("model.py")),),
+    (str(Path(__file__).with_name("model.py")), *_PORT),
     "/",
 )
 
-SERVERS = {server.name: server for server in (OURS, OURS_ON_SERVICES, AGNO, ADK, AEGRA, DIRECT)}
+_PEERS = (AI_SDK, AGNO, PYDANTIC_AI, MASTRA, EVE, ADK, AEGRA)
+SERVERS = {server.name: server for server in (OURS, OURS_ON_SERVICES, DIRECT, *_PEERS)}

@@ -1,5 +1,6 @@
 """PostgreSQL and Redis, for the servers that use them: a database in each, and what they cost."""
 
+import os
 import re
 import socket
 from collections.abc import Iterator
@@ -20,6 +21,13 @@ from benchmarks.databases import scratch_database
 class Services:
     database_url: str
     redis_url: str
+
+    @classmethod
+    def from_environment(cls) -> "Services":
+        return cls(
+            os.environ.get("DATABASE_URL") or "postgresql://postgres@127.0.0.1/postgres",
+            os.environ.get("REDIS_URL") or "redis://127.0.0.1:6379",
+        )
 
     @contextmanager
     def scratch(self) -> Iterator["Services"]:

@@ -1,11 +1,15 @@
 """What a process and its descendants use."""
 
+import ctypes
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
 from benchmarks.compare.model import Json
+
+_LIBC = ctypes.CDLL(None)
 
 
 def total(root: psutil.Process, amount: Callable[[psutil.Process], float]) -> float:
@@ -19,7 +23,16 @@ def total(root: psutil.Process, amount: Callable[[psutil.Process], float]) -> fl
 
 def cpu_seconds(root: psutil.Process) -> float:
     """User and system time, with that of the children that have ended."""
-    return total(root, lambda process: sum(process.cpu_times()[:4]))
+    return total(root, lambda process: _own_seconds(process) + sum(process.cpu_times()[2:4]))
+
+
+def _own_seconds(process: psutil.Process) -> float:
+    """From its CPU clock, because /proc counts in steps of 10 ms, which is most of a turn."""
+    clock = ctypes.c_int()
+    with suppress(OSError, AttributeError):  # It has ended, or the system has no such clock.
+        if _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0:
+            return time.clock_gettime(clock.value)
+    return sum(process.cpu_times()[:2])
 
 
 def machine_cpu_seconds() -> float:

@@ -6,19 +6,14 @@ from agno.agent import Agent
 from agno.db.sqlite import SqliteDb
 from agno.models.openai import OpenAIChat
 from agno.os import AgentOS
-
-
-async def get_weather(city: str) -> str:
-    """Return the weather in a city."""
-    return f"Sunny in {city}"
-
+from peer_tools import TOOLS
 
 db = SqliteDb(db_file="agno.db")
 agent = Agent(
     id="weather",
     model=OpenAIChat(id="mock"),
     instructions="Answer questions about the weather.",
-    tools=[get_weather],
+    tools=TOOLS,
     db=db,
     add_history_to_context=True,
     num_history_runs=1000,  # The default is 3, and the other servers send the whole history.

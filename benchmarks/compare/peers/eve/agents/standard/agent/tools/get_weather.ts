@@ -1,0 +1,4 @@
+import { defineTool } from "eve/tools";
+import { weather } from "../../../../tools.js";
+
+export default defineTool(weather);
