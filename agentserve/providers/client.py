@@ -6,8 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
-
-import httpx
+from typing import TYPE_CHECKING
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import MalformedReply, ProviderFailure
@@ -33,6 +32,9 @@ from agentserve.providers.wire.exchange import Exchange
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
 
+if TYPE_CHECKING:
+    from agentserve.providers.http_client import HttpClient
+
 _RETRIES = 4
 _CORRECTIONS = 3
 _FIRST_WAIT = 0.5
@@ -46,7 +48,7 @@ class ModelClient:
     """Talks to every provider. One client serves all the turns of one event loop."""
 
     def __init__(self) -> None:
-        self._http: httpx.AsyncClient | None = None
+        self._http: HttpClient | None = None
         self._prices = Prices()
         self._libraries = Connections()
         self._quirks: dict[tuple[str, ...], Quirks] = {}
@@ -198,10 +200,11 @@ class ModelClient:
     async def _attempt(
         self, endpoint: Endpoint, request: Request, on_part: OnPart
     ) -> tuple[Exchange, Callable[[], Awaitable[Reply]]]:
-        from agentserve.providers import transport  # Slow, and a server can start without it.
+        # Slow to import, and a server can start without them.
+        from agentserve.providers import http_client, transport
 
         if wire := exchange_for(endpoint.model):
-            self._http = http = self._http or transport.http_client()
+            self._http = http = self._http or http_client.HttpClient()
             exchange = wire(endpoint.model, request, on_part)
             return exchange, partial(transport.perform, http, endpoint, exchange)
         through_library = await self._libraries.exchange(endpoint, request, on_part)

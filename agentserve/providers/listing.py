@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import aiohttp
 import httpx
 
-from agentserve.providers import keys, transport
+from agentserve.providers import keys
 from agentserve.providers.clouds.credentials import needing_extra
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
+from agentserve.providers.http_client import CONNECT_SECONDS, DIRECT, SILENCE_SECONDS
 from agentserve.providers.registry import joined, locate
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
@@ -54,8 +54,9 @@ async def _over_http(endpoint: Endpoint, base_url: str) -> list[str]:
         elif endpoint.account.project:
             headers.setdefault("x-goog-user-project", endpoint.account.project)
     names: list[str] = []
+    timeout = httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
     try:
-        async with transport.http_client() as http:
+        async with httpx.AsyncClient(timeout=timeout, mounts=DIRECT) as http:
             for path in _PATHS.get(prefix, ["/models"]):
                 url = joined(base_url, path).copy_merge_params(_QUERIES.get(prefix, {}))
                 for _ in range(_MOST_PAGES):
@@ -66,7 +67,7 @@ async def _over_http(endpoint: Endpoint, base_url: str) -> list[str]:
                     if not page.get("nextPageToken"):
                         break
                     url = url.copy_set_param("pageToken", page["nextPageToken"])
-    except (httpx.HTTPError, aiohttp.ClientError) as error:
+    except httpx.HTTPError as error:
         problem = f"The connection to {endpoint.url.netloc.decode()} failed: {error}"
         raise ProviderFailure("model_unavailable", problem) from None
     except (ValueError, LookupError, TypeError, AttributeError):

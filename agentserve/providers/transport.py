@@ -1,18 +1,16 @@
 """Sends one request to a model over HTTP, and reads the streamed reply."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
-import httpx
-from httpx_aiohttp import HttpxAiohttpClient
-from httpx_sse import EventSource
 from pydantic_core import PydanticSerializationError, to_json
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
+from agentserve.providers.http_client import SILENCE_SECONDS, HttpClient
+from agentserve.providers.ticker import ticker
 from agentserve.providers.types import Reply
+from agentserve.providers.wire.event_stream import EventSplitter
 from agentserve.providers.wire.exchange import StreamedExchange
 from agentserve.text.sanitize import clean
 
@@ -21,99 +19,106 @@ _HEADERS = {
     "content-type": "application/json",
     "user-agent": "agentserve",
 }
-# A proxy named in the environment cannot reach this machine's loopback.
-DIRECT = {"all://127.0.0.1": None, "all://localhost": None, "all://[::1]": None}
-CONNECT_SECONDS = 15
-SILENCE_SECONDS = 600
 _LINGER_SECONDS = 2
-PAUSE_SECONDS = 0.05
 _ERROR_BYTES = 65_536
+# A block this large shows a reply that comes faster than its reader's buffer could hold it.
+_BURST_BYTES = 2**16
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
-def http_client() -> httpx.AsyncClient:
-    return HttpxAiohttpClient(
-        limits=httpx.Limits(max_connections=None, keepalive_expiry=30),
-        timeout=httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-        mounts=DIRECT,
-    )
-
-
-async def perform(http: httpx.AsyncClient, endpoint: Endpoint, exchange: StreamedExchange) -> Reply:
+async def perform(http: HttpClient, endpoint: Endpoint, exchange: StreamedExchange) -> Reply:
     """Send the exchange's body and read its reply, or raise `ProviderFailure`."""
     try:
         content = to_json(exchange.body)
     except PydanticSerializationError:  # History is clean, but instructions and tools may not be.
         content = to_json(clean(exchange.body))
-    # Built apart from the client, whose cookies would otherwise pass from one agent to another.
     headers = {**_HEADERS, **endpoint.headers}
-    request = httpx.Request("POST", endpoint.url, headers=headers, content=content)
     try:
-        async with _response(http, request) as response:
-            kind = response.headers.get("content-type", "")
-            if response.status_code != 200 or "text/event-stream" not in kind:
-                raise from_response(response.status_code, response.headers, await _start(response))
-            await _read(response, exchange)
-            if exchange.finished:
-                return exchange.reply()
+        try:
+            async with (
+                asyncio.timeout(SILENCE_SECONDS) as silence,
+                await http.post(endpoint.url, headers, content) as response,
+            ):
+                kind = response.headers.get("content-type", "")
+                if response.status != 200 or "text/event-stream" not in kind:
+                    raise from_response(response.status, response.headers, await _start(response))
+                await _Reader(response.content, exchange, silence).read_all()
+        except _BROKEN:
+            if not exchange.finished:
+                raise
+        if exchange.finished:
+            return exchange.reply()
         problem = "The stream ended before the reply did."
-    except (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-        host = endpoint.url.netloc.decode()
-        cause = getattr(error.__cause__, "os_error", error)  # aiohttp's own wording is cluttered.
-        problem = f"The connection to {host} failed: {str(cause) or type(cause).__name__}"
+    except _BROKEN as error:
+        problem = f"The connection to {endpoint.url.netloc.decode()} failed: {_cause(error)}"
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         problem = f"The stream is not in the {exchange.wire} format: {error!r}"
         raise ProviderFailure("model_error", problem) from None
     raise ProviderFailure("model_unavailable", problem, retryable=True)
 
 
-@asynccontextmanager
-async def _response(
-    http: httpx.AsyncClient, request: httpx.Request
-) -> AsyncIterator[httpx.Response]:
-    response = await _send(http, request)
-    try:
-        yield response
-    finally:
-        await response.aclose()
-        # httpx's response and stream refer to each other, which would keep the prompt in memory.
-        del response.stream
+class _Reader:
+    """While text flows, it is parsed at each tick. Its start and the body's end never wait."""
+
+    def __init__(
+        self, body: aiohttp.StreamReader, exchange: StreamedExchange, silence: asyncio.Timeout
+    ) -> None:
+        self._body, self._exchange, self._silence = body, exchange, silence
+        self._events = EventSplitter()
+        self._tick: asyncio.Future[None] | None = None
+        self._heard_at = float("-inf")
+        self._lingers = False
+
+    async def read_all(self) -> None:
+        """Read to the very end, since only then is the connection used again."""
+        body, exchange, text = self._body, self._exchange, self._exchange.text
+        next_tick = ticker().next_tick
+        body.on_eof(self._wake)
+        while block := self._left_unread() or await body.readany():
+            pieces_before = len(text.pieces)
+            try:
+                for data in self._events.feed(block):
+                    exchange.read(data)
+                    if text.pause:
+                        await text.wait_out_pause()
+            finally:
+                text.pass_on()
+            self._extend_time_limit()
+            flows = len(text.pieces) > pieces_before and len(block) < _BURST_BYTES
+            if flows and not (exchange.finished or body.is_eof()):
+                self._tick = next_tick()
+                await self._tick
+
+    def _left_unread(self) -> bytes:
+        """aiohttp would raise for a broken connection without giving what came before the break."""
+        return self._body._read_nowait(-1) if self._body.exception() else b""
+
+    def _wake(self) -> None:
+        if self._tick and not self._tick.done():
+            self._tick.set_result(None)
+
+    def _extend_time_limit(self) -> None:
+        """Moving a timer costs more than reading a block, so it moves at most once a second."""
+        if self._lingers or self._body.is_eof():
+            return
+        now = asyncio.get_running_loop().time()
+        if self._exchange.finished:
+            self._lingers = True
+            self._silence.reschedule(now + _LINGER_SECONDS)
+        elif now - self._heard_at > 1:
+            self._heard_at = now
+            self._silence.reschedule(now + SILENCE_SECONDS)
 
 
-async def _send(http: httpx.AsyncClient, request: httpx.Request) -> httpx.Response:
-    try:
-        return await http.send(request, stream=True)
-    except httpx.ConnectError as error:
-        if isinstance(error.__cause__, aiohttp.ClientConnectorError):
-            raise
-    # The connection was made and then dropped, as happens to one that was kept alive too long.
-    return await http.send(request, stream=True)
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own words hold the proxy's password.
+        return f"The proxy answered with HTTP {error.status}."
+    cause = getattr(error, "os_error", error)  # aiohttp's own wording is cluttered.
+    return str(cause) or type(cause).__name__
 
 
-async def _read(response: httpx.Response, exchange: StreamedExchange) -> None:
-    """Read to the very end, since only then is the connection used again."""
-    read, text = exchange.read, exchange.text
-    try:
-        async with (
-            asyncio.timeout(None) as linger,
-            aclosing(EventSource(response).aiter_sse()) as events,
-        ):
-            async for event in events:
-                if data := event.data:
-                    read(data)
-                    if pause := text.pause:
-                        text.pause = None
-                        await asyncio.wait([pause], timeout=PAUSE_SECONDS)
-                    if exchange.finished and linger.when() is None:
-                        linger.reschedule(asyncio.get_running_loop().time() + _LINGER_SECONDS)
-    except (httpx.HTTPError, TimeoutError):
-        if not exchange.finished:
-            raise
-
-
-async def _start(response: httpx.Response) -> str:
+async def _start(response: aiohttp.ClientResponse) -> str:
     content = b""
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > _ERROR_BYTES:
-            break
+    while len(content) <= _ERROR_BYTES and (block := await response.content.readany()):
+        content += block
     return content.decode(errors="replace")

@@ -15,7 +15,7 @@ from sessions.history.checkpoints import Checkpoint, last_checkpoint
 from sessions.history.deferred_calls import outcome_note, withdrawn_action
 from sessions.history.edits import edit_note
 from sessions.history.files import UnreadFile, past_request_limits, with_file
-from sessions.history.turn_state import TurnState
+from sessions.history.turn_state import DELTAS, TurnState
 from sessions.log.records import Record, read_records
 
 # No tokenizer packs more in. Such a count is missing, or leaves out what the server had cached.
@@ -76,9 +76,13 @@ class History:
 
     def extend(self, records: Iterable[Record]) -> None:
         for record in records:
-            if record.index == self.next_index:
+            if record.index != self.next_index:
+                continue
+            if record.type not in DELTAS:
                 self._apply(record, record.parse())
-                self.next_index += 1
+            elif turn := self.open_turns.get(record.turn_id):
+                turn.apply_delta(record)
+            self.next_index += 1
 
     def withhold(self, faults: Mapping[str, str] | None) -> None:
         """Take these files out for good, so that no provider is sent one that it refused again."""
@@ -97,7 +101,7 @@ class History:
             turn = self.open_turns[record.turn_id] = TurnState()
             self.first_indexes[record.turn_id] = record.index
         turn.apply(record, data)
-        if not record.type.endswith(".appended"):
+        if record.type not in DELTAS:
             self.held_bytes += record.memory()
         match data:
             case events.MessageReceived(after_approval=None):

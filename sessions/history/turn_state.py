@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 from agentserve.sdk import events
 from agentserve.sdk.approvals import Approved
 from agentserve.sdk.events import Action, Usage
@@ -17,6 +19,8 @@ _NOT_BY_THE_RUNNER = (
     events.ApprovalResolved,
     events.QuestionAnswered,
 )
+
+DELTAS = (events.MessageAppended.type, events.ReasoningAppended.type)
 
 Ask = events.ApprovalRequested | events.QuestionRequested
 
@@ -158,6 +162,13 @@ class TurnState:
             case events.QuestionAnswered():
                 self.calls[data.call_id].answer = data.answer
                 self.calls[data.call_id].answer_files = data.attachments
+
+    def apply_delta(self, record: Record) -> None:
+        """Do what `apply` would, without building the event. Most events are deltas."""
+        self.open_message = from_json(record.data)["messageId"]
+        if self.running_since:
+            self.run_seconds += max((record.at - self.running_since).total_seconds(), 0)
+            self.running_since = record.at
 
     def _reopen(self, decided: Action, private: dict[str, Any]) -> None:
         written = decided.model_copy(update={"input": private["written"]})

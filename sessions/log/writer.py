@@ -30,7 +30,7 @@ _BATCH = 200
 @dataclass(slots=True)
 class _Job:
     change: Callable[[Transaction], Any]
-    session_id: str
+    session_ids: tuple[str, ...]
     future: Future[Any]
     result: Any = None
 
@@ -76,19 +76,19 @@ class Writer:
     def detach(self) -> None:
         self.attach()
 
-    def run(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
+    def run(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
         if connection.in_atomic_block:
             raise RuntimeError("Sessions cannot be changed from inside another transaction.")
-        return self.submit(change, session_id).result()
+        return self.submit(change, *session_ids).result()
 
-    async def arun(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
-        return await asyncio.wrap_future(self.submit(change, session_id))
+    async def arun(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
+        return await asyncio.wrap_future(self.submit(change, *session_ids))
 
-    def submit(self, change: Callable[[Transaction], T], session_id: str = "") -> Future[T]:
+    def submit(self, change: Callable[[Transaction], T], *session_ids: str) -> Future[T]:
         with self._starting:
             if self._thread.ident is None:
                 self._thread.start()
-        job = _Job(change, session_id, Future())
+        job = _Job(change, session_ids, Future())
         self._jobs.put(job)
         return job.future
 
@@ -112,7 +112,7 @@ class Writer:
                 if self._pooled:
                     _set_stall_limit("LOCAL")
                 tx = Transaction()
-                tx.lock(job.session_id for job in jobs if job.session_id)
+                tx.lock(each for job in jobs for each in job.session_ids if each)
                 for job in jobs:
                     job.attempt(tx)
                 self._before_commit(tx)

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from agentserve.sdk.events import TurnCompleted
 from agentserve.web.errors import DATABASE_DOWN
@@ -31,52 +33,28 @@ class Journal:
         self.history = history
         self.turn = TurnState()
         self.unsaved_charges: list[spend.Charge] = []  # They go with the next commit.
-        self._writing = asyncio.Lock()
+        self.writing = asyncio.Lock()
 
     async def open(self) -> None:
         log, start = self.claim.log, self.history.next_index
         if log.next_index - start > _FEW_EVENTS:
             later = await retry_on_outage(History.from_checkpoint, log.id, start, log.next_index)
             self.history = later or self.history
-        await self._absorb(log.fresh, log.next_index)
+        await self.absorb(log.fresh, log.next_index)
         self.turn = self.history.open_turns[self.claim.turn_id]
 
     async def write(self, *drafts: Draft) -> None:
-        await self.commit(lambda tx, log: log.append(self.claim.turn_id, *drafts))
+        await self.commit(partial(_append, self.claim.turn_id, drafts))
 
     async def commit(self, change: Callable[[Transaction, Log], T]) -> T:
         """Make a change durable. An outage is waited out, so that no finished work is lost."""
-        claim, retrying = self.claim, False
-        attempt: tuple[T, list[Record]] | None = None
+        async with self.writing:
+            fenced = _FencedChange(self, change)
+            await _commit_through_outage(fenced.make, self.claim.log.id)
+            await fenced.absorb()
+        return fenced.result
 
-        def fenced(tx: Transaction) -> tuple[T, list[Record], int]:
-            nonlocal attempt
-            log = tx.open_claimed(claim.log.id, claim.token)
-            # A commit can go through with only its answer lost.
-            if not (attempt and _is_stored(attempt[1])):
-                before = len(log.fresh)
-                spend.store(tx, charges)
-                attempt = change(tx, log), log.fresh[before:]
-                if not log.claim and all(r.type != TurnCompleted.type for r in attempt[1]):
-                    spend.update_turn(tx, log.top_id, claim.turn_id)
-            return attempt[0], list(log.fresh), log.next_index
-
-        async with self._writing:
-            charges = list(self.unsaved_charges)
-            while True:
-                try:
-                    result, fresh, end = await writer.arun(fenced, claim.log.id)
-                    break
-                except DATABASE_DOWN as error:
-                    if not retrying:
-                        logger.warning("The turn waits for the database: %s", error)
-                    retrying = True
-                    await asyncio.sleep(_RETRY_SECONDS)
-            del self.unsaved_charges[: len(charges)]
-            await self._absorb(fresh, end)
-        return result
-
-    async def _absorb(self, fresh: list[Record], end: int) -> None:
+    async def absorb(self, fresh: list[Record], end: int) -> None:
         """Fold the log up to `end`. `fresh` is its tail, and others may have written before it."""
         history, gap_end = self.history, end - len(fresh)
         while history.next_index < gap_end:
@@ -87,6 +65,92 @@ class Journal:
                 raise LostClaim  # The session was erased.
             history.extend(gap)
         history.extend(fresh)
+
+
+class _FencedChange(Generic[T]):
+    """A change that is made only under the turn's claim, and once however often it is tried."""
+
+    result: T
+
+    def __init__(self, journal: Journal, change: Callable[[Transaction, Log], T]) -> None:
+        self._journal, self._change = journal, change
+        self._charges = list(journal.unsaved_charges)
+        self._written: list[Record] = []
+        self._tail: tuple[list[Record], int] | None = None
+
+    def make(self, tx: Transaction) -> None:
+        claim, self._tail = self._journal.claim, None
+        log = tx.open_claimed(claim.log.id, claim.token)
+        # A commit can go through with only its answer lost.
+        if not _is_stored(self._written):
+            before = len(log.fresh)
+            spend.store(tx, self._charges)
+            self.result = self._change(tx, log)
+            self._written = log.fresh[before:]
+            if not log.claim and all(r.type != TurnCompleted.type for r in self._written):
+                spend.update_turn(tx, log.top_id, claim.turn_id)
+        self._tail = list(log.fresh), log.next_index
+
+    async def absorb(self) -> None:
+        """Bring the journal up to date after the commit, unless its claim was lost."""
+        if self._tail:
+            del self._journal.unsaved_charges[: len(self._charges)]
+            self._charges = []
+            await self._journal.absorb(*self._tail)
+
+
+async def write_together(writes: Mapping[Journal, Sequence[Draft]]) -> dict[Journal, Exception]:
+    """Append to many turns in one change, and return the errors of those that could not be.
+
+    A turn that has lost its claim is passed over.
+    """
+    changes: dict[Journal, _FencedChange[None]] = {}
+    errors: dict[Journal, Exception] = {}
+
+    async def commit(journals: list[Journal]) -> None:
+        def make_all(tx: Transaction) -> None:
+            for journal in journals:
+                with suppress(LostClaim):
+                    changes[journal].make(tx)
+
+        try:
+            await _commit_through_outage(make_all, *[each.claim.log.id for each in journals])
+            for journal in journals:
+                with suppress(LostClaim):
+                    await changes[journal].absorb()
+        except Exception as error:
+            errors.update(dict.fromkeys(journals, error))
+
+    try:
+        for journal, drafts in writes.items():
+            await journal.writing.acquire()
+            append = partial(_append, journal.claim.turn_id, drafts)
+            changes[journal] = _FencedChange(journal, append)
+        await commit(list(changes))
+        if len(errors) > 1:  # One turn's fault must not fail the others.
+            errors.clear()
+            for journal in changes:
+                await commit([journal])
+    finally:
+        for journal in changes:
+            journal.writing.release()
+    return errors
+
+
+def _append(turn_id: str, drafts: Sequence[Draft], tx: Transaction, log: Log) -> None:
+    log.append(turn_id, *drafts)
+
+
+async def _commit_through_outage(change: Callable[[Transaction], None], *session_ids: str) -> None:
+    retrying = False
+    while True:
+        try:
+            return await writer.arun(change, *session_ids)
+        except DATABASE_DOWN as error:
+            if not retrying:
+                logger.warning("The turn waits for the database: %s", error)
+            retrying = True
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def retry_on_outage(read: Callable[..., T], *arguments: Any) -> T:

@@ -19,8 +19,9 @@ def test_reasoning_and_text_stream_and_then_arrive_whole(conversation, scripted)
     usage = Usage(input_tokens=100, output_tokens=7, cache_read_tokens=60, cache_write_tokens=30)
     scripted.add(say("It is warm.", reasoning="abcd", usage=usage))
     reply = conversation.send("How warm?")
-    words = [TextDelta("It "), TextDelta("is "), TextDelta("warm.")]
-    assert conversation.parts == [ReasoningDelta("ab"), ReasoningDelta("cd"), *words]
+    assert conversation.parts[:3] == [ReasoningDelta("ab"), ReasoningDelta("cd"), TextDelta("It ")]
+    later = conversation.parts[3:]  # Words that arrive together are merged.
+    assert later in ([TextDelta("is warm.")], [TextDelta("is "), TextDelta("warm.")])
     assert (reply.text, reply.finish_reason, reply.usage) == ("It is warm.", "stop", usage)
     assert reply.model == conversation.model.id
     [request] = scripted.requests

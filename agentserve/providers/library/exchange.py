@@ -1,6 +1,5 @@
 """One attempt at a reply through pydantic-ai. Retries and fallbacks stay with `ModelClient`."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -19,7 +18,6 @@ from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure
 from agentserve.providers.library import history
 from agentserve.providers.library.errors import failure_of
-from agentserve.providers.transport import PAUSE_SECONDS
 from agentserve.providers.types import OnPart, Reply, Request
 from agentserve.providers.wire.exchange import Exchange, Json, action
 from agentserve.providers.wire.output_schema import enforceable, in_words
@@ -84,9 +82,8 @@ class LibraryExchange(Exchange):
         ) as stream:
             async for event in stream:
                 self._read(event)
-                if pause := self.text.pause:
-                    self.text.pause = None
-                    await asyncio.wait([pause], timeout=PAUSE_SECONDS)
+                self.text.pass_on()
+                await self.text.wait_out_pause()
             self._response = stream.get()
 
     def _parameters(self) -> ModelRequestParameters:

@@ -1,9 +1,9 @@
 """The base class of the wire formats, which collects a reply's text and tool calls."""
 
+import asyncio
 import json
 import secrets
 from abc import ABC, abstractmethod
-from asyncio import Future
 from typing import Any, ClassVar
 
 from pydantic_core import from_json
@@ -20,16 +20,30 @@ from agentserve.text.sanitize import clean
 
 Json = dict[str, Any]
 
+_PAUSE_SECONDS = 0.05
+
 
 class Deltas:
-    """Passes on streamed text, cleaned, and keeps it."""
+    """Passes on streamed text, cleaned, and keeps it.
 
-    def __init__(self, kind: type[TextDelta | ReasoningDelta], on_part: OnPart) -> None:
+    With `merged`, the pieces after the first wait for `pass_on`. With `after`, they follow those.
+    """
+
+    def __init__(
+        self,
+        kind: type[TextDelta | ReasoningDelta],
+        on_part: OnPart,
+        *,
+        merged: bool = False,
+        after: "Deltas | None" = None,
+    ) -> None:
         self.pieces: list[str] = []
-        self.pause: Future[None] | None = None
+        self.pause: asyncio.Future[None] | None = None
         self._kind = kind
         self._on_part = on_part
+        self._merged, self._after = merged, after
         self._held = ""
+        self._passed_on = 0
 
     def add(self, text: str) -> None:
         if self._held or not text.isascii() or "\x00" in text:
@@ -39,12 +53,31 @@ class Deltas:
             text = clean(join([text.removesuffix(self._held)]))
         if text:
             self.pieces.append(text)
-            self.pause = self._on_part(self._kind(text))
+            if not (self._merged and self._passed_on):
+                self.pass_on()
+
+    def pass_on(self) -> None:
+        if waiting := self.pieces[self._passed_on :]:
+            if self._after:
+                self._after.pass_on()
+            self._passed_on = len(self.pieces)
+            self.pause = self._on_part(self._kind("".join(waiting)))
+
+    async def wait_out_pause(self) -> None:
+        if pause := self.pause:
+            self.pause = None
+            await asyncio.wait([pause], timeout=_PAUSE_SECONDS)
+
+    def replace(self, whole: str) -> None:
+        self.pieces.clear()
+        self._passed_on = 0
+        self.add(whole)
 
     def finish(self) -> str:
         if self._held:
             self._held = ""
             self.add("\ufffd")
+        self.pass_on()
         return "".join(self.pieces)
 
 
@@ -56,8 +89,8 @@ class Exchange(ABC):
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         self.model = model
         self.request = request
-        self.text = Deltas(TextDelta, on_part)
-        self.reasoning = Deltas(ReasoningDelta, on_part)
+        self.text = Deltas(TextDelta, on_part, merged=True)
+        self.reasoning = Deltas(ReasoningDelta, on_part, after=self.text)
         self.content = ThinkTags(self.text.add, self.reasoning.add)  # Takes the streamed text.
         self.finished = False
         self.finish_reason: FinishReason = "stop"
@@ -106,9 +139,8 @@ class Exchange(ABC):
     def _restate(self, reasoning: str, text: str) -> str:
         """Withdraw the deltas so far, now that the end shows which of them were reasoning."""
         self._on_part(Discard())
-        for deltas, whole in ((self.reasoning, reasoning), (self.text, text)):
-            deltas.pieces.clear()
-            deltas.add(whole)
+        self.reasoning.replace(reasoning)
+        self.text.replace(text)
         return text
 
 

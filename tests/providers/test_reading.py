@@ -1,0 +1,152 @@
+"""How a reply's bytes are read: in any pieces, and with no wait for a tick where it matters."""
+
+import asyncio
+import json
+import random
+from contextlib import asynccontextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from agentserve.providers import ticker, transport
+from agentserve.providers.client import ModelClient
+from agentserve.providers.registry import exchange_for
+from agentserve.providers.types import ModelError, ReasoningDelta, Request, TextDelta, UserMessage
+from agentserve.providers.wire.event_stream import EventSplitter
+from agentserve.sdk.agent import Model
+from tests.providers.conversation import MODELS
+
+CAPTURES = Path(__file__).parent / "captures"
+REQUEST = Request("", [UserMessage("Hello")])
+HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+END = b"0\r\n\r\n"
+
+
+def read(wire, blocks):
+    model, parts, events = Model(MODELS[wire]), [], EventSplitter()
+    exchange = exchange_for(model)(model, REQUEST, parts.append)
+    for block in blocks:
+        for data in events.feed(block):
+            exchange.read(data)
+        exchange.text.pass_on()
+    assert exchange.finished
+    reply = exchange.reply()
+    assert "".join(part.text for part in parts) == reply.text
+    return reply.text, [(call.tool_name, call.input) for call in reply.calls], reply.usage
+
+
+@pytest.mark.parametrize("wire", MODELS)
+@pytest.mark.parametrize("name", ["text", "tool_call"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_any_splitting_of_the_bytes_gives_the_same_reply(wire, name, line_end):
+    body = (CAPTURES / f"{wire}_{name}.body").read_bytes()
+    body = body.replace(b"Hello", "Grüße\u2028😀".encode())
+    whole, body = read(wire, [body]), body.replace(b"\n", line_end)
+    assert whole[:2] in [
+        ("Grüße\u2028😀, how are you?", []),
+        ("", [("get_weather", {"city": "Paris"})]),
+    ]
+    chance = random.Random(0)
+    for count in (1, 5, 50, 500, len(body) - 1):
+        cuts = [0, *sorted(chance.sample(range(1, len(body)), count)), len(body)]
+        assert read(wire, [body[start:end] for start, end in pairwise(cuts)]) == whole
+
+
+def test_only_the_data_of_whole_events_counts():
+    stream = b": ping\n\nevent: a\ndata:one\ndata:  two\nid: 1\n\ndata: \n\ndata: cut\n"
+    assert EventSplitter().feed(stream) == ["one\n two"]
+
+
+def chunk(finish_reason=None, **delta):
+    event = json.dumps({"choices": [{"delta": delta, "finish_reason": finish_reason}]})
+    return b"%x\r\ndata: %s\n\n\r\n" % (len(event) + 8, event.encode())
+
+
+@asynccontextmanager
+async def streaming():
+    """Yield the server's end of a call, the parts as they come, and the task of the reply."""
+    accepted, parts, client = asyncio.Queue(), asyncio.Queue(), ModelClient()
+
+    async def accept(reader, writer):
+        await reader.readuntil(b'"stream":true')
+        writer.write(HEAD)
+        accepted.put_nowait(writer)
+
+    async with await asyncio.start_server(accept, "127.0.0.1") as server, asyncio.timeout(30):
+        model = Model("chat:m", base_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        env = {"AGENTSERVE_MODEL_RETRIES": "0"}
+        reply = asyncio.create_task(client.complete(model, REQUEST, env, parts.put_nowait))
+        writer = await accepted.get()
+        try:
+            yield writer, parts, reply
+        finally:
+            writer.close()
+            await client.aclose()
+
+
+def test_the_first_text_and_the_end_of_a_reply_wait_for_no_tick(monkeypatch):
+    monkeypatch.setattr(ticker, "TICK_SECONDS", 3600)
+
+    async def check():
+        async with streaming() as (server, parts, reply):
+            server.write(chunk(reasoning="Hm"))
+            assert await parts.get() == ReasoningDelta("Hm")
+            server.write(chunk(content="One"))
+            assert await parts.get() == TextDelta("One")
+            call = {"id": "a", "function": {"name": "f", "arguments": "{}"}}
+            server.write(chunk(content=" two") + chunk("tool_calls", tool_calls=[call]) + END)
+            return await reply
+
+    reply = asyncio.run(check())
+    assert (reply.text, [call.tool_name for call in reply.calls]) == ("One two", ["f"])
+
+
+def test_later_text_comes_merged_and_in_order_while_the_reply_is_open():
+    async def check():
+        async with streaming() as (server, parts, reply):
+            server.write(chunk(content="a"))
+            assert await parts.get() == TextDelta("a")
+            later = [{"content": "b"}, {"content": "c"}, {"reasoning": "?"}, {"content": "d"}]
+            server.write(b"".join(chunk(**delta) for delta in later))
+            expected = [TextDelta("bc"), ReasoningDelta("?"), TextDelta("d")]
+            assert [await parts.get() for _ in expected] == expected
+            server.write(chunk("stop") + END)
+            assert (await reply).text == "abcd"
+
+    asyncio.run(check())
+
+
+def test_a_reply_that_ended_between_two_ticks_outlives_its_connection():
+    async def check():
+        async with streaming() as (server, parts, reply):
+            server.write(chunk(content="One"))
+            await parts.get()
+            server.write(chunk("stop", content=" two"))
+            server.close()
+            assert (await reply).text == "One two"
+
+    asyncio.run(check())
+
+
+def test_a_server_that_falls_silent_is_given_up(monkeypatch):
+    async def check():
+        async with streaming() as (server, _, reply):
+            monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.01)
+            server.write(chunk(content="One"))
+            with pytest.raises(ModelError, match="failed: Timeout") as caught:
+                await reply
+            assert caught.value.code == "model_unavailable"
+
+    asyncio.run(check())
+
+
+def test_a_server_that_keeps_a_finished_stream_open_is_left(monkeypatch):
+    monkeypatch.setattr(transport, "_LINGER_SECONDS", 0.01)
+
+    async def check():
+        async with streaming() as (server, _, reply):
+            server.write(chunk("stop", content="One"))
+            assert (await reply).text == "One"
+
+    asyncio.run(check())
