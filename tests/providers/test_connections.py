@@ -11,6 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from agentserve.providers import http_client
 from agentserve.providers.client import ModelClient
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
@@ -22,6 +23,11 @@ def no_proxies(monkeypatch):
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
+
+
+@pytest.fixture
+def as_if_remote(monkeypatch):
+    monkeypatch.setattr(http_client, "_LOOPBACK", ())
 
 
 def ask(url, monkeypatch, env=None, tls=None, answer=None):
@@ -56,9 +62,10 @@ def basic(login):
 
 
 @pytest.mark.parametrize("name", ["HTTP_PROXY", "all_proxy"])
+@pytest.mark.usefixtures("as_if_remote")
 def test_a_proxy_in_the_environment_is_used_with_its_login(monkeypatch, name):
-    head = ask("http://127.0.0.2:{port}/v1", monkeypatch, {name: "me:secret@127.0.0.1:{port}"})
-    assert head.startswith("POST http://127.0.0.2:")
+    head = ask("http://127.0.0.1:{port}/v1", monkeypatch, {name: "me:secret@127.0.0.1:{port}"})
+    assert head.startswith("POST http://127.0.0.1:")
     assert f"Proxy-Authorization: {basic('me:secret')}" in head
 
 
@@ -67,17 +74,18 @@ def test_a_proxy_is_not_asked_for_loopback(monkeypatch):
     assert head.startswith("POST /v1/chat/completions")
 
 
+@pytest.mark.usefixtures("as_if_remote")
 def test_a_host_in_no_proxy_is_called_directly(monkeypatch):
-    env = {"HTTP_PROXY": "127.0.0.1:{port}", "NO_PROXY": "other.test, 127.0.0.2"}
-    with pytest.raises(ModelError, match=r"The connection to 127\.0\.0\.2"):  # Nothing is there.
-        ask("http://127.0.0.2:{port}/v1", monkeypatch, env)
+    env = {"HTTP_PROXY": "127.0.0.1:{port}", "NO_PROXY": "other.test, 127.0.0.1"}
+    assert ask("http://127.0.0.1:{port}/v1", monkeypatch, env).startswith("POST /v1/")
 
 
+@pytest.mark.usefixtures("as_if_remote")
 def test_a_proxy_that_refuses_a_tunnel_does_not_show_its_password(monkeypatch):
     env = {"HTTPS_PROXY": "http://me:secret@127.0.0.1:{port}"}
     refusal = b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n"
     with pytest.raises(ModelError, match=r"failed: The proxy answered with HTTP 407\.$"):
-        ask("https://127.0.0.2:{port}/v1", monkeypatch, env, answer=refusal)
+        ask("https://127.0.0.1:{port}/v1", monkeypatch, env, answer=refusal)
 
 
 def test_a_login_in_the_url_is_sent_as_a_header(monkeypatch):
