@@ -19,6 +19,9 @@ from agentserve.config import StartError
 _MIGRATION_LOCK = 0x6167656E74
 _LOCK_RETRY_SECONDS = 0.1
 
+# Off in a worker that starts beside running ones, which may be of an older release.
+may_migrate = True
+
 
 @cache
 def prepare() -> None:
@@ -41,6 +44,11 @@ def _migrate() -> None:
     """`migrate` writes even when it has nothing to apply, and every local command starts here."""
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if not may_migrate:
+            raise StartError(
+                "The installed release changes the database, which the running workers still use. "
+                "Make a backup, stop the server, and start it again."
+            )
         call_command("migrate", verbosity=0, skip_checks=True)
 
 

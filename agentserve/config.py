@@ -54,6 +54,8 @@ class Config(BaseSettings):
     """The address to listen on."""
     port: int = Field(3000, ge=0, le=65535)
     """The port to listen on; 0 picks a free one."""
+    workers: int = Field(1, ge=1, le=256)
+    """How many nodes run behind the port, each on a core. More than one needs PostgreSQL."""
     mode: Literal["multi", "single"] = "multi"
     """`single` serves one agent with no `/<slug>` prefix."""
     dev: bool = False

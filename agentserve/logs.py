@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import re
 import sys
 import threading
@@ -16,6 +17,11 @@ from typing import TextIO
 from agentserve.config import get_config
 from agentserve.masking import maskers
 from agentserve.masking.maskers import MaskedStream
+
+WORKER_VARIABLE = "_AGENTSERVE_WORKER"
+# Under `--workers`, the number of the worker that this process is, or whose job it runs.
+worker = int(os.environ.get(WORKER_VARIABLE, 0))
+_OF_PROCESS = {"worker": worker} if worker else {}
 
 _bound: ContextVar[Mapping[str, str]] = ContextVar("log_fields", default=MappingProxyType({}))
 
@@ -34,6 +40,14 @@ def bind(**fields: str) -> None:
     _bound.set({**_bound.get(), **fields})
 
 
+def log_without_django() -> None:
+    """Log as Django's settings would have it, in a process that does not read them."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter() if get_config().log_format == "json" else TextFormatter())
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("agentserve").setLevel(logging.INFO)
+
+
 class TextFormatter(logging.Formatter):
     """Only a record's first line starts at the margin, so no text can pass for another record."""
 
@@ -43,7 +57,8 @@ class TextFormatter(logging.Formatter):
         return text.replace("\n", "\n  | ")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        fields = " ".join(f"{name}={value}" for name, value in fields_of(record).items())
+        named = _OF_PROCESS | fields_of(record)
+        fields = " ".join(f"{name}={value}" for name, value in named.items())
         start = f"{self.formatTime(record, '%H:%M:%S')} {record.levelname}"
         return f"{start} [{fields}] {record.message}" if fields else f"{start} {record.message}"
 
@@ -60,7 +75,8 @@ class JsonFormatter(logging.Formatter):
             line["traceback"] = self.formatException(record.exc_info)
         elif record.exc_text:  # A host's record has only the text.
             line["traceback"] = record.exc_text
-        more = {name: value for name, value in fields_of(record).items() if name not in line}
+        named = _OF_PROCESS | fields_of(record)
+        more = {name: value for name, value in named.items() if name not in line}
         return json.dumps(maskers.everything.mask(line | more))
 
 

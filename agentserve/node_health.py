@@ -17,6 +17,9 @@ faults: dict[str, str] = {}
 # Set once this process is shutting down: it starts nothing new, and nobody should wait for it.
 stopping = threading.Event()
 
+# Set once another worker has taken this one's place. It finishes its turns, and claims no more.
+retiring = threading.Event()
+
 _POLL_SECONDS = 0.25
 
 

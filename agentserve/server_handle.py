@@ -179,7 +179,8 @@ def _environment(
     for name, value in {**given, "dir": path, "exit_with_stdin": True}.items():
         twin = str(aliases.get(name) or f"AGENTSERVE_{name.upper()}")
         twins[twin] = as_variable(value)
-    merged = {**os.environ, "AGENTSERVE_PORT": "0", **env, **twins}
+    # These two may be set for the machine's real server.
+    merged = {**os.environ, "AGENTSERVE_PORT": "0", "AGENTSERVE_WORKERS": None, **env, **twins}
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -7,7 +7,7 @@ import socket
 import tempfile
 from contextlib import suppress
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,6 +21,7 @@ NAME_FILE = "cluster.id"
 
 # A lock is released when its object is collected, and these must last as long as the process.
 _held: list[FileLock] = []
+_preferred_slots: list[int] = []
 
 
 def create() -> Path:
@@ -74,31 +75,37 @@ def root_name() -> str:
 @cache
 def node_id() -> str:
     """Return a name that no other live process has, and that a restart gets back."""
-    root, slot = create(), _slot()
+    root, number = create(), slot()
     if not get_config().database_url:
         return "local"
-    _write_once(root / f"node-{slot}.id", secrets.token_hex(8))
+    _write_once(root / f"node-{number}.id", secrets.token_hex(8))
     # Two processes have one slot if the root was copied, or its locks do not cross machines.
-    parts = (root / f"node-{slot}.id").read_bytes(), socket.gethostname().encode(), bytes(root)
+    parts = (root / f"node-{number}.id").read_bytes(), socket.gethostname().encode(), bytes(root)
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
 def address_file() -> Path:
     """Return where this process says that it listens. No two write the same file."""
-    return get_config().state / (f"node-{_slot()}.json" if _slot() else "server.json")
+    return get_config().state / (f"node-{slot()}.json" if slot() else "server.json")
+
+
+def prefer_slot(number: int | None) -> None:
+    """Ask for the slot, and so the id, of a process that has died. Call it before `slot`."""
+    _preferred_slots[:] = [] if number is None else [number]
 
 
 @cache
-def _slot() -> int:
+def slot() -> int:
+    """Lock a free place in the state root, for as long as this process lives."""
     root = create()
-    slots = count()
+    slots = chain(_preferred_slots, count())
     while True:
-        slot = next(slots)
-        lock = FileLock(root / f"node-{slot}.lock", thread_local=False)
+        number = next(slots)
+        lock = FileLock(root / f"node-{number}.lock", thread_local=False)
         with suppress(Timeout):
             lock.acquire(blocking=False)
             _held.append(lock)
-            return slot
+            return number
         if not get_config().database_url:
             raise StartError(
                 f"Another server is using the state root {root}. Stop it, choose another with "

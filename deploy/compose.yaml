@@ -24,7 +24,8 @@ x-node: &node
 services:
   server:
     <<: *node
-    command: [serve, --no-turns]
+    # To restart several workers in turn: docker compose exec server sh -c 'kill -HUP 1'
+    command: [serve, --no-turns, --workers, "${SERVER_WORKERS:-1}"]
     ports:
       # For a reverse proxy on this machine, which adds TLS.
       - 127.0.0.1:3000:3000

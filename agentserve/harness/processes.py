@@ -232,10 +232,12 @@ class Child:
         """Yield what it prints, and nothing whenever it is silent, until it has ended."""
         pipe = self._process.stdout
         assert pipe
+        readable = select.poll()  # `select` cannot take a descriptor above 1,023.
+        readable.register(pipe, select.POLLIN)
         # Not until the pipe closes, since what the program started may hold that open.
         while self.status is None:
             alive = self._process.poll() is None
-            ready = select.select([pipe], [], [], _WATCH_SECONDS * alive)[0]
+            ready = readable.poll(1000 * _WATCH_SECONDS * alive)
             chunk = os.read(pipe.fileno(), 2**20) if ready else b""
             if ready and not chunk:
                 self.wait(_WATCH_SECONDS)

@@ -9,7 +9,7 @@ import sys
 import time
 from contextlib import suppress
 
-from agentserve import jobs
+from agentserve import jobs, logs
 from agentserve.config import get_config
 from agentserve.jobs import schedules
 from agentserve.jobs.broker import NodeBroker
@@ -84,7 +84,8 @@ class Supervisor:
             schedules.drop_outdated(self._recurring)
             self._polled = True
         schedules.fire_due(self._recurring)
-        if not get_config().turns:
+        # Under `--workers` the first runs the jobs, or each would start a cluster for every job.
+        if not get_config().turns or logs.worker > 1:
             return False
         if not self._cluster:
             self._broker.hand_back()

@@ -2,16 +2,24 @@
 
 import logging
 import sys
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from django.db import connection
+
+from agentserve import pgbouncer
 from agentserve.access import local_token, loopback
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.console.auth import dev_login, first_admin
 from agentserve.providers import local
 from agentserve.providers.local.sources import full_id
+from agentserve.providers.local.supervisor import copies_warning
 
 logger = logging.getLogger("agentserve.server")
+
+# Besides the request threads: the writer, and the two that a node uses as it starts.
+_OTHER_CONNECTIONS = 3
 
 
 def print_banner(url: str) -> None:
@@ -22,11 +30,29 @@ def print_banner(url: str) -> None:
         pools, agents = " and ".join(sorted(get_config().pools)), ", ".join(catalog.mounts)
         lines = [f"agentserve is working for the {pools} pool. Its health is at {url}/readyz"]
         lines += [f"  Agents: {agents or 'none yet'}", *_absent()]
+    for warning in _costs_of_workers() if get_config().workers > 1 else ():
+        logger.warning("%s", warning)
     if get_config().log_format == "json":
         for line in filter(None, lines):
             logger.info("%s", line.strip())
     else:
         print("\n".join(lines), file=sys.stderr, flush=True)
+
+
+def _costs_of_workers() -> Iterator[str]:
+    config = get_config()
+    if any(project.model.provider == "local" for project in catalog.projects().values()):
+        yield copies_warning()
+    # One more worker runs during a restart.
+    needed = (config.workers + 1) * (config.request_threads + _OTHER_CONNECTIONS)
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW max_connections")
+        allowed = int(cursor.fetchone()[0])
+    if needed > allowed and not pgbouncer.is_pooled(connection.connection):
+        yield (
+            f"{config.workers} workers may open {needed} connections, and PostgreSQL allows "
+            f"{allowed}. Raise its max_connections, or put PgBouncer in front of it."
+        )
 
 
 def _agents() -> list[str]:

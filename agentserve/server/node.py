@@ -49,17 +49,18 @@ from sessions.log.writer import writer
 from sessions.search import index as search_index
 from sessions.turns.runner import runner
 
+FROM_OTHER_NODES: redis_notifications.Listeners = {
+    "heads": fanout.on_remote_heads,
+    "queue": lambda _: runner.poll_again(),
+    "revoked": runner.cancel,
+    "deliveries": lambda _: dispatcher.wake(),
+}
+
 
 @asynccontextmanager
 async def running(origin: str) -> AsyncIterator[None]:
     """Load the agents and run their turns, for as long as the block lasts."""
-    from_other_nodes: redis_notifications.Listeners = {
-        "heads": fanout.on_remote_heads,
-        "queue": lambda _: runner.poll_again(),
-        "revoked": runner.cancel,
-        "deliveries": lambda _: dispatcher.wake(),
-    }
-    async with redis_notifications.connected(from_other_nodes), _working(origin):
+    async with redis_notifications.connected(FROM_OTHER_NODES), _working(origin):
         yield
 
 

@@ -2,34 +2,34 @@
 
 import asyncio
 import gc
-import json
-import os
-import signal
-import socket
-import sys
-import threading
-from collections.abc import Callable
 from importlib import import_module
 
 from agentserve import bootstrap, logs, node_health, state
-from agentserve.config import Config, StartError, get_config
-from agentserve.harness.workspace.writes import replace_file
+from agentserve.config import Config, get_config
 from agentserve.host.parent import forking
 from agentserve.loader import find_agents
+from agentserve.server import listening, signals
 from agentserve.server.allocator import release_large_blocks
+from agentserve.server.workers.wire import Assignment
 
 # Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
 _OBJECTS_A_COLLECTION = 2000
 _HEAD_START_SECONDS = 0.5
 
 
-def run() -> None:
+def run(assignment: Assignment | None) -> None:
+    """A supervisor's worker has an `assignment`, and no port of its own."""
     config = get_config()
-    if not config.dir.is_dir():
-        raise StartError(f"{config.dir} is not a folder. Point --dir at an agent or their parent.")
     release_large_blocks()
+    if assignment:
+        state.prefer_slot(assignment["slot"])
     state.node_id()
-    listener = _listen(config.host, config.port)
+    if assignment:
+        listener, url = None, assignment["url"]
+        bootstrap.may_migrate = assignment["may_migrate"]
+    else:
+        listener = listening.listen(config.host, config.port)
+        url = listening.url_of(listener)
     if _serves_python(config):
         forking.start()  # It imports a host's modules while this process imports Django's.
     # Start-up makes many objects and hardly any garbage.
@@ -42,6 +42,7 @@ def run() -> None:
     from agentserve.access.end_users import cors
     from agentserve.server import node
     from agentserve.server.banner import print_banner
+    from agentserve.server.workers.member import Member
     from agentserve.web.daphne import BoundedServer
     from agentserve.web.pool import in_pool
 
@@ -49,25 +50,31 @@ def run() -> None:
     gc.freeze()  # Full collections then skip the imported code, and stay short.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     gc.enable()
-    server, url = BoundedServer(asgi.application, listener, cors.response_headers), _url(listener)
+    server = BoundedServer(asgi.application, listener, cors.response_headers)
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        _stop_on_signal(stop.set)
+        signals.on_stop(stop.set)
+        member = Member(server, stop, assignment) if assignment else None
         async with node.running(url):
             server.listen()
-            await in_pool(print_banner, url)
-            replace_file(state.address_file(), _address(url))
+            if not assignment or assignment["is_first"]:
+                await in_pool(print_banner, url)
+            if member:
+                await member.join(node.FROM_OTHER_NODES)
+            else:
+                listening.announce(url)
             await in_pool(import_module, "agentserve.providers.transport")  # For the first turn.
             await stop.wait()
-            server.stop_accepting()
-            listener.close()
+            (member or server).stop_accepting()
             deadline = loop.time() + config.shutdown_grace_seconds
             # Requests that have arrived get a head start, because a stopping runner refuses calls.
             await server.drain(_HEAD_START_SECONDS)
         await server.drain(max(deadline - loop.time(), _HEAD_START_SECONDS))
+        if member:
+            member.leave()
         # In a state root that is not the cluster's, this process's slot may be another's.
-        if node_health.STATE_ROOT not in node_health.faults:
+        elif node_health.STATE_ROOT not in node_health.faults:
             state.address_file().unlink(missing_ok=True)
 
     async def logged_main() -> None:
@@ -81,48 +88,3 @@ def run() -> None:
 def _serves_python(config: Config) -> bool:
     folders = [each for each in find_agents(config.dir.resolve()) if config.serves(each.name)]
     return any(any((folder / "agent").rglob("*.py")) for folder in folders)
-
-
-def _address(url: str) -> bytes:
-    record = {"url": url, "pid": os.getpid()}
-    if get_config().database_url:
-        record |= {"host": socket.gethostname(), "requests": get_config().requests}
-    return json.dumps(record).encode()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise StartError(
-            f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _url(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def _stop_on_signal(stop: Callable[[], None]) -> None:
-    loop = asyncio.get_running_loop()
-
-    def on_signal(number: int) -> None:
-        # A second signal ends the process at once, which is as safe as any crash.
-        loop.add_signal_handler(number, os._exit, 128 + number)
-        stop()
-
-    def watch_stdin() -> None:
-        while os.read(sys.stdin.fileno(), 4096):
-            pass
-        loop.call_soon_threadsafe(stop)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, on_signal, number)
-    if get_config().exit_with_stdin:
-        threading.Thread(target=watch_stdin, name="stdin", daemon=True).start()

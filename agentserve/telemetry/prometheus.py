@@ -33,6 +33,12 @@ _HOST_FIGURES: tuple[tuple[str, str, Callable[[HostStatus], float]], ...] = (
     ("confined", "Whether the host is confined.", lambda it: it.confined),
 )
 
+ByWorker = dict[str, list[Any] | None]
+"""What `export_own` gave in each worker, by its number. None if it did not answer."""
+
+# Set under `--workers`, where a scrape reaches any one of them.
+gather_workers: Callable[[], ByWorker] | None = None
+
 
 class MetricsCollector(Collector):
     """Only open rows are read, each kind through an index, however many closed ones there are."""
@@ -41,19 +47,37 @@ class MetricsCollector(Collector):
         self.mounts = mounts
 
     def collect(self) -> Iterator[Metric]:
-        up = _gauge("agent_up", "Whether the agent has loaded and is not stopped.")
-        for slug, mount in self.mounts.items():
-            up.add_metric([slug], mount.project is not None and not mount.stopped)
-        yield up
-        yield from self._totals()
-        yield from self._hosts()
+        yield from self._of_workers(gather_workers()) if gather_workers else self.of_process()
         try:
             present = list(self._present())
         except DATABASE_DOWN:
             present = []
         yield from present
         yield _database_up(bool(present))
+
+    def of_process(self) -> Iterator[Metric]:
+        up = _gauge("agent_up", "Whether the agent has loaded and is not stopped.")
+        for slug, mount in self.mounts.items():
+            up.add_metric([slug], mount.project is not None and not mount.stopped)
+        yield up
+        yield from self._totals()
+        yield from self._hosts()
         yield from ProcessCollector(registry=None).collect()
+
+    def _of_workers(self, exports: ByWorker) -> Iterator[Metric]:
+        """Label each worker's series. A sum would fall whenever one of them restarts."""
+        about = "Whether the worker is serving, and gave its figures."
+        up = GaugeMetricFamily("agentserve_worker_up", about, labels=["worker"])
+        families: dict[str, Metric] = {}
+        for worker, export in exports.items():
+            up.add_metric([worker], export is not None)
+            for name, about, kind, samples in export or ():
+                family = families.setdefault(name, Metric(name, about, kind))
+                for sample, labels, value in samples:
+                    if "agent" not in labels or labels["agent"] in self.mounts:
+                        family.add_sample(sample, labels | {"worker": worker}, value)
+        yield up
+        yield from families.values()
 
     def _totals(self) -> Iterator[Metric]:
         for slug in self.mounts:  # A series that first appears at 1 shows no increase.
@@ -107,6 +131,15 @@ class OutageCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield _database_up(False)
+
+
+def export_own() -> list[Any]:
+    """Return this process's own figures, for all agents, in a form that JSON can carry."""
+    families = MetricsCollector({mount.slug: mount for mount in catalog.listed()}).of_process()
+    return [
+        (it.name, it.documentation, it.type, [(s.name, s.labels, s.value) for s in it.samples])
+        for it in families
+    ]
 
 
 def _database_up(up: bool) -> Metric:

@@ -5,6 +5,7 @@ import json
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import IO, Any
 from urllib.parse import unquote
@@ -92,7 +93,7 @@ class BoundedFactory(HTTPFactory):  # type: ignore[misc]
 
 
 class BoundedServer(Server):  # type: ignore[misc]
-    """Serves a socket that is already bound, for as long as `main` runs.
+    """Serves a socket that is already bound, or connections that it is given, while `main` runs.
 
     `cors` gives the headers for a path and an origin, for a refusal that skips the application.
     """
@@ -100,7 +101,7 @@ class BoundedServer(Server):  # type: ignore[misc]
     def __init__(
         self,
         application: Any,
-        listener: socket.socket,
+        listener: socket.socket | None,
         cors: Callable[[str, str], list[tuple[bytes, bytes]]],
     ) -> None:
         super().__init__(
@@ -113,7 +114,9 @@ class BoundedServer(Server):  # type: ignore[misc]
         self.endpoints: list[str] = []
         self.listener, self.cors = listener, cors
         self.channels: WeakSet[Any] = WeakSet()
+        self._adopted: WeakSet[Any] = WeakSet()
         self._draining_since: float | None = None
+        self._pass_on: Callable[[int], bool] | None = None
 
     def serve_during(self, main: Callable[[], Awaitable[None]]) -> None:
         async def run_main() -> None:
@@ -132,9 +135,20 @@ class BoundedServer(Server):  # type: ignore[misc]
         self.ws_factory.setProtocolOptions(
             closeHandshakeTimeout=get_config().stalled_reader_seconds
         )
-        self.listener.setblocking(False)
-        socket_of = self.listener.fileno(), self.listener.family
-        self._port = reactor.adoptStreamPort(*socket_of, BoundedFactory(self))
+        self._factory = BoundedFactory(self)
+        if self.listener:
+            self.listener.setblocking(False)
+            socket_of = self.listener.fileno(), self.listener.family
+            self._port = reactor.adoptStreamPort(*socket_of, self._factory)
+
+    def adopt(self, connection: socket.socket) -> None:
+        """Serve a copy of a connection that another process has accepted."""
+        with suppress(OSError):  # The client has gone.
+            socket_of = connection.fileno(), connection.family
+            self._adopted.add(reactor.adoptStreamConnection(*socket_of, self._factory))
+
+    def count_adopted(self) -> int:
+        return sum(1 for transport in self._adopted if transport.connected)
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         if body := getattr(protocol, "spooled", None):
@@ -142,15 +156,25 @@ class BoundedServer(Server):  # type: ignore[misc]
         return super().create_application(protocol, scope)
 
     def stop_accepting(self) -> None:
-        self._port.doRead()
-        self._port.stopListening()
-        self._draining_since = time.monotonic()
+        if self.listener:
+            self._port.doRead()
+            self._port.stopListening()
+            self.listener.close()
+        self.start_draining()
+
+    def start_draining(self, pass_on: Callable[[int], bool] | None = None) -> None:
+        """`pass_on` gives an idle connection to another process, so that it need not be closed."""
+        self._draining_since, self._pass_on = time.monotonic(), pass_on
 
     async def drain(self, seconds: float) -> None:
         """Wait for the requests in flight. Streams are not waited for: they resume by index."""
         deadline = time.monotonic() + seconds
-        while any(map(self._is_busy, self.channels)) and time.monotonic() < deadline:  # noqa: ASYNC110 (Twisted announces nothing)
+        while self.release_idle() and time.monotonic() < deadline:  # noqa: ASYNC110 (Twisted announces nothing)
             await asyncio.sleep(0.01)
+
+    def release_idle(self) -> int:
+        """Let go of the connections that have no request. Return how many are still waited for."""
+        return sum(map(self._is_busy, list(self.channels)))
 
     def _is_busy(self, channel: Any) -> bool:
         transport = channel.transport
@@ -158,7 +182,12 @@ class BoundedServer(Server):  # type: ignore[misc]
             return False
         if channel.requests:
             return not _is_stream(channel.requests[0])
-        if time.monotonic() - (self._draining_since or 0) > _SILENCE_SECONDS:
+        if self._pass_on:
+            is_idle = not (channel._buffer or _unsent(transport) or transport.disconnecting)
+            if is_idle and self._pass_on(transport.fileno()):
+                transport._shouldShutdown = False  # That would end it for the other process too.
+                transport.loseConnection()
+        elif time.monotonic() - (self._draining_since or 0) > _SILENCE_SECONDS:
             transport.loseConnection()
         return True
 

@@ -150,6 +150,10 @@ class Fanout:
             if heads := [(log.id, log.next_index, is_idle(log.status)) for log in logs]:
                 redis_notifications.send("heads", heads)
 
+    def is_at_rest(self) -> bool:
+        """Whether every reader has all of its session's events, and waits for no turn."""
+        return all(each.at_rest for readers in self._followers.values() for each in readers)
+
     def on_remote_heads(self, heads: Sequence[tuple[str, int, bool]]) -> None:
         """Learn from another process where sessions' logs end. It runs on the event loop."""
         self._deliver([(session_id, Head(end, idle), ()) for session_id, end, idle in heads])

@@ -1,6 +1,7 @@
 """Tells the other nodes at once, through Redis, what they would find at their next poll.
 
-A notification holds ids and indexes, never an event, and any of them may be lost.
+A notification holds ids and indexes, never an event, and any of them may be lost. While there is no
+Redis, the workers of one supervisor still tell each other through that.
 """
 
 import asyncio
@@ -28,16 +29,24 @@ _RETRY_SECONDS = 1
 Listeners = Mapping[str, Callable[[Any], object]]
 
 _connection: "_RedisConnection | None" = None
+_fallback: Callable[[str, Any], None] | None = None
+
+
+def fall_back_on(send: Callable[[str, Any], None] | None) -> None:
+    global _fallback
+    _fallback = send
 
 
 def is_connected() -> bool:
-    return _connection is not None and _connection.up
+    return _fallback is not None or (_connection is not None and _connection.up)
 
 
 def send(topic: str, payload: Any = None) -> None:
-    """Any thread may call this. With no Redis it does nothing."""
+    """Any thread may call this. With nobody to tell, it does nothing."""
     if (connection := _connection) and connection.up:
         connection.loop.call_soon_threadsafe(connection.add, topic, payload)
+    elif fallback := _fallback:
+        fallback(topic, payload)
 
 
 @asynccontextmanager

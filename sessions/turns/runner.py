@@ -119,7 +119,8 @@ class Runner:
     def claim_turns(self, tx: Transaction) -> None:
         """Claim in the transaction that made room or work, which saves a commit."""
         claims = []
-        if tx.queue_changed and not node_health.stopping.is_set():
+        is_leaving = node_health.stopping.is_set() or node_health.retiring.is_set()
+        if tx.queue_changed and not is_leaving:
             room = self._shares.room(self._capacity(tx), tx.released)
             claims = queue.claim_turns(tx, self.node, catalog.mounts, room)
             # More may fit, and the next poll is far off.

@@ -23,6 +23,10 @@ Host = Annotated[
 Port = Annotated[
     int | None, _flag("port", "3000 by default; 0 picks a free one.", min=0, max=65535, metavar="N")
 ]
+Workers = Annotated[
+    int | None,
+    _flag("workers", "Run this many nodes on PostgreSQL; 1 by default.", min=1, metavar="N"),
+]
 Mode = Annotated[
     Literal["multi", "single"] | None,
     _flag("mode", "multi (the default): each agent at /SLUG. single: one, at /.", metavar="MODE"),
@@ -58,6 +62,7 @@ def serve(
     folder: Dir = HERE,
     host: Host = None,
     port: Port = None,
+    workers: Workers = None,
     state_root: StateRoot = None,
     mode: Mode = None,
     dev: Dev = False,
@@ -77,6 +82,7 @@ def serve(
         dir=folder,
         host=host,
         port=port,
+        workers=workers,
         state_root=state_root,
         mode=mode,
         dev=dev or None,
@@ -102,6 +108,7 @@ def worker(
     port: Annotated[
         int, _flag("port", "For health checks; 0 picks a free one.", min=0, max=65535, metavar="N")
     ] = 0,
+    workers: Workers = None,
     public_url: PublicUrl = None,
     no_schedules: NoSchedules = False,
     log_format: LogFormat = None,
@@ -115,6 +122,7 @@ def worker(
         pools=pools or None,
         host=host,
         port=port,
+        workers=workers,
         public_url=public_url,
         schedules=False if no_schedules else None,
         log_format=log_format,
@@ -185,6 +193,6 @@ def manage(ctx: Context, folder: Dir = HERE, state_root: StateRoot = None) -> No
 
 def _run_server(**flags: object) -> None:
     use_settings(**flags)
-    from agentserve.server.process import run
+    from agentserve.server.start import run
 
     run()

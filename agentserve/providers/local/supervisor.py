@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from agentserve import logs
 from agentserve.providers.local import sources
 
 log = logging.getLogger("agentserve.local")
@@ -121,12 +122,21 @@ _children: dict[sources.Source, ModelProcess] = {}
 _children_lock = threading.Lock()
 
 
+def copies_warning() -> str:
+    return (
+        "Each worker loads its own copy of a local model, and the copies compete for memory and "
+        "cores. Drop --workers, or run the model in a server of its own and use a `chat:` model."
+    )
+
+
 async def reach(name: str, notify: Callable[[str], object]) -> tuple[str, str]:
     source = sources.parse(name)
     with _children_lock:
         child = _children.get(source)
         if child is None or not child.usable:
             sources.require_extra()
+            if logs.worker:
+                log.warning("%s", copies_warning())
             child = _children[source] = ModelProcess(name, source)
     await child.wait(notify)
     if child.failure:
