@@ -21,9 +21,9 @@ class CommitGate:
     def is_idle(self):
         return writer.is_idle
 
-    async def arun(self, change, session_id):
+    async def arun(self, change, *session_ids):
         await self._pass()
-        result = await writer.arun(change, session_id)
+        result = await writer.arun(change, *session_ids)
         await self._pass()
         if self.lose_an_answer:
             self.lose_an_answer = False
