@@ -87,14 +87,24 @@ class Agentserve(Conversation):
     next_index = 0
 
     async def send(self, message: str) -> AsyncIterator[str]:
-        await self.submit(message)
-        async with await self.stream(until="idle") as reply:
+        async with await self.open(message) as reply:
             async for text in self.text(reply):
                 yield text
 
+    async def open(self, message: str, **fields: Any) -> aiohttp.ClientResponse:
+        """Send a message that is answered with its stream, and read up to the first event."""
+        body = self._body(message) | fields | {"stream": True}
+        reply = await self.http.post(self.path or self.sessions, json=body, headers=self.headers)
+        self._accept(json.loads(await reply.content.readline()))
+        return reply
+
     async def submit(self, message: str) -> None:
-        body = {"message": message} | ({"continuationToken": self.token} if self.token else {})
-        sent = await self.post(self.path or self.sessions, body)
+        self._accept(await self.post(self.path or self.sessions, self._body(message)))
+
+    def _body(self, message: str) -> Json:
+        return {"message": message} | ({"continuationToken": self.token} if self.token else {})
+
+    def _accept(self, sent: Json) -> None:
         self.path, self.token = f"{self.sessions}/{sent['sessionId']}", sent["continuationToken"]
 
     async def stream(self, **query: str) -> aiohttp.ClientResponse:
