@@ -72,6 +72,13 @@ OURS_ON_SERVICES = replace(
     env={**OURS.env, "AGENTSERVE_SECRET_KEY": f"{workload.USERS_KEY}, too"},
     uses_services=True,
 )
+OURS_WITH_WORKERS = replace(
+    OURS_ON_SERVICES,
+    name="agentserve-workers",
+    label="agentserve, PostgreSQL and Redis, 2 workers",
+    arguments=(*OURS.arguments, "--workers", "2"),
+    by_default=False,
+)
 AGNO = Server(
     "agno",
     "Agno, SQLite",
@@ -163,4 +170,5 @@ DIRECT = Server(
 )
 
 _PEERS = (AI_SDK, AGNO, PYDANTIC_AI, MASTRA, EVE, ADK, AEGRA)
-SERVERS = {server.name: server for server in (OURS, OURS_ON_SERVICES, DIRECT, *_PEERS)}
+_OURS = (OURS, OURS_ON_SERVICES, OURS_WITH_WORKERS)
+SERVERS = {server.name: server for server in (*_OURS, DIRECT, *_PEERS)}
