@@ -15,7 +15,7 @@ from django.db.models.functions import Length
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from sessions.log import redis_notifications
-from sessions.log.records import Record, read_records
+from sessions.log.records import Record, read_ranges, read_records
 from sessions.log.transaction import Transaction
 from sessions.models import Event, Session
 
@@ -121,6 +121,8 @@ class Fanout:
     def __init__(self) -> None:
         self._followers: dict[str, set[Follower]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._remote: dict[str, Head] = {}
+        self._reading: asyncio.Task[None] | None = None
 
     @contextmanager
     def follow(self, session_id: str, start: int) -> Iterator[Follower]:
@@ -156,7 +158,27 @@ class Fanout:
 
     def on_remote_heads(self, heads: Sequence[tuple[str, int, bool]]) -> None:
         """Learn from another process where sessions' logs end. It runs on the event loop."""
-        self._deliver([(session_id, Head(end, idle), ()) for session_id, end, idle in heads])
+        for session_id, end, idle in heads:
+            known = self._remote.get(session_id)
+            if session_id in self._followers and not (known and known.next_index > end):
+                self._remote[session_id] = Head(end, idle)
+        if self._remote and (self._reading is None or self._reading.done()):
+            self._reading = asyncio.create_task(self._read_remote())
+
+    async def _read_remote(self) -> None:
+        """Read for all readers at once. A query for each would cost more than their turns do."""
+        while self._remote:
+            heads, self._remote, ranges = self._remote, {}, {}
+            for session_id, (end, _) in heads.items():
+                readers = self._followers.get(session_id, ())
+                start = min((reader.head.next_index for reader in readers), default=end)
+                if 0 < end - start <= _SHORT_PAGE:
+                    ranges[session_id] = range(start, end)
+            try:
+                found = await in_pool(read_ranges, ranges) if ranges else {}
+            except DATABASE_DOWN:
+                found = {}
+            self._deliver([(each, head, found.get(each, ())) for each, head in heads.items()])
 
     async def poll(self) -> None:
         while True:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -79,4 +79,26 @@ def read_records(
             [session_id, start, end, *filter(None, [turn_id])],
         )
         rows = cursor.fetchall()
-    return [Record(*row[:4], row[4].replace(tzinfo=UTC), *row[5:]) for row in rows]  # type: ignore[call-arg]
+    return list(map(_record, rows))
+
+
+def read_ranges(indexes: Mapping[str, range]) -> dict[str, list[Record]]:
+    """Read some events of each of many sessions, less their private part. It needs PostgreSQL."""
+    ranges = indexes.values()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT e.* FROM unnest(%s::text[], %s::int[], %s::int[]) AS w(id, start, stop), "
+            'LATERAL (SELECT session_id, "index", type, turn_uid, at, data '
+            'FROM agent_sessions_event WHERE session_id = w.id AND "index" >= w.start '
+            'AND "index" < w.stop ORDER BY "index") AS e ORDER BY e."index"',
+            [list(indexes), [each.start for each in ranges], [each.stop for each in ranges]],
+        )
+        rows = cursor.fetchall()
+    found: dict[str, list[Record]] = {}
+    for record in map(_record, rows):
+        found.setdefault(record.session_id, []).append(record)
+    return found
+
+
+def _record(row: tuple[Any, ...]) -> Record:
+    return Record(*row[:4], row[4].replace(tzinfo=UTC), *row[5:])  # type: ignore[call-arg]

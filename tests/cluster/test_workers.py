@@ -122,10 +122,8 @@ def test_a_stream_on_either_worker_gets_text_more_often_than_the_poll_would_brin
     chat = site.agent().start("Hello")
 
     def arrivals(response):
-        began, count = time.monotonic(), 0
-        while chunk := response.read1():
-            count += b"message.appended" in chunk
-        return count, time.monotonic() - began
+        began = time.monotonic()
+        return list(iter(response.read1, b"")), time.monotonic() - began
 
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         streams = {}
@@ -134,8 +132,10 @@ def test_a_stream_on_either_worker_gets_text_more_often_than_the_poll_would_brin
             response = get(site, connection, f"/shop/v1{chat.path}/stream?until=idle")
             streams[holder(site, connection)] = response
         hold.set()
-        for count, seconds in pool.map(arrivals, streams.values()):
-            assert count > seconds + 2
+        for chunks, seconds in pool.map(arrivals, streams.values()):
+            assert sum(b"message.appended" in chunk for chunk in chunks) > seconds + 2
+            lines = filter(None, b"".join(chunks).splitlines())
+            assert list(map(json.loads, lines)) == chat.events()
 
 
 def test_every_scrape_has_the_counters_of_all_workers(site, model):
