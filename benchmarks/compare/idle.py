@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import aiohttp
 
-from agentserve.state import DATABASE_FILE
 from benchmarks.compare import usage
 from benchmarks.compare.dialects import Agentserve, TurnError
-from benchmarks.compare.launch import Launcher, Running
+from benchmarks.compare.launch import Launcher
 from benchmarks.compare.load import PATIENCE_SECONDS
 from benchmarks.compare.model import TEXT, Json
 from benchmarks.compare.servers import AGENTS, serve_arguments
@@ -60,7 +59,7 @@ async def waiting_cost(launcher: Launcher, size: Size) -> Json:
         first = [Waiting(running.http) for _ in range(_WARM_UP_SESSIONS)]
         for step in (Waiting.park, Waiting.listen, Waiting.wake):
             await _each(first, step)
-        before = _snapshot(running)
+        before = running.footprint()
 
         parked = [Waiting(running.http) for _ in range(size.approvals)]
         listening = parked[: size.streams]
@@ -69,7 +68,7 @@ async def waiting_cost(launcher: Launcher, size: Size) -> Json:
         cpu = usage.cpu_seconds(running.process)
         await asyncio.sleep(_REST_SECONDS)
         cpu = usage.cpu_seconds(running.process) - cpu
-        after = _snapshot(running)
+        after = running.footprint()
 
         streams = [session.reply.content for session in listening]
         dropped = sum(stream.is_eof() or stream.exception() is not None for stream in streams)
@@ -100,15 +99,3 @@ async def _each(sessions: Sequence[Waiting], step: Callable[[Waiting], Awaitable
     finally:
         for task in workers:
             task.cancel()
-
-
-def _snapshot(running: Running) -> Json:
-    if services := running.site.services:
-        connections: float = services.connections()
-    else:
-        # Each connection has the write-ahead log open. SQLite keeps the main file open for longer.
-        log = f"{DATABASE_FILE}-wal"
-        connections = usage.total(
-            running.process, lambda process: sum(f.path.endswith(log) for f in process.open_files())
-        )
-    return usage.footprint(running.process) | {"connections": connections}

@@ -19,7 +19,9 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from benchmarks.compare import dialects
+from agentserve.state import DATABASE_FILE
+from benchmarks.compare import dialects, usage
+from benchmarks.compare.model import Json
 from benchmarks.compare.servers import Server, Unavailable
 from benchmarks.compare.services import Services
 from benchmarks.compare.workload import Workload
@@ -40,6 +42,18 @@ class Running:
 
     def conversation(self) -> dialects.Conversation:
         return self.site.launcher.server.dialect(self.http)
+
+    def footprint(self) -> Json:
+        """What agentserve's process tree holds, with its connections to the database."""
+        if services := self.site.services:
+            connections: float = services.connections()
+        else:
+            # Each connection has the write-ahead log open. SQLite keeps the main file for longer.
+            log = f"{DATABASE_FILE}-wal"
+            connections = usage.total(
+                self.process, lambda each: sum(f.path.endswith(log) for f in each.open_files())
+            )
+        return usage.footprint(self.process) | {"connections": connections}
 
 
 @dataclass(frozen=True)

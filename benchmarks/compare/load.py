@@ -57,7 +57,7 @@ class LoadResult:
         }
         if not self.timings:
             return figures
-        totals = sorted(timing.total_ms for timing in self.timings)
+        totals = [timing.total_ms for timing in self.timings]
         return figures | {
             "turns_per_s": len(totals) / self.seconds,
             **{
@@ -65,8 +65,13 @@ class LoadResult:
                 for name in ("first_text_ms", "pieces", "gap_ms", "longest_gap_ms")
             },
             "p50_ms": statistics.median(totals),
-            "p99_ms": totals[math.ceil(0.99 * len(totals)) - 1],
+            "p99_ms": percentile(totals, 0.99),
         }
+
+
+def percentile(values: list[float], share: float) -> float:
+    """By nearest rank."""
+    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 def describe(error: Exception) -> str:

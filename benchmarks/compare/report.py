@@ -42,7 +42,7 @@ def _ratios(results: Results) -> str:
         holds = "Yes" if limit and score is not None else ""
         holds = f"No: {', '.join(verdict.faults)}" if verdict.faults else holds
         rows.append([target.title, ours, verdict.against, shown, limit, holds])
-    return _table("Ratios", ["Measure", "Ours", "Against", "Result", "Limit", "Holds"], rows)
+    return table("Ratios", ["Measure", "Ours", "Against", "Result", "Limit", "Holds"], rows)
 
 
 def _figures(name: str, everyone: dict[str, Series]) -> str:
@@ -54,10 +54,10 @@ def _figures(name: str, everyone: dict[str, Series]) -> str:
         problems = [f"{count} times {kind}" for kind, count in series.error_kinds.most_common(3)]
         problems += [f"**Failed.** {reason}" for reason in dict.fromkeys(series.failures)]
         rows.append([SERVERS[server].label, *cells, "; ".join(problems) or str(series.errors)])
-    return _table(measure.title, ["Server", *measure.columns.values(), "Errors"], rows)
+    return table(measure.title, ["Server", *measure.columns.values(), "Errors"], rows)
 
 
-def _table(title: str, heads: list[str], rows: Iterable[list[str]]) -> str:
+def table(title: str, heads: list[str], rows: Iterable[list[str]]) -> str:
     def line(cells: list[str]) -> str:
         return f"| {' | '.join(' '.join(cell.replace('|', '/').split()) for cell in cells)} |"
 

@@ -1,0 +1,1 @@
+"""A long run at half of a node's full load, which shows whether anything grows."""
