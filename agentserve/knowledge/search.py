@@ -15,9 +15,9 @@ from agentserve.knowledge.indexing.job import ensure_indexed
 from agentserve.knowledge.indexing.passages import with_context
 from agentserve.knowledge.models import Collection, Passage
 from agentserve.knowledge.scope import Scope, earlier_collection, scope_of
-from agentserve.knowledge.words import query_words
 from agentserve.providers import embeddings
 from agentserve.providers.types import ModelError
+from agentserve.text.words import query_words
 from agentserve.tool_errors import ToolError
 from agentserve.web.pool import in_pool
 

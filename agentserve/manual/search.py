@@ -1,16 +1,31 @@
-"""Finds the sections of the manual that have every word of a query."""
+"""Ranks the manual's pages for a query by BM25, and picks the best section of each."""
 
 import math
 import re
 import textwrap
+from collections import Counter
 from dataclasses import dataclass
+from functools import cache
+from statistics import fmean
 
-from agentserve.manual.pages import INDEX, Section, pages
+from agentserve.manual.pages import INDEX, Page, Section, pages
+from agentserve.text.words import query_words, words_of
 
-_MOST_WORDS = 12
-_MOST_HITS = 20
+_MOST_WORDS = 16
+_MOST_HITS = 10
 _EXCERPT_CHARS = 200
+# How many mentions in the text a word in a heading is worth.
+_HEADING_WEIGHT = 5
+# BM25's k1 and b. k1 is above the usual 1.2, because most pages mention most things once or twice.
+_SATURATION = 3
+_LENGTH_WEIGHT = 0.5
+# A word of this length also finds longer ones, as `postgres` finds PostgreSQL.
+_SHORTEST_PREFIX = 5
+
 _LINK = re.compile(r"\[([^\]]*)\]\([^)]*\)")
+_IDENTIFIER = re.compile(r"\b[a-z0-9]+(?:_[a-z0-9]+)+")
+
+Weights = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -21,39 +36,119 @@ class Hit:
 
 @dataclass(frozen=True)
 class SearchResults:
-    """The best hits, and how many sections match in all."""
+    """The best pages, each by its best section, and how many pages match in all."""
 
     hits: list[Hit]
     total: int
 
 
+@dataclass(frozen=True)
+class _IndexedPage:
+    title: set[str]
+    terms: Counter[str]
+    sections: dict[Section, Counter[str]]
+
+
+@dataclass(frozen=True)
+class _Index:
+    pages: list[_IndexedPage]
+    titles_with: Counter[str]
+    sections_with: Counter[str]
+    section_count: int
+    page_length: float
+    section_length: float
+
+
 def search(query: str) -> SearchResults:
-    """A word matches inside longer ones, so `approv` finds both approve and approval."""
-    words = re.findall(r"\w[\w-]*", query.casefold())[:_MOST_WORDS]
-    listed = [page for page in pages().values() if page.name != INDEX]
-    scored = [(_score(s, words), s) for page in listed for s in page.sections] if words else []
-    best = sorted((pair for pair in scored if pair[0]), key=lambda pair: -pair[0])
-    hits = [Hit(section, _excerpt(section.text, words)) for _, section in best[:_MOST_HITS]]
-    return SearchResults(hits, len(best))
+    """A page needs only one of the words. Those with more of them, and rarer ones, come first."""
+    index = _index()
+    weights = _weights(query, index)
+    scored = []
+    for page in index.pages:
+        sections = {
+            section: _bm25(terms, weights, index.section_length)
+            for section, terms in page.sections.items()
+        }
+        best = max(sections, key=sections.__getitem__)
+        text = _bm25(page.terms, weights, index.page_length) + sections[best]
+        if score := text + _title_score(page.title, weights, index):
+            scored.append((score, best))
+    scored.sort(key=lambda pair: -pair[0])
+    hits = [Hit(section, _excerpt(section.text, weights)) for _, section in scored[:_MOST_HITS]]
+    return SearchResults(hits, len(scored))
 
 
-def _score(section: Section, words: list[str]) -> float:
-    title, heading = section.page.title.casefold(), section.heading.casefold()
-    text = section.text.casefold()
-    scores = [
-        3 * (word in title) + 4 * (word in heading) + math.log1p(text.count(word)) for word in words
-    ]
-    return sum(scores) if all(scores) else 0
+@cache
+def _index() -> _Index:
+    indexed = [_indexed(page) for page in pages().values() if page.name != INDEX]
+    sections = [terms for page in indexed for terms in page.sections.values()]
+    return _Index(
+        indexed,
+        Counter(term for page in indexed for term in page.title),
+        Counter(term for terms in sections for term in terms),
+        len(sections),
+        fmean(page.terms.total() for page in indexed),
+        fmean(terms.total() for terms in sections),
+    )
 
 
-def _excerpt(text: str, words: list[str]) -> str:
-    """Return the paragraph or the table's row that has most of the words, around the first."""
+def _indexed(page: Page) -> _IndexedPage:
+    sections = {
+        section: Counter(_terms(section.text) + _terms(section.heading) * _HEADING_WEIGHT)
+        for section in page.sections
+    }
+    title = query_words(f"{page.name} {page.title} {page.sections[0].heading}", "english")
+    return _IndexedPage(set(title), sum(sections.values(), Counter()), sections)
+
+
+def _terms(text: str) -> list[str]:
+    """The stem of each word. An identifier such as `needs_approval` also counts as a whole."""
+    text = _LINK.sub(r"\1", text)
+    return [*words_of(text, "english"), *_IDENTIFIER.findall(text.lower())]
+
+
+def _weights(query: str, index: _Index) -> Weights:
+    """The terms to look for, each with its rarity."""
+
+    def rarity(term: str) -> float:
+        return math.log(1 + index.section_count / (index.sections_with[term] + 1))
+
+    wanted = [*_IDENTIFIER.findall(query.lower()), *query_words(query, "english")][:_MOST_WORDS]
+    longer = {
+        term: min(rarity(word), rarity(term)) / 2
+        for word in wanted
+        if len(word) >= _SHORTEST_PREFIX
+        for term in index.sections_with
+        if term.startswith(word) and ("_" in term) == ("_" in word)
+    }
+    return longer | {word: rarity(word) * (1 + word.count("_")) for word in wanted}
+
+
+def _title_score(title: set[str], weights: Weights, index: _Index) -> float:
+    """Rarity among titles: many pages mention approvals, and one is about them."""
+    rarities = [math.log(len(index.pages) / index.titles_with[t]) for t in title & weights.keys()]
+    return sum(rarities) / math.sqrt(len(title))
+
+
+def _bm25(terms: Counter[str], weights: Weights, usual_length: float) -> float:
+    length = 1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * terms.total() / usual_length
+    return sum(
+        weight * terms[term] / (terms[term] + _SATURATION * length)
+        for term, weight in weights.items()
+    )
+
+
+def _excerpt(text: str, weights: Weights) -> str:
+    """Return the paragraph or the table's row that fits best, around its rarest wanted word."""
+
+    def worth(words: str) -> float:
+        return sum(weights.get(term, 0) for term in dict.fromkeys(_terms(words)))
+
     passages = re.split(r"\n\n|\n(?=\||- )", _LINK.sub(r"\1", text))
-    best = max(passages, key=lambda passage: sum(word in passage.casefold() for word in words))
-    plain = _plain(best)
-    first = min((at for word in words if (at := plain.casefold().find(word)) >= 0), default=0)
-    start = plain.rfind(" ", 0, max(first - _EXCERPT_CHARS // 4, 0)) + 1
-    rest = plain[start:].removeprefix("· ")
+    words = _plain(max(passages, key=worth)).split()
+    before = " ".join(words[: words.index(max(words, key=worth))]) if words else ""
+    start = before.rfind(" ", 0, max(len(before) - _EXCERPT_CHARS // 2, 0)) + 1
+    rest = " ".join(words)[start:].removeprefix("· ")
     shown = textwrap.shorten(rest, _EXCERPT_CHARS, placeholder=" …", break_on_hyphens=False)
     return "… " * bool(start) + shown
 

@@ -40,15 +40,16 @@ def test_a_search_puts_the_section_about_its_words_first_and_keeps_them_text(rea
         return re.findall(r'<a href="/docs/([\w-]+#[^"]+)"', page.partition("<main>")[2])
 
     assert hits("RETENTION")[0] == "operation#retention"
-    assert hits("<script>alert(1)</script> nonesuchword") == []
+    assert hits("<script>alert(1)</script>")
+    assert hits("nonesuchword") == []
 
 
 def test_a_search_counts_what_it_does_not_show(reader):
     page = reader.get("/docs/", params={"q": "session"}).text
 
     assert int(re.search(r"<h1>(\d+) results", page)[1]) > 20
-    assert "the best 20" in page
-    assert "the best" not in reader.get("/docs/", params={"q": "adopt_state_root"}).text
+    assert "the best 10" in page
+    assert "the best" not in reader.get("/docs/", params={"q": "nginx"}).text
 
 
 @pytest.mark.parametrize("query", ["session", "secret", "stop", "viewer approver inbox"])

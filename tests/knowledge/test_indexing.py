@@ -12,8 +12,8 @@ from agentserve.knowledge.corpus import Corpus
 from agentserve.knowledge.engines import keywords, pgvector
 from agentserve.knowledge.indexing import job, pacing
 from agentserve.knowledge.models import Collection, Document, Passage, VectorBlock
-from agentserve.knowledge.words import query_words
 from agentserve.loader import LoadError, load
+from agentserve.text.words import query_words
 from tests.knowledge.embeddings_server import KEY
 from tests.knowledge.library import write_agent
 

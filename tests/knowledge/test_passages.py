@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from agentserve.documents.types import Document, Section
 from agentserve.knowledge.indexing.passages import MOST_BYTES, pieces_of, title_of
-from agentserve.knowledge.words import query_words, words_of
 from agentserve.text.citation_markers import cited_numbers
+from agentserve.text.words import query_words, words_of
 
 
 def text_document(text):

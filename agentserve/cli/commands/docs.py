@@ -14,7 +14,6 @@ from typer import Argument, Option, launch
 from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
 from agentserve.cli.terminal import CliError, UsageError, note, say, say_table
 from agentserve.manual.pages import pages
-from agentserve.manual.search import search
 from agentserve.server_handle import announced, serve
 
 NoOpen = Annotated[bool, Option("--no-open", help="Print the link, and open no browser.")]
@@ -25,7 +24,7 @@ def docs(
         str | None, Argument(metavar="PAGE", help="Print this page as Markdown.")
     ] = None,
     search: Annotated[
-        str | None, Option(metavar="WORDS", help="Print the sections that have these words.")
+        str | None, Option(metavar="WORDS", help="Print the pages that best fit these words.")
     ] = None,
     listing: Annotated[bool, Option("--list", help="Print the pages' names.")] = False,
     port: Annotated[
@@ -74,13 +73,16 @@ def _print_page(name: str) -> None:
 
 
 def _print_hits(query: str) -> None:
+    # Here, so that no other command waits for the stemmer to load.
+    from agentserve.manual.search import search
+
     results = search(query)
     if not results.hits:
-        raise CliError("No section has all those words. Try fewer, or the start of a word.")
+        raise CliError("No page has any of those words. --list prints the pages' names.")
     for hit in results.hits:
         say(f"{hit.section.page.name}: {hit.section.heading}\n  {hit.excerpt}")
     if results.total > len(results.hits):
-        note(f"\nThe best {len(results.hits)} of {results.total}. Add a word to narrow them.")
+        note(f"\nThese are the best {len(results.hits)} of {results.total} pages.")
 
 
 def _serve_manual(port: int, no_open: bool) -> None:

@@ -19,7 +19,7 @@ from agentserve.knowledge.engines import keywords
 from agentserve.knowledge.indexing.pacing import IndexingError, Progress, short_write
 from agentserve.knowledge.indexing.passages import pieces_of, title_of, with_context
 from agentserve.knowledge.models import Collection, Document, Passage, passage_range
-from agentserve.knowledge.words import words_of
+from agentserve.text.words import words_of
 
 logger = logging.getLogger("agentserve.knowledge")
 
