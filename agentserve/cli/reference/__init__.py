@@ -1,1 +1,1 @@
-"""Generates the manual's reference pages for commands and settings."""
+"""Generates the manual's reference: `python -P -m agentserve.cli.reference`."""

@@ -17,17 +17,23 @@ from agentserve.text.sanitize import Json, Text
 
 
 class ActionsRequested(EventData):
+    """The model calls tools. Each action has `callId`, `toolName` and `input`."""
+
     type = "actions.requested"
     actions: list[Action]
 
 
 class ActionStarted(EventData):
+    """A tool begins to run. A refused or stubbed call never starts."""
+
     type = "action.started"
     call_id: str
     tool_name: Text
 
 
 class ActionProgress(EventData):
+    """A tool reports its progress."""
+
     type = "action.progress"
     call_id: str
     tool_name: Text
@@ -35,6 +41,8 @@ class ActionProgress(EventData):
 
 
 class ActionResult(EventData):
+    """A call has ended."""
+
     type = "action.result"
     call_id: str
     tool_name: Text
@@ -50,7 +58,7 @@ class ActionResult(EventData):
 
 
 class FileCreated(EventData, FileRef):
-    """A tool made a file for whoever the agent is talking to. Its `action.result` follows."""
+    """A tool made a file for the person."""
 
     type = "file.created"
     call_id: str
@@ -60,6 +68,8 @@ class FileCreated(EventData, FileRef):
 
 
 class SubagentStarted(EventData):
+    """A job went to a subagent, or with `peer` to another agent."""
+
     type = "subagent.started"
     call_id: str
     child_session_id: str
@@ -68,7 +78,7 @@ class SubagentStarted(EventData):
 
 
 class SubagentCompleted(EventData):
-    """`usage` and `cost_usd` cover the subagent's own subagents too."""
+    """That job has ended. `usage` and `cost_usd` include its own subagents."""
 
     type = "subagent.completed"
     call_id: str

@@ -32,6 +32,8 @@ class CloudChoice(Wire):
 
 
 class SessionStarted(EventData):
+    """The first event. `abs` has the session's variant of each experiment."""
+
     type = "session.started"
     agent: str
     generation: str
@@ -45,7 +47,7 @@ class SessionStarted(EventData):
 
 
 class SessionForked(EventData):
-    """Everything before this event was copied from another session."""
+    """The events before this one are copies from another session."""
 
     type = "session.forked"
     from_session_id: str
@@ -53,24 +55,32 @@ class SessionForked(EventData):
 
 
 class SessionWaiting(EventData):
+    """Nothing runs until a person acts."""
+
     type = "session.waiting"
     reason: Literal["message", "approval", "question"]
 
 
 class SessionCompleted(EventData):
-    """The end of a task session, which has one turn and takes no follow-up."""
+    """A task session has completed its one turn."""
 
     type = "session.completed"
 
 
 class SessionFailed(EventData):
+    """A task session's one turn has failed."""
+
     type = "session.failed"
     code: str
     message: Text
 
 
 class MessageReceived(EventData):
-    """`typed` marks an end user's own words, as opposed to what code sent in their name."""
+    """A message has arrived, and may still be queued.
+
+    `typed` marks an end user's own words, and `context` is a chat client's own history. With
+    `after_approval`, the server wrote it because that call was decided.
+    """
 
     type = "message.received"
     text: Text
@@ -90,46 +100,60 @@ class MessageReceived(EventData):
 
 
 class TurnQueued(EventData):
+    """`max_running_turns` holds the turn back."""
+
     type = "turn.queued"
     position: int
 
 
 class TurnStarted(EventData):
+    """The turn begins to run."""
+
     type = "turn.started"
     model: str
     generation: str
 
 
 class TurnResumed(EventData):
+    """The turn goes on after a break."""
+
     type = "turn.resumed"
     reason: Literal["approval", "question", "subagent", "crash", "shutdown"]
 
 
 class TurnProgress(EventData):
-    """What a turn is waiting for: a retry, a fallback model, a download."""
+    """The turn waits for something, such as a retry or a download."""
 
     type = "turn.progress"
     text: Text
 
 
 class MessageAppended(EventData):
+    """The next piece of a reply."""
+
     type = "message.appended"
     message_id: str
     delta: Text
 
 
 class ReasoningAppended(EventData):
+    """The next piece of the model's reasoning."""
+
     type = "reasoning.appended"
     message_id: str
     delta: Text
 
 
 class MessageDiscarded(EventData):
+    """Drop this message's pieces: the reply is retried, or its turn has ended."""
+
     type = "message.discarded"
     message_id: str
 
 
 class MessageCompleted(EventData):
+    """A model call has ended."""
+
     type = "message.completed"
     message_id: str
     text: Text
@@ -141,7 +165,7 @@ class MessageCompleted(EventData):
 
 
 class FileRead(EventData):
-    """A file is ready for the model. `call_id` names the call that gave it, if one did."""
+    """A file is ready for the model. `call_id` is set if a tool gave it."""
 
     type = "file.read"
     file_id: str
@@ -151,7 +175,7 @@ class FileRead(EventData):
 
 
 class FileUnreadable(EventData):
-    """The model cannot read a file, and is told so. `message` says why, in words for a person."""
+    """The model cannot read a file, and the turn goes on. `message` is for the person."""
 
     type = "file.unreadable"
     file_id: str
@@ -162,10 +186,9 @@ class FileUnreadable(EventData):
 
 
 class CompactionCompleted(EventData):
-    """From here on the model is sent `summary` in place of the events up to `through_index`.
+    """From here on, the model gets `summary` in place of the events up to `through_index`.
 
-    `model` wrote the summary, or is None if no model did. `shortened` counts the later messages
-    that were too large to keep whole. The two sizes are estimates of the whole prompt.
+    `shortened` counts the later messages that lost their middle. The two sizes are estimates.
     """
 
     type = "compaction.completed"
@@ -182,6 +205,8 @@ class CompactionCompleted(EventData):
 
 
 class TurnCompleted(EventData):
+    """The turn has ended with a reply."""
+
     type = "turn.completed"
     result: Text
     output: Json
@@ -191,7 +216,7 @@ class TurnCompleted(EventData):
 
 
 class TurnFailed(EventData):
-    """`partial_text` is what the model wrote of a reply that it did not finish."""
+    """The turn has failed. `partial_text` is an unfinished reply."""
 
     type = "turn.failed"
     code: str

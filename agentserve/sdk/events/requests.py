@@ -30,7 +30,10 @@ class ApprovalPolicy(Wire):
 
 
 class ApprovalRequested(EventData):
-    """`summary` is the sentence of the policy's `describe`, and `description` is the tool's."""
+    """A call waits for approval.
+
+    `summary` is the policy's sentence, and `description` is the tool's.
+    """
 
     type = "approval.requested"
     call_id: str
@@ -47,7 +50,7 @@ class ApprovalRequested(EventData):
 
 
 class ApprovalUpdated(EventData):
-    """One person has approved, and more must. With `input` they changed it, and are the first."""
+    """One person has approved, and more must. `input` is set if they changed it."""
 
     type = "approval.updated"
     call_id: str
@@ -62,7 +65,7 @@ class ApprovalUpdated(EventData):
 
 
 class ApprovalResolved(EventData):
-    """`input` is the whole input that was approved, if an approver changed it."""
+    """The request is settled. `input` is set if an approver changed it."""
 
     type = "approval.resolved"
     call_id: str
@@ -77,7 +80,10 @@ class ApprovalResolved(EventData):
 
 
 class QuestionRequested(EventData):
-    """With `client_call`, the sender's app is to run its own tool, and answer with the result."""
+    """The agent asks a question.
+
+    With `client_call`, the sender's app must run that call and answer with its result.
+    """
 
     type = "question.requested"
     call_id: str
@@ -89,6 +95,8 @@ class QuestionRequested(EventData):
 
 
 class QuestionAnswered(EventData):
+    """The question has its answer."""
+
     type = "question.answered"
     call_id: str
     answer: Text
@@ -101,7 +109,7 @@ class QuestionAnswered(EventData):
 
 
 class QuestionCancelled(EventData):
-    """A subagent's question needs no answer any more. In its own log, `action.result` says so."""
+    """A subagent ended with its question open."""
 
     type = "question.cancelled"
     call_id: str
