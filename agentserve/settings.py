@@ -219,8 +219,13 @@ LOGGING = {
         "text": {"()": "agentserve.logs.TextFormatter"},
         "json": {"()": "agentserve.logs.JsonFormatter"},
     },
+    "filters": {"setup": {"()": "agentserve.deployments.setup_notices.TerminalFilter"}},
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": _config.log_format},
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": _config.log_format,
+            "filters": ["setup"],
+        },
         "agents": {"class": "agentserve.deployments.runtime_logs.Recorder"},
     },
     "root": {"handlers": ["stderr", "agents"], "level": "WARNING"},

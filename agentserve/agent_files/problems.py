@@ -17,6 +17,10 @@ class Problem:
     line: int | None
     message: str
 
+    @property
+    def is_about_a_secret(self) -> bool:
+        return self.message.startswith("the secret ")
+
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
         return f"{place}: {self.message}" if place else self.message

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agentserve.catalog import catalog
 from agentserve.config import StartError, get_config
+from agentserve.deployments import setup_notices
 from agentserve.deployments.reconciler import reconciler
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
@@ -60,6 +61,7 @@ async def _watch(projects: dict[str, Path]) -> None:
 
 
 async def _reload(changed: list[Path], projects: dict[str, Path]) -> None:
+    setup_notices.saved(changed)
     before = catalog.projects()
     users = [s for s, folder in projects.items() if any(_is_python_of(folder, p) for p in changed)]
     try:

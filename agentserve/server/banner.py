@@ -9,9 +9,10 @@ from django.db import connection
 
 from agentserve import pgbouncer
 from agentserve.access import local_token, loopback
-from agentserve.catalog import catalog
+from agentserve.catalog import Mount, catalog
 from agentserve.config import get_config
 from agentserve.console.auth import dev_login, first_admin
+from agentserve.deployments import setup_notices
 from agentserve.providers import local
 from agentserve.providers.local.sources import full_id
 from agentserve.providers.local.supervisor import copies_warning
@@ -23,7 +24,9 @@ _OTHER_CONNECTIONS = 3
 
 
 def print_banner(url: str) -> None:
-    if get_config().requests:
+    if _has_one_link(url):
+        lines = [_summary(), *_local_models(), *_absent(), *_setup_hint(), *_dev_link(url)]
+    elif get_config().requests:
         lines = [f"agentserve is serving at {url}", *_agents(), *_absent(), _access()]
         lines += [*_setup_link(), *_dev_link(url)]
     else:
@@ -55,17 +58,51 @@ def _costs_of_workers() -> Iterator[str]:
         )
 
 
+def _has_one_link(url: str) -> bool:
+    """Under `agentserve dev`, the signed-in link leads to every agent and to the admin."""
+    config = get_config()
+    return config.dev and config.reload and not config.allow_anonymous and _is_loopback(url)
+
+
+def _is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "::1")
+
+
+def _summary() -> str:
+    mounts = list(catalog.mounts.values())
+    if len(mounts) == 1:
+        return f"agentserve is serving {mounts[0].slug} ({_state(mounts[0])})."
+    return f"agentserve is serving {len(mounts)} agents." if mounts else _no_agent()
+
+
+def _setup_hint() -> list[str]:
+    if not setup_notices.quiet_agents:
+        return []
+    return ["If an agent lacks a secret or a credential, its playground says which."]
+
+
 def _agents() -> list[str]:
     lines = []
     for slug, mount in catalog.mounts.items():
         page = "/playground" if get_config().playground else "/v1/info"
-        state = full_id(mount.project.model.id) if mount.project else "does not load"
-        state = "not published yet" if mount.only_draft else state
-        lines.append(f"  {slug} ({state}): {catalog.origin}{catalog.prefix(slug)}{page}")
+        lines.append(f"  {slug} ({_state(mount)}): {catalog.origin}{catalog.prefix(slug)}{page}")
+    return [*lines, *_local_models()] or [f"  {_no_agent()}"]
+
+
+def _state(mount: Mount) -> str:
+    if mount.only_draft:
+        return "not published yet"
+    return full_id(mount.project.model.id) if mount.project else "does not load"
+
+
+def _local_models() -> list[str]:
     models = [project.model for project in catalog.projects().values()]
-    lines += {local.describe(model): None for model in models if model.provider == "local"}
+    return list({local.describe(model): None for model in models if model.provider == "local"})
+
+
+def _no_agent() -> str:
     fix = "Deploy one with `agentserve deploy` or in the admin, or make one with `agentserve init`"
-    return lines or [f"  {get_config().dir} has no agent. {fix}."]
+    return f"{get_config().dir} has no agent. {fix}."
 
 
 def _absent() -> list[str]:
@@ -82,7 +119,7 @@ def _setup_link() -> list[str]:
 def _dev_link(url: str) -> list[str]:
     if not get_config().dev:
         return []
-    if urlsplit(url).hostname not in ("127.0.0.1", "::1"):
+    if not _is_loopback(url):
         return ["There is no signed-in link, because --host is not the loopback address."]
     line = f"Open this link, which signs you in: {url}{dev_login.link()}"
     bold = sys.stderr.isatty() and get_config().log_format == "text"

@@ -40,12 +40,14 @@ def run(assignment: Assignment | None) -> None:
 
     from agentserve import asgi
     from agentserve.access.end_users import cors
+    from agentserve.deployments import setup_notices
     from agentserve.server import node
     from agentserve.server.banner import print_banner
     from agentserve.server.workers.member import Member
     from agentserve.web.daphne import BoundedServer
     from agentserve.web.pool import in_pool
 
+    setup_notices.quieten(find_agents(config.dir.resolve()))
     get_resolver().url_patterns  # noqa: B018 (the first request should not pay for the imports)
     gc.freeze()  # Full collections then skip the imported code, and stay short.
     gc.set_threshold(_OBJECTS_A_COLLECTION)

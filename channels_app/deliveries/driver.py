@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from django.utils.module_loading import import_string
 
+from agentserve.deployments import setup_notices
 from agentserve.harness.calls.execution import Raised, TimedOut, supervise
 from agentserve.harness.calls.threads import AuthorCall
 from agentserve.host.errors import HostError
@@ -106,7 +107,8 @@ class Driver:
         if health != self.channel.health:
             self.channel.health = health
             level = logging.WARNING if state == "error" else logging.INFO
-            logger.log(level, "%s: %s", self, text, extra={"agent": self.project.slug})
+            log = setup_notices.logger if state == "idle" else logger
+            log.log(level, "%s: %s", self, text, extra={"agent": self.project.slug})
 
     def __str__(self) -> str:
         return f"{self.project.slug}'s channel {self.channel_id}"

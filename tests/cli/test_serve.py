@@ -1,10 +1,11 @@
+import re
 import socket
 
 import httpx
 import pytest
 
 from agentserve.server_handle import announced
-from tests.cli.shell import agentserve, printed, started, write_shop
+from tests.cli.shell import agentserve, printed, read_until, started, write_shop
 from tests.servers import eventually
 
 pytestmark = pytest.mark.sqlite
@@ -40,6 +41,38 @@ def test_dev_serves_a_tool_as_it_was_last_saved(tmp_path):
         assert add() == 7
         tool.write_text(tool.read_text().replace("a + b", "a * b"))
         eventually(lambda: add() == 12)
+
+
+LACKING = {
+    "agent.py": 'from agentserve import Agent\nagent = Agent(model="chat:m", secrets=["TILL_KEY"])',
+    "channels/slack.py": "from agentserve import SlackChannel\nchannel = SlackChannel()",
+}
+LINK = "Open this link, which signs you in: "
+
+
+def test_dev_says_what_its_only_agent_lacks(tmp_path):
+    with started("dev", write_shop(tmp_path / "shop", **LACKING), "--port", 0) as server:
+        assert "the secret TILL_KEY is not set" in read_until(server.stderr, LINK)
+
+
+def test_dev_prints_one_link_for_several_agents_and_what_one_lacks_once_it_is_edited(tmp_path):
+    shop, _ = (write_shop(tmp_path / slug, **LACKING) for slug in ("shop", "stall"))
+
+    with started("dev", tmp_path, "--port", 0) as server:
+        told = read_until(server.stderr, LINK)
+        url = re.match(r"http://[^/]+", server.stderr.readline())[0]
+        assert "2 agents" in told and "http" not in told and "TILL_KEY" not in told
+
+        def page(path):
+            return httpx.get(url + path, headers={"Accept": "text/html"}, trust_env=False).text
+
+        assert "1 warning" in page("/")
+        assert "TILL_KEY" in page("/shop/playground?view=agent")
+        eventually(lambda: "SLACK_BOT_TOKEN" in page("/stall/playground?view=channels"))
+
+        (shop / "agent/instructions.md").write_text("You run a bigger shop.")
+        told = read_until(server.stderr, "Reloaded shop")
+        assert "TILL_KEY" in told and "stall" not in told
 
 
 def test_a_port_in_use_is_named_with_no_traceback(shop, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from agentserve import node_health
 from agentserve.catalog import Mount
 from agentserve.config import get_config
-from agentserve.deployments import archives, confinement
+from agentserve.deployments import archives, confinement, setup_notices
 from agentserve.deployments.models import Generation
 from agentserve.deployments.mounts.stored_manifest import StoredManifest
 from agentserve.host.errors import HostError
@@ -123,7 +123,8 @@ def _mount(folder: Path, generation: str, host: Host, source: Path | None = None
         mount = replace(_failed(slug, error), failed_with=secrets, host_failed=host.read_failed)
     else:
         for warning in project.warnings:
-            logger.warning("%s: %s", slug, warning, extra={"agent": slug})
+            log = setup_notices.logger if warning.is_about_a_secret else logger
+            log.warning("%s: %s", slug, warning, extra={"agent": slug})
         mount = Mount(slug, as_generation(project, generation or project.generation))
     django = host.imports.django
     return replace(mount, django_folder=django.folder if django else None)
