@@ -305,12 +305,23 @@ def outcome_after(crashes):
     return Turn.objects.get(session=machine.ids[0]).failure
 
 
+def expire_a_deferred_call():
+    """Hypothesis draws on the source's constants, so any edit may leave this out of its runs."""
+    machine = Sessions()
+    machine.start(0)
+    machine.defer_and_crash(0, "deny", 0)
+    while machine.pending(kind="approval"):
+        machine.expire(0)
+    machine.teardown()
+
+
 if __name__ == "__main__":
     with ScriptedModel(respond=respond) as model:
         os.environ.update(model.env)
         load_agents(background_loop())
         project, node = catalog.get("till").working(), PausableNode()
         assert (outcome_after(10), outcome_after(11)) == ("", "crash_loop")
+        expire_a_deferred_call()
         run_state_machine_as_test(
             seed(3)(Sessions),
             settings=settings(
