@@ -9,6 +9,7 @@ from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.context_window import budget
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.prices import Rates
+from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
@@ -21,9 +22,16 @@ _TOKENS_A_SECOND = 50
 
 
 def request_size(request: Request) -> int:
-    schemas = [[tool.name, tool.description, tool.schema] for tool in request.tools]
-    fixed = request.instructions + json.dumps([schemas, request.output_schema])
-    return len(fixed.encode(errors="replace")) + sum(map(message_size, request.messages))
+    def measure_prompt() -> int:
+        schemas = [[tool.name, tool.description, tool.schema] for tool in request.tools]
+        fixed = request.instructions + json.dumps([schemas, request.output_schema])
+        return len(fixed.encode(errors="replace"))
+
+    messages = request.messages
+    if not isinstance(messages, MemoizedMessages):
+        return measure_prompt() + sum(map(message_size, messages))
+    prompt = request.instructions, request.tools, request.output_schema
+    return messages.memo.prompt_size(prompt, measure_prompt) + messages.size
 
 
 def estimated_usage(sent: int, received: int) -> Usage:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from agentserve.providers.file_refusals import lacks_the_ability
+from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import (
     ModelError,
     ModelFile,
@@ -39,7 +40,8 @@ async def ask_with_files(
     model: Model, request: Request, ask: Callable[[Request], Awaitable[Reply]], on_part: OnPart
 ) -> Reply:
     """Ask with fewer files after each refusal. The reply names those that the model never got."""
-    if not (files := list(files_in(request.messages))):
+    is_plain = isinstance(request.messages, MemoizedMessages)
+    if is_plain or not (files := list(files_in(request.messages))):
         return await ask(request)
     withheld = [] if takes_pdfs(model) else _as_text(files)
     if not model.images:

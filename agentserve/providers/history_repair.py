@@ -25,9 +25,8 @@ _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}").fullmatch
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 
 
-def acceptable(messages: Sequence[Message]) -> Iterator[Message]:
+def acceptable(messages: Sequence[Message], *, prompted: bool = False) -> Iterator[Message]:
     """Yield the history with nothing blank in it, and something to answer before each reply."""
-    prompted = False
     for message in messages:
         blank = not message.text or message.text.isspace()
         if isinstance(message, AssistantMessage):

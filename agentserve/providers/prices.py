@@ -35,6 +35,7 @@ class Rates:
 
 _UNLISTED = Rates(None, None)
 _FREE = Rates(lambda _: 0.0, None)
+_looked_up: set[tuple[str, str, str]] = set()
 
 
 class Prices:
@@ -54,13 +55,26 @@ class Prices:
 
 def rates(model: Model, env: Mapping[str, str]) -> Rates:
     """Blocks while the list loads."""
+    return _FREE if model.provider == "local" else _rates_at(*_identity(model, env))
+
+
+async def look_up(model: Model, env: Mapping[str, str]) -> Rates:
+    """As `rates`, for the event loop. Only a model's first look-up is worth a thread."""
     if model.provider == "local":
         return _FREE
+    prefix, name, url, price = _identity(model, env)
+    if (prefix, name, url) not in _looked_up:
+        await asyncio.to_thread(_listed, prefix, name, url)
+        _looked_up.add((prefix, name, url))
+    return _rates_at(prefix, name, url, price)
+
+
+def _identity(model: Model, env: Mapping[str, str]) -> tuple[str, str, str, Price | None]:
     url, price = "", model.price
     with suppress(ModelError):  # The request itself reports a bad setting.
         price = price_of(model, env)
         url = base_url(model, env)
-    return _rates_at(model.provider, model.name, url, price)
+    return model.provider, model.name, url, price
 
 
 def why_unlimited(limit: str, model_id: str) -> str:

@@ -8,6 +8,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
 from agentserve.providers.http_client import SILENCE_SECONDS, HttpClient
+from agentserve.providers.request_memo import encoded
 from agentserve.providers.ticker import ticker
 from agentserve.providers.types import Reply
 from agentserve.providers.wire.event_stream import EventSplitter
@@ -29,7 +30,7 @@ _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 async def perform(http: HttpClient, endpoint: Endpoint, exchange: StreamedExchange) -> Reply:
     """Send the exchange's body and read its reply, or raise `ProviderFailure`."""
     try:
-        content = to_json(exchange.body)
+        content = encoded(exchange.body, exchange.request)
     except PydanticSerializationError:  # History is clean, but instructions and tools may not be.
         content = to_json(clean(exchange.body))
     headers = {**_HEADERS, **endpoint.headers}

@@ -22,7 +22,7 @@ class HistoryCache:
 
     def put(self, session_id: str, history: History) -> None:
         self.pop(session_id)
-        if (size := history.held_bytes) > _MOST_BYTES:
+        if (size := history.held_bytes + history.memo.held_bytes) > _MOST_BYTES:
             return  # It would push out all the others.
         self._histories[session_id] = history, size
         self._bytes += size

@@ -7,6 +7,7 @@ from typing import Any
 from agentserve.providers.context_window.budget import ContextUsage, estimate
 from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
+from agentserve.providers.request_memo import MemoizedMessages, RequestMemo
 from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
 from agentserve.providers.withheld_files import LEFT_OUT, unanswered_files, withhold
 from agentserve.sdk import events
@@ -36,6 +37,7 @@ class History:
         self.signed_prompt: str | None = None  # What the open turn's reasoning is tied to.
         self.client_tools: Sequence[events.ClientTool] = ()  # Of the turn that started last.
         self.held_bytes = 0  # An estimate of its memory: the events since the last compaction.
+        self.memo = RequestMemo()
         self.open_turns: dict[str, TurnState] = {}
         self.first_indexes: dict[str, int] = {}  # Of the open turns.
         self.unread_files: list[UnreadFile] = []  # They are read before the model is next asked.
@@ -67,6 +69,10 @@ class History:
     @property
     def messages(self) -> list[Message]:
         return self.compacted.before(self.recent)
+
+    def memoized(self) -> MemoizedMessages:
+        """Only for a history with no files, whose content is loaded for one request at a time."""
+        return MemoizedMessages(self.messages, self._size, self.memo)
 
     def context_usage(self, prompt_size: int) -> ContextUsage:
         """Size the next request: the provider's last count, and an estimate of what came since."""

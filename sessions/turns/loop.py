@@ -182,6 +182,7 @@ class Loop:
         history, model, env = self.journal.history, self.project.model, self.project.env
         request = self.prompt.with_history(history)
         if not history.had_files:
+            request = replace(request, messages=history.memoized())
             return await self.models.complete(model, request, env, live.add), []
         async with self.services.file_memory.holding(
             sum(f.size for f in files_in(request.messages))

@@ -44,7 +44,7 @@ class MeteredClient(ModelClient):
         charge, is_limited = coverage.new_charge(model.id), coverage.is_limited
         sent = 0
         if is_limited:
-            estimates = await asyncio.to_thread(_estimates, model, request, env)
+            estimates = await _estimates(model, request, env)
             sent, model = estimates[0].sent, await self._reserve(charge, coverage, estimates)
         streamed, is_answering, began = 0, True, time.monotonic()
 
@@ -155,11 +155,11 @@ class MeteredClient(ModelClient):
         return first.model_copy(update={"fallback": fallback})
 
 
-def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[Estimate]:
+async def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[Estimate]:
     """Loading checks the prices too, but not a peer's."""
     sent, found = request_size(request), []
     for each in model.with_fallbacks():
-        if not (rates := prices.rates(each, env)).known:
+        if not (rates := await prices.look_up(each, env)).known:
             raise OverBudget(f"{prices.why_unlimited('A money limit', each.id)}.")
         url = keys.base_url(each, env) if each.provider == "chat" else ""
         found.append(Estimate(each.model_copy(update={"fallback": []}), url, rates, sent))

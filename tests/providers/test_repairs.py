@@ -1,11 +1,15 @@
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic_core import to_json
 
-from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.failures import MalformedReply
+from agentserve.providers.request_memo import MemoizedMessages, RequestMemo, encoded
+from agentserve.providers.types import AssistantMessage, Quirks, Request, ToolResult, UserMessage
 from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.providers.wire.anthropic_body import AnthropicConversation
 from agentserve.sdk.agent import Model
@@ -23,7 +27,7 @@ EXCHANGES = {
 BODIES = {
     "chat": chat_completions.body,
     "responses": responses.body,
-    "anthropic": lambda model, request: AnthropicConversation(model, request).body(),
+    "anthropic": lambda model, request: AnthropicConversation.of(model, request).body(),
 }
 
 
@@ -141,6 +145,43 @@ def test_any_session_is_accepted_whatever_the_models_say_and_however_they_change
             exchange.read(frame.decode().partition("data: ")[2].rstrip("\n"))
         reply = exchange.reply()
         history += [stored(reply), *(ToolResult(each.call_id, *result) for each in reply.calls)]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(rounds, st.integers(0, 9)), min_size=4, max_size=10), st.booleans())
+def test_a_memo_changes_no_byte_of_a_request(rounds, strict_roles):
+    history, memo, quirks = [], RequestMemo(), Quirks(strict_roles=strict_roles)
+    form = rounds[0][0][:3]
+    for (*new_form, said, step, result), chance in rounds:
+        wire, instructions, tools = form = new_form if chance == 0 else form
+        history += map(UserMessage, said)
+        if chance == 1:
+            history.insert(0, UserMessage("An earlier message changed."))
+        model = Model(MODELS[wire], params={"thinking": {"type": "enabled", "budget_tokens": 1024}})
+        plain = Request(instructions, history, tools * 5, quirks=quirks)
+        request = replace(plain, messages=MemoizedMessages(history, 0, memo))
+        afresh = EXCHANGES[wire](model, plain, lambda part: None)
+        for _ in range(2):  # A retry sends the same again.
+            exchange = EXCHANGES[wire](model, request, lambda part: None)
+            assert encoded(exchange.body, request) == to_json(afresh.body)
+            assert exchange.notice == afresh.notice
+        for frame in filter(None, frames(ModelRequest(wire, exchange.body), step)):
+            exchange.read(frame.decode().partition("data: ")[2].rstrip("\n"))
+        with suppress(MalformedReply):
+            reply = exchange.reply()
+            history += [stored(reply), *(ToolResult(c.call_id, *result) for c in reply.calls)]
+
+
+@pytest.mark.parametrize(
+    ("wire", "name"), [("chat", "messages"), ("responses", "input"), ("anthropic", "messages")]
+)
+def test_a_memo_renders_a_message_only_once(wire, name):
+    history, memo, firsts = [UserMessage("a")], RequestMemo(), []
+    for _ in range(2):
+        history += [AssistantMessage("b"), UserMessage("c")] * 2
+        request = Request("", MemoizedMessages(history, 0, memo))
+        firsts.append(BODIES[wire](Model(MODELS[wire]), request)[name][0])
+    assert firsts[0] is firsts[1]
 
 
 @pytest.mark.parametrize("wire", MODELS)

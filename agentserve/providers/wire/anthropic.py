@@ -26,7 +26,7 @@ class AnthropicExchange(StreamedExchange):
 
     def __init__(self, model: Model, request: Request, on_part: OnPart) -> None:
         super().__init__(model, request, on_part)
-        self._conversation = AnthropicConversation(model, request)
+        self._conversation = AnthropicConversation.of(model, request)
         self.body = self._conversation.body()
         if self._conversation.dropped > self._conversation.dropped_before:
             self.notice = (

@@ -7,10 +7,13 @@ it, and its thinking is sent back only while that still holds.
 
 import hashlib
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 
 from agentserve.providers import history_repair
 from agentserve.providers.context_window.budget import anthropic_output_tokens, thinking_budget
-from agentserve.providers.types import AssistantMessage, Request, ToolResult, UserMessage
+from agentserve.providers.request_memo import rendered
+from agentserve.providers.types import AssistantMessage, Message, Request, ToolResult, UserMessage
 from agentserve.providers.wire.exchange import Json, with_params
 from agentserve.providers.wire.file_blocks import anthropic_blocks
 from agentserve.providers.wire.output_schema import enforceable, in_words, unions
@@ -26,11 +29,11 @@ _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 class AnthropicConversation:
-    """A request's prompt, tools and messages in Anthropic's form."""
+    """A request's prompt, tools and messages in Anthropic's form. `of` makes one."""
 
     def __init__(self, model: Model, request: Request) -> None:
         self._model = model
-        self._request = request
+        self._request = replace(request, messages=())
         self._system = request.instructions.strip() and request.instructions
         self._output = request.output_schema and enforceable(request.output_schema)
         if self._output and (
@@ -43,8 +46,7 @@ class AnthropicConversation:
             {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
             for tool in request.tools
         ]
-        # A history with calls needs some tool defined, even when the agent has none left.
-        if not self._tools and any(isinstance(each, ToolResult) for each in request.messages):
+        if _needs_a_stand_in_tool(request):
             self._tools = [{"name": "unavailable", "input_schema": {"type": "object"}}]
         self._messages: list[Json] = []
         self._ids = history_repair.CallIds()
@@ -54,8 +56,13 @@ class AnthropicConversation:
         self.dropped = 0
         self.dropped_before = 0
 
-        origin = history_repair.origin("anthropic", model.base_url)
-        for message in history_repair.acceptable(request.messages):
+    @classmethod
+    def of(cls, model: Model, request: Request) -> "AnthropicConversation":
+        return rendered(cls, model, request, _needs_a_stand_in_tool(request))
+
+    def extend(self, messages: Iterator[Message]) -> None:
+        origin = history_repair.origin("anthropic", self._model.base_url)
+        for message in messages:
             if isinstance(message, AssistantMessage):
                 self._add_reply(message, history_repair.own_native(message, origin))
             else:
@@ -142,3 +149,8 @@ class AnthropicConversation:
         if thinking_budget(self._model) and self._round_thinks is False:
             del body["thinking"]  # With a budget, it cannot begin midway through a round of calls.
         return body
+
+
+def _needs_a_stand_in_tool(request: Request) -> bool:
+    """A history with calls needs some tool defined, even when the agent has none left."""
+    return not request.tools and any(isinstance(each, ToolResult) for each in request.messages)

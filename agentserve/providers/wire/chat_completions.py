@@ -1,10 +1,21 @@
 """Chat Completions, as compatible servers speak it: llama.cpp, Ollama, vLLM, OpenRouter, Gemini."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
-from agentserve.providers.types import AssistantMessage, OnPart, Quirks, Request, UserMessage
+from agentserve.providers.request_memo import rendered
+from agentserve.providers.types import (
+    AssistantMessage,
+    Message,
+    OnPart,
+    Quirks,
+    Request,
+    ToolResult,
+    UserMessage,
+)
 from agentserve.providers.wire.exchange import (
     Json,
     StreamedExchange,
@@ -24,30 +35,40 @@ from agentserve.sdk.tools.arguments import join
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-def body(model: Model, request: Request) -> Json:
-    origin, quirks = history_repair.origin(ChatExchange.wire, model.base_url), request.quirks
-    ids = history_repair.CallIds(short=quirks.short_ids)
-    history = with_result_files_apart(history_repair.acceptable(request.messages))
-    messages: list[Json] = []
-    prompt = ""
-    if (instructions := openai_instructions(request)).strip():
-        messages.append({"role": "system", "content": instructions})
-    for message in history_repair.alternating(history) if quirks.strict_roles else history:
+class _Messages:
+    def __init__(self, model: Model, request: Request) -> None:
+        self._request = replace(request, messages=())
+        self._origin = history_repair.origin(ChatExchange.wire, model.base_url)
+        self._ids = history_repair.CallIds(short=request.quirks.short_ids)
+        self._prompt = ""
+        self.items: list[Json] = []
+        if (instructions := openai_instructions(request)).strip():
+            self.items.append({"role": "system", "content": instructions})
+
+    def extend(self, messages: Iterator[Message]) -> None:
+        history, is_strict = with_result_files_apart(messages), self._request.quirks.strict_roles
+        self.items += map(self._item, history_repair.alternating(history) if is_strict else history)
+
+    def _item(self, message: Message) -> Json:
         if isinstance(message, UserMessage):
-            messages.append({"role": "user", "content": chat_content(message.text, message.files)})
-        elif isinstance(message, AssistantMessage):
-            native = history_repair.own_native(message, origin)
-            messages.append(_assistant(message, native, ids, quirks))
-            if "prompt" in native:
-                prompt = prompt or history_repair.prompt_mark(request)
-                if native["prompt"] != prompt:
-                    del messages[-1]["reasoning_details"]
-        else:
+            return {"role": "user", "content": chat_content(message.text, message.files)}
+        if isinstance(message, ToolResult):
             text = history_repair.result_text(message)
-            messages.append({"role": "tool", "tool_call_id": ids[message.call_id], "content": text})
+            return {"role": "tool", "tool_call_id": self._ids[message.call_id], "content": text}
+        native = history_repair.own_native(message, self._origin)
+        item = _assistant(message, native, self._ids, self._request.quirks)
+        if "prompt" in native:
+            self._prompt = self._prompt or history_repair.prompt_mark(self._request)
+            if native["prompt"] != self._prompt:
+                del item["reasoning_details"]
+        return item
+
+
+def body(model: Model, request: Request) -> Json:
+    messages, quirks = rendered(_Messages, model, request).items, request.quirks
     result: Json = {
         "model": model.name or model.provider,  # `local:` needs no name, but its server wants one.
-        "messages": messages,
+        "messages": list(messages),
         "stream": True,
     }
     if quirks.stream_options:

@@ -1,10 +1,12 @@
 """OpenAI's Responses format. Nothing is stored there: reasoning travels with the history."""
 
 import json
+from collections.abc import Iterator
 
 from agentserve.providers import history_repair
 from agentserve.providers.failures import from_error
-from agentserve.providers.types import AssistantMessage, OnPart, Request, UserMessage
+from agentserve.providers.request_memo import rendered
+from agentserve.providers.types import AssistantMessage, Message, OnPart, Request, UserMessage
 from agentserve.providers.wire.exchange import (
     Json,
     StreamedExchange,
@@ -22,22 +24,31 @@ from agentserve.sdk.tools.arguments import join
 _NO_ARGUMENTS = {"", "{}"}
 
 
+class _Input:
+    def __init__(self, model: Model, request: Request) -> None:
+        self._origin = history_repair.origin(ResponsesExchange.wire, model.base_url)
+        self._ids = history_repair.CallIds()
+        self._item_ids: set[str] = set()
+        self.items: list[Json] = []
+
+    def extend(self, messages: Iterator[Message]) -> None:
+        items, ids = self.items, self._ids
+        for message in messages:
+            if isinstance(message, UserMessage):
+                content = responses_content(message.text, message.files)
+                items.append({"role": "user", "content": content})
+            elif isinstance(message, AssistantMessage):
+                own = history_repair.own_native(message, self._origin).get("items")
+                own = own and _own_items(message, own, ids, self._item_ids)
+                items += own or _plain_items(message, ids)
+            else:
+                call_id, text = ids[message.call_id], history_repair.result_text(message)
+                output = responses_content(text, message.files)
+                items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+
+
 def body(model: Model, request: Request) -> Json:
-    origin = history_repair.origin(ResponsesExchange.wire, model.base_url)
-    ids = history_repair.CallIds()
-    items: list[Json] = []
-    item_ids: set[str] = set()
-    for message in history_repair.acceptable(request.messages):
-        if isinstance(message, UserMessage):
-            content = responses_content(message.text, message.files)
-            items.append({"role": "user", "content": content})
-        elif isinstance(message, AssistantMessage):
-            own = history_repair.own_native(message, origin).get("items")
-            items += (own and _own_items(message, own, ids, item_ids)) or _plain_items(message, ids)
-        else:
-            call_id, text = ids[message.call_id], history_repair.result_text(message)
-            output = responses_content(text, message.files)
-            items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+    items = list(rendered(_Input, model, request).items)
     result: Json = {"model": model.name, "input": items, "stream": True, "store": False}
     if (instructions := openai_instructions(request)).strip():
         result["instructions"] = instructions

@@ -309,7 +309,8 @@ def expire_a_deferred_call():
     """Hypothesis draws on the source's constants, so any edit may leave this out of its runs."""
     machine = Sessions()
     machine.start(0)
-    machine.defer_and_crash(0, "deny", 0)
+    follow_up(machine.session(0), "interrupt", "later")
+    machine.run(10**9)
     while machine.pending(kind="approval"):
         machine.expire(0)
     machine.teardown()
