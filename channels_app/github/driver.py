@@ -1,6 +1,7 @@
 """The server's half of a `GitHubChannel`."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from agentserve.catalog import catalog
@@ -12,7 +13,7 @@ from agentserve.sdk.channels.auth import signature_matches
 from agentserve.sdk.channels.context import ChannelContext
 from agentserve.sdk.channels.requests import Request
 from agentserve.sdk.events import Event
-from agentserve.sdk.github.channel import GitHubChannel
+from agentserve.sdk.github.channel import BANNER_EVENTS, GitHubChannel
 from agentserve.sdk.github.client import GitHub
 from agentserve.web.errors import Refusal
 from agentserve.web.pool import in_pool
@@ -20,7 +21,7 @@ from channels_app.deliveries import inbox
 from channels_app.deliveries.attempt import standalone_context
 from channels_app.deliveries.driver import Driver
 from channels_app.deliveries.inbox import Incoming, Stored
-from channels_app.github import duplicates, inbound, outbound
+from channels_app.github import banner, duplicates, inbound, outbound
 from channels_app.github.handlers import EventHandler
 from channels_app.github.missed_webhooks import missed
 from channels_app.github.poller import Poll
@@ -68,6 +69,8 @@ class GitHubDriver(Driver):
         await EventHandler(self.project, self.channel, self.store, ctx).run()
 
     async def on_event(self, ctx: ChannelContext, event: Event) -> None:
+        if self.settings.banner and event.data.type in BANNER_EVENTS:
+            await banner.Banner(self, ctx).queue_update(event)
         try:
             if self.settings.replies:
                 await outbound.reply(ctx, event)
@@ -76,6 +79,12 @@ class GitHubDriver(Driver):
             await outbound.update_status(ctx, event, self.settings, self.store)
             raise
         await outbound.update_status(ctx, event, self.settings, self.store)
+
+    def deferred(self, name: str) -> Callable[..., Any]:
+        return self._update_banner if name == banner.HANDLER else super().deferred(name)
+
+    async def _update_banner(self, ctx: ChannelContext) -> None:
+        await banner.Banner(self, ctx).update()
 
     async def run(self) -> None:
         while True:

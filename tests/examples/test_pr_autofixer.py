@@ -108,8 +108,8 @@ def test_the_approved_diff_is_the_one_commit_that_is_pushed(project, model):
     assert project.git("diff", failed, branch).replace("\n \n", "\n\n") == asked["input"]["diff"]
     size = int(project.git("cat-file", "-s", f"{branch}:till.py"))
     assert size == len(windows.replace("// 10", "// 100"))
-    link, answer = project.repo.said(number)
-    assert chat.id in link and answer.startswith("That is all.")
+    banner, answer = project.repo.said(number)
+    assert "**Done.**" in banner and chat.id in banner and answer.startswith("That is all.")
 
 
 def test_a_commit_that_its_author_has_dropped_is_not_brought_back(project, model):

@@ -1,4 +1,4 @@
-"""`GitHubChannel`: webhooks or polling in, and replies, statuses and check runs out."""
+"""`GitHubChannel`: webhooks or polling in, and replies, banners, statuses and checks out."""
 
 import re
 from collections import ChainMap
@@ -13,6 +13,12 @@ from agentserve.sdk.channels.channel import HANDLER_SECONDS, Channel, F, taking
 from agentserve.sdk.environment import Environment
 from agentserve.sdk.github.options import GitHubOptions
 from agentserve.text.error_hints import hint
+
+BANNER_EVENTS = frozenset(
+    {"turn.started", "turn.completed", "turn.failed", "action.started"}
+    | {"approval.requested", "approval.resolved"}
+    | {"question.requested", "question.answered", "question.cancelled"}
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class GitHubChannel(Channel):
         reactions: bool = False,
         status: str | None = None,
         check_run: str | None = None,
+        banner: bool = False,
         poll: bool | None = None,
         poll_interval: float = 60,
         timeout: float = HANDLER_SECONDS,
@@ -73,6 +80,7 @@ class GitHubChannel(Channel):
             reactions=reactions,
             status=status,
             check_run=check_run,
+            banner=banner,
             poll=poll,
             poll_interval=poll_interval,
         )
@@ -85,6 +93,8 @@ class GitHubChannel(Channel):
             self.driver_events.add("question.requested")
         if status or check_run:
             self.driver_events |= {"turn.started", "turn.resumed", "approval.requested"}
+        if banner:
+            self.driver_events |= BANNER_EVENTS
 
     def shares(self, key: str) -> bool:
         """The state describes the thread, and each event sets what it says of the sender."""

@@ -64,7 +64,7 @@ class GitHub(Api):
         if reply_to:
             listing = f"pulls/{number:d}/comments"
             path = f"{listing}/{reply_to:d}/replies"
-        posted = await self._marked(listing) if key else {}
+        posted = await self.marked_posts(listing) if key else {}
         key, comments = key or uuid.uuid4().hex, []
         for index, part in enumerate(markdown.split(_outgoing(text, mentions))):
             mark = markdown.mark(f"{key}:{index}")
@@ -86,7 +86,7 @@ class GitHub(Api):
     ) -> dict[str, Any]:
         """Review a pull request. Each of `comments` has a `path`, a `line` and a `body`."""
         path, mark = f"pulls/{number:d}/reviews", markdown.mark(key or uuid.uuid4().hex)
-        if key and (posted := (await self._marked(path)).get(mark)):
+        if key and (posted := (await self.marked_posts(path)).get(mark)):
             return posted
         body = {
             "event": verdict,
@@ -143,7 +143,7 @@ class GitHub(Api):
             return True
         return False
 
-    async def _marked(self, listing: str) -> dict[str, dict[str, Any]]:
+    async def marked_posts(self, listing: str) -> dict[str, dict[str, Any]]:
         """Our own posts by their last line. Anybody can copy a mark, so the author counts too."""
         me = await self.login()
         return {

@@ -50,6 +50,7 @@ class GitHubOptions(Options):
     reactions: StrictBool
     status: Name | None
     check_run: Name | None
+    banner: StrictBool
     poll: StrictBool | None
     poll_interval: Seconds
 
@@ -83,6 +84,7 @@ class GitHubOptions(Options):
         """Each option in use that posts, and the permissions of which it needs one."""
         posting = {
             "replies": ("pull_requests", "issues"),
+            "banner": ("pull_requests", "issues"),
             "reactions": ("issues", "pull_requests"),
             "status": ("statuses",),
             "check_run": ("checks",),

@@ -1,5 +1,6 @@
 """One repository of the stand-in: what people do in it, and the routes that read and change it."""
 
+import base64
 import hashlib
 import itertools
 import time
@@ -63,6 +64,8 @@ class Repository:
     def __init__(self, name, api_url):
         self.name, self.id, self.url = name, next(_ids), f"{api_url}/repos/{name}"
         self.record = {"id": self.id, "full_name": name, "private": False, "url": self.url}
+        self.record["html_url"] = f"https://github.example/{name}"
+        self.git_objects, self.refs = {}, {}
         self.ahead, self.events = 0, []
         self.roles = {"owner": "admin", "writer": "write"}
         self.threads, self.files, self.from_forks = {}, {}, set()
@@ -181,6 +184,35 @@ class Repository:
             raise Refusal(404, "Not Found")
         return self.contents[key]
 
+    @route("POST", "/git/(blob|tree|commit)s", "contents")
+    def add_git_object(self, request, kind):
+        made = request.body
+        if kind == "blob":
+            text = made["content"]
+            made = base64.b64decode(text) if made.get("encoding") == "base64" else text.encode()
+        elif kind == "tree":
+            made = {each["path"]: self._git_object("blob", each["sha"]) for each in made["tree"]}
+        else:
+            made = made | {"tree": self._git_object("tree", made["tree"])}
+        self.git_objects[kind, sha := hashlib.sha1(repr(made).encode()).hexdigest()] = made
+        return {"sha": sha}
+
+    @route("POST", "/git/refs", "contents")
+    def add_ref(self, request):
+        ref, sha = request.body["ref"], request.body["sha"]
+        if not ref.startswith("refs/") or ref.count("/") < 2:
+            raise Refusal(422, f"{ref} is not a valid ref name.")
+        if ref in self.refs:
+            raise Refusal(422, "Reference already exists")
+        self._git_object("commit", sha)
+        self.refs[ref] = sha
+        return {"ref": ref, "object": {"type": "commit", "sha": sha}}
+
+    def _git_object(self, kind, sha):
+        if (kind, sha) not in self.git_objects:
+            raise Refusal(422, "Object does not exist")
+        return self.git_objects[kind, sha]
+
     @route("GET", "/codeowners/errors", "contents")
     def faults_of_codeowners(self, request):
         return {"errors": self.codeowners_errors}
@@ -241,6 +273,13 @@ class Repository:
         if self.threads[number].get("locked"):
             raise Refusal(403, "Unable to create comment because issue is locked.")
         return self.say(number, body, request.actor["login"])["comment"]
+
+    @route("PATCH", r"/issues/comments/(\d+)", "issues", "pull_requests")
+    def edit_comment(self, request, id):
+        if not (comment := next((c for c in self.comments if c["id"] == int(id)), None)):
+            raise Refusal(404, "Not Found")
+        comment |= {"body": checked(request.body["body"]), "updated_at": self.now()}
+        return comment
 
     @route("POST", r"/pulls/(\d+)/comments/(\d+)/replies", "pull_requests")
     def add_reply(self, request, number, to):

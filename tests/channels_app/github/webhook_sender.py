@@ -29,6 +29,7 @@ def write_agents(folder, fake_github):
         "desk": fake_github.app_env | signing,
         "pr-reviewer": fake_github.app_env | signing,
         "gate": fake_github.app_env | signing,
+        "herald": fake_github.app_env | signing,
         "quiet": fake_github.token_env,
         "poller": fake_github.token_env | {"GITHUB_REPOSITORIES": POLLED},
     }

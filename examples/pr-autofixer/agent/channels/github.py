@@ -1,18 +1,11 @@
-from agentserve import (
-    ChannelContext,
-    CheckRunEvent,
-    Cloud,
-    Event,
-    GitHubChannel,
-    GitHubContext,
-    Repo,
-    Skip,
-)
+from agentserve import CheckRunEvent, Cloud, GitHubChannel, GitHubContext, Repo, Skip
 
 from ..lib.failures import failure_of
 from ..lib.repositories import URLS, YOURS
 
-channel = GitHubChannel(repositories=list(YOURS), permissions="contents-write", replies=True)
+channel = GitHubChannel(
+    repositories=list(YOURS), permissions="contents-write", replies=True, banner=True
+)
 
 
 @channel.on_check_run()
@@ -38,9 +31,3 @@ async def fix(ctx: GitHubContext, event: CheckRunEvent) -> None:
         state={"branch": pull.head.ref},
         cloud=Cloud(repos=[Repo(URLS[repository.full_name.lower()], run.head_sha)]),
     )
-
-
-@channel.on("approval.requested")
-async def announce(ctx: ChannelContext, event: Event) -> None:
-    text = f"I have a fix for {ctx.state['commit']}. [Approve or deny it]({ctx.session.url})."
-    await ctx.github.comment(ctx.state["number"], text, key=f"{event.session_id}:{event.index}")

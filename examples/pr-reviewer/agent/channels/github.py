@@ -5,7 +5,7 @@ from ..lib.changes import Change
 
 MAX_DESCRIPTION_CHARS = 4000
 
-channel = GitHubChannel()
+channel = GitHubChannel(banner=True)
 
 
 @channel.on_pull_request()
