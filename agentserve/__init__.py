@@ -19,6 +19,7 @@ from agentserve.sdk.context import Context, SessionInfo
 from agentserve.sdk.context_parts.checkouts import Checkout
 from agentserve.sdk.context_parts.mcp import McpError
 from agentserve.sdk.context_parts.reminders import Reminder
+from agentserve.sdk.context_parts.shell import CommandResult
 from agentserve.sdk.django_project import Django
 from agentserve.sdk.events import Event
 from agentserve.sdk.experiments import (
@@ -52,6 +53,7 @@ __all__ = [
     "Checkout",
     "Client",
     "Cloud",
+    "CommandResult",
     "CommentEvent",
     "Connection",
     "Context",

@@ -12,6 +12,7 @@ from agentserve.sdk.channels.context import TurnResult
 from agentserve.sdk.context import SessionInfo
 from agentserve.sdk.context_parts.mcp import McpResult, McpTool
 from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
+from agentserve.sdk.context_parts.shell import CommandResult
 from agentserve.sdk.events import FileRef
 
 
@@ -152,6 +153,14 @@ class UseGitHub(Message[Any]):
     method: GitHubMethod
     arguments: list[Any]
     keywords: dict[str, Any]
+
+
+@dataclass
+class RunCommand(Message[CommandResult]):
+    command: str
+    input: str
+    seconds: float | None
+    writes: bool
 
 
 @dataclass

@@ -194,6 +194,7 @@ def _load_inside(
         tools=tools,
         skills=setup.skills,
         workspaces=setup.workspaces,
+        bash=setup.bash,
         env=env,
         secrets=secrets,
         warnings=[] if parent else report.warnings,

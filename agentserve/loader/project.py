@@ -9,7 +9,7 @@ from typing import Any
 
 from agentserve.agent_files.problems import Problem
 from agentserve.harness.sandbox.confinement import Confinement
-from agentserve.harness.tools.shell import ProcessTool, Script
+from agentserve.harness.tools.shell import Bash, ProcessTool, Script
 from agentserve.harness.tools.skills import Skill
 from agentserve.host.parent.host import Host
 from agentserve.loader.declarations.knowledge import Knowledge
@@ -38,6 +38,7 @@ class Project:
     tools: dict[str, Tool]
     skills: dict[str, Skill]
     workspaces: Workspaces
+    bash: Bash
     env: Mapping[str, str] = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
     warnings: list[Problem]

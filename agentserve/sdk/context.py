@@ -22,6 +22,7 @@ from agentserve.sdk.context_parts.kv import DictStore, KeyValues, KeyValueStore,
 from agentserve.sdk.context_parts.mcp import Mcp, SyncMcp
 from agentserve.sdk.context_parts.reminders import Reminders, SyncReminders, UnfiredStore
 from agentserve.sdk.context_parts.secrets import Secrets
+from agentserve.sdk.context_parts.shell import CommandResult
 from agentserve.sdk.files import File
 from agentserve.sdk.principals import principal_of
 from agentserve.sdk.slack.client import Slack, SyncSlack
@@ -191,6 +192,17 @@ class Context:
             raise RuntimeError("ctx.checkout needs a server. In a test, replace the method.")
         return cast(Checkout, await find(name))
 
+    async def shell(
+        self, command: str, *, input: str = "", seconds: float | None = None, writes: bool = False
+    ) -> CommandResult:
+        """Run a bash command in the agent's sandbox. Only with `writes` can it change files.
+
+        It raises ToolError if the command cannot start, or passes one of the sandbox's limits.
+        """
+        if (run := self._part("shell")) is None:
+            raise RuntimeError("ctx.shell needs a server. In a test, replace the method.")
+        return cast(CommandResult, await run(command, input, seconds, writes))
+
     async def progress(self, text: str) -> None:
         """Tell whoever follows the session how the call is going."""
         if self._on_progress and inspect.isawaitable(
@@ -241,6 +253,7 @@ class SyncContext(SyncWrapper[Context]):
     def checkout(self, name: str | None = None) -> SyncCheckout:
         return SyncCheckout(self._wait(lambda: self._wrapped.checkout(name)), self._wait)
 
+    shell = blocking(Context.shell)
     progress = blocking(Context.progress)
 
 

@@ -17,7 +17,7 @@ MAX_SCRIPT_BYTES = 120_000
 
 
 class Sandbox(Options):
-    """Where `shell` and script tools run. `seconds` is for `shell`: a script has `timeout`."""
+    """Where `shell`, `ctx.shell` and script tools run. A script has `timeout`, not `seconds`."""
 
     network: StrictBool = False
     seconds: Seconds = 300

@@ -32,6 +32,7 @@ def build_services() -> Services:
                 project.slug, ctx.session.id, ctx.call_id
             ),
             "knowledge": lambda project, ctx: partial(search, Corpus.of_project(project)),
+            "shell": lambda project, ctx: partial(project.bash.run_for_code, ctx),
             "slack": _slack,
             "github": _github,
             "github_scope": _github_scope,

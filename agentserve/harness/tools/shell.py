@@ -1,4 +1,4 @@
-"""The built-in `shell`, and the tools that a `ScriptTool` describes."""
+"""The built-in `shell`, `ctx.shell`, and the tools that a `ScriptTool` describes."""
 
 import asyncio
 import json
@@ -15,10 +15,11 @@ from pydantic import Field
 
 from agentserve.harness import processes
 from agentserve.harness.processes import Finished, Launch
-from agentserve.harness.sandbox import network_commands
+from agentserve.harness.sandbox import bubblewrap, network_commands
 from agentserve.harness.sandbox.bubblewrap import WORKSPACE, SandboxSpec
 from agentserve.masking.maskers import mask
 from agentserve.sdk.context import Context
+from agentserve.sdk.context_parts.shell import CommandResult
 from agentserve.sdk.sandbox import MAX_SCRIPT_BYTES, Sandbox
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions
 from agentserve.sdk.tools.signature import SCRIPT_CONTEXT
@@ -62,6 +63,27 @@ class Bash:
                     return await processes.run(launch, self.limits, seconds=seconds, input=input)
         except OSError as error:
             raise ToolError(f"The command could not start: {error.strerror}.") from None
+
+    async def run_for_code(
+        self, ctx: Context, command: str, input: str, seconds: float | None, writes: bool
+    ) -> CommandResult:
+        """`ctx.shell`. No load can tell that an agent uses it, so the machine is checked here."""
+        if fault := await asyncio.to_thread(bubblewrap.fault, sandboxed=bool(self.sandbox_spec)):
+            raise ToolError(f"The command cannot run: {fault}.")
+        if writes and ctx.session.dry_run:
+            raise ToolError("A dry run does not run a command that writes.")
+        if len(command.encode()) > MAX_SCRIPT_BYTES or "\0" in command:
+            raise ToolError(f"The command has a NUL, or is over {MAX_SCRIPT_BYTES:,} bytes.")
+        most = self.limits.seconds
+        done = await self.run(
+            ["-c", "--", command],
+            ctx,
+            seconds=seconds if seconds is not None and seconds < most else most,
+            input=input.encode(),
+            writes=writes,
+        )
+        _check_limits(done)
+        return CommandResult(done.status, done.output, done.errors)
 
     def _prepare(
         self, arguments: Sequence[str], ctx: Context, writes: bool

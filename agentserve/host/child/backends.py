@@ -152,6 +152,7 @@ PARTS: dict[str, Callable[[Ask], object]] = {
     "reminders": HostReminders,
     "files": HostFiles,
     "slack": HostSlack,
+    "shell": lambda ask: lambda *given: ask(callbacks.RunCommand(*given)),
     "checkout": lambda ask: partial(HostCheckout.find, ask),
 }
 

@@ -15,6 +15,7 @@ from agentserve.sdk.channels.context import ChannelContext, SendOptions, TurnHan
 from agentserve.sdk.context import Context, SessionInfo
 from agentserve.sdk.context_parts.mcp import McpResult, McpTool
 from agentserve.sdk.context_parts.reminders import Reminder, ReminderRequest
+from agentserve.sdk.context_parts.shell import CommandResult
 from agentserve.sdk.events import FileRef
 from agentserve.sdk.github.context import GitHubContext
 from agentserve.text.long_text import cut
@@ -132,6 +133,13 @@ async def use_github(scope: CallScope, asked: callbacks.UseGitHub) -> Any:
         )
     found = await getattr(github, asked.method)(*asked.arguments, **asked.keywords)
     return replace(found, headers=dict(found.headers)) if asked.method == "request" else found
+
+
+@handler
+async def run_command(scope: CallScope, asked: callbacks.RunCommand) -> CommandResult:
+    return await scope.ctx.shell(
+        asked.command, input=asked.input, seconds=asked.seconds, writes=asked.writes
+    )
 
 
 @handler

@@ -75,6 +75,11 @@ class OpenCall:
     def places(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(_CALLBACKS_AT_ONCE)
 
+    def cancel_callbacks(self, *kinds: type) -> None:
+        for task, kind in self.callbacks.items():
+            if kind in kinds:
+                task.cancel()
+
 
 class HostProcess(asyncio.Protocol):
     """Everything here runs on one event loop."""
@@ -138,9 +143,11 @@ class HostProcess(asyncio.Protocol):
 
     def cancel(self, call: OpenCall) -> None:
         self._wire.cancel(call.id)
+        call.cancel_callbacks(callbacks.RunCommand)  # A plain `def` cannot end its own command.
 
     def finish(self, call: OpenCall) -> None:
         self._calls.pop(call.id, None)
+        call.cancel_callbacks(callbacks.RunCommand)
         self._output.end_call(call.id)
         self._usage.is_busy = not all(each.lasting for each in self._calls.values())
         if self.retired:
@@ -214,9 +221,7 @@ class HostProcess(asyncio.Protocol):
             await asyncio.to_thread(reap)
         finally:
             for call in self._calls.values():
-                for task, kind in call.callbacks.items():
-                    if kind is callbacks.WaitForTurn:
-                        task.cancel()
+                call.cancel_callbacks(callbacks.WaitForTurn, callbacks.RunCommand)
             self._calls.clear()
             self._errors.clear()
             self._wire.close(HostDied(why))

@@ -10,6 +10,14 @@ from tests.servers import Chat, data, error_of, eventually, ok
 pytestmark = pytest.mark.sandbox
 
 SCRIPT = "from agentserve import ScriptTool\nit = ScriptTool(description='Sums.', script='echo 3')"
+RUN = '''
+from agentserve import tool
+
+@tool(effect="read", timeout=100)
+def run(ctx, command: str, options: dict = {}):
+    """Runs."""
+    return ctx.sync.shell(command, **options)
+'''
 SETTINGS = {
     "boxed": "tools = ['shell']\nworkspace_dir = '..'\nsandbox.processes = 99",
     "bare": "tools = ['shell']\nsandbox = false",
@@ -25,6 +33,7 @@ def command_site(make_site, tmp_path_factory):
     for slug, settings in SETTINGS.items():
         write_files(agents / slug / "agent", {"instructions.md": "Work.", "agent.toml": settings})
     write_files(agents, {"boxed/agent/tools/sum.py": SCRIPT, "boxed/.env": "FROM_FILE=needle"})
+    write_files(agents, {"boxed/agent/tools/run.py": RUN})
     site = make_site(agents, env={"FROM_HOST": "needle"})
     yield site
     site.close()
@@ -106,3 +115,19 @@ def test_commands_die_on_a_stop_and_with_the_server_and_are_not_run_again(comman
     for chat, _ in running:
         chat.wait_for("turn.completed")
         assert chat.wait_for("action.result")["status"] == "unknown"
+
+
+def test_a_tool_runs_a_command_in_the_same_sandbox_with_ctx_shell(command_site, model):
+    def run(command, **options):
+        return ok(command_site.agent("boxed").call("run", {"command": command, "options": options}))
+
+    done = run("cat; echo ${FROM_HOST-none}; touch made", input="é ")["result"]
+    assert (done["status"], done["output"]) == (1, "é none\n") and "Read-only" in done["errors"]
+    assert run("touch made && rm made", writes=True)["result"]["status"] == 0
+    assert "its limit of 0.2 s" in str(run("sleep 100", seconds=0.2))
+
+    model.add(call("run", command=(waiting := sleeper())))
+    chat = command_site.agent("boxed").start("Go")
+    eventually(lambda: sleeping(waiting))
+    ok(chat.post("/stop"))
+    eventually(lambda: not sleeping(waiting))
