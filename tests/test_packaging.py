@@ -86,7 +86,7 @@ def from_git_url(tmp_path):
     return install(f"git+{repository.as_uri()}", tmp_path)
 
 
-def test_the_wheel_has_the_nine_templates_and_nothing_that_their_use_left(wheel):
+def test_the_wheel_has_every_template_and_nothing_that_their_use_left(wheel):
     inside = "agentserve/examples/"
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name.removeprefix(inside) for name in archive.namelist() if inside in name}
@@ -94,6 +94,7 @@ def test_the_wheel_has_the_nine_templates_and_nothing_that_their_use_left(wheel)
     assert sorted({name.partition("/")[0] for name in shipped}) == [
         "codebase-wiki",
         "concierge",
+        "demo",
         "issue-triager",
         "owners-approver",
         "pr-autofixer",
