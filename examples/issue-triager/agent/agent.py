@@ -2,8 +2,8 @@ from agentserve import Agent, Limits
 
 agent = Agent(
     name="Issue triager",
-    description="Triages new Linear issues, and answers replies to its comment.",
+    description="Triages new Linear and Jira issues, and answers replies to its comment.",
     tools=[],
     limits=Limits(steps=6),
-    secrets=["LINEAR_API_KEY"],
+    secrets=["LINEAR_API_KEY", "JIRA_EMAIL", "JIRA_API_TOKEN"],
 )

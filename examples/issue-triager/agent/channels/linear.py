@@ -1,9 +1,8 @@
-from agentserve import Channel, ChannelContext, Event, Skip, events, hmac_auth
+from agentserve import Channel, ChannelContext, Event, hmac_auth
 
-from ..lib import comments
-from ..lib.webhooks import Comment, Issue, NewComment, NewIssue, Webhook
-
-MAX_CHARS = 20_000
+from ..lib import messages
+from ..lib.linear import comments
+from ..lib.linear.webhooks import Comment, Issue, NewComment, NewIssue, Webhook
 
 channel = Channel(
     auth=hmac_auth("LINEAR_WEBHOOK_SECRET", header="Linear-Signature"),
@@ -25,11 +24,11 @@ async def receive(ctx: ChannelContext, body: Webhook) -> dict[str, str]:
 
 
 async def triage(ctx: ChannelContext, issue: Issue) -> str:
-    labels = ", ".join(label.name for label in issue.labels) or "none"
+    labels, description = [label.name for label in issue.labels], issue.description or ""
     await ctx.send(
-        f"New issue {issue.identifier}: {issue.title}\n"
-        f"Priority: {issue.priority_label}\nLabels: {labels}\n\n"
-        f"{shortened(issue.description or '[No description]')}",
+        messages.new_issue(
+            issue.identifier, issue.title, issue.priority_label, labels, description
+        ),
         # Unlike the identifier, the id stays when an issue moves to another team.
         key=issue.id,
         title=f"{issue.identifier}: {issue.title}",
@@ -50,7 +49,7 @@ async def follow_up(ctx: ChannelContext, comment: Comment) -> str:
     if not (comment.issue_id and await ctx.find(comment.issue_id)):
         return "ignored: the issue has no conversation"
     await ctx.send(
-        f"{comment.user.name} replies: {shortened(comment.body)}",
+        messages.new_reply(comment.user.name, comment.body),
         key=comment.issue_id,
         state={"thread": comment.parent_id},
         idempotency_key=comment.id,
@@ -58,18 +57,8 @@ async def follow_up(ctx: ChannelContext, comment: Comment) -> str:
     return "accepted"
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= MAX_CHARS else f"{text[:MAX_CHARS]}\n[The rest is left out]"
-
-
 @channel.on("turn.completed", "turn.failed")
 async def reply(ctx: ChannelContext, event: Event) -> None:
-    match event.data:
-        case events.TurnCompleted(result=text) if text.strip():
-            pass
-        case events.TurnFailed(code=code) if code != "interrupted":
-            text = f"I could not finish this (`{code}`). Reply here and I will try again."
-        case _:
-            raise Skip("There is nothing to say.")
+    text = messages.comment_after(event)
     issue, thread = ctx.state["issue"], ctx.state["thread"]
     await comments.post(ctx, text, issue=issue, thread=thread, key=f"{event.turn_id}")

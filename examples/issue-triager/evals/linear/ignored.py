@@ -15,7 +15,7 @@ COMMENTS = [
 
 @case(rows=COMMENTS)
 async def comment(t: Trial, row: dict[str, Any]) -> None:
-    webhook = read_fixture("fixtures/reply.json")
+    webhook = read_fixture("fixtures/linear/reply.json")
     await t.deliver("linear", webhook | {"data": webhook["data"] | row["change"]})
     ignored(t, row["why"])
 
@@ -23,7 +23,7 @@ async def comment(t: Trial, row: dict[str, Any]) -> None:
 @case()
 async def edit(t: Trial) -> None:
     """Setting a priority sends an update, which must not start the triage again."""
-    await t.deliver("linear", read_fixture("fixtures/outage.json") | {"action": "update"})
+    await t.deliver("linear", read_fixture("fixtures/linear/outage.json") | {"action": "update"})
     ignored(t, "not a new issue or comment")
 
 

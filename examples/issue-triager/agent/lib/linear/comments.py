@@ -10,7 +10,7 @@ from uuid import UUID
 
 from agentserve import Context
 
-from .linear import Refused, graphql
+from .api import Refused, graphql
 
 OWN_PREFIX = "a9e27000"
 CREATE = "mutation($input: CommentCreateInput!) { commentCreate(input: $input) { success } }"
