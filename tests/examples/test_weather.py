@@ -119,7 +119,7 @@ def test_the_evals_pass_by_replay_with_no_model_and_a_changed_prompt_is_drift(tm
 
     result = printed(agentserve("eval", "--replay", "--json", cwd=folder, env=env))
 
-    assert (result["ok"], result["passed"]) == (True, 5)
+    assert (result["ok"], result["passed"]) == (True, 6)
     assert "74.7" in result["results"][1]["attempts"][0]["reply"]
     assert not (tmp_path / "cache").exists()
 

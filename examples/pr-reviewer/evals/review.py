@@ -24,6 +24,14 @@ async def finds_a_bug(t: Trial) -> None:
 
 
 @case()
+async def posts_once_a_person_agrees(t: Trial) -> None:
+    await open_pull_request(t, "discount")
+    await t.approve("post_review")
+    t.succeeded()
+    t.called_tool("post_review", output=includes("It would post"), count=1)
+
+
+@case()
 async def code_refuses_a_risky_approval(t: Trial) -> None:
     await open_pull_request(t, "workflow")
     await t.deny("post_review")

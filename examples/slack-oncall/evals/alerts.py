@@ -36,6 +36,12 @@ async def recovery(t: Trial) -> None:
 
 
 @case()
+async def called_off(t: Trial) -> None:
+    await t.send("Please stop checking, I have taken this over.")
+    t.called_tool("stop_checking", status="completed", count=1)
+
+
+@case()
 async def no_data(t: Trial) -> None:
     """A host that reports nothing is not healthy."""
     await t.send("Alertmanager: [FIRING:1] FilesystemAlmostFull cache-9:9100")

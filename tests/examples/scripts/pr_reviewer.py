@@ -26,6 +26,7 @@ REPLIES = {
             text="Tiny. shop/prices.py, line 3: without `// 100`, prices go negative.",
             verdict="REQUEST_CHANGES",
         ),
+        say("I asked for changes."),
     ],
     "Speed up CI": [
         read("changes.diff"),

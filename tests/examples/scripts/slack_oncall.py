@@ -29,5 +29,6 @@ REPLIES = {
     "web-2": first_look("memory-pressure", "memory", "web-2:9100", 10, "96.4% is in use."),
     "api-3": first_look("target-down", "down", "api-3", 5, "every job is down. Try its console."),
     "cache-9": first_look("disk-full", "disk", "cache-9", 15, "it reports no data. Look at it."),
+    "stop checking": [call("stop_checking"), say("I have stopped checking.")],
     "CertificateExpiresSoon": [say("There is no playbook for this, so a person must look.")],
 }

@@ -4,7 +4,7 @@ from agentserve import Context, ToolError, tool
 
 
 # Idempotent because of `key`: after a crash, GitHub is asked whether the review is there.
-@tool(needs_approval=True, idempotent=True)
+@tool(needs_approval=True, idempotent=True, dry_run_safe=True)
 async def post_review(
     ctx: Context, text: str, verdict: Literal["COMMENT", "REQUEST_CHANGES"] = "COMMENT"
 ) -> str:
@@ -16,7 +16,8 @@ async def post_review(
     """
     if not (number := ctx.state.get("number")):
         raise ToolError("This conversation is not about a pull request.")
-    review = await ctx.github.review(
-        number, text, verdict=verdict, commit=ctx.state["commit"], key=ctx.call_id
-    )
+    commit = ctx.state["commit"]
+    if ctx.session.dry_run:
+        return f"This is a dry run. It would post {verdict} on #{number}, at {commit}."
+    review = await ctx.github.review(number, text, verdict=verdict, commit=commit, key=ctx.call_id)
     return f"Posted at {review['html_url']}"
