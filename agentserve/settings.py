@@ -125,6 +125,8 @@ def _database() -> dict[str, Any]:
                 # A transaction that began by reading could not wait for the write lock.
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 10,
+                # The writer's statements differ by their number of rows.
+                "cached_statements": 512,
                 "init_command": (
                     "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
                 ),

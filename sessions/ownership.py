@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from agentserve.access.callers import Caller
 from agentserve.access.rights import Right
+from agentserve.web import sql
 from agentserve.web.errors import Refusal
 from sessions.log.transaction import no_session
 from sessions.models import Feedback, Session
@@ -45,13 +46,12 @@ def require_use(caller: Caller, session: Session, *others: Right) -> None:
 
 def _read(session_id: str) -> Session | None:
     """Nearly every request reads a session, and the ORM takes five times as long as the query."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {_COLUMNS} FROM agent_sessions_session WHERE id = %s", [session_id])
-        row = cursor.fetchone()
-    if row is None:
+    rows = sql.query(f"SELECT {_COLUMNS} FROM agent_sessions_session WHERE id = %s", session_id)
+    if not rows:
         return None
+    [row] = rows
     values = [value.replace(tzinfo=UTC) if type(value) is datetime else value for value in row]
-    return Session.from_db(connection.alias, [field.attname for field in _FIELDS], values)
+    return Session.from_db(DEFAULT_DB_ALIAS, [field.attname for field in _FIELDS], values)
 
 
 def may_use(caller: Caller, session: Session, *others: Right) -> bool:

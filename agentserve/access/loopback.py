@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.contrib.auth.models import AbstractUser
-from django.db import connection
 from django.http import HttpRequest
 
 from agentserve.access import local_token
 from agentserve.access.models import FirstCredential, Token
 from agentserve.config import get_config
+from agentserve.web import sql
 
 _FORWARDING = ("HTTP_X_FORWARDED", "HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_REAL_IP", "HTTP_CF_")
 
@@ -57,9 +57,7 @@ def end_trust(instance: Token | AbstractUser, **signal: Any) -> None:
 
 def _has_had_a_credential() -> bool:
     """Each request with no credential asks, and the ORM takes five times as long as the query."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1 FROM deployments_firstcredential WHERE id = 1")
-        return cursor.fetchone() is not None
+    return bool(sql.query("SELECT 1 FROM deployments_firstcredential WHERE id = 1"))
 
 
 def _is_loopback(host: str) -> bool:

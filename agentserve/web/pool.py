@@ -1,11 +1,15 @@
 """The fixed set of threads that runs views and database reads for the event loop."""
 
 import asyncio
-from collections.abc import Callable
+import select
+import threading
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from agentserve.config import get_config
 from agentserve.masking import maskers
@@ -13,6 +17,10 @@ from agentserve.masking import maskers
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# A firewall may drop an idle connection without a word.
+_TRUSTED_SECONDS = 1
+
+_thread = threading.local()
 _pool = ThreadPoolExecutor(get_config().request_threads, thread_name_prefix="request")
 
 
@@ -20,12 +28,30 @@ async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     masker = maskers.current()
 
     def run() -> T:
-        try:
-            with maskers.using(masker):
-                return function(*args, **kwargs)
-        finally:
-            if connection.vendor != "sqlite":
-                # Drops a broken connection, and has the next use check a sound one first.
-                connection.close_if_unusable_or_obsolete()
+        with maskers.using(masker), _checked_connection():
+            return function(*args, **kwargs)
 
     return await asyncio.get_running_loop().run_in_executor(_pool, run)
+
+
+@contextmanager
+def _checked_connection() -> Iterator[None]:
+    """Drop a broken connection, and have Django check a doubtful one before its next use."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection and database.vendor != "sqlite" and _is_doubtful(database.connection):
+        database.close_if_unusable_or_obsolete()
+    try:
+        yield
+    finally:
+        if database.errors_occurred and database.vendor != "sqlite":
+            database.close_if_unusable_or_obsolete()
+
+
+def _is_doubtful(connection: Any) -> bool:
+    """A check is a round trip. PostgreSQL speaks unasked only as it ends a connection."""
+    if connection.closed or time.monotonic() > getattr(_thread, "trusts_until", 0):
+        _thread.trusts_until = time.monotonic() + _TRUSTED_SECONDS
+        return True
+    socket = select.poll()
+    socket.register(connection, select.POLLIN)
+    return bool(socket.poll(0))

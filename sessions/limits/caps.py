@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from django.db import connection
-
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import VISITOR, is_end_user
+from agentserve.web.sql import query
 from sessions.models import Spend
 
 Option = Literal["usd_per_month", "usd_all_visitors_day", "usd_per_user_day", "usd_per_visitor_day"]
@@ -89,14 +88,14 @@ def usage(cap: Cap, sender: str = "", own_claim: str = "") -> Usage:
     through, earlier = subtotals.get(cap, start)
     condition, values = cap.condition(sender)
     # One statement, so that a call which another node settles meanwhile is seen exactly once.
-    settled, abandoned, reserved = _fetch(
+    [(settled, abandoned, reserved)] = query(
         f"SELECT ({_SUM} AND {condition}), "
         "COALESCE(SUM(usd) FILTER (WHERE NOT live AND at >= %s), 0), "
         "COALESCE(SUM(usd + reserved_usd) FILTER (WHERE live), 0) "
         "FROM (SELECT usd, reserved_usd, at, claim = %s AND at > %s OR claim <> %s AND EXISTS ("
         "SELECT 1 FROM agent_sessions_session AS s WHERE s.id = session_id AND s.claim = c.claim"
         f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS unsettled",
-        [through, *values, start, Spend.STOPPED, stopped_since(), own_claim, *values],
+        *(through, *values, start, Spend.STOPPED, stopped_since(), own_claim, *values),
     )
     return Usage(cap, earlier + settled + abandoned, reserved)
 
@@ -138,20 +137,13 @@ class Subtotals:
     def _advance(self, cap: Cap, start: datetime, end: datetime) -> None:
         through, usd = self.get(cap, start)
         condition, values = cap.condition("")
-        [more] = _fetch(f"{_SUM} AND at < %s AND {condition}", [through, end, *values])
+        [(more,)] = query(f"{_SUM} AND at < %s AND {condition}", through, end, *values)
         self._known[cap.option, cap.agent] = start, end, usd + more
 
 
 def _final_before(now: datetime) -> datetime:
     """Leave time for a transaction that has yet to commit, and for a node whose clock is behind."""
     return now - timedelta(seconds=max(60, 2 * get_config().lease_seconds))
-
-
-def _fetch(sql: str, values: list[str | datetime]) -> tuple[float, ...]:
-    adapt = connection.ops.adapt_datetimefield_value
-    with connection.cursor() as cursor:
-        cursor.execute(sql, [v if isinstance(v, str) else adapt(v) for v in values])
-        return tuple(cursor.fetchone())
 
 
 subtotals = Subtotals()

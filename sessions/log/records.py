@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 
 from agentserve.sdk.events import DATA_TYPES, Event, EventData
+from agentserve.web import sql
 
 
 class Record(NamedTuple):
@@ -72,13 +73,11 @@ def read_records(
 ) -> list[Record]:
     columns = 'session_id, "index", type, turn_uid, at, data' + (", private" if private else "")
     of_turn = "AND turn_uid = %s" if turn_id else ""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT {columns} FROM agent_sessions_event "
-            f'WHERE session_id = %s AND "index" >= %s AND "index" < %s {of_turn} ORDER BY "index"',
-            [session_id, start, end, *filter(None, [turn_id])],
-        )
-        rows = cursor.fetchall()
+    rows = sql.query(
+        f"SELECT {columns} FROM agent_sessions_event "
+        f'WHERE session_id = %s AND "index" >= %s AND "index" < %s {of_turn} ORDER BY "index"',
+        *(session_id, start, end, *filter(None, [turn_id])),
+    )
     return list(map(_record, rows))
 
 

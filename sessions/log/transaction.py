@@ -9,11 +9,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from django.db import connection
 from django.db.models import Model
 
 from agentserve.sdk.events import (
@@ -26,6 +24,7 @@ from agentserve.sdk.events import (
 from agentserve.sdk.principals import is_end_user
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
+from agentserve.web.sql import Statements
 from sessions.log.records import Record, encode, read_records
 from sessions.models import Event, Session, SessionFile, Spend, StoredFile, Turn
 
@@ -152,8 +151,9 @@ class Ended:
 
 class Transaction:
     def __init__(self) -> None:
-        self.postgres = connection.vendor == "postgresql"
-        self.cursor = connection.cursor()
+        self._statements = Statements()
+        self._held_names: set[str] = set()
+        self.postgres = self._statements.postgres
         self.logs: dict[str, Log] = {}
         self.erased: list[str] = []
         self.ended: list[Ended] = []
@@ -165,13 +165,10 @@ class Transaction:
         self.after_commit: list[Callable[[], object]] = []
 
     def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
-        self.execute(sql, *values)
-        return list(self.cursor.fetchall())
+        return self._statements.run(sql, values)
 
     def execute(self, sql: str, *values: Any) -> None:
-        if not self.postgres:
-            values = tuple([_as_text(v) if type(v) is datetime else v for v in values])
-        self.cursor.execute(sql, values)
+        self._statements.run(sql, values)
 
     def insert(self, model: type[Model], columns: Sequence[str], rows: Sequence[Any]) -> None:
         names = ", ".join(f'"{name}"' for name in columns)
@@ -202,10 +199,12 @@ class Transaction:
 
     def try_lock(self, name: str) -> bool:
         """Hold a name until the commit, unless another node does. Waiting for it could deadlock."""
-        if not self.postgres:
+        if not self.postgres or name in self._held_names:
             return True
         key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
-        return bool(self.query("SELECT pg_try_advisory_xact_lock(%s)", key)[0][0])
+        if self.query("SELECT pg_try_advisory_xact_lock(%s)", key)[0][0]:
+            self._held_names.add(name)
+        return name in self._held_names
 
     def _read(self, condition: str, ids: list[str]) -> Iterator[Log]:
         columns = ", ".join(_COLUMNS)
@@ -297,12 +296,6 @@ def _as_values(rows: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
         chunk = rows[start : start + _ROWS_PER_STATEMENT]
         slots = ", ".join([f"({_slots(chunk[0])})"] * len(chunk))
         yield f"VALUES {slots}", [value for row in chunk for value in row]
-
-
-@lru_cache(maxsize=16)
-def _as_text(moment: datetime) -> str:
-    """SQLite has no times. Events that were appended together share theirs."""
-    return str(moment.astimezone(UTC).replace(tzinfo=None))
 
 
 def _slots(values: Sequence[object]) -> str:

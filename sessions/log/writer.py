@@ -12,9 +12,9 @@ from typing import Any, Literal, TypeVar
 
 from django.db import OperationalError, connection, transaction
 
-from agentserve import pgbouncer
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
+from agentserve.web.sql import Statements
 from sessions import signals
 from sessions.log.fanout import fanout
 from sessions.log.transaction import LostClaim, Transaction
@@ -151,8 +151,7 @@ class Writer:
         connection.ensure_connection()
         if connection.connection is not self._limited_connection:
             # Behind a pooler a session's setting would go to other clients, and not stay with us.
-            with connection.wrap_database_errors:
-                self._pooled = pgbouncer.is_pooled(connection.connection)
+            self._pooled = Statements().is_pooled()
             if not self._pooled:
                 _set_stall_limit("SESSION")
             self._limited_connection = connection.connection

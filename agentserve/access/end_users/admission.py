@@ -5,8 +5,6 @@ from dataclasses import replace
 from datetime import UTC
 from urllib.parse import unquote_to_bytes
 
-from django.db import connection
-
 from agentserve.access.callers import Caller, Credential
 from agentserve.access.end_users import jwts, tokens, visitors
 from agentserve.access.end_users.user_data import Subject, being_erased
@@ -14,6 +12,7 @@ from agentserve.access.rights import END_USER_RIGHTS
 from agentserve.access.tokens import is_shared_token
 from agentserve.sdk import principals
 from agentserve.sdk.users import User
+from agentserve.web import sql
 from agentserve.web.errors import Refusal
 
 HEADER = "X-Agent-User"
@@ -93,14 +92,12 @@ def require_named(agent: str, principal: str) -> None:
 
 def require_admitted(agent: str, principal: str, issued_at: float | None = None) -> None:
     """Each request of a user asks, and the ORM takes five times as long as the query."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT blocked, signed_in, e.principal, began_at FROM (SELECT 1) AS one "
-            "LEFT JOIN deployments_enduser AS u ON u.agent = %s AND u.principal = %s "
-            "LEFT JOIN deployments_erasure AS e ON digest = %s",
-            [agent, principal, Subject(agent, principal).digest],
-        )
-        [(blocked, signed_in, is_being_erased, erased_at)] = cursor.fetchall()
+    [(blocked, signed_in, is_being_erased, erased_at)] = sql.query(
+        "SELECT blocked, signed_in, e.principal, began_at FROM (SELECT 1) AS one "
+        "LEFT JOIN deployments_enduser AS u ON u.agent = %s AND u.principal = %s "
+        "LEFT JOIN deployments_erasure AS e ON digest = %s",
+        *(agent, principal, Subject(agent, principal).digest),
+    )
     if (
         erased_at
         and issued_at is not None

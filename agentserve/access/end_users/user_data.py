@@ -10,12 +10,12 @@ from importlib import import_module
 from typing import Any
 
 from django.apps import apps
-from django.db import connection
 from django.db.models import Model, Q, QuerySet
 from django.utils.crypto import salted_hmac
 from django.utils.module_loading import module_has_submodule
 
 from agentserve.sdk.principals import PERSON, as_peer_sees
+from agentserve.web import sql
 from agentserve.web.errors import Refusal
 
 
@@ -42,10 +42,8 @@ class Subject:
 
     def is_being_erased(self) -> bool:
         """Each message of a user asks, and the ORM takes five times as long as the query."""
-        with connection.cursor() as cursor:
-            sql = "SELECT 1 FROM deployments_erasure WHERE digest = %s AND principal <> ''"
-            cursor.execute(sql, [self.digest])
-            return bool(cursor.fetchall())
+        erasing = "SELECT 1 FROM deployments_erasure WHERE digest = %s AND principal <> ''"
+        return bool(sql.query(erasing, self.digest))
 
     def named_in(self, column: str) -> Q:
         """Matches rows, of a table with an `agent`, whose column has this user's principal."""
