@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import logging
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -38,13 +39,17 @@ def fall_back_on(send: Callable[[str, Any], None] | None) -> None:
 
 
 def is_connected() -> bool:
-    return _fallback is not None or (_connection is not None and _connection.up)
+    """Whether there is anybody to tell."""
+    if (connection := _connection) and connection.up:
+        return connection.has_listeners
+    return _fallback is not None
 
 
 def send(topic: str, payload: Any = None) -> None:
     """Any thread may call this. With nobody to tell, it does nothing."""
     if (connection := _connection) and connection.up:
-        connection.loop.call_soon_threadsafe(connection.add, topic, payload)
+        if connection.has_listeners:
+            connection.loop.call_soon_threadsafe(connection.add, topic, payload)
     elif fallback := _fallback:
         fallback(topic, payload)
 
@@ -94,6 +99,12 @@ class _RedisConnection:
         self._closed = False
         self.loop = asyncio.get_running_loop()
         self.up = True
+        self._heard_at = time.monotonic()
+
+    @property
+    def has_listeners(self) -> bool:
+        """Every node sends a heartbeat. One that has just connected has yet to hear the others'."""
+        return time.monotonic() - self._heard_at < _HEARTBEAT_SECONDS + _TIMEOUT_SECONDS
 
     def add(self, topic: str, payload: Any) -> None:
         if len(self._unsent) < _MAX_UNSENT:
@@ -138,7 +149,10 @@ class _RedisConnection:
             async with asyncio.timeout(_HEARTBEAT_SECONDS + _TIMEOUT_SECONDS):
                 message = await self._layer.receive(channel)
             self._report("")
-            for topic, payload in message["hints"] if message["from"] != self._name else ():
+            if message["from"] == self._name:
+                continue
+            self._heard_at = time.monotonic()
+            for topic, payload in message["hints"]:
                 if listener := self._listeners.get(topic):
                     listener(payload)
 
@@ -149,4 +163,5 @@ class _RedisConnection:
         elif not (fault or self.up):
             del nodes.problems["redis"]
             logger.info("Redis is back")
+            self._heard_at = time.monotonic()
         self.up = not fault
