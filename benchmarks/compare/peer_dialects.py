@@ -56,9 +56,17 @@ class Aegra(Conversation):
 
 
 class PydanticAi(Conversation):
+    # The library's default, which takes less CPU than an event for each token.
+    debounce: float | None = 0.1
+
     async def send(self, message: str) -> AsyncIterator[str]:
-        async for _, text in self.server_sent(f"/chat/{self.id}", json={"message": message}):
+        body = {"message": message, "debounce": self.debounce}
+        async for _, text in self.server_sent(f"/chat/{self.id}", json=body):
             yield text
+
+
+class PydanticAiUnmerged(PydanticAi):
+    debounce = None
 
 
 class Mastra(Conversation):

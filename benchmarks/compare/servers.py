@@ -30,6 +30,8 @@ class Server:
     env: Mapping[str, str] = field(default_factory=dict)
     # Written to that folder, which is also its home.
     files: Mapping[str, str] = field(default_factory=dict)
+    # Where another setting gives the first text sooner, that measure uses it.
+    first_text_dialect: type[dialects.Conversation] | None = None
     uses_services: bool = False
     runtime: Literal["python", "node"] = "python"
     oldest_python: tuple[int, int] = (3, 11)
@@ -96,6 +98,7 @@ PYDANTIC_AI = Server(
     _uvicorn("pydantic_app:app", "--app-dir", str(PEERS / "pydantic-ai")),
     "/health",
     env={"PYTHONPATH": str(PEERS)},
+    first_text_dialect=peer_dialects.PydanticAiUnmerged,
 )
 MASTRA = Server(
     "mastra",

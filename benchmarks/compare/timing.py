@@ -93,7 +93,9 @@ async def throughput(running: Running, size: Size) -> Json:
 
 
 async def latency(running: Running, size: Size) -> Json:
-    return await metered(running, Plan(1, size.seconds / 4))
+    server = running.site.launcher.server
+    dialect = server.first_text_dialect or server.dialect
+    return await metered(running, Plan(1, size.seconds / 4), lambda: dialect(running.http))
 
 
 async def paced(plan: Plan, running: Running, size: Size) -> Json:

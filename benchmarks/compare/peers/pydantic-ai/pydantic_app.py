@@ -2,8 +2,8 @@
 # mypy: ignore-errors
 """The standard agent on Pydantic AI, which has no server or storage of its own.
 
-As in its chat example, a run's new messages go into SQLite when the run ends. The library's
-default merges the deltas of each 0.1 s.
+As in its chat example, a run's new messages go into SQLite when the run ends. The request says
+how long deltas are merged for.
 """
 
 import json
@@ -36,14 +36,14 @@ async def open_database(app: Starlette) -> AsyncIterator[None]:
 
 async def chat(request: Request) -> Response:
     database, session = request.app.state.database, request.path_params["session"]
-    message, history = (await request.json())["message"], []
+    body, history = await request.json(), []
     query = "SELECT messages FROM runs WHERE session = ? ORDER BY rowid"
     for row in await database.execute_fetchall(query, [session]):
         history += ModelMessagesTypeAdapter.validate_json(row[0])
 
     async def events() -> AsyncIterator[str]:
-        async with agent.run_stream(message, message_history=history) as run:
-            async for delta in run.stream_text(delta=True):
+        async with agent.run_stream(body["message"], message_history=history) as run:
+            async for delta in run.stream_text(delta=True, debounce_by=body["debounce"]):
                 yield f"data: {json.dumps(delta)}\n\n"
         await database.execute("INSERT INTO runs VALUES (?, ?)", [session, run.new_messages_json()])
 
