@@ -110,7 +110,7 @@ class Judges:
         """The model that answered, at the address that the agent gives it."""
         replies = [each.data for each in log if isinstance(each.data, events.MessageCompleted)]
         if not replies:
-            raise NoVerdict(f"No model answered, so none can judge. Set judge_model in {CONFIG}.")
+            raise NoVerdict(f"There is no model to judge with. Set judge_model in {CONFIG}.")
         with self._loading:
             if self._own is None:
                 try:

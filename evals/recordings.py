@@ -19,7 +19,7 @@ from agentserve.providers.recordings.shared_folder import SharedFolder
 
 FOLDER = "evals/recordings"
 
-_ADVICE = "If that is meant, record again with --record."
+_ADVICE = "If you intended this change, record again with --record."
 
 
 class CaseRecordings:

@@ -107,7 +107,7 @@ def _state(collection: Collection) -> str:
 def _told(corpus: Corpus, error: Exception) -> str:
     cause = str(error) or f"The model took more than {_MODEL_SECONDS} seconds."
     agent = corpus.agent
-    logger.warning("%s: a search did without its model. %s", agent, cause, extra={"agent": agent})
+    logger.warning("%s: a search's model failed. %s", agent, cause, extra={"agent": agent})
     return cause
 
 

@@ -64,7 +64,7 @@ def headline(comparison: Comparison) -> str:
         more = f" and {len(named) - _MOST_NAMED} more" if named[_MOST_NAMED:] else ""
         return f"Regression in {', '.join(named[:_MOST_NAMED])}{more}."
     if comparison.regressed:
-        return "Regression: no one case fell beyond noise, but together they did."
+        return "Regression: the overall pass rate fell, though no single case shows it."
     if overall.verdict == "better" or any(case.verdict == "better" for case in comparison.cases):
         return "No regression, and the gain in passes is more than noise."
     if all(case.verdict == "same" for case in comparison.cases):

@@ -22,7 +22,7 @@ _LARGEST = 1e100
 def check_name(name: str) -> str:
     name = name.strip()
     if name in RELATIVE or name.startswith("run_") or name.endswith(".json"):
-        raise ValueError("It would read as another run: latest, previous, run_... or a .json file")
+        raise ValueError("These names are reserved: latest, previous, run_... and *.json")
     if len(name) > 100 or "/" in name or not name.isprintable():
         raise ValueError("Give up to 100 characters, on one line and with no slash")
     return name

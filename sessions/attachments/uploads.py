@@ -65,7 +65,7 @@ def _check_allowance(agent: str, sender: str, size: int) -> None:
     if _sent_in_a_day(Q(agent=agent, sender=sender)) > config.max_user_upload_bytes:
         most = as_megabytes(config.max_user_upload_bytes)
         raise _over("userUploads", f"The limit is {most} of files in 24 hours. Try again later.")
-    no_room = "No more files can be taken for now. Send the message without them."
+    no_room = "No more files can be accepted now. Send the message without them."
     is_visitor = stands_for_visitor(sender)
     if is_visitor and _sent_in_a_day(Q(by_visitor=True)) > config.max_visitor_upload_bytes:
         raise _over("visitorUploads", no_room)

@@ -75,7 +75,7 @@ class WorkspaceFiles:
                     # Binary data would spell a short secret by chance.
                     text = FileMasker(self._masker, file).mask(text, short=b"\0" not in content)
                     return text.encode(errors="surrogateescape")
-        raise Refusal("too_large", f"The file is over {limit:,} bytes, the most that is sent.")
+        raise Refusal("too_large", f"The file is over the download limit of {limit:,} bytes.")
 
     def _entries(self, found: Iterator[tuple[Path, Path]]) -> Iterator[FileEntry]:
         for path, real in found:
@@ -94,7 +94,7 @@ class WorkspaceFiles:
         try:
             yield
         except TimeoutError:
-            raise Refusal("too_large", "path: The folder is too large. Name one in it.") from None
+            raise Refusal("too_large", "path: The folder is too large. Name a subfolder.") from None
         except PermissionError as error:
             raise unavailable(error) from None
         except (ToolError, OSError, ValueError):

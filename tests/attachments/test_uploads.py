@@ -186,5 +186,5 @@ for left in (512 * 2**20, 512 * 2**20 - 1):
 """
     assert studio_site.manage("shell", "-v0", "-c", script).splitlines() == [
         "taken",
-        "429 0 attachments: No more files can be taken for now. Send the message without them.",
+        "429 0 attachments: No more files can be accepted now. Send the message without them.",
     ]

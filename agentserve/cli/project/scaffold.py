@@ -53,12 +53,13 @@ _GUIDE = f"""\
 {BEGIN}
 # Working on this agent
 
-This folder is an agentserve agent. In `agent/`, Markdown holds what the model should know, and
-Python what must be certain. `evals/` holds the cases that check it.
+This folder is an agentserve agent. In `agent/`, the Markdown tells the model what to do, and the
+Python enforces the rules that must never be broken. The cases in `evals/` check the agent.
 
-- Read the skill `agentserve` first: it maps the framework and names a skill for each job. The
-  skills are in `.agents/skills/` or `.claude/skills/`, once `agentserve install-skills` has run.
-- Look things up with `agentserve docs --search WORDS`.
+- Read the skill `agentserve` first. It says which file, page or other skill each task needs.
+  Run `agentserve install-skills` if it is not in `.agents/skills/` or `.claude/skills/`.
+- Search the manual with `agentserve docs --search WORDS` before you build something. Customer
+  sign-in, a chat widget, attachments, document search, REST APIs and approvals are built in.
 - After a change, run `agentserve validate`, then `agentserve eval`, which calls the model.
 {END}
 """

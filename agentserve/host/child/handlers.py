@@ -209,7 +209,7 @@ class Handlers:
             if not call.abandoned:
                 raise asyncio.CancelledError from None
             await call.thread_ended()
-            raise RuntimeError("It ended after it was given up.") from None
+            raise RuntimeError("The call ended after it was cancelled.") from None
 
     async def _result(self, call: AuthorCall) -> Any:
         try:

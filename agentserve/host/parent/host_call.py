@@ -159,7 +159,7 @@ class HostCall(Generic[R]):
             if not call.answer.cancel():
                 self.state = _ending(call, call.answer.exception())
             elif not self.lasting:  # The `on_stop` that follows may be what ends an `on_start`.
-                self.host.replace(process, "A call was given up, and did not end.")
+                self.host.replace(process, "A call was cancelled but kept running.")
 
 
 def _ending(call: OpenCall, error: Any) -> JobState:

@@ -286,7 +286,7 @@ class HostProcess(asyncio.Protocol):
                 "This ctx belongs to a call that has ended. Use ctx.defer for work that follows it."
             )
         if len(call.callbacks) >= 2 * notices.MAX_OPEN_CALLBACKS:
-            raise RuntimeError("This ctx has too many requests under way.")
+            raise RuntimeError("This ctx has too many requests in progress.")
 
         async def answer() -> Any:
             if isinstance(message, _WAITING_CALLBACKS):

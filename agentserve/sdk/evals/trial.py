@@ -100,7 +100,7 @@ class Trial(Checks):
         An attachment may be a path, which counts from the project's root as a fixture's does.
         """
         if dry_run is False and not self._client.live:
-            raise ValueError("A case writes for real only under @case(live=True).")
+            raise ValueError("To make real writes, a case needs @case(live=True).")
         fields: dict[str, Any] = {"workspaceFiles": dict(workspace_files or {})}
         if files := _attached(attachments):
             fields["attachments"] = files
@@ -111,7 +111,7 @@ class Trial(Checks):
             fields["sendAs"] = {"id": user.id, "name": user.name, "claims": dict(user.claims)}
         if (session_id := self.session_id) and not new_session:
             if as_of is not None or (dry_run is not None and self._client.live):
-                raise ValueError("as_of and dry_run start a session: add new_session=True.")
+                raise ValueError("as_of and dry_run need a new session. Add new_session=True.")
             await asyncio.to_thread(self._client.follow_up, session_id, message, fields)
         else:
             instant = as_of.isoformat() if isinstance(as_of, datetime) else as_of
