@@ -1,13 +1,13 @@
 """A PostgreSQL database that lasts as long as one measurement."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 
 @contextmanager
-def scratch_database(url: str | None) -> Iterator[str]:
+def scratch_database(url: str | None, keep: Callable[[], bool] = lambda: False) -> Iterator[str]:
     """Yield the URL of a new database on that server. With no server it is "", for SQLite."""
     if not url:
         yield ""
@@ -20,4 +20,5 @@ def scratch_database(url: str | None) -> Iterator[str]:
         try:
             yield urlsplit(url)._replace(path=f"/{name}").geturl()
         finally:
-            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            if not keep():
+                server.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import httpx
 
-from benchmarks.crash_audit import faults_of
-from benchmarks.crash_load import PATIENCE_SECONDS, Customer
-from benchmarks.crashes import read_ledger
+from benchmarks.crashes.audit import sessions
+from benchmarks.crashes.customers import PATIENCE_SECONDS, Customer
+from benchmarks.crashes.till import read_ledger
 from tests.servers import eventually, ok
 
 CUSTOMERS = 9
@@ -35,7 +35,7 @@ class Balancer(httpx.HTTPTransport):
 class RoamingCustomer(Customer):
     def __init__(self, nodes, name, number, closing_time):
         url = f"{nodes[0].url}/till/v1"
-        super().__init__(url, f"{name}{number}", closing_time)
+        super().__init__(nodes[0].url, f"{name}{number}", closing_time)
         transport = Balancer(nodes, number)
         headers = {"Authorization": f"Bearer {nodes[0].local_token}"}
         self._http = httpx.Client(
@@ -80,6 +80,8 @@ class Load:
         for visit in self.visits:
             events = till.get(f"/session/{visit.session_id}/events", params={"format": "json"})
             logs.append(ok(events)["events"])
-            faults += [(visit.session_id, *f) for f in faults_of(visit, logs[-1], runs, model)]
+            faults += [
+                (visit.session_id, *f) for f in sessions.faults_of(visit, logs[-1], runs, model)
+            ]
         assert faults == []
         return logs

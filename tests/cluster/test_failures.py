@@ -7,8 +7,8 @@ from datetime import datetime
 import pytest
 
 from agentserve.testing import ScriptedModel
-from benchmarks.crash_load import Model
-from benchmarks.crashes import AGENT
+from benchmarks.crashes.model import Model
+from benchmarks.crashes.till import AGENT
 from tests.cluster.load import Load
 from tests.cluster.nodes import LEASE, Cluster
 from tests.cluster.services import Postgres, Redis

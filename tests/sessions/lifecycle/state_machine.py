@@ -33,9 +33,9 @@ from agentserve.providers.wire import anthropic, chat_completions, responses
 from agentserve.sdk.sync_bridge import background_loop
 from agentserve.server.node import load_agents
 from agentserve.testing import ScriptedModel, call, calls, check_request, say
-from benchmarks.crash_audit import select
-from benchmarks.crash_load import ASKED_CENTS, GATED, topic_of
-from benchmarks.crashes import read_ledger
+from benchmarks.crashes.evidence import select
+from benchmarks.crashes.model import topic_of
+from benchmarks.crashes.till import ASKED_CENTS, GATED, read_ledger
 from benchmarks.log_rules import broken_rules, defers
 from sessions.actions.answer import answer
 from sessions.actions.decide import decide

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.crashes import AGENT
+from benchmarks.crashes.till import AGENT
 
 # A run that never met one of these would prove little.
 MUST_OCCUR = {

@@ -1,0 +1,1 @@
+"""The crash test: `python -m benchmarks.crashes --help`."""
