@@ -175,11 +175,13 @@ class AnswerStream(HttpStream):
 
     async def respond(self) -> None:
         start = self.accepted.start_index
-        with fanout.follow(self.session_id, start) as follower, ExitStack() as counted:
+        following = fanout.follow(self.session_id, start, expected=True)
+        with following as follower, ExitStack() as counted:
             await self.begin()
             try:
                 counted.enter_context(open_stream(self.caller))
-                follower.notify(*await in_pool(self._first_page, follower))
+                if follower.head.next_index <= start:
+                    follower.notify(*await in_pool(self._first_page, follower))
             except (Refusal, *DATABASE_DOWN):
                 # The message is stored, so nothing is refused now. The reader resumes by index.
                 return await self.finish()

@@ -33,9 +33,10 @@ from sessions.api.attachments import read_message
 from sessions.api.history import summarise
 from sessions.api.output_schema import admitted_schema
 from sessions.eval_header import HEADER, TRIAL, check_same_eval, eval_of, trial_of
+from sessions.log.fanout import fanout
 from sessions.log.idempotency import IdempotencyKey
 from sessions.message import Message, MessageOptions
-from sessions.ownership import find_session, get_session
+from sessions.ownership import find_session, get_session, require_use
 
 _KEY = "Idempotency-Key"
 # W3C Trace Context. A header that is not well-formed is to be ignored.
@@ -50,6 +51,10 @@ def traceparent_of(request: Request, caller: Caller) -> str:
     """It picks the trace that a turn joins and whether that is sampled, so no end user sets it."""
     found = _TRACEPARENT.match(request.META.get("HTTP_TRACEPARENT", ""))
     return found[0] if found and not caller.is_end_user else ""
+
+
+def _expect_reader(sent: Sent) -> None:
+    fanout.expect(sent.session_id, sent.start_index)
 
 
 class SendingView(AgentView):
@@ -97,7 +102,9 @@ class SendingView(AgentView):
         if not (stream and self.answer_stream):
             return reply(self.accepted(send(project, to, message)))
         check_stream_limits(self.caller)
-        accepted = self.accepted(send(project, to, message))
+        if isinstance(to, FollowUp):  # Staff may have the right to continue it, but not to read it.
+            require_use(self.caller, to.session, "view_any")
+        accepted = self.accepted(send(project, to, message, also=_expect_reader))
         return Handover(self.answer_stream(self.caller, self.mount.slug, accepted))
 
     def accepted(self, sent: Sent) -> schemas.Accepted:

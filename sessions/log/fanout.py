@@ -120,16 +120,28 @@ class Follower:
 class Fanout:
     def __init__(self) -> None:
         self._followers: dict[str, set[Follower]] = {}
+        self._expected: dict[str, Follower] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._remote: dict[str, Head] = {}
         self._reading: asyncio.Task[None] | None = None
 
+    def expect(self, session_id: str, start: int) -> None:
+        """Keep events until the next poll for a reader who is about to follow. For the writer."""
+        self._expected[session_id] = Follower(session_id, start)
+
     @contextmanager
-    def follow(self, session_id: str, start: int) -> Iterator[Follower]:
-        """Subscribe before the first read, so that nothing falls between the two."""
+    def follow(self, session_id: str, start: int, *, expected: bool = False) -> Iterator[Follower]:
+        """Subscribe before the first read, so that nothing falls between the two.
+
+        A reader who was expected may get a follower that has a head already, and needs no read.
+        """
         self._loop = asyncio.get_running_loop()
-        follower = Follower(session_id, start)
+        follower = self._expected.get(session_id) if expected else None
+        if follower is None or follower.position != start:
+            follower = Follower(session_id, start)
         self._followers.setdefault(session_id, set()).add(follower)
+        if expected:  # Only now, so that the writer finds the session in one of the two.
+            self._expected.pop(session_id, None)
         try:
             yield follower
         finally:
@@ -142,7 +154,7 @@ class Fanout:
         news: list[tuple[str, Head | None, Sequence[Record]]] = [
             (log.id, Head(log.next_index, is_idle(log.status)), log.fresh)
             for log in tx.logs.values()
-            if log.fresh and log.id in self._followers
+            if log.fresh and (log.id in self._expected or log.id in self._followers)
         ]
         news += [(session_id, None, ()) for session_id in tx.erased]
         if news and self._loop:
@@ -159,6 +171,7 @@ class Fanout:
     def on_remote_heads(self, heads: Sequence[tuple[str, int, bool]]) -> None:
         """Learn from another process where sessions' logs end. It runs on the event loop."""
         for session_id, end, idle in heads:
+            self._expected.pop(session_id, None)
             known = self._remote.get(session_id)
             if session_id in self._followers and not (known and known.next_index > end):
                 self._remote[session_id] = Head(end, idle)
@@ -181,8 +194,10 @@ class Fanout:
             self._deliver([(each, head, found.get(each, ())) for each, head in heads.items()])
 
     async def poll(self) -> None:
+        self._loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(_POLL_SECONDS)
+            self._expected.clear()
             ids = list(self._followers)
             try:
                 heads = await in_pool(_read_heads, ids) if ids else {}
@@ -192,6 +207,8 @@ class Fanout:
 
     def _deliver(self, news: Sequence[tuple[str, Head | None, Sequence[Record]]]) -> None:
         for session_id, head, records in news:
+            if expected := self._expected.get(session_id):
+                expected.notify(head, records)
             for follower in self._followers.get(session_id, ()):
                 follower.notify(head, records)
 
