@@ -60,6 +60,18 @@ class BoundedRequest(WebRequest):  # type: ignore[misc]
             self.spooled, self.content = self.content, BytesIO()
         super().requestReceived(*args)
 
+    def send_chunk_now(self, body: bytes) -> bool:
+        """Send a piece of a stream, unless others wait. Twisted would poll the socket first."""
+        transport = self.channel and self.channel.transport
+        is_open = transport and transport.connected and not transport.disconnecting
+        if not (body and self.chunked and is_open) or self.finished or _unsent(transport):
+            return False
+        chunk = b"%x\r\n%b\r\n" % (len(body), body)
+        sent = transport.writeSomeData(chunk)
+        # After an error, Twisted's own write meets it again and closes the connection.
+        transport.write(chunk[sent:] if isinstance(sent, int) else chunk)
+        return True
+
     def _refuse(self) -> None:
         if self.refused:
             return
@@ -194,6 +206,8 @@ class BoundedServer(Server):  # type: ignore[misc]
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
         """Hold the sender back while the reader is behind. A stream resumes by index."""
         transport = protocol.transport
+        if message.get("more_body") and protocol.send_chunk_now(message.get("body", b"")):
+            return
         if transport and _unsent(transport) > _BUFFER_LIMIT:
             unsent, since = _unsent(transport), time.monotonic()
             while transport.connected and (left := _unsent(transport)) > _BUFFER_LIMIT:
