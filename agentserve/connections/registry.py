@@ -3,6 +3,9 @@
 import threading
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
 
 from agentserve.connections.models import SharedConnection, SignIn
 from agentserve.harness.mcp_client.remote import ServerConfig
@@ -10,8 +13,19 @@ from agentserve.loader import Project
 from agentserve.masking import maskers
 from agentserve.sdk.connections import Connection
 from agentserve.secrets.encryption import decrypt
+from agentserve.web.polled_query import PolledQuery
 
 CREDENTIAL = "CREDENTIAL"
+
+
+@PolledQuery
+def _any_sign_in(now: datetime) -> QuerySet[Any, Any]:
+    return SignIn.objects.values("pk")[:1]
+
+
+@PolledQuery
+def _change_stamps(now: datetime) -> QuerySet[Any, Any]:
+    return SharedConnection.objects.order_by("id").values_list("id", "updated_at")
 
 
 class ConnectionRegistry:
@@ -19,14 +33,14 @@ class ConnectionRegistry:
         # Each is replaced whole and never changed, so any thread may read it.
         self.attached: dict[str, list[ServerConfig]] = {}
         self._signed_in: dict[tuple[str, str], datetime] = {}
-        self._stamps: list[tuple[int, datetime]] = []
+        self._stamps: list[tuple[Any, ...]] = []
         self._reading = threading.Lock()
 
     def refresh(self) -> None:
         with self._reading:
-            sign_ins = SignIn.objects.values_list("owner", "name", "at")
+            sign_ins = SignIn.objects.values_list("owner", "name", "at") if _any_sign_in() else ()
             self._signed_in = {(owner, name): at for owner, name, at in sign_ins}
-            stamps = list(SharedConnection.objects.order_by("id").values_list("id", "updated_at"))
+            stamps = _change_stamps()
             if stamps == self._stamps:
                 return
             attached: dict[str, list[ServerConfig]] = {}

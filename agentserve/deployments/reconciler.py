@@ -9,10 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve import node_health
@@ -30,6 +33,7 @@ from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
 from agentserve.secrets.store import secret_store
 from agentserve.web.errors import DATABASE_DOWN
+from agentserve.web.polled_query import PolledQuery
 from agentserve.web.pool import in_pool
 
 logger = logging.getLogger("agentserve.catalog")
@@ -107,7 +111,7 @@ class Reconciler:
             self._refresh_connections()
             mounts = {folder.name: self._mounts.folder(folder) for folder in self._folders}
             # Building the whole query twice a second would be most of an idle server's work.
-            if get_config().mode == "multi" and (self._held or Deployment.objects.exists()):
+            if get_config().mode == "multi" and (self._held or _any_deployment()):
                 mounts |= self._deployments(exclude=list(mounts))
             catalog.mounts = mounts
             self._mounts.release_unasked()
@@ -185,6 +189,11 @@ class Reconciler:
         if generation is None or not generation.source_archive:
             return Mount(slug, None)
         return self._mounts.generation(slug, generation)
+
+
+@PolledQuery
+def _any_deployment(now: datetime) -> QuerySet[Any, Any]:
+    return Deployment.objects.values("pk")[:1]
 
 
 def _unfit(mount: Mount) -> tuple[str, list[str]]:

@@ -37,6 +37,8 @@ def set_alarm(job: Job, name: str, at: datetime | None) -> None:
 def fired(job: Job, names: Iterable[str]) -> set[str]:
     """Return the alarms that have fired. Every node gets them until one has done the job."""
     queues = {_queue(job, name): name for name in names}
+    if not queues:
+        return set()
     return {
         queues[key] for key in OrmQ.objects.filter(key__in=queues).values_list("key", flat=True)
     }

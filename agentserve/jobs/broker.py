@@ -4,7 +4,7 @@ Without the name, a job that a crash cut off would wait out `retry`, which is a 
 """
 
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from django.db import close_old_connections
@@ -18,9 +18,16 @@ from django_q.signing import BadSignature, SignedPackage
 
 from agentserve.config import get_config
 from agentserve.jobs import name_of, queue_names
+from agentserve.web.polled_query import PolledQuery
 
 _MOST_STARTS = 5
 _MARGIN_SECONDS = 60
+
+
+@PolledQuery
+def _any_job(now: datetime) -> QuerySet[Any, Any]:
+    jobs: QuerySet[Any, Any] = OrmQ.objects.values("pk")[:1]
+    return jobs
 
 
 class NodeBroker(ORM):  # type: ignore[misc]
@@ -41,6 +48,10 @@ class NodeBroker(ORM):  # type: ignore[misc]
     def held(self) -> QuerySet[Any]:
         jobs: QuerySet[Any] = OrmQ.objects.filter(key__endswith=self._holder)
         return jobs.filter(lock__gt=timezone.now())
+
+    def is_empty(self) -> bool:
+        """Whether no node has any job, which is quicker to ask than what this one has."""
+        return not _any_job()
 
     def hand_back(self) -> None:
         if self.held().exists():  # On SQLite even an update of nothing waits for the write lock.

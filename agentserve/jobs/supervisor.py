@@ -85,7 +85,7 @@ class Supervisor:
             self._polled = True
         schedules.fire_due(self._recurring)
         # Under `--workers` the first runs the jobs, or each would start a cluster for every job.
-        if not get_config().turns or logs.worker > 1:
+        if not get_config().turns or logs.worker > 1 or self._broker.is_empty():
             return False
         if not self._cluster:
             self._broker.hand_back()

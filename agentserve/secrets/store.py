@@ -4,16 +4,25 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from agentserve.config import get_config
 from agentserve.hosted_providers import BY_KEY_NAME, HOSTED, PRICES_NAME
 from agentserve.masking import maskers
 from agentserve.secrets.encryption import decrypt
 from agentserve.secrets.models import Secret
+from agentserve.web.polled_query import PolledQuery
 
 logger = logging.getLogger("agentserve.secrets")
+
+
+@PolledQuery
+def _stored(now: datetime) -> QuerySet[Any, Any]:
+    return Secret.objects.order_by("id").values_list("agent", "name", "ciphertext")
 
 
 class SecretStore:
@@ -26,7 +35,7 @@ class SecretStore:
     def refresh(self) -> None:
         """Read the store. A value is masked before anything can get it from here."""
         with self._reading:
-            rows = list(Secret.objects.order_by("id").values_list("agent", "name", "ciphertext"))
+            rows = _stored()
             if rows == self._rows:
                 return
             _mask_the_servers_own()

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from agentserve.masking import maskers
+from agentserve.web.polled_query import PolledQuery
 from channels_app.deliveries.handler_names import ALL
 from channels_app.deliveries.outcomes import DeliveryOutcome, Status
 from channels_app.models import Delivery
@@ -37,7 +39,7 @@ def find_due(
 ) -> DueDeliveries:
     """It only reads, so an idle server takes no write lock."""
     found, now = DueDeliveries(), timezone.now()
-    if not Delivery.objects.filter(status__in=Delivery.OPEN).exists():
+    if not _any_open():
         return found
     alive = nodes.alive().values("id")
     running = Delivery.objects.filter(Q(node=node) | ~Q(node__in=alive), status=Status.RUNNING)
@@ -60,6 +62,11 @@ def find_due(
     later = waiting.filter(due_at__gt=now).order_by("due_at")
     found.next_at = later.values_list("due_at", flat=True).first()
     return found
+
+
+@PolledQuery
+def _any_open(now: datetime) -> QuerySet[Any, Any]:
+    return Delivery.objects.filter(status__in=Delivery.OPEN).order_by().values("pk")[:1]
 
 
 def claim(node: str, tokens: dict[int, str]) -> list[Delivery]:

@@ -1,9 +1,9 @@
 """Reminders in the database: setting, cancelling and firing them."""
 
 from collections.abc import Callable, Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
@@ -15,6 +15,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.sdk.context_parts import reminders as sdk
 from agentserve.web.errors import Refusal
+from agentserve.web.polled_query import PolledQuery
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import inbox
 from channels_app.schedules.models import CHANNEL, Reminder
@@ -101,6 +102,8 @@ def cancel_as_staff(reminders: QuerySet[Reminder], actor: str) -> int:
 
 def fire_due(agents: Collection[str]) -> None:
     """Hand each due reminder to the inbox, in the transaction that marks it as fired."""
+    if not _any_due():
+        return
     waiting, now = Reminder.objects.filter(state=PENDING), timezone.now()
     due = waiting.filter(due_at__lte=now, agent__in=agents).order_by("due_at", "id")
     for reminder_id, agent, session_id in due.values_list("id", "agent", "session")[:_BATCH]:
@@ -170,3 +173,8 @@ async def _for_author(work: Callable[[], T]) -> T:
         return await in_pool(work)
     except Refusal as refusal:
         raise ValueError(str(refusal)) from None
+
+
+@PolledQuery
+def _any_due(now: datetime) -> QuerySet[Any, Any]:
+    return Reminder.objects.filter(state=PENDING, due_at__lte=now).order_by().values("pk")[:1]

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from agentserve import node_health
@@ -13,6 +14,7 @@ from agentserve.access.end_users.user_data import Subject, declared
 from agentserve.access.models import Erasure
 from agentserve.harness.workspace.trees import remove_tree
 from agentserve.web.errors import DATABASE_DOWN
+from agentserve.web.polled_query import PolledQuery
 from agentserve.web.pool import in_pool
 from sessions.erasure import files, search
 from sessions.erasure.erase import LATE_WRITES, Eraser, lease
@@ -56,7 +58,7 @@ async def _work() -> None:
 
 
 def _do_due(compactor: Compactor) -> None:
-    if node_health.lacks_state_root():
+    if node_health.lacks_state_root() or not _any_due():
         return
     due = list(Erasure.objects.filter(due_at__lte=timezone.now()).order_by("due_at"))
     swept = [erasure for erasure in due if not erasure.principal]
@@ -95,3 +97,8 @@ def _plan_next_sweep(erasure: Erasure) -> None:
         unchanged.update(compacted=True, due_at=now + max(age, timedelta(seconds=_POLL_SECONDS)))
     else:
         unchanged.update(compacted=True, due_at=None, recent_sessions={})
+
+
+@PolledQuery
+def _any_due(now: datetime) -> QuerySet[Any, Any]:
+    return Erasure.objects.filter(due_at__lte=now).order_by().values("pk")[:1]

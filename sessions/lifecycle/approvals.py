@@ -4,6 +4,9 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import QuerySet
 
 from agentserve.access import audit
 from agentserve.access.callers import Caller
@@ -19,6 +22,7 @@ from agentserve.sdk.events import (
 )
 from agentserve.sdk.principals import is_end_user, stands_for_end_user
 from agentserve.web.errors import Refusal
+from agentserve.web.polled_query import PolledQuery
 from sessions import signals
 from sessions.approvals import rules
 from sessions.history.turn_state import Ask
@@ -177,8 +181,9 @@ def _askers(tx: Transaction, log: Log) -> list[str]:
 
 
 def expire_due(tx: Transaction) -> None:
+    if not (due := _expired()):
+        return
     pending = Approval.objects.filter(decision="", expires_at__lte=datetime.now(UTC))
-    due = list(pending.values_list("session_id", "call_id")[:200])
     tx.lock((session_id for session_id, _ in due), skip_locked=True)
     for session_id, call_id in due:
         log = tx.logs.get(session_id)
@@ -221,3 +226,9 @@ def find(session_id: str, call_id: str, kind: str) -> Approval:
     if approval is None:
         raise Refusal("not_found", f"This session has no {kind} for the call {call_id!r}.")
     return approval
+
+
+@PolledQuery
+def _expired(now: datetime) -> QuerySet[Any, Any]:
+    pending = Approval.objects.filter(decision="", expires_at__lte=now)
+    return pending.values_list("session_id", "call_id")[:200]

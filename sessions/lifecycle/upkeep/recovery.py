@@ -1,9 +1,12 @@
 """Finds turns that nobody is running any more, and hands them back. It runs inside the writer."""
 
 from collections.abc import Container
+from datetime import datetime
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from agentserve.web.polled_query import PolledQuery
 from sessions import nodes
 from sessions.history.turn_state import TurnState
 from sessions.lifecycle import queue, turn_end
@@ -18,12 +21,8 @@ def reconcile(tx: Transaction, node: str, held: Container[str], reason: str) -> 
 
     Return the claims that this node still has. `held` has claim tokens and direct calls' turn ids.
     """
-    alive = nodes.alive().values("id")
-    turns = Turn.objects.filter(Q(node=node) | ~Q(node__in=alive), state__in=HELD)
     kept = set()
-    for turn_id, state, owner, session_id, claim in turns.values_list(
-        "uid", "state", "node", "session_id", "session__claim"
-    ):
+    for turn_id, state, owner, session_id, claim in _own_or_abandoned(node):
         token = claim if state == Turn.State.RUNNING else turn_id
         if owner == node and token in held:
             kept.add(token)
@@ -42,3 +41,10 @@ def reconcile(tx: Transaction, node: str, held: Container[str], reason: str) -> 
             left.abandon()
             turn_end.close_open(log, turn_id, left)
     return kept
+
+
+@PolledQuery
+def _own_or_abandoned(now: datetime, node: str) -> QuerySet[Any, Any]:
+    alive = nodes.alive().values("id")
+    turns = Turn.objects.filter(Q(node=node) | ~Q(node__in=alive), state__in=HELD)
+    return turns.values_list("uid", "state", "node", "session_id", "session__claim")
