@@ -45,7 +45,10 @@ class Follower:
         self.ended = False
         self._recent: deque[Sequence[Record]] = deque(maxlen=_KEPT_UPDATES)
         self._recent_bytes = 0
-        self._changed = asyncio.Event()
+        self._waiter: asyncio.Future[None] | None = None
+        # Most waits end early, so one timer serves many of them.
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = self._deadline = 0.0
 
     @property
     def at_rest(self) -> bool:
@@ -65,7 +68,7 @@ class Follower:
             # A reader that is this far behind reads the log, and need not keep them in memory.
             if self._recent_bytes > _KEPT_BYTES and len(self._recent) > 1:
                 self._forget_recent()
-        self._changed.set()
+        self._wake()
 
     def read_page(self, head: Head) -> list[Record]:
         end = min(head.next_index, self.position + _PAGE)
@@ -87,12 +90,11 @@ class Follower:
     async def next(self, seconds: float) -> list[Record]:
         """Return the next batch. It is empty after `seconds`, or if only the head changed."""
         if self.position >= self.head.next_index and not self.ended:
-            self._changed.clear()
-            timer = asyncio.get_running_loop().call_later(seconds, self._changed.set)
-            try:
-                await self._changed.wait()
-            finally:
-                timer.cancel()
+            loop = asyncio.get_running_loop()
+            self._waiter, self._deadline = loop.create_future(), loop.time() + seconds
+            if self._timer is None or self._timer_due > self._deadline:
+                self._set_timer()
+            await self._waiter
         records = self._take_recent()
         if not records and self.position < self.head.next_index and not self.ended:
             try:
@@ -102,6 +104,27 @@ class Follower:
                 await asyncio.sleep(_POLL_SECONDS)
         self.position += len(records)
         return records
+
+    def stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _set_timer(self) -> None:
+        self.stop_timer()
+        self._timer_due = self._deadline
+        self._timer = asyncio.get_running_loop().call_at(self._deadline, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        if self._deadline > self._timer_due:
+            self._set_timer()
+        else:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
     def _take_recent(self) -> list[Record]:
         taken: list[Record] = []
@@ -145,6 +168,7 @@ class Fanout:
         try:
             yield follower
         finally:
+            follower.stop_timer()
             self._followers[session_id].discard(follower)
             if not self._followers[session_id]:
                 del self._followers[session_id]

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from agentserve.access.callers import Caller
 from agentserve.catalog import catalog
@@ -97,10 +98,9 @@ def shown_event(agent: str, kind: str, stored: str) -> str | None:
     """Return the JSON of an event's data, or None if the whole event is withheld."""
     if (fields := EVENT_FIELDS.get(kind)) is None:
         return None
-    data = json.loads(stored)
-    if kind == "message.appended" and data.keys() <= fields:
+    if kind == "message.appended" and from_json(stored).keys() <= fields:
         return stored  # Most events are deltas, and these need not be written again.
-    shown = _event_data(agent, kind, data)
+    shown = _event_data(agent, kind, json.loads(stored))
     return None if shown is None else json.dumps(shown, separators=(",", ":"))
 
 
