@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -173,6 +174,7 @@ def wire_of(prefix: str, name: str) -> Wire:
     return "chat" if prefix == "local" else BY_PREFIX[prefix].prefixes[prefix]
 
 
+@lru_cache(maxsize=256)
 def origin(url: str) -> tuple[str, str, int] | None:
     """Return the scheme, host and port that a request would go to, or None for a bad URL."""
     try:

@@ -75,7 +75,7 @@ class _Reader:
         body, exchange, text = self._body, self._exchange, self._exchange.text
         next_tick = ticker().next_tick
         body.on_eof(self._wake)
-        while block := self._left_unread() or await body.readany():
+        while block := _take_arrived(body) or await body.readany():
             pieces_before = len(text.pieces)
             try:
                 for data in self._events.feed(block):
@@ -89,10 +89,6 @@ class _Reader:
             if flows and not (exchange.finished or body.is_eof()):
                 self._tick = next_tick()
                 await self._tick
-
-    def _left_unread(self) -> bytes:
-        """aiohttp would raise for a broken connection without giving what came before the break."""
-        return self._body._read_nowait(-1) if self._body.exception() else b""
 
     def _wake(self) -> None:
         if self._tick and not self._tick.done():
@@ -109,6 +105,15 @@ class _Reader:
         elif now - self._heard_at > 1:
             self._heard_at = now
             self._silence.reschedule(now + SILENCE_SECONDS)
+
+
+def _take_arrived(body: aiohttp.StreamReader) -> bytes:
+    """aiohttp's own reads go chunk by chunk, and lose all that came before a connection broke."""
+    if len(chunks := body._buffer) > 1:
+        joined = b"".join(chunks)
+        chunks.clear()
+        chunks.append(joined)
+    return body._read_nowait(-1) if chunks else b""
 
 
 def _cause(error: Exception) -> str:
