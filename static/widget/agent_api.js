@@ -84,19 +84,30 @@ export class AgentApi {
     return parseJson(await response.text().catch(unanswered));
   };
 
+  /** Send a message with `stream`. Resolve with its `accepted`, the `events` so far, and the `rest`, which `stop` ends. */
+  async sendForStream(route, body, headers) {
+    const stop = new AbortController();
+    const rest = this.lines(route, stop.signal, withBody("POST", { ...body, stream: true }, headers));
+    for (let batch; !(batch = await rest.next()).done; ) {
+      const [accepted, ...events] = batch.value;
+      if (accepted) return { accepted, events, rest, stop };
+    }
+    unanswered();
+  }
+
   async download(fileId) {
     return (await this.#respond(`/files/${encodeURIComponent(fileId)}`, {})).blob().catch(unanswered);
   }
 
   /** Yield the events of a stream in batches. The first is empty, and says that it is open. */
-  async *lines(route, signal) {
+  async *lines(route, signal, options = {}) {
     const stop = new AbortController();
     const abort = () => stop.abort();
     let silence = setTimeout(abort, SILENT_MS);
     signal.addEventListener("abort", abort);
     try {
       signal.throwIfAborted();
-      const { body } = await this.#respond(route, { signal: stop.signal });
+      const { body } = await this.#respond(route, { ...options, signal: stop.signal });
       const reader = body.pipeThrough(new TextDecoderStream()).getReader();
       yield [];
       for (let rest = "", read; !(read = await reader.read().catch(unanswered)).done; ) {

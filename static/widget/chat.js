@@ -20,6 +20,8 @@ export class Chat {
   #isWatched = false;
   #following;
   #liveFrom;
+  /** The stream that came with the answer to a first message, until it is followed. */
+  #answer;
 
   /** `on` has `change()`, `news(item)` for what has just happened, `problem(error)` and `unsent(text, files)`. */
   constructor(api, on) {
@@ -43,7 +45,7 @@ export class Chat {
 
   async #restore() {
     const wasVisitor = await this.#persist(() => this.api.identify());
-    this.outbox = new Outbox(this.api.call, this.kept("sessionStorage", "unconfirmed"));
+    this.outbox = new Outbox(this.#call, this.kept("sessionStorage", "unconfirmed"));
     const last = (userId) => this.#places(userId).reduce((id, place) => id ?? place.read(), null);
     const visited = wasVisitor && last(VISITOR);
     if (wasVisitor) for (const place of this.#places(VISITOR)) place.clear();
@@ -55,6 +57,13 @@ export class Chat {
       this.on.problem({ label: "attachAgain" });
     } else if (text) this.send(text, [], since); // The outbox has its key, so it cannot arrive twice.
   }
+
+  /** Only a new conversation has no stream yet. An upload may be silent for longer than a stream may. */
+  #call = async (method, route, body, headers, files) => {
+    if (route !== "/session" || files.length) return this.api.call(method, route, body, headers, files);
+    this.#answer = await this.api.sendForStream(route, body, headers);
+    return this.#answer.accepted;
+  };
 
   #places(userId) {
     return ["sessionStorage", "localStorage"].map((area) => stored(area, this.api.url, userId, "conversation"));
@@ -99,7 +108,7 @@ export class Chat {
     this.#changed();
     try {
       const accepted = await this.#persist(() => this.outbox.deliver(this.sessionId, { message: text }, files, whenBusy));
-      if (this.isClosed) return;
+      if (this.isClosed) return this.#unfollow();
       outgoing.index = accepted.startIndex + (this.sessionId ? 0 : 1);
       if (!this.sessionId) this.#liveFrom = 0;
       this.#enter(accepted.sessionId);
@@ -178,12 +187,22 @@ export class Chat {
 
   #unfollow() {
     this.#following?.abort();
-    this.#following = null;
+    this.#answer?.stop.abort();
+    this.#following = this.#answer = null;
+  }
+
+  async #followAnswer({ events, rest, stop }, signal) {
+    signal.addEventListener("abort", () => stop.abort());
+    this.#add(events);
+    for await (const batch of rest) if (!signal.aborted) this.#add(batch);
   }
 
   /** Each stream starts at the transcript's next index, so a break leaves no gap and no repeat. */
   async #follow(signal) {
-    const route = `/session/${this.sessionId}`;
+    const [route, answer] = [`/session/${this.sessionId}`, this.#answer];
+    this.#answer = null;
+    // Whether it ends or breaks, the usual stream goes on from there.
+    if (answer) await this.#followAnswer(answer, signal).catch(() => {});
     for (let failures = 0; !signal.aborted; await backOff(failures++)) {
       try {
         const { nextIndex } = await this.api.call("GET", route);
