@@ -9,7 +9,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpRequest
 from rest_framework.authentication import CSRFCheck
 
-from agentserve.access import job_tokens, local_token, loopback
+from agentserve.access import dev_login_scope, job_tokens, local_token, loopback
 from agentserve.access.callers import SEND_A_TOKEN, Caller, Credential
 from agentserve.access.end_users import admission, cors
 from agentserve.access.end_users.routes import check_route
@@ -150,7 +150,8 @@ def _staff(request: HttpRequest) -> Caller | None:
         return None
     if not hasattr(request, "session"):  # Streams pass through no middleware.
         request.session = SessionStore(key)
-    user = get_user(request)
+    with dev_login_scope.of_request(request):
+        user = get_user(request)
     if not user.is_staff:
         return None
     check = CSRFCheck(lambda request: None)  # type: ignore[arg-type]

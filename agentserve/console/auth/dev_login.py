@@ -3,10 +3,8 @@
 import hmac
 import secrets
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth import get_user_model, login
 from django.contrib.auth.backends import BaseBackend
 from django.contrib.auth.hashers import make_password
@@ -16,6 +14,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 
+from agentserve.access import dev_login_scope
 from agentserve.access.loopback import not_direct_loopback
 from agentserve.catalog import catalog
 from agentserve.config import get_config
@@ -25,15 +24,13 @@ from agentserve.console.pages import render_page
 USERNAME = "dev (local)"
 
 _TOKEN = secrets.token_urlsafe(24)
-# Django tells a backend nothing about the request. Unset, the login does not count.
-_counts = ContextVar("dev_login_counts", default=False)
 
 
 class DevBackend(BaseBackend):
     def get_user(self, user_id: int) -> Any:
         return (
             get_user_model().objects.filter(pk=user_id, is_active=True).first()
-            if _counts.get()
+            if dev_login_scope.counts.get()
             else None
         )
 
@@ -45,11 +42,8 @@ class DevLoginMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        before = _counts.set(not not_direct_loopback(request))
-        try:
+        with dev_login_scope.of_request(request):
             return self.get_response(request)
-        finally:
-            _counts.reset(before)
 
 
 def link() -> str:
@@ -63,12 +57,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     rights = {"is_staff": True, "is_superuser": True, "password": make_password(None)}
     user, _ = get_user_model().objects.get_or_create(username=USERNAME, defaults=rights)
     login(request, user, f"{__name__}.{DevBackend.__name__}")
-    response = redirect(_landing())
-    if token := get_config().bearer_token:
-        # Streams pass through no middleware, so there this login never counts.
-        value = token.get_secret_value()
-        response.set_cookie(settings.TOKEN_COOKIE_NAME, value, httponly=True, samesite="Strict")
-    return response
+    return redirect(_landing())
 
 
 def _refusal(request: HttpRequest) -> str:

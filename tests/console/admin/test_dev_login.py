@@ -30,6 +30,8 @@ def test_the_last_line_signs_in_and_lands_on_the_only_playground(dev, staff_clie
 def test_the_login_reaches_streams_on_a_server_that_needs_a_token(dev, staff_client):
     staff_client.get(printed_link(dev, "/dev-login"))
 
+    # No token stands in for the login, since a draft or a deployed agent may not admit one.
+    assert not [name for name in staff_client.cookies if name.endswith("_token")]
     assert staff_client.get("/shop/v1/session/ses_none/stream").status_code == 404
 
 
