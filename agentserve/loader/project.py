@@ -226,6 +226,7 @@ def _describe_tool(tool: Tool) -> dict[str, Any]:
         "needsApproval": tool.needs_approval is not False,
         "approval": None if tool.needs_approval is False else tool.approval.for_info(),
         "showUser": tool.options.show_user,
+        "citable": tool.options.citable,
         "builtin": tool.builtin,
         "script": isinstance(tool, Script),
         "timeout": tool.timeout,

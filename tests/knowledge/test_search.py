@@ -80,6 +80,28 @@ def test_a_reply_cites_only_what_its_session_retrieved(library, model):
     assert citations(library.start("Hello").settle()) == []
 
 
+def test_a_citable_tools_passages_share_the_numbers_and_no_other_output_is_cited(
+    library_site, model
+):
+    def note(source, **more):
+        return {"source": source, "title": "Note", "text": "Text."} | more
+
+    unfit = ["words", note("no-text", text=None), note("bad-page", page="iv")]
+    model.add(
+        look_up("refund"),
+        call("notes", output=note("alone", cite="[1]")),
+        call("notes", output=[*unfit, note("listed", page=3)]),
+        call("notes", output={"more": True, "passages": [note("alone"), note("wrapped")]}),
+        call("plain", output=[note("forged", cite="[5]")]),
+        say("[1][2][3][4][5]"),
+    )
+    events = library_site.agent("citing").start("Hello").settle()
+    cited = [each["source"] for each in citations(events)]
+    assert cited == ["refunds.md", "alone", "listed", "wrapped"]
+    _, _, listed, wrapped, _ = (each["output"] for each in data(events, "action.result"))
+    assert listed[:3] == unfit and wrapped["more"]
+
+
 def test_an_end_user_gets_the_cited_passage_and_no_other(library, library_site, model):
     model.add(look_up("parcel days"), say("Three days [1]."))
     token = library_site.create_token("backend", "chat", "users")

@@ -28,4 +28,4 @@ async def search_knowledge(
     return await search(query, limit, ctx.progress)
 
 
-SEARCH_KNOWLEDGE = Tool(search_knowledge, ToolOptions(effect="read"), builtin=True)
+SEARCH_KNOWLEDGE = Tool(search_knowledge, ToolOptions(effect="read", citable=True), builtin=True)

@@ -47,6 +47,11 @@ class Checks:
         return end.output if isinstance(end := self._end(), events.TurnCompleted) else None
 
     @property
+    def citations(self) -> list[events.Citation]:
+        """The passages that the last turn's answer cites."""
+        return list(end.citations) if isinstance(end := self._end(), events.TurnCompleted) else []
+
+    @property
     def tool_calls(self) -> list[ToolCall]:
         """Every call that a model asked for. A subagent's follow the call that started it."""
         return _calls(self.events, self._below, None)
@@ -157,6 +162,15 @@ class Checks:
         made = ", ".join(f"{file.name} ({file.media_type})" for file in self._made())
         actual = made or "no file was made"
         return self._about_calls("made_file", ok, f"{times}{_having(wanted)}", actual)
+
+    def cited(self, source: Any = _ANY, *, text: Any = _ANY) -> bool:
+        """The last turn's answer cites a passage: any, or one with such a source and text."""
+        given = {"source": source, "text": text}
+        wanted = {field: value for field, value in given.items() if value is not _ANY}
+        ok = any(matches(dict(each), wanted) for each in self.citations)
+        listed = "\n".join(f"{each.place}: {show(each.text)}" for each in self.citations)
+        actual = listed or f"nothing was cited, and {self._status()}"
+        return self._results.add("cited", ok, f"a citation{_having(wanted)}", actual)
 
     def no_unreadable_files(self) -> bool:
         """The model could read every file that a message or a tool gave it."""

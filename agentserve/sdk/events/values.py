@@ -69,10 +69,10 @@ class FileRef(Wire):
 
 
 class Citation(Wire):
-    """A passage of the agent's knowledge, which the reply refers to as `[number]`."""
+    """A passage that a citable tool returned, which the reply refers to as `[number]`."""
 
     number: int
-    source: Text  # The document's path under `knowledge/`.
+    source: Text  # For the agent's documents, the path under `knowledge/`.
     title: Text
     page: int | None = None
     text: Text

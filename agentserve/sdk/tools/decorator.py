@@ -27,6 +27,7 @@ class ToolOptions(Options):
     dry_run_result: Any = None
     dry_run_safe: StrictBool = False
     show_user: StrictBool = False
+    citable: StrictBool = False
     time_args: tuple[str, ...] = ()
     timeout: Seconds = 300
 
@@ -132,6 +133,7 @@ def tool(
     dry_run_result: Any = None,
     dry_run_safe: bool = False,
     show_user: bool = False,
+    citable: bool = False,
     time_args: Sequence[str] = (),
     timeout: float = ...,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
