@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentserve.providers.recordings import FOLDER_VARIABLE
+from agentserve.sdk.django_project import EVAL_FOLDER_VARIABLE
 from agentserve.server_handle import Server, serve
 
 # These may be set for the real server, and must not lead this one to its data.
@@ -43,9 +44,10 @@ def temporary_server(folder: Path, *, recorded: bool = False) -> Iterator[Tempor
     """Serve a folder on a temporary state root. Raises `agentserve.config.StartError`."""
     with tempfile.TemporaryDirectory(prefix="agentserve-eval-", ignore_cleanup_errors=True) as name:
         scratch, token = Path(name), secrets.token_urlsafe(32)
+        own = {FOLDER_VARIABLE: name if recorded else None, EVAL_FOLDER_VARIABLE: name}
         server = serve(
             folder,
-            env={**_NOT_INHERITED, FOLDER_VARIABLE: name if recorded else None},
+            env=_NOT_INHERITED | own,
             state_root=scratch / "state",
             host="127.0.0.1",
             port=0,

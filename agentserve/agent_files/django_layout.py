@@ -26,11 +26,24 @@ def settings_not_found(root: Path, path: str, settings: str) -> str:
     for other in (root, *root.parents[:3], *sorted(root.glob("[!.]*/")), *beside):
         if module_file(other, settings) and os.path.isfile(other / "manage.py"):  # noqa: PTH113
             return f'{fault}; write path="{os.path.relpath(other, root)}"'
-    with suppress(OSError, ValueError):
-        named = _NAMED_SETTINGS.search((folder / "manage.py").read_text())
-        if named and named[1] != settings:
-            return f'{fault}; write settings="{named[1]}", as its manage.py does'
+    if (named := _settings_of_manage_py(folder)) not in (None, settings):
+        return f'{fault}; write settings="{named}", as its manage.py does'
     return f"{fault}; give the folder of manage.py, relative to the folder that holds agent/"
+
+
+def not_settings(folder: Path, settings: str) -> str:
+    """Django takes any module for its settings, and fails only at the first use of a model."""
+    fault = f"{settings} is not a settings module, since it has no INSTALLED_APPS or DATABASES"
+    if (named := _settings_of_manage_py(folder)) not in (None, settings):
+        return f'{fault}; write settings="{named}", as manage.py does'
+    return f"{fault}; name the module that has them, such as shop.settings"
+
+
+def _settings_of_manage_py(folder: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        if named := _NAMED_SETTINGS.search((folder / "manage.py").read_text()):
+            return named[1]
+    return None
 
 
 def line_of_django(snapshot: Snapshot, file: str) -> int:

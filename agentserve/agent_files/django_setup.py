@@ -9,10 +9,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentserve.agent_files.django_layout import line_of_django, module_file, settings_not_found
+from agentserve.agent_files.django_layout import (
+    line_of_django,
+    module_file,
+    not_settings,
+    settings_not_found,
+)
 from agentserve.agent_files.modules import Modules
 from agentserve.sdk.context_parts.secrets import Secrets
-from agentserve.sdk.django_project import Django
+from agentserve.sdk.django_project import EVAL_FOLDER_VARIABLE, Django
 
 
 def is_configured() -> bool:
@@ -32,16 +37,26 @@ def set_up(modules: Modules, file: str, project: Django, secrets: Mapping[str, s
         os.environ["DJANGO_SETTINGS_MODULE"] = project.settings
         sys.path.insert(0, str(folder))
         try:
-            importlib.import_module(project.settings)
+            settings = importlib.import_module(project.settings)
         except ModuleNotFoundError as error:
             if not f"{project.settings}.".startswith(f"{error.name}."):
                 raise
             fault = settings_not_found(snapshot.root, project.path, project.settings)
             snapshot.report.error(file, line, f"django: {fault}")
             return False
+        if not hasattr(settings, "INSTALLED_APPS") and not hasattr(settings, "DATABASES"):
+            snapshot.report.error(file, line, f"django: {not_settings(folder, project.settings)}")
+            return False
+        is_ready = False  # The block below reports some errors, and then goes on.
         with _reporting_in_settings(modules, folder, project.settings), _keeping_logs(modules):
             setup(set_prefix=False)
-            return True
+            is_ready = True
+        scratch = os.environ.get(EVAL_FOLDER_VARIABLE)
+        if is_ready and scratch and project.eval_fixtures is not None:
+            from agentserve.agent_files.django_eval_databases import use_eval_databases
+
+            use_eval_databases(Path(scratch), folder, project.eval_fixtures)
+        return is_ready
     return False
 
 

@@ -1,7 +1,7 @@
 """The team's own Django project, which an agent's process sets up before it imports the tools."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,21 +12,31 @@ from agentserve.sdk.connections import SECRET_REFERENCE
 from agentserve.sdk.options import Options
 from agentserve.text.sanitize import Text
 
+EVAL_FOLDER_VARIABLE = "_AGENTSERVE_EVAL_FOLDER"
+"""Set only on the throw-away server of `agentserve eval`, to a folder that ends with it."""
+
 
 class Django(Options):
     """`settings` is a module's name, and `path` the folder of `manage.py`, from the agent's folder.
 
     `env` is added to the environment first. In it, `${NAME}` stands for one of the agent's secrets.
+    With `eval_fixtures`, `agentserve eval` runs on new databases that hold those Django fixtures.
     """
 
     settings: str
     path: Text = "."
     env: Annotated[dict[str, str], AfterValidator(check_variables)] = Field({}, repr=False)
+    eval_fixtures: list[Text] | None = None
 
     if TYPE_CHECKING:
 
         def __init__(
-            self, *, settings: str, path: str | Path = ".", env: Mapping[str, str] = ...
+            self,
+            *,
+            settings: str,
+            path: str | Path = ".",
+            env: Mapping[str, str] = ...,
+            eval_fixtures: Sequence[str] | None = None,
         ) -> None: ...
 
     @field_validator("settings")

@@ -169,6 +169,8 @@ agent = Agent(
         (AGENT, ('".."', '"../x"'), ("agent/agent.py", 4, 'is not a folder; write path=".."')),
         (AGENT, ('".."', '"/srv"'), ("agent/agent.py", 4, "must be relative")),
         (AGENT, ("shop.s", "store.s"), ("agent/agent.py", 4, 'write settings="shop.settings"')),
+        (AGENT, ("shop.settings", "shop"), ("agent/agent.py", 4, 'write settings="shop.settings"')),
+        (AGENT, ("shop.settings", "json"), ("agent/agent.py", 4, "json is not a settings module")),
         (AGENT, ('["SHOP_DATABASE"]', "[]"), ("agent/agent.py", 3, "add it to secrets")),
         ("shop/settings.py", ("DATABASE_FILE", "X"), ("../shop/settings.py", 11, "KeyError: 'X'")),
         ("shop/settings.py", ('"shop"', '"shoop"'), ("../shop/settings.py", 6, "named 'shoop'")),
