@@ -18,5 +18,10 @@ urlpatterns = [
         admin.site.admin_view(card_page.page),
         name="approval-card",
     ),
+    path(
+        "admin/approvals/<int:pk>/files/<str:file_id>",
+        admin.site.admin_view(card_page.attachment),
+        name="approval-file",
+    ),
     path("admin/", admin.site.urls),
 ]

@@ -89,7 +89,7 @@ class DecisionView(AgentView):
             **_described(slug, self.caller, card),
             requester_name=card.requester_name,
             requested_input=json.loads(approval.requested_input or approval.input),
-            messages=[ApprovalMessage(**vars(each)) for each in card.messages],
+            messages=[ApprovalMessage.model_validate(vars(each)) for each in card.messages],
             decision=approval.decision or None,
             decided_by=approval.decided_by or None,
             reason=approval.reason or None,

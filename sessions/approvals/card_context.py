@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 
 from agentserve.access.groups import read_groups
 from agentserve.access.models import EndUser
+from agentserve.sdk.events import FileRef
 from agentserve.sdk.principals import is_end_user, user_of
 from sessions.models import Approval, Event, Session, Turn
 
@@ -27,6 +28,7 @@ class CardMessage:
     text: str
     at: datetime
     after_request: bool
+    files: Sequence[FileRef]
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ def _message(event: Event, approval: Approval) -> CardMessage | None:
         return None
     text = data["text"]
     text = text if len(text) <= _MESSAGE_CHARS else text[:_MESSAGE_CHARS] + "…"
-    if names := ", ".join(file["name"] for file in data.get("attachments", ())):
+    files = [FileRef.model_validate(each) for each in data.get("attachments", ())]
+    if names := ", ".join(file.name for file in files):
         text = f"{text}\n[Attached: {names}]".lstrip()
     role: Literal["user", "agent"] = "user" if event.type == "message.received" else "agent"
-    return CardMessage(role, data.get("sender"), text, event.at, event.at > approval.created_at)
+    after_request = event.at > approval.created_at
+    return CardMessage(role, data.get("sender"), text, event.at, after_request, files)

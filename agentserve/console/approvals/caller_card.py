@@ -11,9 +11,11 @@ from django.utils import timezone
 
 from agentserve.access.callers import Caller
 from agentserve.console import display
+from agentserve.sdk.events import FileRef
 from agentserve.text.schema_fields import Field, UnreadableFields, fields_of, read_edits
 from agentserve.web.errors import Refusal
 from agentserve.web.json import parse_json
+from sessions.api.downloads import PICTURE_TYPES
 from sessions.approvals import rules
 from sessions.approvals.card import Card, cards_of
 from sessions.lifecycle import subagents
@@ -59,6 +61,12 @@ class ShownCard:
     def last_said_at(self) -> str:
         """By this an open page tells a newer message from those that it shows."""
         return "".join(each.at.isoformat() for each in self.card.messages_since[-1:])
+
+    @property
+    def attachments(self) -> list[tuple[FileRef, bool]]:
+        """The files of the card's messages, and whether a browser can draw each."""
+        files = {file.id: file for each in self.card.messages for file in each.files}
+        return [(file, file.media_type in PICTURE_TYPES) for file in files.values()]
 
     @cached_property
     def refusal(self) -> Refusal | None:

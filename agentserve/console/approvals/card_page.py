@@ -3,7 +3,8 @@
 from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
-from django.shortcuts import redirect
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
@@ -14,9 +15,10 @@ from agentserve.console.approvals.caller_card import ShownCard, behind_link
 from agentserve.console.pages import caller_of, render_page
 from agentserve.web.errors import Refusal
 from sessions.actions.decide import decide
+from sessions.api.downloads import download
 from sessions.approvals import rules
 from sessions.approvals.card import Card
-from sessions.models import Approval
+from sessions.models import Approval, StoredFile
 
 DELETED = "Its session was deleted."
 
@@ -48,6 +50,15 @@ def page(request: HttpRequest, pk: int) -> HttpResponse:
     if "part" in request.GET:
         return JsonResponse({"card": as_html(request, shown)})
     return render_page(request, "approvals/card_page", "Approval", shown=shown)
+
+
+@require_safe
+def attachment(request: HttpRequest, pk: int, file_id: str) -> HttpResponseBase:
+    """A file of one of the card's messages. An approver may have no right to the session."""
+    approval = get_object_or_404(rules.visible_to(caller_of(request)), pk=pk)
+    if not any(file.id == file_id for each in Card(approval).messages for file in each.files):
+        raise Http404
+    return download(get_object_or_404(StoredFile, pk=file_id))
 
 
 @require_safe
