@@ -24,7 +24,7 @@ class Widget:
         self.box = page.get_by_role("textbox", name="Message")
         self.log = page.get_by_role("log")
         self.said = page.locator(".said p")
-        self.replies = page.locator(".reply .markdown")
+        self.replies = page.locator(".reply > .markdown")
 
     def sign_in(self):
         self.user = uuid.uuid4().hex
