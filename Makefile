@@ -48,7 +48,7 @@ check-postgres: install
 
 # One test at a time, because the model takes every core.
 check-model: model
-	$(ON_SQLITE) $(PYTEST) --full tests/test_real_model.py tests/test_real_vision.py
+	$(ON_SQLITE) $(PYTEST) --full tests/test_real_model.py tests/test_real_vision.py tests/test_real_shop.py
 
 check-run: install
 	$(ON_SQLITE) $(PYTEST) --full tests/test_make_run.py

@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.packaging, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).parents[1]
 TEMPLATES = sorted(path.parent.name for path in (ROOT / "examples").glob("*/agent"))
-LEFT_BY_USE = (".env", ".env.production", ".agentserve/key", ".mypy_cache/a", "__pycache__/a.pyc")
+LEFT_BY_USE = (".env", ".env.production", ".agentserve/key", "db.sqlite3")
+LEFT_BY_USE += (".mypy_cache/a", "__pycache__/a.pyc")
 
 
 def run(*command, cwd):
@@ -96,10 +97,12 @@ def test_the_wheel_has_every_template_and_nothing_that_their_use_left(wheel):
         "concierge",
         "demo",
         "issue-triager",
+        "knowledge-base",
         "owners-approver",
         "pr-autofixer",
         "pr-reviewer",
         "security-reviewer",
+        "shop-support",
         "slack-oncall",
         "weather",
     ]

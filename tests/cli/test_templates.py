@@ -25,7 +25,8 @@ def test_a_copy_has_the_template_and_nothing_that_its_use_left(tmp_path, monkeyp
     used = shutil.copytree(templates.FOLDER / "weather", tmp_path / "all/weather", ignore=hidden)
     (used / ".env.example").write_text("KEY=\n")
     clean = contents(used)
-    for name in (".env", ".env.prod", ".agentserve/key", ".ruff_cache/a", "agent/__pycache__/a"):
+    caches = (".ruff_cache/a", "agent/__pycache__/a")
+    for name in (".env", ".env.prod", ".agentserve/key", "db.sqlite3", *caches):
         (used / name).parent.mkdir(exist_ok=True)
         (used / name).write_text("Private.")
     monkeypatch.setattr(templates, "FOLDER", used.parent)

@@ -10,6 +10,7 @@ cases and subagents may run in any order. A step may be a function from the requ
 
 In place of `REPLIES` a script may define `respond(request)`. It may also define `services()`, a
 context manager that runs stand-ins and yields the environment variables that lead to them.
+Its `prepare(folder)` may change the copy of the template that is recorded.
 """
 
 import importlib
@@ -50,6 +51,8 @@ def record(name, *cases):
         services() as stand_ins,
     ):
         copy = shutil.copytree(EXAMPLES / name, Path(scratch, name), ignore=skipped)
+        if prepare := getattr(script, "prepare", None):
+            prepare(copy)
         env |= model.env | {"AGENTSERVE_MODEL": "chat:scripted"} | stand_ins
         command = [sys.executable, "-P", "-m", "agentserve", "eval", "run", *cases, "--record"]
         subprocess.run(command, cwd=copy, env=env, check=True)

@@ -114,8 +114,43 @@ def test_a_broken_tool_fails_its_case(copy_of, template, tool, case):
 
 
 @pytest.mark.parametrize(
+    ("template", "changes", "failing"),
+    [
+        (
+            "shop-support",
+            [
+                ("lib/orders.py", "customer__id=ctx.user.id, ", ""),
+                ("tools/refund.py", 'groups=["finance"], ', ""),
+                ("tools/refund.py", "if cents > order.refundable_cents", "if False"),
+            ],
+            {"privacy", "refunds/approved", "refunds/more_than_was_paid"},
+        ),
+        ("knowledge-base", [("tools/correct.py", "del page.facts[place]", "")], {"pages/corrects"}),
+        (
+            "knowledge-base",
+            [("tools/search_pages.py", ", citable=True", "")],
+            {"pages/corrects", "pages/remembers"},
+        ),
+    ],
+)
+def test_a_dropped_rule_fails_its_cases_and_no_other(copy_of, template, changes, failing):
+    folder = copy_of(template)
+    for name, old, new in changes:
+        source = (folder / "agent" / name).read_text()
+        assert old in source
+        (folder / "agent" / name).write_text(source.replace(old, new))
+    run = printed(agentserve("eval", "--replay", "--json", cwd=folder, code=1))
+    assert {each["id"] for each in run["results"] if not each["ok"]} == failing
+
+
+@pytest.mark.parametrize(
     ("template", "case"),
-    [("demo", "demo/nothing_to_show"), ("issue-triager", "jira/triage/outage")],
+    [
+        ("demo", "demo/nothing_to_show"),
+        ("issue-triager", "jira/triage/outage"),
+        ("knowledge-base", "pages/remembers"),
+        ("shop-support", "questions/order"),
+    ],
 )
 def test_broken_instructions_fail_a_case(copy_of, template, case):
     ((folder := copy_of(template)) / "agent/instructions.md").write_text("Broken on purpose.")

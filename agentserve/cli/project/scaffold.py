@@ -78,7 +78,8 @@ def write(folder: Path, files: Mapping[str, bytes] = STARTER) -> list[str]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(files[name])
     ignored = _read(folder / ".gitignore").splitlines()
-    if missing := [line for line in _IGNORED if line not in ignored]:
+    wanted = (*_IGNORED, "db.sqlite3") if "manage.py" in files else _IGNORED
+    if missing := [line for line in wanted if line not in ignored]:
         _append(folder / ".gitignore", missing)
         written.append(".gitignore")
     if BEGIN not in (guide := _read(folder / GUIDE)):

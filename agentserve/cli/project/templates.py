@@ -38,7 +38,8 @@ def files(name: str) -> dict[str, bytes]:
 
 
 def _sources(folder: Path) -> Iterator[Path]:
-    """What is hidden was left by running the template in a checkout, or by pip."""
+    """What is hidden, or a database, was left by running the template in a checkout, or by pip."""
     for path in sorted(folder.iterdir()):
-        if path.name == ".env.example" or not path.name.startswith((".", "__pycache__")):
+        is_left = path.name.startswith((".", "__pycache__")) or path.suffix == ".sqlite3"
+        if path.name == ".env.example" or not is_left:
             yield from _sources(path) if path.is_dir() else [path]
