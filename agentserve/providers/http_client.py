@@ -19,7 +19,7 @@ _BUFFER_BYTES = 2**18
 
 
 class HttpClient:
-    """Sends through aiohttp itself: only its own reader can say that a body has ended, unasked."""
+    """Sends through aiohttp itself: only its own reader lets a socket rest between two ticks."""
 
     def __init__(self) -> None:
         self._proxies = urllib.request.getproxies()

@@ -1,6 +1,6 @@
 """One clock for all the replies that stream on an event loop.
 
-At each tick every reply parses what has arrived, and then all of them are logged. They share one
+At each tick every reply reads what has arrived, and then all of them are logged. They share one
 wake-up and one commit, which cost far more than a few words do.
 """
 
@@ -15,19 +15,18 @@ class Ticker:
     """It runs only while something waits for it."""
 
     def __init__(self) -> None:
-        self._readers: list[asyncio.Future[None]] = []
+        self.seconds = TICK_SECONDS
+        self._readers: list[Callable[[], None]] = []
         self._callbacks: list[Callable[[], None]] = []
         self._is_set = False
         self._due = float("-inf")
 
-    def next_tick(self) -> asyncio.Future[None]:
-        """Return a future of the caller's own, who may also finish it early."""
-        self._readers.append(future := asyncio.get_running_loop().create_future())
+    def at_next_tick(self, resume_reading: Callable[[], None]) -> None:
+        self._readers.append(resume_reading)
         self._set_timer()
-        return future
 
     def after_next_tick(self, callback: Callable[[], None]) -> None:
-        """Call back once the tasks that the next tick wakes have run."""
+        """Call back once the replies have parsed what the next tick lets them read."""
         self._callbacks.append(callback)
         self._set_timer()
 
@@ -35,16 +34,17 @@ class Ticker:
         if not self._is_set:
             loop, self._is_set = asyncio.get_running_loop(), True
             # Counting from the last tick keeps its work from making the next one late.
-            now, steady = loop.time(), self._due + TICK_SECONDS
-            self._due = steady if steady > now else now + TICK_SECONDS
+            now, steady = loop.time(), self._due + self.seconds
+            self._due = steady if steady > now else now + self.seconds
             loop.call_at(self._due, self._tick)
 
     def _tick(self) -> None:
         readers, self._readers, self._is_set = self._readers, [], False
-        for future in readers:
-            if not future.done():
-                future.set_result(None)
-        asyncio.get_running_loop().call_soon(self._call_back)
+        for resume_reading in readers:
+            resume_reading()
+        # A timer runs after the loop has read its sockets, and their tasks run in the next round.
+        loop = asyncio.get_running_loop()
+        loop.call_later(0, loop.call_soon, self._call_back)
 
     def _call_back(self) -> None:
         callbacks, self._callbacks = self._callbacks, []

@@ -1,6 +1,7 @@
 """Sends one request to a model over HTTP, and reads the streamed reply."""
 
 import asyncio
+import math
 
 import aiohttp
 from pydantic_core import PydanticSerializationError, to_json
@@ -22,7 +23,7 @@ _HEADERS = {
 }
 _LINGER_SECONDS = 2
 _ERROR_BYTES = 65_536
-# A block this large shows a reply that comes faster than its reader's buffer could hold it.
+# A block this large shows a reply so fast that a pause would fill the socket's buffer.
 _BURST_BYTES = 2**16
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -43,7 +44,7 @@ async def perform(http: HttpClient, endpoint: Endpoint, exchange: StreamedExchan
                 kind = response.headers.get("content-type", "")
                 if response.status != 200 or "text/event-stream" not in kind:
                     raise from_response(response.status, response.headers, await _start(response))
-                await _Reader(response.content, exchange, silence).read_all()
+                await _Reader(response, exchange, silence).read_all()
         except _BROKEN:
             if not exchange.finished:
                 raise
@@ -59,23 +60,27 @@ async def perform(http: HttpClient, endpoint: Endpoint, exchange: StreamedExchan
 
 
 class _Reader:
-    """While text flows, it is parsed at each tick. Its start and the body's end never wait."""
+    """Once text has flowed for a tick, the socket is read only at each tick.
+
+    So the first text never waits, and nor does a reply that comes at once.
+    """
 
     def __init__(
-        self, body: aiohttp.StreamReader, exchange: StreamedExchange, silence: asyncio.Timeout
+        self, response: aiohttp.ClientResponse, exchange: StreamedExchange, silence: asyncio.Timeout
     ) -> None:
-        self._body, self._exchange, self._silence = body, exchange, silence
+        self._body, self._exchange, self._silence = response.content, exchange, silence
+        self._socket = _socket_transport(response)
         self._events = EventSplitter()
-        self._tick: asyncio.Future[None] | None = None
-        self._heard_at = float("-inf")
+        self._ticker = ticker()
+        self._flows_from = math.inf
+        self._heard_at = -math.inf
         self._lingers = False
 
     async def read_all(self) -> None:
         """Read to the very end, since only then is the connection used again."""
         body, exchange, text = self._body, self._exchange, self._exchange.text
-        next_tick = ticker().next_tick
-        body.on_eof(self._wake)
-        while block := _take_arrived(body) or await body.readany():
+        clock = asyncio.get_running_loop().time
+        while block := await _next_block(body):
             pieces_before = len(text.pieces)
             try:
                 for data in self._events.feed(block):
@@ -84,21 +89,19 @@ class _Reader:
                         await text.wait_out_pause()
             finally:
                 text.pass_on()
-            self._extend_time_limit()
-            flows = len(text.pieces) > pieces_before and len(block) < _BURST_BYTES
-            if flows and not (exchange.finished or body.is_eof()):
-                self._tick = next_tick()
-                await self._tick
+            if body.is_eof():
+                continue
+            self._extend_time_limit(now := clock())
+            if len(text.pieces) > pieces_before and not exchange.finished:
+                self._flows_from = min(self._flows_from, now + self._ticker.seconds)
+                if now >= self._flows_from and len(block) < _BURST_BYTES and self._socket:
+                    self._socket.pause_reading()
+                    self._ticker.at_next_tick(self._socket.resume_reading)
 
-    def _wake(self) -> None:
-        if self._tick and not self._tick.done():
-            self._tick.set_result(None)
-
-    def _extend_time_limit(self) -> None:
+    def _extend_time_limit(self, now: float) -> None:
         """Moving a timer costs more than reading a block, so it moves at most once a second."""
-        if self._lingers or self._body.is_eof():
+        if self._lingers:
             return
-        now = asyncio.get_running_loop().time()
         if self._exchange.finished:
             self._lingers = True
             self._silence.reschedule(now + _LINGER_SECONDS)
@@ -107,13 +110,25 @@ class _Reader:
             self._silence.reschedule(now + SILENCE_SECONDS)
 
 
-def _take_arrived(body: aiohttp.StreamReader) -> bytes:
+def _socket_transport(response: aiohttp.ClientResponse) -> asyncio.Transport | None:
+    """Look beneath TLS, whose own pause would go on reading the socket."""
+    transport = response.connection and response.connection.transport
+    while tls := getattr(transport, "_ssl_protocol", None):
+        transport = tls._transport
+    return transport
+
+
+async def _next_block(body: aiohttp.StreamReader) -> bytes:
     """aiohttp's own reads go chunk by chunk, and lose all that came before a connection broke."""
-    if len(chunks := body._buffer) > 1:
+    while not (chunks := body._buffer):
+        if body.exception() or body.is_eof():
+            return await body.readany()
+        await body._wait("readany")
+    if len(chunks) > 1:
         joined = b"".join(chunks)
         chunks.clear()
         chunks.append(joined)
-    return body._read_nowait(-1) if chunks else b""
+    return body._read_nowait(-1)
 
 
 def _cause(error: Exception) -> str:

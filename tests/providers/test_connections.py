@@ -2,19 +2,14 @@
 
 import asyncio
 import base64
-import datetime
-import ipaddress
-import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from agentserve.providers import http_client
 from agentserve.providers.client import ModelClient
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
+from tests.providers.certificates import self_signed
 from tests.providers.test_reading import END, HEAD, REQUEST, chunk
 
 
@@ -94,16 +89,7 @@ def test_a_login_in_the_url_is_sent_as_a_header(monkeypatch):
 
 
 def test_a_certificate_must_be_trusted(monkeypatch, tmp_path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=model"), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-    (file := tmp_path / "model.pem").write_bytes(certificate.public_bytes(pem) + private)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(file)
+    tls = self_signed(file := tmp_path / "model.pem")
     with pytest.raises(ModelError, match="certificate verify failed"):
         ask("https://127.0.0.1:{port}", monkeypatch, tls=tls)
     assert ask("https://127.0.0.1:{port}", monkeypatch, {"SSL_CERT_FILE": str(file)}, tls)

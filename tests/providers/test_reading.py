@@ -15,6 +15,7 @@ from agentserve.providers.registry import exchange_for
 from agentserve.providers.types import ModelError, ReasoningDelta, Request, TextDelta, UserMessage
 from agentserve.providers.wire.event_stream import EventSplitter
 from agentserve.sdk.agent import Model
+from tests.providers.certificates import self_signed
 from tests.providers.conversation import MODELS
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -64,7 +65,7 @@ def chunk(finish_reason=None, **delta):
 
 
 @asynccontextmanager
-async def streaming():
+async def streaming(tls=None):
     """Yield the server's end of a call, the parts as they come, and the task of the reply."""
     accepted, parts, client = asyncio.Queue(), asyncio.Queue(), ModelClient()
 
@@ -73,8 +74,10 @@ async def streaming():
         writer.write(HEAD)
         accepted.put_nowait(writer)
 
-    async with await asyncio.start_server(accept, "127.0.0.1") as server, asyncio.timeout(30):
-        model = Model("chat:m", base_url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    server = await asyncio.start_server(accept, "127.0.0.1", ssl=tls)
+    async with server, asyncio.timeout(30):
+        port = server.sockets[0].getsockname()[1]
+        model = Model("chat:m", base_url=f"{'https' if tls else 'http'}://127.0.0.1:{port}")
         env = {"AGENTSERVE_MODEL_RETRIES": "0"}
         reply = asyncio.create_task(client.complete(model, REQUEST, env, parts.put_nowait))
         writer = await accepted.get()
@@ -85,7 +88,7 @@ async def streaming():
             await client.aclose()
 
 
-def test_the_first_text_and_the_end_of_a_reply_wait_for_no_tick(monkeypatch):
+def test_the_first_text_and_a_reply_that_comes_at_once_wait_for_no_tick(monkeypatch):
     monkeypatch.setattr(ticker, "TICK_SECONDS", 3600)
 
     async def check():
@@ -117,19 +120,67 @@ def test_later_text_comes_merged_and_in_order_while_the_reply_is_open():
     asyncio.run(check())
 
 
-def test_a_reply_that_ended_between_two_ticks_outlives_its_connection():
-    async def check():
-        async with streaming() as (server, parts, reply):
+@pytest.fixture(params=["plain", "tls"])
+def resting(request, monkeypatch, tmp_path):
+    """A call whose text flows, and whose socket is not read until the test calls `tick`."""
+    tls, ticks = None, asyncio.Queue()
+    if request.param == "tls":
+        tls = self_signed(file := tmp_path / "model.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
+    monkeypatch.setattr(ticker, "TICK_SECONDS", 0)
+    monkeypatch.setattr(ticker.Ticker, "at_next_tick", lambda _, resume: ticks.put_nowait(resume))
+
+    @asynccontextmanager
+    async def call():
+        async with streaming(tls) as (server, parts, reply):
             server.write(chunk(content="One"))
-            await parts.get()
+            assert await parts.get() == TextDelta("One")
+            yield server, parts, reply, await ticks.get()
+
+    return call
+
+
+def test_flowing_text_is_read_once_a_tick(resting):
+    async def check():
+        async with resting() as (server, parts, _, tick):
+            for letter in "abcdefghij":
+                server.write(chunk(content=letter))
+                await asyncio.sleep(0)
+            assert parts.empty()
+            tick()
+            assert (await parts.get()).text.startswith("a")
+
+    asyncio.run(check())
+
+
+def test_a_reply_that_ended_between_two_ticks_outlives_its_connection(resting):
+    async def check():
+        async with resting() as (server, _, reply, tick):
             server.write(chunk("stop", content=" two"))
             server.close()
+            tick()
             assert (await reply).text == "One two"
 
     asyncio.run(check())
 
 
+def test_a_reply_is_stopped_between_two_ticks(resting):
+    async def check():
+        async with resting() as (server, _, reply, tick):
+            reply.cancel()
+            await asyncio.wait([reply])
+            assert reply.cancelled()
+            tick()
+            while not server.is_closing():
+                server.write(chunk(content="unread"))
+                await asyncio.sleep(0)
+
+    asyncio.run(check())
+
+
 def test_a_server_that_falls_silent_is_given_up(monkeypatch):
+    monkeypatch.setattr(ticker, "TICK_SECONDS", 0)
+
     async def check():
         async with streaming() as (server, _, reply):
             monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.01)
