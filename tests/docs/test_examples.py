@@ -5,7 +5,7 @@
 | Listed in `ONLY_COMPILED` | Compiled, and its imports are run |
 | A file: its first line has a comment with the path, or `PLACES` knows it | Loaded by the loader |
 | Any other Python | Executed, with its `test_` functions |
-| Python in the Django guide | Followed, by test_django_guide.py |
+| Python in the Django tutorial | Followed, by test_django_shop.py |
 | Shell | Parsed by the CLI, for each `agentserve` command in it |
 
 Python with no import at all is an excerpt, and gets `from agentserve import *`.
