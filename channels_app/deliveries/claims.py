@@ -19,7 +19,7 @@ _BATCH = 100
 _CUT_OFF = "The server stopped while it ran."
 _UNANSWERED = (
     "The server stopped before it answered, and the sender may have sent it again. "
-    "It has no delivery id to tell by, so check, then Retry."
+    "Without a delivery id the server cannot tell, so check, then Retry."
 )
 
 

@@ -83,7 +83,7 @@ class HandlerRun:
         route, params = route_arguments.match(driver.channel, request.method, request.path)
         request = replace(request, params=params, secrets=driver.secrets)
         if route.function is None:
-            raise GiveUp("The route is no longer the author's.")
+            raise GiveUp("The channel no longer has a function for this route.")
         try:
             given = await in_pool(route_arguments.read, route, request)
         except Refusal as refusal:

@@ -108,7 +108,7 @@ def _waiting(agent: str, channel: str, debounce: str) -> QuerySet[Delivery]:
 def _amend(earlier: QuerySet[Delivery], row: Delivery) -> Stored:
     found = earlier.update(**{name: getattr(row, name) for name in _AMENDED})
     reason = (
-        "It amended a delivery that was waiting." if found else "Nothing waits for it to amend."
+        "It updated a waiting delivery." if found else "There is no waiting delivery to update."
     )
     skip(Delivery.objects.filter(pk=row.pk), reason, payload="null", summary="")
     return Stored(row.uid, False, Delivery.Status.SKIPPED)

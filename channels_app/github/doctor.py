@@ -64,7 +64,7 @@ async def _repository(channel: GitHubChannel, github: GitHub, name: str) -> Asyn
     yield Finding(name, "warning" if 0 <= left < _FEW_REQUESTS else "ok", text)
     if not isinstance(account := github.account, AppAccount):
         if not answer.data.get("permissions", {}).get("push"):
-            text = "The token's holder cannot push, so GitHub will not say who else may."
+            text = "The token's owner cannot push, so it cannot check who has write access."
             yield Finding(name, "warning", text)
         return
     installed = await account.installation(github.http(), name)

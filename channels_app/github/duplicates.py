@@ -34,5 +34,5 @@ def put(row: Delivery, identity: str, store: DriverStore) -> Stored:
         return inbox.put(row)
     echo = copy(row)  # The writer may run this again after a rollback.
     echo.status, echo.ended_at = Delivery.Status.SKIPPED, timezone.now()
-    echo.reason = f"The same change has come by {other}."
+    echo.reason = f"The same change already arrived by {other}."
     return replace(inbox.put(echo), reason=echo.reason)

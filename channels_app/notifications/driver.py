@@ -53,7 +53,7 @@ async def _address(
     if "user" in payload:
         for user in await in_pool(recipients.awaited, target, approval, payload["user"]):
             return user.email
-        raise Skip("This person has no decision to make any more.")
+        raise Skip("This person no longer needs to decide the request.")
     if not target.is_personal:
         return target.address
     people = {u.pk: u.username for u in await in_pool(recipients.awaited, target, approval)}

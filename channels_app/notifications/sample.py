@@ -38,4 +38,4 @@ async def _send(target: Target, own_address: str) -> str:
     inbox = catalog.origin + reverse("admin:inbox")
     content = {"heading": _WORDS, "action": "Open the inbox", "url": inbox}
     await mail.send(address, new_id("test"), "Test of approval notifications", content)
-    return f"The mail server took a test for {address}."
+    return f"The mail server accepted a test email for {address}."

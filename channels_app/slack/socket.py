@@ -64,7 +64,7 @@ class _Connection(SocketModeClient):
             async with asyncio.timeout(_HELLO_SECONDS):
                 await self.greeted.wait()
         except TimeoutError:
-            self.end("Slack did not greet the socket.")
+            self.end("Slack sent no hello message on the new connection.")
         finally:
             if self.why or not self.greeted.is_set():
                 connecting.cancel()

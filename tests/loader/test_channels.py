@@ -7,7 +7,7 @@ CHANNEL = "from agentserve import *\nchannel = Channel()\n"
 
 @pytest.mark.parametrize("name", ["http", "mcp", "peer", "subagent", "Schedule"])
 def test_the_servers_own_channel_ids_are_reserved(folder, name):
-    with pytest.raises(LoadError, match="is the server's"):
+    with pytest.raises(LoadError, match="is reserved"):
         load(folder({f"channels/{name}.py": CHANNEL}))
 
 

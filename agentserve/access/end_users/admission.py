@@ -55,7 +55,7 @@ def token_holder(slug: str, value: str) -> Caller | None:
 def acting_for(backend: Caller, slug: str, header: str) -> Caller:
     """Return the user whom a backend names in the header."""
     if not slug:
-        raise Refusal("invalid_request", f"{HEADER}: Only an agent's own routes take it.")
+        raise Refusal("invalid_request", f"{HEADER}: Send it only to an agent's routes.")
     backend.require_reach(slug)
     if not (backend.can("chat") and backend.can("users")):
         raise Refusal("forbidden", f"{HEADER}: This needs a token with the scopes chat and users.")

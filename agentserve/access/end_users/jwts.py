@@ -121,7 +121,7 @@ def _verify(
     except jwt.PyJWTError as error:
         raise _invalid(str(error)[:200].rstrip(".")) from None
     except (TypeError, ValueError, OverflowError, RecursionError):
-        raise _invalid("It does not fit its key, or a claim has the wrong type") from None
+        raise _invalid("It does not match the key, or a claim has the wrong type") from None
     return _identity(slug, claims)
 
 

@@ -25,13 +25,18 @@ app = Typer(help="Sign in to MCP servers.", no_args_is_help=True, rich_markup_mo
 def oauth(
     name: Annotated[str, Argument(metavar="NAME", help="The connection.")],
     store: Annotated[
-        bool, Option("--store", help="Sign a server's agent in, not this folder's.")
+        bool,
+        Option("--store", help="Sign in the agent on a server instead of the one in this folder."),
     ] = False,
     sign_out: Annotated[bool, Option("--sign-out", help="Delete and revoke the tokens.")] = False,
     port: Annotated[
         int,
         Option(
-            "--port", min=0, max=65535, metavar="PORT", help="The callback's; 0 takes a free one."
+            "--port",
+            min=0,
+            max=65535,
+            metavar="PORT",
+            help="The port that the browser returns to. 0 picks a free one.",
         ),
     ] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,

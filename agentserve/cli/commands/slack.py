@@ -33,7 +33,11 @@ _FLAGS = {"env_prefix": "--env-prefix", "approvers": "--approver"}
 def init(
     approvers: Annotated[
         list[str] | None,
-        Option("--approver", metavar="MEMBER_ID", help="Who may approve in Slack. It may repeat."),
+        Option(
+            "--approver",
+            metavar="MEMBER_ID",
+            help="A member who may approve in Slack. Repeat it for several.",
+        ),
     ] = None,
     env_prefix: Annotated[
         str, Option("--env-prefix", metavar="PREFIX", help="How the tokens' names begin.")

@@ -41,12 +41,12 @@ def forward(
         Option(
             "--events",
             metavar="NAMES",
-            help="Events with commas between; by default those that the channel handles.",
+            help="Comma-separated events. By default, those that the channel handles.",
         ),
     ] = None,
     poll: Annotated[
         float | None,
-        Option("--poll", metavar="SECONDS", min=0.01, help="Poll this often, and do without gh."),
+        Option("--poll", metavar="SECONDS", min=0.01, help="Poll this often instead of using gh."),
     ] = None,
     channel: ChannelId = None,
     target: Target = LOCAL,

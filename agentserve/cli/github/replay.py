@@ -32,7 +32,7 @@ def replay(
         Option(
             "--events",
             metavar="NAMES",
-            help="Events with commas between; by default pull_request, or issues for an issue.",
+            help="Comma-separated events. By default pull_request, or issues for an issue.",
         ),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Build them, and send nothing.")] = False,

@@ -37,8 +37,9 @@ class TargetForm(KeepsOthersChanges, forms.ModelForm):  # type: ignore[type-arg]
         required=False,
         empty_label="No group",
         help_text=(
-            "With a group, it is told of the requests that this group decides. With none, it is "
-            "told of those that name no group, and email with no address is sent for all."
+            "Choose a group to announce only the requests that it decides. With no group, an email "
+            "with no address covers every request, and any other notification covers the requests "
+            "that name no group."
         ),
         widget=widgets.UnfoldAdminSelectWidget,
     )

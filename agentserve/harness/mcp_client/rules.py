@@ -16,7 +16,7 @@ CALL_TOOL = "call_tool"
 _WHILE_UNMATCHED = {
     "needs_approval": ", so every write needs approval",
     "approvals": ", so every write needs approval",
-    "effects": ", so no tool is taken for a read on the server's word",
+    "effects": ", so the server's read-only hints are ignored",
 }
 
 

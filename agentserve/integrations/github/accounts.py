@@ -231,7 +231,7 @@ def _app(url: str, app_id: str, key: str) -> AppAccount:
 def _holder(url: str, token: str) -> Account:
     maskers.register(access.TOKEN, token)
     if not (token.isascii() and token.isprintable()):
-        raise GitHubError(f"{access.TOKEN} holds a line break or another character of no token.")
+        raise GitHubError(f"{access.TOKEN} holds a line break or another invalid character.")
     return Account(url, token)
 
 

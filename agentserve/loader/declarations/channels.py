@@ -12,7 +12,7 @@ FOLDERS = ("channels/", "hooks/")
 
 def id_fault(name: str) -> str | None:
     if name.lower() in RESERVED_CHANNELS:
-        return f"the channel id {name!r} is the server's"
+        return f"the channel id {name!r} is reserved"
     return None if NAME.fullmatch(name) else NAME_RULE
 
 

@@ -27,7 +27,7 @@ class Slack:
     @property
     def _poster(self) -> Poster:
         if self._given is None:
-            raise ToolError("ctx.slack needs a server. In a test, set ctx.slack to a stand-in.")
+            raise ToolError("ctx.slack needs a server. In a test, set ctx.slack to a mock.")
         return self._given
 
     async def post(

@@ -44,7 +44,7 @@ def token_fault(token: str, start: str) -> str | None:
         return "is not set"
     if not token.startswith(start):
         return f"must start with {start}"
-    return None if re.fullmatch("[!-~]+", token) else "holds a character that no token has"
+    return None if re.fullmatch("[!-~]+", token) else "contains an invalid character"
 
 
 class SlackOptions(Options):

@@ -176,7 +176,7 @@ def test_polling_goes_on_from_its_stored_cursor_and_is_no_echo_of_a_webhook(
     eventually(lambda: poller.health().get("text") == f"Polling {POLLED} every 0.2 s.")
     first = repo.open("By polling")
     eventually(handled)
-    assert "has come by polling" in poller.deliver("pull_request", first)
+    assert "already arrived by polling" in poller.deliver("pull_request", first)
     with fake_github.lock:  # No poll sees it before the webhook is in.
         assert poller.send("pull_request", repo.open("By webhook"))["status"] == "waiting"
     eventually(lambda: len(rows(github_site, agent="poller", status="skipped")) == 2)

@@ -171,7 +171,7 @@ def test_the_test_button_says_how_it_went(bank, smtp, receiver):
     assert "have no email address: approver, deployer, operator, root" in words(personal)
     assert "your account has no email address" in press(personal)
     shared = add(bank, "email", address=FAY)
-    assert press(shared) == f"The mail server took a test for {FAY}."
+    assert press(shared) == f"The mail server accepted a test email for {FAY}."
     smtp.refusals[FAY] = ["550 <b>Unknown</b>"]
     assert press(shared) == "The mail server answered 550: <b>Unknown</b>"
 
