@@ -30,6 +30,7 @@ def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_pa
         reader.move_port("3001")
 
         assert reader.follow("agentserve validate").endswith("reviewer: ok\n")
+        assert "1 passed" in reader.follow("agentserve eval --record")
         assert "1 passed" in reader.follow("agentserve eval --replay")
         assert (len(model.requests), fake_github.requests) == (2, [])
 
