@@ -34,7 +34,6 @@ ONLY_COMPILED = {
     ("docs/guides/agents/django.md", "django=Django("): "needs a Django project",
     ("docs/guides/testing/evals.md", "t.asked_approval("): "lines of a case",
     ("docs/guides/integrations/mcp-endpoint.md", "async with Client("): "needs a server",
-    ("docs/guides/server/operation.md", "jobs.enqueue("): "needs a server's database",
     ("docs/guides/testing/testing.md", "subprocess.check_output("): "starts a server",
 }
 PLACES = {
