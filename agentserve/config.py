@@ -69,7 +69,7 @@ class Config(BaseSettings):
     schedules: bool = True
     """Fires schedules when they are due. Under `--dev` none fires by itself."""
     listeners: bool = True
-    """Runs what channels do unasked: `on_start`, Slack's socket and GitHub's polling."""
+    """Runs the channels' background work: `on_start`, Slack's socket and GitHub's polling."""
     turns: bool = True
     """Runs turns, handlers and jobs. Off, the node only takes requests."""
     requests: bool = True
@@ -81,7 +81,7 @@ class Config(BaseSettings):
     public_url: AnyHttpUrl | None = None
     """The address that people use, behind a proxy. Loopback callers then need a credential."""
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, _COMMAS] = ()
-    """The addresses or networks, with commas between them, whose `X-Forwarded-For` is believed."""
+    """The addresses or networks, with commas between them, whose `X-Forwarded-For` is trusted."""
     bearer_token: SecretStr | None = None
     """One shared token that admits its holders. Loopback callers then need it too."""
     allow_anonymous: bool = False
@@ -95,7 +95,7 @@ class Config(BaseSettings):
     oidc_scopes: Annotated[frozenset[str], NoDecode, _COMMAS] = frozenset({"email", "profile"})
     """The scopes to ask for besides `openid`, with commas between them."""
     oidc_groups_claim: str = "groups"
-    """The claim that lists a person's groups. Dots lead into an object."""
+    """The claim that lists a person's groups. Use dots for a nested claim."""
     oidc_groups: Annotated[dict[str, list[str]] | None, NoDecode, BeforeValidator(_pairs)] = None
     """Pairs such as `Support leads=operator`, with commas between them. Unset, names must match."""
     secret_key: SecretStr | None = None
@@ -109,11 +109,11 @@ class Config(BaseSettings):
     archive_storage: SecretStr | None = None
     """An entry of Django's `STORAGES` as JSON, for deployed code; the state root when unset."""
     file_storage: SecretStr | None = None
-    """The same for the files that messages bring and tools make; the state root when unset."""
+    """An entry of `STORAGES` as JSON, for attachments and tools' files; else the state root."""
     log_format: Literal["text", "json"] = "text"
     """`json` writes one object a line, with session and turn ids."""
     retention_days: float | None = Field(None, gt=0, le=36_500)
-    """Erases sessions that have been idle this long; a fraction will do. Unset keeps everything."""
+    """Erases sessions that have been idle this long. Fractions work. Unset keeps everything."""
     slack_api_url: AnyHttpUrl = AnyHttpUrl("https://slack.com/api/")
     """Where Slack's Web API is. It is no secret of an agent, because the tokens are sent there."""
     email_url: SecretStr | None = None
@@ -140,13 +140,13 @@ class Config(BaseSettings):
     max_attachment_bytes: PositiveInt = 20 * 2**20
     """The largest file that comes with a message."""
     max_tool_file_bytes: PositiveInt = 100 * 2**20
-    """The most that the files of one tool call may hold together."""
+    """The largest total size of the files that one tool call returns."""
     max_user_upload_bytes: PositiveInt = 200 * 2**20
-    """The most that one end user may attach to messages in 24 hours."""
+    """The most bytes that one end user may attach to messages in 24 hours."""
     max_visitor_upload_bytes: PositiveInt = 2**30
-    """The most that all visitors together may attach to messages in 24 hours."""
+    """The most bytes that all visitors together may attach to messages in 24 hours."""
     max_queued_turns: PositiveInt = 10_000
-    """The most turns that may wait for one agent. A tenth more is kept for callers with few."""
+    """The most turns that may wait for one agent, plus a tenth for callers with few waiting."""
     max_user_queued_turns: PositiveInt = 50
     """The most turns that one end user may have waiting for an agent."""
     max_tool_output_chars: PositiveInt = 100_000
@@ -160,7 +160,7 @@ class Config(BaseSettings):
     max_node_turns: PositiveInt = 2000
     """The most turns that this process runs at once."""
     max_node_file_bytes: PositiveInt = 64 * 2**20
-    """The most in large files that this process has under way to models. Further requests wait."""
+    """The most bytes of large files that this process sends to models at once. The rest wait."""
     max_user_turns: PositiveInt = 4
     """The most turns that this process runs at once for one end user."""
     max_visitor_turns: PositiveInt = 100
@@ -184,17 +184,17 @@ class Config(BaseSettings):
     import_seconds: PositiveFloat = 60
     """How long an agent's imports may take."""
     host_idle_seconds: PositiveFloat = 600
-    """How long an agent's process stays with nothing to do."""
+    """How long an agent's process may be idle before it exits."""
     request_threads: PositiveInt = 8
     """Threads that answer requests. Each keeps one database connection."""
     job_workers: PositiveInt = 2
-    """The most background jobs that this node runs at once, and as many cloud turns beside."""
+    """The most background jobs that this node runs at once. Cloud turns have the same limit."""
     job_idle_seconds: NonNegativeFloat = 60
     """How long the job processes stay after the last job."""
     lease_seconds: PositiveFloat = 15
     """How long a silent node keeps its turns."""
     shutdown_grace_seconds: NonNegativeFloat = 20
-    """How long requests, running tools and jobs may finish after SIGTERM."""
+    """How long requests, running tools and jobs get to finish after SIGTERM."""
     stalled_reader_seconds: PositiveFloat = 60
     """How long a stream's reader may stop reading before it is dropped."""
 

@@ -46,7 +46,7 @@ def restore(source: Path, *, force: bool = False) -> Restored:
         if (old or old_tables) and not force:
             raise BackupError(
                 f"{root if old else 'The database at DATABASE_URL'} is not empty. "
-                "Pass --force to restore all the same; what is there is then kept aside."
+                "Pass --force to restore anyway. The old data is then moved to another folder."
             )
         with tempfile.TemporaryDirectory(prefix=layout.STAGING, dir=root) as scratch:
             staged, dump = Path(scratch, archive.FILES), Path(scratch, archive.DATABASE)

@@ -44,7 +44,7 @@ def restore(
     folder: Dir = HERE,
     state_root: StateRoot = None,
     force: Annotated[
-        bool, Option("--force", help="Replace existing data, which is kept aside.")
+        bool, Option("--force", help="Replace existing data, and keep a copy of it.")
     ] = False,
 ) -> None:
     """Restore a backup. The server must be stopped.

@@ -27,7 +27,7 @@ Gate = Annotated[
     bool | None,
     Option(
         "--gate/--no-gate",
-        help="From now on, a new generation must pass its smoke evals to go live; or need not.",
+        help="Whether this and later deploys must pass their smoke evals to go live.",
         show_default=False,
     ),
 ]
@@ -35,7 +35,7 @@ Confine = Annotated[
     bool | None,
     Option(
         "--confine/--no-confine",
-        help="From now on, new generations are confined; or not, which needs the scope unconfine.",
+        help="Whether later builds are confined. Turning it off needs the scope unconfine.",
         show_default=False,
     ),
 ]

@@ -51,7 +51,7 @@ def logout(json: Json = False) -> None:
 
 
 def whoami(url: ServerUrl = None, bearer_token: Token = None, json: Json = False) -> None:
-    """Show who the server takes you for, and your rights."""
+    """Show your principal and your rights on the server."""
     with manage(url, bearer_token) as server:
         _show(server, json)
 

@@ -35,7 +35,7 @@ def set_secrets(
 ) -> None:
     """Set secrets from a hidden prompt or standard input.
 
-    With one name, the value is all of standard input, less its last line break. With several, each
+    With one name, the value is all of standard input, minus the last line break. With several, each
     takes one line. The agent need not be deployed yet.
     """
     if not from_argv and any("=" in word for word in words):

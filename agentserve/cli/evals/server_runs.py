@@ -33,13 +33,15 @@ def start(
     tags: Annotated[
         list[str] | None, Option("--tag", metavar="TAG", help="Only cases with this tag.")
     ] = None,
-    repeat: Annotated[int, Option("--repeat", min=1, metavar="N", help="Attempts a case.")] = 1,
+    repeat: Annotated[
+        int, Option("--repeat", min=1, metavar="N", help="Run each case N times.")
+    ] = 1,
     name: Annotated[str, Option("--name", metavar="TEXT", help="A label to compare by.")] = "",
     generation: Annotated[
         int | None, Option("--generation", min=1, metavar="N", help="By default the active one.")
     ] = None,
     timeout_ms: Annotated[
-        int | None, Option("--timeout-ms", min=1, metavar="MS", help="For each attempt.")
+        int | None, Option("--timeout-ms", min=1, metavar="MS", help="The limit for each attempt.")
     ] = None,
     no_wait: NoWait = False,
     target: Target = LOCAL,

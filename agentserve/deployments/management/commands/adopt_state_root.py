@@ -10,7 +10,7 @@ from agentserve.deployments import cluster_checks
 class Command(BaseCommand):
     help = (
         "Makes this state root the one that every node of the database must have. Workspaces and "
-        "archives that are only in another are then out of reach. Nodes may be running."
+        "archives that are only in another can no longer be used. Nodes may be running."
     )
     requires_system_checks = []
 
