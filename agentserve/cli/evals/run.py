@@ -65,7 +65,7 @@ def run(
     target: Target = LOCAL,
     json: Json = False,
 ) -> None:
-    """Run the cases in evals/, on a throw-away server unless --url or --prod names one.
+    """Run the cases in evals/, on a temporary server unless --url or --prod names one.
 
     Exits with 0 when all pass, 1 on a failure, and 2 when nothing matches.
     """
