@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -59,6 +60,7 @@ def encode(data: EventData) -> str:
     return text.replace("\u2028", r"\u2028").replace("\u2029", r"\u2029").replace("\x85", r"\u0085")
 
 
+@lru_cache(maxsize=16)  # Events that were appended together share their time.
 def timestamp(at: datetime) -> str:
     return at.isoformat(timespec="milliseconds")[:23] + "Z"
 

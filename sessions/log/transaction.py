@@ -100,8 +100,8 @@ class Log:
         """A peer goes by its slug."""
         return self.subagent.rpartition("/")[2] or self.agent
 
-    def append(self, turn_id: str, *drafts: Draft) -> None:
-        now = datetime.now(UTC)
+    def append(self, turn_id: str, *drafts: Draft, at: datetime | None = None) -> None:
+        now = at or datetime.now(UTC)
         for draft in drafts:
             if isinstance(draft, WithPrivate):
                 data, private = draft.data, json.dumps(clean(draft.private), separators=(",", ":"))

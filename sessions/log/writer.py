@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, Literal, TypeVar
@@ -22,6 +23,7 @@ from sessions.log.transaction import LostClaim, Transaction
 logger = logging.getLogger("agentserve.writer")
 
 T = TypeVar("T")
+AnyFuture = TypeVar("AnyFuture", bound=Future[Any] | asyncio.Future[Any])
 Step = Callable[[Transaction], None]
 
 _BATCH = 200
@@ -31,8 +33,13 @@ _BATCH = 200
 class _Job:
     change: Callable[[Transaction], Any]
     session_ids: tuple[str, ...]
-    future: Future[Any]
+    future: Future[Any] | asyncio.Future[Any]
     result: Any = None
+
+    def is_wanted(self) -> bool:
+        if isinstance(self.future, Future):
+            return self.future.set_running_or_notify_cancel()
+        return not self.future.cancelled()
 
     def attempt(self, tx: Transaction) -> None:
         try:
@@ -42,10 +49,30 @@ class _Job:
             self.result = refusal.with_traceback(None)
 
     def settle(self) -> None:
+        if self.future.cancelled():
+            return
         if isinstance(self.result, Exception):
             self.future.set_exception(self.result)
         else:
             self.future.set_result(self.result)
+
+
+def _answer(jobs: list[_Job]) -> None:
+    """Wake a loop once for all its jobs. Each wake-up hands it the interpreter, and must wait."""
+    by_loop: dict[asyncio.AbstractEventLoop, list[_Job]] = {}
+    for job in jobs:
+        if isinstance(job.future, Future):
+            job.settle()
+        else:
+            by_loop.setdefault(job.future.get_loop(), []).append(job)
+    for loop, awaited in by_loop.items():
+        with suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(_settle_all, awaited)
+
+
+def _settle_all(jobs: list[_Job]) -> None:
+    for job in jobs:
+        job.settle()
 
 
 def _nothing(tx: Transaction) -> None:
@@ -82,15 +109,21 @@ class Writer:
         return self.submit(change, *session_ids).result()
 
     async def arun(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
-        return await asyncio.wrap_future(self.submit(change, *session_ids))
+        loop = asyncio.get_running_loop()
+        result: T = await self._queue(change, session_ids, loop.create_future())
+        return result
 
     def submit(self, change: Callable[[Transaction], T], *session_ids: str) -> Future[T]:
+        return self._queue(change, session_ids, Future())
+
+    def _queue(
+        self, change: Callable[[Transaction], Any], session_ids: tuple[str, ...], future: AnyFuture
+    ) -> AnyFuture:
         with self._starting:
             if self._thread.ident is None:
                 self._thread.start()
-        job = _Job(change, session_ids, Future())
-        self._jobs.put(job)
-        return job.future
+        self._jobs.put(_Job(change, session_ids, future))
+        return future
 
     def _drain(self) -> None:
         while True:
@@ -99,7 +132,7 @@ class Writer:
             self.is_idle = False
             while len(jobs) < _BATCH and not self._jobs.empty():
                 jobs.append(self._jobs.get())
-            if wanted := [job for job in jobs if job.future.set_running_or_notify_cancel()]:
+            if wanted := [job for job in jobs if job.is_wanted()]:
                 self._commit(wanted, may_retry=True)
 
     def _commit(self, jobs: list[_Job], *, may_retry: bool) -> None:
@@ -128,7 +161,8 @@ class Writer:
                     self._commit(group, may_retry=False)
             else:
                 for job in jobs:
-                    job.future.set_exception(OperationalError(error) if disconnected else error)
+                    job.result = OperationalError(error) if disconnected else error
+                _answer(jobs)
             return
         try:
             fanout.publish(tx)
@@ -138,8 +172,7 @@ class Writer:
         except Exception:
             logger.exception("A commit could not be announced")
         tx.after_commit.clear()  # The callbacks refer to `tx`, which would keep its events alive.
-        for job in jobs:
-            job.settle()
+        _answer(jobs)
 
     def _limit_stalls(self) -> None:
         """Have PostgreSQL drop this node's locks if it freezes in mid-transaction.

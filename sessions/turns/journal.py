@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -106,9 +107,15 @@ async def write_together(writes: Mapping[Journal, Sequence[Draft]]) -> dict[Jour
     """
     changes: dict[Journal, _FencedChange[None]] = {}
     errors: dict[Journal, Exception] = {}
+    now: datetime | None = None  # One time for all is formatted only once.
+
+    def append(turn_id: str, drafts: Sequence[Draft], tx: Transaction, log: Log) -> None:
+        log.append(turn_id, *drafts, at=now)
 
     async def commit(journals: list[Journal]) -> None:
         def make_all(tx: Transaction) -> None:
+            nonlocal now
+            now = datetime.now(UTC)
             for journal in journals:
                 with suppress(LostClaim):
                     changes[journal].make(tx)
@@ -124,8 +131,8 @@ async def write_together(writes: Mapping[Journal, Sequence[Draft]]) -> dict[Jour
     try:
         for journal, drafts in writes.items():
             await journal.writing.acquire()
-            append = partial(_append, journal.claim.turn_id, drafts)
-            changes[journal] = _FencedChange(journal, append)
+            change = partial(append, journal.claim.turn_id, drafts)
+            changes[journal] = _FencedChange(journal, change)
         await commit(list(changes))
         if len(errors) > 1:  # One turn's fault must not fail the others.
             errors.clear()
