@@ -13,13 +13,13 @@ from dataclasses import dataclass
 
 from django.contrib.auth import get_user_model
 from django.contrib.sessions.models import Session as Login
-from django.db.models import Q
 from django.utils import timezone
 
 from agentserve.access import job_tokens, loopback
 from agentserve.access.authentication import token_state
 from agentserve.access.callers import Caller, Credential
 from agentserve.access.models import EndUser, Token
+from agentserve.web import sql
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool
 
@@ -104,11 +104,16 @@ def read_states(credentials: set[Credential]) -> dict[Credential, object]:
 def _refused_users(credentials: set[Credential]) -> set[tuple[str, str]]:
     principals = list({each.end_user[1] for each in credentials if each.end_user})
     agents = {each.end_user[0] for each in credentials if each.end_user}
-    rows = EndUser.objects.filter(Q(blocked=True) | Q(signed_in=True), agent__in=agents)
     refused: set[tuple[str, str]] = set()
     for start in range(0, len(principals), _KEYS_PER_QUERY):
-        some = rows.filter(principal__in=principals[start : start + _KEYS_PER_QUERY])
-        refused.update(some.values_list("agent", "principal"))
+        some = principals[start : start + _KEYS_PER_QUERY]
+        of_agents, of_some = (", ".join(["%s"] * len(each)) for each in (agents, some))
+        # The ORM would take far longer to build this than the database takes to answer it.
+        query = (
+            f"SELECT agent, principal FROM {EndUser._meta.db_table} WHERE (blocked OR signed_in) "
+            f"AND agent IN ({of_agents}) AND principal IN ({of_some})"
+        )
+        refused.update(sql.query(query, *agents, *some))
     return refused
 
 
