@@ -12,8 +12,8 @@ from agentserve.server import listening, signals
 from agentserve.server.allocator import release_large_blocks
 from agentserve.server.workers.wire import Assignment
 
-# Python 3.13's default. The 700 of earlier versions spends a twentieth of a turn's CPU time.
-_OBJECTS_A_COLLECTION = 2000
+# With Python's default, a burst of turns has the collector scan their live objects over and over.
+_OBJECTS_A_COLLECTION = 10_000
 _HEAD_START_SECONDS = 0.5
 
 
