@@ -16,7 +16,6 @@ from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
 from sessions.limits import caps
-from sessions.limits.headroom import headroom
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.message import Message
@@ -49,11 +48,9 @@ class Admission:
         if is_end_user(message.sender) and message.chars > most:
             raise Refusal("too_large", f"message: The limit is {most:,} characters. Send less.")
         covering = caps.caps_for(self.agent, self.limits, self.sender)
-        doubtful = [cap for cap in covering if not headroom.is_sure(cap)]
-        caps.subtotals.refresh(doubtful)
-        for cap in doubtful:
-            if caps.usage(cap, self.sender).left <= 0:
-                now = datetime.now(UTC)
+        for usage in caps.usages(covering, self.sender):
+            if usage.left <= 0:
+                cap, now = usage.cap, datetime.now(UTC)
                 seconds = math.ceil((cap.period(now)[1] - now).total_seconds())
                 raise Refusal(
                     "budget_exhausted", cap.used_up, retry_after=seconds, limit=to_camel(cap.option)

@@ -1,7 +1,6 @@
 """The budgets for a day and a month, and how much of each the ledger says is used."""
 
-import threading
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -22,8 +21,6 @@ _USED_UP: dict[Option, str] = {
     "usd_per_user_day": _OWN,
     "usd_per_visitor_day": _OWN,
 }
-_SUM = "SELECT COALESCE(SUM(usd), 0) FROM agent_sessions_spend WHERE claim = '' AND at >= %s"
-_REFRESH = timedelta(seconds=10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +55,16 @@ class Cap:
             return "by_visitor AND top_agent = %s", [self.agent]
         return "sender = %s AND top_agent = %s", [sender, self.agent]
 
+    def settled_since(self, start: datetime, sender: str) -> tuple[str, list[object]]:
+        """Return the SQL that sums its settled calls, and the parameters. One user's are few."""
+        if self.is_shared:
+            column = "usd" if self.option == "usd_per_month" else "visitors_usd"
+            totals = "agent_sessions_spendtotal WHERE agent = %s AND day >= %s"
+            return f"SELECT COALESCE(SUM({column}), 0) FROM {totals}", [self.agent, start]
+        condition, values = self.condition(sender)
+        calls = f"agent_sessions_spend WHERE claim = '' AND at >= %s AND {condition}"
+        return f"SELECT COALESCE(SUM(usd), 0) FROM {calls}", [start, *values]
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -82,68 +89,31 @@ def caps_for(agent: str, limits: Limits, sender: str = "") -> list[Cap]:
     return [Cap(each, agent, usd) for each in options if (usd := getattr(limits, each))]
 
 
-def usage(cap: Cap, sender: str = "", own_claim: str = "") -> Usage:
-    """Call `subtotals.refresh` first, outside the writer, or this reads the whole period."""
-    start, _ = cap.period(datetime.now(UTC))
-    through, earlier = subtotals.get(cap, start)
-    condition, values = cap.condition(sender)
-    # One statement, so that a call which another node settles meanwhile is seen exactly once.
-    [(settled, abandoned, reserved)] = query(
-        f"SELECT ({_SUM} AND {condition}), "
-        "COALESCE(SUM(usd) FILTER (WHERE NOT live AND at >= %s), 0), "
-        "COALESCE(SUM(usd + reserved_usd) FILTER (WHERE live), 0) "
-        "FROM (SELECT usd, reserved_usd, at, claim = %s AND at > %s OR claim <> %s AND EXISTS ("
-        "SELECT 1 FROM agent_sessions_session AS s WHERE s.id = session_id AND s.claim = c.claim"
-        f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS unsettled",
-        *(through, *values, start, Spend.STOPPED, stopped_since(), own_claim, *values),
-    )
-    return Usage(cap, earlier + settled + abandoned, reserved)
+def usage(cap: Cap, sender: str = "") -> Usage:
+    return usages([cap], sender)[0]
+
+
+def usages(caps: Sequence[Cap], sender: str = "", own_claim: str = "") -> list[Usage]:
+    """Read with one statement, so that a call which another node settles is seen exactly once."""
+    now, stopped = datetime.now(UTC), stopped_since()
+    parts, values = [], list[object]()
+    for number, cap in enumerate(caps):
+        start, _ = cap.period(now)
+        settled, of_settled = cap.settled_since(start, sender)
+        condition, of_condition = cap.condition(sender)
+        parts.append(
+            f"SELECT {number}, ({settled}), "
+            "COALESCE(SUM(usd) FILTER (WHERE NOT live AND at >= %s), 0), "
+            "COALESCE(SUM(usd + reserved_usd) FILTER (WHERE live), 0) "
+            "FROM (SELECT usd, reserved_usd, at, claim = %s AND at > %s OR claim <> %s AND EXISTS ("
+            "SELECT 1 FROM agent_sessions_session s WHERE s.id = session_id AND s.claim = c.claim"
+            f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS calls"
+        )
+        values += [*of_settled, start, Spend.STOPPED, stopped, own_claim, *of_condition]
+    rows = sorted(query(" UNION ALL ".join(parts), *values)) if parts else []
+    return [Usage(caps[n], paid + abandoned, reserved) for n, paid, abandoned, reserved in rows]
 
 
 def stopped_since() -> datetime:
     """A call that was stopped before this and is still not settled was lost with its node."""
     return datetime.now(UTC) - timedelta(seconds=get_config().lease_seconds)
-
-
-class Subtotals:
-    """What each shared budget had spent up to a recent moment, so a check reads only newer rows.
-
-    A settled row never changes, and is dated when it is stored. So a sum over the past stays true,
-    each process can keep its own, and writing to the ledger has no total to update.
-    """
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[Option, str], tuple[datetime, datetime, float]] = {}
-        self._locks: dict[tuple[Option, str], threading.Lock] = {}
-
-    def get(self, cap: Cap, start: datetime) -> tuple[datetime, float]:
-        since, through, usd = self._known.get((cap.option, cap.agent), (None, start, 0.0))
-        return (through, usd) if since == start else (start, 0.0)
-
-    def stale(self, caps: Iterable[Cap]) -> list[Cap]:
-        now = datetime.now(UTC)
-        return [cap for cap in caps if cap.is_shared and self._is_behind(cap, now)]
-
-    def refresh(self, caps: Iterable[Cap]) -> None:
-        """The first time in a process, this reads all the rows of the period."""
-        for cap in self.stale(caps):
-            with self._locks.setdefault((cap.option, cap.agent), threading.Lock()):
-                if self._is_behind(cap, now := datetime.now(UTC)):
-                    self._advance(cap, cap.period(now)[0], _final_before(now))
-
-    def _is_behind(self, cap: Cap, now: datetime) -> bool:
-        return self.get(cap, cap.period(now)[0])[0] + _REFRESH < _final_before(now)
-
-    def _advance(self, cap: Cap, start: datetime, end: datetime) -> None:
-        through, usd = self.get(cap, start)
-        condition, values = cap.condition("")
-        [(more,)] = query(f"{_SUM} AND at < %s AND {condition}", through, end, *values)
-        self._known[cap.option, cap.agent] = start, end, usd + more
-
-
-def _final_before(now: datetime) -> datetime:
-    """Leave time for a transaction that has yet to commit, and for a node whose clock is behind."""
-    return now - timedelta(seconds=max(60, 2 * get_config().lease_seconds))
-
-
-subtotals = Subtotals()

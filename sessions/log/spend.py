@@ -1,8 +1,9 @@
-"""Writes the `Spend` rows, which say what each model call cost."""
+"""Writes the `Spend` rows, which say what each model call cost, and their daily totals."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
@@ -34,20 +35,38 @@ class Charge:
 
 
 _COLUMNS = [each.name for each in fields(Charge)]
+_values = attrgetter(*_COLUMNS)
 # Settling must not bring back a sender who was erased meanwhile.
 _SETTLED = [name for name in ("at", *_COLUMNS) if name not in ("id", "sender")]
 _STORE = (
     f"INSERT INTO agent_sessions_spend (at, {', '.join(_COLUMNS)}) "
     f"VALUES (%s{', %s' * len(_COLUMNS)}) ON CONFLICT (id) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in _SETTLED)
-    + " WHERE agent_sessions_spend.claim <> ''"
+    + " WHERE agent_sessions_spend.claim <> '' RETURNING 1"
 )
 
 
 def store(tx: Transaction, charges: Iterable[Charge]) -> None:
-    """`sessions.limits.caps` needs each row to be dated now, and a settled one never to change."""
+    """A settled row never changes, so a charge that is stored twice is counted once."""
     for charge in charges:
-        tx.execute(_STORE, datetime.now(UTC), *[getattr(charge, name) for name in _COLUMNS])
+        now = datetime.now(UTC)
+        is_stored = tx.query(_STORE, now, *_values(charge))
+        if is_stored and charge.usd and not charge.claim:
+            _add_to_totals(tx, charge, now.replace(hour=0, minute=0, second=0, microsecond=0))
+
+
+def _add_to_totals(tx: Transaction, charge: Charge, day: datetime) -> None:
+    for agent in {charge.agent, charge.top_agent, *charge.via.split("/")} - {""}:
+        tx.execute(
+            "INSERT INTO agent_sessions_spendtotal AS total (agent, day, usd, visitors_usd, writer)"
+            f" VALUES (%s, %s, %s, %s, {'pg_backend_pid()' if tx.postgres else 0}) "
+            "ON CONFLICT (agent, day, writer) DO UPDATE SET usd = total.usd + excluded.usd, "
+            "visitors_usd = total.visitors_usd + excluded.visitors_usd",
+            agent,
+            day,
+            charge.usd,
+            charge.usd if charge.by_visitor and agent == charge.top_agent else 0.0,
+        )
 
 
 def store_unclaimed(charges: Sequence[Charge]) -> None:

@@ -197,14 +197,14 @@ class Transaction:
                 if log.root_id in self.logs:
                     self.logs[log.id] = log
 
-    def try_lock(self, name: str) -> bool:
-        """Hold a name until the commit, unless another node does. Waiting for it could deadlock."""
-        if not self.postgres or name in self._held_names:
-            return True
-        key = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
-        if self.query("SELECT pg_try_advisory_xact_lock(%s)", key)[0][0]:
-            self._held_names.add(name)
-        return name in self._held_names
+    def try_lock(self, *names: str) -> bool:
+        """Hold names until the commit, unless another node holds one. Waiting could deadlock."""
+        wanted = [name for name in names if name not in self._held_names] if self.postgres else []
+        locks = " AND ".join(["pg_try_advisory_xact_lock(%s)"] * len(wanted))
+        if wanted and not self.query(f"SELECT {locks}", *map(_lock_key, wanted))[0][0]:
+            return False
+        self._held_names.update(wanted)
+        return True
 
     def _read(self, condition: str, ids: list[str]) -> Iterator[Log]:
         columns = ", ".join(_COLUMNS)
@@ -288,6 +288,10 @@ def no_session(session_id: str) -> Refusal:
     return Refusal(
         "not_found", f"There is no session {session_id!r}. The agent's /v1/sessions lists them."
     )
+
+
+def _lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
 def _as_values(rows: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:

@@ -6,7 +6,7 @@ from sessions.models.files import SessionFile, StoredFile
 from sessions.models.log import Event, PendingFiles, Prompt, Receipt, Session, Turn
 from sessions.models.nodes import Node
 from sessions.models.search import SearchWords
-from sessions.models.spend import Spend, TurnRate
+from sessions.models.spend import Spend, SpendTotal, TurnRate
 
 __all__ = [
     "Approval",
@@ -20,6 +20,7 @@ __all__ = [
     "Session",
     "SessionFile",
     "Spend",
+    "SpendTotal",
     "StoredFile",
     "Turn",
     "TurnRate",

@@ -56,6 +56,30 @@ class Spend(models.Model):
         return ~Q(claim="") & Q(Exists(held))
 
 
+class SpendTotal(models.Model):
+    """Part of an agent's settled `Spend` of one day, so that a shared budget need not sum that.
+
+    Each connection adds to a row of its own, so no node waits for another.
+    """
+
+    agent = models.CharField(max_length=100)
+    day = models.DateTimeField(help_text="When it began, in UTC.")
+    writer = models.IntegerField(help_text="The database connection that added it.")
+    usd = models.FloatField(help_text="With what the peers that it asked spent.")
+    visitors_usd = models.FloatField(help_text="The part for its own visitors.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "day", "writer"], name="one_spend_total_per_writer"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.agent} on {self.day:%Y-%m-%d}"
+
+
 class TurnRate(models.Model):
     """An end user's turns in their latest minute. Deleting a session does not give them back."""
 

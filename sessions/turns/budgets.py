@@ -71,7 +71,7 @@ class Coverage:
 
     def lock_caps(self, tx: Transaction) -> bool:
         names = (f"spend {c.agent} {'' if c.is_shared else self.sender}" for c in self.caps)
-        return all(tx.try_lock(name) for name in dict.fromkeys(names))
+        return tx.try_lock(*dict.fromkeys(names))
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,13 +13,12 @@ from agentserve.providers.types import ModelError, Reply, Request
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import Usage
 from sessions.limits import caps
-from sessions.limits.headroom import headroom
 from sessions.log import spend
 from sessions.log.spend import Charge
 from sessions.log.transaction import Log, LostClaim, Transaction
 from sessions.turns import budgets
 from sessions.turns.budgets import BudgetExhausted, Coverage, OverBudget
-from sessions.turns.journal import Journal, retry_on_outage
+from sessions.turns.journal import Journal
 
 _POLL_SECONDS = 0.2
 _LOCK_RETRY_SECONDS = 0.01
@@ -120,10 +119,7 @@ class MeteredClient(ModelClient):
             nonlocal is_stored
             if not coverage.lock_caps(tx):
                 return _LOCK_RETRY_SECONDS
-            doubtful = [cap for cap in coverage.caps if not headroom.is_sure(cap, most)]
-            shares = [caps.usage(cap, coverage.sender, claim.token) for cap in doubtful]
-            for share in shares:
-                headroom.note(share, most)
+            shares = caps.usages(coverage.caps, coverage.sender, claim.token)
             if empty := next((each.cap for each in shares if each.left <= 0), None):
                 return BudgetExhausted(empty.used_up)
             balances = budgets.balances(claim, coverage.sessions) if coverage.sessions else []
@@ -137,14 +133,10 @@ class MeteredClient(ModelClient):
                 if allowed[0] is None:
                     return OverBudget(f"{tightest} That leaves too little for another model call.")
             spend.store(tx, [reservation])
-            for cap in coverage.caps:
-                headroom.reserve(cap, most)
             is_stored = True
             return allowed
 
         while True:
-            if stale := caps.subtotals.stale(coverage.caps):
-                await retry_on_outage(caps.subtotals.refresh, stale)
             try:
                 outcome = await self._journal.commit(reserve)
             except (asyncio.CancelledError, LostClaim):

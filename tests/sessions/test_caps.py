@@ -1,9 +1,11 @@
-"""How much of a budget the ledger says is used, when most of it is summed ahead of time."""
+"""How much of a budget the ledger says is used."""
 
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 
 from agentserve import Limits
 from agentserve.loader import load
@@ -11,8 +13,9 @@ from agentserve.sdk.principals import as_peer_sees
 from sessions.ids import new_id
 from sessions.lifecycle.queue import Claim
 from sessions.limits import caps, user_spend
-from sessions.log.transaction import Log
-from sessions.models import Spend
+from sessions.log import spend
+from sessions.log.transaction import Log, Transaction
+from sessions.models import Spend, SpendTotal
 from sessions.turns import budgets
 from tests.console.admin.rows import add_session
 
@@ -30,20 +33,23 @@ def clock(monkeypatch):
         def now(cls, tz=None):
             return cls.moment
 
-    monkeypatch.setattr(caps, "subtotals", caps.Subtotals())
+    monkeypatch.setattr(spend, "datetime", Clock)
     monkeypatch.setattr(user_spend, "datetime", Clock)
     monkeypatch.setattr(caps, "datetime", Clock)
     return Clock
 
 
 def pay(usd, at, agent="shop", **fields):
-    return Spend.objects.create(
-        id=new_id("spend"), usd=usd, at=at, agent=agent, top_agent=agent, **fields
-    )
+    blank = ("via", "sender", "model", "top_id", "parent_id", "session_id", "turn_uid", "caps")
+    usual = {"id": new_id("spend"), "top_agent": agent, "by_visitor": False, "limit_usd": None}
+    charge = spend.Charge(usd=usd, agent=agent, **dict.fromkeys(blank, "") | usual | fields)
+    now, spend.datetime.moment = spend.datetime.moment, at
+    spend.store(Transaction(), [charge])
+    spend.datetime.moment = now
+    return charge
 
 
 def spent():
-    caps.subtotals.refresh([MONTH])
     return caps.usage(MONTH).spent
 
 
@@ -56,21 +62,30 @@ def test_each_call_is_counted_once_as_time_passes_and_a_new_month_starts_at_zero
     assert spent() == 3.5
 
     clock.moment += timedelta(minutes=5)
-    Spend.objects.filter(id=abandoned.id).update(claim="", usd=4, at=clock.moment)
-    pay(8, clock.moment - timedelta(seconds=30))  # From a node whose clock is behind.
-    assert spent() == 15
-    clock.moment += timedelta(minutes=5)
+    for _ in range(2):  # A commit can go through with only its answer lost.
+        pay(4, clock.moment, id=abandoned.id)
+    pay(8, clock.moment - timedelta(hours=2))  # From a node whose clock is behind.
     assert spent() == 15
 
     clock.moment = datetime(2025, 1, 1, tzinfo=UTC)
     assert spent() == 0
 
 
-def test_a_check_does_not_read_the_older_rows_again(clock):
-    old = pay(1, clock.moment - timedelta(minutes=2))
-    assert spent() == 1
-    old.delete()
-    assert spent() == 1
+def test_totals_count_peers_and_visitors_as_they_are_paid_and_in_an_upgrade(clock):
+    pay(1, clock.moment, by_visitor=True)
+    pay(2, clock.moment - timedelta(days=1), by_visitor=True)
+    pay(4, clock.moment, "expert", top_agent="shop", by_visitor=True)
+    pay(8, clock.moment, "expert", top_agent="desk", via="/a/shop/", by_visitor=True)
+    pay(16, clock.moment, top_agent="desk", by_visitor=True)
+    pay(32, clock.moment, "expert", top_agent="desk", via="/shops/")
+    pay(64, clock.moment, claim="lost")
+    pay(None, clock.moment)
+    shared = [MONTH, caps.Cap("usd_all_visitors_day", "shop", 10)]
+    assert [each.spent for each in caps.usages(shared)] == [95, 5]
+
+    SpendTotal.objects.all().delete()
+    import_module("sessions.migrations.0023_spend_totals").fill(apps, None)
+    assert [each.spent for each in caps.usages(shared)] == [95, 5]
 
 
 def test_an_agent_with_no_money_limit_has_no_budget_to_check():

@@ -104,7 +104,6 @@ def page(request: HttpRequest) -> HttpResponse:
 def monthly_budgets() -> list[dict[str, Any]]:
     projects = sorted(catalog.projects().items())
     monthly = [cap for slug, each in projects for cap in caps.caps_for(slug, each.agent.limits)]
-    caps.subtotals.refresh(monthly)
     return [_budget(caps.usage(cap)) for cap in monthly]
 
 

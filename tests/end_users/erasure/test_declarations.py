@@ -23,7 +23,7 @@ NOTHING_OF_A_USER = {
         "deployments.SharedRoot deployments.NodeKeys connections.SharedConnection "
         "connections.SignIn connections.OAuthRecord agent_sessions.Node agent_sessions.Prompt "
         "channels_app.Lease schedules.Schedule schedules.Run deployments.Draft "
-        "deployments.FileContent"
+        "deployments.FileContent agent_sessions.SpendTotal"
     ),
     "an agent's own documents": (
         "knowledge.Collection knowledge.Document knowledge.Passage knowledge.VectorBlock "
