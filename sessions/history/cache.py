@@ -15,6 +15,10 @@ class HistoryCache:
         self._histories: OrderedDict[str, tuple[History, int]] = OrderedDict()
         self._bytes = 0
 
+    def peek(self, session_id: str) -> History | None:
+        """Any thread may call this."""
+        return self._histories.get(session_id, (None, 0))[0]
+
     def pop(self, session_id: str) -> History | None:
         history, size = self._histories.pop(session_id, (None, 0))
         self._bytes -= size

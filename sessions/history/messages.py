@@ -24,6 +24,15 @@ _MOST_BYTES_PER_TOKEN = 20
 _REFUSED = "came with a request that the provider's filter refused."
 
 
+def user_message(data: events.MessageReceived) -> UserMessage:
+    return UserMessage(f"{data.context}\n\n{data.text}" if data.context else data.text)
+
+
+def _result_text(result: events.ActionResult) -> str:
+    output = result.output
+    return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+
+
 class History:
     """A conversation as of `next_index`. The log only grows, so it is kept between turns."""
 
@@ -70,6 +79,15 @@ class History:
     def messages(self) -> list[Message]:
         return self.compacted.before(self.recent)
 
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def size_after(self, last: events.ActionResult) -> int:
+        """What `size` will be once the last open call has this result."""
+        results = [*self._results.values(), ToolResult(last.call_id, _result_text(last), False)]
+        return self._size + sum(map(message_size, filter(None, results)))
+
     def memoized(self) -> MemoizedMessages:
         """Only for a history with no files, whose content is loaded for one request at a time."""
         return MemoizedMessages(self.messages, self._size, self.memo)
@@ -111,8 +129,7 @@ class History:
             self.held_bytes += record.memory()
         match data:
             case events.MessageReceived(after_approval=None):
-                text = f"{data.context}\n\n{data.text}" if data.context else data.text
-                message = UserMessage(text), data.attachments
+                message = user_message(data), data.attachments
                 self._waiting.setdefault(record.turn_id, []).append(message)
             case events.TurnStarted() | events.TurnFailed():
                 # A filter would refuse every later request that held the same picture.
@@ -213,9 +230,7 @@ class History:
         self._results = dict.fromkeys(action.call_id for action in actions)
 
     def _add_result(self, result: events.ActionResult, record: Record) -> None:
-        output = result.output
-        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
-        text = self._edit_notes.pop(result.call_id, "") + text
+        text = self._edit_notes.pop(result.call_id, "") + _result_text(result)
         self._result_files[result.call_id] = result.files
         self._answer_call(ToolResult(result.call_id, text, result.is_error), record)
 

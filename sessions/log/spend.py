@@ -82,6 +82,21 @@ def store_unclaimed(charges: Sequence[Charge]) -> None:
         writer.submit(change, charges[0].session_id)
 
 
+def release(tx: Transaction, reservation: Charge) -> None:
+    """Remove the reservation of a call that was never made."""
+    tx.execute("DELETE FROM agent_sessions_spend WHERE id = %s AND claim <> ''", reservation.id)
+
+
+def release_unclaimed(reservation: Charge) -> None:
+    """As `release`, after its turn has stopped running. Nothing waits for this."""
+
+    def change(tx: Transaction) -> None:
+        release(tx, reservation)
+        update_turn(tx, reservation.top_id, reservation.turn_uid)
+
+    writer.submit(change, reservation.session_id)
+
+
 def update_turn(tx: Transaction, top_id: str, turn_id: str) -> None:
     """Give the row of a turn that has not completed its totals so far."""
     tx.execute(

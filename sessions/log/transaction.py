@@ -162,6 +162,7 @@ class Transaction:
         self.enqueued: list[tuple[Log, str]] = []
         self.released: set[str] = set()
         self.revoked: list[str] = []
+        self.after_flush: list[Callable[[], object]] = []  # These may not change a session.
         self.after_commit: list[Callable[[], object]] = []
 
     def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:

@@ -98,7 +98,7 @@ class Balance:
 async def coverage_of(claim: Claim) -> Coverage:
     if claim.log.parent_id:
         return await retry_on_outage(_below, claim, claim.log.parent_id)
-    return _coverage(claim, [])
+    return coverage_under(claim, [])
 
 
 def balances(claim: Claim, limits: Mapping[str, float]) -> list[Balance]:
@@ -123,10 +123,11 @@ def balances(claim: Claim, limits: Mapping[str, float]) -> list[Balance]:
 
 
 def _below(claim: Claim, parent_id: str) -> Coverage:
-    return _coverage(claim, subagents.lineage(parent_id)[::-1])
+    return coverage_under(claim, subagents.lineage(parent_id)[::-1])
 
 
-def _coverage(claim: Claim, above: Sequence[Session]) -> Coverage:
+def coverage_under(claim: Claim, above: Sequence[Session]) -> Coverage:
+    """`above` has the sessions that the turn works for, from the top down."""
     log = claim.log
     agents = list(dict.fromkeys([*(each.agent for each in above), log.agent]))
     sender = claim.sender.removeprefix(f"{PEER}{agents[0]}:")

@@ -104,7 +104,7 @@ class Loop:
             self.project = replace(self.project, tools={})
         if turn.output_schema is not None:
             self.project = replace(self.project, output=CallerSchema(turn.output_schema))
-        calls = ToolCalls(self.journal, self.services, self.project)
+        calls = ToolCalls(self.journal, self.services, self.project, self.models)
         compactor = Compactor(self.journal, self.models, self.project)
         await self._choose_prompt()
         if turn.crashes > _MOST_CRASHES:

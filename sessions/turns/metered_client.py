@@ -9,19 +9,17 @@ from agentserve.providers import keys, prices, types
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window.sizes import message_size
 from agentserve.providers.estimates import Estimate, estimated_usage, request_size
+from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import ModelError, Reply, Request
 from agentserve.sdk.agent import Model
-from agentserve.sdk.events import Usage
-from sessions.limits import caps
+from agentserve.sdk.events import ActionResult, Usage
 from sessions.log import spend
 from sessions.log.spend import Charge
 from sessions.log.transaction import Log, LostClaim, Transaction
 from sessions.turns import budgets
-from sessions.turns.budgets import BudgetExhausted, Coverage, OverBudget
+from sessions.turns.budgets import Coverage, OverBudget
 from sessions.turns.journal import Journal
-
-_POLL_SECONDS = 0.2
-_LOCK_RETRY_SECONDS = 0.01
+from sessions.turns.reservations import Forecast, Reservation, forecasts
 
 
 class MeteredClient(ModelClient):
@@ -30,7 +28,9 @@ class MeteredClient(ModelClient):
     def __init__(self, journal: Journal, models: ModelClient) -> None:
         self._journal, self._models = journal, models
         self._coverage: Coverage | None = None
+        self._forecast: Forecast | None = None
         self._shortened = False
+        self.reserved_early: Reservation | None = None  # Stored, for a call that is yet to come.
 
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
         return await self._models.window(model, env, tokens)
@@ -45,7 +45,11 @@ class MeteredClient(ModelClient):
         sent = 0
         if is_limited:
             estimates = await _estimates(model, request, env)
-            sent, model = estimates[0].sent, await self._reserve(charge, coverage, estimates)
+            if isinstance(request.messages, MemoizedMessages):
+                forecast = Forecast(estimates, request.messages.size)
+                self._forecast = forecasts[claim.project] = forecast
+            sent = estimates[0].sent
+            charge, model = await self._reserve(Reservation(charge, coverage, estimates))
         streamed, is_answering, began = 0, True, time.monotonic()
 
         def watch(part: types.Part) -> asyncio.Future[None] | None:
@@ -96,61 +100,54 @@ class MeteredClient(ModelClient):
             return ModelError(OverBudget.code, message)
         return reply.failure
 
-    async def _reserve(
-        self, charge: Charge, coverage: Coverage, estimates: list[Estimate]
-    ) -> Model:
-        """Wait until the limits have room for the call, and return the model to call.
+    def size_after(self, result: ActionResult) -> int | None:
+        """The size of the history that the model is sent right after this result, if it will be."""
+        history, turn = self._journal.history, self._journal.turn
+        is_last = list(turn.calls) == [result.call_id]
+        goes_on = is_last and turn.steps < self._journal.claim.project.agent.limits.steps
+        if self._forecast and goes_on and not (result.files or history.had_files):
+            return history.size_after(result)
+        return None
 
-        Calls run side by side while the most that each could cost fits. Past that they take turns.
-        A reply is cut to what is left of `usd_per_session`, but the last one may pass a budget.
-        """
-        most, prompt_usd = sum(each.most for each in estimates), estimates[0].cost(0)
-        claim, is_stored = self._journal.claim, False
-        # If the node dies, the reservation ends and the prompt stays counted.
-        reservation = replace(
-            _with_usage(charge, estimated_usage(estimates[0].sent, 0), prompt_usd),
-            cut_off=True,
-            claim=claim.token,
-            reserved_usd=most - prompt_usd,
-        )
+    def reserve_early(self, tx: Transaction, history_size: int) -> None:
+        if self._forecast and self._coverage:
+            self.reserved_early = self._forecast.reserve(tx, self._coverage, history_size)
+
+    async def _reserve(self, wanted: Reservation) -> tuple[Charge, Model]:
+        """Wait until the limits have room for the call. Return its charge and the model to call."""
+        early, is_stored = self.reserved_early, False
+        if early and wanted.most <= early.most:
+            self.reserved_early = None
+            return early.charge, _with_fallbacks([each.model for each in wanted.estimates])
 
         def reserve(tx: Transaction, log: Log) -> list[Model | None] | OverBudget | float:
-            """Return the models to call, why none may be called, or how long to wait."""
             nonlocal is_stored
-            if not coverage.lock_caps(tx):
-                return _LOCK_RETRY_SECONDS
-            shares = caps.usages(coverage.caps, coverage.sender, claim.token)
-            if empty := next((each.cap for each in shares if each.left <= 0), None):
-                return BudgetExhausted(empty.used_up)
-            balances = budgets.balances(claim, coverage.sessions) if coverage.sessions else []
-            every: list[caps.Usage | budgets.Balance] = [*shares, *balances]
-            if any(each.reserved and each.reserved + most > each.left for each in every):
-                return _POLL_SECONDS
-            allowed: list[Model | None] = [each.model for each in estimates]
-            if balances:
-                tightest = min(balances, key=lambda each: each.left)
-                allowed = [each.within(tightest.left) for each in estimates]
-                if allowed[0] is None:
-                    return OverBudget(f"{tightest} That leaves too little for another model call.")
-            spend.store(tx, [reservation])
-            is_stored = True
-            return allowed
+            if early:
+                spend.release(tx, early.charge)
+            outcome = wanted.make(tx)
+            is_stored = isinstance(outcome, list)
+            return outcome
 
         while True:
             try:
                 outcome = await self._journal.commit(reserve)
             except (asyncio.CancelledError, LostClaim):
                 if is_stored:  # Nothing was sent, and other calls wait for the reservation.
-                    self._journal.unsaved_charges.append(charge)
+                    self._journal.unsaved_charges.append(wanted.charge)
                 raise
+            early = self.reserved_early = None
             if not isinstance(outcome, float):
                 break
             await asyncio.sleep(outcome)  # The other calls may be on any node.
         if isinstance(outcome, OverBudget):
             raise outcome
-        self._shortened = outcome[0] != estimates[0].model
-        first, *fallback = filter(None, outcome)
-        return first.model_copy(update={"fallback": fallback})
+        self._shortened = outcome[0] != wanted.estimates[0].model
+        return wanted.charge, _with_fallbacks(outcome)
+
+
+def _with_fallbacks(models: list[Model | None]) -> Model:
+    first, *fallback = filter(None, models)
+    return first.model_copy(update={"fallback": fallback})
 
 
 async def _estimates(model: Model, request: Request, env: Mapping[str, str]) -> list[Estimate]:

@@ -17,16 +17,19 @@ from sessions.history.messages import History
 from sessions.lifecycle import approvals, queue
 from sessions.lifecycle.scheduling.node_shares import NodeShares
 from sessions.lifecycle.upkeep import recovery, unloaded_agents
-from sessions.log import redis_notifications
+from sessions.log import redis_notifications, spend
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
 from sessions.turns.journal import Journal
 from sessions.turns.loop import Loop
+from sessions.turns.reservations import Reservation, for_first_call
 from sessions.turns.services import Services
 
 logger = logging.getLogger("agentserve.runner")
 
 _POLL_SECONDS = 0.5
+
+_Start = tuple[queue.Claim, Reservation | None]
 
 
 class Runner:
@@ -127,9 +130,14 @@ class Runner:
             if len(claims) >= queue.CLAIMS_AT_ONCE or (claims and room.passed_over):
                 tx.after_commit.append(self.poll_again)
         if claims or tx.revoked or tx.erased:
-            tx.after_commit.append(partial(self._committed, claims, tx))
+            # Only once a claim is stored does the next one's check count its reservation.
+            tx.after_flush.append(partial(self._reserve_first_calls, claims, tx))
         if any(not log.claim for log, _ in tx.enqueued):
             tx.after_commit.append(partial(redis_notifications.send, "queue"))
+
+    def _reserve_first_calls(self, claims: list[queue.Claim], tx: Transaction) -> None:
+        starts = [(c, for_first_call(tx, c, self._histories.peek(c.log.id))) for c in claims]
+        tx.after_commit.append(partial(self._committed, starts, tx))
 
     def _capacity(self, tx: Transaction) -> dict[Pool, int]:
         config, cloud = get_config(), len(self._in_cloud - tx.released)
@@ -141,22 +149,24 @@ class Runner:
         if self.node and get_config().turns:
             writer.submit(lambda tx: setattr(tx, "queue_changed", True))
 
-    def _committed(self, claims: list[queue.Claim], tx: Transaction) -> None:
+    def _committed(self, starts: list[_Start], tx: Transaction) -> None:
+        claims = [claim for claim, _ in starts]
         self.held.update(claim.token for claim in claims)
         for claim in claims:
             self._shares.add(claim.token, claim.log.agent, claim.sender, is_new=not claim.resumed)
         self._in_cloud.update(c.token for c in claims if nodes.pool_of(c.top) == "cloud")
         if revoked := [token for token in tx.revoked if token not in self.held]:
             redis_notifications.send("revoked", revoked)
-        self._loop.call_soon_threadsafe(self._dispatch, claims, tx.revoked, tx.erased)
+        self._loop.call_soon_threadsafe(self._dispatch, starts, tx.revoked, tx.erased)
 
-    def _dispatch(self, claims: list[queue.Claim], revoked: list[str], erased: list[str]) -> None:
+    def _dispatch(self, starts: list[_Start], revoked: list[str], erased: list[str]) -> None:
         self.cancel(revoked)
         for session_id in erased:
             self._histories.pop(session_id)
-        for claim in claims:
+        for claim, reservation in starts:
             history = self._histories.pop(claim.log.id) or History()
             loop = Loop(Journal(claim, history), self.services)
+            loop.models.reserved_early = reservation
             task = asyncio.create_task(self._run(loop))
             task.add_done_callback(partial(self._release, claim.token))
             self._running[claim.token] = loop, task
@@ -191,7 +201,9 @@ class Runner:
                     histories.put(claim.log.id, loop.journal.history)
 
     def _release(self, token: str, task: asyncio.Task[None]) -> None:
-        del self._running[token]
+        loop, _ = self._running.pop(token)
+        if unused := loop.models.reserved_early:  # Here, since a task can end before it begins.
+            spend.release_unclaimed(unused.charge)
         self.held.discard(token)
         self._shares.release(token)
         if token in self._in_cloud:

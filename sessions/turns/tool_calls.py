@@ -37,6 +37,7 @@ from sessions.turns import client_calls, deferred_calls, peers, result_files
 from sessions.turns.approval_requests import request_for
 from sessions.turns.citations import Citations
 from sessions.turns.journal import Journal
+from sessions.turns.metered_client import MeteredClient
 from sessions.turns.services import Services, session_info
 from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall, start_step
 from sessions.turns.turn_files import copy_attachments
@@ -48,8 +49,11 @@ _FIRST_STEP_SECONDS = 0.25
 
 
 class ToolCalls:
-    def __init__(self, journal: Journal, services: Services, project: Project) -> None:
+    def __init__(
+        self, journal: Journal, services: Services, project: Project, models: MeteredClient
+    ) -> None:
         self.journal = journal
+        self.models = models
         self.services = services
         self.project = project
         self.session = journal.claim.log
@@ -269,8 +273,11 @@ class ToolCalls:
             logged = WithPrivate(result, {"filesNote": note}) if note else result
             log.append(self.journal.claim.turn_id, logged)
             workspace_waits.wake(tx, log)
+            if next_size is not None:
+                self.models.reserve_early(tx, next_size)
 
         async with self.citations.numbering(result) as result:
+            next_size = self.models.size_after(result)
             await self.journal.commit(end)
 
     async def _copy_attachments(self, tool: Tool | None) -> None:

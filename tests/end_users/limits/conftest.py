@@ -14,6 +14,8 @@ PRICED = (
 AGENTS = {
     "capped": ["limits.usd_per_month = 2"],
     "roomy": ["limits.usd_per_month = 3.5"],
+    "crowded": ["limits.usd_per_month = 5.5"],
+    "prompted": ['tools = ["ls"]', "limits.usd_per_month = 100"],
     "warned": ["limits.usd_per_month = 1"],
     "paced": ['tools = ["ask"]', "limits.turns_per_user_minute = 3"],
     "daily": ['tools = ["ask", "ls", "task"]', "limits.usd_per_user_day = 1"],
@@ -60,7 +62,8 @@ def limited_site(make_site, provider, tmp_path_factory):
     for name, lines in AGENTS.items():
         (path := folder / (name if "/" in name else f"{name}/agent")).mkdir(parents=True)
         (path / "instructions.md").write_text("Help.")
-        (path / "agent.toml").write_text("\n".join([PRICED, *lines]))
+        priced = PRICED.replace("input = 0", "input = 1") if name == "prompted" else PRICED
+        (path / "agent.toml").write_text("\n".join([priced, *lines]))
     for name, peer in PEERS.items():
         (path := folder / name / "agent/mcp_connections").mkdir()
         (path / "peer.toml").write_text(f'agent = "{peer}"')
