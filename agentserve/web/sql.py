@@ -5,7 +5,7 @@ such a statement than to run it, so there each is prepared, unless a pooler stan
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -22,6 +22,7 @@ Row = tuple[Any, ...]
 _MOST_PREPARED_VALUES = 80
 # A plan that was made for a small table is slow for a large one, and PostgreSQL would keep it.
 _PLAN_SECONDS = 5
+_ROWS_PER_STATEMENT = 100
 
 
 @dataclass(slots=True)
@@ -62,6 +63,18 @@ class Statements:
 
 def query(sql: str, *values: Any) -> list[Row]:
     return Statements().run(sql, values)
+
+
+def as_values(rows: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Yield VALUES clauses of a size that both databases take, each with its parameters."""
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        chunk = rows[start : start + _ROWS_PER_STATEMENT]
+        every = ", ".join([f"({slots(chunk[0])})"] * len(chunk))
+        yield f"VALUES {every}", [value for row in chunk for value in row]
+
+
+def slots(values: Sequence[object]) -> str:
+    return ", ".join(["%s"] * len(values))
 
 
 def _run_on_postgres(connection: Any, sql: str, values: Sequence[Any]) -> list[Row]:

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 
 from pydantic.alias_generators import to_camel
 
-from agentserve.access.end_users.user_data import Subject, being_erased
+from agentserve.access.end_users.user_data import ERASING, Subject, being_erased
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
@@ -62,15 +62,15 @@ class Admission:
             return change(tx)
         if not tx.try_lock(f"rate {self.agent} {self.sender}"):
             raise _Locked("conflict", "Another message is being stored.")
-        if Subject(self.agent, self.sender).is_being_erased():
-            raise being_erased()
         now, most, key = time.time(), self.limits.turns_per_user_minute, (self.agent, self.sender)
-        [(began, turns)] = tx.query(
-            "SELECT began, turns FROM agent_sessions_turnrate "
-            "WHERE agent = %s AND sender = %s AND began > %s",
-            *key,
-            now - _MINUTE,
-        ) or [(now, 0)]
+        [(is_being_erased, began, turns)] = tx.query(
+            f"SELECT EXISTS ({ERASING}), began, turns FROM (SELECT 1) AS one "
+            "LEFT JOIN agent_sessions_turnrate ON agent = %s AND sender = %s AND began > %s",
+            *(Subject(*key).digest, *key, now - _MINUTE),
+        )
+        if is_being_erased:
+            raise being_erased()
+        began, turns = began or now, turns or 0
         if turns >= most:
             seconds = math.ceil(began + _MINUTE - now)
             why = f"The limit is {most:,} messages a minute. Try again in {seconds} s."

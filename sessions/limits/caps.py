@@ -1,5 +1,6 @@
 """The budgets for a day and a month, and how much of each the ledger says is used."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -8,7 +9,7 @@ from typing import Literal
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import VISITOR, is_end_user
-from agentserve.web.sql import query
+from agentserve.web.sql import query, slots
 from sessions.models import Spend
 
 Option = Literal["usd_per_month", "usd_all_visitors_day", "usd_per_user_day", "usd_per_visitor_day"]
@@ -46,24 +47,14 @@ class Cap:
         start = start.replace(day=1)
         return start, (start + timedelta(days=31)).replace(day=1)
 
-    def condition(self, sender: str) -> tuple[str, list[str]]:
+    def condition(self, senders: Sequence[str]) -> tuple[str, list[str]]:
         """Return the SQL that matches its rows of the ledger, and the parameters."""
         if self.option == "usd_per_month":
             sql = "(agent = %s OR top_agent = %s OR REPLACE(via, %s, '') <> via)"
             return sql, [self.agent, self.agent, f"/{self.agent}/"]
         if self.option == "usd_all_visitors_day":
             return "by_visitor AND top_agent = %s", [self.agent]
-        return "sender = %s AND top_agent = %s", [sender, self.agent]
-
-    def settled_since(self, start: datetime, sender: str) -> tuple[str, list[object]]:
-        """Return the SQL that sums its settled calls, and the parameters. One user's are few."""
-        if self.is_shared:
-            column = "usd" if self.option == "usd_per_month" else "visitors_usd"
-            totals = "agent_sessions_spendtotal WHERE agent = %s AND day >= %s"
-            return f"SELECT COALESCE(SUM({column}), 0) FROM {totals}", [self.agent, start]
-        condition, values = self.condition(sender)
-        calls = f"agent_sessions_spend WHERE claim = '' AND at >= %s AND {condition}"
-        return f"SELECT COALESCE(SUM(usd), 0) FROM {calls}", [start, *values]
+        return f"sender IN ({slots(senders)}) AND top_agent = %s", [*senders, self.agent]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +68,9 @@ class Usage:
     @property
     def left(self) -> float:
         return round(self.cap.usd - self.spent, 9)  # Ten dimes must make a dollar.
+
+    def with_reserved(self, more: float) -> "Usage":
+        return Usage(self.cap, self.spent, self.reserved + more)
 
 
 def caps_for(agent: str, limits: Limits, sender: str = "") -> list[Cap]:
@@ -94,24 +88,55 @@ def usage(cap: Cap, sender: str = "") -> Usage:
 
 
 def usages(caps: Sequence[Cap], sender: str = "", own_claim: str = "") -> list[Usage]:
+    return usages_of_many([(caps, sender)], own_claim)[0]
+
+
+def usages_of_many(
+    asked: Sequence[tuple[Sequence[Cap], str]], own_claim: str = ""
+) -> list[list[Usage]]:
     """Read with one statement, so that a call which another node settles is seen exactly once."""
-    now, stopped = datetime.now(UTC), stopped_since()
-    parts, values = [], list[object]()
-    for number, cap in enumerate(caps):
-        start, _ = cap.period(now)
-        settled, of_settled = cap.settled_since(start, sender)
-        condition, of_condition = cap.condition(sender)
-        parts.append(
-            f"SELECT {number}, ({settled}), "
-            "COALESCE(SUM(usd) FILTER (WHERE NOT live AND at >= %s), 0), "
-            "COALESCE(SUM(usd + reserved_usd) FILTER (WHERE live), 0) "
-            "FROM (SELECT usd, reserved_usd, at, claim = %s AND at > %s OR claim <> %s AND EXISTS ("
-            "SELECT 1 FROM agent_sessions_session s WHERE s.id = session_id AND s.claim = c.claim"
-            f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS calls"
-        )
-        values += [*of_settled, start, Spend.STOPPED, stopped, own_claim, *of_condition]
-    rows = sorted(query(" UNION ALL ".join(parts), *values)) if parts else []
-    return [Usage(caps[n], paid + abandoned, reserved) for n, paid, abandoned, reserved in rows]
+    senders: dict[Cap, set[str]] = defaultdict(set)
+    for caps, sender in asked:
+        for cap in caps:
+            senders[cap].add(sender)
+    parts, values, listed = [], [], list(senders)
+    for number, cap in enumerate(listed):
+        sql, more = _sums(number, cap, list(senders[cap]), own_claim)
+        parts.append(sql)
+        values += more
+    sums: dict[tuple[Cap, str], list[float]] = defaultdict(lambda: [0, 0])
+    rows = query(" UNION ALL ".join(parts), *values) if parts else []
+    for number, whose, spent, reserved in rows:
+        sums[listed[number], whose][0] += spent or 0
+        sums[listed[number], whose][1] += reserved or 0
+    return [
+        [Usage(cap, *sums[cap, "" if cap.is_shared else sender]) for cap in caps]
+        for caps, sender in asked
+    ]
+
+
+def _sums(number: int, cap: Cap, senders: list[str], own_claim: str) -> tuple[str, list[object]]:
+    """Return SQL for rows of `number`, a sender unless the budget is shared, spent and reserved."""
+    start, _ = cap.period(datetime.now(UTC))
+    condition, matching = cap.condition(senders)
+    if cap.is_shared:
+        whose, grouping, of_settled = "''", "", [cap.agent]
+        column = "usd" if cap.option == "usd_per_month" else "visitors_usd"
+        settled = f"SUM({column}), 0 FROM agent_sessions_spendtotal WHERE day >= %s AND agent = %s"
+    else:
+        whose, grouping, of_settled = "sender", "GROUP BY sender", matching
+        calls = f"agent_sessions_spend WHERE claim = '' AND at >= %s AND {condition}"
+        settled = f"SUM(usd), 0 FROM {calls}"
+    sql = (
+        f"SELECT {number}, {whose}, {settled} {grouping} UNION ALL SELECT {number}, {whose}, "
+        "SUM(usd) FILTER (WHERE NOT live AND at >= %s), "
+        "SUM(usd + reserved_usd) FILTER (WHERE live) FROM (SELECT sender, usd, reserved_usd, at, "
+        "claim = %s AND at > %s OR claim <> %s AND EXISTS ("
+        "SELECT 1 FROM agent_sessions_session AS s WHERE s.id = session_id AND s.claim = c.claim"
+        f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS calls "
+        f"{grouping}"
+    )
+    return sql, [start, *of_settled, start, Spend.STOPPED, stopped_since(), own_claim, *matching]
 
 
 def stopped_since() -> datetime:

@@ -1,10 +1,12 @@
 """Writes the `Spend` rows, which say what each model call cost, and their daily totals."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from operator import attrgetter
 
+from agentserve.web.sql import as_values
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 
@@ -38,34 +40,51 @@ _COLUMNS = [each.name for each in fields(Charge)]
 _values = attrgetter(*_COLUMNS)
 # Settling must not bring back a sender who was erased meanwhile.
 _SETTLED = [name for name in ("at", *_COLUMNS) if name not in ("id", "sender")]
-_STORE = (
-    f"INSERT INTO agent_sessions_spend (at, {', '.join(_COLUMNS)}) "
-    f"VALUES (%s{', %s' * len(_COLUMNS)}) ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(f"{name} = excluded.{name}" for name in _SETTLED)
-    + " WHERE agent_sessions_spend.claim <> '' RETURNING 1"
+_INSERT = f"INSERT INTO agent_sessions_spend (at, {', '.join(_COLUMNS)})"
+_SETTLE = (
+    f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in _SETTLED)} "
+    "WHERE agent_sessions_spend.claim <> '' RETURNING id"
 )
 
 
 def store(tx: Transaction, charges: Iterable[Charge]) -> None:
     """A settled row never changes, so a charge that is stored twice is counted once."""
+    now, by_id = datetime.now(UTC), {charge.id: charge for charge in charges}
+    stored: list[Charge] = []
+    for values, flat in as_values([(now, *_values(charge)) for charge in by_id.values()]):
+        stored += [by_id[each] for (each,) in tx.query(f"{_INSERT} {values} {_SETTLE}", *flat)]
+    _add_to_totals(tx, stored, now.replace(hour=0, minute=0, second=0, microsecond=0))
+
+
+def store_with_others(tx: Transaction, charges: Iterable[Charge]) -> None:
+    """As `store`, but a batch's reservations are settled together, as late as `catch_up`."""
     for charge in charges:
-        now = datetime.now(UTC)
-        is_stored = tx.query(_STORE, now, *_values(charge))
-        if is_stored and charge.usd and not charge.claim:
-            _add_to_totals(tx, charge, now.replace(hour=0, minute=0, second=0, microsecond=0))
+        if charge.caps:
+            tx.gather(store, charge)
+        else:  # It may have no row yet, and an erasure later in the batch has to find its sender.
+            store(tx, [charge])
 
 
-def _add_to_totals(tx: Transaction, charge: Charge, day: datetime) -> None:
-    for agent in {charge.agent, charge.top_agent, *charge.via.split("/")} - {""}:
+def catch_up(tx: Transaction) -> None:
+    """Call this before reading the ledger in the writer."""
+    tx.run_gathered(store)
+
+
+def _add_to_totals(tx: Transaction, charges: list[Charge], day: datetime) -> None:
+    totals: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for charge in charges:
+        if charge.usd and not charge.claim:
+            for agent in {charge.agent, charge.top_agent, *charge.via.split("/")} - {""}:
+                totals[agent][0] += charge.usd
+                if charge.by_visitor and agent == charge.top_agent:
+                    totals[agent][1] += charge.usd
+    for agent, amounts in totals.items():
         tx.execute(
             "INSERT INTO agent_sessions_spendtotal AS total (agent, day, usd, visitors_usd, writer)"
             f" VALUES (%s, %s, %s, %s, {'pg_backend_pid()' if tx.postgres else 0}) "
             "ON CONFLICT (agent, day, writer) DO UPDATE SET usd = total.usd + excluded.usd, "
             "visitors_usd = total.visitors_usd + excluded.visitors_usd",
-            agent,
-            day,
-            charge.usd,
-            charge.usd if charge.by_visitor and agent == charge.top_agent else 0.0,
+            *(agent, day, *amounts),
         )
 
 
@@ -99,6 +118,7 @@ def release_unclaimed(reservation: Charge) -> None:
 
 def update_turn(tx: Transaction, top_id: str, turn_id: str) -> None:
     """Give the row of a turn that has not completed its totals so far."""
+    catch_up(tx)
     tx.execute(
         "UPDATE agent_sessions_turn SET (input_tokens, output_tokens, cost_usd) = ("
         "SELECT COALESCE(SUM(input_tokens), 0), COALESCE(SUM(output_tokens), 0), "

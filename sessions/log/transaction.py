@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import Model
 
@@ -24,9 +24,11 @@ from agentserve.sdk.events import (
 from agentserve.sdk.principals import is_end_user
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
-from agentserve.web.sql import Statements
+from agentserve.web.sql import Statements, as_values, slots
 from sessions.log.records import Record, encode, read_records
 from sessions.models import Event, Session, SessionFile, Spend, StoredFile, Turn
+
+T = TypeVar("T")
 
 _FIXED = ("id", "agent", "channel", "owner", "dry_run", "as_of")
 _CHANGING = ("key", "status", "waiting_for", "queued", "next_index", "claim", "channel_state")
@@ -35,7 +37,6 @@ _COLUMNS = (*_FIXED, *_CHANGING, *_KIN, "eval", "abs", "trial")
 _EVENT_COLUMNS = ("session_id", "index", "type", "turn_uid", "at", "data", "private")
 _FILE_COLUMNS = ("session_id", "turn_uid", "file_id", "shown")
 _TIMES = ("created_at", "updated_at", "messaged_at")
-_ROWS_PER_STATEMENT = 100
 _whole, _changing = attrgetter(*_COLUMNS), attrgetter("id", *_CHANGING)
 _ASSIGNMENTS = ", ".join(f"{name} = changed.column{n}" for n, name in enumerate(_CHANGING, 2))
 _MESSAGED = f", messaged_at = CASE WHEN column{len(_CHANGING) + 2} THEN %s ELSE messaged_at END"
@@ -153,6 +154,7 @@ class Transaction:
     def __init__(self) -> None:
         self._statements = Statements()
         self._held_names: set[str] = set()
+        self._gathered: dict[Callable[[Transaction, list[Any]], None], list[Any]] = {}
         self.postgres = self._statements.postgres
         self.logs: dict[str, Log] = {}
         self.erased: list[str] = []
@@ -162,7 +164,6 @@ class Transaction:
         self.enqueued: list[tuple[Log, str]] = []
         self.released: set[str] = set()
         self.revoked: list[str] = []
-        self.after_flush: list[Callable[[], object]] = []  # These may not change a session.
         self.after_commit: list[Callable[[], object]] = []
 
     def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
@@ -173,8 +174,16 @@ class Transaction:
 
     def insert(self, model: type[Model], columns: Sequence[str], rows: Sequence[Any]) -> None:
         names = ", ".join(f'"{name}"' for name in columns)
-        for values, flat in _as_values(rows):
+        for values, flat in as_values(rows):
             self.execute(f"INSERT INTO {model._meta.db_table} ({names}) {values}", *flat)
+
+    def gather(self, step: Callable[["Transaction", list[T]], None], item: T) -> None:
+        """Have `step` take all its items at once, after the sessions are stored."""
+        self._gathered.setdefault(step, []).append(item)
+
+    def run_gathered(self, step: Callable[["Transaction", list[T]], None]) -> None:
+        if items := self._gathered.pop(step, None):
+            step(self, items)
 
     def lock(self, session_ids: Iterable[str], *, skip_locked: bool = False) -> None:
         """Lock in the order of the ids, so that two nodes' batches cannot wait for each other.
@@ -188,19 +197,19 @@ class Transaction:
         lock = "FOR UPDATE" + " SKIP LOCKED" * skip_locked if self.postgres else ""
         tops = (
             "SELECT COALESCE(NULLIF(root_id, ''), id) FROM agent_sessions_session "
-            f"WHERE id IN ({_slots(wanted)})"
+            f"WHERE id IN ({slots(wanted)})"
         )
         for log in self._read(f"id IN ({tops}) ORDER BY id {lock}", wanted):
             self.logs.setdefault(log.id, log)
         # A statement of its own, so that it sees all that the lock's last holder wrote.
         if below := [each for each in wanted if each not in self.logs]:
-            for log in self._read(f"id IN ({_slots(below)})", below):
+            for log in self._read(f"id IN ({slots(below)})", below):
                 if log.root_id in self.logs:
                     self.logs[log.id] = log
 
     def try_lock(self, *names: str) -> bool:
         """Hold names until the commit, unless another node holds one. Waiting could deadlock."""
-        wanted = [name for name in names if name not in self._held_names] if self.postgres else []
+        wanted = [n for n in dict.fromkeys(names) if self.postgres and n not in self._held_names]
         locks = " AND ".join(["pg_try_advisory_xact_lock(%s)"] * len(wanted))
         if wanted and not self.query(f"SELECT {locks}", *map(_lock_key, wanted))[0][0]:
             return False
@@ -268,7 +277,7 @@ class Transaction:
         updated = [(*_changing(log), log.messaged) for log in changed if log.unsaved_title is None]
         # Even setting an indexed column to its own value makes SQLite write the index.
         messaged = any(row[-1] for row in updated)
-        for values, flat in _as_values(updated):
+        for values, flat in as_values(updated):
             self.execute(
                 f"UPDATE agent_sessions_session SET updated_at = %s, {_ASSIGNMENTS}"
                 f"{_MESSAGED * messaged} FROM ({values}) AS changed WHERE id = changed.column1",
@@ -283,6 +292,8 @@ class Transaction:
         self.insert(Session, (*_COLUMNS, "title", *_TIMES), created)
         self.insert(Event, _EVENT_COLUMNS, [record for log in changed for record in log.fresh])
         self.insert(SessionFile, _FILE_COLUMNS, [row for log in changed for row in log.fresh_files])
+        while self._gathered:
+            self.run_gathered(next(iter(self._gathered)))
 
 
 def no_session(session_id: str) -> Refusal:
@@ -293,15 +304,3 @@ def no_session(session_id: str) -> Refusal:
 
 def _lock_key(name: str) -> int:
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
-
-
-def _as_values(rows: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
-    """Yield VALUES clauses of a size that both databases take, each with its parameters."""
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        chunk = rows[start : start + _ROWS_PER_STATEMENT]
-        slots = ", ".join([f"({_slots(chunk[0])})"] * len(chunk))
-        yield f"VALUES {slots}", [value for row in chunk for value in row]
-
-
-def _slots(values: Sequence[object]) -> str:
-    return ", ".join(["%s"] * len(values))

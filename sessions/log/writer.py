@@ -151,8 +151,6 @@ class Writer:
                 self._before_commit(tx)
                 signals.committing.send(Writer, tx=tx)
                 tx.flush()
-                while tx.after_flush:
-                    tx.after_flush.pop()()
                 in_changes = False
         except Exception as error:
             connection.close_if_unusable_or_obsolete()

@@ -6,7 +6,7 @@ every node. A budget that spans sessions has a lock of its own.
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from django.db.models import Q, Sum
 
@@ -17,7 +17,6 @@ from sessions.lifecycle import subagents
 from sessions.lifecycle.queue import Claim
 from sessions.limits.caps import Cap, caps_for, stopped_since
 from sessions.log import spend
-from sessions.log.transaction import Transaction
 from sessions.models import Session, Spend
 from sessions.turns.journal import retry_on_outage
 
@@ -66,12 +65,12 @@ class Coverage:
             session_id=log.id,
             turn_uid=self.claim.turn_id,
             limit_usd=self.sessions.get(log.id),
-            caps=json.dumps([astuple(cap) for cap in self.caps]) if self.caps else "",
+            caps=json.dumps([(c.option, c.agent, c.usd) for c in self.caps]) if self.caps else "",
         )
 
-    def lock_caps(self, tx: Transaction) -> bool:
-        names = (f"spend {c.agent} {'' if c.is_shared else self.sender}" for c in self.caps)
-        return tx.try_lock(*dict.fromkeys(names))
+    @property
+    def lock_names(self) -> list[str]:
+        return [f"spend {cap.agent} {'' if cap.is_shared else self.sender}" for cap in self.caps]
 
 
 @dataclass(frozen=True, slots=True)

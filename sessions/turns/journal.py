@@ -85,7 +85,7 @@ class _FencedChange(Generic[T]):
         # A commit can go through with only its answer lost.
         if not _is_stored(self._written):
             before = len(log.fresh)
-            spend.store(tx, self._charges)
+            spend.store_with_others(tx, self._charges)
             self.result = self._change(tx, log)
             self._written = log.fresh[before:]
             if not log.claim and all(r.type != TurnCompleted.type for r in self._written):

@@ -30,7 +30,7 @@ class MeteredClient(ModelClient):
         self._coverage: Coverage | None = None
         self._forecast: Forecast | None = None
         self._shortened = False
-        self.reserved_early: Reservation | None = None  # Stored, for a call that is yet to come.
+        self.reserved_early: Reservation | None = None  # For a call that is yet to come.
 
     async def window(self, model: Model, env: Mapping[str, str], tokens: int) -> int | None:
         return await self._models.window(model, env, tokens)
@@ -115,24 +115,21 @@ class MeteredClient(ModelClient):
 
     async def _reserve(self, wanted: Reservation) -> tuple[Charge, Model]:
         """Wait until the limits have room for the call. Return its charge and the model to call."""
-        early, is_stored = self.reserved_early, False
-        if early and wanted.most <= early.most:
+        early = self.reserved_early
+        if early and early.is_stored and wanted.most <= early.most:
             self.reserved_early = None
             return early.charge, _with_fallbacks([each.model for each in wanted.estimates])
 
         def reserve(tx: Transaction, log: Log) -> list[Model | None] | OverBudget | float:
-            nonlocal is_stored
-            if early:
+            if early and early.is_stored:
                 spend.release(tx, early.charge)
-            outcome = wanted.make(tx)
-            is_stored = isinstance(outcome, list)
-            return outcome
+            return wanted.make(tx)
 
         while True:
             try:
                 outcome = await self._journal.commit(reserve)
             except (asyncio.CancelledError, LostClaim):
-                if is_stored:  # Nothing was sent, and other calls wait for the reservation.
+                if wanted.is_stored:  # Nothing was sent, and other calls wait for the reservation.
                     self._journal.unsaved_charges.append(wanted.charge)
                 raise
             early = self.reserved_early = None

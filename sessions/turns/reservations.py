@@ -4,7 +4,8 @@ A commit that a call is about to follow reserves for it early, by a forecast, wh
 The call uses that reservation only if it covers the real request.
 """
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from agentserve.loader import Project
@@ -25,17 +26,18 @@ _POLL_SECONDS = 0.2
 _LOCK_RETRY_SECONDS = 0.01
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reservation:
     """For one call, with an estimate for its model and for each fallback."""
 
     charge: spend.Charge
     coverage: Coverage
     estimates: list[Estimate]
+    most: float = field(init=False)
+    is_stored: bool = False
 
-    @property
-    def most(self) -> float:
-        return sum(each.most for each in self.estimates)
+    def __post_init__(self) -> None:
+        self.most = sum(each.most for each in self.estimates)
 
     def make(self, tx: Transaction) -> list[Model | None] | OverBudget | float:
         """Store it and return the models to call, or say why none may be, or how long to wait.
@@ -43,15 +45,15 @@ class Reservation:
         Calls run side by side while the most that each could cost fits. Past that they take turns.
         A reply is cut to what is left of `usd_per_session`, but the last one may pass a budget.
         """
-        coverage, claim, most = self.coverage, self.coverage.claim, self.most
-        if not coverage.lock_caps(tx):
+        coverage, claim = self.coverage, self.coverage.claim
+        if not tx.try_lock(*coverage.lock_names):
             return _LOCK_RETRY_SECONDS
+        spend.catch_up(tx)
         shares = caps.usages(coverage.caps, coverage.sender, claim.token)
         if empty := next((each.cap for each in shares if each.left <= 0), None):
             return BudgetExhausted(empty.used_up)
         balances = budgets.balances(claim, coverage.sessions) if coverage.sessions else []
-        every: list[caps.Usage | budgets.Balance] = [*shares, *balances]
-        if any(each.reserved and each.reserved + most > each.left for each in every):
+        if not (all(map(self.fits, shares)) and all(map(self.fits, balances))):
             return _POLL_SECONDS
         allowed: list[Model | None] = [each.model for each in self.estimates]
         if balances:
@@ -59,18 +61,29 @@ class Reservation:
             allowed = [each.within(tightest.left) for each in self.estimates]
             if allowed[0] is None:
                 return OverBudget(f"{tightest} That leaves too little for another model call.")
-        # If the node dies, the reservation ends and the prompt stays counted.
+        _store(tx, [self])
+        return allowed
+
+    def fits(self, limit: caps.Usage | budgets.Balance) -> bool:
+        return not limit.reserved or limit.reserved + self.most <= limit.left
+
+    def row(self) -> spend.Charge:
+        """If the node dies, the reservation ends and the prompt stays counted."""
         prompt, prompt_usd = estimated_usage(self.estimates[0].sent, 0), self.estimates[0].cost(0)
-        row = replace(
+        return replace(
             self.charge,
             input_tokens=prompt.input_tokens,
             usd=prompt_usd,
             cut_off=True,
-            claim=claim.token,
-            reserved_usd=most - prompt_usd,
+            claim=self.coverage.claim.token,
+            reserved_usd=self.most - prompt_usd,
         )
-        spend.store(tx, [row])
-        return allowed
+
+
+def _store(tx: Transaction, reservations: list[Reservation]) -> None:
+    spend.store(tx, [each.row() for each in reservations])
+    for each in reservations:
+        each.is_stored = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,13 +94,34 @@ class Forecast:
     history_size: int
 
     def reserve(self, tx: Transaction, coverage: Coverage, history_size: int) -> Reservation | None:
-        """Under `usd_per_session` the real request decides how long its reply may be."""
+        """Ask for a reservation, which the end of the transaction stores if there is room."""
         if coverage.sessions or not coverage.caps:
-            return None
+            return None  # Under `usd_per_session`, the real request decides its reply's length.
         more = history_size - self.history_size
         estimates = [replace(each, sent=each.sent + more) for each in self.estimates]
         early = Reservation(coverage.new_charge(estimates[0].model.id), coverage, estimates)
-        return early if isinstance(early.make(tx), list) else None
+        tx.gather(_make_together, early)
+        return early
+
+
+def _make_together(tx: Transaction, asked: list[Reservation]) -> None:
+    """One that is passed over loses nothing, since its call then reserves for itself."""
+    claims = {log.claim for log in tx.logs.values()}
+    wanted = [each for each in asked if each.coverage.claim.token in claims]
+    if not tx.try_lock(*[name for each in wanted for name in each.coverage.lock_names]):
+        return
+    spend.catch_up(tx)
+    usages = caps.usages_of_many([(each.coverage.caps, each.coverage.sender) for each in wanted])
+    made, by_all, by_sender = [], 0.0, defaultdict[str, float](float)
+    for each, before in zip(wanted, usages, strict=True):
+        # Counting other agents' reservations too is simpler, and errs on the safe side.
+        own = by_sender[each.coverage.sender]
+        shares = [share.with_reserved(by_all if share.cap.is_shared else own) for share in before]
+        if all(share.left > 0 and each.fits(share) for share in shares):
+            made.append(each)
+            by_all += each.most
+            by_sender[each.coverage.sender] += each.most
+    _store(tx, made)
 
 
 # From each agent's latest call. Weak, because a generation is unloaded with its project.

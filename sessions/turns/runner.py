@@ -130,14 +130,10 @@ class Runner:
             if len(claims) >= queue.CLAIMS_AT_ONCE or (claims and room.passed_over):
                 tx.after_commit.append(self.poll_again)
         if claims or tx.revoked or tx.erased:
-            # Only once a claim is stored does the next one's check count its reservation.
-            tx.after_flush.append(partial(self._reserve_first_calls, claims, tx))
+            starts = [(c, for_first_call(tx, c, self._histories.peek(c.log.id))) for c in claims]
+            tx.after_commit.append(partial(self._committed, starts, tx))
         if any(not log.claim for log, _ in tx.enqueued):
             tx.after_commit.append(partial(redis_notifications.send, "queue"))
-
-    def _reserve_first_calls(self, claims: list[queue.Claim], tx: Transaction) -> None:
-        starts = [(c, for_first_call(tx, c, self._histories.peek(c.log.id))) for c in claims]
-        tx.after_commit.append(partial(self._committed, starts, tx))
 
     def _capacity(self, tx: Transaction) -> dict[Pool, int]:
         config, cloud = get_config(), len(self._in_cloud - tx.released)

@@ -88,6 +88,17 @@ def test_totals_count_peers_and_visitors_as_they_are_paid_and_in_an_upgrade(cloc
     assert [each.spent for each in caps.usages(shared)] == [95, 5]
 
 
+def test_many_users_are_read_at_once_and_each_has_only_their_own_calls(clock):
+    pay(1, clock.moment, sender="person:ann")
+    pay(2, clock.moment, sender="person:ann", claim="lost", reserved_usd=50)
+    pay(4, clock.moment - timedelta(days=1), sender="person:ann")
+    pay(8, clock.moment, sender="person:bo", claim=Spend.STOPPED, reserved_usd=16)
+    both = [MONTH, caps.Cap("usd_per_user_day", "shop", 10)]
+    found = caps.usages_of_many([(both, f"person:{name}") for name in ("ann", "bo", "cy")])
+    assert {(month.spent, month.reserved) for month, _ in found} == {(7, 24)}
+    assert [(day.spent, day.reserved) for _, day in found] == [(3, 0), (0, 24), (0, 0)]
+
+
 def test_an_agent_with_no_money_limit_has_no_budget_to_check():
     assert caps.caps_for("shop", Limits(), "person:ann") == []
 

@@ -18,6 +18,9 @@ from agentserve.sdk.principals import PERSON, as_peer_sees
 from agentserve.web import sql
 from agentserve.web.errors import Refusal
 
+# Each message of a user asks, and the ORM takes five times as long as the query.
+ERASING = "SELECT 1 FROM deployments_erasure WHERE digest = %s AND principal <> ''"
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -41,9 +44,7 @@ class Subject:
         return salted_hmac("agentserve.erasures", named, algorithm="sha256").hexdigest()
 
     def is_being_erased(self) -> bool:
-        """Each message of a user asks, and the ORM takes five times as long as the query."""
-        erasing = "SELECT 1 FROM deployments_erasure WHERE digest = %s AND principal <> ''"
-        return bool(sql.query(erasing, self.digest))
+        return bool(sql.query(ERASING, self.digest))
 
     def named_in(self, column: str) -> Q:
         """Matches rows, of a table with an `agent`, whose column has this user's principal."""
