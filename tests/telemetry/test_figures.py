@@ -57,12 +57,13 @@ def test_openmetrics_is_served_to_who_asks(client):
     assert response.text.endswith("# EOF\n")
 
 
-def test_an_outage_is_a_figure(client):
+def test_an_outage_is_a_figure(client, monkeypatch):
     def down(*arguments):
         raise OperationalError
 
     assert "agentserve_database_up 1.0" in scrape(client).text
-    with connection.execute_wrapper(down):
+    with monkeypatch.context() as outage:
+        outage.setattr(connection, "ensure_connection", down)
         unchecked = scrape(client)
     assert "agentserve_database_up 0.0" in unchecked.text and shown(unchecked) == []
 

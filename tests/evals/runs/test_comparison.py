@@ -32,7 +32,7 @@ def test_small_falls_in_many_cases_are_a_regression_together():
     )
     assert {case.verdict for case in found.cases} == {"noise"}
     assert (found.regressed, found.regressions, found.overall.verdict) == (True, [], "worse")
-    assert "together" in comparison_text.headline(found)
+    assert "no single case" in comparison_text.headline(found)
 
 
 def test_strict_counts_a_fall_that_may_be_noise():
