@@ -103,15 +103,14 @@ def read_states(credentials: set[Credential]) -> dict[Credential, object]:
 
 def _refused_users(credentials: set[Credential]) -> set[tuple[str, str]]:
     principals = list({each.end_user[1] for each in credentials if each.end_user})
-    agents = {each.end_user[0] for each in credentials if each.end_user}
+    agents = list({each.end_user[0] for each in credentials if each.end_user})
     refused: set[tuple[str, str]] = set()
     for start in range(0, len(principals), _KEYS_PER_QUERY):
         some = principals[start : start + _KEYS_PER_QUERY]
-        of_agents, of_some = (", ".join(["%s"] * len(each)) for each in (agents, some))
         # The ORM would take far longer to build this than the database takes to answer it.
         query = (
             f"SELECT agent, principal FROM {EndUser._meta.db_table} WHERE (blocked OR signed_in) "
-            f"AND agent IN ({of_agents}) AND principal IN ({of_some})"
+            f"AND agent IN ({sql.slots(agents)}) AND principal IN ({sql.slots(some)})"
         )
         refused.update(sql.query(query, *agents, *some))
     return refused
