@@ -141,7 +141,7 @@ def check_price(slug: str, form: AgentForm) -> None:
     """With no model in the form, only the build can tell which one the agent gets."""
     limits = form.limits
     if form.model and (limits.usd_per_session or limits.usd_per_user_day or limits.usd_per_month):
-        from agentserve.providers.prices import rates  # Slow, and few forms need it.
+        from agentserve.providers.pricing.prices import rates  # Slow, and few forms need it.
 
         model = Model(form.model, base_url=form.base_url, price=form.price)
         if not any(rates(model, env).known for env in (secret_store.for_agent(slug), os.environ)):

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import MalformedReply, ProviderFailure
-from agentserve.providers.file_support import ask_with_files
+from agentserve.providers.files.file_support import ask_with_files
 from agentserve.providers.keys import key_for, model_settings
 from agentserve.providers.library.connections import Connections
-from agentserve.providers.prices import Prices
+from agentserve.providers.pricing.prices import Prices
 from agentserve.providers.quirks import adapted, usual
 from agentserve.providers.registry import exchange_for, locate
 from agentserve.providers.types import (
@@ -33,7 +33,7 @@ from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean
 
 if TYPE_CHECKING:
-    from agentserve.providers.http_client import HttpClient
+    from agentserve.providers.streaming.http_client import HttpClient
 
 _RETRIES = 4
 _CORRECTIONS = 3
@@ -201,7 +201,7 @@ class ModelClient:
         self, endpoint: Endpoint, request: Request, on_part: OnPart
     ) -> tuple[Exchange, Callable[[], Awaitable[Reply]]]:
         # Slow to import, and a server can start without them.
-        from agentserve.providers import http_client, transport
+        from agentserve.providers.streaming import http_client, transport
 
         if wire := exchange_for(endpoint.model):
             self._http = http = self._http or http_client.HttpClient()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from agentserve.providers.file_refusals import is_file_refusal
+from agentserve.providers.files.file_refusals import is_file_refusal
 from agentserve.providers.overflows import is_overflow, stated_window
 from agentserve.providers.types import ModelError
 

@@ -10,8 +10,8 @@ from agentserve.providers import keys
 from agentserve.providers.clouds.credentials import needing_extra
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
-from agentserve.providers.http_client import CONNECT_SECONDS, DIRECT, SILENCE_SECONDS
 from agentserve.providers.registry import joined, locate
+from agentserve.providers.streaming.http_client import CONNECT_SECONDS, DIRECT, SILENCE_SECONDS
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 from agentserve.text.sanitize import clean

@@ -22,7 +22,7 @@ from agentserve.hosted_providers import (
     origin,
 )
 from agentserve.loader.folder import slug_fault
-from agentserve.providers import price_setting
+from agentserve.providers.pricing import price_setting
 from agentserve.sdk.agent import PROVIDERS, Model
 from agentserve.secrets.encryption import decrypt, encrypt
 from agentserve.secrets.models import Secret

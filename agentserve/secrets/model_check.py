@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from agentserve.catalog import catalog
 from agentserve.masking.maskers import mask
-from agentserve.providers import prices
 from agentserve.providers.client import ModelClient
+from agentserve.providers.pricing import prices
 from agentserve.providers.types import ModelError, Request, UserMessage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.environment import Environment

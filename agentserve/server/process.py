@@ -66,7 +66,9 @@ def run(assignment: Assignment | None) -> None:
                 await member.join(node.FROM_OTHER_NODES)
             else:
                 listening.announce(url)
-            await in_pool(import_module, "agentserve.providers.transport")  # For the first turn.
+            await in_pool(
+                import_module, "agentserve.providers.streaming.transport"
+            )  # For the first turn.
             await stop.wait()
             (member or server).stop_accepting()
             deadline = loop.time() + config.shutdown_grace_seconds

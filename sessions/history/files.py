@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agentserve.providers.files.withheld_files import LEFT_OUT, answered_files, files_in, note
 from agentserve.providers.types import AssistantMessage, Message, ModelFile, UserMessage
-from agentserve.providers.withheld_files import LEFT_OUT, answered_files, files_in, note
 from agentserve.sdk import events
 from agentserve.sdk.events import FileRef
 from sessions.log.records import Record

@@ -7,9 +7,9 @@ from typing import Any
 from agentserve.providers.context_window.budget import ContextUsage, estimate
 from agentserve.providers.context_window.cuts import HistorySummary
 from agentserve.providers.context_window.sizes import message_size
+from agentserve.providers.files.withheld_files import LEFT_OUT, unanswered_files, withhold
 from agentserve.providers.request_memo import MemoizedMessages, RequestMemo
 from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage
-from agentserve.providers.withheld_files import LEFT_OUT, unanswered_files, withhold
 from agentserve.sdk import events
 from agentserve.sdk.events import Action, FileRef
 from sessions.history.checkpoints import Checkpoint, last_checkpoint

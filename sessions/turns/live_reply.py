@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from agentserve.masking.maskers import mask
 from agentserve.providers import types
-from agentserve.providers.ticker import Ticker, ticker
+from agentserve.providers.streaming.ticker import Ticker, ticker
 from agentserve.sdk.events import MessageAppended, MessageDiscarded, ReasoningAppended, TurnProgress
 from sessions.ids import new_id
 from sessions.log.transaction import Draft

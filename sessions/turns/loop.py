@@ -14,8 +14,8 @@ from agentserve import node_health
 from agentserve.harness.caller_schema import CallerSchema
 from agentserve.host.errors import HostError
 from agentserve.masking.maskers import mask
+from agentserve.providers.files.withheld_files import files_in
 from agentserve.providers.types import ModelError, Reply, Withheld
-from agentserve.providers.withheld_files import files_in
 from agentserve.sdk import events
 from agentserve.sdk.validation.output import CheckedAnswer
 from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt

@@ -5,10 +5,11 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from agentserve.providers import keys, prices, types
+from agentserve.providers import keys, types
 from agentserve.providers.client import ModelClient
 from agentserve.providers.context_window.sizes import message_size
-from agentserve.providers.estimates import Estimate, estimated_usage, request_size
+from agentserve.providers.pricing import prices
+from agentserve.providers.pricing.estimates import Estimate, estimated_usage, request_size
 from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import ModelError, Reply, Request
 from agentserve.sdk.agent import Model

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from agentserve.loader import Project
 from agentserve.providers.context_window.sizes import message_size
-from agentserve.providers.estimates import Estimate, estimated_usage
+from agentserve.providers.pricing.estimates import Estimate, estimated_usage
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import MessageReceived
 from sessions import nodes

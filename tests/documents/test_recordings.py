@@ -4,10 +4,10 @@ import pytest
 
 from agentserve import Model
 from agentserve.providers.client import ModelClient
+from agentserve.providers.files.withheld_files import label
 from agentserve.providers.recordings.format import RecordedSession
 from agentserve.providers.recordings.recorder import AttemptRecorder, RecorderOptions
 from agentserve.providers.types import ModelError, ModelFile, Request, UserMessage
-from agentserve.providers.withheld_files import label
 from agentserve.testing import ScriptedModel, say
 from sessions.ids import new_id
 

@@ -5,8 +5,8 @@ import base64
 
 import pytest
 
-from agentserve.providers import http_client
 from agentserve.providers.client import ModelClient
+from agentserve.providers.streaming import http_client
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 from tests.providers.certificates import self_signed

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from agentserve.providers import ticker, transport
 from agentserve.providers.client import ModelClient
 from agentserve.providers.registry import exchange_for
+from agentserve.providers.streaming import ticker, transport
 from agentserve.providers.types import ModelError, ReasoningDelta, Request, TextDelta, UserMessage
 from agentserve.providers.wire.event_stream import EventSplitter
 from agentserve.sdk.agent import Model

@@ -14,7 +14,7 @@ def check_prices(project: Project, file: str, report: ProblemReport) -> None:
         limits.append("the daily budget that visitors always have")
     if not limits:
         return
-    from agentserve.providers import prices  # Slow, and few agents need it to load.
+    from agentserve.providers.pricing import prices  # Slow, and few agents need it to load.
 
     reachable = project.reachable_models
     for name in dict.fromkeys(m.id for m in reachable if not prices.rates(m, project.env).known):

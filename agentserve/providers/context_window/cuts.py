@@ -12,8 +12,7 @@ from agentserve.providers.context_window.sizes import (
     message_size,
     size,
 )
-from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage, Withheld
-from agentserve.providers.withheld_files import (
+from agentserve.providers.files.withheld_files import (
     LEFT_OUT,
     answered_files,
     files_in,
@@ -21,6 +20,7 @@ from agentserve.providers.withheld_files import (
     unanswered_files,
     withhold,
 )
+from agentserve.providers.types import AssistantMessage, Message, ToolResult, UserMessage, Withheld
 
 # Shares of the budget for messages. A usual cut leaves over half of it free, so cuts are rare.
 _RECENT, _NEWEST, _SUMMARY, _REQUEST = 0.25, 0.65, 0.2, 0.1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from agentserve.providers import registry
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
-from agentserve.providers.http_client import CONNECT_SECONDS, DIRECT
+from agentserve.providers.streaming.http_client import CONNECT_SECONDS, DIRECT
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model
 

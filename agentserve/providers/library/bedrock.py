@@ -14,9 +14,9 @@ from agentserve.hosted_providers import AWS_KEY_NAMES, BY_PREFIX
 from agentserve.providers.clouds.credentials import no_credentials
 from agentserve.providers.endpoint import Account, Endpoint
 from agentserve.providers.failures import ProviderFailure, from_error
-from agentserve.providers.http_client import CONNECT_SECONDS, SILENCE_SECONDS
 from agentserve.providers.library.errors import error_fields
 from agentserve.providers.library.exchange import BLOCKING_STREAMS, Connection
+from agentserve.providers.streaming.http_client import CONNECT_SECONDS, SILENCE_SECONDS
 
 # The library leaves these out for a model that has no cache.
 _CACHED = {"bedrock_cache_instructions": True, "bedrock_cache_messages": True}

@@ -11,8 +11,8 @@ from pydantic_ai.providers.google_cloud import GoogleCloudProvider
 
 from agentserve.providers.clouds.credentials import google_default
 from agentserve.providers.endpoint import Endpoint
-from agentserve.providers.http_client import DIRECT, SILENCE_SECONDS
 from agentserve.providers.library.exchange import Connection
+from agentserve.providers.streaming.http_client import DIRECT, SILENCE_SECONDS
 
 
 def connect(endpoint: Endpoint, stack: AsyncExitStack) -> Connection:

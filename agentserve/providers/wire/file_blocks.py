@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from agentserve.providers.files.withheld_files import label
 from agentserve.providers.types import Message, ModelFile, ToolResult, UserMessage
 from agentserve.providers.wire.exchange import Json
-from agentserve.providers.withheld_files import label
 
 
 def chat_content(text: str, files: Sequence[ModelFile]) -> str | list[Json]:

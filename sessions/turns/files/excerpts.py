@@ -2,7 +2,7 @@
 
 import re
 
-from agentserve.providers.withheld_files import READ_TOOL, label
+from agentserve.providers.files.withheld_files import READ_TOOL, label
 
 START_CHARS = 20_000
 PAGE_CHARS = 40_000

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agentserve.documents.types import Picture, Unreadable
 from agentserve.masking.maskers import mask
-from agentserve.providers.withheld_files import READ_TOOL, label
+from agentserve.providers.files.withheld_files import READ_TOOL, label
 from agentserve.sdk.context import Context
 from agentserve.sdk.files import File
 from agentserve.sdk.tools.decorator import Tool, ToolError, ToolOptions

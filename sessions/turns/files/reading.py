@@ -10,9 +10,9 @@ from agentserve import node_health
 from agentserve.config import get_config
 from agentserve.documents.types import Document, Picture, Unreadable
 from agentserve.masking.maskers import mask
-from agentserve.providers.file_support import NO_TEXT, takes_pdfs
+from agentserve.providers.files.file_support import NO_TEXT, takes_pdfs
+from agentserve.providers.files.withheld_files import READ_TOOL, label, unanswered_files
 from agentserve.providers.types import ModelFile
-from agentserve.providers.withheld_files import READ_TOOL, label, unanswered_files
 from agentserve.sdk.agent import Model
 from agentserve.sdk.events import FileRead, FileUnreadable
 from sessions.attachments.storage import FileGone

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agentserve.documents.types import Picture, Unreadable
+from agentserve.providers.files.withheld_files import files_in, unanswered_files, withhold
 from agentserve.providers.types import (
     AssistantMessage,
     Message,
@@ -14,7 +15,6 @@ from agentserve.providers.types import (
     Request,
     Withheld,
 )
-from agentserve.providers.withheld_files import files_in, unanswered_files, withhold
 from agentserve.sdk.events import FileUnreadable
 from sessions.attachments.storage import FileGone
 from sessions.turns.files import conversions

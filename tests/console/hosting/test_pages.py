@@ -9,7 +9,7 @@ from agentserve.access.models import AuditEntry
 from agentserve.access.tokens import find_token
 from agentserve.deployments import archives
 from agentserve.deployments.models import Deployment, Generation
-from agentserve.providers.price_setting import price_of
+from agentserve.providers.pricing.price_setting import price_of
 from agentserve.secrets.encryption import decrypt
 from agentserve.secrets.models import Secret
 from agentserve.secrets.store import SecretStore

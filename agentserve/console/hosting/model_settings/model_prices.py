@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from agentserve.console.hosting.base import CHANGE_SECRETS
 from agentserve.console.pages import principal, require
 from agentserve.hosted_providers import PRICES_NAME
-from agentserve.providers import price_setting
+from agentserve.providers.pricing import price_setting
 from agentserve.sdk.agent import Model, Price
 from agentserve.secrets import actions
 from agentserve.text.error_hints import reason

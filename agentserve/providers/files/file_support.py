@@ -7,7 +7,8 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
-from agentserve.providers.file_refusals import lacks_the_ability
+from agentserve.providers.files.file_refusals import lacks_the_ability
+from agentserve.providers.files.withheld_files import LEFT_OUT, answered_files, files_in, withhold
 from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import (
     ModelError,
@@ -18,7 +19,6 @@ from agentserve.providers.types import (
     Request,
     Withheld,
 )
-from agentserve.providers.withheld_files import LEFT_OUT, answered_files, files_in, withhold
 from agentserve.sdk.agent import Model
 
 # Many Chat Completions servers pass over a PDF without a word, so they get its text.

@@ -8,9 +8,9 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from agentserve.providers.endpoint import Endpoint
 from agentserve.providers.failures import ProviderFailure, from_response
-from agentserve.providers.http_client import SILENCE_SECONDS, HttpClient
 from agentserve.providers.request_memo import encoded
-from agentserve.providers.ticker import ticker
+from agentserve.providers.streaming.http_client import SILENCE_SECONDS, HttpClient
+from agentserve.providers.streaming.ticker import ticker
 from agentserve.providers.types import Reply
 from agentserve.providers.wire.event_stream import EventSplitter
 from agentserve.providers.wire.exchange import StreamedExchange

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.context_window import budget
 from agentserve.providers.context_window.sizes import message_size
-from agentserve.providers.prices import Rates
+from agentserve.providers.pricing.prices import Rates
 from agentserve.providers.request_memo import MemoizedMessages
 from agentserve.providers.types import Request
 from agentserve.sdk.agent import Model

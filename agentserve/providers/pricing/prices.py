@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 from agentserve.hosted_providers import BY_PREFIX, origin
 from agentserve.providers.keys import base_url
-from agentserve.providers.price_setting import price_of
+from agentserve.providers.pricing.price_setting import price_of
 from agentserve.providers.types import ModelError
 from agentserve.sdk.agent import Model, Price
 from agentserve.sdk.events import Usage

@@ -1,0 +1,1 @@
+"""Models' prices, and what a request may cost."""

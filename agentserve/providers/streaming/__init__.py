@@ -1,0 +1,1 @@
+"""Sends requests to models' servers, and reads their streamed replies."""
