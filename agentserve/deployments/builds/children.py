@@ -1,7 +1,7 @@
 """Runs one of a build's programs within the build's time, and keeps or logs its output."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,10 +24,10 @@ def run(
     cwd: Path,
     *,
     env: Mapping[str, str] | None = None,
-    live: bool = False,
+    show: Callable[[str], None] | None = None,
     confinement: Confinement | None = None,
 ) -> Outcome:
-    """With `live`, the output goes to the log as it comes."""
+    """`show` gets the output as it comes, in whole lines."""
     if confinement:
         launch = confinement.launch(command, cwd, env)
         command, cwd, env = launch.command, launch.cwd, launch.env
@@ -37,8 +37,8 @@ def run(
             output += chunk[: _MOST_BYTES - len(output)]
             over = child.status is not None or time.monotonic() > progress.deadline
             end = len(output) if over else output.rfind(b"\n") + 1
-            if live and end > shown:
-                progress.show(output[shown:end].decode(errors="replace"))
+            if show and end > shown:
+                show(output[shown:end].decode(errors="replace"))
                 shown = end
             if over:
                 break

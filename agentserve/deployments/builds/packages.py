@@ -23,6 +23,8 @@ from agentserve.deployments.builds.requirements import OWN_NAMES, RequirementLin
 from agentserve.harness.workspace.safe_open import open_file
 
 _BLAMED_PIN = re.compile(r"\(constraint\) ([\w.-]+)==")
+# pip prints one for each of the server's packages, which would bury the rest of the build's log.
+_SATISFIED = re.compile(r"^Requirement already satisfied: .*\n", re.MULTILINE)
 _NEED = re.compile(r"^\s+(?:The user requested|(\S+ \S+) depends on) (\w.*)$", re.MULTILINE)
 
 
@@ -139,17 +141,21 @@ def _pin(item: dict[str, Any]) -> str:
 def _pip(
     progress: BuildProgress, root: Path, lines: list[str], options: list[str], *written: Path
 ) -> children.Outcome:
+    def show(text: str) -> None:
+        if news := _SATISFIED.sub("", text):
+            progress.show(news)
+
     quiet = ["--no-input", "--no-color", "--disable-pip-version-check", "--progress-bar=off"]
     command = [sys.executable, "-P", "-u", "-m", "pip", "install", *quiet, *options]
     command += ["--root-user-action=ignore", "-r", _write(root.with_name("wanted.txt"), lines)]
     if not progress.confined:
-        return children.run(progress, command, root, live=True)
+        return children.run(progress, command, root, show=show)
     output = _output_folder(root)
     env = pip_settings.variables() | {"TMPDIR": str(output)}
     # The rest of the build's folder is read-only, because the server reads and writes there later.
     seen = confinement.showing(root.parent, *pip_settings.paths(env))
     allowed = replace(seen, writable=(root, output, *written))
-    return children.run(progress, command, root, env=env, live=True, confinement=allowed)
+    return children.run(progress, command, root, env=env, show=show, confinement=allowed)
 
 
 def _output_folder(root: Path) -> Path:

@@ -32,6 +32,11 @@ def test_only_what_the_server_lacks_is_installed(operator, pinned_generation):
     assert operator.call("holder", "versions") == ["1.0", "1.0"]
 
 
+def test_the_log_names_new_packages_and_not_those_that_the_server_has(pinned_generation):
+    assert "Would install" in pinned_generation["log"]
+    assert "already satisfied" not in pinned_generation["log"]
+
+
 def test_a_redeploy_needs_no_registry_and_drops_what_is_no_longer_declared(operator):
     wheels = [make_wheel(operator.wheels, name, "1.0") for name in ("stays", "goes")]
     first = live(operator.upload("offline", {"requirements.txt": "stays\ngoes\nhttpx"}))
