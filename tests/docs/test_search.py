@@ -28,6 +28,9 @@ QUESTIONS = {
     "call an API from its OpenAPI document": "rest-apis",
     "roll back a deployment": "deployments",
     "postgres cluster": "cluster",
+    "getting started": "concepts",
+    "change port": "troubleshooting",
+    "delete conversation": "admin",
 }
 
 
