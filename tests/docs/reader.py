@@ -69,7 +69,7 @@ class Reader(ExitStack):
         first_line = re.match(r"\{?# ([^\s,]+)(, at the end)?", text) if named else None
         path = self.folder / (first_line[1] if first_line else re.findall("`(.+?)`", above)[-1])
         if first_line and first_line[2]:
-            text = path.read_text("utf-8") + text
+            text = path.read_text("utf-8-sig") + text
         path.write_text(text, encoding="utf-8-sig", newline="\r\n")
         return path
 

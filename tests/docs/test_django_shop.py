@@ -1,4 +1,4 @@
-"""Follows the Django tutorial up to its deploy, which tests/host/django_project covers."""
+"""Follows the Django tutorial. The deploy itself is covered in tests/host/django_project."""
 
 import json
 import re
@@ -60,4 +60,15 @@ def test_a_signed_in_customer_sees_only_their_own_order_and_staff_approve_its_ca
 
         page.reload()
         expect(page.get_by_text("Order 1: Teapot, cancelled")).to_be_visible()
-        assert reader.unread == []
+
+        page.close()
+        staff.close()
+        reader.agent_server.close()
+        while reader.unread:
+            reader.save()
+        reader.env["SHOP_DATABASE_URL"] = f"sqlite:///{tmp_path}/moved.sqlite3"
+        (reader.folder / "db.sqlite3").rename(tmp_path / "moved.sqlite3")
+        assert reader.type("agentserve validate --dir support") == "support: ok\n"
+        query = "print(Order.objects.get(id=1).status)"
+        shell = f"DATABASE_URL=$SHOP_DATABASE_URL python manage.py shell -v0 -c '{query}'"
+        assert reader.type(shell) == "cancelled\n"
