@@ -2,6 +2,12 @@
 
     python -m benchmarks.end_users
 
+In a flood, one user's 64 connections each start a turn as soon as the last ends or is refused,
+while other users send one turn at a time. Floods alternate with quiet spells, with the default
+limits and with the rate limit lifted. A user's share is a number of turns a second, so the ratio
+rises on a busy machine. For CPU time, rounds alternate between a loopback caller, users with tokens
+from the server, and users with JWTs.
+
 It exits with 1 if a flood doubles another user's median time to first text, or a turn with a
 user's token takes 10% more CPU than a loopback one.
 """

@@ -2,6 +2,11 @@
 
     python -m benchmarks.hosts
 
+One agent is loaded twice, into this process and into a host. Rounds of calls alternate between the
+two, and the figure is the difference of their medians. Memory is PSS, because forked hosts share
+most of their pages. It is read for one idle host, and for a server with 50 deployed agents, 10 s
+after the last has gone live and 10 s after a restart.
+
 It exits with 1 if a call adds 1 ms, an idle host takes 60 MB, or a server whose deployed agents
 have no traffic takes 400 MB.
 """

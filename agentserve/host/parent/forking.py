@@ -1,4 +1,10 @@
-"""Has a fork server make hosts, which spares each of them the import of the SDK."""
+"""Has a fork server make hosts, which spares each of them the import of the SDK.
+
+It holds none of the server's keys. A host that is confined, or has packages or an interpreter of
+its own, starts as a new interpreter instead. Forked hosts share one seed for `hash()`, and `ps`
+shows them with the fork server's command line. If it is killed its hosts go on, but their exit
+status is lost.
+"""
 
 import asyncio
 import json
