@@ -23,7 +23,8 @@ def test_every_link_and_image_of_the_served_manual_leads_somewhere(reader):
     for here, page in served.items():
         article = page.text.partition("<article")[2].partition("</article>")[0]
         assert "<h1" in article
-        for link in re.findall(r'<(?:a href|img src)="(?!https://)([^"]+)"', article):
+        # A tutorial's http:// links lead to servers that its reader starts.
+        for link in re.findall(r'<(?:a href|img src)="(?!https?://)([^"]+)"', article):
             path, anchor = urldefrag(urljoin(here, link))
             target = served.get(path) or reader.get(path)
             if target.status_code != 200 or (anchor and f' id="{anchor}"' not in target.text):
