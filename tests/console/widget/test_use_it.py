@@ -46,6 +46,7 @@ def new_admin_page(new_page, store, admin):
 def tab(new_admin_page):
     page = new_admin_page("/admin/agents/store/")
     page.get_by_role("link", name="Use it").click()
+    page.wait_for_url("**/use/")  # This also waits for the script behind the Copy buttons.
     return page
 
 
@@ -74,7 +75,7 @@ def run(*command, token="", **env):
 
 
 def test_the_calls_for_a_program_work_with_the_token_that_the_tab_makes(tab, model):
-    assert len(tab.locator("pre").all()) == 7, "Each snippet needs a test here."
+    expect(tab.locator("pre"), "Each snippet needs a test here.").to_have_count(7)
     token, python = make_token(tab, "Make a token"), (sys.executable, "-Pc")
     model.add(say("By curl."), say("By Python."), say("By openai."))
     answer = json.loads(run("sh", "-c", copy(tab, "curl"), token=token))
