@@ -3,20 +3,29 @@
 import asyncio
 import json
 import logging
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
 
+from django.db import connection
 from django.db.models import Q
 
 from agentserve import Tool
 from agentserve.harness.tools.task import TaskTool
 from agentserve.sdk.events import Action, ApprovalRequested
+from agentserve.web.errors import DATABASE_DOWN
 from sessions.lifecycle import call_results, deferred_calls, turn_end
 from sessions.lifecycle.queue import Claim
-from sessions.models import Approval, Turn
+from sessions.log.transaction import LostClaim
+from sessions.models import Approval, Session, Turn
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.workspaces import folders
 from sessions.workspaces.held_files import HeldFiles
 
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.5
 MOST_PENDING = 20
 FILES_GONE = "The call did not run. The files that it was approved with are no longer there."
 
@@ -28,7 +37,7 @@ def can_defer(claim: Claim, tool: Tool) -> bool:
     # A task has no later turn. Checkouts and subagents use the workspace itself, never a copy.
     if claim.log.task or claim.top.agent.runtime == "cloud" or isinstance(tool, TaskTool):
         return False
-    return not folders.is_shared(_workspace(claim), claim.log.id)
+    return not folders.is_shared(folders.workspace_of(claim.log.agent, claim.log.id), claim.log.id)
 
 
 async def put_up(journal: Journal, action: Action, ask: ApprovalRequested) -> None:
@@ -37,9 +46,8 @@ async def put_up(journal: Journal, action: Action, ask: ApprovalRequested) -> No
     if not refusal:
         held = HeldFiles(claim.log.agent, claim.log.id, action.call_id)
         try:
-            await asyncio.to_thread(held.take, _workspace(claim))
+            await _under_claim(claim, held.take)
         except OSError as error:
-            await asyncio.to_thread(held.remove)
             refusal = f"The workspace could not be copied for it: {error.strerror}."
     if refusal:
         failed = call_results.result(action, "failed", f"This call was not put up. {refusal}")
@@ -57,10 +65,14 @@ def files_of(journal: Journal, action: Action) -> HeldFiles | None:
     return HeldFiles(log.agent, log.id, action.call_id) if is_late else None
 
 
+async def prepare_repeat(claim: Claim, held: HeldFiles) -> None:
+    await _under_claim(claim, held.stop_earlier_runs)
+
+
 async def bring_back(claim: Claim, held: HeldFiles) -> str:
     """Apply the call's changes to the workspace. Return what the model has to know of that."""
     try:
-        aside = await asyncio.to_thread(held.bring_back, _workspace(claim))
+        aside = await _under_claim(claim, held.bring_back)
     except OSError as error:
         logger.exception("The files of an approved call could not be brought back")
         return f"Its changes to files may be missing from the workspace: {error.strerror}."
@@ -70,8 +82,28 @@ async def bring_back(claim: Claim, held: HeldFiles) -> str:
     return f"It changed files that had changed since. Those stay, and its versions are at {places}."
 
 
-def _workspace(claim: Claim) -> Path:
-    return folders.workspace_of(claim.log.agent, claim.log.id)
+async def _under_claim(claim: Claim, work: Callable[[Callable[[], None]], T]) -> T:
+    """A large copy takes time, so it gets a thread that is none of those that answer requests."""
+    while True:
+        folders.require_shared()
+        try:
+            return await asyncio.to_thread(_work_under_claim, claim, work)
+        except DATABASE_DOWN:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _work_under_claim(claim: Claim, work: Callable[[Callable[[], None]], T]) -> T:
+    with closing(connection):
+        try:
+            return work(partial(_require, claim))
+        except OSError:
+            _require(claim)  # It is no fault if the turn's next owner has taken the files away.
+            raise
+
+
+def _require(claim: Claim) -> None:
+    if not Session.objects.filter(id=claim.log.id, claim=claim.token).exists():
+        raise LostClaim
 
 
 def _why_not(claim: Claim, ask: ApprovalRequested) -> str:

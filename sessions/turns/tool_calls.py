@@ -173,8 +173,11 @@ class ToolCalls:
             if held:
                 await deferred_calls.bring_back(self.journal.claim, held)
             return call_results.lost(action)
-        if held and not call.started and not await asyncio.to_thread(held.are_kept):
-            return call_results.result(action, "failed", deferred_calls.FILES_GONE)
+        if held and not await asyncio.to_thread(held.are_kept):
+            gone = call_results.result(action, "failed", deferred_calls.FILES_GONE)
+            return call_results.lost(action) if call.started else gone
+        if held and call.started:
+            await deferred_calls.prepare_repeat(self.journal.claim, held)
         if tool is None:
             return client_calls.plan(self.journal.turn, action) or call_results.result(
                 action, "failed", self.project.explain_missing(action.tool_name)

@@ -8,6 +8,7 @@ from agentserve.config import get_config
 from agentserve.harness.workspace.file_lock import file_lock
 from agentserve.web.errors import Refusal
 from sessions.lifecycle.queue import Claim
+from sessions.log.transaction import LostClaim
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.workspaces import attached_files, folders, message_files
 
@@ -41,4 +42,6 @@ async def _write(claim: Claim, row_id: int) -> Refusal | None:
             await retry_on_outage(message_files.write, claim.log.id, claim.token, row_id)
         except Refusal as refusal:
             return refusal
+        except LostClaim:
+            pass  # The turn's next commit raises it, and its task may be gone by now.
     return None

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from agentserve.harness.tools.shell import Script, Shell
-from agentserve.harness.workspace.writes import file_targets, replace_file
+from agentserve.harness.workspace.writes import add_file, file_targets
 from agentserve.loader import Project
 from sessions.attachments import storage
 from sessions.attachments.session_files import files_of
@@ -42,4 +42,4 @@ def _copy(workspace: Path, name: str, file_id: str) -> None:
     [path] = file_targets(workspace, {name: ""}, lambda _: False).values()
     if not path.exists():
         with storage.open_file(file_id) as stored:
-            replace_file(path, stored.read())
+            add_file(path, stored.read())

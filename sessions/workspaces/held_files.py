@@ -2,14 +2,15 @@
 
 The call runs in the copy, so nothing that is written after the request can change what it does.
 The copy is beside the workspaces, where a confined tool reaches it. The list of what it held at
-first is where no tool does.
+first is where no tool does. A turn changes these, and the workspace, only through `drafts`.
 """
 
+import errno
 import hashlib
 import json
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedReader
@@ -17,11 +18,14 @@ from pathlib import Path
 from typing import cast
 
 from agentserve.config import get_config
+from agentserve.harness.workspace import slots
 from agentserve.harness.workspace.safe_open import open_folder, open_inside
 from agentserve.harness.workspace.trees import copy_tree, remove_tree
 from agentserve.harness.workspace.writes import real_root, replace_file
+from sessions.workspaces.drafts import Drafts, revoke, take_over
 
 _CONFLICTS = "approved-calls"
+_DRAFTS = ".drafts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,50 +36,82 @@ class HeldFiles:
 
     @property
     def folder(self) -> Path:
-        name = f"{self.session_id}.{self.call_id}"
-        return get_config().state / "workspaces" / self.agent / name
+        return _slots(self.agent) / f"{self.session_id}.{self.call_id}"
 
     @property
     def _listing(self) -> Path:
         return _listings(self.session_id) / self.agent / self.call_id
 
-    def take(self, workspace: Path) -> None:
-        """The listing is made first, so that `remove_all` finds a copy that a crash cut short."""
-        listing, copy = real_root(self._listing), real_root(self.folder)
-        replace_file(listing, b"{}")
-        remove_tree(copy)
-        if workspace.is_dir():
-            copy_tree(real_root(workspace), copy)
-            replace_file(listing, json.dumps(_digests(copy)).encode())
+    @property
+    def _workspace(self) -> Path:
+        slot = _slots(self.agent) / self.session_id
+        return slots.linked_folder(slot) or slot
+
+    @property
+    def _workspace_drafts(self) -> Path:
+        return _drafts_for(self._workspace.with_name(self.folder.name))
+
+    def take(self, require_claim: Callable[[], None]) -> None:
+        """The listing's folder is made first, so `remove_all` finds a copy that was cut short."""
+        copy = real_root(self.folder)
+        with (
+            take_over(_drafts_for(self._listing), require_claim) as listings,
+            take_over(_drafts_for(copy), require_claim) as copies,
+        ):
+            if has_files := self._workspace.is_dir():
+                copy_tree(real_root(self._workspace), copies.path / "new")
+            replace_file(listings.path / "new", json.dumps(_digests(copies.path / "new")).encode())
+            listings.publish("new", real_root(self._listing))
+            if os.path.lexists(copy):
+                copies.discard(copy)
+            if has_files:
+                copies.publish("new", copy)
 
     def are_kept(self) -> bool:
-        return self._listing.is_file() and (self.folder.is_dir() or not self._first_digests())
+        try:
+            return not self._first_digests() or self.folder.is_dir()
+        except FileNotFoundError:
+            return False
 
-    def bring_back(self, workspace: Path) -> dict[str, str]:
+    def stop_earlier_runs(self, require_claim: Callable[[], None]) -> None:
+        """Before the call runs again, or a node that wakes would bring back half of a file."""
+        with take_over(self._workspace_drafts, require_claim):
+            pass
+
+    def bring_back(self, require_claim: Callable[[], None]) -> dict[str, str]:
         """Apply the call's changes to the workspace. It is safe to repeat.
 
         A file that the conversation has changed too stays. Return where the call's own versions
         of those are, by their paths.
         """
-        copy, live = real_root(self.folder), real_root(workspace)
+        with take_over(self._workspace_drafts, require_claim) as drafts:
+            if not self.are_kept():  # It would look as if the call had deleted every file.
+                raise FileNotFoundError(errno.ENOENT, "The call's copy of it is gone")
+            return self._apply(drafts)
+
+    def _apply(self, drafts: Drafts) -> dict[str, str]:
+        copy, live = real_root(self.folder), real_root(self._workspace)
         before, after = self._first_digests(), _digests(copy)
-        changed, in_conflict = set(), set()
-        for name in sorted(before.keys() | after.keys(), key=lambda name: name in after):
-            if after.get(name) == before.get(name):
-                continue
-            now = _digest_at(live / name)
-            if now in (None, before.get(name)):
-                with suppress(FileNotFoundError), open_folder((live / name).parent) as folder:
-                    os.unlink(Path(name).name, dir_fd=folder)
-                changed.add(name)
-            elif name in after and now != after[name]:
-                in_conflict.add(name)
-        aside = f"{_CONFLICTS}/{self.call_id}"
-        _copy_only(changed & after.keys(), copy, live)
-        _copy_only(in_conflict, copy, live / aside)
-        return {name: f"{aside}/{name}" for name in sorted(in_conflict)}
+        written = {name for name in after if after[name] != before.get(name)}
+        _copy_only(written, copy, drafts.path / "new")
+        for name in sorted(before.keys() - after.keys()):
+            if _digest_at(live / name) == before[name]:
+                drafts.discard(live / name)
+        aside = {}
+        for name in sorted(written):
+            if (now := _digest_at(live / name)) in (None, before.get(name)):
+                drafts.publish(f"new/{name}", live / name)
+            elif now != after[name]:
+                aside[name] = f"{_CONFLICTS}/{self.call_id}/{name}"
+        for name, place in aside.items():
+            if _digest_at(live / place) is None:
+                drafts.publish(f"new/{name}", live / place)
+        return aside
 
     def remove(self) -> None:
+        """The drafts go first, so that nobody acts on a copy of which a part is gone."""
+        for place in self._workspace_drafts, _drafts_for(self.folder), _drafts_for(self._listing):
+            revoke(place)
         remove_tree(self.folder)
         self._listing.unlink(missing_ok=True)
 
@@ -84,13 +120,25 @@ class HeldFiles:
 
 
 def remove_all(session_id: str) -> None:
-    for listing in list(_listings(session_id).glob("*/*")):
-        HeldFiles(listing.parent.name, session_id, listing.name).remove()
+    for listings in list(_listings(session_id).glob("*/")):
+        # A call that outlasted its turn may have written to its copy after that was removed.
+        copies = _slots(listings.name).glob(f"{session_id}.*")
+        for name in {path.name for path in (*copies, *listings.glob("*"))}:
+            call_id = name.removeprefix(f"{session_id}.").removesuffix(_DRAFTS)
+            HeldFiles(listings.name, session_id, call_id).remove()
     remove_tree(_listings(session_id))
+
+
+def _slots(agent: str) -> Path:
+    return get_config().state / "workspaces" / agent
 
 
 def _listings(session_id: str) -> Path:
     return get_config().state / "held-files" / session_id
+
+
+def _drafts_for(path: Path) -> Path:
+    return path.with_name(path.name + _DRAFTS)
 
 
 def _copy_only(names: Collection[str], source: Path, target: Path) -> None:

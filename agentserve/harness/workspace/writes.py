@@ -75,6 +75,13 @@ def replace_file(path: Path, content: bytes) -> None:
         flush(folder)
 
 
+def add_file(path: Path, content: bytes) -> None:
+    """As `replace_file`, but a file that is there stays, however late it came."""
+    with suppress(FileExistsError):
+        for folder in _put(path, content, os.link):
+            flush(folder)
+
+
 def real_path(path: Path) -> Path:
     """`path` with its links followed. Raises OSError for a loop of links."""
     # On a loop realpath gives up and leaves the rest unresolved, where a link could still hide.
@@ -118,7 +125,7 @@ def _refusal(name: str, fault: str) -> ValueError:
     return ValueError(f"The path {name[:200]!r} {fault}.")
 
 
-def _put(path: Path, content: bytes) -> set[Path]:
+def _put(path: Path, content: bytes, place: Callable[..., None] = os.replace) -> set[Path]:
     """Swap a flushed file into place. Returns the folders whose entries changed."""
     changed = {path.parent} | {folder.parent for folder in path.parents if not folder.exists()}
     draft = f".draft-{uuid.uuid4().hex}"
@@ -131,7 +138,7 @@ def _put(path: Path, content: bytes) -> set[Path]:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+            place(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=folder)
