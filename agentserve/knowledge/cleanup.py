@@ -7,8 +7,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from agentserve import jobs
+from agentserve.jobs.write_pause import short_write
 from agentserve.knowledge.engines import keywords, pgvector
-from agentserve.knowledge.indexing.pacing import short_write
 from agentserve.knowledge.models import Collection, Document, VectorBlock
 from agentserve.loader.declarations.knowledge import KnowledgeSettings
 

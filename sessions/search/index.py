@@ -17,6 +17,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from agentserve.access.end_users.visibility import shown_event
+from agentserve.jobs.write_pause import pause_since
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from sessions.log.transaction import Log, Transaction
@@ -50,8 +51,7 @@ def catch_up(sessions: QuerySet[Session], seconds: float) -> bool:
         if (began := time.monotonic()) > deadline:
             return False
         if waiting := _index_some(waiting):
-            # SQLite's write lock has no queue, and turns need their share of it.
-            time.sleep(time.monotonic() - began)
+            pause_since(began)
     return True
 
 

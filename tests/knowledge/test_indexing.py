@@ -10,7 +10,7 @@ from django.utils import timezone
 from agentserve.knowledge import cleanup, scope
 from agentserve.knowledge.corpus import Corpus
 from agentserve.knowledge.engines import keywords, pgvector
-from agentserve.knowledge.indexing import job, pacing
+from agentserve.knowledge.indexing import job
 from agentserve.knowledge.models import Collection, Document, Passage, VectorBlock
 from agentserve.loader import LoadError, load
 from agentserve.text.words import query_words
@@ -56,7 +56,7 @@ def test_only_changed_files_are_indexed_again_and_each_version_finds_its_own(cor
 
 
 def test_part_of_a_first_index_is_never_searched_and_a_cut_job_goes_on(corpus_of, monkeypatch):
-    monkeypatch.setattr(pacing, "_SLICE_SECONDS", -1)
+    monkeypatch.setattr("agentserve.knowledge.indexing.progress._SLICE_SECONDS", -1)
     corpus = corpus_of(NOTES)
     for done in (1, 2, 3):
         assert scope.scope_of(corpus, run(corpus)) is None

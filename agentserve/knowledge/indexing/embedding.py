@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Iterator
 
+from agentserve.jobs.write_pause import short_write
 from agentserve.knowledge.corpus import Corpus
 from agentserve.knowledge.engines import pgvector, vectors
-from agentserve.knowledge.indexing.pacing import Progress, short_write
 from agentserve.knowledge.indexing.passages import with_context
+from agentserve.knowledge.indexing.progress import Progress
 from agentserve.knowledge.models import Collection, Document, Passage, VectorBlock, passage_range
 from agentserve.providers import embeddings
 

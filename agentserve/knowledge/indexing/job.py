@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agentserve import jobs
 from agentserve.knowledge.corpus import Corpus
-from agentserve.knowledge.indexing.pacing import IndexingError, OutOfTime, Progress, Superseded
+from agentserve.knowledge.indexing.progress import IndexingError, OutOfTime, Progress, Superseded
 from agentserve.knowledge.models import Collection
 from agentserve.masking.maskers import mask
 from agentserve.providers.types import ModelError

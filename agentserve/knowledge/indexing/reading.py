@@ -14,10 +14,11 @@ from agentserve.documents import signatures, types
 from agentserve.documents.formats import detection
 from agentserve.documents.reader import read_file
 from agentserve.documents.types import Unreadable
+from agentserve.jobs.write_pause import short_write
 from agentserve.knowledge.corpus import Corpus
 from agentserve.knowledge.engines import keywords
-from agentserve.knowledge.indexing.pacing import IndexingError, Progress, short_write
 from agentserve.knowledge.indexing.passages import pieces_of, title_of, with_context
+from agentserve.knowledge.indexing.progress import IndexingError, Progress
 from agentserve.knowledge.models import Collection, Document, Passage, passage_range
 from agentserve.text.words import words_of
 

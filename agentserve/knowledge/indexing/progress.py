@@ -1,10 +1,6 @@
-"""Keeps a job from holding up the server's turns, and other jobs."""
+"""Records how far an indexing job is, and says when the job must stop."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from django.db import connection, transaction
 
 from agentserve.knowledge.models import Collection
 
@@ -22,16 +18,6 @@ class Superseded(Exception):
 
 class IndexingError(Exception):
     """Its message says what stops the work. The job is tried again later."""
-
-
-@contextmanager
-def short_write() -> Iterator[None]:
-    """SQLite's write lock has no queue, so each transaction is followed by as long a pause."""
-    with transaction.atomic():
-        began = time.monotonic()
-        yield
-    if connection.vendor == "sqlite":
-        time.sleep(time.monotonic() - began)
 
 
 class Progress:
