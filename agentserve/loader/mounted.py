@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentserve.agent_files.problems import LoadError, Problem, ProblemReport
 from agentserve.config import get_config
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.host.parent.temporary import temporary_host
 from agentserve.loader.declarations.config import load_env
 from agentserve.loader.folder import load
@@ -21,7 +21,7 @@ def mounted_spec(folder: Path) -> HostSpec:
     root = folder.resolve()
     if not (python := load_env(root, ProblemReport()).files.get(PYTHON_VARIABLE)):
         return HostSpec()
-    from agentserve.host.parent.interpreter import UnfitInterpreter, spec_for
+    from agentserve.host.parent.launching.interpreter import UnfitInterpreter, spec_for
 
     # Not resolved: a virtual environment's python is a link to the system's.
     path = Path(os.path.normpath(root / os.path.expanduser(python)))  # noqa: PTH111

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from agentserve import bootstrap, logs, node_health, state
 from agentserve.config import Config, get_config
-from agentserve.host.parent import forking
+from agentserve.host.parent.launching import forking
 from agentserve.loader import find_agents
 from agentserve.server import listening, signals
 from agentserve.server.allocator import release_large_blocks

@@ -12,7 +12,7 @@ import psutil
 from agentserve import Context, Tool
 from agentserve.harness.calls.checked import check_call
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.loader import Project, load
 from benchmarks.compare import usage
 from benchmarks.compare.servers import AGENTS

@@ -13,7 +13,7 @@ from agentserve import File, SessionInfo
 from agentserve.access.permissions import needs
 from agentserve.deployments import generation_header
 from agentserve.deployments.api import AgentView
-from agentserve.host.parent.large_answers import JsonText, joined
+from agentserve.host.parent.calling.large_answers import JsonText, joined
 from agentserve.sdk.principals import user_of
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body

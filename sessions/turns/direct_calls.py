@@ -21,7 +21,7 @@ from agentserve.harness.calls.execution import CallOutcome, check_times
 from agentserve.harness.calls.policy import is_gated
 from agentserve.harness.tools.shell import Script
 from agentserve.host.errors import HostError
-from agentserve.host.parent.large_answers import JsonText
+from agentserve.host.parent.calling.large_answers import JsonText
 from agentserve.loader import Project
 from agentserve.masking.maskers import for_agent, mask
 from agentserve.sdk.events import (

@@ -5,7 +5,7 @@ import shutil
 import psutil
 import pytest
 
-from agentserve.host.parent.forking import ENTRY
+from agentserve.host.parent.launching.forking import ENTRY
 from agentserve.testing import call, say
 from tests.cloud.repositories import pid_at
 from tests.servers import ok

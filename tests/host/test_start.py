@@ -5,7 +5,7 @@ import asyncio
 from agentserve.agent_files.problems import ProblemReport
 from agentserve.agent_files.snapshot import Snapshot
 from agentserve.host.manifest import FileManifest
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.host.parent.temporary import temporary_host
 from tests.servers import eventually
 

@@ -12,7 +12,7 @@ from agentserve.agent_files.modules import INSTALL_ADVICE
 from agentserve.config import get_config
 from agentserve.deployments import confinement
 from agentserve.deployments.builds.progress import BuildError, BuildProgress
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.host.parent.temporary import temporary_host
 from agentserve.loader import LoadError, Problem, Project, load
 from agentserve.secrets.store import secret_store

@@ -16,7 +16,7 @@ from agentserve.deployments.mounts.stored_manifest import StoredManifest
 from agentserve.host.errors import HostError
 from agentserve.host.manifest import Manifest
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.loader import LoadError, Problem, load
 from agentserve.loader.declarations.subagents import as_generation
 from agentserve.loader.mounted import mounted_spec

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from agentserve import __version__
 from agentserve.deployments.models import Generation
 from agentserve.host.manifest import Manifest
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 from agentserve.secrets.encryption import decrypt, encrypt
 from agentserve.secrets.store import secret_store
 

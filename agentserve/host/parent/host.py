@@ -4,10 +4,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -15,10 +14,11 @@ from typing import Any, NoReturn, TypeVar
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError
 from agentserve.host.manifest import FileManifest, Manifest
-from agentserve.host.parent import forking
 from agentserve.host.parent.agent_import import AgentImport, place_of_import
 from agentserve.host.parent.backoff import Backoff
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching import forking
+from agentserve.host.parent.launching.launch import HostSpec
+from agentserve.host.parent.on_start import Starter, Starters
 from agentserve.host.parent.process import STOPPED, HostProcess
 from agentserve.host.parent.status import HostStatus, status_of
 from agentserve.masking.maskers import for_agent
@@ -29,11 +29,6 @@ T = TypeVar("T")
 
 logger = logging.getLogger("agentserve.hosts")
 
-starting_process: ContextVar[HostProcess | None] = ContextVar("starting_process", default=None)
-"""The process that an `on_start` is for."""
-
-# How long calls wait for a replacement's `on_start`, which need never return.
-_ON_START_SECONDS = 1
 _START_ATTEMPTS = 3
 # A released host waits this long for the `on_stop` or the direct call that may still need it.
 _RELEASED_SECONDS = 1
@@ -76,7 +71,7 @@ class Host:
         self._alone = asyncio.Lock()
         self._apart: HostProcess | None = None
         self._wanting_apart = 0
-        self._starters: dict[Callable[[], Coroutine[Any, Any, None]], set[asyncio.Task[None]]] = {}
+        self._starters = Starters(self._backoff)
         self._lost = asyncio.Event()
 
     @property
@@ -164,15 +159,12 @@ class Host:
             return await work
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
-    async def keep_started(self, starter: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
+    async def keep_started(self, starter: Starter) -> NoReturn:
         """Keep a process running, and run `starter` for each new one, until cancelled."""
         with self.held():
             with suppress(HostError):
                 await self.ready()
-            tasks = self._starters[starter] = set()
-            try:
-                if self.process:
-                    self._start_in(self.process, starter)
+            async with self._starters.including(starter, self.process):
                 while True:
                     self._lost.clear()
                     if self.process:
@@ -180,10 +172,6 @@ class Host:
                     await asyncio.sleep(self._backoff.on_start_delay)
                     with suppress(HostError):
                         await self.ready()
-            finally:
-                del self._starters[starter]
-                if running := [task for task in tasks if task.cancel()]:
-                    await asyncio.wait(running)
 
     @asynccontextmanager
     async def process_apart(self) -> AsyncIterator[HostProcess]:
@@ -297,23 +285,8 @@ class Host:
                 raise
             process.kill(why := f"The agent does not load. {error}", failed=True)
             raise HostError(why) from None
-        started = [self._start_in(process, starter) for starter in self._starters]
-        if started and not self._backoff.on_start_delay:
-            await asyncio.wait(started, timeout=_ON_START_SECONDS)
+        await self._starters.run_in(process)
         return process
-
-    def _start_in(
-        self, process: HostProcess, starter: Callable[[], Coroutine[Any, Any, None]]
-    ) -> "asyncio.Task[None]":
-        async def start() -> None:
-            await asyncio.sleep(self._backoff.on_start_delay)
-            starting_process.set(process)
-            await starter()
-
-        task = self.loop.create_task(start(), context=process.variables.copy())
-        self._starters[starter].add(task)
-        task.add_done_callback(self._starters[starter].discard)
-        return task
 
     def _record_failure(self, why: str) -> None:
         logger.error("%s: %s", self.slug, why, extra={"agent": self.slug})

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import itertools
 import logging
 import os
 import signal
@@ -11,18 +10,19 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from agentserve import logs
 from agentserve.host import callbacks, notices
 from agentserve.host.calls import SetUpBreakpoints
-from agentserve.host.errors import Failure, HostDied
-from agentserve.host.parent.callback_handlers import HANDLERS, CallScope
+from agentserve.host.errors import HostDied
+from agentserve.host.parent.calling.callback_handlers import HANDLERS, CallScope
+from agentserve.host.parent.calling.kept_errors import KeptErrors
+from agentserve.host.parent.calling.open_call import OpenCall, call_back
 from agentserve.host.parent.debugger import terminal_address
-from agentserve.host.parent.launch import HostSpec, launch
+from agentserve.host.parent.launching.launch import HostSpec, launch
 from agentserve.host.parent.output import HostOutput
 from agentserve.host.parent.spans import CallTrace, call_trace
 from agentserve.host.parent.status import HostStatus
@@ -36,14 +36,9 @@ logger = logging.getLogger("agentserve.hosts")
 
 STOPPED = "The agent's process was stopped."
 
-# How many of the server's own exceptions are kept, in case the agent's code passes one on.
-_KEPT_ERRORS = 64
 # A host that keeps the server's loop this long is not read for as long again.
 _SLICE_SECONDS = 0.01
 _MAX_UNREAD_BYTES = 2**30
-_CALLBACKS_AT_ONCE = 8
-# These mostly wait, and so take none of a call's places.
-_WAITING_CALLBACKS = (callbacks.WaitForTurn, callbacks.CallTool, callbacks.CallMcpTool)
 _OUTPUT = (callbacks.Logged, callbacks.Printed, callbacks.SpanEnded)
 _NOTICES = (*_OUTPUT, notices.Began, notices.Blocked, notices.Piece)
 
@@ -60,35 +55,13 @@ class Owner(Protocol):
     def ended(self, process: "HostProcess", *, failed: bool) -> None: ...
 
 
-@dataclass
-class OpenCall:
-    id: int
-    answer: asyncio.Future[Any]
-    scope: CallScope | None
-    lasting: bool
-    began_at: float | None = None
-    pieces: list[bytes] = field(default_factory=list)
-    callbacks: dict[asyncio.Task[Any], type] = field(default_factory=dict)
-    variables: contextvars.Context = field(default_factory=contextvars.copy_context)
-
-    @cached_property
-    def places(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(_CALLBACKS_AT_ONCE)
-
-    def cancel_callbacks(self, *kinds: type) -> None:
-        for task, kind in self.callbacks.items():
-            if kind in kinds:
-                task.cancel()
-
-
 class HostProcess(asyncio.Protocol):
     """Everything here runs on one event loop."""
 
     def __init__(self, owner: Owner) -> None:
         self._owner, self._loop = owner, asyncio.get_running_loop()
         self._calls: dict[int, OpenCall] = {}
-        self._errors: dict[int, BaseException] = {}
-        self._error_numbers = itertools.count(1)
+        self._errors = KeptErrors()
         self._transport: asyncio.Transport | None = None
         self.variables = contextvars.Context()
         self.variables.run(logs.bind, agent=owner.slug)
@@ -99,7 +72,9 @@ class HostProcess(asyncio.Protocol):
         self._output = HostOutput(owner.root, self._note_block)
         self._trace: CallTrace | None = None
         accepted = [*_NOTICES, *HANDLERS]
-        self._wire = Wire(self._write, accepted, self._serve, self._describe, self._rebuild)
+        self._wire = Wire(
+            self._write, accepted, self._serve, self._errors.describe, self._errors.rebuild
+        )
         self._socket, theirs = socket.socketpair()
         with theirs:
             try:
@@ -274,45 +249,13 @@ class HostProcess(asyncio.Protocol):
                 too_many = len(call.pieces) * notices.PIECE_BYTES > notices.MAX_ANSWER_BYTES
                 if too_many or len(message.data) > notices.PIECE_BYTES:
                     raise ValueError("an answer is too large")
-        else:
-            return self._call_back(call, message)
+        elif not self.ended:
+            return call_back(call, message)
         return None
-
-    def _call_back(self, call: OpenCall | None, message: Any) -> asyncio.Task[Any] | None:
-        if self.ended:
-            return None
-        if not (call and (scope := call.scope)):
-            raise RuntimeError(
-                "This ctx belongs to a call that has ended. Use ctx.defer for work that follows it."
-            )
-        if len(call.callbacks) >= 2 * notices.MAX_OPEN_CALLBACKS:
-            raise RuntimeError("This ctx has too many requests in progress.")
-
-        async def answer() -> Any:
-            if isinstance(message, _WAITING_CALLBACKS):
-                return await HANDLERS[type(message)](scope, message)
-            async with call.places:
-                return await HANDLERS[type(message)](scope, message)
-
-        task = self._loop.create_task(answer(), context=call.variables.copy())
-        call.callbacks[task] = type(message)
-        task.add_done_callback(call.callbacks.pop)
-        return task
 
     def _note_block(self, place: str) -> None:
         self.blocked_since = time.monotonic()
         self.variables.copy().run(self._output.blocked, self._owner.status, place)
-
-    def _describe(self, error: BaseException) -> Failure:
-        failure = Failure.of(error, with_traceback=False)
-        if isinstance(error, Exception):
-            failure.origin = next(self._error_numbers)
-            self._errors[failure.origin] = error
-            self._errors.pop(failure.origin - _KEPT_ERRORS, None)
-        return failure
-
-    def _rebuild(self, failure: Failure) -> BaseException:
-        return failure.exception(self._errors.pop(failure.origin, None))
 
     def _listen_to_output(self) -> None:
         if not self.ended:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from anyio.from_thread import start_blocking_portal
 
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.launch import HostSpec
+from agentserve.host.parent.launching.launch import HostSpec
 
 
 @contextmanager

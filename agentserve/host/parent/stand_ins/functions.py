@@ -5,9 +5,9 @@ from typing import Any
 
 from agentserve.harness.calls.threads import RemoteFunction, RemoteJob
 from agentserve.host import calls, manifest
-from agentserve.host.parent import large_answers
+from agentserve.host.parent.calling import large_answers
+from agentserve.host.parent.calling.host_call import HostCall
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.host_call import HostCall
 from agentserve.host.parent.stand_ins import arguments
 from agentserve.sdk.channels.requests import Fields, Request, Response
 from agentserve.sdk.channels.route_input import RouteInput

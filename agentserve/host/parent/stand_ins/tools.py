@@ -17,9 +17,9 @@ from agentserve.harness.calls.results import off_loop
 from agentserve.host import calls
 from agentserve.host.errors import HostError
 from agentserve.host.manifest import ToolEntry
-from agentserve.host.parent import large_answers
+from agentserve.host.parent.calling import large_answers
+from agentserve.host.parent.calling.host_call import HostCall
 from agentserve.host.parent.host import Host
-from agentserve.host.parent.host_call import HostCall
 from agentserve.host.parent.stand_ins import arguments
 from agentserve.host.wire import Message
 from agentserve.masking.maskers import mask

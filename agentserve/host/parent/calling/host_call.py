@@ -12,8 +12,10 @@ from agentserve.harness.calls.time_limits import seconds_since_pause
 from agentserve.host import calls
 from agentserve.host.errors import HostDied, HostError, NeverBegan
 from agentserve.host.file_transfer import Slots
-from agentserve.host.parent.host import Host, starting_process
-from agentserve.host.parent.process import HostProcess, OpenCall
+from agentserve.host.parent.calling.open_call import OpenCall
+from agentserve.host.parent.host import Host
+from agentserve.host.parent.on_start import starting_process
+from agentserve.host.parent.process import HostProcess
 from agentserve.host.wire import Message
 from agentserve.sdk.context import Context
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentserve.harness.processes import Child
 from agentserve.harness.sandbox.confinement import Confinement
-from agentserve.host.parent import forking
+from agentserve.host.parent.launching import forking
 
 _SERVERS_OWN = (
     *("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE", "AGENTSERVE_ARCHIVE_STORAGE"),

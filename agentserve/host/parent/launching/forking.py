@@ -28,7 +28,7 @@ from agentserve.harness.processes import guarded_group
 
 logger = logging.getLogger("agentserve.hosts")
 
-ENTRY = Path(__file__).parents[1] / "child" / "entry.py"
+ENTRY = Path(__file__).parents[2] / "child" / "entry.py"
 _START_SECONDS = 30
 # A fork takes milliseconds. This limit is for a fork server that hangs.
 _ANSWER_SECONDS = 3

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from agentserve.host.parent.launch import HostSpec, unconfined_environment
+from agentserve.host.parent.launching.launch import HostSpec, unconfined_environment
 from agentserve.host.sdk_packages import SDK_PACKAGES
 
 _BORROWED_VARIABLE = "AGENTSERVE_BORROWED_MODULES"

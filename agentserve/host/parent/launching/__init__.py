@@ -1,0 +1,1 @@
+"""Makes a host's process, by a fork or as a new interpreter."""
