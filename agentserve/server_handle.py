@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -124,10 +124,20 @@ def serve(
     port is a free one unless given. `env` adds variables to the server's environment, and None
     removes one. Raises `agentserve.config.StartError` with the server's own message.
     """
-    variables = _environment(Path(path), env or {}, flags)
-    state_root = Path(variables.get("AGENTSERVE_STATE_ROOT") or Path(path) / ".agentserve")
+    return start_with(subprocess.Popen, Path(path), env or {}, flags)
+
+
+def start_with(
+    popen: Callable[..., subprocess.Popen[bytes]],
+    path: Path,
+    env: Mapping[str, str | None],
+    flags: dict[str, Any],
+) -> Server:
+    """`serve`, for a caller that has its own way to make the process."""
+    variables = _environment(path, env, flags)
+    state_root = Path(variables.get("AGENTSERVE_STATE_ROOT") or path / ".agentserve")
     log = tempfile.TemporaryFile()  # noqa: SIM115 (the handle closes it)
-    process = subprocess.Popen(
+    process = popen(
         [sys.executable, "-P", "-m", "agentserve", "serve"],
         env=variables,
         stdin=subprocess.PIPE,

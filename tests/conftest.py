@@ -156,7 +156,7 @@ def own_site(make_site):
 @pytest.fixture(scope="session")
 def site(make_site):
     """A server with default settings on `tests/agents`, shared by tests that leave it running."""
-    site = make_site()
+    site = make_site(fresh=True)
     yield site
     site.close()
 

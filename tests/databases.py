@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import uuid
 from urllib.parse import urlsplit
+
+from tests.preloading.launchers import COMMAND, SERVERS
 
 # Moved aside, so that no server that a test starts shares the developer's own database.
 if url := os.environ.pop("DATABASE_URL", None):
@@ -27,8 +27,9 @@ class Databases:
         self.template = folder
         self.names = []
         env = self.empty()
-        command = [sys.executable, "-P", "-m", "agentserve", "manage", "--state-root", str(folder)]
-        subprocess.run([*command, "migrate", "-v0"], env=os.environ | env, check=True)
+        command = [*COMMAND, "manage", "--state-root", str(folder), "migrate", "-v0"]
+        done = SERVERS.run(command, env=os.environ | env)
+        assert done.returncode == 0, done.stderr
 
     def empty(self):
         """Return the environment of a database with no tables, for a new state root."""

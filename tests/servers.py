@@ -5,15 +5,15 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
 
 import httpx
 
-from agentserve import serve
 from agentserve.access import local_token
+from agentserve.server_handle import start_with
+from tests.preloading.launchers import COMMAND, SERVERS
 from tests.server_database import call_on_database
 
 AGENTS = Path(__file__).parent / "agents"
@@ -49,7 +49,11 @@ def error_of(response):
 
 
 class ServerProcess:
-    """A server on a state root of its own. It can be killed and started again on the same port."""
+    """A server on a state root of its own. It can be killed and started again on the same port.
+
+    The flag `fresh` asks for a new interpreter and not a fork. A test of the server's memory needs
+    that, and so does one that looks for its variables in /proc.
+    """
 
     def __init__(self, path, folder, env, flags, state_root=None):
         self.path, self.folder, self.flags = path, folder, flags
@@ -61,7 +65,9 @@ class ServerProcess:
 
     def start(self, **flags):
         self.flags |= flags
-        self.server = serve(self.path, env=self.env, state_root=self.state_root, **self.flags)
+        settings = {"state_root": self.state_root, **self.flags}
+        popen = subprocess.Popen if settings.pop("fresh", False) else SERVERS.popen
+        self.server = start_with(popen, Path(self.path), self.env, settings)
         self.url = self.server.url
         self.flags["port"] = int(self.url.rpartition(":")[2])
 
@@ -107,11 +113,11 @@ class ServerProcess:
 
     def manage(self, *arguments):
         """Run one of Django's commands on this server's data, and return its output."""
-        command = [sys.executable, "-P", "-m", "agentserve", "manage"]
+        command = [*COMMAND, "manage", "--state-root", str(self.state_root), *arguments]
         env = {k: v for k, v in (os.environ | self.env).items() if v is not None}
-        return subprocess.check_output(
-            [*command, "--state-root", str(self.state_root), *arguments], env=env, text=True
-        ).strip()
+        done = SERVERS.run(command, env=env)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
 
     def run_python(self, source):
         """Run a script on this server's database, in this process, and return what it prints.

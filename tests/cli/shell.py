@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 
-COMMAND = [sys.executable, "-P", "-m", "agentserve"]
+from tests.preloading.launchers import COMMAND, COMMANDS
 
 SHOP = {
     "instructions.md": "You run a shop.\n",
@@ -72,16 +71,7 @@ def environment(extra=None):
 
 
 def agentserve(*args, code=0, cwd=None, env=None, input="", command=COMMAND):
-    done = subprocess.run(
-        [*command, *map(str, args)],
-        cwd=cwd,
-        env=environment(env),
-        input=input.encode(),
-        capture_output=True,
-        timeout=100,
-    )
-    # Decoded here, because text mode would hide a carriage return.
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    done = COMMANDS.run([*command, *map(str, args)], cwd=cwd, env=environment(env), input=input)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done

@@ -21,7 +21,7 @@ UPLOAD_MIB = 300
 
 @pytest.fixture(scope="module")
 def capped(make_site):
-    site = make_site(stalled_reader_seconds=1)
+    site = make_site(stalled_reader_seconds=1, fresh=True)
     resource.prlimit(site.server.pid, resource.RLIMIT_DATA, (512 * MIB, 512 * MIB))
     yield site
     site.close()

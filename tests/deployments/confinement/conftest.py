@@ -20,7 +20,7 @@ class ConfiningOperator(Operator):
         self.pip_config = folder / "pip.conf"
         self.pip_config.touch()
         env = github.env | SERVERS_OWN | {"PIP_CONFIG_FILE": str(self.pip_config)}
-        super().__init__(make_site, folder, env, pools=["default", "cloud"])
+        super().__init__(make_site, folder, env, pools=["default", "cloud"], fresh=True)
         self.trusted = self.site.agent("", self.site.create_token("root", "deploy", "unconfine"))
 
     def backup(self, folder):

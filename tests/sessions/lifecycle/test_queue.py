@@ -67,7 +67,7 @@ def test_the_queue_keeps_its_order_across_a_kill_and_downtime_is_not_run_time(sm
     killed.wait_for("action.started")
     ok(older.decide(call_id, "approve"))
     small.kill()
-    time.sleep(2.5)  # With the start, longer than the agent's time limit.
+    time.sleep(3.5)  # Longer than the agent's time limit.
     small.start()
     small.open_gate("line")
 

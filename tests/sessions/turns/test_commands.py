@@ -34,7 +34,7 @@ def command_site(make_site, tmp_path_factory):
         write_files(agents / slug / "agent", {"instructions.md": "Work.", "agent.toml": settings})
     write_files(agents, {"boxed/agent/tools/sum.py": SCRIPT, "boxed/.env": "FROM_FILE=needle"})
     write_files(agents, {"boxed/agent/tools/run.py": RUN})
-    site = make_site(agents, env={"FROM_HOST": "needle"})
+    site = make_site(agents, env={"FROM_HOST": "needle"}, fresh=True)
     yield site
     site.close()
 
