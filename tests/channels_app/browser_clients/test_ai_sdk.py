@@ -9,38 +9,18 @@ import pytest
 
 from agentserve.testing import call, calls, fail, fail_midway, say
 from channels_app.protocols.notes import WITHDRAWN
+from tests.channels_app.browser_clients.ai_sdk_chat import Chat
 from tests.channels_app.browser_clients.conftest import (
     AGENTS,
-    JsClient,
     decide_as_staff,
     new_customer,
     options_for,
     session_count,
     told,
 )
-from tests.servers import eventually, ok
+from tests.servers import ok
 
 pytestmark = pytest.mark.node
-
-
-class Chat(JsClient):
-    def say(self, text, **more):
-        return self.call("sendMessage", {"text": text, **more})
-
-    def decide(self, tool, approved=True, **more):
-        [part] = self.parts(f"tool-{tool}")
-        verdict = {"id": part["approval"]["id"], "approved": approved, **more}
-        return self.call("addToolApprovalResponse", verdict)
-
-    def parts(self, kind):
-        return [part for part in self.state["messages"][-1]["parts"] if part["type"] == kind]
-
-    @property
-    def texts(self):
-        return [part["text"] for part in self.parts("text")]
-
-    def wait_for_text(self, *texts):
-        eventually(lambda: self.look() and self.texts == list(texts))
 
 
 @pytest.fixture(params=["ai6", "ai7"])
@@ -248,41 +228,6 @@ def test_files_go_both_ways_and_regenerate_repeats_no_write(chat, customer, stor
     assert (chat.texts, len(store.ledger(order))) == (["Here."], 1)
     linked = chat.say("And this", files=[attached | {"url": f"{store.url}/list.txt"}])
     assert "Send the file as a data URL" in linked["error"]
-
-
-def test_a_files_link_opens_only_that_file_for_a_day_with_no_token(node, customer, store, model):
-    model.add(calls(call("receipt", order="a"), call("receipt", order="b")), say("Here."))
-    chat, page = (
-        Chat(node, kind="ai7", **options_for(customer, "ai-sdk")),
-        store.bare_agent("store"),
-    )
-    session_id = chat.say("Receipts")["messages"][-1]["metadata"]["sessionId"]
-    old, link = (part["url"] for part in chat.parts("file"))
-    shown = page.get(link)
-    assert shown.content == b"Paid."
-    assert shown.headers["Cross-Origin-Resource-Policy"] == "cross-origin"
-
-    (path, _), (old_path, other_key) = link.split("?"), old.split("?")
-    store.run_python(
-        "from sessions.models import StoredFile\n"
-        f"StoredFile.objects.filter(id={old_path.rpartition('/')[2]!r})"
-        ".update(created_at='2020-01-01T00:00Z')"
-    )
-    for refused in (path, f"{path}?{other_key}", f"{path}?key=é", old):
-        assert page.get(refused).status_code == 401
-    assert customer.get(old).content == b"Paid."
-    assert new_customer(store).get(link).status_code == 404
-    for blocked, status in ((True, 401), (False, 200)):
-        store.run_python(
-            "from agentserve.access.models import EndUser\n"
-            "from sessions.models import Session\n"
-            f"owner = Session.objects.get(id={session_id!r}).owner\n"
-            "EndUser.objects.update_or_create("
-            f"agent='store', principal=owner, defaults={{'blocked': {blocked}}})"
-        )
-        assert page.get(link).status_code == status
-    ok(customer.delete(f"/session/{session_id}"))
-    assert page.get(link).status_code == 401
 
 
 def test_a_reloaded_page_resumes_with_no_doubled_text(chat, model):

@@ -22,7 +22,8 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.channels_app.github.repository import APP, BOT, ROUTES, Refusal, Repository, user
+from tests.channels_app.github.api_rules import APP, BOT, ROUTES, Refusal, user
+from tests.channels_app.github.repository import Repository
 
 TOKEN, SECRET = "ghp_" + "t" * 36, "a webhook secret"
 GRANTED = dict.fromkeys(("contents", "pull_requests", "issues", "statuses", "checks"), "write")

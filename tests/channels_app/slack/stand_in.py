@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from tests.channels_app.slack.payloads import SCOPES, change_of, control_state, located
 from tests.channels_app.slack.web_api import (
     ANN,
     APP,
@@ -23,10 +24,6 @@ from tests.channels_app.slack.web_api import (
 )
 from tests.servers import eventually
 
-SCOPES = (
-    "app_mentions:read assistant:write channels:history channels:read chat:write "
-    "files:read files:write groups:history groups:read im:history mpim:history users:read"
-)
 # Time runs faster here: rate limits count over this many seconds, and not over a minute.
 MINUTE = 1
 RETRY_SECONDS = 1
@@ -78,7 +75,7 @@ class Slack:
         return self.say(f"<@{BOT}> {text}", **where)
 
     def deliver(self, message, attempt=0, **extra):
-        event = _located(message, message.wire() | extra)
+        event = located(message, message.wire() | extra)
         if f"<@{BOT}>" in f"{message.text} {event.get('blocks')}" and message.channel[0] != "D":
             mention = {name: value for name, value in event.items() if name != "channel_type"}
             self.event(mention | {"type": "app_mention"}, attempt)
@@ -87,12 +84,12 @@ class Slack:
     def edit(self, message, text):
         before, message.text = message.wire(), text
         after = message.wire() | {"edited": {"user": message.user, "ts": f"{time.time():.6f}"}}
-        self.event(_change(message, "message_changed", message=after, previous_message=before))
+        self.event(change_of(message, "message_changed", message=after, previous_message=before))
 
     def delete(self, message):
         self.api.messages.remove(message)
         gone = {"deleted_ts": message.ts, "previous_message": message.wire()}
-        self.event(_change(message, "message_deleted", **gone))
+        self.event(change_of(message, "message_deleted", **gone))
 
     def press(self, card, label, user=ANN, button=None):
         action = (button or card.buttons[label]) | {"action_ts": f"{time.time():.6f}"}
@@ -123,7 +120,7 @@ class Slack:
         labels = {block_id: block["label"]["text"] for block_id, block in inputs.items()}
         assert entries.keys() <= set(labels.values())
         values = {
-            block_id: _state(block["element"], entries.get(labels[block_id]))
+            block_id: control_state(block["element"], entries.get(labels[block_id]))
             for block_id, block in inputs.items()
         }
         payload = {"type": "view_submission", "user": {"id": user, "team_id": TEAM}}
@@ -326,24 +323,5 @@ class Slack:
 
     def _echo(self, message, new):
         """An app is told of its own messages too."""
-        changed = _change(message, "message_changed", message=message.wire())
-        self.event(_located(message, message.wire()) if new else changed, wait=False)
-
-
-def _state(control, entry):
-    if "options" in control:
-        chosen = [option for option in control["options"] if option["text"]["text"] == entry]
-        state = {"selected_option": chosen[0] if entry else control.get("initial_option")}
-    else:
-        state = {"value": control.get("initial_value") if entry is None else entry or None}
-    return {control["action_id"]: {"type": control["type"], **state}}
-
-
-def _located(message, event):
-    kind = "im" if message.channel[0] == "D" else "channel"
-    return event | {"channel": message.channel, "channel_type": kind, "event_ts": event["ts"]}
-
-
-def _change(about, subtype, **fields):
-    event = {"type": "message", "subtype": subtype, "hidden": True, "ts": f"{time.time():.6f}"}
-    return _located(about, event | fields)
+        changed = change_of(message, "message_changed", message=message.wire())
+        self.event(located(message, message.wire()) if new else changed, wait=False)

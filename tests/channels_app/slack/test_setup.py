@@ -15,7 +15,7 @@ from agentserve.deployments.form import AgentForm
 from agentserve.loader import load
 from agentserve.testing import say
 from tests.channels_app.slack.agents import health, write_desk
-from tests.channels_app.slack.stand_in import SCOPES
+from tests.channels_app.slack.payloads import SCOPES
 from tests.channels_app.slack.web_api import ANN, CYD, FOREIGN
 from tests.cli.shell import agentserve, printed
 from tests.console.admin.staff import ADD_USERS, AdminClient, words
