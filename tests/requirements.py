@@ -12,7 +12,9 @@ NODE_MODULES = Path(__file__).parent / "node" / "node_modules"
 
 
 def find_chromium():
-    return shutil.which("chromium") or shutil.which("chromium-browser")
+    """The headless shell is the same engine, and opens a page with half of the work."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 def find_initdb():
