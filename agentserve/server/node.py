@@ -22,6 +22,8 @@ from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
 from agentserve.knowledge import watch as knowledge_watch
 from agentserve.server import turn_services
+from agentserve.server.workers.member import Member
+from agentserve.telemetry import prometheus
 from agentserve.telemetry.pipelines import pipelines
 from agentserve.telemetry.reporter import reporter
 from agentserve.web.pool import in_pool
@@ -58,9 +60,14 @@ FROM_OTHER_NODES: redis_notifications.Listeners = {
 
 
 @asynccontextmanager
-async def running(origin: str) -> AsyncIterator[None]:
-    """Load the agents and run their turns, for as long as the block lasts."""
-    async with redis_notifications.connected(FROM_OTHER_NODES), _working(origin):
+async def running(origin: str, member: Member | None = None) -> AsyncIterator[None]:
+    """Load the agents and run their turns, for as long as the block lasts.
+
+    A supervisor's worker reaches the other workers through its `member`.
+    """
+    prometheus.gather_with(member.gather_metrics if member else None)
+    to_workers = member.send_hint if member else None
+    async with redis_notifications.connected(FROM_OTHER_NODES, to_workers), _working(origin):
         yield
 
 

@@ -57,18 +57,17 @@ def run(assignment: Assignment | None) -> None:
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         signals.on_stop(stop.set)
-        member = Member(server, stop, assignment) if assignment else None
-        async with node.running(url):
+        member = await Member.open(server, stop, assignment) if assignment else None
+        async with node.running(url, member):
             server.listen()
             if not assignment or assignment["is_first"]:
                 await in_pool(print_banner, url)
             if member:
-                await member.join(node.FROM_OTHER_NODES)
+                member.join(node.FROM_OTHER_NODES)
             else:
                 listening.announce(url)
-            await in_pool(
-                import_module, "agentserve.providers.streaming.transport"
-            )  # For the first turn.
+            # The first turn should not pay for this import, and neither should start-up.
+            await in_pool(import_module, "agentserve.providers.streaming.transport")
             await stop.wait()
             (member or server).stop_accepting()
             deadline = loop.time() + config.shutdown_grace_seconds

@@ -36,8 +36,13 @@ _HOST_FIGURES: tuple[tuple[str, str, Callable[[HostStatus], float]], ...] = (
 ByWorker = dict[str, list[Any] | None]
 """What `export_own` gave in each worker, by its number. None if it did not answer."""
 
-# Set under `--workers`, where a scrape reaches any one of them.
-gather_workers: Callable[[], ByWorker] | None = None
+_gather: Callable[[], ByWorker] | None = None
+
+
+def gather_with(gather: Callable[[], ByWorker] | None) -> None:
+    """Under `--workers` a scrape reaches any one of them, which has to ask the others."""
+    global _gather
+    _gather = gather
 
 
 class MetricsCollector(Collector):
@@ -47,7 +52,7 @@ class MetricsCollector(Collector):
         self.mounts = mounts
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._of_workers(gather_workers()) if gather_workers else self.of_process()
+        yield from self._of_workers(_gather()) if _gather else self.of_process()
         try:
             present = list(self._present())
         except DATABASE_DOWN:

@@ -28,14 +28,10 @@ _RETRY_SECONDS = 1
 
 # By topic. Each is called on the event loop, with what another process has sent.
 Listeners = Mapping[str, Callable[[Any], object]]
+Send = Callable[[str, Any], None]
 
 _connection: "_RedisConnection | None" = None
-_fallback: Callable[[str, Any], None] | None = None
-
-
-def fall_back_on(send: Callable[[str, Any], None] | None) -> None:
-    global _fallback
-    _fallback = send
+_fallback: Send | None = None
 
 
 def is_connected() -> bool:
@@ -55,7 +51,19 @@ def send(topic: str, payload: Any = None) -> None:
 
 
 @asynccontextmanager
-async def connected(listeners: Listeners) -> AsyncIterator[None]:
+async def connected(listeners: Listeners, fallback: Send | None = None) -> AsyncIterator[None]:
+    """`fallback` carries the notifications while there is no Redis."""
+    global _fallback
+    _fallback = fallback
+    try:
+        async with _connected_to_redis(listeners):
+            yield
+    finally:
+        _fallback = None
+
+
+@asynccontextmanager
+async def _connected_to_redis(listeners: Listeners) -> AsyncIterator[None]:
     global _connection
     config = get_config()
     if not (config.redis_url and config.database_url):

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from agentserve import node_health, state
 from agentserve.catalog import catalog
@@ -22,12 +22,8 @@ _RETIRING_SECONDS = 0.02
 
 
 class Member:
-    def __init__(self, server: BoundedServer, stop: asyncio.Event, assignment: Assignment) -> None:
-        self._server, self._stop = server, stop
-        self._sockets = [
-            socket.socket(fileno=assignment["connections"]),
-            socket.socket(fileno=assignment["messages"]),
-        ]
+    def __init__(self, server: BoundedServer, stop: asyncio.Event, wire: Wire) -> None:
+        self._server, self._stop, self._wire = server, stop, wire
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
         self._hints: list[tuple[str, Any]] = []
@@ -35,12 +31,15 @@ class Member:
         self._gathered: asyncio.Future[Any] | None = None
         self._others_serve = True
 
-    async def join(self, listeners: redis_notifications.Listeners) -> None:
+    @classmethod
+    async def open(cls, server: BoundedServer, stop: asyncio.Event, assignment: Assignment) -> Self:
+        connections = socket.socket(fileno=assignment["connections"])
+        messages = socket.socket(fileno=assignment["messages"])
+        return cls(server, stop, await Wire.open(connections, messages))
+
+    def join(self, listeners: redis_notifications.Listeners) -> None:
         """Tell the supervisor that this worker is ready."""
-        self._wire = await Wire.open(*self._sockets)
         self._listeners = listeners
-        redis_notifications.fall_back_on(self._send_hint)
-        prometheus.gather_workers = self._gather
         self._in_background(self._follow)
         self._in_background(self._report_status)
         self._loop.add_reader(self._wire.connections, self._adopt)
@@ -51,7 +50,6 @@ class Member:
         self._server.start_draining(self._wire.send_connection if self._others_serve else None)
 
     def leave(self) -> None:
-        redis_notifications.fall_back_on(None)
         self._flush_hints()
         for task in self._tasks:
             task.cancel()
@@ -105,7 +103,7 @@ class Member:
             self._wire.send("status", status)
             await asyncio.sleep(STATUS_SECONDS)
 
-    def _send_hint(self, topic: str, payload: Any) -> None:
+    def send_hint(self, topic: str, payload: Any) -> None:
         """Any thread may call this."""
         self._loop.call_soon_threadsafe(self._add_hint, topic, payload)
 
@@ -124,7 +122,7 @@ class Member:
         # Not on the request threads, which may all be waiting for this.
         self._wire.send("metrics", await asyncio.to_thread(prometheus.export_own))
 
-    def _gather(self) -> prometheus.ByWorker:
+    def gather_metrics(self) -> prometheus.ByWorker:
         """Return every worker's metrics. A request thread calls this."""
 
         async def ask() -> Any:
