@@ -21,7 +21,7 @@ from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
 from agentserve.knowledge import watch as knowledge_watch
-from agentserve.server import turn_services
+from agentserve.server import stall_limit, turn_services
 from agentserve.server.workers.member import Member
 from agentserve.telemetry import prometheus
 from agentserve.telemetry.pipelines import pipelines
@@ -67,8 +67,9 @@ async def running(origin: str, member: Member | None = None) -> AsyncIterator[No
     """
     prometheus.gather_with(member.gather_metrics if member else None)
     to_workers = member.send_hint if member else None
-    async with redis_notifications.connected(FROM_OTHER_NODES, to_workers), _working(origin):
-        yield
+    with stall_limit.on_new_connections():
+        async with redis_notifications.connected(FROM_OTHER_NODES, to_workers), _working(origin):
+            yield
 
 
 def load_agents(loop: asyncio.AbstractEventLoop) -> None:

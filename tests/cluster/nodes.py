@@ -8,6 +8,8 @@ import sys
 import tempfile
 from contextlib import contextmanager
 
+import psutil
+
 from agentserve.server_handle import Server
 from tests.servers import ServerProcess, eventually
 
@@ -25,10 +27,13 @@ class Cluster:
         self.nodes.append(node)
         return node
 
-    def query(self, sql, *parameters):
+    def connect(self):
         import psycopg
 
-        with psycopg.connect(self.env["DATABASE_URL"]) as database:
+        return psycopg.connect(self.env["DATABASE_URL"])
+
+    def query(self, sql, *parameters):
+        with self.connect() as database:
             return database.execute(sql, parameters).fetchall()
 
     def id_of(self, node):
@@ -70,10 +75,15 @@ class Node(ServerProcess):
     def probe(self, name):
         return self.agent().get(f"{self.url}/{name}")
 
+    def becomes_ready(self):
+        """On a busy machine, one slow write is enough for a node to answer 503 for a moment."""
+        return eventually(lambda: self.probe("readyz").status_code == 200)
+
     @contextmanager
     def paused(self):
         self.server.process.send_signal(signal.SIGSTOP)
         try:
+            eventually(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED)
             yield
         finally:
             self.server.process.send_signal(signal.SIGCONT)

@@ -1,6 +1,7 @@
 """Three nodes on a PostgreSQL and a Redis of their own. The last test leaves one of them dead."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 
@@ -12,12 +13,13 @@ from benchmarks.crashes.till import AGENT
 from tests.cluster.load import Load
 from tests.cluster.nodes import LEASE, Cluster
 from tests.cluster.services import Postgres, Redis
-from tests.servers import data, eventually
+from tests.servers import data, error_of, eventually, ok
 
 pytestmark = [pytest.mark.postgres, pytest.mark.redis, pytest.mark.initdb, pytest.mark.timeout(240)]
 
 # With the default lease of 15 s, this makes 20.
 MARGIN_SECONDS = 5
+WORDS = "agent_sessions_searchwords"
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +53,25 @@ def test_nodes_that_start_together_on_nothing_migrate_once_and_share_one_state_r
     assert applied and len(applied) == len(set(applied))
     assert len({cluster.id_of(node) for node in cluster.nodes}) == 3
     for node in cluster.nodes:
-        assert node.probe("readyz").status_code == 200
+        assert node.becomes_ready()
         assert "ERROR" not in node.server.log and "Traceback" not in node.server.log
+
+
+def test_a_node_that_freezes_in_a_search_does_not_keep_the_sessions_locked(cluster):
+    other, _, frozen = cluster.nodes
+    chat = other.agent("till").start("searched-for")
+    chat.settle()
+    waits = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = %s::regclass"
+
+    with cluster.connect() as database, ThreadPoolExecutor() as pool:
+        database.execute(f"LOCK {WORDS} IN EXCLUSIVE MODE")
+        search = pool.submit(frozen.agent("till").get, "/sessions", params={"q": "search"})
+        eventually(lambda: cluster.query(waits, WORDS))
+        with frozen.paused():
+            database.rollback()
+            ok(other.agent("till").delete(chat.path))
+        assert error_of(search.result()) == (503, "unavailable")
+    assert frozen.becomes_ready() and "Traceback" not in frozen.server.log
 
 
 def test_nodes_carry_on_after_postgresql_restarts(cluster):
@@ -67,7 +86,7 @@ def test_nodes_carry_on_after_postgresql_restarts(cluster):
 
     cluster.audit(load)
     for node in cluster.nodes:
-        eventually(lambda node=node: node.probe("readyz").status_code == 200)
+        assert node.becomes_ready()
         assert "Traceback" not in node.server.log
 
 
@@ -120,5 +139,5 @@ def test_no_turn_write_or_event_is_lost_to_a_kill_a_pause_and_a_restart_of_redis
     for node in (survivor, frozen):
         assert node.server.process.poll() is None
         eventually(lambda node=node: cluster.problem_of(node) == "")
-        assert node.probe("readyz").status_code == 200
+        assert node.becomes_ready()
         assert "Traceback" not in node.server.log
