@@ -76,11 +76,13 @@ def get(site, connection, path):
 def holder(site, connection):
     """The id of the worker that has the other end."""
     own = connection.sock.getsockname()
-    [pid] = [
-        pid
-        for pid, worker in workers(site).items()
-        if any(each.raddr == own for each in worker.net_connections())
-    ]
+
+    def holders():
+        # While other sockets open and close, the kernel's list of them may skip one.
+        everyone = workers(site).items()
+        return [pid for pid, it in everyone if any(c.raddr == own for c in it.net_connections())]
+
+    [pid] = eventually(holders)
     return pid
 
 
@@ -153,7 +155,7 @@ def test_every_scrape_has_the_counters_of_all_workers(site, model):
     assert [s.labels for s in scrape(site) if s.name == "agentserve_database_up"] == [{}]
 
 
-def test_sighup_replaces_each_worker_with_no_failed_request_and_no_lost_reply(site, model):
+def test_sighup_replaces_each_worker_with_no_failed_request_and_no_lost_reply(cluster, site, model):
     hold, done, old = threading.Event(), threading.Event(), set(workers(site))
     model.add(say("One two three.", hold=hold))
     chat = site.agent().start("Hello")
@@ -175,7 +177,7 @@ def test_sighup_replaces_each_worker_with_no_failed_request_and_no_lost_reply(si
         get(site, idle, "/readyz").read()
         stream = get(site, reader, f"/shop/v1{chat.path}/stream?until=idle")
         asking = [pool.submit(keep_asking, path) for path in ["/readyz", "/shop/v1/info"] * 2]
-        busy = {holder(site, reader), runner_of(site, chat)}
+        busy = {holder(site, reader), runner_of(cluster, chat)}
         try:
             with logging(site, "Every worker has been restarted"):
                 os.kill(site.pid, signal.SIGHUP)
@@ -194,15 +196,12 @@ def test_sighup_replaces_each_worker_with_no_failed_request_and_no_lost_reply(si
         site.agent().call("added")
 
 
-def runner_of(site, chat):
-    import psycopg
-
-    with psycopg.connect(site.env["DATABASE_URL"]) as database:
-        [(pid,)] = database.execute(
-            "SELECT pid FROM agent_sessions_node n JOIN agent_sessions_turn t ON t.node = n.id "
-            "WHERE t.session_id = %s",
-            [chat.id],
-        )
+def runner_of(cluster, chat):
+    [(pid,)] = cluster.query(
+        "SELECT pid FROM agent_sessions_node n JOIN agent_sessions_turn t ON t.node = n.id "
+        "WHERE t.session_id = %s",
+        chat.id,
+    )
     return pid
 
 
@@ -242,7 +241,7 @@ def test_a_dead_worker_is_tried_again_until_it_starts_and_its_turn_goes_on(clust
     (obstacle := site.state_root / UNFINISHED).touch()
 
     with logging(site, "died with signal 9", r"could not start.*\n.*starts again in"):
-        os.kill(runner_of(site, chat), signal.SIGKILL)
+        os.kill(runner_of(cluster, chat), signal.SIGKILL)
     assert {site.probe("readyz").status_code for _ in range(4)} == {200}
     assert sorted(s.value for s in scrape(site) if s.name == "agentserve_worker_up") == [0, 1]
     with logging(site, "is ready"):

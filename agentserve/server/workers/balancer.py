@@ -75,7 +75,7 @@ class Balancer:
             able = [child for child in self._serving.values() if not child.left.is_set()]
             for child in sorted(able, key=self._rank):
                 if child.wire.send_connection(self._waiting[0].fileno()):
-                    child.connections += 1
+                    child.given += 1
                     self._last = child.number
                     self._waiting.popleft().close()
                     break

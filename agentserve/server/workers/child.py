@@ -22,8 +22,8 @@ class Child:
     def __init__(self, number: int, process: asyncio.subprocess.Process, wire: Wire) -> None:
         self.number, self.process, self.wire = number, process, wire
         self.status: Status | None = None
-        self.connections = 0
-        """Those that it last reported, and those that it has been given since."""
+        self.given = 0
+        """How many connections it has ever been sent."""
         self.silent_seconds = 0.0
         self.started = asyncio.Event()
         """Set once it is ready, or has ended."""
@@ -35,12 +35,17 @@ class Child:
     def __str__(self) -> str:
         return f"Worker {self.number} (process {self.process.pid})"
 
+    @property
+    def connections(self) -> int:
+        """Those that it last reported, and those that had not reached it by then."""
+        assert self.status
+        return self.status["connections"] + self.given - self.status["received"]
+
     async def follow(self, on_message: Callable[["Child", str, Any], None]) -> None:
         """Read its messages until it has ended."""
         async for kind, payload in self.wire.messages():
             if kind == "status":
-                self.status, self.connections = payload, payload["connections"]
-                self.silent_seconds = 0
+                self.status, self.silent_seconds = payload, 0
                 self.started.set()
             elif kind == "leaving":
                 self.left.set()

@@ -30,6 +30,7 @@ class Member:
         self._hints_sent_at = 0.0
         self._gathered: asyncio.Future[Any] | None = None
         self._others_serve = True
+        self._received = 0
 
     @classmethod
     async def open(cls, server: BoundedServer, stop: asyncio.Event, assignment: Assignment) -> Self:
@@ -56,6 +57,7 @@ class Member:
 
     def _adopt(self) -> None:
         for connection in self._wire.arrived_connections():
+            self._received += 1
             with connection:
                 self._server.adopt(connection)
 
@@ -98,8 +100,10 @@ class Member:
             broken = [slug for slug, it in catalog.mounts.items() if it.problems and not it.project]
             problems = [f"The agent {slug} does not load." for slug in broken]
             problems += [f"It lacks the cluster's {topic}." for topic in node_health.faults]
-            count = self._server.count_adopted()
-            status = Status(connections=count, slot=state.slot(), problems=problems)
+            count, slot = self._server.count_adopted(), state.slot()
+            status = Status(
+                connections=count, received=self._received, slot=slot, problems=problems
+            )
             self._wire.send("status", status)
             await asyncio.sleep(STATUS_SECONDS)
 

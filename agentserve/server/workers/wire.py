@@ -41,6 +41,8 @@ class Assignment(TypedDict):
 
 class Status(TypedDict):
     connections: int
+    received: int
+    """How many connections it has ever had. Any others are still on their way to it."""
     slot: int
     problems: list[str]
 
