@@ -260,6 +260,17 @@ def test_a_frozen_worker_is_replaced(site):
     assert has_ended(frozen) and len(workers(site)) == 2
 
 
+def id_of_worker_1(cluster, site):
+    numbers = {it.environ()["_AGENTSERVE_WORKER"]: it for it in workers(site).values()}
+    return cluster.id_of(numbers["1"])
+
+
+@pytest.fixture(scope="module")
+def id_before_the_stop(cluster, site):
+    return id_of_worker_1(cluster, site)
+
+
+@pytest.mark.usefixtures("id_before_the_stop")
 def test_ctrl_c_lets_each_worker_finish_its_calls_and_then_ends_all(cluster, site):
     running = workers(site).values()
     with ThreadPoolExecutor() as pool:
@@ -276,11 +287,22 @@ def test_ctrl_c_lets_each_worker_finish_its_calls_and_then_ends_all(cluster, sit
     assert "Traceback" not in site.server.log
 
 
-def test_workers_end_when_their_supervisor_is_killed(cluster):
-    site = started(cluster.launch("worker", AGENTSERVE_WORKERS="2"))
-    running = workers(site).values()
+@pytest.fixture(scope="module")
+def next_site(cluster, site, id_before_the_stop):
+    site.stop()
+    return started(cluster.launch("worker", AGENTSERVE_WORKERS="2"))
 
-    os.kill(site.pid, signal.SIGKILL)
+
+def test_the_worker_that_runs_jobs_comes_back_under_the_id_that_held_them(
+    cluster, next_site, id_before_the_stop
+):
+    assert id_of_worker_1(cluster, next_site) == id_before_the_stop
+
+
+def test_workers_end_when_their_supervisor_is_killed(cluster, next_site):
+    running = workers(next_site).values()
+
+    os.kill(next_site.pid, signal.SIGKILL)
 
     eventually(lambda: all(map(has_ended, running)))
     nodes = {pid for (pid,) in cluster.query("SELECT pid FROM agent_sessions_node")}

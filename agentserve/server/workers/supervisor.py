@@ -15,6 +15,7 @@ from typing import Any
 from agentserve import logs, state
 from agentserve.config import StartError, get_config
 from agentserve.server import listening, signals
+from agentserve.server.workers import job_slot
 from agentserve.server.workers.balancer import Balancer
 from agentserve.server.workers.child import Child, spawn
 
@@ -76,12 +77,12 @@ class Supervisor:
 
     async def _serve(self) -> int:
         # Alone, so that it migrates with nobody waiting, and a wrong setting is reported once.
-        first = await self._start(1, is_first=True)
+        first = await self._start(1, job_slot.recall(), is_first=True)
         if not first.status:
             if (first.process.returncode or 0) < 0:
                 logger.error("%s ended with %s as it started", first, first.describe_exit())
             return 1
-        self._serving[1] = first
+        self._put_in_service(first)
         await asyncio.gather(*map(self._fill, self._numbers[1:]))
         self._balancer.open()
         listening.announce(self._url)
@@ -123,10 +124,15 @@ class Supervisor:
             except OSError as error:
                 return logger.error("Worker %s cannot start: %s", number, error)
             if child.status:
-                self._serving[number] = child
+                self._put_in_service(child)
                 logger.info("%s is ready", child)
             else:
                 logger.error("%s could not start, and ended with %s", child, child.describe_exit())
+
+    def _put_in_service(self, child: Child) -> None:
+        self._serving[child.number] = child
+        if child.number == 1 and child.status:
+            job_slot.remember(child.status["slot"])
 
     async def _restart_all(self) -> None:
         logger.info("Restarting the workers, one at a time")
@@ -134,7 +140,8 @@ class Supervisor:
             try:
                 async with self._starting[number]:
                     new = await self._start_replacement(number)
-                    old, self._serving[number] = self._serving.get(number), new
+                    old = self._serving.get(number)
+                    self._put_in_service(new)
             except (StartError, OSError) as error:
                 return logger.error("The restart has stopped, and the rest serve on. %s", error)
             logger.info("%s is ready", new)
