@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from io import BytesIO
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -179,11 +180,12 @@ def test_what_a_call_writes_after_its_copy_was_removed_goes_with_the_session(sce
 
 
 @pytest.fixture
-def lost_claim(transactional_db):
+def lost_claim():
     log = SimpleNamespace(agent="office", id="ses_1", top_id="ses_1")
     return SimpleNamespace(token="lost", log=log)
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_turn_whose_copy_another_node_has_removed_ends_quietly(scenes, lost_claim, caplog):
     (scene := next(scenes)).run_the_call()
     scene.held.remove()
@@ -198,6 +200,7 @@ def test_a_turn_that_is_lost_while_it_waits_to_write_a_messages_files_ends_quiet
 ):
     monkeypatch.setattr(turn_files, "get_config", lambda: SimpleNamespace(state=tmp_path))
     monkeypatch.setattr(message_files, "due", lambda log: [1])
+    monkeypatch.setattr(message_files, "write", Mock(side_effect=LostClaim))
 
     async def cancel_while_another_has_the_lock():
         async with turn_files.file_lock(tmp_path / "cache/locks/ses_1.lock"):
