@@ -44,6 +44,8 @@ def _limit(connection: BaseDatabaseWrapper, **signal: Any) -> None:
 class _Errors(DatabaseErrorWrapper):
     """To a node that wakes, the ended transaction is an outage. Django calls it internal."""
 
+    wrapper: BaseDatabaseWrapper
+
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         if getattr(error, "sqlstate", None) == _TIMED_OUT_IN_TRANSACTION:
             self.wrapper.errors_occurred = True
