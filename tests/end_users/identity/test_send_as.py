@@ -1,8 +1,7 @@
 import json
-import subprocess
-import sys
 
 from agentserve.testing import call, say
+from tests.cli import shell
 from tests.end_users.conftest import new_id
 from tests.servers import error_of, ok
 
@@ -21,10 +20,7 @@ async def customer(t):
 
 def agentserve(site, *arguments):
     server = ["--url", f"{site.url}/desk", "--bearer-token", site.local_token]
-    command = [sys.executable, "-P", "-m", "agentserve", *arguments, *server]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return shell.agentserve(*arguments, *server).stdout
 
 
 def test_the_command_line_sends_as_a_customer_and_keeps_the_session(users_site, scripts, as_user):
