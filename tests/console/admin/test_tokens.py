@@ -46,6 +46,7 @@ def test_neither_reload_nor_back_shows_the_value_again(page_of):
     expect(page.get_by_text(VALUE)).to_be_visible()
 
     page.get_by_role("link", name="Done").click()
+    page.wait_for_url(f"**{TOKENS}")  # Chromium cannot leave a page that it is still opening.
     page.go_back()
     assert not VALUE.search(page.content())
     page.reload()

@@ -16,6 +16,7 @@ def test_dry_run_and_as_of_last_until_they_are_changed(playground, page, site, m
     page.get_by_label("Moment").fill("2020-02-03T04:05")
     page.get_by_role("link", name="Tools").click()
     page.get_by_role("link", name="Chat").click()
+    page.wait_for_load_state()
     page.reload()
 
     for _ in range(2):
