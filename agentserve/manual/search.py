@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from statistics import fmean
 
 from agentserve.manual.pages import INDEX, Page, Section, pages
@@ -16,13 +17,20 @@ _MOST_HITS = 10
 _EXCERPT_CHARS = 200
 # How many mentions in the text a word in a heading is worth.
 _HEADING_WEIGHT = 5
+# The same for the first sentence, which says what the page is for.
+_TOPIC_WEIGHT = 2
+# Two words side by side, as in "API key", against one word that is as rare.
+_PAIR_WEIGHT = 0.5
 # BM25's k1 and b. k1 is above the usual 1.2, because most pages mention most things once or twice.
 _SATURATION = 3
 _LENGTH_WEIGHT = 0.5
 # A word of this length also finds longer ones, as `postgres` finds PostgreSQL.
 _SHORTEST_PREFIX = 5
+# But one in this many sections is a word of its own, so `system` does not find systemd.
+_COMMON_SECTIONS = 10
 
 _LINK = re.compile(r"\[([^\]]*)\]\([^)]*\)")
+_URL_SCHEME = re.compile(r"\bhttps?://")
 _IDENTIFIER = re.compile(r"\b[a-z0-9]+(?:_[a-z0-9]+)+")
 
 Weights = dict[str, float]
@@ -97,14 +105,20 @@ def _indexed(page: Page) -> _IndexedPage:
         section: Counter(_terms(section.text) + _terms(section.heading) * _HEADING_WEIGHT)
         for section in page.sections
     }
+    sections[page.sections[0]].update(_terms(page.topic) * _TOPIC_WEIGHT)
     title = query_words(f"{page.name} {page.title} {page.sections[0].heading}", "english")
     return _IndexedPage(set(title), sum(sections.values(), Counter()), sections)
 
 
 def _terms(text: str) -> list[str]:
-    """The stem of each word. An identifier such as `needs_approval` also counts as a whole."""
-    text = _LINK.sub(r"\1", text)
-    return [*words_of(text, "english"), *_IDENTIFIER.findall(text.lower())]
+    """The stem of each word, each pair of neighbours, and identifiers such as `needs_approval`."""
+    text = _URL_SCHEME.sub("", _LINK.sub(r"\1", text))
+    words = words_of(text, "english")
+    return [*words, *_pairs(words), *_IDENTIFIER.findall(text.lower())]
+
+
+def _pairs(words: list[str]) -> list[str]:
+    return [" ".join(pair) for pair in pairwise(words)]
 
 
 def _weights(query: str, index: _Index) -> Weights:
@@ -113,15 +127,17 @@ def _weights(query: str, index: _Index) -> Weights:
     def rarity(term: str) -> float:
         return math.log(1 + index.section_count / (index.sections_with[term] + 1))
 
-    wanted = [*_IDENTIFIER.findall(query.lower()), *query_words(query, "english")][:_MOST_WORDS]
+    words = query_words(query, "english")[:_MOST_WORDS]
+    wanted = [*_IDENTIFIER.findall(query.lower())[:_MOST_WORDS], *words]
     longer = {
         term: min(rarity(word), rarity(term)) / 2
         for word in wanted
-        if len(word) >= _SHORTEST_PREFIX
+        if len(word) >= _SHORTEST_PREFIX and index.sections_with[word] < _COMMON_SECTIONS
         for term in index.sections_with
-        if term.startswith(word) and ("_" in term) == ("_" in word)
+        if term.startswith(word) and " " not in term and ("_" in term) == ("_" in word)
     }
-    return longer | {word: rarity(word) * (1 + word.count("_")) for word in wanted}
+    pairs = {pair: rarity(pair) * _PAIR_WEIGHT for pair in _pairs(words)}
+    return longer | pairs | {word: rarity(word) * (1 + word.count("_")) for word in wanted}
 
 
 def _title_score(title: set[str], weights: Weights, index: _Index) -> float:

@@ -31,6 +31,23 @@ QUESTIONS = {
     "getting started": "concepts",
     "change port": "troubleshooting",
     "delete conversation": "admin",
+    "webhook": "channels",
+    "authentication": "access",
+    "install": "quickstart",
+}
+FIRST_PAGES = {
+    "api key": "providers",
+    "set my api key": "providers",
+    "api token": "access",
+    "rest api": "rest-apis",
+    "http api": "api",
+    "system prompt": "authoring",
+    "environment variables": "settings",
+    "https": "production",
+    "cors": "widget",
+    "rag": "knowledge",
+    "upgrade": "operation",
+    "rate limit": "budgets",
 }
 
 
@@ -46,6 +63,11 @@ def test_a_page_comes_first_for_any_form_of_its_subject_among_other_words(query)
 @pytest.mark.parametrize(("question", "page"), QUESTIONS.items())
 def test_a_newcomers_question_finds_its_page_among_the_first_three(question, page):
     assert page in found(question)[:3]
+
+
+@pytest.mark.parametrize(("query", "page"), FIRST_PAGES.items())
+def test_a_common_term_finds_its_page_first(query, page):
+    assert found(query)[0] == page
 
 
 @pytest.mark.parametrize(
