@@ -233,6 +233,8 @@ LOGGING = {
     "root": {"handlers": ["stderr", "agents"], "level": "WARNING"},
     "loggers": {
         "agentserve": {"level": "INFO"},
+        # Under `agentserve dev`, news of routine jobs would bury the link that it prints.
+        "agentserve.jobs": {"level": "WARNING" if _config.reload else "INFO"},
         "django": {"handlers": [], "level": "ERROR"},
     },
 }

@@ -89,3 +89,15 @@ def test_manage_migrates_a_new_state_root_and_hands_django_its_arguments(tmp_pat
     assert (tmp_path / ".agentserve" / "db.sqlite3").exists()
     helped = agentserve("manage", "migrate", "--help", "--state-root", tmp_path / ".agentserve")
     assert "--fake-initial" in helped.stdout
+
+
+def test_dev_prints_nothing_after_its_link_about_indexing_the_documents(tmp_path):
+    shop = write_shop(tmp_path / "shop", **{"knowledge/returns.md": "You have 45 days."})
+    with started("dev", shop, "--port", 0) as server:
+        read_until(server.stderr, LINK)
+        url = re.match(r"http://[^/]+", server.stderr.readline())[0]
+        query = ("call", "search_knowledge", "--input", '{"query": "days"}')
+        assert "45 days" in agentserve(*query, "--url", f"{url}/shop").stdout
+
+        (shop / "agent/instructions.md").write_text("You run a bigger shop.")
+        assert read_until(server.stderr, "Reloaded shop").count("\n") == 0
