@@ -74,5 +74,10 @@ def shorten(text: str, length: int = 200) -> str:
     return text if len(text) <= length else f"{text[:length]}... ({len(text):,} characters)"
 
 
+def to_the_second(time: str | None) -> str:
+    """One of the API's times, which are in UTC, without its fraction of a second."""
+    return f"{time[:19]}Z" if time else ""
+
+
 def dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:.6f}"

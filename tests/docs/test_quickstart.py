@@ -1,5 +1,6 @@
 """Follows the quickstart to the letter, against a scripted model and the stand-in for GitHub."""
 
+import re
 from contextlib import ExitStack
 
 import httpx
@@ -37,7 +38,7 @@ def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_pa
         reader.follow("agentserve dev")
         reader.follow("agentserve github replay")
         waiting = eventually(lambda: httpx.get(f"{url}/reviewer/v1/approvals").json()["approvals"])
-        assert REVIEW in reader.follow("agentserve approvals")
+        assert re.search(rf"T[\d:]{{8}}Z .*{REVIEW}", reader.follow("agentserve approvals"))
         assert repo.reviews == []
         words["CALL_ID"] = waiting[0]["callId"]
         reader.follow("agentserve approvals approve")
@@ -51,6 +52,9 @@ def test_the_quickstart_ends_with_a_posted_review_and_a_deployed_reviewer(tmp_pa
         eventually(lambda: len(fake_github.seen("GET", "/pulls$")) > polls + 1)
         repo.ahead += 2
         repo.open("Add a cache")
-        (listing,) = reader.unread.pop().text.splitlines()
+        listing, approval = reader.unread.pop().text.splitlines()
         eventually(lambda: REVIEW in reader.type(listing))
         assert (reader.unread, len(repo.reviews)) == ([], 1)
+        words["CALL_ID"] = re.search(r"call_\w+", reader.type(listing))[0]
+        reader.type(reader.filled(approval))
+        eventually(lambda: len(repo.reviews) == 2)

@@ -8,7 +8,16 @@ from agentserve.cli.chat.conversation import Conversation
 from agentserve.cli.chat.printer import Printer
 from agentserve.cli.options import Json
 from agentserve.cli.remote.connection import LOCAL, Target, connect, target_options
-from agentserve.cli.terminal import CliError, UsageError, as_json, note, say, say_json, say_table
+from agentserve.cli.terminal import (
+    CliError,
+    UsageError,
+    as_json,
+    note,
+    say,
+    say_json,
+    say_table,
+    to_the_second,
+)
 from agentserve.client import AgentClient, ApiError
 from agentserve.text.schema_fields import fields_of
 
@@ -75,15 +84,16 @@ def approvals(
     )
 
 
+def _row(card: dict[str, Any]) -> tuple[str, ...]:
+    ids = card["callId"], card["agent"], card["sessionId"]
+    return *ids, to_the_second(card["expiresAt"]), card["toolName"], as_json(card["input"])
+
+
 def _list(target: Target, pending: list[Any], json: bool) -> None:
     if json:
         say_json({"approvals": pending})
     elif pending:
-        columns = ("callId", "agent", "sessionId", "expiresAt", "toolName")
-        say_table(
-            ("CALL", "AGENT", "SESSION", "EXPIRES", "TOOL", "INPUT"),
-            ([*(row[column] for column in columns), as_json(row["input"])] for row in pending),
-        )
+        say_table(("CALL", "AGENT", "SESSION", "EXPIRES", "TOOL", "INPUT"), map(_row, pending))
         for problem in dict.fromkeys(row["problem"] for row in pending if row.get("problem")):
             note(problem)
         note(f"To decide: {target.command('approvals', 'approve', 'CALL')} (or show, or deny)")
@@ -101,7 +111,7 @@ def _show(target: Target, card: Any, json: bool) -> None:
         "Description": card["description"],
         "Summary": card["summary"],
         "Asked by": f"{as_json(card['requesterName'])} ({card['requester']})",
-        "Expires": card["expiresAt"],
+        "Expires": to_the_second(card["expiresAt"]),
         "Groups": ", ".join(policy["groups"]),
         "Approvals": f"{len(approvers)} of {policy['count']} {', '.join(approvers)}".strip(),
         "Editable": ", ".join(policy["editable"]),

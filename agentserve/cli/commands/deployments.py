@@ -18,6 +18,7 @@ from agentserve.cli.terminal import (
     say_listing,
     say_result,
     say_table,
+    to_the_second,
 )
 
 _GATE = {
@@ -171,7 +172,7 @@ def _history_row(generation: Any) -> tuple[object, ...]:
     return (
         generation["number"],
         "active" if generation["active"] else generation["status"],
-        generation["createdAt"][:19] + "Z",
+        to_the_second(generation["createdAt"]),
         generation["createdBy"],
         (generation["commit"] or "-")[:12],
         git or generation["source"],

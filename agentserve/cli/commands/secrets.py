@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from agentserve.cli.options import Json, ServerUrl, Token
 from agentserve.cli.prompts import read_hidden
 from agentserve.cli.remote.management import checked_slug, manage
-from agentserve.cli.terminal import UsageError, note, say_listing, say_result
+from agentserve.cli.terminal import UsageError, note, say_listing, say_result, to_the_second
 
 app = Typer(help="Set, list and remove secrets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -69,7 +69,10 @@ def list_secrets(
     with manage(url, bearer_token) as server:
         answer = server.client.get(_path(slug))
     _warn(answer)
-    rows = ((each["name"], each["updatedAt"], each["updatedBy"]) for each in answer["secrets"])
+    rows = (
+        (each["name"], to_the_second(each["updatedAt"]), each["updatedBy"])
+        for each in answer["secrets"]
+    )
     say_listing(answer, ("NAME", "UPDATED", "BY"), rows, "No secrets are set.", json)
 
 

@@ -9,7 +9,16 @@ from agentserve.cli.chat.printer import Printer
 from agentserve.cli.chat.trajectory import status_of, trajectory_of
 from agentserve.cli.options import Json
 from agentserve.cli.remote.connection import LOCAL, Target, agent_for, connect, target_options
-from agentserve.cli.terminal import dollars, note, say, say_json, say_listing, say_table, shorten
+from agentserve.cli.terminal import (
+    dollars,
+    note,
+    say,
+    say_json,
+    say_listing,
+    say_table,
+    shorten,
+    to_the_second,
+)
 from agentserve.sdk.events import Usage
 from agentserve.transcript.fold import Transcript
 
@@ -100,7 +109,8 @@ def _row(session: Any) -> tuple[object, ...]:
     awaited = session["waitingFor"]
     status = f"{session['status']} ({awaited})" if awaited else session["status"]
     channel, title = session["channel"], shorten(session["title"] or "", 80)
-    return session["sessionId"], session["agent"], status, channel, session["createdAt"], title
+    started = to_the_second(session["createdAt"])
+    return session["sessionId"], session["agent"], status, channel, started, title
 
 
 def _sum(costs: list[Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from agentserve.cli.terminal import (
     say_json,
     say_listing,
     say_result,
+    to_the_second,
 )
 from agentserve.client import AgentClient, ApiError
 
@@ -160,7 +161,7 @@ def _row(run: Any) -> tuple[object, ...]:
         run["status"],
         f"{run['passes']}/{run['planned']}",
         dollars(run["costUsd"]),
-        run["createdAt"][:19] + "Z",
+        to_the_second(run["createdAt"]),
         run["origin"] + " (replay)" * (run["mode"] == "replay"),
         run["name"] or "",
     )
