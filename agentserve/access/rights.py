@@ -25,9 +25,9 @@ Right = Literal[
 
 # The rights that a token can be given, each with the help that the admin's form shows for it.
 SCOPES: dict[Right, str] = {
-    "chat": "its own sessions",
+    "chat": "starts and uses its own sessions",
     "tools": "calls tools directly",
-    "approve": "any approval",
+    "approve": "decides approvals",
     "users": "acts for end users, gives them tokens, exports and erases them",
     "deploy": "runs code on the server",
     "unconfine": "with deploy, runs that code with all the rights of the server",

@@ -51,7 +51,9 @@ class ApprovalAdmin(ReadOnlyAdmin):
         *("expires_at", "decision", "decided_by", "decided_at", "reason"),
         *("requester", "group_names", "approvers", "requested_input", "summary"),
     )
-    when_empty = "Calls of tools marked needs_approval are recorded here."
+    when_empty = (
+        "Calls that need approval are recorded here. Those for a group are shown to its members."
+    )
     asked = time_column("Asked", "created_at", ordering="id")
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:

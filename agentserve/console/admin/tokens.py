@@ -35,8 +35,7 @@ class TokenForm(forms.Form):
         choices=_agents, required=False, widget=widgets.UnfoldAdminSelectWidget
     )
     scopes = forms.MultipleChoiceField(
-        choices=[(scope, scope) for scope in SCOPES],
-        help_text=" ".join(f"{scope}: {meaning}." for scope, meaning in SCOPES.items()),
+        choices=[(scope, f"{scope}: {meaning}") for scope, meaning in SCOPES.items()],
         widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
     )
     groups = forms.ModelMultipleChoiceField(

@@ -137,5 +137,5 @@ def test_a_confined_host_has_the_same_limit_and_its_crash_is_named(lab):
 
     assert "(Segmentation fault) in crash (agent/tools/" in ok(agent.call("crash"))["result"]
     assert "memory limit of 200 MB" in ok(agent.call("hoard"))["result"]
-    assert "Runs Confined" in lab.page("confined")
+    assert "Confinement Confined" in lab.page("confined")
     assert 'agentserve_host_confined{agent="confined"} 1' in api.get(f"{lab.site.url}/metrics").text

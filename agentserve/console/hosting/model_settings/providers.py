@@ -37,7 +37,7 @@ from agentserve.secrets.store import secret_store
 from agentserve.web.errors import Refusal
 from agentserve.web.pooled_handler import Later
 
-_URL_HELP = "Empty means the usual one. To move to another host, give the key with it."
+_URL_HELP = "Leave it empty for the provider's own. If you change it, enter the key again."
 _CLOUD_KEY_HELP = (
     "Empty means the server's own credentials for this cloud. A confined agent gets those only if "
     "the server's environment has this cloud's endpoint, region or project."
