@@ -1,7 +1,6 @@
 """The one action that sends a message, whether it comes by HTTP, MCP, a channel or a schedule."""
 
 import re
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +13,7 @@ from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
 from sessions.attachments import cleanup, uploads
-from sessions.ids import new_id
+from sessions.ids import new_id, random_hex
 from sessions.lifecycle import approvals, queue, turn_end
 from sessions.lifecycle.intake import (
     channel_state,
@@ -24,7 +23,7 @@ from sessions.lifecycle.intake import (
     session_start,
 )
 from sessions.lifecycle.scheduling.queue_limits import check_queue_limit
-from sessions.limits.admission import Admission, run_counted
+from sessions.limits.admission import Admission
 from sessions.log.transaction import Log, Transaction, no_session
 from sessions.message import Message
 from sessions.models import Session, Turn
@@ -108,19 +107,21 @@ def send(
     admission.check(message)
     repeats: list[Sent] = []
 
+    def repeat() -> Sent | None:
+        if repeated := first_answer(message):
+            repeats.append(repeated)
+        return repeated
+
     def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
-        def once(tx: Transaction) -> Sent:
-            if repeated := first_answer(message):
-                repeats.append(repeated)
-                return repeated
-            sent = admission.counted(tx, change)
+        def remembered(tx: Transaction) -> Sent:
+            sent = change(tx)
             if key := message.options.idempotency_key:
                 key.remember(sent.session_id, asdict(sent))
             if also:
                 also(sent)
             return sent
 
-        return run_counted(once, session_id)
+        return admission.commit(remembered, session_id, repeat)
 
     with uploads.stored(project.slug, message.sender, message.files):
         sent = _deliver(project, to, message, commit)
@@ -159,7 +160,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
             as_of=options.as_of and options.as_of.astimezone(UTC),
             task=options.task,
             channel_state=state,
-            **asdict(replace(address, key=address.key or new_key())),
+            **vars(address) | {"key": address.key or new_key()},
         )
         turn_id = session_start.open_session(tx, log, project, message, experiments, cloud)
         return Sent.to(log, turn_id, 0, created=True)
@@ -281,4 +282,4 @@ def parse_token(token: str) -> tuple[str, str]:
 
 
 def new_key() -> str:
-    return secrets.token_hex(16)
+    return random_hex(16)

@@ -1,10 +1,11 @@
 """Queues turns, and claims them for a runner. All of it runs inside the writer."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import BigIntegerField
 from django.db.models.expressions import RawSQL
@@ -20,6 +21,7 @@ from agentserve.sdk.events import (
 )
 from agentserve.sdk.principals import stands_for_visitor, store_user, user_of
 from agentserve.sdk.users import User
+from agentserve.web import sql
 from agentserve.web.errors import Refusal
 from sessions import nodes
 from sessions.ids import new_id
@@ -89,8 +91,8 @@ def add_turn(
     if state == Turn.State.CALLING:
         place, values = "0", []
     names, slots = ", ".join(f'"{name}"' for name in row), "%s, " * len(row)
-    sql = f"INSERT INTO agent_sessions_turn ({names}, queue_round) VALUES ({slots}{place})"
-    tx.execute(sql, *row.values(), *values)
+    insert = f"INSERT INTO agent_sessions_turn ({names}, queue_round) VALUES ({slots}{place})"
+    tx.execute(insert, *row.values(), *values)
 
 
 def enqueue(
@@ -178,9 +180,10 @@ def claim_turns(tx: Transaction, node: str, mounts: Mapping[str, Mount], room: R
         if not chosen:
             break
         tx.lock((each.turn.session_id for each in chosen), skip_locked=True)
+        won = _mark_running(tx, node, [each for each in chosen if each.turn.session_id in tx.logs])
         for each in chosen:
-            if claim := _claim(tx, node, each):
-                claims.append(claim)
+            if row := won.get(each.turn.uid):
+                claims.append(_claim(tx.logs[each.turn.session_id], each, row))
             else:
                 slots[each.agent] += 1
                 room.take(nodes.pool_of(each.top), each.agent, each.turn.sender, -1)
@@ -245,30 +248,32 @@ def _choose(
     return chosen, left
 
 
-def _claim(tx: Transaction, node: str, candidate: _Candidate) -> Claim | None:
+def _mark_running(tx: Transaction, node: str, chosen: list[_Candidate]) -> dict[str, list[Any]]:
+    """Return the row of each turn that no other node has changed between the read and the lock."""
+    alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for turn, _, top in chosen:
+        alike[turn.generation, top.generation, tx.logs[turn.session_id].root_id].append(turn.uid)
+    won = {}
+    for (wanted, generation, root_id), ids in alike.items():
+        for turn_id, *row in tx.query(
+            "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
+            "started_at = COALESCE(started_at, %s) "
+            f"WHERE uid IN ({sql.slots(ids)}) AND state = 'ready' AND generation = %s "
+            'RETURNING uid, resume_reason, channel_state, sender, "user", '
+            "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f "
+            "WHERE f.session_id = COALESCE(%s, agent_sessions_turn.session_id))",
+            *(node, generation, datetime.now(UTC), *ids, wanted, root_id or None),
+        ):
+            won[turn_id] = row
+    return won
+
+
+def _claim(log: Log, candidate: _Candidate, row: list[Any]) -> Claim:
     turn, _, top = candidate
-    if (log := tx.logs.get(turn.session_id)) is None:
-        return None
     # The runner fails the turn of a subagent that has left the folder.
     project = top.descend(log.subagent) or top
     project = project.varied(json.loads(log.abs)) if log.abs else project
-    # Another node may have changed the turn between the read and the lock.
-    won = tx.query(
-        "UPDATE agent_sessions_turn SET state = 'running', node = %s, generation = %s, "
-        "started_at = COALESCE(started_at, %s) "
-        "WHERE uid = %s AND state = 'ready' AND generation = %s "
-        'RETURNING resume_reason, channel_state, sender, "user", '
-        "EXISTS (SELECT 1 FROM agent_sessions_pendingfiles AS f WHERE f.session_id = %s)",
-        node,
-        project.generation,
-        datetime.now(UTC),
-        turn.uid,
-        turn.generation,
-        log.top_id,
-    )
-    if not won:
-        return None
-    [(reason, state, sender, user, has_files)] = won
+    reason, state, sender, user, has_files = row
     if reason:
         log.append(turn.uid, TurnResumed(reason=reason))
     else:

@@ -9,20 +9,20 @@ from typing import Self, TypeVar
 
 from pydantic.alias_generators import to_camel
 
-from agentserve.access.end_users.user_data import ERASING, Subject, being_erased
+from agentserve.access.end_users.user_data import Subject, being_erased
 from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
-from sessions.limits import caps
+from sessions.limits import caps, turn_rates
+from sessions.limits.turn_rates import Rate, TurnRates
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.message import Message
 
 T = TypeVar("T")
 
-_MINUTE = 60
 _LOCK_RETRY_SECONDS = 0.01
 
 
@@ -56,44 +56,45 @@ class Admission:
                     "budget_exhausted", cap.used_up, retry_after=seconds, limit=to_camel(cap.option)
                 )
 
-    def counted(self, tx: Transaction, change: Callable[[Transaction], T]) -> T:
-        """Make a change as one of the sender's turns of this minute. A refused one is free."""
-        if not is_end_user(self.sender):
-            return change(tx)
-        if not tx.try_lock(f"rate {self.agent} {self.sender}"):
+    def commit(
+        self,
+        change: Callable[[Transaction], T],
+        session_id: str = "",
+        repeated: Callable[[], T | None] = lambda: None,
+    ) -> T:
+        """Make a change as one of the sender's turns of this minute. A refused one is free.
+
+        So is a repeat, for which `repeated` gives the first answer.
+        """
+        user = Subject(self.agent, self.sender) if is_end_user(self.sender) else None
+
+        def announce(tx: Transaction) -> None:
+            if user:
+                tx.shared(TurnRates).expect(user)
+
+        def counted(tx: Transaction) -> T:
+            if (answer := repeated()) is not None:
+                return answer
+            if user is None:
+                return change(tx)
+            rate = self._with_room(tx.shared(TurnRates).lock(tx, user))
+            result = change(tx)
+            turn_rates.count(tx, rate)
+            return result
+
+        while True:
+            try:
+                return writer.run(counted, session_id, announce=announce)
+            except _Locked:
+                time.sleep(_LOCK_RETRY_SECONDS)
+
+    def _with_room(self, rate: Rate | None) -> Rate:
+        if rate is None:
             raise _Locked("conflict", "Another message is being stored.")
-        now, most, key = time.time(), self.limits.turns_per_user_minute, (self.agent, self.sender)
-        [(is_being_erased, began, turns)] = tx.query(
-            f"SELECT EXISTS ({ERASING}), began, turns FROM (SELECT 1) AS one "
-            "LEFT JOIN agent_sessions_turnrate ON agent = %s AND sender = %s AND began > %s",
-            *(Subject(*key).digest, *key, now - _MINUTE),
-        )
-        if is_being_erased:
+        if rate.is_being_erased:
             raise being_erased()
-        began, turns = began or now, turns or 0
-        if turns >= most:
-            seconds = math.ceil(began + _MINUTE - now)
+        if rate.turns >= (most := self.limits.turns_per_user_minute):
+            seconds = max(math.ceil(rate.began + turn_rates.MINUTE - time.time()), 1)
             why = f"The limit is {most:,} messages a minute. Try again in {seconds} s."
             raise Refusal("rate_limited", why, retry_after=seconds, limit="turnsPerUserMinute")
-        result = change(tx)
-        tx.execute(
-            "INSERT INTO agent_sessions_turnrate (agent, sender, began, turns) "
-            "VALUES (%s, %s, %s, %s) ON CONFLICT (agent, sender) "
-            "DO UPDATE SET began = excluded.began, turns = excluded.turns",
-            *key,
-            began,
-            turns + 1,
-        )
-        return result
-
-    def commit(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
-        return run_counted(lambda tx: self.counted(tx, change), session_id)
-
-
-def run_counted(change: Callable[[Transaction], T], session_id: str = "") -> T:
-    """As `writer.run`, for a change that calls `Admission.counted`."""
-    while True:
-        try:
-            return writer.run(change, session_id)
-        except _Locked:
-            time.sleep(_LOCK_RETRY_SECONDS)
+        return rate

@@ -8,10 +8,12 @@ import asyncio
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from django.db.models.functions import Length
 
+from agentserve.web import sql
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from sessions.log import redis_notifications
@@ -174,7 +176,7 @@ class Fanout:
                 del self._followers[session_id]
 
     def publish(self, tx: Transaction) -> None:
-        """Announce a transaction that has been committed. Any thread may call this."""
+        """Announce a transaction that has been committed. For the writer."""
         news: list[tuple[str, Head | None, Sequence[Record]]] = [
             (log.id, Head(log.next_index, is_idle(log.status)), log.fresh)
             for log in tx.logs.values()
@@ -182,7 +184,7 @@ class Fanout:
         ]
         news += [(session_id, None, ()) for session_id in tx.erased]
         if news and self._loop:
-            self._loop.call_soon_threadsafe(self._deliver, news)
+            tx.loop_calls.append((self._loop, partial(self._deliver, news)))
         if redis_notifications.is_connected():
             logs = [log for log in tx.logs.values() if log.fresh]
             if heads := [(log.id, log.next_index, is_idle(log.status)) for log in logs]:
@@ -244,8 +246,9 @@ def is_idle(status: str) -> bool:
 def _read_heads(ids: list[str]) -> dict[str, Head]:
     heads = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
-        sessions = Session.objects.filter(id__in=ids[start : start + _IDS_PER_QUERY])
-        for session_id, end, status in sessions.values_list("id", "next_index", "status"):
+        some, columns = ids[start : start + _IDS_PER_QUERY], "id, next_index, status"
+        query = f"SELECT {columns} FROM agent_sessions_session WHERE id IN ({sql.slots(some)})"
+        for session_id, end, status in sql.query(query, *some):
             heads[session_id] = Head(end, is_idle(status))
     return heads
 

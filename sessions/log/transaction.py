@@ -4,6 +4,7 @@ Every turn passes through here several times, so it speaks SQL that SQLite and P
 one statement locks all the sessions of a batch, one updates them, and one stores their events.
 """
 
+import asyncio
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ from sessions.log.records import Record, encode, read_records
 from sessions.models import Event, Session, SessionFile, Spend, StoredFile, Turn
 
 T = TypeVar("T")
+LoopCall = tuple[asyncio.AbstractEventLoop, Callable[[], object]]
 
 _FIXED = ("id", "agent", "channel", "owner", "dry_run", "as_of")
 _CHANGING = ("key", "status", "waiting_for", "queued", "next_index", "claim", "channel_state")
@@ -155,6 +157,7 @@ class Transaction:
         self._statements = Statements()
         self._held_names: set[str] = set()
         self._gathered: dict[Callable[[Transaction, list[Any]], None], list[Any]] = {}
+        self._shared: dict[type, Any] = {}
         self.postgres = self._statements.postgres
         self.logs: dict[str, Log] = {}
         self.erased: list[str] = []
@@ -165,6 +168,7 @@ class Transaction:
         self.released: set[str] = set()
         self.revoked: list[str] = []
         self.after_commit: list[Callable[[], object]] = []
+        self.loop_calls: list[LoopCall] = []  # An event loop is woken once for all of them.
 
     def query(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
         return self._statements.run(sql, values)
@@ -176,6 +180,11 @@ class Transaction:
         names = ", ".join(f'"{name}"' for name in columns)
         for values, flat in as_values(rows):
             self.execute(f"INSERT INTO {model._meta.db_table} ({names}) {values}", *flat)
+
+    def shared(self, kind: type[T]) -> T:
+        """Return the one object of this class that the transaction's changes have in common."""
+        found: T = self._shared.get(kind) or self._shared.setdefault(kind, kind())
+        return found
 
     def gather(self, step: Callable[["Transaction", list[T]], None], item: T) -> None:
         """Have `step` take all its items at once, after the sessions are stored."""

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,15 +19,18 @@ from agentserve.web.errors import Refusal
 from agentserve.web.sql import Statements
 from sessions import signals
 from sessions.log.fanout import fanout
-from sessions.log.transaction import LostClaim, Transaction
+from sessions.log.transaction import LoopCall, LostClaim, Transaction
 
 logger = logging.getLogger("agentserve.writer")
 
 T = TypeVar("T")
-AnyFuture = TypeVar("AnyFuture", bound=Future[Any] | asyncio.Future[Any])
 Step = Callable[[Transaction], None]
 
 _BATCH = 200
+
+
+def _nothing(tx: Transaction) -> None:
+    """The step that is left out. A command or a job, for example, claims no turns."""
 
 
 @dataclass(slots=True)
@@ -34,6 +38,7 @@ class _Job:
     change: Callable[[Transaction], Any]
     session_ids: tuple[str, ...]
     future: Future[Any] | asyncio.Future[Any]
+    announce: Step = _nothing
     result: Any = None
 
     def is_wanted(self) -> bool:
@@ -57,26 +62,28 @@ class _Job:
             self.future.set_result(self.result)
 
 
-def _answer(jobs: list[_Job]) -> None:
-    """Wake a loop once for all its jobs. Each wake-up hands it the interpreter, and must wait."""
-    by_loop: dict[asyncio.AbstractEventLoop, list[_Job]] = {}
+def _answer(jobs: list[_Job], loop_calls: Sequence[LoopCall] = ()) -> None:
+    """Wake a loop once for all its calls. Each wake-up hands it the interpreter, and must wait."""
+    by_loop: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = defaultdict(list)
+    for loop, call in loop_calls:
+        by_loop[loop].append(call)
+    for job in jobs:
+        if not isinstance(job.future, Future):
+            by_loop[job.future.get_loop()].append(job.settle)
+    for loop, calls in by_loop.items():
+        with suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(_call_all, calls)
     for job in jobs:
         if isinstance(job.future, Future):
             job.settle()
-        else:
-            by_loop.setdefault(job.future.get_loop(), []).append(job)
-    for loop, awaited in by_loop.items():
-        with suppress(RuntimeError):  # The loop has been closed.
-            loop.call_soon_threadsafe(_settle_all, awaited)
 
 
-def _settle_all(jobs: list[_Job]) -> None:
-    for job in jobs:
-        job.settle()
-
-
-def _nothing(tx: Transaction) -> None:
-    """A command or a job claims no turns, and has nobody to tell of a commit."""
+def _call_all(calls: list[Callable[[], object]]) -> None:
+    for call in calls:
+        try:
+            call()
+        except Exception:
+            logger.exception("A commit could not be announced")
 
 
 class Writer:
@@ -103,29 +110,34 @@ class Writer:
     def detach(self) -> None:
         self.attach()
 
-    def run(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
+    def run(
+        self, change: Callable[[Transaction], T], *session_ids: str, announce: Step = _nothing
+    ) -> T:
+        """`announce` runs before any change of the batch, to say what this one will read."""
         if connection.in_atomic_block:
             raise RuntimeError("Sessions cannot be changed from inside another transaction.")
-        return self.submit(change, *session_ids).result()
+        future = Future[T]()
+        self._queue(_Job(change, session_ids, future, announce))
+        return future.result()
 
     async def arun(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
-        loop = asyncio.get_running_loop()
-        result: T = await self._queue(change, session_ids, loop.create_future())
-        return result
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue(_Job(change, session_ids, future))
+        return await future
 
     def submit(self, change: Callable[[Transaction], T], *session_ids: str) -> Future[T]:
-        return self._queue(change, session_ids, Future())
+        future = Future[T]()
+        self._queue(_Job(change, session_ids, future))
+        return future
 
-    def _queue(
-        self, change: Callable[[Transaction], Any], session_ids: tuple[str, ...], future: AnyFuture
-    ) -> AnyFuture:
+    def _queue(self, job: _Job) -> None:
         with self._starting:
             if self._thread.ident is None:
                 self._thread.start()
-        self._jobs.put(_Job(change, session_ids, future))
-        return future
+        self._jobs.put(job)
 
     def _drain(self) -> None:
+        self._is_on_postgres = connection.vendor == "postgresql"
         while True:
             self.is_idle = self._jobs.empty()
             jobs = [self._jobs.get()]
@@ -139,13 +151,16 @@ class Writer:
         # A failure to begin would repeat for each job, and a failed commit may have been stored.
         in_changes = False
         try:
-            self._limit_stalls()
+            if self._is_on_postgres:
+                self._limit_stalls()
             with transaction.atomic():
                 in_changes = True
                 if self._pooled:
                     _set_stall_limit("LOCAL")
                 tx = Transaction()
                 tx.lock(each for job in jobs for each in job.session_ids if each)
+                for job in jobs:
+                    job.announce(tx)
                 for job in jobs:
                     job.attempt(tx)
                 self._before_commit(tx)
@@ -172,15 +187,13 @@ class Writer:
         except Exception:
             logger.exception("A commit could not be announced")
         tx.after_commit.clear()  # The callbacks refer to `tx`, which would keep its events alive.
-        _answer(jobs)
+        _answer(jobs, tx.loop_calls)
 
     def _limit_stalls(self) -> None:
         """Have PostgreSQL drop this node's locks if it freezes in mid-transaction.
 
         Otherwise no other node could take its turns, and their writers would wait behind it.
         """
-        if connection.vendor != "postgresql":
-            return
         connection.ensure_connection()
         if connection.connection is not self._limited_connection:
             # Behind a pooler a session's setting would go to other clients, and not stay with us.

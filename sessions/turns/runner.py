@@ -153,7 +153,7 @@ class Runner:
         self._in_cloud.update(c.token for c in claims if nodes.pool_of(c.top) == "cloud")
         if revoked := [token for token in tx.revoked if token not in self.held]:
             redis_notifications.send("revoked", revoked)
-        self._loop.call_soon_threadsafe(self._dispatch, starts, tx.revoked, tx.erased)
+        tx.loop_calls.append((self._loop, partial(self._dispatch, starts, tx.revoked, tx.erased)))
 
     def _dispatch(self, starts: list[_Start], revoked: list[str], erased: list[str]) -> None:
         self.cancel(revoked)
