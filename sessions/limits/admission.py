@@ -48,13 +48,12 @@ class Admission:
         if is_end_user(message.sender) and message.chars > most:
             raise Refusal("too_large", f"message: The limit is {most:,} characters. Send less.")
         covering = caps.caps_for(self.agent, self.limits, self.sender)
-        for usage in caps.usages(covering, self.sender):
-            if usage.left <= 0:
-                cap, now = usage.cap, datetime.now(UTC)
-                seconds = math.ceil((cap.period(now)[1] - now).total_seconds())
-                raise Refusal(
-                    "budget_exhausted", cap.used_up, retry_after=seconds, limit=to_camel(cap.option)
-                )
+        if cap := caps.first_used_up(covering, self.sender):
+            now = datetime.now(UTC)
+            seconds = math.ceil((cap.period(now)[1] - now).total_seconds())
+            raise Refusal(
+                "budget_exhausted", cap.used_up, retry_after=seconds, limit=to_camel(cap.option)
+            )
 
     def commit(
         self,

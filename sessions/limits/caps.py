@@ -1,10 +1,10 @@
 """The budgets for a day and a month, and how much of each the ledger says is used."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
@@ -22,6 +22,13 @@ _USED_UP: dict[Option, str] = {
     "usd_per_user_day": _OWN,
     "usd_per_visitor_day": _OWN,
 }
+
+# Every token sorts before the upper bound. Without one, PostgreSQL may read the whole ledger.
+_IS_UNSETTLED = f"claim > '' AND claim <= '{Spend.STOPPED}'"
+_IS_LIVE = (
+    f"claim = '{Spend.STOPPED}' AND at > %s OR claim <> %s AND claim = "
+    "COALESCE((SELECT s.claim FROM agent_sessions_session AS s WHERE s.id = session_id), '')"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,44 +106,59 @@ def usages_of_many(
     for caps, sender in asked:
         for cap in caps:
             senders[cap].add(sender)
-    parts, values, listed = [], [], list(senders)
-    for number, cap in enumerate(listed):
-        sql, more = _sums(number, cap, list(senders[cap]), own_claim)
-        parts.append(sql)
-        values += more
+    parts = [_settled(cap, list(whose)) for cap, whose in senders.items()]
+    parts += [_unsettled(cap, list(whose), own_claim) for cap, whose in senders.items()]
+    usage_of = _read(parts)
+    return [[usage_of(cap, sender) for cap in caps] for caps, sender in asked]
+
+
+def first_used_up(caps: Sequence[Cap], sender: str) -> Cap | None:
+    """A quick check, which counts only the calls that have ended."""
+    usage_of = _read([_settled(cap, [sender]) for cap in caps])
+    return next((cap for cap in caps if usage_of(cap, sender).left <= 0), None)
+
+
+class _Sums(NamedTuple):
+    """A SELECT, less that word, of a sender or '', what they have spent and what is reserved."""
+
+    cap: Cap
+    sql: str
+    values: list[object]
+
+
+def _read(parts: Sequence[_Sums]) -> Callable[[Cap, str], Usage]:
     sums: dict[tuple[Cap, str], list[float]] = defaultdict(lambda: [0, 0])
-    rows = query(" UNION ALL ".join(parts), *values) if parts else []
-    for number, whose, spent, reserved in rows:
-        sums[listed[number], whose][0] += spent or 0
-        sums[listed[number], whose][1] += reserved or 0
-    return [
-        [Usage(cap, *sums[cap, "" if cap.is_shared else sender]) for cap in caps]
-        for caps, sender in asked
-    ]
+    sql = " UNION ALL ".join(f"SELECT {number}, {part.sql}" for number, part in enumerate(parts))
+    values = [value for part in parts for value in part.values]
+    for number, whose, spent, reserved in query(sql, *values) if parts else ():
+        sums[parts[number].cap, whose][0] += spent or 0
+        sums[parts[number].cap, whose][1] += reserved or 0
+    return lambda cap, sender: Usage(cap, *sums[cap, "" if cap.is_shared else sender])
 
 
-def _sums(number: int, cap: Cap, senders: list[str], own_claim: str) -> tuple[str, list[object]]:
-    """Return SQL for rows of `number`, a sender unless the budget is shared, spent and reserved."""
+def _settled(cap: Cap, senders: list[str]) -> _Sums:
+    start, _ = cap.period(datetime.now(UTC))
+    if cap.is_shared:
+        column = "usd" if cap.option == "usd_per_month" else "visitors_usd"
+        sql = f"'', SUM({column}), 0 FROM agent_sessions_spendtotal WHERE day >= %s AND agent = %s"
+        return _Sums(cap, sql, [start, cap.agent])
+    condition, matching = cap.condition(senders)
+    calls = f"agent_sessions_spend WHERE claim = '' AND at >= %s AND {condition}"
+    return _Sums(cap, f"sender, SUM(usd), 0 FROM {calls} GROUP BY sender", [start, *matching])
+
+
+def _unsettled(cap: Cap, senders: list[str], own_claim: str) -> _Sums:
+    """A call that is under way is reserved for. One that was lost counts as its prompt's cost."""
     start, _ = cap.period(datetime.now(UTC))
     condition, matching = cap.condition(senders)
-    if cap.is_shared:
-        whose, grouping, of_settled = "''", "", [cap.agent]
-        column = "usd" if cap.option == "usd_per_month" else "visitors_usd"
-        settled = f"SUM({column}), 0 FROM agent_sessions_spendtotal WHERE day >= %s AND agent = %s"
-    else:
-        whose, grouping, of_settled = "sender", "GROUP BY sender", matching
-        calls = f"agent_sessions_spend WHERE claim = '' AND at >= %s AND {condition}"
-        settled = f"SUM(usd), 0 FROM {calls}"
+    whose, grouping = ("''", "") if cap.is_shared else ("sender", "GROUP BY sender")
     sql = (
-        f"SELECT {number}, {whose}, {settled} {grouping} UNION ALL SELECT {number}, {whose}, "
-        "SUM(usd) FILTER (WHERE NOT live AND at >= %s), "
-        "SUM(usd + reserved_usd) FILTER (WHERE live) FROM (SELECT sender, usd, reserved_usd, at, "
-        "claim = %s AND at > %s OR claim <> %s AND EXISTS ("
-        "SELECT 1 FROM agent_sessions_session AS s WHERE s.id = session_id AND s.claim = c.claim"
-        f") AS live FROM agent_sessions_spend AS c WHERE claim > '' AND {condition}) AS calls "
-        f"{grouping}"
+        f"{whose}, SUM(usd) FILTER (WHERE NOT live AND at >= %s), "
+        "SUM(usd + reserved_usd) FILTER (WHERE live) FROM ("
+        f"SELECT sender, usd, reserved_usd, at, {_IS_LIVE} AS live FROM agent_sessions_spend AS c "
+        f"WHERE {_IS_UNSETTLED} AND {condition}) AS calls {grouping}"
     )
-    return sql, [start, *of_settled, start, Spend.STOPPED, stopped_since(), own_claim, *matching]
+    return _Sums(cap, sql, [start, stopped_since(), own_claim, *matching])
 
 
 def stopped_since() -> datetime:
