@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from agentserve.polling import until_next_poll
+
 STATE_ROOT = "state root"
 
 # What this node does not share with the others, by topic. Replaced whole and never changed, so
@@ -32,11 +34,11 @@ async def while_healthy(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Run `work` whenever the node has no fault, and cancel it when it gets one."""
     while True:
         while faults:  # noqa: ASYNC110 (another thread changes them)
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         task = asyncio.create_task(work())
         try:
             while not (faults or task.done()):
-                await asyncio.wait([task], timeout=_POLL_SECONDS)
+                await asyncio.wait([task], timeout=until_next_poll(_POLL_SECONDS))
         finally:
             task.cancel()
             await asyncio.wait([task])

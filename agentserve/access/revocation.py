@@ -19,6 +19,7 @@ from agentserve.access import job_tokens, loopback
 from agentserve.access.authentication import token_state
 from agentserve.access.callers import Caller, Credential
 from agentserve.access.models import EndUser, Token
+from agentserve.polling import until_next_poll
 from agentserve.web import sql
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
 from agentserve.web.pool import in_pool
@@ -60,7 +61,7 @@ def watch(
 
 async def poll() -> None:
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         if watches := list(_watches):
             with suppress(*DATABASE_DOWN):
                 await _check(watches)

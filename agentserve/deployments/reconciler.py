@@ -31,6 +31,7 @@ from agentserve.deployments.mounts import load
 from agentserve.deployments.mounts.mount_cache import MountCache
 from agentserve.loader import Problem
 from agentserve.masking.maskers import mask
+from agentserve.polling import until_next_poll
 from agentserve.secrets.store import secret_store
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.polled_query import PolledQuery
@@ -74,7 +75,7 @@ class Reconciler:
     async def run(self, *sweepers: Callable[[], object]) -> None:
         """Each of the `sweepers` ends work that no job will finish."""
         for poll in count():
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
             try:
                 for sweep in () if poll % _POLLS_A_SWEEP or node_health.faults else sweepers:
                     await in_pool(sweep)

@@ -13,6 +13,7 @@ from agentserve import jobs, logs
 from agentserve.config import get_config
 from agentserve.jobs import schedules
 from agentserve.jobs.broker import NodeBroker
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -54,7 +55,7 @@ class Supervisor:
                 except Exception:
                     logger.exception("Jobs cannot be started")
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_POLL_SECONDS):
+                    async with asyncio.timeout(until_next_poll(_POLL_SECONDS)):
                         await self._woken.wait()
         finally:
             if self._cluster:

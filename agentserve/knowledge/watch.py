@@ -16,6 +16,7 @@ from agentserve.knowledge.corpus import Corpus
 from agentserve.knowledge.indexing.job import ensure_indexed
 from agentserve.knowledge.models import Collection
 from agentserve.loader import Project
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 
@@ -39,7 +40,7 @@ async def poll() -> None:
             pass  # The runner reports an outage.
         except Exception:
             logger.exception("The documents could not be queued for indexing")
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(until_next_poll(_POLL_SECONDS))
 
 
 async def _look(due: WeakKeyDictionary[Project, float]) -> None:

@@ -9,6 +9,8 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from agentserve.web.sql import query
+
 # Stands for the present in a query, until that is run.
 _NOW = datetime(2001, 2, 3, 4, 5, 6, 7, UTC)
 
@@ -25,11 +27,8 @@ class PolledQuery:
         self._compiled = lru_cache(maxsize=16)(self._compile)
 
     def __call__(self, *arguments: Hashable) -> list[tuple[Any, ...]]:
-        sql, values, stand_in = self._compiled(*arguments)
-        now = connection.ops.adapt_datetimefield_value(timezone.now())
-        with connection.cursor() as cursor:
-            cursor.execute(sql, [now if value == stand_in else value for value in values])
-            return list(cursor.fetchall())
+        (sql, values, stand_in), now = self._compiled(*arguments), timezone.now()
+        return query(sql, *[now if value == stand_in else value for value in values])
 
     def _compile(self, *arguments: Hashable) -> tuple[str, tuple[Any, ...], object]:
         sql, values = self._build(_NOW, *arguments).query.sql_with_params()

@@ -14,6 +14,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
 from agentserve.loader import Project
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import claims, outbox, stored_requests
@@ -120,7 +121,7 @@ class Dispatcher:
         if found.abandoned or found.unassigned:
             return 0
         until = (found.next_at - timezone.now()).total_seconds() if found.next_at else _POLL_SECONDS
-        return min(until, _POLL_SECONDS)
+        return min(until, until_next_poll(_POLL_SECONDS))
 
 
 async def _run(project: Project, row: Delivery, built_in: type[Driver] | None) -> None:

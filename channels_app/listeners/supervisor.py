@@ -17,6 +17,7 @@ from agentserve.host.calls import ChangeSecrets
 from agentserve.host.errors import HostError
 from agentserve.host.parent.host import Host
 from agentserve.loader import Project
+from agentserve.polling import until_next_poll
 from agentserve.sdk.channels.channel import Health
 from agentserve.text.error_hints import summarise
 from agentserve.web.pool import in_pool
@@ -47,7 +48,7 @@ class ListenerSupervisor:
     async def _follow_forever(self) -> None:
         while True:
             self._follow()
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
 
     def _follow(self) -> None:
         listens = get_config().listeners and get_config().requests and not node_health.faults
@@ -124,7 +125,7 @@ async def _send_changed_secrets(driver: Driver, host: Host) -> None:
     """Other calls bring their secrets along, but an `on_start` may run for weeks."""
     sent = None
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         values = {name: driver.secrets.get(name) for name in driver.secrets.declared}
         if values and values != sent and host.process:
             with suppress(HostError):
@@ -142,7 +143,7 @@ async def _follow_secrets(driver: Driver) -> None:
         began_with, task = values(), asyncio.create_task(_run_with_restarts(driver))
         try:
             while values() == began_with:  # noqa: ASYNC110 (another thread changes them)
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         finally:
             await _cancel(task)
 

@@ -10,6 +10,7 @@ from agentserve.catalog import catalog
 from agentserve.config import get_config
 from agentserve.jobs import alarms
 from agentserve.loader import Project
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
 from channels_app.deliveries import clock_jumps
@@ -41,7 +42,7 @@ class Clock:
                 pass  # The runner reports an outage.
             except Exception:
                 logger.exception("Schedules and reminders cannot be fired")
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
 
     def check(self) -> None:
         loaded = {slug: (m.project, m.stopped) for slug, m in catalog.mounts.items() if m.project}

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentserve import node_health
 from agentserve.access.end_users.user_data import Subject, declared
 from agentserve.access.models import Erasure
 from agentserve.harness.workspace.trees import remove_tree
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.polled_query import PolledQuery
 from agentserve.web.pool import in_pool
@@ -33,11 +34,11 @@ async def poll() -> None:
 
 async def _forget_histories() -> None:
     """Another node's erasure may have taken text that this one's cache still has."""
-    seen: datetime | None = None
+    seen: list[tuple[Any, ...]] = []
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         try:
-            latest = (await in_pool(Erasure.objects.aggregate, at=Max("finished_at")))["at"]
+            latest = await in_pool(_last_finished)
         except DATABASE_DOWN:
             continue
         if latest != seen:
@@ -48,7 +49,7 @@ async def _forget_histories() -> None:
 async def _work() -> None:
     compactor = Compactor()
     while True:
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(until_next_poll(_POLL_SECONDS))
         try:
             await in_pool(_do_due, compactor)
         except DATABASE_DOWN:
@@ -97,6 +98,12 @@ def _plan_next_sweep(erasure: Erasure) -> None:
         unchanged.update(compacted=True, due_at=now + max(age, timedelta(seconds=_POLL_SECONDS)))
     else:
         unchanged.update(compacted=True, due_at=None, recent_sessions={})
+
+
+@PolledQuery
+def _last_finished(now: datetime) -> QuerySet[Any, Any]:
+    finished = Erasure.objects.exclude(finished_at=None)
+    return finished.order_by("-finished_at").values("finished_at")[:1]
 
 
 @PolledQuery

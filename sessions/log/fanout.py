@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from django.db.models.functions import Length
 
+from agentserve.polling import until_next_poll
 from agentserve.web import sql
 from agentserve.web.errors import DATABASE_DOWN
 from agentserve.web.pool import in_pool
@@ -222,7 +223,7 @@ class Fanout:
     async def poll(self) -> None:
         self._loop = asyncio.get_running_loop()
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
             self._expected.clear()
             ids = list(self._followers)
             try:

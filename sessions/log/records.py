@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db import connection
-
 from agentserve.sdk.events import DATA_TYPES, Event, EventData
 from agentserve.web import sql
 
@@ -86,15 +84,13 @@ def read_records(
 def read_ranges(indexes: Mapping[str, range]) -> dict[str, list[Record]]:
     """Read some events of each of many sessions, less their private part. It needs PostgreSQL."""
     ranges = indexes.values()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT e.* FROM unnest(%s::text[], %s::int[], %s::int[]) AS w(id, start, stop), "
-            'LATERAL (SELECT session_id, "index", type, turn_uid, at, data '
-            'FROM agent_sessions_event WHERE session_id = w.id AND "index" >= w.start '
-            'AND "index" < w.stop ORDER BY "index") AS e ORDER BY e."index"',
-            [list(indexes), [each.start for each in ranges], [each.stop for each in ranges]],
-        )
-        rows = cursor.fetchall()
+    rows = sql.query(
+        "SELECT e.* FROM unnest(%s::text[], %s::int[], %s::int[]) AS w(id, start, stop), "
+        'LATERAL (SELECT session_id, "index", type, turn_uid, at, data '
+        'FROM agent_sessions_event WHERE session_id = w.id AND "index" >= w.start '
+        'AND "index" < w.stop ORDER BY "index") AS e ORDER BY e."index"',
+        *(list(indexes), [each.start for each in ranges], [each.stop for each in ranges]),
+    )
     found: dict[str, list[Record]] = {}
     for record in map(_record, rows):
         found.setdefault(record.session_id, []).append(record)

@@ -10,6 +10,7 @@ from agentserve import logs, node_health
 from agentserve.catalog import catalog
 from agentserve.config import Pool, get_config
 from agentserve.harness.calls.execution import CLEANUP_SECONDS
+from agentserve.polling import until_next_poll
 from agentserve.web.errors import DATABASE_DOWN
 from sessions import nodes
 from sessions.history.cache import HistoryCache
@@ -79,7 +80,7 @@ class Runner:
 
     async def _poll_forever(self) -> None:
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(until_next_poll(_POLL_SECONDS))
             await self._poll()
 
     async def _poll(self) -> None:

@@ -13,6 +13,7 @@ from contextlib import suppress
 import psutil
 
 from agentserve.host.parent.status import HostStatus
+from agentserve.polling import until_next_poll
 
 _BUSY_SECONDS = 0.25
 _CHECKS_AN_IDLE_MEASURE = 8
@@ -119,7 +120,7 @@ class _Monitor:
     def _run(self) -> None:
         checks = 0
         while True:
-            time.sleep(_BUSY_SECONDS)
+            time.sleep(until_next_poll(_BUSY_SECONDS))
             checks += 1
             with self.lock:
                 with self._adding:
