@@ -78,12 +78,16 @@ def read(slug: str, value: str) -> Identity:
     return said
 
 
-@lru_cache(maxsize=_REMEMBERED)
 def _header(value: str) -> tuple[object, str | None]:
+    return _read_header(value.partition(".")[0])
+
+
+@lru_cache(maxsize=64)  # A signer's tokens all have the same one.
+def _read_header(encoded: str) -> tuple[object, str | None]:
     import jwt
 
     try:
-        header = jwt.get_unverified_header(value)
+        header = jwt.get_unverified_header(f"{encoded}..")
     except (jwt.PyJWTError, ValueError, RecursionError):
         raise _invalid("Its header cannot be read") from None
     return header.get("alg"), header.get("kid")

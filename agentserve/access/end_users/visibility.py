@@ -18,6 +18,8 @@ from agentserve.web.errors import Refusal, as_refusal
 Data = dict[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
 _CALL = {"callId", "toolName"}
 EVENT_FIELDS: dict[str, set[str]] = {
     "session.started": {"agent", "channel"},
@@ -101,7 +103,7 @@ def shown_event(agent: str, kind: str, stored: str) -> str | None:
     if kind == "message.appended" and from_json(stored).keys() <= fields:
         return stored  # Most events are deltas, and these need not be written again.
     shown = _event_data(agent, kind, json.loads(stored))
-    return None if shown is None else json.dumps(shown, separators=(",", ":"))
+    return None if shown is None else _compact_json(shown)
 
 
 def _event_data(agent: str, kind: str, data: Data) -> Data | None:
