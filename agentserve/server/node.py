@@ -7,6 +7,7 @@ after it the runner starts a `Loop` for each turn that it claimed.
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from agentserve import jobs, node_health, state
 from agentserve.access import revocation
@@ -45,7 +46,7 @@ from sessions import nodes, retention
 from sessions.attachments import cleanup as file_cleanup
 from sessions.erasure import sweep
 from sessions.lifecycle.upkeep import generations
-from sessions.log import redis_notifications
+from sessions.log import commit_delay, redis_notifications
 from sessions.log.fanout import fanout
 from sessions.log.writer import writer
 from sessions.search import index as search_index
@@ -93,7 +94,11 @@ async def _working(origin: str) -> AsyncIterator[None]:
     await in_pool(load_agents, asyncio.get_running_loop())
     await in_pool(pipelines.open_all)
 
-    writer.attach(before_commit=runner.claim_turns, after_commit=reporter.committed)
+    writer.attach(
+        before_batch=partial(commit_delay.wait_for_loop, asyncio.get_running_loop()),
+        before_commit=runner.claim_turns,
+        after_commit=reporter.committed,
+    )
     await runner.start(node, origin, turn_services.build_services())
 
     built_in = {

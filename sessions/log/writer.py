@@ -94,8 +94,7 @@ class Writer:
     """
 
     def __init__(self) -> None:
-        self._before_commit: Step = _nothing
-        self._after_commit: Step = _nothing
+        self.detach()
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         self._thread = threading.Thread(target=self._drain, name="writer", daemon=True)
         self._starting = threading.Lock()
@@ -103,8 +102,18 @@ class Writer:
         self._pooled = False
         self.is_idle = True
 
-    def attach(self, *, before_commit: Step = _nothing, after_commit: Step = _nothing) -> None:
-        """Give every transaction a last step, and one after it. Both run on the writer's thread."""
+    def attach(
+        self,
+        *,
+        before_batch: Callable[[], None] = lambda: None,
+        before_commit: Step = _nothing,
+        after_commit: Step = _nothing,
+    ) -> None:
+        """Give every transaction a last step, and one after it. All run on the writer's thread.
+
+        `before_batch` is called only under load, and changes that arrive meanwhile join the batch.
+        """
+        self._before_batch = before_batch
         self._before_commit, self._after_commit = before_commit, after_commit
 
     def detach(self) -> None:
@@ -138,12 +147,16 @@ class Writer:
 
     def _drain(self) -> None:
         self._is_on_postgres = connection.vendor == "postgresql"
+        is_busy = False
         while True:
             self.is_idle = self._jobs.empty()
             jobs = [self._jobs.get()]
             self.is_idle = False
+            if is_busy:
+                self._before_batch()
             while len(jobs) < _BATCH and not self._jobs.empty():
                 jobs.append(self._jobs.get())
+            is_busy = 1 < len(jobs) < _BATCH
             if wanted := [job for job in jobs if job.is_wanted()]:
                 self._commit(wanted, may_retry=True)
 
