@@ -15,7 +15,8 @@ from agentserve.access.end_users.visibility import refusal_for, shown_answer
 from agentserve.access.permissions import HasRight, MayDeploy, any_caller, caller_of
 from agentserve.catalog import Mount, catalog
 from agentserve.deployments.generation_header import addressed
-from agentserve.web.pooled_handler import Later
+from agentserve.web.pool import Steps
+from agentserve.web.pooled_handler import InSteps, Later
 from agentserve.web.routes import Reply
 
 
@@ -23,6 +24,19 @@ class CallerView(APIView):
     @property
     def caller(self) -> Caller:
         return caller_of(self.request)
+
+    def in_steps(self, steps: Steps[HttpResponse]) -> HttpResponse:
+        """Finish a handler's work after it has returned, with the same treatment of its outcome."""
+
+        def dispatch() -> Steps[HttpResponse]:
+            try:
+                response = yield from steps
+            except Exception as error:
+                response = self.handle_exception(error)
+            answer: HttpResponse = self.finalize_response(self.request, response)
+            return answer
+
+        return InSteps(dispatch())
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(response, Reply) and self.caller.is_end_user:

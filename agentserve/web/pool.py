@@ -4,8 +4,8 @@ import asyncio
 import select
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
@@ -13,9 +13,12 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from agentserve.config import get_config
 from agentserve.masking import maskers
+from agentserve.masking.maskers import Masker
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Steps = Generator[Future[Any], None, T]
+"""Blocking work that yields a future before it asks for that one's result."""
 
 # A firewall may drop an idle connection without a word.
 _TRUSTED_SECONDS = 1
@@ -32,6 +35,36 @@ async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
             return function(*args, **kwargs)
 
     return await asyncio.get_running_loop().run_in_executor(_pool, run)
+
+
+async def in_pool_by_steps(steps: Steps[T]) -> T:
+    """Hold no thread while a future is pending. Once begun, the steps run to their end."""
+    outcome = Future[T]()
+    _pool.submit(_advance, steps, outcome, maskers.current())
+    return await asyncio.wrap_future(outcome)
+
+
+def _advance(steps: Steps[T], outcome: Future[T], masker: Masker) -> None:
+    if not (outcome.running() or outcome.set_running_or_notify_cancel()):
+        return
+    try:
+        with maskers.using(masker), _checked_connection():
+            pending = next(steps)
+    except StopIteration as end:
+        outcome.set_result(end.value)
+    except BaseException as error:
+        outcome.set_exception(error)
+    else:
+        pending.add_done_callback(lambda _: _pool.submit(_advance, steps, outcome, masker))
+
+
+def in_this_thread(steps: Steps[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
 
 @contextmanager

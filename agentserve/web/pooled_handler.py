@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from io import BytesIO
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
@@ -16,7 +16,7 @@ from django.http import FileResponse, HttpResponse, HttpResponseBase
 
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal, as_refusal
-from agentserve.web.pool import in_pool
+from agentserve.web.pool import Steps, in_pool, in_pool_by_steps
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -37,6 +37,24 @@ class Later(HttpResponse):
     def __init__(self, answer: Callable[[], Awaitable[HttpResponse]]) -> None:
         super().__init__()
         self.answer = answer
+
+
+class InSteps(HttpResponse):
+    """The rest of a view's work, which holds no thread while it waits for a commit.
+
+    Its answer gets the headers that the middleware has set on this.
+    """
+
+    def __init__(self, steps: Steps[HttpResponse]) -> None:
+        super().__init__()
+        self.steps = steps
+
+    def finish(self) -> Steps[HttpResponse]:
+        response = yield from vars(self).pop("steps")
+        for name, value in self.items():
+            response.setdefault(name, value)
+        response.cookies.update(self.cookies)
+        return cast(HttpResponse, response)
 
 
 class Handover(HttpResponse):
@@ -81,7 +99,7 @@ class DjangoBridge(BaseHandler):
                 if (body := await receive_body(receive)) is None:
                     return
                 request = make_request(scope, body)
-                response, content = await in_pool(self._respond, request)
+                response, content = await in_pool_by_steps(self._respond(request))
             from_view = response
             if isinstance(response, Later):
                 response = await response.answer()
@@ -100,8 +118,10 @@ class DjangoBridge(BaseHandler):
             await send_response(send, response, content, head_only=scope["method"] == "HEAD")
         _free(request, from_view)
 
-    def _respond(self, request: ASGIRequest) -> tuple[HttpResponseBase, bytes]:
+    def _respond(self, request: ASGIRequest) -> Steps[tuple[HttpResponseBase, bytes]]:
         response = self.get_response(request)
+        if isinstance(response, InSteps):
+            response = yield from response.finish()
         if isinstance(response, Download):
             return response, b""
         try:

@@ -12,6 +12,7 @@ from agentserve.loader import Project
 from agentserve.sdk.experiments import NewSession
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
+from agentserve.web.pool import Steps, in_this_thread
 from sessions.attachments import cleanup, uploads
 from sessions.ids import new_id, random_hex
 from sessions.lifecycle import approvals, queue, turn_end
@@ -99,6 +100,15 @@ def send(
     also: Callable[[Sent], object] | None = None,
 ) -> Sent:
     """Commit a message, or refuse it and change nothing. `also` runs in the same transaction."""
+    return in_this_thread(send_in_steps(project, to, message, also))
+
+
+def send_in_steps(
+    project: Project,
+    to: Address | FollowUp,
+    message: Message,
+    also: Callable[[Sent], object] | None = None,
+) -> Steps[Sent]:
     message.check_size()
     # A repeat gets the first answer, even if the session or its workspace would refuse it by now.
     if repeated := first_answer(message):
@@ -112,7 +122,7 @@ def send(
             repeats.append(repeated)
         return repeated
 
-    def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Sent:
+    def commit(change: Callable[[Transaction], Sent], session_id: str = "") -> Steps[Sent]:
         def remembered(tx: Transaction) -> Sent:
             sent = change(tx)
             if key := message.options.idempotency_key:
@@ -121,29 +131,32 @@ def send(
                 also(sent)
             return sent
 
-        return admission.commit(remembered, session_id, repeat)
+        return admission.commit_in_steps(remembered, session_id, repeat)
 
     with uploads.stored(project.slug, message.sender, message.files):
-        sent = _deliver(project, to, message, commit)
+        sent = yield from _deliver(project, to, message, commit)
     if repeats and message.files:
         cleanup.discard(message.files)
     return sent
 
 
-_Commit = Callable[[Callable[[Transaction], Sent], str], Sent]
+_Commit = Callable[[Callable[[Transaction], Sent], str], Steps[Sent]]
 
 
-def _deliver(project: Project, to: Address | FollowUp, message: Message, commit: _Commit) -> Sent:
+def _deliver(
+    project: Project, to: Address | FollowUp, message: Message, commit: _Commit
+) -> Steps[Sent]:
     if isinstance(to, FollowUp):
-        return _follow_up(project, to, message, commit)
+        return (yield from _follow_up(project, to, message, commit))
     while True:
         with suppress(_AddressChanged):
             if session := to.session():
-                return _follow_up(project, FollowUp(session, through=to.channel), message, commit)
-            return _start(project, to, message, commit)
+                found = FollowUp(session, through=to.channel)
+                return (yield from _follow_up(project, found, message, commit))
+            return (yield from _start(project, to, message, commit))
 
 
-def _start(project: Project, address: Address, message: Message, commit: _Commit) -> Sent:
+def _start(project: Project, address: Address, message: Message, commit: _Commit) -> Steps[Sent]:
     session_id, options = new_id("ses"), message.options
     cloud, state = cloud_repos.choose(project, options.cloud), channel_state.encode(options.state)
     new = NewSession(address.channel, message.sender, message.text, address.key, {**options.state})
@@ -168,7 +181,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
     try:
         folders.create_workspace(project, session_id, options.workspace_dir)
         folders.check_files(address.agent, session_id, options.workspace_files)
-        sent = commit(change, "")
+        sent = yield from commit(change, "")
     except Refusal:
         folders.remove_workspace(address.agent, session_id)
         raise
@@ -177,7 +190,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
     return sent
 
 
-def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit) -> Sent:
+def _follow_up(project: Project, to: FollowUp, message: Message, commit: _Commit) -> Steps[Sent]:
     session = to.session
     channel = project.channels.get(to.through) if to.through == session.channel else None
     refuse_task(session, "takes no follow-up")

@@ -22,11 +22,12 @@ from agentserve.sdk.users import User
 from agentserve.web.errors import Refusal
 from agentserve.web.json import read_body
 from agentserve.web.origin import origin_of
+from agentserve.web.pool import Steps
 from agentserve.web.pooled_handler import Application, Handover
 from agentserve.web.routes import Ok, reply, route
 from sessions.actions.delete import delete
 from sessions.actions.fork import fork
-from sessions.actions.send import Address, FollowUp, Sent, refuse_task, send
+from sessions.actions.send import Address, FollowUp, Sent, refuse_task, send_in_steps
 from sessions.actions.stop import stop
 from sessions.api import schemas
 from sessions.api.attachments import read_message
@@ -98,13 +99,13 @@ class SendingView(AgentView):
 
     def deliver(
         self, project: Project, to: Address | FollowUp, message: Message, *, stream: bool
-    ) -> HttpResponse:
+    ) -> Steps[HttpResponse]:
         if not (stream and self.answer_stream):
-            return reply(self.accepted(send(project, to, message)))
+            return reply(self.accepted((yield from send_in_steps(project, to, message))))
         check_stream_limits(self.caller)
         if isinstance(to, FollowUp):  # Staff may have the right to continue it, but not to read it.
             require_use(self.caller, to.session, "view_any")
-        accepted = self.accepted(send(project, to, message, also=_expect_reader))
+        accepted = self.accepted((yield from send_in_steps(project, to, message, _expect_reader)))
         return Handover(self.answer_stream(self.caller, self.mount.slug, accepted))
 
     def accepted(self, sent: Sent) -> schemas.Accepted:
@@ -142,7 +143,7 @@ class NewSessionView(SendingView):
         )
         message = self.message(body, options)
         to = Address(project.slug, eval=eval_of(request), trial=trial_of(request))
-        return self.deliver(project, to, message, stream=body.stream)
+        return self.in_steps(self.deliver(project, to, message, stream=body.stream))
 
 
 class SessionView(SendingView):
@@ -174,7 +175,8 @@ class SessionView(SendingView):
             answers_for_anyone=self.caller.can("continue_any"),
         )
         to = FollowUp(session, body.continuation_token)
-        return self.deliver(project, to, self.message(body, options), stream=body.stream)
+        message = self.message(body, options)
+        return self.in_steps(self.deliver(project, to, message, stream=body.stream))
 
     @any_caller
     @open_to_end_users

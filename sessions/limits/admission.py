@@ -15,6 +15,7 @@ from agentserve.config import get_config
 from agentserve.sdk.agent import Limits
 from agentserve.sdk.principals import is_end_user
 from agentserve.web.errors import Refusal
+from agentserve.web.pool import Steps, in_this_thread
 from sessions.limits import caps, turn_rates
 from sessions.limits.turn_rates import Rate, TurnRates
 from sessions.log.transaction import Transaction
@@ -55,12 +56,15 @@ class Admission:
                 "budget_exhausted", cap.used_up, retry_after=seconds, limit=to_camel(cap.option)
             )
 
-    def commit(
+    def commit(self, change: Callable[[Transaction], T], session_id: str = "") -> T:
+        return in_this_thread(self.commit_in_steps(change, session_id))
+
+    def commit_in_steps(
         self,
         change: Callable[[Transaction], T],
         session_id: str = "",
         repeated: Callable[[], T | None] = lambda: None,
-    ) -> T:
+    ) -> Steps[T]:
         """Make a change as one of the sender's turns of this minute. A refused one is free.
 
         So is a repeat, for which `repeated` gives the first answer.
@@ -83,7 +87,7 @@ class Admission:
 
         while True:
             try:
-                return writer.run(counted, session_id, announce=announce)
+                return (yield from writer.run_in_steps(counted, session_id, announce=announce))
             except _Locked:
                 time.sleep(_LOCK_RETRY_SECONDS)
 

@@ -16,6 +16,7 @@ from django.db import OperationalError, connection, transaction
 
 from agentserve.config import get_config
 from agentserve.web.errors import Refusal
+from agentserve.web.pool import Steps, in_this_thread
 from agentserve.web.sql import Statements
 from sessions import signals
 from sessions.log.fanout import fanout
@@ -119,14 +120,18 @@ class Writer:
     def detach(self) -> None:
         self.attach()
 
-    def run(
+    def run(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
+        return in_this_thread(self.run_in_steps(change, *session_ids))
+
+    def run_in_steps(
         self, change: Callable[[Transaction], T], *session_ids: str, announce: Step = _nothing
-    ) -> T:
+    ) -> Steps[T]:
         """`announce` runs before any change of the batch, to say what this one will read."""
         if connection.in_atomic_block:
             raise RuntimeError("Sessions cannot be changed from inside another transaction.")
         future = Future[T]()
         self._queue(_Job(change, session_ids, future, announce))
+        yield future
         return future.result()
 
     async def arun(self, change: Callable[[Transaction], T], *session_ids: str) -> T:
