@@ -26,6 +26,8 @@ SQL = (
     "knowledge/test_indexing.py",
     "knowledge/test_search.py",
     "sessions/lifecycle",
+    "sessions/test_batches.py",
+    "sessions/test_caps.py",
     "sessions/test_search.py",
 )
 

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -53,6 +54,7 @@ class Counters:
         self._tokens = counter(
             "tokens", "Tokens. The two cache types are parts of `input`.", "model", "type"
         )
+        self._token_series = cache(self._tokens.labels)  # Finding one takes longer than counting.
         self._cost = counter(
             "cost_usd", "Estimated cost of the models that have a known price.", "model"
         )
@@ -93,7 +95,7 @@ class Counters:
         self._model_time.labels(*labels).observe(reply["durationMs"] / 1000)
         # A counter refuses a negative amount, and the counts are a provider's.
         for kind, field in _TOKENS.items():
-            self._tokens.labels(*labels, kind).inc(max(reply["usage"][field], 0))
+            self._token_series(*labels, kind).inc(max(reply["usage"][field], 0))
         if reply["costUsd"] is not None:
             self._cost.labels(*labels).inc(max(reply["costUsd"], 0))
 

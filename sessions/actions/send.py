@@ -173,7 +173,7 @@ def _start(project: Project, address: Address, message: Message, commit: _Commit
             as_of=options.as_of and options.as_of.astimezone(UTC),
             task=options.task,
             channel_state=state,
-            **vars(address) | {"key": address.key or new_key()},
+            **vars(replace(address, key=address.key or new_key())),
         )
         turn_id = session_start.open_session(tx, log, project, message, experiments, cloud)
         return Sent.to(log, turn_id, 0, created=True)

@@ -71,6 +71,17 @@ def test_each_call_is_counted_once_as_time_passes_and_a_new_month_starts_at_zero
     assert spent() == 0
 
 
+def test_a_message_is_refused_early_once_the_calls_that_ended_have_used_a_budget_up(clock):
+    both = [MONTH, daily := caps.Cap("usd_per_user_day", "shop", 1)]
+    pay(0.9, clock.moment, sender="person:ann")
+    pay(0, clock.moment, sender="person:ann", claim=Spend.STOPPED, reserved_usd=50)
+    assert caps.first_used_up(both, "person:ann") is None
+    pay(0.1, clock.moment, sender="person:ann")
+    assert [caps.first_used_up(both, each) for each in ("person:ann", "person:bo")] == [daily, None]
+    pay(9, clock.moment)
+    assert caps.first_used_up(both, "person:ann") == MONTH
+
+
 def test_totals_count_peers_and_visitors_as_they_are_paid_and_in_an_upgrade(clock):
     pay(1, clock.moment, by_visitor=True)
     pay(2, clock.moment - timedelta(days=1), by_visitor=True)

@@ -63,6 +63,16 @@ def test_the_rate_holds_at_every_door_until_the_minute_is_over(limited_site, mod
     chat.settle()
 
 
+def test_messages_that_arrive_together_do_not_pass_the_rate(model, user_of):
+    model.respond, user = lambda request: say("Here."), user_of("paced", "many-tabs")
+    with ThreadPoolExecutor(7) as pool:
+        answers = list(pool.map(lambda _: start(user, "Hello"), range(7)))
+    assert sorted(each.status_code for each in answers) == [200] * 3 + [429] * 4
+    for accepted in (each for each in answers if each.status_code == 200):
+        assert accepted.headers["X-Content-Type-Options"] == "nosniff"
+        Chat(user, accepted.json()).settle()
+
+
 def test_answers_and_forks_use_up_the_rate(model, user_of):
     chat, call_id = with_a_question(user_of("paced", "answerer"), model)
     model.respond = lambda request: say("Here.")
