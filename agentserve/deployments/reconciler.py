@@ -85,6 +85,11 @@ class Reconciler:
             except Exception:
                 logger.exception("The agents could not be brought up to date")
 
+    def stop(self) -> None:
+        """Wait for a load to end. It needs the event loop, or its thread would hold up the exit."""
+        with self._syncing:
+            self.serving = False
+
     def rescan(self, changed: Sequence[Path] = (), slugs: Sequence[str] = ()) -> None:
         """Look at the served folder again. Reload the agents with a changed file, and `slugs`."""
         with self._syncing:
@@ -105,9 +110,9 @@ class Reconciler:
 
     def sync(self) -> None:
         """Do nothing in a process that serves no agents, so that any action may call this."""
-        if not self.serving:
-            return
         with self._syncing:
+            if not self.serving:
+                return
             secret_store.refresh()
             self._refresh_connections()
             mounts = {folder.name: self._mounts.folder(folder) for folder in self._folders}

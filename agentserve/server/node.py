@@ -143,3 +143,4 @@ async def _working(origin: str) -> AsyncIterator[None]:
             task.cancel()
         await asyncio.gather(asyncio.wait([supervising, *tasks]), reporter.flush())
         await asyncio.gather(runner.leave(), checks.leave())
+        await in_pool(reconciler.stop)
