@@ -32,7 +32,7 @@ from sessions.attachments import storage
 from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
 from sessions.models import Session
-from sessions.turns.direct_calls import DirectCall
+from sessions.turns.calls.direct_calls import DirectCall
 from sessions.turns.runner import runner
 from sessions.turns.services import session_info
 from sessions.workspaces.folders import workspace_of

@@ -24,7 +24,7 @@ from sessions.api import schemas
 from sessions.eval_header import HEADER, check_same_eval, eval_of
 from sessions.models import Session
 from sessions.ownership import find_session
-from sessions.turns.direct_calls import DirectCall
+from sessions.turns.calls.direct_calls import DirectCall
 from sessions.turns.runner import runner
 from sessions.turns.services import session_info
 

@@ -22,17 +22,17 @@ from sessions.history.prompts import PromptVersion, prompt_for, stored_prompt
 from sessions.lifecycle import turn_end
 from sessions.log import spend
 from sessions.log.transaction import Draft, Log, Transaction, WithPrivate
-from sessions.turns.budgets import OverBudget
+from sessions.turns.calls.tool_calls import ToolCalls
 from sessions.turns.compaction import Compactor
 from sessions.turns.files.read_tool import READ_ATTACHMENT
 from sessions.turns.files.reading import read_new_files
 from sessions.turns.files.requests import reports, with_content
+from sessions.turns.files.turn_files import write_message_files
 from sessions.turns.journal import Journal, retry_on_outage
 from sessions.turns.live_reply import LiveReply
-from sessions.turns.metered_client import MeteredClient
 from sessions.turns.services import Services
-from sessions.turns.tool_calls import ToolCalls
-from sessions.turns.turn_files import write_message_files
+from sessions.turns.spending.budgets import OverBudget
+from sessions.turns.spending.metered_client import MeteredClient
 
 _MOST_CRASHES = 10
 _OUTPUT_ATTEMPTS = 3

@@ -23,8 +23,8 @@ from sessions.log.transaction import LostClaim, Transaction
 from sessions.log.writer import writer
 from sessions.turns.journal import Journal
 from sessions.turns.loop import Loop
-from sessions.turns.reservations import Reservation, for_first_call
 from sessions.turns.services import Services
+from sessions.turns.spending.reservations import Reservation, for_first_call
 
 logger = logging.getLogger("agentserve.runner")
 

@@ -16,7 +16,7 @@ from sessions.limits import caps, user_spend
 from sessions.log import spend
 from sessions.log.transaction import Log, Transaction
 from sessions.models import Spend, SpendTotal
-from sessions.turns import budgets
+from sessions.turns.spending import budgets
 from tests.console.admin.rows import add_session
 
 pytestmark = pytest.mark.django_db

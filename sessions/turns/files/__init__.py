@@ -1,1 +1,1 @@
-"""Brings a session's files to its model."""
+"""Moves files between a session, its workspace, its tools and its model."""

@@ -13,7 +13,8 @@ from unittest.mock import Mock
 import pytest
 
 from sessions.log.transaction import LostClaim
-from sessions.turns import deferred_calls, turn_files
+from sessions.turns.calls import deferred_calls
+from sessions.turns.files import turn_files
 from sessions.workspaces import attached_files, held_files, message_files
 from sessions.workspaces.held_files import HeldFiles
 

@@ -3,7 +3,7 @@
 from agentserve.sdk.events import Action, ActionResult, QuestionRequested
 from sessions.history.turn_state import TurnState
 from sessions.lifecycle import call_results
-from sessions.turns.tool_steps import WaitingCall
+from sessions.turns.calls.tool_steps import WaitingCall
 
 
 def plan(turn: TurnState, action: Action) -> ActionResult | WaitingCall | None:

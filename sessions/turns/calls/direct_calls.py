@@ -40,7 +40,7 @@ from sessions.lifecycle import call_results, queue, turn_end
 from sessions.log.transaction import Transaction
 from sessions.log.writer import writer
 from sessions.models import Turn
-from sessions.turns import result_files
+from sessions.turns.files import result_files
 from sessions.turns.services import Services
 from sessions.workspaces.folders import seed, unavailable, workspace_of
 

@@ -6,7 +6,7 @@ from agentserve.harness.calls.checked import CheckedCall
 from agentserve.harness.calls.policy import MakeContext, summary_of
 from agentserve.sdk.events import Action, ApprovalPolicy, ApprovalRequested
 from sessions.lifecycle.queue import Claim
-from sessions.turns.deferred_calls import can_defer
+from sessions.turns.calls.deferred_calls import can_defer
 
 
 async def request_for(

@@ -12,7 +12,7 @@ from sessions.history.turn_state import Ask
 from sessions.lifecycle import call_results
 from sessions.lifecycle.intake import session_start
 from sessions.log.transaction import Log, Transaction
-from sessions.turns import peers
+from sessions.turns.calls import peers
 
 
 @dataclass(frozen=True, slots=True)

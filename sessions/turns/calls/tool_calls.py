@@ -33,14 +33,15 @@ from sessions.history.deferred_calls import is_deferred
 from sessions.history.turn_state import Ask, OpenCall
 from sessions.lifecycle import approvals, call_results, workspace_waits
 from sessions.log.transaction import Log, LostClaim, Transaction, WithPrivate
-from sessions.turns import client_calls, deferred_calls, peers, result_files
-from sessions.turns.approval_requests import request_for
-from sessions.turns.citations import Citations
+from sessions.turns.calls import client_calls, deferred_calls, peers
+from sessions.turns.calls.approval_requests import request_for
+from sessions.turns.calls.citations import Citations
+from sessions.turns.calls.tool_steps import RunCall, ToolStep, WaitingCall, start_step
+from sessions.turns.files import result_files
+from sessions.turns.files.turn_files import copy_attachments
 from sessions.turns.journal import Journal
-from sessions.turns.metered_client import MeteredClient
 from sessions.turns.services import Services, session_info
-from sessions.turns.tool_steps import RunCall, ToolStep, WaitingCall, start_step
-from sessions.turns.turn_files import copy_attachments
+from sessions.turns.spending.metered_client import MeteredClient
 from sessions.workspaces.folders import workspace_of
 
 MAX_CHILDREN_AT_ONCE = 16

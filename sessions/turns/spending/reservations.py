@@ -19,8 +19,8 @@ from sessions.lifecycle.queue import Claim
 from sessions.limits import caps
 from sessions.log import spend
 from sessions.log.transaction import Transaction
-from sessions.turns import budgets
-from sessions.turns.budgets import BudgetExhausted, Coverage, OverBudget
+from sessions.turns.spending import budgets
+from sessions.turns.spending.budgets import BudgetExhausted, Coverage, OverBudget
 
 _POLL_SECONDS = 0.2
 _LOCK_RETRY_SECONDS = 0.01

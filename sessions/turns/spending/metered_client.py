@@ -17,10 +17,10 @@ from agentserve.sdk.events import ActionResult, Usage
 from sessions.log import spend
 from sessions.log.spend import Charge
 from sessions.log.transaction import Log, LostClaim, Transaction
-from sessions.turns import budgets
-from sessions.turns.budgets import Coverage, OverBudget
 from sessions.turns.journal import Journal
-from sessions.turns.reservations import Forecast, Reservation, forecasts
+from sessions.turns.spending import budgets
+from sessions.turns.spending.budgets import Coverage, OverBudget
+from sessions.turns.spending.reservations import Forecast, Reservation, forecasts
 
 
 class MeteredClient(ModelClient):

@@ -1,0 +1,1 @@
+"""Counts a turn's model calls, and holds them to their limits."""
