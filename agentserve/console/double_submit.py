@@ -27,8 +27,8 @@ from agentserve.access.authentication import admit
 from agentserve.console.models import Press
 from agentserve.console.pages import render_page
 from agentserve.web.errors import DATABASE_DOWN, Refusal, as_refusal
-from agentserve.web.pool import in_pool
-from agentserve.web.pooled_handler import Later
+from agentserve.web.pool import Steps, in_pool
+from agentserve.web.pooled_handler import InSteps, Later
 
 _HEADER = "HTTP_X_AGENT_PRESS"
 _REMEMBERED = timedelta(days=1)
@@ -59,9 +59,7 @@ class DoubleSubmitMiddleware(MiddlewareMixin):
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         if (key := vars(request).get("double_submit_key")) is None:
             return response
-        if isinstance(response, Later):
-            return Later(lambda: asyncio.shield(_store_later(key, response)))
-        return _store(key, response)
+        return _store_when_known(key, response)
 
     def process_view(
         self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]
@@ -104,6 +102,18 @@ def _header_key(request: HttpRequest, slug: str) -> _Key | None:
     except Refusal:
         return None  # A stranger writes no row. The view refuses, or has an auth of its own.
     return _Key.of(caller, name, request.method, request.get_full_path(), body, from_form=False)
+
+
+def _store_when_known(key: _Key, response: HttpResponse) -> HttpResponse:
+    if isinstance(response, InSteps):
+        return InSteps(_store_after_steps(key, response))
+    if isinstance(response, Later):
+        return Later(lambda: asyncio.shield(_store_later(key, response)))
+    return _store(key, response)
+
+
+def _store_after_steps(key: _Key, rest: InSteps) -> Steps[HttpResponse]:
+    return _store_when_known(key, (yield from rest.finish()))
 
 
 async def _store_later(key: _Key, promise: Later) -> HttpResponse:

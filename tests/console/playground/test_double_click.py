@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentserve.testing import say
-from tests.servers import ok
+from tests.servers import error_of, ok
 
 
 def test_requests_of_one_press_act_once_and_get_one_answer(site, shop, model):
@@ -19,6 +19,17 @@ def test_requests_of_one_press_act_once_and_get_one_answer(site, shop, model):
 
     ok(site.agent("shop", **{"X-Agent-Press": "another"}).call("note", {"text": "pressed"}))
     assert len(site.ledger("pressed")) == 2
+
+
+def test_a_message_that_one_press_sends_twice_gets_its_answer_both_times(site, model):
+    pressed = site.agent("shop", **{"X-Agent-Press": "send"})
+    model.add(say("Hello."))
+    chat, again = (pressed.start("Hi") for _ in range(2))
+    assert again.accepted == chat.accepted
+    chat.settle()
+
+    stale = [chat.post(continuationToken="http:stale", message="More") for _ in range(2)]
+    assert [error_of(each) for each in stale] == [(409, "stale_token")] * 2
 
 
 @pytest.fixture
