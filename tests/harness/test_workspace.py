@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from agentserve.harness.workspace.writes import check_paths, write_files
+from agentserve.harness.workspace.writes import add_file, check_paths, write_files
 
 
 def test_files_are_written_as_given(tmp_path):
@@ -34,3 +36,17 @@ def test_a_clash_with_the_disk_is_refused_before_anything_is_written(tmp_path, n
         write_files(root, {"first": "", name: ""})
     assert not (root / "first").exists()
     assert list(tmp_path.iterdir()) == [root]
+
+
+def test_a_link_in_the_drafts_place_brings_no_outside_file_in(tmp_path, monkeypatch):
+    (outside := tmp_path / "outside").write_text("Not the workspace's")
+    (workspace := tmp_path.resolve() / "workspace").mkdir()
+
+    def swap_the_draft(descriptor):
+        for draft in workspace.glob(".draft-*"):
+            draft.unlink()
+            draft.symlink_to(outside)
+
+    monkeypatch.setattr(os, "fsync", swap_the_draft)
+    add_file(workspace / "order.txt", b"Order 4172")
+    assert outside.stat().st_nlink == 1 and (workspace / "order.txt").is_symlink()

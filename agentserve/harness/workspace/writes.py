@@ -6,6 +6,7 @@ import stat
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from agentserve.harness.workspace.safe_open import open_folder, open_inside
@@ -77,8 +78,9 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def add_file(path: Path, content: bytes) -> None:
     """As `replace_file`, but a file that is there stays, however late it came."""
+    # A command may put a link to an outside file in the draft's place.
     with suppress(FileExistsError):
-        for folder in _put(path, content, os.link):
+        for folder in _put(path, content, partial(os.link, follow_symlinks=False)):
             flush(folder)
 
 
