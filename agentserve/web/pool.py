@@ -22,9 +22,12 @@ Steps = Generator[Future[Any], None, T]
 
 # A firewall may drop an idle connection without a word.
 _TRUSTED_SECONDS = 1
+# Each keeps its message in memory, and its change is ahead of the turns' and of the node's lease.
+_MOST_WAITING = 256
 
 _thread = threading.local()
 _pool = ThreadPoolExecutor(get_config().request_threads, thread_name_prefix="request")
+_places = asyncio.Semaphore(get_config().request_threads + _MOST_WAITING)
 
 
 async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -40,8 +43,15 @@ async def in_pool(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
 async def in_pool_by_steps(steps: Steps[T]) -> T:
     """Hold no thread while a future is pending. Once begun, the steps run to their end."""
     outcome = Future[T]()
-    _pool.submit(_advance, steps, outcome, maskers.current())
-    return await asyncio.wrap_future(outcome)
+    await _places.acquire()
+    try:
+        _pool.submit(_advance, steps, outcome, maskers.current())
+        return await asyncio.wrap_future(outcome)
+    finally:
+        if outcome.done() or outcome.cancel():
+            _places.release()
+        else:
+            asyncio.wrap_future(outcome).add_done_callback(lambda _: _places.release())
 
 
 def _advance(steps: Steps[T], outcome: Future[T], masker: Masker) -> None:

@@ -51,3 +51,35 @@ def test_steps_that_have_begun_run_to_their_end_when_the_caller_leaves():
         assert await asyncio.to_thread(ended.result, 30) == 8
 
     asyncio.run(main())
+
+
+def test_only_so_many_steps_are_begun_even_if_their_callers_leave():
+    async def main():
+        future, begun = Future(), []
+
+        def steps():
+            begun.append(1)
+            yield future
+
+        async def begin(count):
+            tasks = [asyncio.create_task(in_pool_by_steps(steps())) for _ in range(count)]
+            await asyncio.sleep(0)
+            # Once every thread is here, the pool has done all that it was given before.
+            here = threading.Barrier(get_config().request_threads)
+            await asyncio.gather(*(in_pool(here.wait, 30) for _ in range(here.parties)))
+            return tasks
+
+        try:
+            left = await begin(1000)
+            most = len(begun)
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left)
+            later = await begin(1000)
+            assert len(begun) == most < 500
+        finally:
+            future.set_result(None)
+        await asyncio.wait_for(asyncio.gather(*later), 30)
+        assert len(begun) == most + 1000
+
+    asyncio.run(main())

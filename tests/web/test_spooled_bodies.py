@@ -15,12 +15,12 @@ def test_only_two_large_bodies_leave_the_disk_at_a_time_and_small_ones_pass_them
     in_views, seen, go_on = [], {}, threading.Event()
 
     class Bridge(DjangoBridge):
-        def _respond(self, request):
+        def get_response(self, request):
             if body := request.body:
                 in_views.append(body[0])
                 assert go_on.wait(60)
                 seen[body[0]] = len(body)
-            return HttpResponse(), b""
+            return HttpResponse()
 
     async def receive():
         return {"type": "http.request", "body": b""}
