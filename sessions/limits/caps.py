@@ -1,9 +1,11 @@
 """The budgets for a day and a month, and how much of each the ledger says is used."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from agentserve.config import get_config
@@ -113,9 +115,19 @@ def usages_of_many(
 
 
 def first_used_up(caps: Sequence[Cap], sender: str) -> Cap | None:
-    """A quick check, which counts only the calls that have ended."""
-    usage_of = _read([_settled(cap, [sender]) for cap in caps])
-    return next((cap for cap in caps if usage_of(cap, sender).left <= 0), None)
+    """A quick check. It reads the unsettled calls only if lost ones could make the difference."""
+    settled = _read([_settled(cap, [sender]) for cap in caps])
+    near = [cap for cap in caps if settled(cap, sender).left <= _lost_usd(int(time.monotonic()))]
+    return next((each.cap for each in usages(near, sender) if each.left <= 0), None)
+
+
+@lru_cache(maxsize=1)
+def _lost_usd(second: int) -> float:
+    """Return the most that lost calls add to any budget. Nothing ever settles them."""
+    sql = f"SELECT SUM(usd) FROM agent_sessions_spend WHERE {_IS_UNSETTLED} AND NOT ({_IS_LIVE})"
+    since = datetime.now(UTC) - timedelta(days=31)
+    [(usd,)] = query(f"{sql} AND at >= %s", stopped_since(), "", since)
+    return round(float(usd or 0), 9)
 
 
 class _Sums(NamedTuple):

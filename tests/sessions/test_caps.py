@@ -82,6 +82,16 @@ def test_a_message_is_refused_early_once_the_calls_that_ended_have_used_a_budget
     assert caps.first_used_up(both, "person:ann") == MONTH
 
 
+def test_a_message_is_refused_early_if_lost_calls_have_used_the_rest_of_a_budget(clock):
+    pay(9, clock.moment)
+    pay(0.5, clock.moment, claim="lost")
+    pay(5, clock.moment, "other", claim="lost")
+    caps._lost_usd.cache_clear()  # As if a second had passed.
+    assert caps.first_used_up([MONTH], "me") is None
+    pay(0.5, clock.moment)
+    assert caps.first_used_up([MONTH], "me") == MONTH
+
+
 def test_totals_count_peers_and_visitors_as_they_are_paid_and_in_an_upgrade(clock):
     pay(1, clock.moment, by_visitor=True)
     pay(2, clock.moment - timedelta(days=1), by_visitor=True)
