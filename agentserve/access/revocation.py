@@ -107,7 +107,7 @@ def _refused_users(credentials: set[Credential]) -> set[tuple[str, str]]:
     agents = list({each.end_user[0] for each in credentials if each.end_user})
     refused: set[tuple[str, str]] = set()
     for start in range(0, len(principals), _KEYS_PER_QUERY):
-        some = principals[start : start + _KEYS_PER_QUERY]
+        some = sql.padded(principals[start : start + _KEYS_PER_QUERY])
         # The ORM would take far longer to build this than the database takes to answer it.
         query = (
             f"SELECT agent, principal FROM {EndUser._meta.db_table} WHERE (blocked OR signed_in) "

@@ -247,7 +247,7 @@ def is_idle(status: str) -> bool:
 def _read_heads(ids: list[str]) -> dict[str, Head]:
     heads = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
-        some, columns = ids[start : start + _IDS_PER_QUERY], "id, next_index, status"
+        some, columns = sql.padded(ids[start : start + _IDS_PER_QUERY]), "id, next_index, status"
         query = f"SELECT {columns} FROM agent_sessions_session WHERE id IN ({sql.slots(some)})"
         for session_id, end, status in sql.query(query, *some):
             heads[session_id] = Head(end, is_idle(status))

@@ -25,7 +25,7 @@ from agentserve.sdk.events import (
 from agentserve.sdk.principals import is_end_user
 from agentserve.text.sanitize import clean
 from agentserve.web.errors import Refusal
-from agentserve.web.sql import Statements, as_values, slots
+from agentserve.web.sql import Statements, as_values, padded, slots
 from sessions.log.records import Record, encode, read_records
 from sessions.models import Event, Session, SessionFile, Spend, StoredFile, Turn
 
@@ -200,7 +200,7 @@ class Transaction:
         Only top sessions are locked, each for all below it. A change can then go from a child to
         its parent, or the other way, with no further lock to wait for.
         """
-        wanted = list(set(session_ids) - self.logs.keys() - set(self.erased))
+        wanted = padded(list(set(session_ids) - self.logs.keys() - set(self.erased)))
         if not wanted:
             return
         lock = "FOR UPDATE" + " SKIP LOCKED" * skip_locked if self.postgres else ""

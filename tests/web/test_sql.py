@@ -16,6 +16,12 @@ def test_a_value_stays_a_value():
     assert sql.query("SELECT %s, %s", "100%s ? $1 '", 7) == [("100%s ? $1 '", 7)]
 
 
+def test_lists_of_any_length_need_only_a_few_statements():
+    lists = [[str(n) for n in range(length)] for length in range(901)]
+    assert all(set(sql.padded(each)) == set(each) for each in lists)
+    assert len({len(sql.padded(each)) for each in lists}) == 12
+
+
 def test_an_error_is_djangos_own():
     with pytest.raises(IntegrityError), transaction.atomic():
         sql.query("INSERT INTO agent_sessions_turnrate (agent) VALUES (%s)", "shop")
