@@ -1,5 +1,6 @@
 """Sets Django up on the state root and brings the database up to date."""
 
+import gc
 import os
 import time
 from collections.abc import Iterator
@@ -50,6 +51,7 @@ def _migrate() -> None:
                 "Make a backup, stop the server, and start it again."
             )
         call_command("migrate", verbosity=0, skip_checks=True)
+        gc.collect()  # It leaves thousands of classes, which a server would keep for good.
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from agentserve.deployments.reconciler import reconciler
 from agentserve.deployments.reload import reload_on_save
 from agentserve.jobs.supervisor import Supervisor
 from agentserve.knowledge import watch as knowledge_watch
-from agentserve.server import stall_limit, turn_services
+from agentserve.server import allocator, stall_limit, turn_services
 from agentserve.server.workers.member import Member
 from agentserve.telemetry import prometheus
 from agentserve.telemetry.pipelines import pipelines
@@ -126,6 +126,7 @@ async def _working(origin: str) -> AsyncIterator[None]:
         file_cleanup.poll(),
         knowledge_watch.poll(),
         search_index.poll(),
+        allocator.release_gaps(),
         *([reload_on_save()] if config.reload else []),
     ]
     tasks = [asyncio.create_task(work) for work in background]
