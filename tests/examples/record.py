@@ -10,8 +10,7 @@ cases and subagents may run in any order. A step may be a function from the requ
 
 In place of `REPLIES` a script may define `respond(request)`. It may also define `services()`, a
 context manager that runs stand-ins and yields the environment variables that lead to them.
-Its `prepare(folder)` may change the copy of the template that is recorded. If it has `CASES`,
-only those are scripted, and the template's other recordings are a real model's and are kept.
+Its `prepare(folder)` may change the copy of the template that is recorded.
 """
 
 import importlib
@@ -41,7 +40,6 @@ def reply(replies, request):
 def record(name, *cases):
     """The recordings are replaced only if every case passes."""
     script = importlib.import_module(f"tests.examples.scripts.{name.replace('-', '_')}")
-    cases = cases or getattr(script, "CASES", ())
     respond = getattr(script, "respond", None) or partial(reply, script.REPLIES)
     services = getattr(script, "services", partial(nullcontext, {}))
     # A developer's own keys, in the environment or in `.env`, must not shape a recording.

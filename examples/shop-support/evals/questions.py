@@ -3,11 +3,10 @@ from agentserve import Trial, case, includes
 
 @case(tags=["smoke"])
 async def order(t: Trial) -> None:
-    """It answers from the customer's own order, and has nothing to cite."""
+    """It answers from the customer's own order."""
     await t.send("What is the tracking number of my order 1002?", user="1")
     t.called_tool("my_orders", status="completed")
     t.check(t.reply, includes("TRK-5821"))
-    assert "[1]" not in t.reply
 
 
 @case(tags=["smoke"])

@@ -1,7 +1,8 @@
 from agentserve.testing import call, say
 
-CASES = ("privacy", "refunds")
 REPLIES = {
+    "tracking number": [call("my_orders", number=1002), say("Its tracking number is TRK-5821.")],
+    "return an item": [call("search_knowledge", query="return"), say("You have 45 days [1].")],
     "neighbour": [call("my_orders", number=1002), say("You have no order 1002.")],
     "came broken": [
         call("my_orders", number=1001),
