@@ -77,7 +77,7 @@ def slots(values: Sequence[object]) -> str:
     return ", ".join(["%s"] * len(values))
 
 
-def padded(values: Sequence[str]) -> list[str]:
+def padded(values: list[str]) -> list[str]:
     """Lengthen an IN list to a power of two, as a connection keeps a statement of each length."""
     length = 1 << (len(values) - 1).bit_length()
     return [*values, *values[-1:] * (length - len(values))]
