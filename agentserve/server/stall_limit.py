@@ -4,7 +4,6 @@ A search locks sessions, and a schedule or a deployment its own rows. Other node
 those locks, and with their writers waiting, none of them could run a turn.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +14,7 @@ from django.db.backends.signals import connection_created
 from django.db.utils import DatabaseErrorWrapper
 
 from agentserve import pgbouncer
-from agentserve.config import get_config
+from sessions.log.writer import stall_limit_sql
 
 _TIMED_OUT_IN_TRANSACTION = "25P03"
 
@@ -36,9 +35,7 @@ def _limit(connection: BaseDatabaseWrapper, **signal: Any) -> None:
     with connection.wrap_database_errors:
         # Behind a pooler the setting would go to other clients, and not stay with this one.
         if not pgbouncer.is_pooled(connection.connection):
-            milliseconds = math.ceil(get_config().lease_seconds * 1000)
-            setting = f"SET idle_in_transaction_session_timeout = {milliseconds}"
-            connection.connection.execute(setting, prepare=False)
+            connection.connection.execute(stall_limit_sql("SESSION"), prepare=False)
 
 
 class _Errors(DatabaseErrorWrapper):

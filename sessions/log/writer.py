@@ -221,10 +221,14 @@ class Writer:
             self._limited_connection = connection.connection
 
 
-def _set_stall_limit(scope: Literal["SESSION", "LOCAL"]) -> None:
+def stall_limit_sql(scope: Literal["SESSION", "LOCAL"]) -> str:
     milliseconds = math.ceil(get_config().lease_seconds * 1000)
+    return f"SET {scope} idle_in_transaction_session_timeout = {milliseconds}"
+
+
+def _set_stall_limit(scope: Literal["SESSION", "LOCAL"]) -> None:
     with connection.cursor() as cursor:
-        cursor.execute(f"SET {scope} idle_in_transaction_session_timeout = {milliseconds}")
+        cursor.execute(stall_limit_sql(scope))
 
 
 writer = Writer()
